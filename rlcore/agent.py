@@ -1,0 +1,112 @@
+"""Builds an algorithm for a plan, or brings one back from a snapshot to act or be scored."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from rlcore import evaluation, registry
+from rlcore.context import Context
+from rlcore.envs.spaces import ActionCodec, flatten_observation, rebuild
+from rlcore.errors import refusal
+from rlcore.normalizer import Normalizer
+from rlcore.protocols import Array, Decision
+from rlcore.randomness import generator
+from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec.experiment import Evaluation
+from rlcore.spec.fields import validate
+from rlcore.spec.plan import Plan
+
+
+class Agent:
+    """An algorithm with the normaliser that its policy was trained behind."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        observation_space: gym.Space[Any],
+        action_space: gym.Space[Any],
+        device: str = "cpu",
+        compiled: bool = False,
+    ) -> None:
+        algorithm = registry.find_algorithm(plan.spec.algorithm)
+        self.config = validate(algorithm.Config, plan.spec.params, "params")
+        self.observation_space, self.action_space = observation_space, action_space
+        size = gym.spaces.flatdim(observation_space)
+        self.normalizer = Normalizer(self.config, size)
+        # With the config's values, so that a setting newer than a stored plan has its default.
+        spec = plan.spec.model_copy(update={"params": self.config.model_dump(mode="json")})
+        context = Context(
+            size,
+            ActionCodec(action_space),
+            torch.device(device),
+            plan.model_copy(update={"spec": spec}),
+            compiled,
+        )
+        # Modules draw their first weights from torch's global generator, on the CPU.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(generator(plan.seed, "weights").integers(2**63)))
+            self.algorithm = algorithm(self.config, context)
+
+
+def _restored(snapshot: SnapshotFile) -> Agent:
+    spaces = snapshot.section("spaces")
+    agent = Agent(snapshot.manifest.plan, rebuild(spaces["observation"]), rebuild(spaces["action"]))
+    agent.algorithm.networks.load_state_dict(snapshot.section("networks"))
+    agent.normalizer.load_state_dict(snapshot.section("normalizer"))
+    return agent
+
+
+class TrainedPolicy:
+    """Takes observations as the environment gives them, and gives actions as it takes them."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.observation_space, self.action_space = agent.observation_space, agent.action_space
+        self._policy, self._normalizer = agent.algorithm.policy(), agent.normalizer
+        self._codec = ActionCodec(agent.action_space)
+
+    def __call__(self, observation: Any) -> Any:
+        """The action for one observation."""
+        return self.act([observation]).action[0]
+
+    def act(self, observation: Sequence[Any] | Array, memory: Array | None = None) -> Decision:
+        """The actions for a batch of observations: an array, or a list for Dict and Tuple actions."""
+        flat = np.array([flatten_observation(self.observation_space, row) for row in observation])
+        if flat.shape[1:] != (gym.spaces.flatdim(self.observation_space),):
+            raise ValueError(
+                f"act takes a batch from {self.observation_space}. For one, call the policy itself."
+            )
+        decision = self._policy.act(self._normalizer.observations(flat), memory)
+        rows = np.asarray(decision.action, dtype=np.float32).reshape(len(flat), -1)
+        actions = [self._codec.decode(row) for row in rows]
+        return decision._replace(action=actions if self.action_space.shape is None else np.array(actions))
+
+
+def load_policy(path: str | PathLike[str]) -> TrainedPolicy:
+    """A snapshot's policy, on the CPU. It needs neither a server nor the environment."""
+    return TrainedPolicy(_restored(SnapshotFile(Path(path))))
+
+
+def evaluate(
+    path: str | PathLike[str],
+    *,
+    episodes: int | None = None,
+    envs: int | None = None,
+    seed: int | None = None,
+) -> list[float]:
+    """The returns of a snapshot's policy. By default it repeats the run's own evaluation at that step."""
+    snapshot = SnapshotFile(Path(path))
+    agent, plan = _restored(snapshot), snapshot.manifest.plan
+    given = {name: value for name, value in {"episodes": episodes, "envs": envs}.items() if value is not None}
+    settings = validate(Evaluation, plan.spec.evaluation.model_dump() | given)
+    if not settings.episodes:
+        raise refusal("episodes", "Give at least 1.")
+    spec = plan.spec.model_copy(update={"evaluation": settings})
+    own_seed = plan.seed if seed is None else seed
+    return evaluation.play(
+        agent.algorithm.policy(), agent.normalizer, spec, agent.config, own_seed, snapshot.manifest.step
+    )

@@ -1,0 +1,121 @@
+"""One copy of an environment, which starts its own episodes and can be put back mid-episode."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from rlcore import pulse
+from rlcore.envs import catalog
+from rlcore.envs.spaces import ActionCodec, flatten_observation
+from rlcore.protocols import Array, State
+
+
+class Outcome(NamedTuple):
+    next_observation: Array
+    reward: float
+    terminated: bool
+    truncated: bool
+    observation: Array
+    """What to act on next: a new episode's first observation if this one ended."""
+    episode: tuple[float, int] | None
+    """The return and length of the episode that ended."""
+
+
+class EnvCopy:
+    def __init__(
+        self, spec: EnvSpec, env_args: dict[str, Any], seeds: np.random.Generator, max_length: int | None
+    ) -> None:
+        self._env = catalog.make(spec, env_args)
+        self._observation_space = self._env.observation_space
+        self._codec = ActionCodec(self._env.action_space)
+        self._seeds = seeds
+        self._max_length = max_length
+        self._layers = [
+            layer for layer in _layers(self._env) if type(layer) not in (OrderEnforcing, PassiveEnvChecker)
+        ]
+        self._saves_itself = all(
+            type(layer) is TimeLimit or hasattr(layer, "state_dict") for layer in self._layers
+        )
+
+    def reset(self, seed: int | None = None) -> Array:
+        # Every episode has a seed of its own, so that replaying one needs none of those before it.
+        self._seed = int(self._seeds.integers(2**31)) if seed is None else seed
+        self._actions = bytearray()
+        self._return, self._length = 0.0, 0
+        self._observation = flatten_observation(self._observation_space, self._env.reset(seed=self._seed)[0])
+        return self._observation
+
+    def step(self, action: Array) -> Outcome:
+        reward, terminated, truncated = self._advance(action)
+        reached = self._observation
+        if not (terminated or truncated):
+            return Outcome(reached, reward, False, False, reached, None)
+        episode = self._return, self._length
+        return Outcome(reached, reward, terminated, truncated, self.reset(), episode)
+
+    def _advance(self, action: Array) -> tuple[float, bool, bool]:
+        observation, raw_reward, terminated, truncated, _ = self._env.step(self._codec.decode(action))
+        reward = float(raw_reward)
+        if not self._saves_itself:
+            self._actions += action.tobytes()
+        self._observation = flatten_observation(self._observation_space, observation)
+        self._return += reward
+        self._length += 1
+        return reward, bool(terminated), bool(truncated) or self._length == self._max_length
+
+    def state_dict(self) -> State:
+        return {
+            "seeds": self._seeds.bit_generator.state,
+            "seed": self._seed,
+            "actions": np.frombuffer(bytes(self._actions), np.float32).reshape(-1, self._codec.size),
+            "observation": self._observation,
+            "return": self._return,
+            "length": self._length,
+            "layers": [_layer_state(layer) for layer in self._layers] if self._saves_itself else None,
+        }
+
+    def restore(self, state: State) -> tuple[Array, bool]:
+        """The observation to act on, and whether it is the saved one. If not, a fresh episode has begun."""
+        self._seeds.bit_generator.state = state["seeds"]
+        self.reset(state["seed"])
+        if self._load(state) if state["layers"] is not None else self._replay(state):
+            return self._observation, True
+        return self.reset(), False
+
+    def _load(self, state: State) -> bool:
+        if not self._saves_itself or len(state["layers"]) != len(self._layers):
+            return False
+        for layer, saved in zip(self._layers, state["layers"], strict=True):
+            if type(layer) is TimeLimit:
+                layer._elapsed_steps = saved
+            else:
+                layer.load_state_dict(saved)
+        self._observation, self._return, self._length = state["observation"], state["return"], state["length"]
+        return True
+
+    def _replay(self, state: State) -> bool:
+        for action in state["actions"]:
+            pulse.beat()
+            _, terminated, truncated = self._advance(action)
+            if terminated or truncated:
+                return False
+        return np.array_equal(self._observation, state["observation"], equal_nan=True) and np.array_equal(
+            self._return, state["return"], equal_nan=True
+        )
+
+    def close(self) -> None:
+        self._env.close()
+
+
+def _layers(env: gym.Env[Any, Any]) -> Iterator[Any]:
+    yield env
+    if isinstance(env, gym.Wrapper):
+        yield from _layers(env.env)
+
+
+def _layer_state(layer: Any) -> Any:
+    return layer._elapsed_steps if type(layer) is TimeLimit else layer.state_dict()

@@ -1,0 +1,44 @@
+"""What a run asks of a machine, worked out from its spec before it is queued."""
+
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from gymnasium.spaces import flatdim
+
+from rlcore import registry
+from rlcore.envs import catalog
+from rlcore.spec.experiment import ExperimentSpec
+from rlcore.spec.fields import validate
+
+# Below this many weights in a network, launching GPU kernels costs more than the arithmetic.
+WEIGHTS_THAT_REPAY_A_GPU = 200_000
+# What a trainer adds to the fork server's shared pages before it stores any experience.
+TRAINER_BYTES = 200 * 2**20
+
+
+class Needs(NamedTuple):
+    algorithm: str
+    env: str
+    cpus: int
+    memory: int
+    gpu: Literal["no", "preferred", "required"]
+    gpu_share: float
+    compiler: bool
+
+
+def needs(spec: ExperimentSpec) -> Needs:
+    config = validate(registry.find_algorithm(spec.algorithm).Config, spec.params, "params")
+    env = catalog.inspect(spec.env, spec.env_args)
+    inputs, resources = flatdim(env.observation_space), spec.resources
+    weights = sum(narrow * wide for narrow, wide in pairwise([inputs, *getattr(config, "net_arch", ())]))
+    large = resources.device == "auto" and weights >= WEIGHTS_THAT_REPAY_A_GPU
+    transition_bytes = 4 * (2 * inputs + flatdim(env.action_space) + 2)
+    return Needs(
+        algorithm=spec.algorithm,
+        env=spec.env,
+        cpus=resources.cpus,
+        memory=TRAINER_BYTES + config.transitions_held(spec.steps) * transition_bytes,
+        gpu="required" if resources.device == "cuda" else "preferred" if large else "no",
+        gpu_share=resources.gpu_share,
+        compiler=spec.execution == "compiled",
+    )

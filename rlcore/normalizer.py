@@ -1,0 +1,84 @@
+"""Running statistics that bring observations and rewards to a scale that networks can learn from."""
+
+import numpy as np
+
+from rlcore.config import AlgorithmConfig, DiscountedConfig
+from rlcore.protocols import Array, State
+from rlcore.transitions import Transitions
+
+CLIP = 10.0
+EPSILON = 1e-8
+
+
+class RunningMoments:
+    """Mean and variance over all rows so far, merged batch by batch (Chan, Golub and LeVeque)."""
+
+    def __init__(self, size: int) -> None:
+        self.count = 0
+        self.mean: Array = np.zeros(size)
+        self.variance: Array = np.ones(size)
+
+    def update(self, batch: Array) -> None:
+        rows = batch.reshape(-1, self.mean.size).astype(np.float64)
+        self.count += len(rows)
+        weight = len(rows) / self.count
+        shift = rows.mean(axis=0) - self.mean
+        self.mean = self.mean + weight * shift
+        self.variance = (1 - weight) * (self.variance + weight * shift**2) + weight * rows.var(axis=0)
+
+    @property
+    def deviation(self) -> Array:
+        return np.sqrt(self.variance + EPSILON)
+
+    def state_dict(self) -> State:
+        return {"count": self.count, "mean": self.mean, "variance": self.variance}
+
+    def load_state_dict(self, state: State) -> None:
+        self.count, self.mean, self.variance = state["count"], state["mean"], state["variance"]
+
+
+class Normalizer:
+    """Passes values through unchanged where the config does not ask for normalising."""
+
+    def __init__(self, config: AlgorithmConfig, observation_size: int) -> None:
+        self._observations = RunningMoments(observation_size) if config.normalize_observations else None
+        self._gamma = (
+            config.gamma if isinstance(config, DiscountedConfig) and config.normalize_rewards else None
+        )
+        self._returns = RunningMoments(1)
+        self._running_return: Array = np.zeros(config.n_envs)
+
+    def observations(self, raw: Array) -> Array:
+        if self._observations is None:
+            return raw
+        return _clipped((raw - self._observations.mean) / self._observations.deviation)
+
+    def rewards(self, raw: Array) -> Array:
+        return raw if self._gamma is None else _clipped(raw / self._returns.deviation[0])
+
+    def update(self, transitions: Transitions) -> None:
+        if self._observations:
+            self._observations.update(transitions.observation)
+        if self._gamma is not None:
+            returns = np.empty(transitions.reward.shape)
+            for time, (reward, first) in enumerate(zip(transitions.reward, transitions.first, strict=True)):
+                self._running_return = np.where(first, 0.0, self._gamma * self._running_return) + reward
+                returns[time] = self._running_return
+            self._returns.update(returns)
+
+    def state_dict(self) -> State:
+        return {
+            "observations": self._observations.state_dict() if self._observations else None,
+            "returns": self._returns.state_dict(),
+            "running_return": self._running_return,
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        if self._observations:
+            self._observations.load_state_dict(state["observations"])
+        self._returns.load_state_dict(state["returns"])
+        self._running_return = state["running_return"]
+
+
+def _clipped(values: Array) -> Array:
+    return np.asarray(np.clip(values, -CLIP, CLIP), dtype=np.float32)

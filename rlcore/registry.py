@@ -1,0 +1,47 @@
+"""The algorithms that a spec can name: the built-in ones, and those that plugins register."""
+
+import importlib
+import os
+import re
+from functools import cache
+from typing import TypeVar
+
+from rlcore.errors import refusal, suggestion
+from rlcore.protocols import Algorithm
+
+_BUILT_IN = ("ppo", "dqn", "sac")
+_algorithms: dict[str, type[Algorithm]] = {}
+
+AlgorithmClass = TypeVar("AlgorithmClass", bound=type[Algorithm])
+
+
+def register_algorithm(algorithm: AlgorithmClass) -> AlgorithmClass:
+    """A class decorator that makes an algorithm available under its `name`."""
+    if not re.fullmatch(r"[a-z0-9][a-z0-9+_-]*", algorithm.name):
+        raise ValueError(f"An algorithm's name is lower case, with no spaces; {algorithm.name!r} is not.")
+    if _algorithms.setdefault(algorithm.name, algorithm) is not algorithm:
+        raise ValueError(f"An algorithm named {algorithm.name} is already registered.")
+    return algorithm
+
+
+@cache
+def load_plugins() -> None:
+    for module in filter(None, map(str.strip, os.environ.get("RLDECK_PLUGINS", "").split(","))):
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise refusal("", f"RLDECK_PLUGINS names {module}, which cannot be imported: {error}.") from error
+
+
+def algorithms() -> list[type[Algorithm]]:
+    for name in _BUILT_IN:
+        importlib.import_module(f"rlcore.algorithms.{name}")
+    load_plugins()
+    return [_algorithms[name] for name in dict.fromkeys([*_BUILT_IN, *_algorithms])]
+
+
+def find_algorithm(name: str) -> type[Algorithm]:
+    known = {algorithm.name: algorithm for algorithm in algorithms()}
+    if algorithm := known.get(name.strip().lower()):
+        return algorithm
+    raise refusal("algorithm", f"Unknown algorithm {name!r}. {suggestion(name, known)}")

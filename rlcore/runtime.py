@@ -1,0 +1,93 @@
+"""Where and how a run computes. Two runs are twins only if all of this is the same."""
+
+import os
+import platform
+from collections.abc import Iterable
+from importlib import metadata
+
+import torch
+
+from rlcore import compiler
+from rlcore.config import AlgorithmConfig
+from rlcore.envs import catalog
+from rlcore.errors import RLCoreError
+from rlcore.needs import needs
+from rlcore.spec.experiment import ExperimentSpec
+
+# Compiling saves about a millisecond a step and costs up to half a minute on an empty cache.
+STEPS_THAT_REPAY_COMPILING = 30_000
+
+_SIMULATORS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "ale-py"}
+
+Runtime = dict[str, str]
+
+
+def choose(spec: ExperimentSpec, config: AlgorithmConfig, saved: Runtime | None) -> Runtime:
+    """A resumed run keeps its device and mode wherever this machine allows."""
+    device = _device(spec, saved)
+    entry_point = str(catalog.usable_spec(spec.env).entry_point)
+    simulators = [package for module, package in _SIMULATORS.items() if module in entry_point]
+    return {
+        "device": device,
+        "execution": _execution(spec, config, device, saved),
+        "threads": str(spec.resources.cpus),
+        **({"gpu": torch.cuda.get_device_name()} if device == "cuda" else {}),
+        **machine(simulators),
+    }
+
+
+def machine(simulators: Iterable[str] = _SIMULATORS.values()) -> Runtime:
+    """The part of a runtime that the machine fixes."""
+    versions = {name: _version(name) for name in ("torch", "numpy", "gymnasium", "rldeck", *simulators)}
+    return {
+        "instructions": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
+        **{name: version for name, version in versions.items() if version},
+    }
+
+
+def enter(runtime: Runtime) -> None:
+    torch.set_num_threads(int(runtime["threads"]))
+    if runtime["device"] == "cuda":
+        # cuBLAS repeats its results only with a fixed workspace.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+
+
+def differences(saved: Runtime, now: Runtime) -> list[str]:
+    return [
+        f"{name} changed from {was} to {now.get(name, 'none')}"
+        for name, was in saved.items()
+        if now.get(name) != was
+    ]
+
+
+def _device(spec: ExperimentSpec, saved: Runtime | None) -> str:
+    wanted = spec.resources.device
+    if wanted == "auto":
+        prefers_gpu = saved.get("device") == "cuda" if saved else needs(spec).gpu == "preferred"
+        return "cuda" if prefers_gpu and torch.cuda.is_available() else "cpu"
+    if wanted == "cuda" and not torch.cuda.is_available():
+        raise RLCoreError("resources.device is cuda, but torch finds no GPU here. Use auto or cpu.")
+    return wanted
+
+
+def _execution(spec: ExperimentSpec, config: AlgorithmConfig, device: str, saved: Runtime | None) -> str:
+    missing = compiler.missing_tool()
+    if saved:
+        wanted = saved.get("execution") == "compiled"
+    elif spec.execution == "auto":
+        wanted = device == "cpu" and config.gradient_steps_in(spec.steps) >= STEPS_THAT_REPAY_COMPILING
+    else:
+        wanted = spec.execution == "compiled"
+        if wanted and missing:
+            raise RLCoreError(
+                f"execution is compiled, but this machine lacks {missing}. Install it, or use auto."
+            )
+    return "compiled" if wanted and not missing else "eager"
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None

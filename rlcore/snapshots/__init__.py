@@ -1,0 +1,1 @@
+"""The snapshot file: one zip of a JSON manifest and safetensors members, with no pickle."""

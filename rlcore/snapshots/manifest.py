@@ -1,0 +1,50 @@
+"""What `manifest.json` holds."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from rlcore.protocols import Array
+from rlcore.spec.fields import MAX_COUNT
+from rlcore.spec.plan import Plan
+
+FORMAT_VERSION = 1
+MANIFEST_NAME = "manifest.json"
+
+
+class Description(BaseModel):
+    """The run at the moment of the snapshot."""
+
+    plan: Plan
+    step: int = Field(ge=0, le=MAX_COUNT)
+    runtime: dict[str, str]
+    approximate: list[str]
+    """Why the run so far may differ from an unbroken twin. Empty if it cannot."""
+    points: dict[str, int]
+    """How many points of each series the run had logged."""
+
+
+class Section(BaseModel):
+    """A part of the state that can be read without the others."""
+
+    tree: Any
+    arrays: dict[str, list[str]]
+    """For each array, the members that hold its pieces, in order."""
+
+
+class Manifest(Description):
+    format_version: int
+    weights_sha256: str
+    sections: dict[str, Section]
+    members: dict[str, str]
+    """The SHA-256 of every other member of the file."""
+
+
+def weights_sha256(weights: Mapping[str, Array]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(f"{name} {weights[name].dtype} {weights[name].shape}".encode())
+        digest.update(weights[name].tobytes())
+    return digest.hexdigest()

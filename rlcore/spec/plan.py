@@ -1,0 +1,42 @@
+"""What one run does: a resolved spec with one seed, and the steps over which its schedules move."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from rlcore.spec.experiment import ExperimentSpec
+from rlcore.spec.fields import Settings
+
+Span = tuple[int, int]
+
+
+class Plan(Settings):
+    spec: ExperimentSpec
+    horizon: int
+    """The budget that the run began with. Schedules end there, however far the run is extended."""
+    spans: dict[str, Span] = {}
+    """For each setting that a fork changed: the fork's first and last step."""
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if len(self.spec.seeds) != 1:
+            raise ValueError("A plan has exactly one seed.")
+        if self.horizon < 1 or any(start >= end for start, end in self.spans.values()):
+            raise ValueError("A schedule must end after it starts.")
+        return self
+
+    @property
+    def seed(self) -> int:
+        return self.spec.seeds[0]
+
+    def span(self, *settings: str) -> Span:
+        """The steps of a schedule that depends on these settings: it restarts when a fork changes one."""
+        return max((self.spans[name] for name in settings if name in self.spans), default=(0, self.horizon))
+
+    def progress(self, step: int, *settings: str) -> float:
+        start, end = self.span(*settings)
+        return min(max((step - start) / (end - start), 0.0), 1.0)
+
+
+def plans(spec: ExperimentSpec) -> list[Plan]:
+    return [Plan(spec=spec.model_copy(update={"seeds": (seed,)}), horizon=spec.steps) for seed in spec.seeds]

@@ -1,0 +1,178 @@
+"""Reads YAML, JSON and TOML as plain data, within limits on size and nesting."""
+
+import io
+import json
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import DuplicateKeyError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from rlcore.errors import SpecError, refusal
+
+MAX_BYTES = 64 * 1024
+MAX_DEPTH = 20
+MAX_VALUES = 20_000
+
+# These stay text even where they look like something else: a run may be named 1e-4.
+TEXT_KEYS = frozenset({"name", "project", "tags", "algorithm", "env"})
+
+Syntax = Literal["yaml", "json", "toml"]
+_SUFFIXES: dict[str, Syntax] = {".json": "json", ".toml": "toml"}
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise refusal("", f"Cannot read {path}: {error.strerror}.") from None
+    return parse(content, _SUFFIXES.get(path.suffix.lower(), "yaml"))
+
+
+def parse(content: bytes, syntax: Syntax) -> dict[str, Any]:
+    if len(content) > MAX_BYTES:
+        raise refusal("", f"A spec may have {MAX_BYTES // 1024} KiB at most.")
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise refusal("", "This is not UTF-8 text. Save it with the UTF-8 encoding.") from None
+    data = _load(text, syntax)
+    if not isinstance(data, dict):
+        raise refusal("", "Expected a mapping of keys to values, such as `algorithm: ppo`.")
+    return data
+
+
+def parse_value(text: str, field: str) -> Any:
+    """One value, as it would stand after `field:` in a YAML file."""
+    if field in TEXT_KEYS and not (field == "tags" and text.startswith("[")):
+        return text
+    try:
+        return _load(text, "yaml", all_text=field in TEXT_KEYS)
+    except SpecError as error:
+        raise refusal(field, str(error)) from None
+
+
+def assign(data: dict[str, Any], field: str, value: Any) -> None:
+    """Sets a dotted field, such as `params.gamma`."""
+    *parents, last = field.split(".")
+    for parent in parents:
+        key = _spelling(data, parent)
+        if data.get(key) is None:
+            data[key] = {}
+        data = data[key]
+        if not isinstance(data, dict):
+            raise refusal(field, f"{parent} holds a value, not keys.")
+    data[_spelling(data, last)] = value
+
+
+def apply_overrides(data: dict[str, Any], overrides: Iterable[str]) -> None:
+    for override in overrides:
+        field, equals, text = (part.strip() for part in override.partition("="))
+        if not (field and equals):
+            raise refusal("", f"Expected KEY=VALUE, such as params.gamma=0.9, not {override!r}.")
+        assign(data, field, parse_value(text, field))
+
+
+def to_yaml(data: dict[str, Any]) -> str:
+    yaml = YAML()
+    yaml.default_flow_style = None
+    yaml.width = 4096
+    document = yaml.map(data)
+    document.fa.set_block_style()
+    for key, value in data.items():
+        if isinstance(value, dict) and value:
+            document[key] = yaml.map(value)
+            document[key].fa.set_block_style()
+    text = io.StringIO()
+    yaml.dump(document, text)
+    return text.getvalue()
+
+
+def _spelling(data: dict[str, Any], key: str) -> str:
+    return next((known for known in data if str(known).lower() == key.lower()), key)
+
+
+def _load(text: str, syntax: Syntax, all_text: bool = False) -> Any:
+    try:
+        if syntax == "yaml":
+            data = _load_yaml(text, all_text)
+        else:
+            data = json.loads(text, object_pairs_hook=_unique) if syntax == "json" else tomllib.loads(text)
+    except RecursionError:
+        raise _too_deep() from None
+    except DuplicateKeyError as error:
+        raise refusal("", f"{_line(error)}{error.problem.split(' with value')[0]}. Keep one.") from None
+    except MarkedYAMLError as error:
+        raise refusal("", f"Not valid YAML. {_line(error)}{error.problem}.") from None
+    except (YAMLError, ValueError, TypeError, LookupError) as error:
+        raise refusal("", f"Not valid {syntax.upper()}: {error}.") from None
+    _check_extent(data)
+    return data
+
+
+def _line(error: MarkedYAMLError) -> str:
+    return f"Line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+
+
+def _load_yaml(text: str, all_text: bool) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    root = yaml.compose(text)
+    if root is None:
+        return None
+    # Before constructing, which copies what merge keys point at.
+    _check_extent(root)
+    if all_text:
+        _keep_as_text(root)
+    elif isinstance(root, MappingNode):
+        for key, value in root.value:
+            if isinstance(key, ScalarNode) and key.value.lower() in TEXT_KEYS:
+                _keep_as_text(value)
+    return yaml.constructor.construct_document(root)
+
+
+def _keep_as_text(node: Node) -> None:
+    for item in node.value if isinstance(node, SequenceNode) else [node]:
+        if isinstance(item, ScalarNode) and item.tag != "tag:yaml.org,2002:null":
+            item.tag = "tag:yaml.org,2002:str"
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in data:
+            raise refusal(key, "This key is given twice. Keep one.")
+        data[key] = value
+    return data
+
+
+def _check_extent(root: Any) -> None:
+    """Counts an alias each time it is used, so that a small file cannot unfold into a huge one."""
+    pending, values = [(root, 0)], 0
+    while pending:
+        item, depth = pending.pop()
+        if depth > MAX_DEPTH:
+            raise _too_deep()
+        children = _children(item)
+        values += len(children)
+        if values > MAX_VALUES:
+            raise refusal("", f"A spec may hold {MAX_VALUES:,} values at most, with aliases written out.")
+        pending += [(child, depth + 1) for child in children]
+
+
+def _children(item: Any) -> list[Any]:
+    if isinstance(item, MappingNode):
+        return [node for pair in item.value for node in pair]
+    if isinstance(item, SequenceNode):
+        return list(item.value)
+    if isinstance(item, dict):
+        return list(item.values())
+    return item if isinstance(item, list) else []
+
+
+def _too_deep() -> SpecError:
+    return refusal("", f"A spec may nest {MAX_DEPTH} levels deep at most.")

@@ -1,0 +1,182 @@
+"""The loop. It owns time: it iterates, evaluates when due, reports, and saves and restores it all."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rlcore import evaluation, registry, runtime
+from rlcore.agent import Agent
+from rlcore.envs import catalog
+from rlcore.envs.spaces import describe
+from rlcore.errors import DivergedError
+from rlcore.randomness import generator
+from rlcore.sampler import Sampler, open_copies
+from rlcore.snapshots import writer
+from rlcore.snapshots.manifest import Description, Manifest
+from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec.fields import validate
+from rlcore.spec.plan import Plan
+
+# `train/*` and `time/*` get at most one point in this many steps.
+LOG_EVERY = 200
+
+
+class Point(NamedTuple):
+    name: str
+    step: int
+    value: float
+
+
+class Report(NamedTuple):
+    """What one iteration did. Until the next one is asked for, the run can be saved."""
+
+    step: int
+    points: list[Point]
+    snapshot_due: bool
+
+
+class Training:
+    def __init__(self, plan: Plan, snapshot: SnapshotFile | None = None) -> None:
+        spec = plan.spec
+        self.plan = plan
+        env = catalog.inspect(spec.env, spec.env_args)
+        config = validate(registry.find_algorithm(spec.algorithm).Config, spec.params, "params")
+        saved_runtime = snapshot.manifest.runtime if snapshot else None
+        self.runtime = runtime.choose(spec, config, saved_runtime)
+        runtime.enter(self.runtime)
+        compiled = self.runtime["execution"] == "compiled"
+        self.agent = Agent(plan, env.observation_space, env.action_space, self.runtime["device"], compiled)
+        self.approximate: list[str] = []
+        """Why this run may differ from an unbroken twin. Once there is a reason, it stays."""
+        self._points: Counter[str] = Counter()
+        self._logged_step = 0
+
+        seeds = [generator(plan.seed, "environment", index) for index in range(config.n_envs)]
+        self._copies = open_copies(spec, seeds, config.subprocess_envs)
+        try:
+            self._sampler = Sampler(self._copies, self.agent.normalizer)
+            if snapshot:
+                self._restore(snapshot)
+        except BaseException:
+            self._copies.close()
+            raise
+        self._saved_at = time.monotonic()
+        self._pace_since = time.monotonic(), self.step
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._copies.close()
+
+    @property
+    def step(self) -> int:
+        return self._sampler.steps_taken
+
+    @property
+    def finished(self) -> bool:
+        return self.step >= self.plan.spec.steps
+
+    def run(self) -> Iterator[Report]:
+        spec = self.plan.spec
+        while not self.finished:
+            before = self.step
+            metrics = self.agent.algorithm.iterate(self._sampler)
+            points = [*self._episode_points(), *self._training_points(metrics)]
+            evaluating = spec.evaluation.episodes and self._due(before, spec.evaluation.every)
+            saving = self._due(before, spec.snapshots.every) or self._long_unsaved()
+            suspect = evaluating or saving or not np.isfinite(sum(metrics.values()))
+            if suspect and not self._weights_are_finite():
+                # The points that led here are the user's best clue.
+                yield Report(self.step, points, snapshot_due=False)
+                raise self._diverged()
+            if evaluating:
+                points += self._evaluation_points()
+            self._points.update(point.name for point in points)
+            yield Report(self.step, points, saving)
+
+    def _due(self, before: int, every: int | None) -> bool:
+        return self.finished or bool(every and self.step // every > before // every)
+
+    def _long_unsaved(self) -> bool:
+        return 0 < 60 * self.plan.spec.snapshots.minutes <= time.monotonic() - self._saved_at
+
+    def _episode_points(self) -> Iterator[Point]:
+        for episode in self._sampler.take_episodes():
+            yield Point("episode/return", episode.step, episode.total_reward)
+            yield Point("episode/length", episode.step, episode.length)
+
+    def _training_points(self, metrics: dict[str, float]) -> list[Point]:
+        if not metrics or (self._logged_step and self.step // LOG_EVERY == self._logged_step // LOG_EVERY):
+            return []
+        (since, step_then), self._pace_since = self._pace_since, (time.monotonic(), self.step)
+        self._logged_step = self.step
+        return [
+            *(Point(f"train/{name}", self.step, float(value)) for name, value in metrics.items()),
+            Point("time/steps_per_second", self.step, (self.step - step_then) / (time.monotonic() - since)),
+        ]
+
+    def _evaluation_points(self) -> list[Point]:
+        agent, plan = self.agent, self.plan
+        returns = evaluation.play(
+            agent.algorithm.policy(), agent.normalizer, plan.spec, agent.config, plan.seed, self.step
+        )
+        return [
+            Point("eval/return", self.step, sum(returns) / len(returns)),
+            Point("eval/episodes", self.step, len(returns)),
+        ]
+
+    def _weights_are_finite(self) -> bool:
+        return all(weights.isfinite().all() for weights in self.agent.algorithm.networks.parameters())
+
+    def _diverged(self) -> DivergedError:
+        return DivergedError(
+            f"The weights turned NaN or infinite by step {self.step:,}. Check that the environment's rewards and "
+            "observations are finite, or fork an earlier snapshot with a lower learning rate."
+        )
+
+    def save(self, path: Path) -> Manifest:
+        if not self._weights_are_finite():
+            raise self._diverged()
+        algorithm = dict(self.agent.algorithm.state_dict())
+        description = Description(
+            plan=self.plan,
+            step=self.step,
+            runtime=self.runtime,
+            approximate=self.approximate,
+            points=self._points,
+        )
+        sections = {
+            "networks": algorithm.pop("networks"),
+            "normalizer": self.agent.normalizer.state_dict(),
+            "spaces": {
+                "observation": describe(self.agent.observation_space),
+                "action": describe(self.agent.action_space),
+            },
+            "algorithm": algorithm,
+            "sampler": self._sampler.state_dict(),
+            "loop": {"logged_step": self._logged_step},
+        }
+        manifest = writer.write(path, description, sections)
+        self._saved_at = time.monotonic()
+        return manifest
+
+    def _restore(self, snapshot: SnapshotFile) -> None:
+        manifest = snapshot.manifest
+        self.agent.algorithm.load_state_dict(
+            snapshot.section("algorithm") | {"networks": snapshot.section("networks")}
+        )
+        self.agent.normalizer.load_state_dict(snapshot.section("normalizer"))
+        self._logged_step = snapshot.section("loop")["logged_step"]
+        self._points.update(manifest.points)
+        reasons = runtime.differences(manifest.runtime, self.runtime)
+        if not self._sampler.restore(snapshot.section("sampler")):
+            reasons.append("the environment did not repeat its episode, so a fresh one began")
+        self.approximate = [
+            *manifest.approximate,
+            *(f"At step {self.step:,}, {reason}." for reason in reasons),
+        ]
