@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rlcore.agent import TrainedPolicy, evaluate, load_policy
-    from rlcore.config import AlgorithmConfig, DiscountedConfig, setting
+    from rlcore.config import AlgorithmConfig, DiscountedConfig, Preset, setting
     from rlcore.context import Context
     from rlcore.envs.spaces import Spaces
     from rlcore.errors import RLCoreError, SnapshotError, SpecError
@@ -23,6 +23,7 @@ __all__ = [
     "DiscountedConfig",
     "Parts",
     "Policy",
+    "Preset",
     "RLCoreError",
     "Sampler",
     "SnapshotError",

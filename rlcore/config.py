@@ -13,6 +13,13 @@ Widths = Annotated[
 Activation = Annotated[Literal["tanh", "relu", "elu"], ANY_CASE]
 
 
+class Preset(NamedTuple):
+    """Settings tuned for one environment, and the budget that they were tuned for."""
+
+    steps: int
+    params: dict[str, Any]
+
+
 class Traits(NamedTuple):
     basic: bool = False
     """The launch form shows it without unfolding."""

@@ -1,6 +1,7 @@
 """Action distributions. They draw nothing themselves: noise comes in as an argument."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ class ActionDistribution:
     def __init__(self, actions: ActionCodec) -> None:
         self._continuous = actions.continuous
         edges = np.cumsum([actions.continuous, *actions.choices]).tolist()
-        self._logits = [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+        self._logits = [slice(start, stop) for start, stop in pairwise(edges)]
         self.output_size: int = edges[-1]
 
     def mode(self, output: Array) -> Array:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     from torch import nn
 
-    from rlcore.config import AlgorithmConfig
+    from rlcore.config import AlgorithmConfig, Preset
     from rlcore.context import Context
     from rlcore.envs.spaces import Spaces
     from rlcore.sampler import Sampler
@@ -45,8 +45,8 @@ class Algorithm(Stateful, Protocol):
     Config: ClassVar[type[AlgorithmConfig]]
     spaces: ClassVar[Spaces]
     step_unit: ClassVar[str]
-    presets: ClassVar[dict[str, dict[str, Any]]]
-    """Tuned settings by environment id."""
+    presets: ClassVar[dict[str, Preset]]
+    """By environment id."""
 
     @property
     def networks(self) -> nn.Module:

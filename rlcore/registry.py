@@ -3,8 +3,10 @@
 import importlib
 import os
 import re
+import sys
 from functools import cache
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 from rlcore.errors import refusal, suggestion
 from rlcore.protocols import Algorithm
@@ -12,7 +14,7 @@ from rlcore.protocols import Algorithm
 _BUILT_IN = ("ppo", "dqn", "sac")
 _algorithms: dict[str, type[Algorithm]] = {}
 
-AlgorithmClass = TypeVar("AlgorithmClass", bound=type[Algorithm])
+AlgorithmClass = TypeVar("AlgorithmClass", bound=type[Any])
 
 
 def register_algorithm(algorithm: AlgorithmClass) -> AlgorithmClass:
@@ -27,6 +29,9 @@ def register_algorithm(algorithm: AlgorithmClass) -> AlgorithmClass:
 @cache
 def load_plugins() -> None:
     for module in filter(None, map(str.strip, os.environ.get("RLDECK_PLUGINS", "").split(","))):
+        # Last, so that a file there cannot shadow an installed package.
+        if str(Path.cwd()) not in sys.path:
+            sys.path.append(str(Path.cwd()))
         try:
             importlib.import_module(module)
         except ImportError as error:

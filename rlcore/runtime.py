@@ -45,6 +45,11 @@ def machine(simulators: Iterable[str] = _SIMULATORS.values()) -> Runtime:
     }
 
 
+def built_for_cuda() -> bool:
+    """Answers without starting CUDA, which a process that will fork must not do."""
+    return bool(torch.backends.cuda.is_built())
+
+
 def enter(runtime: Runtime) -> None:
     torch.set_num_threads(int(runtime["threads"]))
     if runtime["device"] == "cuda":

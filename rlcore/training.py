@@ -135,8 +135,8 @@ class Training:
 
     def _diverged(self) -> DivergedError:
         return DivergedError(
-            f"The weights turned NaN or infinite by step {self.step:,}. Check that the environment's rewards and "
-            "observations are finite, or fork an earlier snapshot with a lower learning rate."
+            f"The weights turned NaN or infinite by step {self.step:,}. Check that the environment's "
+            "rewards and observations are finite, or fork an earlier snapshot with a lower learning rate."
         )
 
     def save(self, path: Path) -> Manifest:

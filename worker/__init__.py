@@ -1,0 +1,1 @@
+"""The Celery worker: it announces its machine, and supervises one trainer process per attempt."""

@@ -13,7 +13,7 @@ from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rlcore.config import Activation, Widths, setting
+from rlcore.config import Activation, Preset, Widths, setting
 from rlcore.context import Context
 from rlcore.distributions import pick
 from rlcore.envs.spaces import Spaces
@@ -74,18 +74,21 @@ class DQN:
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
     presets = {
-        "CartPole-v1": {
-            "net_arch": [128, 128],
-            "learning_rate": "lin_2e-3_to_1e-4",
-            "buffer_size": 100_000,
-            "n_steps": 5,
-            "learning_starts": 1000,
-            "train_freq": 250,
-            "gradient_steps": 125,
-            "target_update_interval": 250,
-            "exploration_fraction": 0.16,
-            "exploration_final_eps": 0.04,
-        },
+        "CartPole-v1": Preset(
+            50_000,
+            {
+                "net_arch": [128, 128],
+                "learning_rate": "lin_2e-3_to_1e-4",
+                "buffer_size": 100_000,
+                "n_steps": 5,
+                "learning_starts": 1000,
+                "train_freq": 250,
+                "gradient_steps": 125,
+                "target_update_interval": 250,
+                "exploration_fraction": 0.16,
+                "exploration_final_eps": 0.04,
+            },
+        ),
     }
 
     def __init__(self, config: DQNConfig, context: Context) -> None:

@@ -7,10 +7,12 @@ Departures: bounded actions are learned on a scale of -1 to 1. Old probabilities
 computed in one batch after the rollout, under the normaliser as it then stands.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
-from rlcore.config import Activation, DiscountedConfig, Widths, setting
+from rlcore.config import Activation, DiscountedConfig, Preset, Widths, setting
 from rlcore.context import Context
 from rlcore.distributions import ActionDistribution
 from rlcore.envs.spaces import Spaces
@@ -66,15 +68,18 @@ class PPO:
     spaces = Spaces()
     step_unit = "steps"
     presets = {
-        "CartPole-v1": {
-            "n_envs": 8,
-            "n_steps": 32,
-            "batch_size": 256,
-            "n_epochs": 20,
-            "gamma": 0.98,
-            "gae_lambda": 0.8,
-            "learning_rate": "lin_1e-3_to_1e-4",
-        },
+        "CartPole-v1": Preset(
+            100_000,
+            {
+                "n_envs": 8,
+                "n_steps": 32,
+                "batch_size": 256,
+                "n_epochs": 20,
+                "gamma": 0.98,
+                "gae_lambda": 0.8,
+                "learning_rate": "lin_1e-3_to_1e-4",
+            },
+        ),
     }
 
     def __init__(self, config: PPOConfig, context: Context) -> None:
@@ -96,7 +101,7 @@ class PPO:
             order = self._rng.permutation(len(old_value))
             for start in range(0, len(order), config.batch_size):
                 rows = order[start : start + config.batch_size]
-                batch = {name: column[rows] for name, column in rollout.items()}
+                batch: dict[str, Any] = {name: column[rows] for name, column in rollout.items()}
                 self._step(max_grad_norm=config.max_grad_norm, vf_coef=config.vf_coef, **scheduled, **batch)
         fit = explained_variance(old_value, rollout["value_target"])
         return self._step.means() | {"explained_variance": fit, "learning_rate": scheduled["learning_rate"]}

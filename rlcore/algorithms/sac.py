@@ -16,7 +16,7 @@ from gymnasium.spaces import Box
 from pydantic import Field
 from torch import Tensor, nn
 
-from rlcore.config import Activation, Widths, setting
+from rlcore.config import Activation, Preset, Widths, setting
 from rlcore.context import Context
 from rlcore.distributions import squashed_gaussian
 from rlcore.envs.spaces import Spaces
@@ -80,7 +80,7 @@ class SAC:
     Config = SACConfig
     spaces = Spaces(actions=(Box,), bounded_actions_only=True)
     step_unit = "steps"
-    presets = {"Pendulum-v1": {"learning_rate": 1e-3, "net_arch": [64, 64]}}
+    presets = {"Pendulum-v1": Preset(20_000, {"learning_rate": 1e-3, "net_arch": [64, 64]})}
 
     def __init__(self, config: SACConfig, context: Context) -> None:
         self._config, self._context = config, context

@@ -1,6 +1,7 @@
 """Finds environments by id. An id is only ever looked up: it never names a module to import."""
 
 import json
+from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
@@ -100,7 +101,7 @@ def inspect(env_id: str, env_args: dict[str, Any]) -> EnvFacts:
 def _inspect(env_id: str, env_args_json: str) -> EnvFacts:
     spec, env_args = usable_spec(env_id), json.loads(env_args_json)
     try:
-        with make(spec, env_args) as env:
+        with closing(make(spec, env_args)) as env:
             time_limit = env.spec.max_episode_steps if env.spec else None
             return EnvFacts(env_id, env.observation_space, env.action_space, time_limit)
     except Exception as error:

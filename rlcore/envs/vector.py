@@ -48,7 +48,7 @@ class SubprocessCopies:
         self._pipes, self._processes = [], []
         for factory in factories:
             ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(CloudpickleWrapper(factory), theirs))  # type: ignore[arg-type]
+            process = context.Process(target=_serve, args=(CloudpickleWrapper(factory), theirs))
             process.start()
             theirs.close()
             self._pipes.append(ours)

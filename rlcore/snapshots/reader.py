@@ -25,9 +25,8 @@ MAX_MANIFEST_BYTES = 32 * 2**20
 # Ours are stored uncompressed; this leaves room for one that was unpacked and zipped again.
 MAX_EXPANSION = 100
 
-_FAULTS = (
-    zipfile.BadZipFile, zlib.error, SafetensorError, EOFError, LookupError, ValueError, TypeError, RuntimeError,
-)  # fmt: skip
+_FORMAT_FAULTS = (zipfile.BadZipFile, zlib.error, SafetensorError, EOFError, OSError)
+_CONTENT_FAULTS = (LookupError, ValueError, TypeError, RuntimeError)
 
 
 def file_sha256(path: Path) -> str:
@@ -93,7 +92,8 @@ class SnapshotFile:
         data = json.loads(_read(archive, MANIFEST_NAME))
         if (version := data["format_version"]) > FORMAT_VERSION:
             raise SnapshotError(
-                f"{self._name} has snapshot format {version}, and this rldeck reads up to {FORMAT_VERSION}. Upgrade rldeck."
+                f"{self._name} has snapshot format {version}, and this rldeck reads up to {FORMAT_VERSION}. "
+                "Upgrade rldeck."
             )
         try:
             return Manifest.model_validate(data)
@@ -110,7 +110,7 @@ class SnapshotFile:
             raise SnapshotError(f"{self._name} is missing.") from None
         except KeyError as error:
             raise self._damaged(f"a part is missing ({error.args[0]})") from error
-        except (*_FAULTS, OSError) as error:
+        except (*_FORMAT_FAULTS, *_CONTENT_FAULTS) as error:
             reason = "it is cut short, or no zip file" if "not a zip file" in str(error) else str(error)
             raise self._damaged(reason) from error
 

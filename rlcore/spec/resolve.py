@@ -34,7 +34,9 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
     if algorithm and env:
         problems += _space_problems(algorithm, env)
     if algorithm and ("params" in sound or "params" not in given):
-        preset = algorithm.presets.get(env.id, {}) if env and use_preset else {}
+        preset = (
+            algorithm.presets[env.id].params if env and use_preset and env.id in algorithm.presets else {}
+        )
         with _collect(problems):
             config = validate(algorithm.Config, preset | _tidy(given.get("params", {}), "params"), "params")
     if problems or not (algorithm and env):

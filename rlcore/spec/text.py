@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
@@ -82,11 +83,11 @@ def to_yaml(data: dict[str, Any]) -> str:
     yaml = YAML()
     yaml.default_flow_style = None
     yaml.width = 4096
-    document = yaml.map(data)
+    document = CommentedMap(data)
     document.fa.set_block_style()
     for key, value in data.items():
         if isinstance(value, dict) and value:
-            document[key] = yaml.map(value)
+            document[key] = CommentedMap(value)
             document[key].fa.set_block_style()
     text = io.StringIO()
     yaml.dump(document, text)

@@ -1,0 +1,3 @@
+from rldeck.cli import app
+
+app(prog_name="rldeck")

@@ -1,0 +1,2 @@
+class CommandError(Exception):
+    """Ends a command with this message and no traceback."""

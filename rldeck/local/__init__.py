@@ -1,0 +1,1 @@
+"""`rldeck up`: the whole stack on one machine."""

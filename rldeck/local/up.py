@@ -1,0 +1,173 @@
+"""Starts the services, restarts any that dies, and stops them in order."""
+
+import contextlib
+import errno
+import fcntl
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from typing import IO
+
+import httpx
+
+from rldeck.errors import CommandError
+from rldeck.local import redis_server
+from rldeck.local.service import Service
+from webapp import boot
+from webapp.datafolder import DataFolder
+
+HOST = "127.0.0.1"
+POLL_SECONDS = 0.1
+_PYTHON = [sys.executable, "-P", "-m"]
+
+
+def run_stack(data: DataFolder, port: int, slots: int | None, with_worker: bool) -> None:
+    redis = None if os.environ.get("RLDECK_REDIS_URL") else redis_server.find_program()
+    data.create()
+    data.logs.mkdir(exist_ok=True)
+    with _sole_use(data) as services_lock, _listen(port) as listener:
+        url = f"http://{HOST}:{listener.getsockname()[1]}"
+        link = _prepare(data)
+        # In the order of stopping: the worker needs the others while it saves.
+        commands = {
+            "worker": [*_PYTHON, "rldeck", "worker", *([f"--slots={slots}"] if slots else [])]
+            if with_worker
+            else [],
+            "scheduler": [*_PYTHON, "rldeck", "manage", "schedule"],
+            "web": [*_PYTHON, "rldeck", "manage", "serve", f"--fd={listener.fileno()}"],
+            "redis": redis_server.command(redis, data.redis_socket) if redis else [],
+        }
+        services = [
+            Service(name, command, data.logs, (listener.fileno(),) if name == "web" else ())
+            for name, command in commands.items()
+            if command
+        ]
+        with contextlib.closing(_Stack(services, data, services_lock)) as stack:
+            stack.start()
+            if stack.wait_until_ready(url, with_worker):
+                data.url.write_text(url)
+                _say(f"rldeck is up at {url}\n  Sign in:  {url}{link}\n  Data:     {data.path}")
+                _say("Ctrl-C snapshots running runs and stops.")
+                stack.keep_running()
+
+
+class _Stack:
+    def __init__(self, services: list[Service], data: DataFolder, lock: IO[str]) -> None:
+        from django.conf import settings
+
+        self._services, self._started = services, list[Service]()
+        self._stopping = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # Under nohup, a closed terminal is no reason to stop.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, self._on_signal)
+        self._keeper = subprocess.Popen(
+            [*_PYTHON, "rldeck.local.keeper", str(settings.STOP_SECONDS), str(data.redis_socket.parent)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+            text=True,
+        )
+
+    def _on_signal(self, number: int, frame: object) -> None:
+        if self._stopping.is_set() and number == signal.SIGINT:
+            for service in self._started:
+                service.process.kill()
+        self._stopping.set()
+
+    def start(self) -> None:
+        for service in reversed(self._services):
+            service.start()
+            self._started.insert(0, service)
+            self._tell_keeper()
+
+    def _tell_keeper(self) -> None:
+        print(*(service.process.pid for service in self._started), file=self._keeper.stdin, flush=True)
+
+    def wait_until_ready(self, url: str, with_worker: bool) -> bool:
+        from django.db import connection
+
+        from webapp.fleet.models import Worker
+
+        others = list(Worker.objects.values_list("pk", flat=True))
+        with contextlib.closing(connection):
+            while not self._stopping.wait(POLL_SECONDS):
+                for service in self._services:
+                    if service.process.poll() is not None:
+                        raise CommandError(
+                            f"The {service.name} could not start. {service.last_words()} ({service.log})"
+                        )
+                if (not with_worker or Worker.objects.exclude(pk__in=others).exists()) and _healthy(url):
+                    return True
+        return False
+
+    def keep_running(self) -> None:
+        while not self._stopping.wait(POLL_SECONDS):
+            for service in filter(Service.due_for_restart, self._services):
+                _say(f"The {service.name} ended with code {service.process.returncode}. Starting it again.")
+                service.start()
+                self._tell_keeper()
+        _say("Saving running runs, then stopping. Press Ctrl-C again to stop at once.")
+
+    def close(self) -> None:
+        self._keeper.communicate()
+        for service in self._started:
+            # They have ended already, unless the keeper was itself killed.
+            service.process.terminate()
+            service.process.wait()
+
+
+def _say(text: str) -> None:
+    # The terminal may be gone.
+    with contextlib.suppress(OSError):
+        print(text, flush=True)
+
+
+def _healthy(url: str) -> bool:
+    try:
+        return httpx.get(f"{url}/healthz", timeout=1, trust_env=False).is_success
+    except httpx.TransportError:
+        return False
+
+
+@contextlib.contextmanager
+def _sole_use(data: DataFolder) -> Iterator[IO[str]]:
+    """Gives a second lock, for the keeper: it outlives a killed `up` until the services have stopped."""
+    with (data.path / "up.lock").open("w") as own, (data.path / "services.lock").open("w") as shared:
+        try:
+            fcntl.flock(own, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CommandError(
+                f"rldeck is already up on {data.path}. Stop it, or give another --data."
+            ) from None
+        fcntl.flock(shared, fcntl.LOCK_EX)
+        yield shared
+
+
+def _listen(port: int) -> socket.socket:
+    """Held here, so that requests wait while the web server restarts."""
+    try:
+        return socket.create_server((HOST, port), backlog=2048)
+    except OSError as error:
+        reason = (
+            "is in use"
+            if error.errno == errno.EADDRINUSE
+            else f"cannot be opened ({os.strerror(error.errno or 0)})"
+        )
+        raise CommandError(f"Port {port} {reason}. Choose another with --port.") from None
+
+
+def _prepare(data: DataFolder) -> str:
+    """Migrates before any other process starts, and gives the path of a sign-in link."""
+    boot.setup()
+    from django.core.management import call_command
+
+    from webapp.accounts.credentials import first_admin, issue_link
+
+    call_command("prepare")
+    return issue_link(first_admin(data))

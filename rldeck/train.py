@@ -1,0 +1,71 @@
+"""`rldeck train`."""
+
+import logging
+import signal
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+
+from rlcore.errors import RLCoreError
+from rlcore.folder import RunFolder, claim
+from rlcore.spec.plan import Plan, plans
+from rlcore.spec.resolve import resolve
+from rldeck.bars import Bars
+from rldeck.errors import CommandError
+
+BAR_SECONDS = 0.1
+
+
+def run(experiment: dict[str, Any], out: Path) -> None:
+    spec, stop, failures = resolve(experiment), _stop_on_signals(), []
+    with claim(out, spec), Bars() as bars:
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("rlcore").setLevel(logging.INFO)
+        for plan in plans(spec):
+            try:
+                _train_seed(RunFolder(out, plan), plan, bars, stop)
+            except (Exception, SystemExit) as error:
+                # The other seeds are still worth having.
+                if not isinstance(error, RLCoreError):
+                    traceback.print_exc()
+                failures.append(
+                    f"Seed {plan.seed} failed. {error if isinstance(error, RLCoreError) else repr(error)}"
+                )
+            if stop.is_set():
+                raise CommandError(
+                    "\n".join([*failures, "Saved and stopped. Run the same command to carry on."])
+                )
+    if failures:
+        raise CommandError("\n".join(failures))
+    print(f"Curves and snapshots are in {out}")
+
+
+def _train_seed(folder: RunFolder, plan: Plan, bars: Bars, stop: threading.Event) -> None:
+    step, steps, score, shown, state = 0, plan.spec.steps, None, 0.0, "failed"
+    try:
+        for report in folder.train(stop.is_set):
+            step = report.step
+            score = next((point.value for point in report.points if point.name == "eval/return"), score)
+            if time.monotonic() - shown > BAR_SECONDS:
+                shown = time.monotonic()
+                bars.show(plan.seed, step, steps, "running", score)
+        state = "succeeded" if step >= steps else "paused"
+    finally:
+        bars.show(plan.seed, step, steps, state, score)
+
+
+def _stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+
+    def handle(*_: object) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        print("Saving a snapshot. Press Ctrl-C again to stop without one.", file=sys.stderr)
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, handle)
+    return stop

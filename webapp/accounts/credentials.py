@@ -1,0 +1,54 @@
+"""Issues and checks API tokens and one-time sign-in links."""
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.utils import timezone
+
+from webapp.accounts.models import SignInLink, Token, User
+from webapp.datafolder import DataFolder, write_private
+
+LINK_LIFETIME = timedelta(days=1)
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def issue_token(user: User, name: str) -> str:
+    secret = f"rld_{secrets.token_urlsafe(32)}"
+    Token.objects.create(user=user, name=name, digest=_digest(secret))
+    return secret
+
+
+def token_user(secret: str) -> User | None:
+    return User.objects.filter(tokens__digest=_digest(secret), is_active=True).first()
+
+
+def issue_link(user: User) -> str:
+    """The link's path."""
+    secret, now = secrets.token_urlsafe(24), timezone.now()
+    SignInLink.objects.filter(expires__lt=now).delete()
+    SignInLink.objects.create(user=user, digest=_digest(secret), expires=now + LINK_LIFETIME)
+    # Not reverse(): loading the URLs would load torch.
+    return f"/sign-in/{secret}"
+
+
+def redeem_link(secret: str) -> User | None:
+    links = SignInLink.objects.filter(
+        digest=_digest(secret), expires__gt=timezone.now(), user__is_active=True
+    )
+    link = links.select_related("user").first()
+    # Of two requests at once, only the one that deletes the row gets in.
+    return link.user if link and links.delete()[0] else None
+
+
+def first_admin(data: DataFolder) -> User:
+    """Creates that user if need be, and sees that the token file holds a working token."""
+    admin = User.objects.filter(is_superuser=True, is_active=True).order_by("pk").first()
+    if admin is None:
+        admin = User.objects.create_superuser("admin", password=None)
+    if not (data.token.exists() and token_user(data.token.read_text().strip())):
+        write_private(data.token, issue_token(admin, "token file"))
+    return admin

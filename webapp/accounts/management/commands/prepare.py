@@ -1,0 +1,15 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, call_command
+
+from webapp.accounts.credentials import first_admin
+
+
+class Command(BaseCommand):
+    help = "Migrates the database, and creates the first admin and the token file. Safe to repeat."
+    requires_system_checks = []
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        call_command("migrate", verbosity=0, interactive=False)
+        first_admin(settings.DATA)

@@ -1,0 +1,37 @@
+"""Reads what a request sends, and sends what is too large to hold."""
+
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from django.db import connection
+from django.http import HttpRequest, StreamingHttpResponse
+from django.utils.http import content_disposition_header
+
+from rlcore.spec import text
+
+_SYNTAXES: dict[str, text.Syntax] = {"yaml": "yaml", "x-yaml": "yaml", "toml": "toml"}
+
+
+def read_body(request: HttpRequest) -> dict[str, Any]:
+    """JSON, unless the Content-Type says YAML or TOML."""
+    subtype = (request.content_type or "").rpartition("/")[2]
+    return text.parse(request.body, _SYNTAXES.get(subtype, "json")) if request.body.strip() else {}
+
+
+def attachment(pieces: Iterator[bytes], content_type: str, file_name: str) -> StreamingHttpResponse:
+    # Under ASGI, Django would gather all of a plain iterator before it sent any.
+    async def one_by_one() -> AsyncIterator[bytes]:
+        while piece := await sync_to_async(lambda: next(pieces, b""))():
+            yield piece
+
+    disposition = str(content_disposition_header(as_attachment=True, filename=file_name))
+    return long_reply(one_by_one(), content_type, {"Content-Disposition": disposition})
+
+
+def long_reply(
+    pieces: AsyncIterator[Any], content_type: str, headers: dict[str, str]
+) -> StreamingHttpResponse:
+    # Or the connection would stay open for as long as the reply.
+    connection.close()
+    return StreamingHttpResponse(pieces, content_type=content_type, headers=headers)

@@ -1,0 +1,32 @@
+from typing import Any
+
+from django.http import HttpRequest
+from ninja import Query, Router
+
+from rlcore import registry
+from rlcore.envs import catalog
+from webapp.api.schemas import AlgorithmOut, EnvironmentOut, Page, Window
+
+router = Router(tags=["catalog"])
+
+
+@router.get("/algorithms", response=Page[AlgorithmOut])
+def list_algorithms(request: HttpRequest, window: Query[Window]) -> Any:
+    items = [
+        {
+            "name": algorithm.name,
+            "summary": algorithm.summary,
+            "step_unit": algorithm.step_unit,
+            "action_spaces": [kind.__name__ for kind in algorithm.spaces.actions],
+            "params": algorithm.Config.model_json_schema(),
+            "presets": {env: preset._asdict() for env, preset in algorithm.presets.items()},
+        }
+        for algorithm in registry.algorithms()
+    ]
+    return window.of(items)
+
+
+@router.get("/environments", response=Page[EnvironmentOut])
+def list_environments(request: HttpRequest, window: Query[Window]) -> Any:
+    specs = catalog.env_specs().items()
+    return window.of([{"name": name, "install": catalog.install_command(spec)} for name, spec in specs])

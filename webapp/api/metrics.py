@@ -1,0 +1,61 @@
+from typing import Annotated, Any
+
+from django.http import HttpRequest, JsonResponse, StreamingHttpResponse
+from ninja import Header, Query, Router
+
+from webapp.api import openapi
+from webapp.api.bodies import attachment, long_reply
+from webapp.api.schemas import MetricsOut, Page, SeriesOut, Window
+from webapp.metrics import export, series, stream
+from webapp.runs.models import Experiment, Run
+
+router = Router(tags=["metrics"])
+
+EVENT_STREAM = "text/event-stream"
+MAX_STREAMED_RUNS = 32
+
+
+@router.get("/runs/{run_id}/series", response=Page[SeriesOut])
+def list_series(request: HttpRequest, run_id: str, window: Query[Window]) -> Any:
+    return window.of(Run.objects.get(pk=run_id).series.order_by("name"))
+
+
+@router.get("/runs/{run_id}/metrics", response=MetricsOut)
+def read_metric(
+    request: HttpRequest, run_id: str, name: str, points: Annotated[int | None, Query(ge=1, le=10**9)] = None
+) -> Any:
+    """Every point, or at most `points` of them, chosen so that the ends and all spikes show."""
+    run = Run.objects.only("id").get(pk=run_id)
+    chosen, count = series.chart(run.id, name, points) if points else (series.read(run.id, name), None)
+    # Not through the schema, which would check a million numbers one by one.
+    columns = {"steps": chosen.steps.tolist(), "values": chosen.json_values(), "times": chosen.times()}
+    return JsonResponse(
+        columns | {"count": count or len(chosen)}, json_dumps_params={"separators": (",", ":")}
+    )
+
+
+@router.get("/runs/{run_id}/metrics.csv", openapi_extra=openapi.replies_with("text/csv"))
+def export_metrics(request: HttpRequest, run_id: str, name: str | None = None) -> StreamingHttpResponse:
+    """Every point of one series, or of all, as rows of name, step, value and time."""
+    run = Run.objects.get(pk=run_id)
+    return attachment(export.csv_pieces(run.id, name), "text/csv; charset=utf-8", f"run-{run.id}.csv")
+
+
+@router.get("/runs/{run_id}/stream", openapi_extra=openapi.replies_with(EVENT_STREAM))
+def stream_run(
+    request: HttpRequest, run_id: str, last_id: Annotated[str | None, Header(alias="Last-Event-ID")] = None
+) -> StreamingHttpResponse:
+    """Server-sent events: `points`, `cut`, `state` and `reset`. Open it first, then fetch the history."""
+    return _event_stream([Run.objects.get(pk=run_id).id], last_id)
+
+
+@router.get("/experiments/{experiment_id}/stream", openapi_extra=openapi.replies_with(EVENT_STREAM))
+def stream_experiment(request: HttpRequest, experiment_id: str) -> StreamingHttpResponse:
+    """The events of its first 32 runs on one connection. Each names its `run`."""
+    runs = Experiment.objects.get(pk=experiment_id).runs_in_order()[:MAX_STREAMED_RUNS]
+    return _event_stream([run.id for run in runs], None)
+
+
+def _event_stream(run_ids: list[str], last_id: str | None) -> StreamingHttpResponse:
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return long_reply(stream.events(run_ids, last_id), EVENT_STREAM, headers)

@@ -1,0 +1,54 @@
+"""The parts of the OpenAPI document that come from rlcore's own models."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from rlcore import registry
+from rlcore.spec.derive import Extension, Fork
+from rlcore.spec.experiment import ExperimentSpec
+from webapp.api.problems import CONTENT_TYPE
+from webapp.api.schemas import ProblemOut, RunChange, SnapshotChange
+
+_MODELS: tuple[type[BaseModel], ...] = (
+    ExperimentSpec,
+    Fork,
+    Extension,
+    RunChange,
+    SnapshotChange,
+    ProblemOut,
+)
+
+
+def _reference(model: type[BaseModel]) -> dict[str, str]:
+    return {"$ref": f"#/components/schemas/{model.__name__}"}
+
+
+def body(model: type[BaseModel], example: dict[str, Any], required: bool = True) -> dict[str, Any]:
+    """For a route that reads its own body, so that a file and a request are read by one parser."""
+    content = {"application/json": {"schema": _reference(model), "example": example}}
+    return {"requestBody": {"required": required, "content": content}}
+
+
+def replies_with(media_type: str) -> dict[str, Any]:
+    content = {media_type: {"schema": {"type": "string", "format": "binary"}}}
+    return {"responses": {200: {"description": "OK", "content": content}}}
+
+
+def completed(document: dict[str, Any]) -> dict[str, Any]:
+    schemas = document["components"]["schemas"]
+    configs = [algorithm.Config for algorithm in registry.algorithms()]
+    for model in (*_MODELS, *configs):
+        schema = model.model_json_schema(ref_template="#/components/schemas/{model}")
+        schemas |= schema.pop("$defs", {}) | {model.__name__: schema}
+    schemas[ExperimentSpec.__name__]["properties"]["params"]["anyOf"] = [
+        _reference(config) for config in configs
+    ]
+    refusal = {
+        "description": "Problem details",
+        "content": {CONTENT_TYPE: {"schema": _reference(ProblemOut)}},
+    }
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            operation["responses"]["default"] = refusal
+    return document

@@ -1,0 +1,72 @@
+"""Puts the routes together, with their authentication, their errors and their OpenAPI document."""
+
+from importlib.metadata import version
+from typing import Any
+
+from django.core.exceptions import ObjectDoesNotExist
+from django.http import Http404, HttpRequest, HttpResponse
+from ninja import NinjaAPI, Swagger
+from ninja.errors import HttpError, ValidationError
+from ninja.renderers import JSONRenderer
+from ninja.security import HttpBearer, django_auth
+
+from rlcore.errors import Problem, SnapshotError, SpecError
+from webapp.api import catalog, experiments, metrics, openapi, runs, snapshots, workers
+from webapp.api.problems import problem
+from webapp.outage import DATABASE_DOWN
+from webapp.runs.errors import Conflict
+
+
+class Token(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> Any:
+        # The middleware has already looked the token up.
+        return request.user if request.user.is_authenticated else None
+
+
+class StrictJSON(JSONRenderer):
+    json_dumps_params = {"allow_nan": False}
+
+
+class API(NinjaAPI):
+    def get_openapi_schema(self, **options: Any) -> Any:
+        return openapi.completed(super().get_openapi_schema(**options))
+
+    def get_openapi_operation_id(self, operation: Any) -> str:
+        return str(operation.view_func.__name__)
+
+
+api = API(
+    title="rldeck",
+    version=version("rldeck"),
+    description="Launch, watch and carry on reinforcement-learning runs.",
+    urls_namespace="api",
+    # The token first: the cookie's check would refuse a POST that has no CSRF token.
+    auth=[Token(), django_auth],
+    renderer=StrictJSON(),
+    docs=Swagger(settings={"validatorUrl": None}),
+)
+for module in (experiments, runs, metrics, snapshots, workers, catalog):
+    api.add_router("", module.router)
+
+
+def _reply(request: HttpRequest, error: Any) -> HttpResponse:
+    match error:
+        case SpecError():
+            return problem(422, str(error), error.problems)
+        case SnapshotError():
+            return problem(422, str(error), [Problem("file", str(error))])
+        case ValidationError():
+            faults = [Problem(str(detail["loc"][-1]), f"{detail['msg']}.") for detail in error.errors]
+            return _reply(request, SpecError(*faults))
+        case Conflict():
+            return problem(409, str(error))
+        case Http404() | ObjectDoesNotExist():
+            return problem(404, "Nothing has that id.")
+        case HttpError():
+            return problem(error.status_code, str(error))
+    return problem(503, "The database cannot be reached. Try again shortly.")
+
+
+_REFUSALS = (SpecError, SnapshotError, ValidationError, Conflict, Http404, ObjectDoesNotExist, HttpError)
+for kind in (*_REFUSALS, *DATABASE_DOWN):
+    api.add_exception_handler(kind, _reply)

@@ -1,0 +1,200 @@
+"""The shapes of requests and replies."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, Self, TypeVar
+
+from ninja import Schema
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
+
+from rlcore.spec.fields import Count, Settings
+from webapp.fleet import queue
+from webapp.fleet.inventory import Inventory, Usage
+from webapp.runs.models import Experiment, Run, State
+
+Item = TypeVar("Item")
+
+
+class Window(Schema):
+    limit: int = Field(100, ge=1, le=1000)
+    offset: int = Field(0, ge=0, le=10**9)
+
+    def of(self, items: Any) -> dict[str, Any]:
+        """One page of a list or a query."""
+        count = len(items) if isinstance(items, list) else items.count()
+        return {"items": list(items[self.offset : self.offset + self.limit]), "count": count}
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    count: int
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class FieldProblem(BaseModel):
+    field: str
+    message: str
+
+
+class ProblemOut(BaseModel):
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: list[FieldProblem]
+
+
+class RunBrief(Row):
+    id: str
+    seed: int
+    state: State
+
+
+class ExperimentOut(BaseModel):
+    id: str
+    name: str
+    project: str
+    owner: str
+    created: datetime
+    spec: dict[str, Any]
+    runs: list[RunBrief]
+
+    @classmethod
+    def of(cls, experiment: Experiment) -> Self:
+        return cls(
+            id=experiment.id,
+            name=experiment.name,
+            project=experiment.project.name,
+            owner=experiment.owner.username,
+            created=experiment.created,
+            spec=experiment.spec,
+            runs=[RunBrief.model_validate(run) for run in experiment.runs_in_order()],
+        )
+
+
+class RunOut(RunBrief):
+    kind: Literal["train", "script", "external"]
+    step: int
+    steps: int
+    step_unit: str
+    attempt: int
+    error: str | None
+    resume: Literal["exact", "approximate"] | None
+    spec: dict[str, Any]
+    experiment: str
+    owner: str
+    created: datetime
+    priority: int
+    wish: Literal["pause", "cancel", "requeue"] | None = Field(
+        description="What it will do once it has saved."
+    )
+    reason: str | None = Field(description="Why it waits, or why it is asked to stop.")
+    place: int | None = Field(description="In the queue, from 1.")
+    worker: str | None = Field(description="Where it runs, or last ran.")
+    runtime: dict[str, str] = Field(description="Its device, execution mode and libraries.")
+    approximate: list[str] = Field(description="Why it may differ from an unbroken twin.")
+    seconds_left: float | None
+    eval_return: float | None = Field(description="The latest. Null once any return was not finite.")
+
+    @classmethod
+    def all_of(cls, runs: list[Run]) -> list[Self]:
+        """Takes runs from `listing.runs`."""
+        places = queue.places() if any(run.state == State.QUEUED for run in runs) else {}
+        return [cls._of(run, places.get(run.id)) for run in runs]
+
+    @classmethod
+    def _of(cls, run: Run, place: int | None) -> Self:
+        related = {
+            "experiment": run.experiment_id,
+            "owner": run.experiment.owner.username,
+            "worker": run.worker and run.worker.name,
+            "place": place,
+        }
+        own = {name: getattr(run, name) for name in cls.model_fields.keys() - related.keys()}
+        return cls.model_validate(
+            {name: None if value == "" else value for name, value in own.items()} | related
+        )
+
+
+class RunChange(Settings):
+    priority: Count = Field(ge=-1000, le=1000)
+
+
+class EventOut(Row):
+    kind: str
+    message: str
+    step: int
+    attempt: int
+    time: datetime
+
+
+class LogOut(BaseModel):
+    text: str
+    cursor: int
+
+
+class SeriesOut(Row):
+    name: str
+    count: int
+
+
+class MetricsOut(BaseModel):
+    steps: list[int]
+    values: list[float | Literal["NaN", "Infinity", "-Infinity"]]
+    times: list[float] = Field(description="Seconds since 1970.")
+    count: int = Field(description="How many points the series has.")
+
+
+class SnapshotOut(Row):
+    id: str
+    run: str | None = Field(validation_alias=AliasChoices("run_id", "run"))
+    step: int
+    size: int
+    sha256: str
+    weights_sha256: str
+    eval_return: float | None
+    pinned: bool
+    created: datetime
+
+
+class SnapshotChange(Settings):
+    pinned: bool
+
+
+class StorageOut(BaseModel):
+    snapshots: int
+    used_bytes: int
+    free_bytes: int | None
+
+
+class WorkerOut(Row):
+    id: str
+    name: str
+    host: str
+    slots: int
+    draining: bool
+    heartbeat: datetime
+    inventory: Inventory
+    usage: Usage
+    running: list[RunBrief]
+
+
+class PresetOut(BaseModel):
+    steps: int
+    params: dict[str, Any]
+
+
+class AlgorithmOut(BaseModel):
+    name: str
+    summary: str
+    step_unit: str
+    action_spaces: list[str]
+    params: dict[str, Any] = Field(description="The JSON Schema of its settings.")
+    presets: dict[str, PresetOut]
+
+
+class EnvironmentOut(BaseModel):
+    name: str
+    install: str | None = Field(description="The command to run first, if it needs a missing package.")

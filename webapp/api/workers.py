@@ -1,0 +1,33 @@
+from typing import Any
+
+from django.http import HttpRequest
+from ninja import Query, Router
+
+from webapp.api.schemas import Page, RunOut, Window, WorkerOut
+from webapp.fleet import overview
+
+router = Router(tags=["workers"])
+
+
+@router.get("/workers", response=Page[WorkerOut])
+def list_workers(request: HttpRequest, window: Query[Window]) -> Any:
+    """Those that are online."""
+    return window.of(overview.workers())
+
+
+@router.post("/workers/{worker_id}/drain", response=WorkerOut)
+def drain_worker(request: HttpRequest, worker_id: str) -> Any:
+    """Its runs save and go back to the queue, and it gets no more."""
+    return overview.set_draining(worker_id, True)
+
+
+@router.post("/workers/{worker_id}/undrain", response=WorkerOut)
+def undrain_worker(request: HttpRequest, worker_id: str) -> Any:
+    return overview.set_draining(worker_id, False)
+
+
+@router.get("/queue", response=Page[RunOut])
+def list_queue(request: HttpRequest, window: Query[Window]) -> Any:
+    """Queued runs, in the order of their turns."""
+    runs, count = overview.queued(window.offset, window.limit)
+    return {"items": RunOut.all_of(runs), "count": count}

@@ -1,0 +1,63 @@
+"""The ways to Redis. It carries only messages and live points, so every use of it may fail harmlessly."""
+
+import contextlib
+from functools import cache
+from typing import Any
+
+import redis
+import redis.asyncio
+from celery import Celery
+from django.conf import settings
+from django.db import transaction
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+TIMEOUT_SECONDS = 2
+RUN_ATTEMPT = "rldeck.run_attempt"
+_WAKE = "rldeck:wake"
+_TIMEOUTS: dict[str, Any] = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}
+
+
+@cache
+def client() -> redis.Redis:
+    return redis.Redis.from_url(settings.REDIS_URL, retry=Retry(NoBackoff(), 0), **_TIMEOUTS)
+
+
+def async_client() -> redis.asyncio.Redis:
+    connection: redis.asyncio.Redis = redis.asyncio.Redis.from_url(settings.REDIS_URL, **_TIMEOUTS)
+    return connection
+
+
+def celery_app() -> Celery:
+    url: str = settings.REDIS_URL
+    if url.startswith("unix:"):
+        url = url.replace("unix:", "redis+socket:", 1).replace("?db=", "?virtual_host=")
+    app = Celery("rldeck", broker=url, fixups=[], set_as_current=False)
+    app.conf.update(
+        # Without these a worker stays alive and deaf after a long outage, or blocks on a frozen Redis.
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": TIMEOUT_SECONDS},
+        task_ignore_result=True,
+        task_publish_retry=False,
+        worker_disable_prefetch=True,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+    )
+    return app
+
+
+def wake_scheduler() -> None:
+    """Asks for a pass once the present transaction commits. Unheard, the next pass is a second away."""
+
+    def wake() -> None:
+        with contextlib.suppress(redis.RedisError):
+            client().zadd(_WAKE, {"wake": 0})
+
+    transaction.on_commit(wake)
+
+
+def wait_for_wake(seconds: float) -> None:
+    client().bzpopmin([_WAKE], timeout=seconds)

@@ -1,0 +1,1 @@
+"""Workers, and the scheduler that places runs on them."""

@@ -1,0 +1,35 @@
+"""What a worker announces of itself. Sizes are in bytes."""
+
+from pydantic import BaseModel
+
+
+class Gpu(BaseModel):
+    uuid: str
+    name: str
+    memory: int
+
+
+class Inventory(BaseModel):
+    cpus: int
+    memory: int
+    gpus: list[Gpu] = []
+    runtime: dict[str, str] = {}
+    """The instruction set and library versions, as snapshots record them."""
+    compiler: bool = False
+    algorithms: list[str] = []
+    envs: list[str] = []
+
+
+class GpuUsage(BaseModel):
+    busy_percent: float = 0
+    memory: int = 0
+    foreign_memory: int = 0
+    """The part of `memory` that programs other than this worker's trainers hold."""
+
+
+class Usage(BaseModel):
+    cpu_percent: float = 0
+    memory: int = 0
+    hears_redis: bool = True
+    gpus: dict[str, GpuUsage] = {}
+    """By UUID."""

@@ -1,0 +1,41 @@
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import models
+from django.db.models.functions import Now
+
+from webapp import ids
+
+
+def lost_before() -> models.Expression:
+    """Heartbeats older than this are lost. It uses the database's clock, as machines' clocks differ."""
+    return Now() - timedelta(seconds=settings.LOST_SECONDS)
+
+
+class WorkerQuerySet(models.QuerySet["Worker"]):
+    def online(self) -> "WorkerQuerySet":
+        return self.filter(stopped=False, heartbeat__gte=lost_before())
+
+
+class Worker(models.Model):
+    """One worker process. A restarted worker is a new one, with a queue of its own."""
+
+    id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
+    name = models.CharField(max_length=200)
+    host = models.CharField(max_length=255)
+    slots = models.PositiveIntegerField()
+    inventory = models.JSONField(help_text="An `Inventory`: what it has and can run.")
+    usage = models.JSONField(default=dict, help_text="A `Usage`, as of the last heartbeat.")
+    draining = models.BooleanField(default=False)
+    stopped = models.BooleanField(default=False)
+    started = models.DateTimeField(auto_now_add=True)
+    heartbeat = models.DateTimeField(db_default=Now(), db_index=True)
+
+    objects = WorkerQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def queue(self) -> str:
+        return f"rldeck.worker.{self.id}"

@@ -1,0 +1,50 @@
+"""Reads the queue and the fleet from the database, in the shapes that placement takes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from django.db.models import QuerySet
+
+from rlcore.needs import Needs
+from webapp.fleet import fairness
+from webapp.fleet.inventory import Inventory, Usage
+from webapp.fleet.machines import Job, Machine, Tenant
+from webapp.fleet.models import Worker
+from webapp.runs.models import Run, State
+
+
+def jobs(runs: QuerySet[Run], *extra: str) -> Iterator[tuple[Job, Any]]:
+    """Each run as a job, with the values of the `extra` fields."""
+    columns = "id", "experiment__owner", "priority", "experiment__needs", "runtime"
+    for run_id, owner, priority, needs, runtime, *rest in runs.values_list(*columns, *extra):
+        yield Job(run_id, owner, priority, Needs(**needs), tuple(runtime.items())), rest
+
+
+def waiting() -> QuerySet[Run]:
+    # By age, so a run that was pre-empted or lost goes back to the front.
+    return Run.objects.filter(state=State.QUEUED).order_by("created", "seed")
+
+
+def machines(workers: list[Worker]) -> list[Machine]:
+    by_id = {
+        worker.id: Machine(
+            worker.id,
+            worker.name,
+            worker.slots,
+            Inventory.model_validate(worker.inventory),
+            Usage.model_validate(worker.usage),
+            worker.draining,
+        )
+        for worker in workers
+    }
+    running = Run.objects.filter(state=State.RUNNING, worker__in=by_id).order_by("created", "seed")
+    for job, (worker_id, gpu, wish) in jobs(running, "worker", "gpu", "wish"):
+        by_id[worker_id].tenants.append(Tenant(job, gpu, leaving=bool(wish)))
+    return list(by_id.values())
+
+
+def places() -> dict[str, int]:
+    """Each queued run's place, from 1."""
+    running = Counter(Run.objects.filter(state=State.RUNNING).values_list("experiment__owner", flat=True))
+    return fairness.places(waiting().values_list("id", "experiment__owner", "priority"), running)

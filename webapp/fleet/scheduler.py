@@ -1,0 +1,127 @@
+"""One pass: take back what was lost, place what waits, and send what no worker has claimed."""
+
+import logging
+import time
+from collections import defaultdict
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+from kombu.exceptions import OperationalError as BrokerDown
+from redis import RedisError
+
+from webapp import broker
+from webapp.fleet import placement, queue
+from webapp.fleet.models import Worker, lost_before
+from webapp.outage import first_line
+from webapp.runs import lifecycle
+from webapp.runs.lifecycle import Outcome
+from webapp.runs.models import Run, State
+
+log = logging.getLogger(__name__)
+
+RESEND_SECONDS = 3
+FORGET_WORKERS_AFTER = timedelta(days=1)
+_ADVISORY_LOCK = 0x726C6465636B
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        self._celery = broker.celery_app()
+        self._sent: dict[tuple[str, int], float] = {}
+        self._watching_since = self._last_pass = time.time()
+
+    def run_pass(self) -> None:
+        with transaction.atomic():
+            if _lock():
+                workers = list(Worker.objects.online())
+                _take_back_unclaimed(workers)
+                if self._could_have_heard_heartbeats():
+                    _take_back_lost()
+                _drain()
+                _place(workers)
+                Worker.objects.filter(heartbeat__lt=Now() - FORGET_WORKERS_AFTER).delete()
+        self._send_unclaimed()
+
+    def _could_have_heard_heartbeats(self) -> bool:
+        """After an outage or a laptop's sleep every heartbeat is old, so workers get time to send one."""
+        now = time.time()
+        if now - self._last_pass > max(settings.LOST_SECONDS / 3, 2):
+            self._watching_since = now
+        self._last_pass = now
+        return bool(now - self._watching_since >= settings.LOST_SECONDS)
+
+    def _send_unclaimed(self) -> None:
+        unclaimed = Run.objects.filter(state=State.RUNNING, claimed=False, worker__isnull=False)
+        homes = {
+            (run_id, attempt): own
+            for run_id, attempt, own in unclaimed.values_list("id", "attempt", "worker")
+        }
+        now = time.monotonic()
+        self._sent = {key: at for key, at in self._sent.items() if key in homes and now - at < RESEND_SECONDS}
+        if not (due := homes.keys() - self._sent.keys()):
+            return
+        try:
+            with self._celery.connection_for_write() as channel:
+                channel.ensure_connection(max_retries=0)
+                producer = self._celery.amqp.Producer(channel)
+                for key in due:
+                    destination = Worker(id=homes[key]).queue
+                    self._celery.send_task(broker.RUN_ATTEMPT, key, queue=destination, producer=producer)
+                    self._sent[key] = now
+        except (BrokerDown, RedisError) as error:
+            log.warning("Cannot send runs to workers yet: %s", first_line(error))
+
+
+def _lock() -> bool:
+    """Whether this scheduler may act. On SQLite, the transaction is already the only writer."""
+    if connection.vendor == "sqlite":
+        return True
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
+        return bool(cursor.fetchone()[0])
+
+
+def _running(*conditions: Q) -> QuerySet[Run]:
+    return Run.objects.filter(*conditions, state=State.RUNNING).select_for_update(skip_locked=True)
+
+
+def _take_back_unclaimed(online: list[Worker]) -> None:
+    pointless = ~Q(worker__in=online) | ~Q(wish="") | Q(heartbeat__lt=lost_before())
+    for run in _running(Q(claimed=False), pointless):
+        lifecycle.close_attempt(run, Outcome.STOPPED, "The worker never started it.")
+
+
+def _take_back_lost() -> None:
+    for run in _running(Q(heartbeat__lt=lost_before())):
+        name = run.attempts.get(number=run.attempt).worker_name
+        message = f"Worker {name} was lost: it sent no heartbeat for {settings.LOST_SECONDS:g} s."
+        log.warning("Run %s, attempt %d: %s", run.id, run.attempt, message)
+        lifecycle.close_attempt(run, Outcome.FAULT, message)
+
+
+def _drain() -> None:
+    staying = Run.objects.filter(state=State.RUNNING, wish="", worker__draining=True)
+    for run_id, name in staying.values_list("id", "worker__name"):
+        lifecycle.ask_to_requeue(run_id, f"Worker {name} is draining.")
+
+
+def _place(workers: list[Worker]) -> None:
+    ready = list(queue.jobs(queue.waiting().exclude(not_before__gt=Now()), "reason"))
+    if not ready:
+        return
+    decisions = placement.decide([job for job, _ in ready], queue.machines(workers))
+    by_id = {worker.id: worker for worker in workers}
+    lifecycle.open_attempts({run_id: (by_id[home], gpu) for run_id, (home, gpu) in decisions.starts.items()})
+    for run_id in decisions.preempted:
+        lifecycle.ask_to_requeue(run_id, "Pre-empted by a run of higher priority.")
+
+    changed = defaultdict(list)
+    for job, (stored,) in ready:
+        if (reason := decisions.reasons.get(job.id, stored)) != stored:
+            changed[reason].append(job.id)
+    for reason, run_ids in changed.items():
+        for start in range(0, len(run_ids), 900):
+            Run.objects.filter(pk__in=run_ids[start : start + 900], state=State.QUEUED).update(reason=reason)

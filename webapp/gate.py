@@ -1,0 +1,51 @@
+"""Refuses a request before Django reads it. Django spools a whole body to disk before it checks anything."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from django.conf import settings
+
+from webapp.api.problems import CONTENT_TYPE, problem_body
+
+MAX_BODY_BYTES = 2**20
+UPLOAD_PATHS = ("/snapshots", "/api/v1/snapshots")
+
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+Send = Callable[[Mapping[str, Any]], Awaitable[None]]
+Application = Callable[[dict[str, Any], Receive, Send], Awaitable[None]]
+
+
+def gated(application: Callable[..., Awaitable[None]]) -> Application:
+    async def gate(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        if b"%00" in scope["raw_path"] + scope["query_string"]:
+            return await _refuse(send, 400, "A URL must not hold a NUL character.")
+        limit = settings.MAX_UPLOAD_BYTES if scope["path"] in UPLOAD_PATHS else MAX_BODY_BYTES
+        too_large = f"The request is over the limit of {limit / 2**20:,.0f} MiB."
+        if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
+            return await _refuse(send, 413, too_large)
+        received = 0
+
+        async def counted() -> Mapping[str, Any]:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received <= limit:
+                return message
+            await _refuse(send, 413, too_large)
+            return {"type": "http.disconnect"}
+
+        return await application(scope, counted, send)
+
+    return gate
+
+
+async def _refuse(send: Send, status: int, detail: str) -> None:
+    await send(
+        {
+            "type": "http.response.start",
+            "status": status,
+            "headers": [(b"content-type", CONTENT_TYPE.encode())],
+        }
+    )
+    await send({"type": "http.response.body", "body": json.dumps(problem_body(status, detail)).encode()})

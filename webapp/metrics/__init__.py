@@ -1,0 +1,1 @@
+"""Curves: compressed columns in the database, and their live tail in Redis."""

@@ -1,0 +1,36 @@
+from django.db import models
+
+
+class Series(models.Model):
+    """One metric of one run, with the summary that lists need."""
+
+    run = models.ForeignKey("runs.Run", models.CASCADE, related_name="series")
+    name = models.CharField(max_length=200)
+    count = models.BigIntegerField(default=0)
+    non_finite = models.BigIntegerField(default=0)
+    last_value = models.FloatField(null=True, help_text="Null where it is not finite.")
+    loose = models.PositiveIntegerField(default=0, help_text="Chunks at the end that await merging.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "name"], name="one_series_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Chunk(models.Model):
+    """The points of a series from index `start` up to `stop`."""
+
+    series = models.ForeignKey(Series, models.CASCADE, related_name="chunks", db_index=False)
+    start = models.BigIntegerField()
+    stop = models.BigIntegerField()
+    non_finite = models.PositiveIntegerField()
+    outline = models.BinaryField(null=True, help_text="A full chunk's min/max reduction.")
+    data = models.BinaryField()
+
+    class Meta:
+        ordering = ["start"]
+        constraints = [models.UniqueConstraint(fields=["series", "start"], name="one_chunk_per_start")]
+
+    def __str__(self) -> str:
+        return f"points {self.start} to {self.stop}"

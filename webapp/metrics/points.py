@@ -1,0 +1,68 @@
+"""Points as three columns, and their stored form."""
+
+import math
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+_ENCODING = b"\x01"
+
+
+@dataclass(frozen=True)
+class Points:
+    steps: NDArray[np.int64]
+    values: NDArray[np.float64]
+    milliseconds: NDArray[np.int64]
+    """Since 1970."""
+
+    @classmethod
+    def of(cls, steps: ArrayLike, values: ArrayLike, times: ArrayLike) -> Self:
+        milliseconds = np.rint(np.asarray(times, np.float64) * 1000).astype("<i8")
+        return cls(np.asarray(steps, "<i8"), np.asarray(values, "<f8"), milliseconds)
+
+    @classmethod
+    def join(cls, parts: Iterable["Points"]) -> Self:
+        some = list(parts) or [Points.of([], [], [])]
+        columns = [(part.steps, part.values, part.milliseconds) for part in some]
+        return cls(*(np.concatenate(column) for column in zip(*columns, strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, index: slice | NDArray[Any]) -> "Points":
+        return Points(self.steps[index], self.values[index], self.milliseconds[index])
+
+    @property
+    def non_finite(self) -> int:
+        return len(self) - int(np.isfinite(self.values).sum())
+
+    def json_values(self) -> list[float | str]:
+        values: list[Any] = self.values.tolist()
+        return [_spelled(value) for value in values] if self.non_finite else values
+
+    def times(self) -> list[float]:
+        return list((self.milliseconds / 1000).tolist())
+
+    def encode(self) -> bytes:
+        """Differences of steps and times, and the values' bits, with bytes of like rank side by side."""
+        steps, milliseconds = (np.diff(column, prepend=0) for column in (self.steps, self.milliseconds))
+        words = np.stack([steps, self.values.view("<i8"), milliseconds])
+        planes = words.view(np.uint8).reshape(3, len(self), 8).transpose(0, 2, 1)
+        return _ENCODING + zlib.compress(planes.tobytes(), 1)
+
+    @classmethod
+    def decode(cls, stored: bytes | memoryview) -> Self:
+        planes = np.frombuffer(zlib.decompress(stored[len(_ENCODING) :]), np.uint8).reshape(3, 8, -1)
+        steps, values, milliseconds = np.ascontiguousarray(planes.transpose(0, 2, 1)).view("<i8")[..., 0]
+        return cls(steps.cumsum(), values.view("<f8"), milliseconds.cumsum())
+
+
+def _spelled(value: float) -> float | str:
+    """Strict JSON has no literal for these."""
+    if math.isfinite(value):
+        return value
+    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"

@@ -1,0 +1,116 @@
+"""Reads and writes stored series. A writer must hold its run's row lock."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+from django.db.models import QuerySet, Sum
+from django.db.models.functions import Coalesce
+
+from webapp.metrics.models import Chunk, Series
+from webapp.metrics.points import Points
+from webapp.metrics.reduction import reduce
+
+FULL_CHUNK = 8192
+OUTLINE_POINTS = 64
+MERGE_AT = 32
+NEVER_CUT = "system/"
+
+
+def counts(run_id: str) -> dict[str, int]:
+    return dict(Series.objects.filter(run=run_id).order_by("name").values_list("name", "count"))
+
+
+def append(run_id: str, additions: Mapping[str, Points]) -> None:
+    additions = {name: points for name, points in additions.items() if len(points)}
+    known = {series.name: series for series in Series.objects.filter(run=run_id, name__in=additions)}
+    new = Series.objects.bulk_create(Series(run_id=run_id, name=name) for name in additions.keys() - known)
+    chunks: list[Chunk] = []
+    for series in [*known.values(), *new]:
+        points, start = additions[series.name], series.count
+        series.count += len(points)
+        series.non_finite += points.non_finite
+        series.last_value = _last_value(points)
+        if series.loose >= MERGE_AT or (series.loose and series.count // FULL_CHUNK > start // FULL_CHUNK):
+            # Every chunk before this index is full.
+            start -= start % FULL_CHUNK
+            loose = series.chunks.filter(start__gte=start)
+            points, series.loose = Points.join([_decoded(loose), points]), 0
+            loose.delete()
+        chunks += _chunked(series, start, points)
+        series.loose += series.count % FULL_CHUNK > 0
+    Chunk.objects.bulk_create(chunks, batch_size=100)
+    Series.objects.bulk_update([*known.values(), *new], ["count", "non_finite", "last_value", "loose"])
+
+
+def _chunked(series: Series, start: int, points: Points) -> Iterator[Chunk]:
+    for offset in range(0, len(points), FULL_CHUNK):
+        part = points[offset : offset + FULL_CHUNK]
+        yield Chunk(
+            series=series,
+            start=start + offset,
+            stop=start + offset + len(part),
+            non_finite=part.non_finite,
+            outline=reduce(part, OUTLINE_POINTS).encode() if len(part) == FULL_CHUNK else None,
+            data=part.encode(),
+        )
+
+
+def _last_value(points: Points) -> float | None:
+    return float(points.values[-1]) if len(points) and math.isfinite(points.values[-1]) else None
+
+
+def _decoded(chunks: QuerySet[Chunk]) -> Points:
+    return Points.join(map(Points.decode, chunks.values_list("data", flat=True)))
+
+
+def _chunks(run_id: str, name: str) -> QuerySet[Chunk]:
+    return Chunk.objects.filter(series__run=run_id, series__name=name)
+
+
+def read(run_id: str, name: str, start: int = 0, stop: int | None = None) -> Points:
+    """One query, so a merge or a cut at the same moment is seen whole or not at all."""
+    chunks = _chunks(run_id, name).filter(stop__gt=start)
+    rows = list((chunks if stop is None else chunks.filter(start__lt=stop)).values_list("start", "data"))
+    first = rows[0][0] if rows else start
+    points = Points.join(Points.decode(data) for _, data in rows)
+    return points[start - first : None if stop is None else stop - first]
+
+
+def chart(run_id: str, name: str, limit: int) -> tuple[Points, int]:
+    """At most `limit` points that show the series' shape, and how many points it has."""
+    chunks = _chunks(run_id, name)
+    if counts(run_id).get(name, 0) // FULL_CHUNK * OUTLINE_POINTS < 2 * limit:
+        points = _decoded(chunks)
+        return reduce(points, limit), len(points)
+    rows = list(chunks.annotate(brief=Coalesce("outline", "data")).values_list("stop", "brief"))
+    count = rows[-1][0] if rows else 0
+    full = count // FULL_CHUNK
+    outlines, tail = (
+        Points.join(Points.decode(brief) for _, brief in part) for part in (rows[:full], rows[full:])
+    )
+    # Thinned like the outlines, so that the newest points get no more than their share.
+    tail = reduce(tail, max(len(tail) * OUTLINE_POINTS // FULL_CHUNK, 5))
+    return reduce(Points.join([outlines, tail]), limit), count
+
+
+def cut(run_id: str, lengths: Mapping[str, int]) -> dict[str, int]:
+    """Shortens each series to its entry in `lengths`, or to nothing, and gives the lengths that result."""
+    for series in Series.objects.filter(run=run_id).exclude(name__startswith=NEVER_CUT):
+        length = lengths.get(series.name, 0)
+        if length < series.count:
+            start = length - length % FULL_CHUNK
+            kept = read(run_id, series.name, start, length)
+            series.chunks.filter(start__gte=start).delete()
+            Chunk.objects.bulk_create(_chunked(series, start, kept))
+            series.count, series.loose = length, int(len(kept) > 0)
+            series.non_finite = series.chunks.aggregate(total=Sum("non_finite", default=0))["total"]
+            series.last_value = _last_value(read(run_id, series.name, max(length - 1, 0)))
+            series.save()
+    return counts(run_id)
+
+
+def copy(source_id: str, target_id: str, lengths: Mapping[str, int]) -> None:
+    """Gives a fork its parent's history."""
+    for name, length in lengths.items():
+        if not name.startswith(NEVER_CUT):
+            append(target_id, {name: read(source_id, name, stop=length)})

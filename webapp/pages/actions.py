@@ -1,0 +1,32 @@
+"""What the pages' buttons share: a refusal becomes a message, and the reader goes back where they were."""
+
+from collections.abc import Callable, Mapping
+
+from django.contrib import messages
+from django.core.exceptions import ObjectDoesNotExist
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.http import url_has_allowed_host_and_scheme
+
+from rlcore.errors import RLCoreError
+from webapp.runs.errors import Conflict
+
+
+def perform(request: HttpRequest, actions: Mapping[str, Callable[[], object]], name: str) -> bool:
+    if name not in actions:
+        raise Http404
+    try:
+        actions[name]()
+    except ObjectDoesNotExist:
+        raise Http404 from None
+    except (Conflict, RLCoreError) as error:
+        messages.error(request, str(error))
+        return False
+    return True
+
+
+def back(request: HttpRequest, otherwise: str) -> HttpResponse:
+    came_from = request.headers.get("Referer", "")
+    return redirect(
+        came_from if url_has_allowed_host_and_scheme(came_from, request.get_host()) else otherwise
+    )

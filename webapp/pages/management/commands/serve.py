@@ -1,0 +1,51 @@
+import socket
+from argparse import ArgumentParser
+from types import FrameType
+from typing import Any
+
+import uvicorn
+from django.core.handlers.asgi import ASGIHandler
+from django.core.management import BaseCommand, CommandError
+from django.urls import get_resolver
+
+from rlcore import registry
+from rlcore.errors import RLCoreError
+from webapp.gate import gated
+from webapp.metrics import stream
+
+
+class Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # Event streams never end by themselves, and uvicorn waits for every open reply.
+        stream.closing.set()
+        super().handle_exit(sig, frame)
+
+
+class Command(BaseCommand):
+    help = "Runs the web server."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1")
+        parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument("--fd", type=int, help="A listening socket to use instead.")
+
+    def handle(self, *args: Any, host: str, port: int, fd: int | None, **options: Any) -> None:
+        try:
+            # Now, so that no user waits for torch to load.
+            registry.algorithms()
+            get_resolver().check()
+        except RLCoreError as error:
+            raise CommandError(error) from None
+        config = uvicorn.Config(
+            gated(ASGIHandler()),
+            host=host,
+            port=port,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=5,
+            timeout_keep_alive=30,
+        )
+        Server(config).run([socket.socket(fileno=fd)] if fd else None)

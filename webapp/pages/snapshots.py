@@ -1,0 +1,104 @@
+"""Snapshots outside a run's page: use of storage, uploads and the fork form."""
+
+from django.db.models import Count, Sum
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from rlcore import registry
+from rlcore.config import traits
+from rlcore.errors import Problem, SnapshotError, SpecError
+from rlcore.spec.derive import Fork
+from rlcore.spec.experiment import Resources
+from webapp.accounts.views import user_of
+from webapp.pages.actions import back, perform
+from webapp.pages.fields import Field, as_text, collect, model_fields, place_errors
+from webapp.pages.launch import form_key, go_to
+from webapp.runs import launch, retention, snapshots
+from webapp.runs.errors import Conflict
+from webapp.runs.models import Experiment, Snapshot
+
+ROWS_SHOWN = 50
+
+
+def storage_page(request: HttpRequest) -> HttpResponse:
+    error = ""
+    if request.method == "POST":
+        try:
+            return redirect("fork", snapshots.upload(user_of(request), request.FILES.getlist("file")[0]).id)
+        except IndexError:
+            error = "Choose a snapshot file first."
+        except SnapshotError as refusal:
+            error = str(refusal)
+    sized = Experiment.objects.annotate(size=Sum("runs__snapshots__size"), files=Count("runs__snapshots"))
+    context = {
+        "error": error,
+        "usage": snapshots.usage(),
+        "largest": sized.filter(files__gt=0).select_related("owner").order_by("-size")[:ROWS_SHOWN],
+        "uploads": Snapshot.objects.filter(uploader__isnull=False).order_by("-created")[:ROWS_SHOWN],
+    }
+    return render(request, "snapshots.html", context, status=422 if error else 200)
+
+
+def fork(request: HttpRequest, snapshot_id: str) -> HttpResponse:
+    snapshot = get_object_or_404(Snapshot, pk=snapshot_id)
+    name, steps = model_fields(Fork, only=("name", "steps"))
+    budget = snapshot.plan["spec"]["steps"]
+    steps.default = str(budget if budget > snapshot.step else 2 * budget)
+    params, resources = _changeable_params(snapshot), _resources(snapshot)
+    fields = {field.name: field for field in (name, steps, *params, *resources)}
+    for field in fields.values():
+        field.value = request.POST.get(field.name, field.default).strip()
+
+    problems: list[Problem] = []
+    if request.method == "POST":
+        given = (field for field in fields.values() if field.changed or field in (steps, *resources))
+        data, problems = collect(given)
+        try:
+            if not problems:
+                return go_to(launch.fork(user_of(request), snapshot, data, form_key(request)))
+        except SpecError as error:
+            problems = list(error.problems)
+        except Conflict as error:
+            problems = [Problem("", str(error))]
+        place_errors(fields, problems)
+    context = {
+        "snapshot": snapshot,
+        "top": (name, steps),
+        "params": params,
+        "resources": resources,
+        "problems": problems,
+    }
+    return render(request, "fork.html", context, status=422 if problems else 200)
+
+
+def _changeable_params(snapshot: Snapshot) -> list[Field]:
+    spec = snapshot.plan["spec"]
+    try:
+        config = registry.find_algorithm(spec["algorithm"]).Config
+    except SpecError:
+        # Its plugin is gone, and sending the form says so.
+        return []
+    free = [name for name, info in config.model_fields.items() if not traits(info).shapes_state]
+    return _holding(model_fields(config, "params", free), spec["params"])
+
+
+def _resources(snapshot: Snapshot) -> list[Field]:
+    return _holding(model_fields(Resources, "resources"), launch.inherited_resources(snapshot).model_dump())
+
+
+def _holding(fields: list[Field], values: dict[str, object]) -> list[Field]:
+    for field in fields:
+        field.default = as_text(values[field.label]) if field.label in values else field.default
+    return fields
+
+
+@require_POST
+def act(request: HttpRequest, snapshot_id: str, action: str) -> HttpResponse:
+    actions = {
+        "pin": lambda: retention.pin(snapshot_id, True),
+        "unpin": lambda: retention.pin(snapshot_id, False),
+        "delete": lambda: retention.delete_snapshot(Snapshot.objects.get(pk=snapshot_id)),
+    }
+    perform(request, actions, action)
+    return back(request, "snapshots")

@@ -1,0 +1,63 @@
+// What every page has: confirming and copying buttons, and regions that keep themselves up to date.
+
+const REFRESH_MS = 1000;
+
+document.addEventListener("click", async (event) => {
+  const button = event.target.closest("button");
+  if (button?.dataset.confirm && !confirm(button.dataset.confirm)) event.preventDefault();
+  if (button?.dataset.copy) {
+    const source = document.getElementById(button.dataset.copy);
+    getSelection().selectAllChildren(source);
+    // Absent on plain HTTP, where the selection is left for the reader to copy.
+    await navigator.clipboard?.writeText(source.textContent);
+    button.textContent = navigator.clipboard ? "Copied" : "Selected";
+  }
+});
+
+document.addEventListener("submit", ({ target: form }) => {
+  if ("borrowsToken" in form.dataset) form.append(document.querySelector("#act input").cloneNode());
+});
+
+const shown = new Map([...document.querySelectorAll("[data-live]")].map((region) => [region, region.innerHTML]));
+// A button that is replaced between press and release gets no click.
+let pressed = false;
+addEventListener("pointerdown", () => (pressed = true));
+for (const type of ["pointerup", "pointercancel", "contextmenu", "blur"]) addEventListener(type, () => (pressed = false));
+
+function inUse(region) {
+  const selection = getSelection();
+  const typing = document.activeElement.closest("form") && region.contains(document.activeElement);
+  return pressed || typing || (!selection.isCollapsed && region.contains(selection.anchorNode));
+}
+
+function replace(region, html) {
+  const focused = region.contains(document.activeElement) && document.activeElement.id;
+  const scrollers = () => [region, ...region.querySelectorAll(".scroll")];
+  const offsets = scrollers().map((element) => [element.scrollLeft, element.scrollTop]);
+  region.innerHTML = html;
+  shown.set(region, html);
+  scrollers().forEach((element, index) => offsets[index] && element.scrollTo(...offsets[index]));
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+}
+
+async function refresh() {
+  const reply = await fetch(location.href, { cache: "no-store" });
+  // Signed out, or the thing is deleted: the server's own page says which.
+  if (reply.redirected || reply.status === 404) return location.reload();
+  if (!reply.ok) throw new Error(reply.statusText);
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  for (const [region, before] of shown) {
+    const html = page.getElementById(region.id).innerHTML;
+    if (html !== before && !inUse(region)) replace(region, html);
+  }
+  document.dispatchEvent(new Event("refreshed"));
+}
+
+async function keepFresh() {
+  if (!document.hidden) {
+    document.getElementById("offline").hidden = await refresh().then(() => true, () => false);
+  }
+  setTimeout(keepFresh, REFRESH_MS);
+}
+
+if (shown.size) setTimeout(keepFresh, REFRESH_MS / 2);

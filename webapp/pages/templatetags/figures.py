@@ -1,0 +1,48 @@
+"""How numbers and times read on the pages."""
+
+from datetime import datetime
+
+from django import template
+from django.utils import timezone
+
+from webapp.ids import new_id
+
+register = template.Library()
+
+PALETTE_SIZE = 8
+
+
+@register.filter
+def grouped(number: int) -> str:
+    return f"{number:,}"
+
+
+@register.filter
+def score(value: float | None) -> str:
+    if value is None:
+        return "\N{EN DASH}"
+    return f"{value:,.1f}" if 10 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:.0f} days"
+
+
+@register.filter
+def ago(moment: datetime) -> str:
+    seconds = (timezone.now() - moment).total_seconds()
+    return "just now" if seconds < 90 else f"{duration(seconds)} ago"
+
+
+@register.filter
+def colour(seed: int) -> str:
+    """The class that gives a run its colour. chart.js picks the same one."""
+    return f"series-{seed % PALETTE_SIZE}"
+
+
+register.simple_tag(new_id, name="form_key")

@@ -1,0 +1,177 @@
+"""The one owner of run states. Each change is a conditional UPDATE, stored as an event with its reason."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import timedelta
+from enum import StrEnum
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from rlcore.errors import refusal
+from rlcore.spec.derive import extended
+from rlcore.spec.plan import Plan
+from webapp import broker
+from webapp.fleet.models import Worker
+from webapp.runs import retention
+from webapp.runs.errors import Conflict
+from webapp.runs.models import Attempt, Event, Run, State, Wish
+
+MAX_BACKOFF_SECONDS = 60
+
+_NEXT = {
+    State.QUEUED: {State.RUNNING, State.PAUSED, State.CANCELLED},
+    State.RUNNING: {State.QUEUED, State.PAUSED, State.SUCCEEDED, State.FAILED, State.CANCELLED},
+    State.PAUSED: {State.QUEUED, State.CANCELLED},
+    State.FAILED: {State.QUEUED},
+    State.CANCELLED: {State.QUEUED},
+    State.SUCCEEDED: {State.QUEUED},
+}
+_GRANTS = {Wish.PAUSE: State.PAUSED, Wish.CANCEL: State.CANCELLED, Wish.REQUEUE: State.QUEUED}
+
+
+class Outcome(StrEnum):
+    """How an attempt ended."""
+
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    """It saved and stopped, as it was asked to."""
+    FAULT = "fault"
+    """It was killed, hung or lost, which another try may mend."""
+
+
+def locked(run_id: str) -> Run:
+    """The run as it is now, held until the transaction ends."""
+    return Run.objects.select_for_update().get(pk=run_id)
+
+
+def event(run: Run, message: str, kind: str = "note") -> Event:
+    return Event(run=run, kind=kind, message=message, step=run.step, attempt=run.attempt)
+
+
+def _move(run: Run, state: State, message: str, **fields: Any) -> None:
+    fields = {"state": state, "wish": "", "reason": "", "pace": 0, **fields}
+    unchanged = Run.objects.filter(pk=run.pk, state=run.state, attempt=run.attempt)
+    if state not in _NEXT[State(run.state)] or not unchanged.update(**fields):
+        raise Conflict(f"A {run.state} run cannot be {state}.")
+    event(run, message, state).save()
+    broker.wake_scheduler()
+
+
+def pause(run_id: str, by: object) -> None:
+    _ask(run_id, Wish.PAUSE, f"Paused by {by}.")
+
+
+def cancel(run_id: str, by: object) -> None:
+    _ask(run_id, Wish.CANCEL, f"Cancelled by {by}.")
+
+
+@transaction.atomic
+def _ask(run_id: str, wish: Wish, reason: str) -> None:
+    run = locked(run_id)
+    if run.state != State.RUNNING:
+        if run.state == _GRANTS[wish]:
+            raise Conflict(f"The run is already {run.state}.")
+        _move(run, _GRANTS[wish], reason)
+    elif run.wish == Wish.CANCEL and wish == Wish.PAUSE:
+        raise Conflict("The run is being cancelled.")
+    else:
+        Run.objects.filter(pk=run_id).update(wish=wish, reason=reason)
+
+
+@transaction.atomic
+def ask_to_requeue(run_id: str, reason: str) -> None:
+    """A user's own wish, if there is one, stands. A run that is locked is left for the next pass."""
+    running = Run.objects.filter(pk=run_id, state=State.RUNNING, wish="")
+    if running.select_for_update(skip_locked=True).only("id"):
+        running.update(wish=Wish.REQUEUE, reason=reason)
+
+
+@transaction.atomic
+def resume(run_id: str, by: object, steps: int | None = None) -> None:
+    run = locked(run_id)
+    if run.active:
+        raise Conflict(f"The run is {run.state}. Only one that has stopped can be resumed.")
+    if run.state == State.SUCCEEDED:
+        _check_extensible(run, steps)
+    fields: dict[str, Any] = {"error": "", "faults": 0, "not_before": None, "clocked": 0}
+    message = f"Resumed by {by}."
+    if steps and steps != run.steps:
+        fields |= {
+            "plan": extended(Plan.model_validate(run.plan), steps).model_dump(mode="json"),
+            "steps": steps,
+        }
+        message = f"Extended to {steps:,} {run.step_unit} by {by}."
+    _move(run, State.QUEUED, message, **fields)
+
+
+def _check_extensible(run: Run, steps: int | None) -> None:
+    if steps in (None, run.steps):
+        raise Conflict(f"The run has used its budget. To carry on, give steps above {run.step:,}.")
+    if steps and steps <= run.step:
+        raise refusal("steps", f"Is the total, so it must be above the {run.step:,} already taken.")
+    if not run.snapshots.filter(step=run.step).exists():
+        raise Conflict("The run's last snapshot was not kept, so it cannot be extended. Clone it instead.")
+
+
+@transaction.atomic
+def set_priority(run_id: str, by: object, priority: int) -> None:
+    run = locked(run_id)
+    if priority != run.priority:
+        Run.objects.filter(pk=run_id).update(priority=priority)
+        event(run, f"Priority changed from {run.priority} to {priority} by {by}.").save()
+        broker.wake_scheduler()
+
+
+@transaction.atomic
+def open_attempts(placements: Mapping[str, tuple[Worker, str]]) -> None:
+    """Starts runs, by id, each on a worker and a GPU. One that no longer waits is left alone."""
+    waiting = Run.objects.filter(pk__in=placements, state=State.QUEUED).only("step", "attempt")
+    attempts, events, by_device = [], [], defaultdict(list)
+    for run in waiting.select_for_update(skip_locked=True):
+        worker, gpu = placements[run.id]
+        run.attempt += 1
+        attempts.append(Attempt(run=run, number=run.attempt, worker_name=worker.name))
+        events.append(event(run, f"Attempt {run.attempt} placed on {worker.name}.", State.RUNNING))
+        by_device[worker, gpu].append(run.id)
+    opened = {"state": State.RUNNING, "attempt": F("attempt") + 1, "claimed": False, "heartbeat": Now()}
+    for (worker, gpu), run_ids in by_device.items():
+        Run.objects.filter(pk__in=run_ids, state=State.QUEUED).update(
+            worker=worker, gpu=gpu, reason="", **opened
+        )
+    Attempt.objects.bulk_create(attempts)
+    Event.objects.bulk_create(events)
+
+
+def close_attempt(run: Run, outcome: Outcome, message: str = "") -> None:
+    """Ends the present attempt of a running run that the caller has locked."""
+    run.attempts.filter(number=run.attempt).update(closed=timezone.now(), outcome=outcome)
+    retention.sweep_later(f"{retention.attempt_folder(run.id, run.attempt)}/")
+    if outcome == Outcome.SUCCEEDED:
+        _move(run, State.SUCCEEDED, f"Finished at step {run.step:,}.")
+        retention.thin(run, succeeded=True)
+    elif outcome == Outcome.FAILED:
+        _move(run, State.FAILED, message, error=message)
+    elif outcome == Outcome.STOPPED or run.wish in (Wish.PAUSE, Wish.CANCEL):
+        state = _GRANTS[Wish(run.wish or Wish.REQUEUE)]
+        reasons = [run.reason, message] if outcome == Outcome.FAULT else [run.reason or message]
+        _move(run, state, " ".join(reasons))
+    else:
+        _retry(run, message)
+
+
+def _retry(run: Run, cause: str) -> None:
+    faults = run.faults + 1
+    if faults > settings.MAX_RETRIES:
+        error = f"{cause} That makes {faults} faults in a row with no new snapshot, so it is not tried again."
+        _move(run, State.FAILED, error, error=error, faults=faults)
+        return
+    delay = min(settings.BACKOFF_SECONDS * (2 ** (faults - 1) - 1), MAX_BACKOFF_SECONDS)
+    message = f"{cause} Retry {faults} of {settings.MAX_RETRIES}" + (f" in {delay:g} s." if delay else ".")
+    not_before = Now() + timedelta(seconds=delay) if delay else None
+    _move(run, State.QUEUED, message, reason=message, faults=faults, not_before=not_before)

@@ -1,0 +1,85 @@
+"""The worker's side of the fork server."""
+
+import fnmatch
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+
+from django.conf import settings
+
+from worker.trainer.channel import Message
+from worker.trainer_handle import TrainerHandle
+
+# Not the whole environment less the secrets: what a child deletes stays readable in /proc.
+ALLOWED_VARIABLES = [
+    *("PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "LANG", "LC_*", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR"),
+    *("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
+    *("CC", "CXX", "SDKROOT", "ATEN_CPU_CAPABILITY", "CUDA_*", "CUBLAS_*", "NVIDIA_*", "PYTORCH_*"),
+    *("DISPLAY", "MUJOCO_*", "SDL_*", "PYOPENGL_PLATFORM", "EGL_*"),
+    *("RLDECK_PLUGINS", "RLDECK_CACHE"),
+]
+FIXED_VARIABLES = {
+    # A process with a thread pool cannot be forked. Each trainer sets torch's own count afterwards.
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
+    "PYTHONIOENCODING": "utf-8",
+    # Or the order of a set of strings in a user's environment would differ after a resume.
+    "PYTHONHASHSEED": "0",
+}
+
+
+class ForkServerError(OSError):
+    """The fork server could not start."""
+
+
+def trainer_environment(environment: Mapping[str, str]) -> dict[str, str]:
+    patterns = [*ALLOWED_VARIABLES, *settings.TRAINER_ENV]
+    allowed = {name for pattern in patterns for name in fnmatch.filter(environment, pattern)}
+    return {name: environment[name] for name in allowed} | FIXED_VARIABLES
+
+
+class ForkServer:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self.abilities = self._launch()
+
+    def _launch(self) -> Message:
+        self._control, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", "worker.trainer", str(theirs.fileno())],
+                env=trainer_environment(os.environ),
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                # Out of reach of Ctrl-C, which must leave trainers time to save.
+                start_new_session=True,
+            )
+        with self._control.makefile("rb") as lines:
+            if not (introduction := lines.readline()):
+                raise ForkServerError(
+                    f"The process that starts trainers ended with code {self._process.wait()}."
+                )
+        return dict(json.loads(introduction))
+
+    def start_trainer(self) -> TrainerHandle:
+        ours, theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
+        with self._lock:
+            if self._process.poll() is not None:
+                self._control.close()
+                self._launch()
+            socket.send_fds(self._control, [b"+"], [end.fileno() for end in theirs])
+        for end in theirs:
+            end.close()
+        return TrainerHandle(*ours)
+
+    def close(self) -> None:
+        self._control.close()
+        try:
+            self._process.wait(5)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()

@@ -1,0 +1,115 @@
+"""The life of one attempt on a worker: claim it, find where to start, train, and record how it ended."""
+
+import logging
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from django.db import connection
+
+from rlcore.errors import SnapshotError
+from rlcore.snapshots.reader import file_sha256
+from webapp.outage import DATABASE_DOWN, first_line, patiently
+from webapp.runs import retention
+from webapp.runs.errors import Fenced
+from webapp.runs.fence import Lease
+from webapp.runs.lifecycle import Outcome
+from webapp.runs.models import Run, Snapshot
+from webapp.storage import store
+from worker.archiver import Archiver
+from worker.host import Host
+from worker.publisher import Publisher
+from worker.recorder import Recorder, storable
+from worker.watch import Ending, Outlets, Watch
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+
+def supervise(host: Host, run_id: str, number: int) -> None:
+    lease = Lease(run_id, number)
+    try:
+        try:
+            run = patiently(lease.claim, host.give_up)
+        except Fenced:
+            # A message that came twice, or too late.
+            return
+        log.info("Run %s, attempt %d: started.", run_id, number)
+        ending = _Attempt(host, lease, run).carry_out()
+        patiently(partial(lease.close, ending.outcome, storable(ending.message)), host.give_up)
+        log.info("Run %s, attempt %d: %s. %s", run_id, number, ending.outcome, ending.message)
+    except Fenced:
+        log.warning("Run %s, attempt %d: no longer this worker's, so its work is dropped.", run_id, number)
+        # The scheduler has swept its folder, but files may have come after that.
+        patiently(
+            partial(retention.sweep_later, f"{retention.attempt_folder(run_id, number)}/"), host.give_up
+        )
+    finally:
+        connection.close()
+
+
+class _Attempt:
+    def __init__(self, host: Host, lease: Lease, run: Run) -> None:
+        self._host, self._lease, self._run = host, lease, run
+
+    def carry_out(self) -> Ending:
+        """Returns once all that the attempt produced is durable."""
+        with closing(Recorder(self._lease, self._host.give_up)) as recorder:
+            try:
+                with ExitStack() as cleanup:
+                    return self._train(recorder, cleanup)
+            except (Fenced, *DATABASE_DOWN):
+                raise
+            except SnapshotError as error:
+                return Ending(Outcome.FAILED, str(error))
+            except Exception as error:
+                log.exception("Run %s, attempt %d", self._run.id, self._run.attempt)
+                return Ending(
+                    Outcome.FAULT, f"Worker {self._host.name} could not run it: {first_line(error)}"
+                )
+
+    def _train(self, recorder: Recorder, cleanup: ExitStack) -> Ending:
+        host, run = self._host, self._run
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=host.scratch)))
+        snapshot, path, damaged = self._newest_whole_snapshot(folder, cleanup)
+        counts = self._patiently(partial(self._lease.begin, snapshot, damaged))
+        run.step = snapshot.step if snapshot else 0
+        # Training may take days, and the recorder has a connection of its own.
+        connection.close()
+
+        recorder.output(f"--- attempt {run.attempt} on {host.name} ---\n")
+        publisher = cleanup.enter_context(closing(Publisher(run.id)))
+        with (
+            closing(Archiver(self._lease, recorder)) as archiver,
+            host.fork_server.start_trainer() as trainer,
+        ):
+            trainer.tell(plan=run.plan, snapshot=path and str(path), folder=str(folder), gpu=run.gpu)
+            resumed = bool(snapshot or run.runtime)
+            ending = Watch(host, run, counts, Outlets(recorder, publisher, archiver), resumed).follow(trainer)
+        return Ending(Outcome.FAILED, archiver.error) if archiver.error else ending
+
+    def _newest_whole_snapshot(
+        self, folder: Path, cleanup: ExitStack
+    ) -> tuple[Snapshot | None, Path | None, dict[Snapshot, str]]:
+        """Also gives the newer ones that are damaged, each with its fault."""
+        damaged = {}
+        for snapshot in self._patiently(self._lease.starting_points):
+            try:
+                path = cleanup.enter_context(store().local_copy(snapshot.key, folder))
+            except FileNotFoundError:
+                damaged[snapshot] = f"The snapshot file {snapshot.key} is missing."
+                continue
+            if file_sha256(path) == snapshot.sha256:
+                return snapshot, path, damaged
+            damaged[snapshot] = f"The snapshot file {snapshot.key} is damaged: its SHA-256 has changed."
+        if damaged:
+            newest = next(iter(damaged.values()))
+            raise SnapshotError(f"No snapshot is whole, so nothing was trained. {newest}")
+        return None, None, damaged
+
+    def _patiently(self, action: Callable[[], Result]) -> Result:
+        return patiently(action, self._host.give_up)

@@ -1,0 +1,11 @@
+"""Messages between a supervisor and its trainer: a line of JSON each, and never a pickle."""
+
+import json
+import socket
+from typing import Any
+
+Message = dict[str, Any]
+
+
+def send(channel: socket.socket, **message: Any) -> None:
+    channel.sendall(json.dumps(message).encode() + b"\n")

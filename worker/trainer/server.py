@@ -1,0 +1,102 @@
+"""Imports torch once, leaves CUDA untouched, and forks a trainer for each request.
+
+A request is three descriptors: the trainer's channel, its output, and a status socket that gets
+its process id and later its exit code. When the worker goes, so does every trainer.
+"""
+
+import contextlib
+import gc
+import importlib
+import os
+import select
+import signal
+import socket
+import sys
+from typing import NoReturn
+
+from rlcore import compiler, registry, runtime
+from rlcore.envs import catalog
+from rlcore.errors import RLCoreError
+from worker.trainer.channel import send
+from worker.trainer.process import run_trainer
+
+DESCRIPTORS = 3
+
+
+def serve(control: socket.socket) -> None:
+    _introduce(control)
+    importlib.import_module("torch._dynamo")
+    # The collector would write to every object, and so copy the pages that trainers could share.
+    gc.freeze()
+    woken, waker = socket.socketpair()
+    waker.setblocking(False)
+    signal.set_wakeup_fd(waker.fileno())
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    statuses: dict[int, socket.socket] = {}
+    try:
+        while True:
+            readable, _, _ = select.select([control, woken], [], [])
+            if woken in readable:
+                woken.recv(4096)
+                _reap(statuses)
+            if control in readable:
+                request, descriptors, _, _ = socket.recv_fds(control, 1, DESCRIPTORS)
+                if not request:
+                    return
+                channel, output, status = (socket.socket(fileno=descriptor) for descriptor in descriptors)
+                if not (pid := os.fork()):
+                    _become_trainer(channel, output, status, [control, woken, waker, *statuses.values()])
+                statuses[pid] = status
+                channel.close()
+                output.close()
+    finally:
+        for pid in statuses:
+            _kill_group(pid)
+
+
+def _introduce(control: socket.socket) -> None:
+    try:
+        send(
+            control,
+            runtime=runtime.machine(),
+            compiler=compiler.missing_tool() is None,
+            cuda=runtime.built_for_cuda(),
+            algorithms=[algorithm.name for algorithm in registry.algorithms()],
+            envs=[name for name, spec in catalog.env_specs().items() if not catalog.install_command(spec)],
+        )
+    except RLCoreError as error:
+        sys.exit(str(error))
+
+
+def _become_trainer(
+    channel: socket.socket, output: socket.socket, status: socket.socket, inherited: list[socket.socket]
+) -> NoReturn:
+    try:
+        # A group of its own, so that one signal ends it together with its environments.
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        send(status, pid=os.getpid())
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(output.fileno(), stream.fileno())
+        for other in (output, status, *inherited):
+            other.close()
+        channel.set_inheritable(False)
+        run_trainer(channel)
+    finally:
+        # Never back into the server's loop.
+        os._exit(0)
+
+
+def _reap(statuses: dict[int, socket.socket]) -> None:
+    for pid in list(statuses):
+        ended, code = os.waitpid(pid, os.WNOHANG)
+        if ended:
+            _kill_group(pid)
+            with statuses.pop(pid) as status, contextlib.suppress(ConnectionError):
+                send(status, exit_code=os.waitstatus_to_exitcode(code))
+
+
+def _kill_group(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
