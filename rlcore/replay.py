@@ -80,4 +80,8 @@ class Replay:
     def load_state_dict(self, state: State) -> None:
         self._added, self._rng.bit_generator.state = state["added"], state["rng"]
         for name, stored in self._fields.items():
-            stored[: self._added] = state[name]
+            if state[name].shape == stored.shape:
+                # Taken over and not copied, since a full buffer may be most of the machine's memory.
+                self._fields[name] = state[name]
+            else:
+                stored[: self._added] = state[name]

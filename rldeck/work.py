@@ -10,7 +10,9 @@ from webapp.datafolder import DataFolder
 
 
 def run(data: DataFolder, name: str, slots: int | None) -> None:
-    if not (os.environ.get("RLDECK_DATABASE_URL") or data.database.exists()):
+    if not (
+        {"RLDECK_DATABASE_URL", "RLDECK_DATABASE_URL_FILE"} & os.environ.keys() or data.database.exists()
+    ):
         raise CommandError(
             f"{data.path} holds no install. Give --data as `rldeck up` had it, or RLDECK_DATABASE_URL."
         )

@@ -15,6 +15,7 @@ from redis.retry import Retry
 TIMEOUT_SECONDS = 2
 RUN_ATTEMPT = "rldeck.run_attempt"
 _WAKE = "rldeck:wake"
+_SCHEDULER = "rldeck:scheduler"
 _TIMEOUTS: dict[str, Any] = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}
 
 
@@ -59,5 +60,11 @@ def wake_scheduler() -> None:
     transaction.on_commit(wake)
 
 
+def scheduler_is_alive() -> bool:
+    return bool(client().exists(_SCHEDULER))
+
+
 def wait_for_wake(seconds: float) -> None:
+    """For the scheduler, between passes."""
+    client().set(_SCHEDULER, 1, ex=30)
     client().bzpopmin([_WAKE], timeout=seconds)

@@ -9,7 +9,7 @@ import environ
 
 from webapp.datafolder import DataFolder
 
-env = environ.Env()
+env = environ.FileAwareEnv()
 env.prefix = "RLDECK_"
 
 DATA = DataFolder()

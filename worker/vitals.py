@@ -37,8 +37,12 @@ class Vitals:
                 self._process.cpu_percent()
             if time.monotonic() - self._sampled_at >= SAMPLE_SECONDS:
                 self._sampled_at, self._oom_kills = time.monotonic(), _oom_kills()
-                memory = self._process.memory_info().rss / 2**20
-                return {"system/cpu_percent": self._process.cpu_percent(), "system/memory_mb": round(memory)}
+                # It has none once it has exited.
+                if memory := self._process.memory_info().rss / 2**20:
+                    return {
+                        "system/cpu_percent": self._process.cpu_percent(),
+                        "system/memory_mb": round(memory),
+                    }
         return {}
 
     def ran_out_of_memory(self) -> bool:

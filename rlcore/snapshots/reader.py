@@ -59,14 +59,17 @@ class SnapshotFile:
 
     def _arrays(self, archive: zipfile.ZipFile, section: str) -> dict[str, Array]:
         homes = self.manifest.sections[section].arrays
-        pieces: dict[str, list[Array]] = defaultdict(list)
+        arrays: dict[str, Array] = {}
+        # Grown in place, so that a large array is never in memory twice.
+        joined: dict[str, bytearray] = defaultdict(bytearray)
         for member in dict.fromkeys(member for members in homes.values() for member in members):
             for name, piece in load(self._member(archive, member)).items():
-                pieces[name].append(piece)
-        return {
-            name: np.concatenate(pieces.pop(name)) if len(homes[name]) > 1 else pieces[name][0]
-            for name in homes
-        }
+                arrays[name] = piece
+                if len(homes[name]) > 1:
+                    joined[name] += piece.data
+        for name, content in joined.items():
+            arrays[name] = np.frombuffer(content, arrays[name].dtype).reshape(-1, *arrays[name].shape[1:])
+        return arrays
 
     def _member(self, archive: zipfile.ZipFile, member: str) -> bytes:
         content = _read(archive, member)

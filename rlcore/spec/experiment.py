@@ -87,10 +87,10 @@ class ExperimentSpec(Settings):
     @classmethod
     def _storable(cls, env_args: dict[str, JsonValue]) -> dict[str, JsonValue]:
         try:
-            text = json.dumps(env_args, allow_nan=False)
+            text = json.dumps(env_args, allow_nan=False, ensure_ascii=False).encode()
         except ValueError:
-            raise ValueError("Numbers must be finite.") from None
-        if "\\u0000" in text:
+            raise ValueError("Numbers must be finite, and text valid Unicode.") from None
+        if b"\\u0000" in text:
             raise ValueError("Must not hold a NUL character.")
         if env_args.get("render_mode") == "human":
             raise ValueError("A worker has no screen for render_mode: human. Leave it out.")

@@ -7,9 +7,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from rlcore.spec.text import to_yaml
 from webapp.api.metrics import MAX_STREAMED_RUNS
-from webapp.pages.runs import chart_setup, with_places
+from webapp.pages.runs import chart_setup, spec_yaml, with_places
 from webapp.runs import lifecycle, listing
 from webapp.runs.errors import Conflict
 from webapp.runs.models import Experiment, State
@@ -27,7 +26,7 @@ def experiment_page(request: HttpRequest, experiment_id: str) -> HttpResponse:
         "rows": with_places(runs),
         "any_active": any(run.active for run in runs),
         "any_stopped": any(run.state in STOPPED for run in runs),
-        "spec": to_yaml(runs[0].spec | {name: experiment.spec[name] for name in ("seeds", "steps")}),
+        "spec": spec_yaml(experiment.spec),
         "charts": chart_setup(
             charted, reverse("api:stream_experiment", args=[experiment.id]), every_metric=False
         ),

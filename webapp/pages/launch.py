@@ -27,7 +27,8 @@ def launch(request: HttpRequest) -> HttpResponse:
         form = LaunchForm(as_typed(get_object_or_404(Run, pk=cloned).spec) if cloned else request.GET)
         form.check()
     environments = [(name, catalog.install_command(spec)) for name, spec in catalog.env_specs().items()]
-    context = {"algorithms": registry.algorithms(), "environments": environments}
+    summaries = {algorithm.name: algorithm.summary for algorithm in registry.algorithms()}
+    context = {"algorithms": summaries, "environments": environments}
     status = 422 if request.method == "POST" else 200
     return render(request, "launch.html", context | _preview_context(request, form), status=status)
 

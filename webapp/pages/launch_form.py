@@ -33,17 +33,18 @@ class SeedRange(Settings):
 class LaunchForm:
     def __init__(self, typed: Mapping[str, Any]) -> None:
         typed = DEFAULTS | {name: str(typed[name]).strip() for name in typed}
-        self.algorithm = _known_algorithm(typed["algorithm"])
+        algorithm = _known_algorithm(typed["algorithm"])
+        self.algorithm = algorithm.name
         env = _known_env(typed["env"])
-        self.preset_env = env if env in self.algorithm.presets else None
-        self.shown = f"{self.algorithm.name} {self.preset_env or ''}".strip()
+        self.preset_env = env if env in algorithm.presets else None
+        self.shown = f"{algorithm.name} {self.preset_env or ''}".strip()
         """Names the preset that the fields hold. It comes back with the form."""
         self.preset_changed = typed.get("shown", self.shown) != self.shown
         if self.preset_changed:
-            typed = _without_old_preset(typed, self.algorithm)
+            typed = _without_old_preset(typed, algorithm)
 
         top = model_fields(ExperimentSpec, only=("name", "algorithm", "env"))
-        self.params = _preset_fields(self.algorithm, env)
+        self.params = _preset_fields(algorithm, env)
         self.steps = self.params.pop(0)
         self.groups = {name: model_fields(model, name) for name, model in GROUPS.items()}
         self._seeds = model_fields(SeedRange)

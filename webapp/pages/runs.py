@@ -11,6 +11,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.spec.derive import Extension
+from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.fields import validate
 from rlcore.spec.text import to_yaml
 from webapp.api.schemas import RunChange
@@ -27,6 +28,12 @@ ROWS_SHOWN = 200
 def with_places(runs: list[Run]) -> list[tuple[Run, int | None]]:
     places = queue.places() if any(run.state == State.QUEUED for run in runs) else {}
     return [(run, places.get(run.id)) for run in runs]
+
+
+def spec_yaml(spec: dict[str, Any]) -> str:
+    # PostgreSQL does not keep the order of keys.
+    ordered = {name: spec[name] for name in ExperimentSpec.model_fields if name in spec}
+    return to_yaml(ordered | {"params": dict(sorted(spec["params"].items()))})
 
 
 def chart_setup(runs: list[Run], stream_url: str, every_metric: bool) -> dict[str, Any]:
@@ -62,7 +69,7 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
     context = {
         "run": run,
         "place": with_places([run])[0][1],
-        "spec": to_yaml(run.spec),
+        "spec": spec_yaml(run.spec),
         "events": run.events.reverse()[:ROWS_SHOWN],
         "snapshots": snapshots[:ROWS_SHOWN],
         "snapshot_count": len(snapshots),

@@ -1,0 +1,59 @@
+# ARGS goes to the command, as in: make run ARGS="--port 9000"
+BIN := $(CURDIR)/.venv/bin
+TOOLS := PATH="$(BIN):$$PATH:$(CURDIR)/.tools/bin"
+INSTALL := $(TOOLS) scripts/install
+PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
+PYTEST := $(TOOLS) $(BIN)/python -m pytest
+
+.PHONY: run test test-cluster test-cuda test-wheel lint scores chaos bench-fleet cluster-tools
+
+run: .venv/installed
+	@$(INSTALL) redis-server
+	@$(TOOLS) exec $(BIN)/rldeck up $(ARGS)
+
+test: .venv/installed-dev
+	@$(INSTALL) redis-server chromium g++
+	$(PYTEST) --numprocesses 2 $(ARGS)
+
+test-cluster: cluster-tools
+	@$(INSTALL) chromium g++ ip
+	$(PYTEST) --numprocesses 2 --cluster $(ARGS)
+
+test-cuda: .venv/installed-dev
+	@$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU here.')"
+	@$(INSTALL) redis-server
+	$(PYTEST) -m cuda $(ARGS)
+
+test-wheel: .venv/installed-dev
+	@$(INSTALL) redis-server
+	$(TOOLS) scripts/test-wheel
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m django makemigrations --check --dry-run --settings tests.settings
+
+scores: .venv/installed
+	$(BIN)/python benchmarks/scores.py $(ARGS)
+
+chaos: cluster-tools
+	$(TOOLS) $(BIN)/python benchmarks/chaos.py $(ARGS)
+
+bench-fleet: cluster-tools
+	$(TOOLS) $(BIN)/python benchmarks/fleet.py $(ARGS)
+
+cluster-tools: .venv/installed-dev
+	@$(INSTALL) redis-server postgres weed
+
+.venv/bin/python:
+	@scripts/install venv
+
+.venv/installed: pyproject.toml constraints.txt | .venv/bin/python
+	$(PIP) --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | .venv/bin/python
+	$(PIP) --editable ".[dev,postgres,s3]"
+	@touch .venv/installed $@

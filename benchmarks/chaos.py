@@ -1,0 +1,168 @@
+"""Breaks a cluster at random while it trains, then checks each run against an unbroken twin."""
+
+import argparse
+import contextlib
+import random
+import signal
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import psutil
+
+from tests.rig.backends import Cluster
+from tests.rig.processes import wait_for
+from tests.rig.stack import Stack
+
+FAULTS = ("trainer", "worker", "scheduler", "web", "redis", "postgres", "freeze")
+WORKERS, SLOTS = 3, 2
+SECONDS_BETWEEN_FAULTS = 4
+# Held-v0's pace while its file exists.
+STEPS_PER_SECOND = 33
+LONGEST_OUTAGE, LONGEST_FREEZE = 4, 25
+
+
+class Report(NamedTuple):
+    faults: Counter[str]
+    attempts: int
+    problems: list[str]
+
+
+class Saboteur:
+    """Outages overlap: each is mended at its own time, whatever has been broken since."""
+
+    def __init__(self, stack: Stack, seed: int) -> None:
+        self.done: Counter[str] = Counter()
+        self._stack, self._chance = stack, random.Random(seed)
+        self._mends: dict[object, tuple[float, Callable[[], object]]] = {}
+
+    def inflict(self, count: int) -> None:
+        plan = [FAULTS[index % len(FAULTS)] for index in range(count)]
+        self._chance.shuffle(plan)
+        for fault in plan:
+            self._pass_time(self._chance.uniform(0, 2 * SECONDS_BETWEEN_FAULTS))
+            # A generator for each, so that waiting for a victim does not shift the later draws.
+            chance = random.Random(self._chance.random())
+            wait_for(lambda: self._mend_due() or self._strike(fault, chance), f"a victim of {fault}")  # noqa: B023
+            self.done[fault] += 1
+        wait_for(lambda: self._mend_due() or not self._mends, "the last outage to end")
+
+    def _pass_time(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        wait_for(lambda: self._mend_due() or time.monotonic() >= until, "the next fault")
+
+    def _mend_due(self) -> None:
+        for victim in [victim for victim, (due, _) in self._mends.items() if due <= time.monotonic()]:
+            self._mends.pop(victim)[1]()
+
+    def _strike(self, fault: str, chance: random.Random) -> bool:
+        stack, backend = self._stack, self._stack.backend
+        assert isinstance(backend, Cluster)
+        if fault == "trainer":
+            trainers = [trainer for worker in stack.workers.values() for trainer in worker.trainers()]
+            with contextlib.suppress(IndexError, psutil.NoSuchProcess):
+                chance.choice(trainers).kill()
+                return True
+            return False
+        services = {
+            "scheduler": stack.scheduler,
+            "web": stack.web,
+            "redis": backend.redis,
+            "postgres": backend.postgres,
+        }
+        victim = services.get(fault) or chance.choice(list(stack.workers.values()))
+        if victim in self._mends:
+            return False
+        mend: Callable[[], object] = victim.start
+        if fault == "freeze":
+            victim.popen.send_signal(signal.SIGSTOP)
+            mend = lambda: victim.popen.send_signal(signal.SIGCONT)  # noqa: E731
+        else:
+            victim.end(signal.SIGQUIT if fault == "postgres" else signal.SIGKILL)
+        outage = chance.uniform(0, LONGEST_FREEZE if fault == "freeze" else LONGEST_OUTAGE)
+        self._mends[victim] = time.monotonic() + outage, mend
+        return True
+
+
+def _specs(runs: int, steps: int, hold: str) -> list[dict[str, Any]]:
+    shared = {"env": "Held-v0", "env_args": {"hold": hold}, "steps": steps, "execution": "eager"}
+    shared |= {"snapshots": {"every": 100, "keep": 5}, "evaluation": {"every": steps // 2, "episodes": 1}}
+    params = {
+        "ppo": {"n_steps": 32, "n_epochs": 2, "net_arch": [16], "normalize_observations": True},
+        "dqn": {"train_freq": 8, "buffer_size": 500, "net_arch": [16]},
+    }
+    names = list(params)
+    return [
+        shared | {"algorithm": names[seed % 2], "params": params[names[seed % 2]], "seeds": [seed]}
+        for seed in range(runs)
+    ]
+
+
+def _problems(stack: Stack, run_id: str, twin_id: str) -> list[str]:
+    api = stack.api
+    outcome, twin = api.outcome(run_id), api.outcome(twin_id)
+    kinds = [event["kind"] for event in api.get(f"/runs/{run_id}/events", limit=1000)["items"]]
+    with contextlib.suppress(TimeoutError):
+        wait_for(
+            lambda: len(stack.backend.stored(run_id)) == len(api.snapshots(run_id)), "stray files to go", 30
+        )
+    checks = {
+        "its weights differ from its twin's": outcome.weights == twin.weights,
+        "its curves differ from its twin's": outcome.curves == twin.curves,
+        "it did not end exactly once": kinds.count("succeeded") == 1 and kinds[-1] == "succeeded",
+        "it is approximate": api.run(run_id)["resume"] != "approximate",
+        "its files do not match its snapshots": len(stack.backend.stored(run_id))
+        == len(api.snapshots(run_id)),
+    }
+    return [f"Run {run_id}: {problem}." for problem, passed in checks.items() if not passed]
+
+
+def run(runs: int, faults: int, seed: int) -> Report:
+    with contextlib.closing(Stack(cluster=True)) as stack:
+        hold = stack.folder / "hold"
+        # Unbroken, they would just outlast the faults. So most begin, and many end, among them.
+        steps = (
+            faults * SECONDS_BETWEEN_FAULTS * STEPS_PER_SECOND * min(WORKERS * SLOTS, runs) * 5 // (4 * runs)
+        )
+        specs = _specs(runs, steps, str(hold))
+        for number in range(WORKERS):
+            stack.start_worker(f"worker-{number}", SLOTS)
+        twins = [stack.api.submit(spec) for spec in specs]
+        for twin in twins:
+            stack.api.wait(twin)
+
+        hold.write_text("0")
+        run_ids = [stack.api.submit(spec) for spec in specs]
+        saboteur = Saboteur(stack, seed)
+        saboteur.inflict(faults)
+        wait_for(stack.healthy, "the server")
+        problems = (
+            []
+            if stack.api.get("/runs", state="succeeded")["count"] < 2 * runs
+            else ["The runs ended too soon."]
+        )
+        hold.unlink()
+        problems += [
+            problem for pair in zip(run_ids, twins, strict=True) for problem in _problems(stack, *pair)
+        ]
+        if problems:
+            print(stack.logs(), file=sys.stderr)
+        return Report(saboteur.done, sum(stack.api.run(run_id)["attempt"] for run_id in run_ids), problems)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in {"runs": 30, "faults": 100, "seed": 0}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options, started = parser.parse_args(), time.monotonic()
+    report = run(options.runs, options.faults, options.seed)
+    print(f"{report.faults.total()} faults in {time.monotonic() - started:.0f} s: {dict(report.faults)}")
+    print(f"{options.runs} runs took {report.attempts} attempts.")
+    print("\n".join(report.problems) or "Each ended once, with its twin's weights and curves.")
+    return int(bool(report.problems))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,39 @@
+import os
+
+import pytest
+
+import tests.envs  # noqa: F401
+
+pytest_plugins = ["tests.fixtures"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--installed", metavar="PROGRAM", help="The rldeck command that the tests of `up` run.")
+    parser.addoption(
+        "--cluster", action="store_true", help="Run the servers on PostgreSQL, Redis and SeaweedFS."
+    )
+
+
+def pytest_configure(config):
+    os.environ.setdefault("RLDECK_CACHE", str(config.rootpath / ".tools" / "test-cache"))
+
+
+def pytest_collection_modifyitems(config, items):
+    cluster = config.getoption("--cluster")
+    left_out = "local" if cluster else "cluster"
+    dropped = [
+        item
+        for item in items
+        if item.get_closest_marker(left_out)
+        or (cluster and "stack" not in item.fixturenames and not item.get_closest_marker("cluster"))
+    ]
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = [item for item in items if item not in dropped]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs an NVIDIA GPU")

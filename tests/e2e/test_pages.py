@@ -1,0 +1,164 @@
+import json
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from rlcore.spec import text
+from tests.rig.processes import wait_for
+from tests.training import tiny_spec, train
+
+pytestmark = pytest.mark.local
+
+HOSTILE = "<a href=//x>=1+1</a><script>window.hit=1</script> ../中文"
+
+
+def plot(name):
+    return f"document.querySelector('[data-metric=\"{name}\"] .plot')"
+
+
+def test_the_form_follows_the_algorithm_and_shows_the_same_spec_three_ways(page, stack, api):
+    stack.drain("main")
+    page.goto(f"{stack.url}/launch")
+    page.get_by_role("radio", name="SAC").check()
+    expect(page.locator("#algorithm-error")).to_contain_text("sac cannot train on CartPole-v1")
+    page.get_by_role("combobox", name="Environment").fill("pendu")
+    expect(page.get_by_role("option", name="CartPole-v1")).to_be_hidden()
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Steps", exact=True)).to_have_value("20000")
+    expect(page.get_by_label("learning_rate")).to_have_value("0.001")
+    expect(page.get_by_label("tau")).to_be_hidden()
+
+    page.get_by_label("gamma").fill("1.5")
+    expect(page.locator("#params-gamma-error")).to_contain_text("less than or equal to 1")
+    expect(page.get_by_label("gamma")).to_be_focused()
+    page.get_by_role("button", name="Launch").click()
+    expect(page.get_by_label("gamma")).to_have_value("1.5")
+
+    for label, value in {"gamma": ".9", "learning_rate": "1e-4", "Seeds": "2", "Name": "it's 1e-4"}.items():
+        page.get_by_label(label, exact=True).fill(value)
+    expect(page.locator("#yaml")).to_contain_text("it's 1e-4")
+    from_yaml = api.post("/experiments", text.parse(page.locator("#yaml").text_content().encode(), "yaml"))
+    variables = stack.environment("web") | {"RLDECK_TOKEN": api.token, "no_proxy": "127.0.0.1"}
+    from_curl = json.loads(
+        subprocess.check_output(["sh", "-c", page.locator("#curl").text_content()], env=variables)
+    )
+    page.get_by_role("button", name="Launch").click()
+    page.wait_for_url("**/experiments/*")
+    spec = api.get(f"/experiments/{page.url.rpartition('/')[2]}")["spec"]
+    assert spec == from_yaml["spec"] == from_curl["spec"]
+    assert (spec["params"]["learning_rate"], spec["params"]["gamma"], spec["seeds"]) == (0.0001, 0.9, [0, 1])
+
+
+def test_an_experiments_seeds_grow_together_and_keep_the_readers_zoom(page, stack, api, hold):
+    experiment = api.post("/experiments", hold.spec(seeds=[0, 1], name=HOSTILE, tags=[HOSTILE]))
+    page.goto(f"{stack.url}/experiments/{experiment['id']}")
+    returns = plot("episode/return")
+    page.wait_for_function(f"{returns}?.data?.filter(trace => trace.x.length > 5).length === 2")
+    box = page.locator('[data-metric="episode/return"] .nsewdrag').bounding_box()
+    page.mouse.move(box["x"] + 50, box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 200, box["y"] + 150, steps=4)
+    page.mouse.up()
+    page.wait_for_url("**#episode*")
+    zoom = page.evaluate(f"{returns}.layout.xaxis.range")
+    page.get_by_role("link", name="seed 1").focus()
+
+    hold.release()
+    expect(page.locator("#seeds .state")).to_have_text(["succeeded"] * 2)
+    lengths = [len(api.curves(run["id"])["episode/return"][0]) for run in experiment["runs"]]
+    page.wait_for_function(
+        f"lengths => String({returns}.data.map(trace => trace.x.length)) === String(lengths)", arg=lengths
+    )
+    assert page.evaluate(f"{returns}.layout.xaxis.range") == pytest.approx(zoom)
+    expect(page.get_by_role("link", name="seed 1")).to_be_focused()
+    page.reload()
+    assert page.wait_for_function(f"{returns}?.layout?.xaxis.range").json_value() == pytest.approx(zoom)
+    expect(page.locator("h1")).to_have_text(HOSTILE)
+    assert page.evaluate("window.hit") is None
+
+
+def test_non_finite_points_are_marked_and_the_cause_is_shown(page, stack, api):
+    run_id = api.submit(tiny_spec(env="Faulty-v0", env_args={"fault": "nan", "at": 20}))
+    api.wait(run_id, "failed")
+    page.goto(f"{stack.url}/runs/{run_id}")
+    expect(page.locator("#status")).to_contain_text("The weights turned NaN or infinite")
+    assert page.wait_for_function(f"{plot('episode/return')}?.data?.[1]?.text").json_value() == ["NaN", "NaN"]
+
+
+def test_extend_fork_clone_and_delete_from_a_runs_page(page, stack, api):
+    run_id = api.submit(tiny_spec(params={"learning_rate": 1e-3}, seeds=[7], tags=["a", "b"]))
+    address = f"{stack.url}/runs/{run_id}"
+    page.goto(address)
+    page.get_by_role("button", name="Extend", exact=True).click()
+    page.get_by_label("New total").fill("1,600")
+    page.get_by_role("button", name="Extend and resume").click()
+    expect(page.locator("#status")).to_contain_text("1,600 of 1,600 steps")
+    expected = api.outcome(run_id)
+
+    page.get_by_role("link", name="Fork").last.click()
+    expect(page.get_by_label("net_arch")).to_have_count(0)
+    page.get_by_label("Steps", exact=True).fill("100")
+    page.get_by_role("button", name="Launch the fork").click()
+    expect(page.locator("#steps-error")).to_contain_text("above the snapshot's 160 steps")
+    page.get_by_label("Steps", exact=True).fill("1600")
+    page.get_by_role("button", name="Launch the fork").click()
+    page.wait_for_url("**/runs/*")
+    assert api.outcome(page.url.rpartition("/")[2]) == expected
+
+    page.goto(address)
+    page.get_by_role("link", name="Clone").click()
+    page.get_by_role("button", name="Launch").click()
+    page.wait_for_url("**/runs/*")
+    assert api.run(page.url.rpartition("/")[2])["spec"] == api.run(run_id)["spec"]
+
+    page.goto(address)
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.locator("#delete").click()
+    expect(page.get_by_role("alert")).to_have_text("The run is deleted.")
+    assert api.http.get(f"/runs/{run_id}").status_code == 404
+
+
+def test_uploading_names_damage_and_carries_a_whole_file_on(page, stack, api, tmp_path):
+    elsewhere = train(tiny_spec(snapshots={"every": 80}, seeds=[5]), tmp_path)
+    (tmp_path / "cut.zip").write_bytes(elsewhere.snapshots[80].read_bytes()[:-100])
+    page.goto(f"{stack.url}/snapshots")
+    page.get_by_label("Snapshot file").set_input_files(tmp_path / "cut.zip")
+    page.get_by_role("button", name="Upload").click()
+    expect(page.locator("#file-error")).to_contain_text("cut.zip is damaged")
+    page.get_by_label("Snapshot file").set_input_files(elsewhere.snapshots[80])
+    page.get_by_role("button", name="Upload").click()
+    page.get_by_role("button", name="Launch the fork").click()
+    page.wait_for_url("**/runs/*")
+    assert api.outcome(page.url.rpartition("/")[2]).weights == elsewhere.weights
+
+
+def test_the_workers_page_drains_and_reorders_the_queue(page, stack, api, hold):
+    first, second = api.submit_seeds(hold.spec(seeds=[0, 1]))
+    page.goto(f"{stack.url}/workers")
+    expect(page.locator("#workers .tenant")).to_have_count(2)
+    page.get_by_role("button", name="Drain").click()
+    expect(page.locator("#workers")).to_contain_text("drained")
+    page.locator(f"#priority-{second}").fill("5")
+    page.keyboard.press("Enter")
+    wait_for(lambda: [run["id"] for run in api.get("/queue")["items"]] == [second, first], "the new order")
+    expect(page.locator("#queue tbody tr").first).to_contain_text("seed 1")
+    page.get_by_role("button", name="Take runs again").click()
+    expect(page.locator("#queue")).to_contain_text("Nothing is waiting.")
+
+
+def test_every_page_fits_a_phone_and_the_api_docs_need_no_other_host(page, stack, api):
+    experiment = api.post("/experiments", tiny_spec(name="x" * 200))
+    run_id = api.wait(experiment["runs"][0]["id"])["id"]
+    page.set_viewport_size({"width": 360, "height": 740})
+    own = [
+        f"runs/{run_id}",
+        f"experiments/{experiment['id']}",
+        f"snapshots/{api.snapshots(run_id)[0]['id']}/fork",
+    ]
+    for path in ("", "launch", "workers", "snapshots", "account", *own):
+        assert page.goto(f"{stack.url}/{path}").ok
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+    page.goto(f"{stack.url}/api/v1/docs")
+    page.get_by_text("Create Experiment").click()
+    expect(page.get_by_text('"CartPole-v1"').first).to_be_visible()

@@ -1,0 +1,265 @@
+"""Tiny environments whose right answers are known. Servers under test load this as a plugin."""
+
+import ctypes
+import os
+import sys
+import time
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.classic_control import CartPoleEnv
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence, Text, Tuple
+
+SPACES = {
+    "discrete": Discrete(2),
+    "offset": Discrete(3, start=-1),
+    "box": Box(-1, 1, (1,)),
+    "shifted-box": Box(2, 10, (2,)),
+    "matrix": Box(-1, 1, (2, 2)),
+    "infinite": Box(-np.inf, np.inf, (1,)),
+    "float-max": Box(-3.4e38, 3.4e38, (1,)),
+    "half-open": Box(2, np.inf, (1,)),
+    "multi-discrete": MultiDiscrete([[2, 3], [2, 2]], start=[[1, -1], [0, 5]]),
+    "multi-binary": MultiBinary(3),
+    "tuple": Tuple([Discrete(2, start=4), Box(-1, 1, (1,))]),
+    "dict": Dict({"b": Dict({"z": MultiBinary(2), "y": Box(2, 4, (1,))}), "a": Discrete(3)}),
+    "text": Text(5),
+    "sequence": Sequence(Discrete(2)),
+}
+
+
+def registered(env):
+    gym.register(f"{env.__name__}-v0", entry_point=f"{__name__}:{env.__name__}")
+    return env
+
+
+def extreme(space, high):
+    """The space's lowest or highest member. Keys come in reverse, as an environment may give them."""
+    match space:
+        case Dict():
+            return {key: extreme(space[key], high) for key in reversed(space.spaces)}
+        case Tuple():
+            return tuple(extreme(part, high) for part in space)
+        case Box():
+            return np.clip(space.high if high else space.low, -10, 10)
+        case MultiDiscrete():
+            return space.start + (space.nvec - 1) * high
+        case MultiBinary():
+            return np.full(space.shape, high, np.int8)
+    return int(space.start + (space.n - 1) * high)
+
+
+class Probe(gym.Env):
+    observation_space = Box(-np.inf, np.inf, (1,))
+
+    def __init__(self, actions="discrete"):
+        self.action_space = SPACES[actions]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), f"{action!r} is outside {self.action_space}"
+        self.time += 1
+        reward, terminated, truncated = self.outcome(action)
+        return self.observe(), reward, terminated, truncated, {}
+
+    def observe(self):
+        return np.array([self.time], np.float32)
+
+    def says_yes(self, action):
+        return bool(np.ravel(action)[0] > 0)
+
+
+@registered
+class Match(Probe):
+    """Shows the lowest or the highest observation, and pays up to 1 for the like action."""
+
+    def __init__(self, actions="discrete", observations="box"):
+        super().__init__(actions)
+        self.observation_space = SPACES[observations]
+
+    def observe(self):
+        self.high = bool(self.np_random.integers(2))
+        return extreme(self.observation_space, self.high)
+
+    def outcome(self, action):
+        targets = [extreme(self.action_space, high) for high in (self.high, not self.high)]
+        taken, right, wrong = (gym.spaces.flatten(self.action_space, one) for one in (action, *targets))
+        return 1 - float(np.abs(taken - right).sum() / np.abs(wrong - right).sum()), True, False
+
+
+@registered
+class Delayed(Probe):
+    """Yes costs 0.3 at once and pays 1 a step later, so only a learner that looks ahead says yes."""
+
+    def outcome(self, action):
+        if self.time == 1:
+            self.invested = self.says_yes(action)
+            return -0.3 * self.invested, False, False
+        return float(self.invested), True, False
+
+    def observe(self):
+        return np.array([0 if not self.time else 1 if self.invested else -1], np.float32)
+
+
+class StayOrQuit(Probe):
+    """Staying pays 1. Quitting pays 2, and terminates."""
+
+    def outcome(self, action):
+        return (1.0, False, False) if self.says_yes(action) else (2.0, True, False)
+
+    def observe(self):
+        return np.ones(1, np.float32)
+
+
+def _wrapped_twice(**arguments):
+    return gym.Wrapper(gym.wrappers.TimeLimit(StayOrQuit(**arguments), 1))
+
+
+gym.register("StayOrQuit-v0", entry_point=f"{__name__}:_wrapped_twice", max_episode_steps=5)
+
+
+@registered
+class Counting(Probe):
+    """Observes the time, pays 1 a step, and ends after `length` steps."""
+
+    steps_taken = 0
+
+    def __init__(self, actions="discrete", length=3, truncates=False):
+        super().__init__(actions)
+        self.length, self.truncates = length, truncates
+
+    def outcome(self, action):
+        Counting.steps_taken += 1
+        over = self.time == self.length
+        return 1.0, over and not self.truncates, over and self.truncates
+
+
+@registered
+class ShortOrLong(Probe):
+    def outcome(self, action):
+        return 1.0, self.time == 100 or (self.time == 1 and self.np_random.random() < 0.5), False
+
+
+@registered
+class Drifting(Probe):
+    """Its observations wander, and its rewards are large and depend on the action."""
+
+    def observe(self):
+        self.place = (
+            self.np_random.normal(50, 5) if not self.time else self.place + self.np_random.normal(3, 5)
+        )
+        return np.array([self.place], np.float32)
+
+    def outcome(self, action):
+        reward = 5 * np.sin(self.place / 9) * (np.ravel(action)[0] - 0.3)
+        return float(reward), self.np_random.random() < 0.05, self.time == 23
+
+
+@registered
+class Unrepeatable(Counting):
+    def observe(self):
+        return np.random.default_rng().random(1, np.float32)
+
+
+@registered
+class SavesItself(Counting):
+    """Its observations depend on earlier episodes, so only its own state can restore it."""
+
+    lifetime = 0
+
+    def observe(self):
+        self.lifetime += 1
+        return np.array([np.sin(self.lifetime)], np.float32)
+
+    def state_dict(self):
+        return {"lifetime": self.lifetime, "time": self.time}
+
+    def load_state_dict(self, state):
+        self.lifetime, self.time = state["lifetime"], state["time"]
+
+
+@registered
+class Leaky(Counting):
+    """Draws from a global generator and keeps a count on its class, as careless code does."""
+
+    made = 0
+
+    def outcome(self, action):
+        Leaky.made += 1
+        return np.random.random() + Leaky.made, self.time == self.length, False
+
+
+@registered
+class Held(CartPoleEnv):
+    """CartPole that crawls while a file exists, so that a test decides when a run may end.
+
+    The file holds the number of steps that each process takes at full speed first.
+    """
+
+    steps_taken = 0
+
+    def __init__(self, hold=""):
+        super().__init__()
+        self.hold = Path(hold)
+
+    def step(self, action):
+        Held.steps_taken += 1
+        try:
+            if Held.steps_taken > int(self.hold.read_text()):
+                time.sleep(0.03)
+        except (OSError, ValueError):
+            pass
+        return super().step(action)
+
+
+gym.registry["Held-v0"].max_episode_steps = 100
+
+
+@registered
+class Wide(Counting):
+    """A transition of it takes half a mebibyte in replay."""
+
+    observation_space = Box(-np.inf, np.inf, (2**16,))
+
+    def observe(self):
+        return self.np_random.random(2**16, np.float32)
+
+
+@registered
+class Faulty(Counting):
+    def __init__(self, fault="raise", at=100):
+        super().__init__()
+        self.fault, self.at, self.lifetime = fault, at, 0
+
+    def outcome(self, action):
+        self.lifetime += 1
+        reward, *ends = super().outcome(action)
+        return (self.misbehave() if self.lifetime == self.at else reward), *ends
+
+    def misbehave(self):
+        match self.fault:
+            case "raise":
+                raise ValueError("the <b>pole</b> snapped")
+            case "segfault":
+                ctypes.string_at(0)
+            case "exit":
+                sys.exit(0)
+            case "hard-exit":
+                os._exit(0)
+            case "memory":
+                np.empty(2**55, np.uint8)
+            case "hang":
+                time.sleep(3600)
+            case "chatter":
+                os.write(1, "plain, 中文, <script>alert(1)</script>, \0 and ".encode() + b"\xff\n")
+                print("on stderr", file=sys.stderr)
+                print("environment:", *sorted(os.environ))
+                print("sees", repr(os.environ["CUDA_VISIBLE_DEVICES"]))
+                print("threads:", sys.modules["torch"].get_num_threads())
+                return 1.0
+        return float(self.fault)

@@ -1,0 +1,142 @@
+import signal
+
+from celery import Celery
+
+from tests.rig.api import Listener
+from tests.rig.processes import alive, wait_for
+from tests.training import tiny_spec
+
+
+def deliver(stack, run_id, attempt):
+    url = stack.backend.redis_url.replace("unix:", "redis+socket:").replace("?db=", "?virtual_host=")
+    with Celery(broker=url, fixups=[], set_as_current=False) as celery:
+        queue = f"rldeck.worker.{stack.online('main')[0]['id']}"
+        celery.send_task("rldeck.run_attempt", (run_id, attempt), queue=queue)
+
+
+def test_a_message_that_comes_twice_or_late_starts_nothing(stack, api, hold):
+    run_id = api.submit(hold.spec())
+    api.wait(run_id, "running", step=100)
+    for attempt in (1, 1, 2):
+        deliver(stack, run_id, attempt)
+    # The queue is in order, so a later run's end shows that those were handled.
+    api.wait(api.submit(tiny_spec()))
+    assert len(stack.workers["main"].trainers()) == 1
+    hold.release()
+    outcome, events = api.outcome(run_id), api.events(run_id)
+    deliver(stack, run_id, 1)
+    assert api.outcome(api.submit(hold.spec())) == outcome == api.outcome(run_id)
+    assert (api.events(run_id), api.log(run_id).count("Training from")) == (events, 1)
+
+
+def test_redis_restarted_empty_loses_nothing(stack, api, hold):
+    stack.drain("main")
+    # It takes both CPUs, so the other three wait.
+    spec = hold.spec(resources={"cpus": stack.online("main")[0]["inventory"]["cpus"]})
+    first, queued = api.submit(spec), api.submit_seeds(spec | {"seeds": [0, 1, 2], "steps": 400})
+    listener = Listener(api, first)
+    stack.drain("main", False)
+    step = api.wait(first, "running", step=1000)["step"]
+    stack.backend.redis.end()
+    api.wait(first, "running", step=step + 64)
+    assert not stack.healthy()
+    stack.backend.redis.start()
+    hold.release()
+    assert listener.curves() == api.outcome(first).curves
+    for run_id in (first, *queued):
+        api.wait(run_id)
+        assert api.log(run_id).count("Training from") == 1
+
+
+def test_a_killed_worker_takes_its_processes_along_and_another_resumes_its_run(stack, api, hold):
+    stack.drain("main")
+    doomed = stack.start_worker("doomed", 1)
+    spec = hold.spec(evaluation={"episodes": 0})
+    hold.after(500)
+    run_id = api.submit(spec | {"params": spec["params"] | {"subprocess_envs": True}})
+    api.wait(run_id, "running", step=1000)
+    family = doomed.descendants()
+    assert len(family) >= 4, "the fork server, the trainer and two environments"
+    doomed.end(signal.SIGKILL)
+    wait_for(lambda: not any(map(alive, family)), "its processes to exit")
+    stack.drain("main", False)
+    hold.release()
+    assert api.outcome(run_id) == api.outcome(api.submit(spec))
+    assert api.run(run_id)["worker"] == "main"
+    assert any(event.startswith("Worker doomed was lost") for event in api.events(run_id))
+
+
+def replaced_while_away(stack, hold, worker, go_away, come_back):
+    """Has `worker` vanish until main has taken its run over, and checks that its return changes nothing."""
+    api = stack.api
+    run_id = api.submit(hold.spec())
+    listener = Listener(api, run_id)
+    stack.drain(worker.name, False)
+    api.wait(run_id, "running", step=1000)
+    (trainer,) = worker.trainers()
+    go_away()
+    stack.drain("main", False)
+    api.wait(run_id, "running", attempt=2, step=1500)
+    come_back()
+    wait_for(lambda: not alive(trainer), "the old trainer to be ended")
+    wait_for(lambda: "no longer this worker's" in worker.log.read_text(), "the worker to give the run up")
+    hold.release()
+
+    outcome = api.outcome(run_id)
+    assert listener.curves() == outcome.curves
+    assert outcome == api.outcome(api.submit(hold.spec()))
+    attempts = [event["data"]["attempt"] for event in listener.heard if event["event"] == "points"]
+    assert attempts == sorted(attempts)
+    assert (api.run(run_id)["attempt"], api.run(run_id)["worker"]) == (2, "main")
+    wait_for(lambda: len(stack.backend.stored(run_id)) == len(api.snapshots(run_id)), "its stray files to go")
+
+
+def test_a_frozen_worker_that_thaws_changes_nothing(stack, hold):
+    stack.drain("main")
+    worker = stack.start_worker("frozen", 1)
+    stack.drain("frozen")
+
+    def freeze():
+        with stack.backend.no_write_under_way():
+            worker.popen.send_signal(signal.SIGSTOP)
+
+    replaced_while_away(stack, hold, worker, freeze, lambda: worker.popen.send_signal(signal.SIGCONT))
+
+
+def test_sigterm_saves_requeues_and_exits(stack, api, hold):
+    stack.drain("main")
+    worker = stack.start_worker("leaving", 1)
+    run_id = api.submit(hold.spec())
+    api.wait(run_id, "running", step=1000)
+    family = worker.descendants()
+    assert worker.end(signal.SIGTERM) == 0
+    run = api.run(run_id)
+    assert (run["state"], run["step"]) == ("queued", api.snapshots(run_id)[-1]["step"])
+    assert not any(map(alive, family))
+    assert not stack.online("leaving")
+
+
+def test_runs_go_on_without_the_scheduler_and_the_web_server(stack, api, hold):
+    run_id = api.submit(hold.spec())
+    api.wait(run_id, "running", step=1000)
+    for process in (stack.scheduler, stack.web):
+        process.end()
+    hold.release()
+    wait_for(
+        lambda: f"{run_id}, attempt 1: succeeded" in stack.workers["main"].log.read_text(), "the run to end"
+    )
+    stack.web.start()
+    twin = api.submit(hold.spec())
+    stack.scheduler.start()
+    assert api.outcome(run_id) == api.outcome(twin)
+
+
+def test_a_higher_priority_preempts_and_the_victim_equals_its_twin(stack, api, hold):
+    older, newer = api.submit_seeds(hold.spec(seeds=[0, 1]))
+    for run_id in (older, newer):
+        api.wait(run_id, "running", step=1000)
+    api.wait(api.submit(tiny_spec(priority=1)))
+    hold.release()
+    assert api.outcome(newer) == api.outcome(api.submit(hold.spec(seeds=[1])))
+    assert "Pre-empted by a run of higher priority." in api.events(newer)
+    assert (api.wait(older)["attempt"], api.run(newer)["attempt"]) == (1, 2)

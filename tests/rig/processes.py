@@ -1,0 +1,108 @@
+"""Child processes, and waiting on conditions."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+
+ROOT = Path(__file__).parents[2]
+PATIENCE_SECONDS = 120
+
+Found = TypeVar("Found")
+
+
+def wait_for(condition: Callable[[], Found | None], what: str, seconds: float = PATIENCE_SECONDS) -> Found:
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Gave up waiting for {what}.")
+        time.sleep(0.1)
+    return found
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def accepts(host: str, port: int) -> bool:
+    with contextlib.suppress(OSError), socket.create_connection((host, port), timeout=1):
+        return True
+    return False
+
+
+def alive(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def base_environment() -> dict[str, str]:
+    """This one's, less all that could point a child at someone's real install."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("RLDECK_", "DJANGO_", "AWS_"))
+    }
+    return kept | {
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        "PYTHONPATH": str(ROOT),
+        "RLDECK_PLUGINS": "tests.envs",
+        "RLDECK_CACHE": os.environ.get("RLDECK_CACHE", str(ROOT / ".tools" / "test-cache")),
+    }
+
+
+class Process:
+    """A command that can be ended and started again."""
+
+    def __init__(
+        self, command: Sequence[object], environment: Mapping[str, str], log: Path, **options: Any
+    ) -> None:
+        self.command, self.environment, self.log = [str(word) for word in command], environment, log
+        self._options = {"cwd": log.parent} | options
+        self.start()
+
+    def start(self) -> None:
+        with self.log.open("ab") as log:
+            self.popen = subprocess.Popen(
+                self.command,
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                **self._options,
+            )
+
+    @property
+    def running(self) -> bool:
+        return self.popen.poll() is None
+
+    def descendants(self) -> list[psutil.Process]:
+        with contextlib.suppress(psutil.Error):
+            return (
+                list(filter(alive, psutil.Process(self.popen.pid).children(recursive=True)))
+                if self.running
+                else []
+            )
+        return []
+
+    def end(self, number: int = signal.SIGKILL) -> int:
+        """Signals the main process alone, and gives its exit code."""
+        self.popen.send_signal(number)
+        return self.popen.wait(PATIENCE_SECONDS)
+
+    def destroy(self) -> None:
+        family = self.descendants()
+        self.end()
+        for member in family:
+            with contextlib.suppress(psutil.Error):
+                member.kill()

@@ -1,0 +1,62 @@
+import csv
+import os
+
+import pytest
+
+import rlcore
+from rlcore.folder import RunFolder, claim
+from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec.resolve import resolve
+from tests.training import plan_for, tiny_spec
+
+SPEC = tiny_spec(steps=1120, snapshots={"every": 80})
+
+
+def outcome(folder):
+    (last,) = rlcore.train(SPEC, folder)
+    with (folder / "seed-0" / "metrics.csv").open() as file:
+        rows = [row[:3] for row in csv.reader(file) if not row[0].startswith("time/")]
+    return last.name, SnapshotFile(last).manifest.weights_sha256, rows
+
+
+@pytest.fixture
+def broken_off(tmp_path):
+    """A folder whose process died at step 1,072. Its snapshots end with 960 and 1,040."""
+    run = RunFolder(tmp_path / "broken", plan_for(SPEC))
+    with claim(tmp_path / "broken", resolve(SPEC)):
+        next(report for report in run.train() if report.step == 1072)
+    return run
+
+
+def test_it_carries_on_from_the_latest_snapshot_by_number(broken_off, tmp_path):
+    assert next(broken_off.train()).step == 1040
+    assert outcome(tmp_path / "broken") == outcome(tmp_path / "twin")
+
+
+def test_a_damaged_snapshot_falls_back_and_says_so(broken_off, tmp_path, caplog):
+    os.truncate(broken_off.snapshots()[1040], 500)
+    assert outcome(tmp_path / "broken") == outcome(tmp_path / "twin")
+    assert "step-1040.zip is damaged" in caplog.text
+    assert "Falling back to step-960.zip" in caplog.text
+
+
+def test_with_no_whole_snapshot_nothing_is_trained_or_cut(broken_off, tmp_path):
+    for path in broken_off.snapshots().values():
+        os.truncate(path, 500)
+    before = (broken_off.path / "metrics.csv").read_bytes()
+    with pytest.raises(rlcore.SnapshotError, match=r"No snapshot is whole.*step-1040\.zip"):
+        rlcore.train(SPEC, tmp_path / "broken")
+    assert (broken_off.path / "metrics.csv").read_bytes() == before
+
+
+def test_another_spec_another_process_and_other_files_are_refused(tmp_path):
+    with claim(tmp_path / "out", resolve(SPEC)), pytest.raises(rlcore.RLCoreError, match="Another process"):
+        rlcore.train(SPEC, tmp_path / "out")
+    with pytest.raises(rlcore.RLCoreError, match="steps is 1120 there and 16 here"):
+        rlcore.train(SPEC | {"steps": 16}, tmp_path / "out")
+    with pytest.raises(rlcore.RLCoreError, match="holds other files"):
+        rlcore.train(SPEC, tmp_path)
+
+
+def test_every_public_name_exists():
+    assert all(getattr(rlcore, name).__name__ == name for name in rlcore.__all__)

@@ -1,0 +1,107 @@
+from contextlib import closing, contextmanager
+
+import numpy as np
+import pytest
+
+import rlcore
+from rlcore.config import AlgorithmConfig
+from rlcore.normalizer import Normalizer
+from rlcore.policies import Memoryless
+from rlcore.randomness import generator
+from rlcore.replay import Replay
+from rlcore.sampler import Sampler, open_copies
+from rlcore.spec.resolve import resolve
+from rlcore.update_schedule import ReplayConfig, UpdateSchedule
+from tests.envs import Counting
+from tests.training import tiny_spec, train
+
+YES = Memoryless(lambda seen: np.ones(len(seen)))
+RAW = Normalizer(AlgorithmConfig(), 1)
+
+
+@contextmanager
+def sampler_of(env, copies=1, subprocesses=False, **env_args):
+    seeds = [generator(0, index) for index in range(copies)]
+    with closing(open_copies(resolve(tiny_spec(env=env, env_args=env_args)), seeds, subprocesses)) as opened:
+        yield Sampler(opened, RAW)
+
+
+@pytest.mark.parametrize("subprocesses", [False, True])
+def test_no_transition_joins_two_episodes(subprocesses):
+    with sampler_of("Counting-v0", 4, subprocesses) as sampler:
+        steps = sampler.steps(YES, 7)
+    assert steps.observation[:, 0, 0].tolist() == [0, 1, 2, 0, 1, 2, 0]
+    assert (steps.next_observation == steps.observation + 1).all()
+    assert [episode.length for episode in sampler.take_episodes()] == [3] * 8
+
+
+def test_the_step_count_is_the_environments_own(tmp_path):
+    Counting.steps_taken = 0
+    result = train(tiny_spec(env="Counting-v0", steps=96, params={"n_envs": 4}), tmp_path)
+    assert list(result.snapshots) == [Counting.steps_taken] == [96]
+    assert result.series("episode/length") == [3] * 32
+
+
+def test_both_end_flags_survive_wrappers():
+    with sampler_of("StayOrQuit-v0", 2) as sampler:
+        steps = sampler.steps(Memoryless(lambda seen: np.array([1, 0])), 1)
+    assert (steps.terminated.tolist(), steps.truncated.tolist()) == ([[False, True]], [[True, True]])
+
+
+def test_evaluation_does_not_favour_short_episodes():
+    with sampler_of("ShortOrLong-v0", 8) as sampler:
+        lengths = [episode.length for _ in range(150) for episode in sampler.episodes(YES, 8)]
+    # Three standard errors. The first 8 to end would average under 15.
+    assert np.mean(lengths) == pytest.approx(50.5, abs=4.3)
+
+
+@pytest.mark.parametrize("episodes", [1, 3, 4, 5, 9])
+def test_exactly_the_episodes_asked_for_are_evaluated(episodes, tmp_path):
+    spec = tiny_spec(env="Counting-v0", steps=16, evaluation={"episodes": episodes, "envs": 4})
+    Counting.steps_taken = 0
+    result = train(spec, tmp_path)
+    assert result.series("eval/episodes") == [episodes]
+    assert Counting.steps_taken == 16 + 3 * episodes
+    assert rlcore.evaluate(result.snapshots[16], episodes=episodes + 1, envs=4) == [3] * (episodes + 1)
+
+
+def test_an_endless_evaluation_episode_is_cut(tmp_path):
+    spec = tiny_spec(
+        env="Counting-v0", env_args={"length": -1}, evaluation={"episodes": 1, "max_length": 7, "every": 0}
+    )
+    assert train(spec, tmp_path).series("eval/return") == [7]
+
+
+def test_updates_by_episodes_fall_where_the_ratio_puts_them():
+    schedule = UpdateSchedule(ReplayConfig(update_unit="episodes", learning_starts=5, train_freq=2))
+    with sampler_of("Counting-v0", length=5) as sampler:
+        granted = [(schedule.collect(sampler, YES)[1], sampler.steps_taken) for _ in range(10)]
+    assert [step for updates, step in granted for _ in range(updates)] == [25, 35, 45]
+
+
+@pytest.mark.parametrize(("truncates", "last_discounts"), [(False, [0, 0]), (True, [0.25, 0.5])])
+def test_n_step_returns_stop_at_the_end_of_an_episode_and_of_the_data(truncates, last_discounts):
+    replay = Replay(4, 1, 1, 1, np.random.default_rng(0))
+    with sampler_of("Counting-v0", truncates=truncates) as sampler:
+        replay.add(sampler.steps(YES, 3))
+        replay.add(sampler.steps(YES, 2))
+    batch = replay.sample(200, RAW, gamma=0.5, n_steps=3)
+    columns = batch.observation[:, 0], batch.reward, batch.next_observation[:, 0], batch.discount
+    old_episode = {(1, 1.5, 3, last_discounts[0]), (2, 1, 3, last_discounts[1])}
+    assert set(zip(*(column.tolist() for column in columns), strict=True)) == old_episode | {
+        (0, 1.5, 2, 0.25),
+        (1, 1, 2, 0.5),
+    }
+
+
+def test_an_error_in_a_subprocess_environment_comes_back_whole():
+    with (
+        sampler_of("Faulty-v0", subprocesses=True, at=2) as sampler,
+        pytest.raises(RuntimeError, match="snapped"),
+    ):
+        sampler.steps(YES, 5)
+
+
+def test_blackjacks_tuples_train(tmp_path):
+    result = train(tiny_spec("dqn", "Blackjack-v1"), tmp_path)
+    assert rlcore.load_policy(result.snapshots[160])((14, 10, 0)) in (0, 1)

@@ -1,0 +1,84 @@
+"""Trains in the test's own process, or resumes in a new one."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from rlcore import registry
+from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec.plan import plans
+from rlcore.spec.resolve import resolve
+from rlcore.training import Training
+
+# By the names that algorithms share, so that a new one is shrunk without a line here.
+TINY = {
+    "n_envs": 2,
+    "n_steps": 8,
+    "batch_size": 8,
+    "n_epochs": 2,
+    "net_arch": [8],
+    "buffer_size": 64,
+    "learning_starts": 40,
+    "train_freq": 2,
+    "gradient_steps": 1,
+    "target_update_interval": 12,
+}
+
+
+class Result(NamedTuple):
+    weights: str
+    points: list
+    """All but time/*, as [name, step, value]."""
+    snapshots: dict
+    approximate: list
+
+    def series(self, name):
+        return [value for own, _, value in self.points if own == name]
+
+    def after(self, step):
+        return [point for point in self.points if point[1] > step]
+
+
+def known_params(algorithm, params):
+    return {
+        name: params[name] for name in params.keys() & registry.find_algorithm(algorithm).Config.model_fields
+    }
+
+
+def tiny_spec(algorithm="ppo", env="CartPole-v1", steps=160, params=None, **rest):
+    quiet = {"evaluation": {"episodes": 0}, "snapshots": {"every": 0}, "execution": "eager"}
+    params = known_params(algorithm, TINY) | (params or {})
+    return {"algorithm": algorithm, "env": env, "steps": steps, "params": params} | quiet | rest
+
+
+def plan_for(spec):
+    return plans(resolve(spec))[0]
+
+
+def train(plan, folder, start=None):
+    plan = plan_for(plan) if isinstance(plan, dict) else plan
+    folder.mkdir(parents=True, exist_ok=True)
+    points, snapshots = [], {}
+    with Training(plan, start and SnapshotFile(start)) as training:
+        for report in training.run():
+            points += [list(point) for point in report.points if not point.name.startswith("time/")]
+            if report.snapshot_due:
+                snapshots[report.step] = folder / f"{report.step}.zip"
+                weights = training.save(snapshots[report.step]).weights_sha256
+    return Result(weights, points, snapshots, training.approximate)
+
+
+def resume_elsewhere(snapshots, folder, **variables):
+    """The result of carrying each snapshot on to its end, in one new process."""
+    environment = os.environ | {"RLDECK_PLUGINS": "tests.envs"} | variables
+    command = [sys.executable, "-m", __name__, folder, *snapshots]
+    output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
+    return [Result(*json.loads(line)) for line in output.splitlines()]
+
+
+if __name__ == "__main__":
+    for path in map(Path, sys.argv[2:]):
+        print(json.dumps(train(SnapshotFile(path).manifest.plan, Path(sys.argv[1]), path), default=str))

@@ -1,0 +1,66 @@
+import pytest
+from django.test import Client
+
+from tests.training import tiny_spec
+from webapp.accounts.credentials import issue_token
+from webapp.accounts.models import User
+from webapp.fleet.inventory import Inventory
+from webapp.fleet.models import Worker
+from webapp.ids import new_id
+from webapp.runs import launch, lifecycle
+from webapp.runs.fence import Batch, Lease
+from webapp.runs.models import Snapshot
+
+
+@pytest.fixture
+def user(db):
+    return User.objects.create_user("researcher")
+
+
+@pytest.fixture
+def client(user):
+    return Client(enforce_csrf_checks=True, headers={"Authorization": f"Bearer {issue_token(user, 'test')}"})
+
+
+@pytest.fixture
+def worker(db):
+    inventory = Inventory(cpus=2, memory=2**34, algorithms=["ppo"], envs=["CartPole-v1"])
+    return Worker.objects.create(name="one", slots=2, inventory=inventory.model_dump())
+
+
+@pytest.fixture
+def submit(user):
+    return lambda **spec: launch.submit(user, tiny_spec(**spec)).runs.first()
+
+
+@pytest.fixture
+def run(submit):
+    return submit()
+
+
+@pytest.fixture
+def start(worker):
+    """Opens and claims a run's next attempt, as the scheduler and a worker would."""
+
+    def start(run):
+        lifecycle.open_attempts({run.id: (worker, "")})
+        run.refresh_from_db()
+        lease = Lease(run.id, run.attempt)
+        lease.claim()
+        lease.begin(next(iter(lease.starting_points()), None), {})
+        return lease
+
+    return start
+
+
+@pytest.fixture
+def save():
+    """Registers a snapshot that has no file."""
+
+    def save(lease, run, step, **fields):
+        stored = {"key": new_id(), "size": 1, "format_version": 1, "plan": run.plan, "runtime": {}}
+        snapshot = Snapshot(run=run, step=step, **stored, **fields)
+        lease.write(Batch(snapshots=[snapshot], progress={"step": step}))
+        return snapshot
+
+    return save

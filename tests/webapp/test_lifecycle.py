@@ -1,0 +1,160 @@
+import pytest
+
+from webapp.metrics import series
+from webapp.metrics.points import Points
+from webapp.runs import lifecycle, retention
+from webapp.runs.errors import Conflict, Fenced
+from webapp.runs.fence import Batch, Lease
+from webapp.runs.lifecycle import Outcome
+from webapp.runs.models import Run, Snapshot, Sweeping
+
+
+def state(run):
+    run.refresh_from_db()
+    return run.state
+
+
+def ones(count):
+    return Points.of(range(count), [1.0] * count, [0] * count)
+
+
+@pytest.mark.parametrize(
+    ("before", "afters"),
+    [
+        ("queued", ("paused", "cancelled", None)),
+        ("running", ("running", "running", None)),
+        ("paused", (None, "cancelled", "queued")),
+        ("cancelled", (None, None, "queued")),
+        ("failed", (None, None, "queued")),
+        ("succeeded", (None, None, None)),
+    ],
+)
+def test_what_each_state_allows(client, run, before, afters):
+    for action, after in zip(("pause", "cancel", "resume"), afters, strict=True):
+        Run.objects.update(state=before, wish="")
+        reply = client.generic("POST", f"/api/v1/runs/{run.id}/{action}")
+        assert (reply.status_code, state(run)) == ((200, after) if after else (409, before)), action
+
+
+@pytest.mark.parametrize(
+    ("wish", "outcome", "after"),
+    [
+        (None, Outcome.STOPPED, "queued"),
+        (None, Outcome.FAULT, "queued"),
+        (lifecycle.pause, Outcome.FAULT, "paused"),
+        (lifecycle.cancel, Outcome.STOPPED, "cancelled"),
+        (lifecycle.pause, Outcome.SUCCEEDED, "succeeded"),
+        (lifecycle.pause, Outcome.FAILED, "failed"),
+    ],
+)
+def test_where_an_attempts_end_leaves_the_run(run, start, wish, outcome, after):
+    lease = start(run)
+    if wish:
+        wish(run.id, "someone")
+        lifecycle.ask_to_requeue(run.id, "A user's wish stands.")
+    lease.close(outcome, "Why.")
+    assert (state(run), run.wish) == (after, "")
+    assert [event.kind for event in run.events.all()] == ["queued", "running", after]
+
+
+def test_retries_back_off_and_are_bounded_by_faults_with_no_snapshot_between(run, start, save, settings):
+    settings.MAX_RETRIES = 3
+    for attempt in range(6):
+        lease = start(run)
+        if attempt == 2:
+            save(lease, run, 10)
+        lease.close(Outcome.FAULT, "Killed.")
+    messages = [
+        event.message.removeprefix("Killed. ") for event in run.events.all() if "Killed" in event.message
+    ]
+    assert messages[:5] == ["Retry 1 of 3.", "Retry 2 of 3 in 1 s."] * 2 + ["Retry 3 of 3 in 3 s."]
+    assert (state(run), "4 faults in a row" in run.error) == ("failed", True)
+
+
+def test_an_old_attempt_can_write_nothing(run, start):
+    old = start(run)
+    lifecycle.close_attempt(lifecycle.locked(run.id), Outcome.FAULT, "Lost.")
+    for _ in ("while queued", "once replaced"):
+        writes = (
+            old.claim,
+            old.wish,
+            lambda: old.write(Batch({"a": ones(1)})),
+            lambda: old.close(Outcome.SUCCEEDED, ""),
+        )
+        for write in writes:
+            with pytest.raises(Fenced):
+                write()
+        if state(run) == "queued":
+            start(run)
+    assert (state(run), series.counts(run.id)) == ("running", {})
+
+
+def test_only_one_task_claims_an_attempt(run, start):
+    start(run).claim()
+    with pytest.raises(Fenced):
+        Lease(run.id, 1).claim()
+
+
+def test_a_write_whose_reply_was_lost_is_stored_once(run, start):
+    lease, batch = start(run), Batch({"a": ones(3)}, log="x", notes=["y"])
+    lease.write(batch)
+    lease._writes -= 1
+    lease.write(batch)
+    assert (series.counts(run.id), run.log.count(), run.events.filter(kind="note").count()) == (
+        {"a": 3},
+        1,
+        1,
+    )
+
+
+def test_resuming_cuts_all_but_system_series_back_to_the_snapshot(run, start, save):
+    lease = start(run)
+    lease.write(Batch({name: ones(5) for name in ("kept", "later", "system/cpu")}, log="stays"))
+    save(lease, run, 16, counts={"kept": 2, "system/cpu": 1})
+    lease.write(Batch(progress={"step": 99}))
+    lease.close(Outcome.FAULT, "")
+    start(run)
+    assert series.counts(run.id) == {"kept": 2, "later": 0, "system/cpu": 5}
+    assert (Run.objects.get().step, run.log.count()) == (16, 1)
+
+
+@pytest.mark.parametrize(
+    ("policy", "while_running", "at_the_end"),
+    [
+        ({"keep": "all"}, [1, 2, 3, 4, 5, 6, 7], [1, 2, 3, 4, 5, 6, 7]),
+        ({"keep": "last"}, [2, 6, 7], [2, 7]),
+        ({"keep": 3}, [2, 3, 6, 7], [2, 3, 6, 7]),
+        ({"keep": "none"}, [2, 6, 7], [2]),
+        ({"keep": "none", "keep_best": False}, [6, 7], []),
+    ],
+)
+def test_which_snapshots_stay(submit, start, save, policy, while_running, at_the_end):
+    run = submit(snapshots=policy)
+    lease = start(run)
+    for step in range(1, 8):
+        save(lease, run, step, eval_return=-abs(step - 2))
+    assert [snapshot.step for snapshot in run.snapshots.all()] == while_running
+    lease.close(Outcome.SUCCEEDED, "")
+    assert [snapshot.step for snapshot in run.snapshots.all()] == at_the_end
+    assert Sweeping.objects.exclude(path__endswith="/").count() == 7 - len(at_the_end)
+
+
+def test_pinned_and_forked_snapshots_stay_and_a_run_without_its_last_is_not_extended(
+    client, submit, start, save
+):
+    run = submit(snapshots={"keep": "none"})
+    lease = start(run)
+    pinned, forked = save(lease, run, 1), save(lease, run, 2)
+    client.patch(f"/api/v1/snapshots/{pinned.id}", {"pinned": True}, "application/json")
+    assert client.post(f"/api/v1/snapshots/{forked.id}/fork", {}, "application/json").status_code == 201
+    newest = save(lease, run, 160)
+    with pytest.raises(Conflict, match="two newest"):
+        retention.delete_snapshot(newest)
+    with pytest.raises(Conflict, match="running"):
+        retention.delete_run(run.id)
+    lease.close(Outcome.SUCCEEDED, "")
+    assert list(Snapshot.objects.all()) == [pinned, forked]
+    with pytest.raises(Conflict, match="pinned"):
+        retention.delete_run(run.id)
+    with pytest.raises(Conflict, match="was not kept"):
+        lifecycle.resume(run.id, "someone", 999)

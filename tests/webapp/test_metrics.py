@@ -1,0 +1,139 @@
+import json
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from webapp.metrics import export, series
+from webapp.metrics.follower import Follower
+from webapp.metrics.live import Slice
+from webapp.metrics.models import Chunk, Series
+from webapp.metrics.points import Points
+from webapp.metrics.reduction import reduce
+from webapp.runs import lifecycle
+from webapp.runs.fence import Batch
+from webapp.runs.lifecycle import Outcome
+
+repeatable = settings(derandomize=True, deadline=None, database=None)
+
+
+def points(values, first=0):
+    return Points.of(np.arange(first, first + len(values)), values, np.zeros(len(values)))
+
+
+@repeatable
+@given(st.lists(st.tuples(st.integers(0, 10**15), st.floats(), st.integers(0, 2**32)), min_size=1))
+def test_every_bit_survives_storing(rows):
+    original = Points.of(*zip(*rows, strict=True))
+    loaded = Points.decode(original.encode())
+    assert loaded.values.tobytes() == original.values.tobytes()
+    assert (loaded.steps.tolist(), loaded.times()) == ([row[0] for row in rows], [row[2] for row in rows])
+
+
+@repeatable
+@given(st.lists(st.floats(), min_size=1, max_size=200), st.integers(1, 50))
+def test_a_reduction_keeps_its_limit_the_ends_and_the_extremes(values, limit):
+    kept = reduce(points(values), limit)
+    assert 0 < len(kept) <= limit
+    assert (np.diff(kept.steps) > 0).all()
+    if limit >= 5:
+        finite = [value for value in values if math.isfinite(value)]
+        assert {0, len(values) - 1} <= set(kept.steps.tolist())
+        assert not finite or {min(finite), max(finite)} <= set(kept.values.tolist())
+        assert bool(kept.non_finite) == (len(finite) < len(values))
+
+
+def test_any_appends_and_cuts_read_back_as_a_list_would(run, monkeypatch):
+    monkeypatch.setattr(series, "FULL_CHUNK", 16)
+    monkeypatch.setattr(series, "MERGE_AT", 3)
+    chance, expected = np.random.default_rng(0), []
+    for _ in range(150):
+        if chance.random() < 0.15:
+            del expected[chance.integers(len(expected) + 1) :]
+            series.cut(run.id, {"a": len(expected)})
+        else:
+            added = chance.choice([1.0, 2.0, np.inf], chance.choice([1, 2, 16, 40])).tolist()
+            series.append(run.id, {"a": points(added, len(expected))})
+            expected += added
+        start, stop = sorted(chance.integers(len(expected) + 1, size=2).tolist())
+        assert series.read(run.id, "a").values.tolist() == expected
+        assert series.read(run.id, "a", start, stop).steps.tolist() == list(range(start, stop))
+        summary = Series.objects.get()
+        assert (summary.count, summary.non_finite) == (len(expected), expected.count(np.inf))
+        assert Chunk.objects.count() <= len(expected) // 16 + 3
+
+
+def test_a_chart_of_a_million_points_keeps_both_spikes_and_both_ends(client, run):
+    values = np.zeros(10**6)
+    values[[123_456, 999_990]] = 1000, -1000
+    series.append(run.id, {"a": points(values)})
+    first, second = (client.get(f"/api/v1/runs/{run.id}/metrics?name=a&points=500").json() for _ in range(2))
+    assert first == second
+    assert (len(first["steps"]) <= 500, first["count"]) == (True, 10**6)
+    assert {(0, 0), (123_456, 1000), (999_990, -1000), (999_999, 0)} <= set(
+        zip(first["steps"], first["values"], strict=True)
+    )
+    assert sum(piece.count(b"\n") for piece in export.csv_pieces(run.id)) == 1 + 10**6
+
+
+def test_non_finite_values_stay_strict_json_and_never_rank_first(client, submit):
+    odd, plain = submit(name="odd"), submit(name="plain")
+    series.append(odd.id, {"eval/return": points([1, math.nan, math.inf, -math.inf, 2])})
+    series.append(plain.id, {"eval/return": points([-5])})
+
+    def strict(path):
+        return json.loads(client.get(f"/api/v1{path}").content, parse_constant=pytest.fail)
+
+    spelled = [1, "NaN", "Infinity", "-Infinity", 2]
+    assert strict(f"/runs/{odd.id}/metrics?name=eval/return")["values"] == spelled
+    assert Slice.of("", 1, 0, series.read(odd.id, "eval/return")).values == spelled
+    assert [(run["id"], run["eval_return"]) for run in strict("/runs?order=return")["items"]] == [
+        (plain.id, -5),
+        (odd.id, None),
+    ]
+    listed = client.get("/?order=return").text
+    assert listed.index(plain.id) < listed.index(odd.id)
+    assert client.get(f"/runs/{odd.id}").status_code == 200
+    rows = b"".join(export.csv_pieces(odd.id)).decode().splitlines()[1:]
+    assert [row.split(",")[2] for row in rows] == ["1.0", "NaN", "Infinity", "-Infinity", "2.0"]
+
+
+def test_a_name_like_a_formula_stays_text_in_the_export(run):
+    series.append(run.id, {"=1+1,\n": points([1])})
+    assert b"".join(export.csv_pieces(run.id)).endswith(b'"\'=1+1,\n",0,1.0,0.0\r\n')
+
+
+def told(events):
+    return [(event.data["start"], event.data["values"]) for event in events if event.kind == "points"]
+
+
+@pytest.fixture
+def following(run, start):
+    lease, follower = start(run), Follower(run.id)
+    follower.look()
+    follower.catch_up()
+    return lease, follower
+
+
+def test_a_hole_in_redis_is_filled_from_the_database_in_order(following):
+    lease, follower = following
+    assert told(follower.accept(Slice.of("a", 1, 0, points([0.0])))) == [(0, [0])]
+    assert follower.accept(Slice.of("a", 1, 2, points([2.0]))) == []
+    lease.write(Batch({"a": points([0.0, 1.0, 2.0])}))
+    follower.look()
+    assert told(follower.catch_up()) == [(1, [1, 2])]
+    assert told(follower.accept(Slice.of("a", 1, 2, points([2.0, 3.0])))) == [(3, [3])]
+
+
+def test_a_lost_attempts_points_are_not_shown_and_the_next_begins_with_a_cut(following, run, start):
+    _, follower = following
+    follower.accept(Slice.of("a", 1, 0, points([0.0])))
+    lifecycle.close_attempt(lifecycle.locked(run.id), Outcome.FAULT, "Lost.")
+    follower.look()
+    assert follower.accept(Slice.of("a", 1, 1, points([1.0]))) == []
+    start(run)
+    assert follower.look() == [("cut", {"attempt": 2, "counts": {}})]
+    assert follower.accept(Slice.of("a", 1, 0, points([9.0]))) == []
+    assert told(follower.accept(Slice.of("a", 2, 0, points([5.0])))) == [(0, [5])]
