@@ -2,7 +2,8 @@
 BIN := $(CURDIR)/.venv/bin
 TOOLS := PATH="$(BIN):$$PATH:$(CURDIR)/.tools/bin"
 INSTALL := $(TOOLS) scripts/install
-PIP := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
+PIP := @echo "Installing the pinned Python packages into .venv. The first time takes minutes."; \
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(TOOLS) $(BIN)/python -m pytest
 
 .PHONY: run test test-cluster test-cuda test-wheel lint scores chaos bench-fleet cluster-tools

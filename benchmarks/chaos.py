@@ -8,6 +8,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import psutil
@@ -45,17 +46,21 @@ class Saboteur:
             self._pass_time(self._chance.uniform(0, 2 * SECONDS_BETWEEN_FAULTS))
             # A generator for each, so that waiting for a victim does not shift the later draws.
             chance = random.Random(self._chance.random())
-            wait_for(lambda: self._mend_due() or self._strike(fault, chance), f"a victim of {fault}")  # noqa: B023
+            self._mend_until(partial(self._strike, fault, chance), f"a victim of {fault}")
             self.done[fault] += 1
-        wait_for(lambda: self._mend_due() or not self._mends, "the last outage to end")
+        self._mend_until(lambda: not self._mends, "the last outage to end")
 
     def _pass_time(self, seconds: float) -> None:
         until = time.monotonic() + seconds
-        wait_for(lambda: self._mend_due() or time.monotonic() >= until, "the next fault")
+        self._mend_until(lambda: time.monotonic() >= until, "the next fault")
 
-    def _mend_due(self) -> None:
-        for victim in [victim for victim, (due, _) in self._mends.items() if due <= time.monotonic()]:
-            self._mends.pop(victim)[1]()
+    def _mend_until(self, condition: Callable[[], bool], what: str) -> None:
+        def mend_and_check() -> bool:
+            for victim in [victim for victim, (due, _) in self._mends.items() if due <= time.monotonic()]:
+                self._mends.pop(victim)[1]()
+            return condition()
+
+        wait_for(mend_and_check, what)
 
     def _strike(self, fault: str, chance: random.Random) -> bool:
         stack, backend = self._stack, self._stack.backend
@@ -78,7 +83,7 @@ class Saboteur:
         mend: Callable[[], object] = victim.start
         if fault == "freeze":
             victim.popen.send_signal(signal.SIGSTOP)
-            mend = lambda: victim.popen.send_signal(signal.SIGCONT)  # noqa: E731
+            mend = partial(victim.popen.send_signal, signal.SIGCONT)
         else:
             victim.end(signal.SIGQUIT if fault == "postgres" else signal.SIGKILL)
         outage = chance.uniform(0, LONGEST_FREEZE if fault == "freeze" else LONGEST_OUTAGE)

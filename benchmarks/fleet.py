@@ -1,0 +1,168 @@
+"""The fleet's figures: scheduling at scale, recovery from a lost worker, runs side by side, a 2 GB snapshot."""
+
+import argparse
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from statistics import median
+from typing import Any
+
+import psutil
+
+from tests.rig.processes import wait_for
+from tests.rig.stack import Stack
+from webapp import boot
+from worker import devices
+
+CARTPOLE = {"algorithm": "ppo", "env": "CartPole-v1", "steps": 50_000, "execution": "eager"}
+
+
+def seconds(action: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    action()
+    return time.perf_counter() - started
+
+
+def scale(stack: Stack) -> None:
+    stack.scheduler.end()
+    stack.api.submit(CARTPOLE)
+    varied = [
+        {"priority": index % 3, "resources": {"device": ("cpu", "cuda")[index % 2]}} for index in range(10)
+    ]
+    specs = [CARTPOLE | own | {"seeds": list(range(1000))} for own in varied]
+    times = [seconds(partial(stack.api.submit_seeds, spec)) for spec in specs]
+    print(f"Submitting 1,000 runs: median {median(times):.2f} s, slowest {max(times):.2f} s of 10")
+
+    # The described workers send no heartbeats.
+    os.environ.update(stack.environment("scheduler"), RLDECK_LOST_SECONDS="3600")
+    boot.setup()
+    from webapp.fleet.inventory import Gpu, Inventory
+    from webapp.fleet.models import Worker
+    from webapp.fleet.scheduler import Scheduler
+    from webapp.runs.models import Run
+
+    for index in range(200):
+        gpus = [Gpu(uuid=f"GPU-{index}-{card}", name="A100", memory=2**35) for card in range(index % 3)]
+        inventory = Inventory(cpus=4, memory=2**36, gpus=gpus, algorithms=["ppo"], envs=["CartPole-v1"])
+        Worker.objects.create(name=f"worker-{index}", slots=4, inventory=inventory.model_dump())
+    scheduler, running = Scheduler(), Run.objects.filter(state="running")
+    first = seconds(scheduler.run_pass)
+    print(
+        f"A first pass over 10,001 queued runs and 200 idle workers: {first:.2f} s, placing {running.count()}"
+    )
+    times = []
+    for _ in range(5):
+        running.update(claimed=True)
+        Run.objects.filter(pk__in=list(running.values_list("pk", flat=True)[:20])).update(state="succeeded")
+        times.append(seconds(scheduler.run_pass))
+    print(f"A later pass, with 20 slots freed: median {median(times):.2f} s, slowest {max(times):.2f} s of 5")
+
+
+def recovery(stack: Stack) -> None:
+    api, doomed = stack.api, stack.start_worker("doomed", 1)
+    run_id = api.submit(CARTPOLE | {"steps": 10**7, "snapshots": {"every": 10_000}})
+    api.wait(run_id, "running", step=30_000)
+    stack.start_worker("spare", 1)
+    doomed.end()
+    took = seconds(lambda: wait_for(lambda: api.run(run_id)["resume"], "the resume"))
+    print(f"From SIGKILL of a worker to its run training on another: {took:.1f} s")
+
+
+def side_by_side(stack: Stack) -> None:
+    cores = devices.cpus()
+    stack.start_worker("all-cores", cores)
+
+    def slowest_pace(count: int) -> float:
+        run_ids = stack.api.submit_seeds(CARTPOLE | {"seeds": list(range(count))})
+        # Not through the API, whose polling would take a core's time.
+        wait_for(stack.workers["all-cores"].trainers, "trainers")
+        psutil.wait_procs(stack.workers["all-cores"].trainers())
+        paces = []
+        for run_id in run_ids:
+            stack.api.wait(run_id)
+            curve = stack.api.get(f"/runs/{run_id}/metrics", name="train/entropy")
+            paces.append((curve["steps"][-1] - curve["steps"][0]) / (curve["times"][-1] - curve["times"][0]))
+        return float(min(paces))
+
+    alone, together = map(
+        median, zip(*((slowest_pace(1), slowest_pace(cores)) for _ in range(5)), strict=True)
+    )
+    print(
+        f"{cores} runs on {cores} cores: the slowest keeps {together / alone:.0%} of {alone:,.0f} steps/s (median of 5)"
+    )
+
+
+@contextmanager
+def memory_growth(title: str, processes: dict[str, psutil.Process]) -> Iterator[None]:
+    before = {name: process.memory_info().rss for name, process in processes.items()}
+    peaks, done, started = dict(before), threading.Event(), time.monotonic()
+
+    def sample() -> None:
+        while not done.wait(0.005):
+            for name, process in processes.items():
+                with suppress(psutil.Error):
+                    peaks[name] = max(peaks[name], process.memory_info().rss)
+
+    threading.Thread(target=sample, daemon=True).start()
+    yield
+    done.set()
+    growth = ", ".join(f"{name} +{(peaks[name] - before[name]) / 1e6:.0f} MB" for name in processes)
+    print(f"{title} in {time.monotonic() - started:.0f} s: {growth}")
+
+
+def large_snapshot(stack: Stack) -> None:
+    api, worker = stack.api, stack.start_worker("large", 1)
+    params = {"buffer_size": 4096, "learning_starts": 0, "train_freq": 4, "batch_size": 1, "net_arch": [2]}
+    spec: dict[str, Any] = {
+        "algorithm": "dqn",
+        "env": "Wide-v0",
+        "steps": 10**7,
+        "execution": "eager",
+        "params": params,
+    }
+    run_id = api.submit(spec)
+    api.wait(run_id, "running", step=4200)
+    web = {"web": psutil.Process(stack.web.popen.pid)}
+    with memory_growth(
+        "Saved", {"trainer": worker.trainers()[0], "worker": psutil.Process(worker.popen.pid)}
+    ):
+        api.post(f"/runs/{run_id}/pause")
+        api.wait(run_id, "paused")
+    (snapshot,), path, digest = api.snapshots(run_id), stack.folder / "large.zip", hashlib.sha256()
+    with (
+        memory_growth(f"Downloaded {snapshot['size'] / 1e9:.2f} GB in two ranges", web),
+        path.open("wb") as file,
+    ):
+        for wanted in (f"0-{10**9 - 1}", f"{10**9}-"):
+            address = f"/snapshots/{snapshot['id']}/download"
+            with api.http.stream("GET", address, headers={"Range": f"bytes={wanted}"}) as reply:
+                for piece in reply.iter_bytes():
+                    file.write(piece)
+                    digest.update(piece)
+    assert digest.hexdigest() == snapshot["sha256"]
+    with memory_growth("Uploaded", web), path.open("rb") as sent:
+        api.http.post("/snapshots", files={"file": sent}).raise_for_status()
+    api.post(f"/runs/{run_id}/resume")
+    assert api.wait(run_id, "running", step=snapshot["step"] + 1)["resume"] == "exact"
+
+
+MEASURES = {measure.__name__: measure for measure in (scale, recovery, side_by_side, large_snapshot)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cluster", action="store_true", help="On PostgreSQL and SeaweedFS.")
+    parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
+    options = parser.parse_args()
+    # It goes last, since it sets this process up as a scheduler.
+    for name in sorted(options.only, key="scale".__eq__):
+        with closing(Stack(options.cluster, variables={})) as stack:
+            MEASURES[name](stack)
+
+
+if __name__ == "__main__":
+    main()
