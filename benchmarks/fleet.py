@@ -1,4 +1,4 @@
-"""The fleet's figures: scheduling at scale, recovery from a lost worker, runs side by side, a 2 GB snapshot."""
+"""The fleet's figures: scheduling at scale, a lost worker, runs side by side, and a 2 GB snapshot."""
 
 import argparse
 import hashlib
@@ -91,9 +91,7 @@ def side_by_side(stack: Stack) -> None:
     alone, together = map(
         median, zip(*((slowest_pace(1), slowest_pace(cores)) for _ in range(5)), strict=True)
     )
-    print(
-        f"{cores} runs on {cores} cores: the slowest keeps {together / alone:.0%} of {alone:,.0f} steps/s (median of 5)"
-    )
+    print(f"{cores} runs on {cores} cores: the slowest keeps {together / alone:.0%} of {alone:,.0f} steps/s")
 
 
 @contextmanager

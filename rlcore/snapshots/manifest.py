@@ -2,16 +2,19 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, NonNegativeInt, StringConstraints
 
 from rlcore.protocols import Array
-from rlcore.spec.fields import MAX_COUNT
+from rlcore.spec.experiment import Label
+from rlcore.spec.fields import MAX_COUNT, NO_NUL
 from rlcore.spec.plan import Plan
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
+
+Sentence = Annotated[str, StringConstraints(max_length=1000), NO_NUL]
 
 
 class Description(BaseModel):
@@ -19,10 +22,10 @@ class Description(BaseModel):
 
     plan: Plan
     step: int = Field(ge=0, le=MAX_COUNT)
-    runtime: dict[str, str]
-    approximate: list[str]
+    runtime: dict[Label, Label] = Field(max_length=100)
+    approximate: list[Sentence]
     """Why the run so far may differ from an unbroken twin. Empty if it cannot."""
-    points: dict[str, int]
+    points: dict[str, NonNegativeInt]
     """How many points of each series the run had logged."""
 
 

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from rlcore.spec.experiment import ExperimentSpec
+from rlcore.spec.experiment import ExperimentSpec, Label
 from rlcore.spec.fields import Settings
 
 Span = tuple[int, int]
@@ -14,7 +14,7 @@ class Plan(Settings):
     spec: ExperimentSpec
     horizon: int
     """The budget that the run began with. Schedules end there, however far the run is extended."""
-    spans: dict[str, Span] = {}
+    spans: dict[Label, Span] = {}
     """For each setting that a fork changed: the fork's first and last step."""
 
     @model_validator(mode="after")

@@ -86,11 +86,30 @@ def test_train_fails_if_a_seed_does(spec_file, tmp_path):
     assert (result.returncode, "Seed 0 failed." in result.stderr) == (1, True)
 
 
+def test_a_plugins_algorithm_trains_and_carries_on_exactly(spec_file, tmp_path):
+    environment = base_environment() | {"RLDECK_PLUGINS": "examples.hill_climbing"}
+    spec = {"algorithm": "hill-climbing", "env": "CartPole-v1", "steps": 20_000}
+    ends = []
+    for _ in ("unbroken", "from its first snapshot"):
+        assert (
+            rldeck("train", spec_file(spec), "--out", tmp_path / "out", environment=environment).returncode
+            == 0
+        )
+        first, *later = sorted(
+            tmp_path.glob("out/*/*.zip"), key=lambda path: SnapshotFile(path).manifest.step
+        )
+        ends.append((later[-1].name, SnapshotFile(later[-1]).manifest.weights_sha256))
+        for path in later:
+            path.unlink()
+    assert ends[0] == ends[1]
+    assert ends[0][1] != SnapshotFile(first).manifest.weights_sha256
+
+
 def test_submitting_loads_neither_torch_nor_django():
     program = "import sys, rldeck.cli, rldeck.submit; print({'torch', 'django'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.*ml")), ids=lambda path: path.name)
 def test_the_examples_are_valid(path):
     assert resolve(text.read_file(path)).seeds == (0, 1, 2)

@@ -107,6 +107,10 @@ def test_a_resumed_run_waits_for_a_worker_like_its_last_if_one_is_online():
     assert decide([resumed], [other]).starts == {resumed.id: ("other", "")}
 
 
+def test_an_uploaded_runtime_may_lack_any_key():
+    assert len(decide([job(runtime={"torch": "1"})], [machine()]).starts) == 1
+
+
 def test_priority_comes_first_then_users_take_turns():
     jobs = [
         *(job(f"a{n}", owner=1) for n in range(4)),

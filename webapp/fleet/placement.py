@@ -105,7 +105,7 @@ def _options_for(job: Job, machines: list[Machine]) -> _Options:
     remark = " Only a worker like its last can resume it exactly." if 0 < len(alike) < len(willing) else ""
     chosen = alike or willing
     wants_gpu = needs.gpu == "required" or (
-        runtime["device"] == "cuda" if runtime else needs.gpu == "preferred"
+        runtime.get("device") == "cuda" if runtime else needs.gpu == "preferred"
     )
     with_gpus = [machine for machine in chosen if machine.inventory.gpus] if wants_gpu else []
     return _Options(with_gpus or chosen, bool(with_gpus), runtime.get("gpu"), remark)

@@ -1,10 +1,13 @@
 """Reads the queue and the fleet from the database, in the shapes that placement takes."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
 
 from rlcore.needs import Needs
 from webapp.fleet import fairness
@@ -16,9 +19,12 @@ from webapp.runs.models import Run, State
 
 def jobs(runs: QuerySet[Run], *extra: str) -> Iterator[tuple[Job, Any]]:
     """Each run as a job, with the values of the `extra` fields."""
-    columns = "id", "experiment__owner", "priority", "experiment__needs", "runtime"
-    for run_id, owner, priority, needs, runtime, *rest in runs.values_list(*columns, *extra):
-        yield Job(run_id, owner, priority, Needs(**needs), tuple(runtime.items())), rest
+    # As text, so that what a thousand seeds share is decoded once.
+    texts = Cast("experiment__needs", TextField()), Cast("runtime", TextField())
+    decoded = cache(lambda needs, runtime: (Needs(**json.loads(needs)), tuple(json.loads(runtime).items())))
+    rows = runs.values_list("id", "experiment__owner", "priority", *texts, *extra)
+    for run_id, owner, priority, needs, runtime, *rest in rows:
+        yield Job(run_id, owner, priority, *decoded(needs, runtime)), rest
 
 
 def waiting() -> QuerySet[Run]:

@@ -69,7 +69,10 @@ class Scheduler:
                 producer = self._celery.amqp.Producer(channel)
                 for key in due:
                     destination = Worker(id=homes[key]).queue
-                    self._celery.send_task(broker.RUN_ATTEMPT, key, queue=destination, producer=producer)
+                    # A queue in Redis is a list, which needs no declaring.
+                    self._celery.send_task(
+                        broker.RUN_ATTEMPT, key, queue=destination, producer=producer, declare=[]
+                    )
                     self._sent[key] = now
         except (BrokerDown, RedisError) as error:
             log.warning("Cannot send runs to workers yet: %s", first_line(error))

@@ -4,6 +4,7 @@ import hashlib
 import json
 from typing import Any
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -46,7 +47,9 @@ def example(request: HttpRequest) -> HttpResponse:
 
 
 def _preview_context(request: HttpRequest, form: LaunchForm) -> dict[str, Any]:
-    return {"form": form, "curl": form.curl(request.build_absolute_uri(reverse("api:create_experiment")))}
+    # Behind a proxy, the request does not know that it came by TLS.
+    address = request.build_absolute_uri(settings.PUBLIC_URL + reverse("api:create_experiment"))
+    return {"form": form, "curl": form.curl(address)}
 
 
 def form_key(request: HttpRequest) -> str:

@@ -1,13 +1,12 @@
 """The one owner of run states. Each change is a conditional UPDATE, stored as an event with its reason."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from datetime import timedelta
 from enum import StrEnum
 from typing import Any
 
 from django.conf import settings
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import F
 from django.db.models.functions import Now
 from django.utils import timezone
@@ -132,18 +131,19 @@ def set_priority(run_id: str, by: object, priority: int) -> None:
 def open_attempts(placements: Mapping[str, tuple[Worker, str]]) -> None:
     """Starts runs, by id, each on a worker and a GPU. One that no longer waits is left alone."""
     waiting = Run.objects.filter(pk__in=placements, state=State.QUEUED).only("step", "attempt")
-    attempts, events, by_device = [], [], defaultdict(list)
+    attempts, events, homes = [], [], []
     for run in waiting.select_for_update(skip_locked=True):
         worker, gpu = placements[run.id]
         run.attempt += 1
         attempts.append(Attempt(run=run, number=run.attempt, worker_name=worker.name))
         events.append(event(run, f"Attempt {run.attempt} placed on {worker.name}.", State.RUNNING))
-        by_device[worker, gpu].append(run.id)
-    opened = {"state": State.RUNNING, "attempt": F("attempt") + 1, "claimed": False, "heartbeat": Now()}
-    for (worker, gpu), run_ids in by_device.items():
-        Run.objects.filter(pk__in=run_ids, state=State.QUEUED).update(
-            worker=worker, gpu=gpu, reason="", **opened
-        )
+        homes.append((worker.id, gpu, run.id))
+    Run.objects.filter(pk__in=[attempt.run_id for attempt in attempts], state=State.QUEUED).update(
+        state=State.RUNNING, attempt=F("attempt") + 1, claimed=False, heartbeat=Now(), reason=""
+    )
+    # The ORM would build a statement for each, which is slow when a whole fleet fills at once.
+    with connection.cursor() as cursor:
+        cursor.executemany("UPDATE runs_run SET worker_id = %s, gpu = %s WHERE id = %s", homes)
     Attempt.objects.bulk_create(attempts)
     Event.objects.bulk_create(events)
 
