@@ -4,6 +4,7 @@ import logging
 import time
 from collections import defaultdict
 from datetime import timedelta
+from itertools import islice
 
 from django.conf import settings
 from django.db import connection, transaction
@@ -23,6 +24,8 @@ from webapp.runs.models import Run, State
 log = logging.getLogger(__name__)
 
 RESEND_SECONDS = 3
+# Those at the front of the queue first. Rewriting all of a long queue would hold up the next placement.
+REASONS_PER_PASS = 1000
 FORGET_WORKERS_AFTER = timedelta(days=1)
 _ADVISORY_LOCK = 0x726C6465636B
 
@@ -121,10 +124,10 @@ def _place(workers: list[Worker]) -> None:
     for run_id in decisions.preempted:
         lifecycle.ask_to_requeue(run_id, "Pre-empted by a run of higher priority.")
 
-    changed = defaultdict(list)
-    for job, (stored,) in ready:
-        if (reason := decisions.reasons.get(job.id, stored)) != stored:
-            changed[reason].append(job.id)
-    for reason, run_ids in changed.items():
-        for start in range(0, len(run_ids), 900):
-            Run.objects.filter(pk__in=run_ids[start : start + 900], state=State.QUEUED).update(reason=reason)
+    stored = {job.id: reason for job, (reason,) in ready}
+    stale = ((run_id, reason) for run_id, reason in decisions.reasons.items() if reason != stored[run_id])
+    by_reason = defaultdict(list)
+    for run_id, reason in islice(stale, REASONS_PER_PASS):
+        by_reason[reason].append(run_id)
+    for reason, run_ids in by_reason.items():
+        Run.objects.filter(pk__in=run_ids, state=State.QUEUED).update(reason=reason)
