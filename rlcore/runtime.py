@@ -16,6 +16,9 @@ from rlcore.spec.experiment import ExperimentSpec
 
 # Compiling saves about a millisecond a step and costs up to half a minute on an empty cache.
 STEPS_THAT_REPAY_COMPILING = 30_000
+# Raise it with any change that alters a bit of what training computes. Unlike the package's version,
+# it lets a run resume exactly across an upgrade that does not.
+REVISION = "1"
 
 _SIMULATORS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "ale-py"}
 
@@ -38,9 +41,10 @@ def choose(spec: ExperimentSpec, config: AlgorithmConfig, saved: Runtime | None)
 
 def machine(simulators: Iterable[str] = _SIMULATORS.values()) -> Runtime:
     """The part of a runtime that the machine fixes."""
-    versions = {name: _version(name) for name in ("torch", "numpy", "gymnasium", "rldeck", *simulators)}
+    versions = {name: _version(name) for name in ("torch", "numpy", "gymnasium", *simulators)}
     return {
         "instructions": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
+        "rlcore revision": REVISION,
         **{name: version for name, version in versions.items() if version},
     }
 

@@ -49,7 +49,8 @@ def _filled(
 ) -> ExperimentSpec:
     tenth = max(spec.steps // 10, 1)
     defaults = {"every": tenth, "max_length": env.time_limit or UNLIMITED_EPISODE_CUTOFF}
-    return ExperimentSpec.model_validate(
+    return validate(
+        ExperimentSpec,
         spec.model_dump()
         | {
             "name": spec.name or f"{algorithm.name}-{env.id}".lower()[:200],
@@ -58,7 +59,7 @@ def _filled(
             "params": config.model_dump(mode="json"),
             "evaluation": defaults | spec.evaluation.model_dump(exclude_none=True),
             "snapshots": {"every": tenth} | spec.snapshots.model_dump(exclude_none=True),
-        }
+        },
     )
 
 

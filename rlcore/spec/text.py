@@ -42,7 +42,15 @@ def parse(content: bytes, syntax: Syntax) -> dict[str, Any]:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise refusal("", "This is not UTF-8 text. Save it with the UTF-8 encoding.") from None
-    data = _load(text, syntax)
+    try:
+        data = _load(text, syntax)
+    except SpecError as error:
+        # Text that is copied from a web page often has them, and they look like any other space.
+        before, found, _ = text.partition("\N{NO-BREAK SPACE}")
+        if not found:
+            raise
+        line = before.count("\n") + 1
+        raise refusal("", f"{error} Line {line} has a no-break space: type an ordinary one.") from None
     if not isinstance(data, dict):
         raise refusal("", "Expected a mapping of keys to values, such as `algorithm: ppo`.")
     return data
@@ -171,6 +179,8 @@ def _children(item: Any) -> list[Any]:
     if isinstance(item, SequenceNode):
         return list(item.value)
     if isinstance(item, dict):
+        if odd := [key for key in item if not isinstance(key, str | int | float | None)]:
+            raise refusal("", f"A key must be text or a number, not {str(odd[0])[:60]}.")
         return list(item.values())
     return item if isinstance(item, list) else []
 

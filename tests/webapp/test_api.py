@@ -75,6 +75,7 @@ def test_a_bad_spec_is_problem_details_and_queues_nothing(client, body, field):
     [
         ("/runs/none", 404, []),
         ("/nothing", 404, []),
+        ("/runs/x/pause", 405, []),
         ("/runs?limit=0", 422, ["limit"]),
         ("/runs/x/metrics", 422, ["name"]),
     ],

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from http import HTTPStatus
 from typing import Any
 
-from django.http import JsonResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.utils.deprecation import MiddlewareMixin
 
 from rlcore.errors import Problem
 
@@ -23,3 +24,14 @@ def problem_body(status: int, detail: str, errors: Iterable[Problem] = ()) -> di
 
 def problem(status: int, detail: str, errors: Iterable[Problem] = ()) -> JsonResponse:
     return JsonResponse(problem_body(status, detail, errors), status=status, content_type=CONTENT_TYPE)
+
+
+class WrongMethod(MiddlewareMixin):
+    """django-ninja answers a 405 in plain text, with no hook to change that."""
+
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        if response.status_code != 405 or not request.path.startswith("/api/"):
+            return response
+        reply = problem(405, f"This route takes {response['Allow']}.")
+        reply["Allow"] = response["Allow"]
+        return reply

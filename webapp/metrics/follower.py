@@ -41,6 +41,8 @@ class Follower:
     def look(self) -> list[Event]:
         """Reads the database, and gives a `cut` for each attempt that has begun since the last look."""
         state = Run.objects.values(*STATE_FIELDS).get(pk=self.run_id)
+        if self._stored and state == self._stored.state and state["state"] != State.RUNNING:
+            return []
         begun = Attempt.objects.filter(run=self.run_id, number__gt=self.attempt, cut__isnull=False)
         cuts: dict[int, Any] = dict(begun.order_by("number").values_list("number", "cut"))
         self._stored = Stored(state, series.counts(self.run_id))

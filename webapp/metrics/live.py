@@ -8,7 +8,7 @@ from webapp import broker
 from webapp.metrics.points import Points
 
 KEPT_ENTRIES = 2000
-KEPT_SECONDS = 3600
+KEPT_SECONDS = 600
 
 
 class Slice(NamedTuple):

@@ -50,13 +50,14 @@ export class Chart {
   #traces({ run, steps, values }) {
     const color = token(`series-${run.seed % PALETTE_SIZE}`);
     const name = `seed ${run.seed}`;
+    const dense = this.curves.some((curve) => curve.steps.length > 60);
     const shared = { name, legendgroup: name, uid: run.id };
     const line = {
       ...shared,
       x: steps,
       y: values.map((value) => (typeof value === "number" ? value : null)),
-      mode: steps.length <= 60 ? "lines+markers" : "lines",
-      line: { color, width: steps.length > 200 ? 1.1 : 1.8, dash: DASHES[Math.floor(run.seed / PALETTE_SIZE) % DASHES.length] },
+      mode: dense ? "lines" : "lines+markers",
+      line: { color, width: dense ? 1.2 : 1.8, dash: DASHES[Math.floor(run.seed / PALETTE_SIZE) % DASHES.length] },
       marker: { size: 5 },
       opacity: this.curves.length > 1 ? 0.85 : 1,
       hovertemplate: "%{y:,.5~g} at %{x:,}",

@@ -1,0 +1,29 @@
+"""What users have stored must open in every later release. Add to these files, and never rewrite them."""
+
+import math
+from pathlib import Path
+
+import pytest
+
+import rlcore
+from rlcore.snapshots.reader import SnapshotFile
+from tests.training import train
+from webapp.metrics.points import Points
+
+
+@pytest.mark.parametrize("name", ["ppo", "dqn", "sac"])
+def test_a_snapshot_of_format_1_acts_and_trains_on(name, tmp_path):
+    path = Path(__file__).with_name("snapshot-1") / f"{name}.zip"
+    file, policy = SnapshotFile(path), rlcore.load_policy(path)
+    file.verify()
+    assert policy(policy.observation_space.sample()) in policy.action_space
+    result = train(file.manifest.plan, tmp_path, path)
+    assert list(result.snapshots) == [160]
+    assert result.weights != file.manifest.weights_sha256
+
+
+def test_a_chunk_of_encoding_1_reads():
+    stored = "017801e36050616060642002fcf8c0605f7f80e1d73b0106a6a50c0c5718185e20e90200ba7407ef"
+    points = Points.decode(bytes.fromhex(stored))
+    assert (points.steps.tolist(), points.values.tolist()) == ([8, 8, 300], [1.5, math.inf, -2])
+    assert points.times() == [1e9, 1e9 + 0.25, 1e9 + 1]
