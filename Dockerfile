@@ -5,15 +5,13 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends g++ \
     && rm -rf /var/lib/apt/lists/*
 
-# cpu leaves out CUDA's several gigabytes. cuda takes torch's usual build.
-ARG TORCH=cpu
-ARG EXTRAS=postgres,s3
-ENV PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/src/constraints.txt
+# torch has a layer of its own, since with CUDA it is several gigabytes.
+ENV PIP_NO_CACHE_DIR=1
 COPY constraints.txt /src/
-RUN if [ "$TORCH" = cpu ]; then pip install --no-deps --index-url https://download.pytorch.org/whl/cpu torch; fi \
-    && pip install torch
+RUN pip install --constraint /src/constraints.txt torch
 COPY . /src
-RUN pip install "/src[$EXTRAS]"
+ARG EXTRAS=postgres,s3
+RUN pip install --constraint /src/constraints.txt "/src[$EXTRAS]"
 
 # A new volume takes the owner of the folder that it is mounted on.
 RUN useradd --create-home --uid 1000 rldeck \

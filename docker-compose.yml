@@ -2,8 +2,9 @@
 name: rldeck
 
 x-rldeck: &rldeck
-  build: .
+  # The secrets service builds it.
   image: rldeck
+  pull_policy: never
   init: true
   restart: unless-stopped
   environment:
@@ -34,6 +35,7 @@ services:
   secrets:
     build: .
     image: rldeck
+    pull_policy: build
     command: [rldeck, manage, secrets, /secrets]
     volumes:
       - secrets:/secrets
@@ -98,10 +100,6 @@ services:
   gpu-worker:
     <<: *worker
     profiles: [gpu]
-    image: rldeck-gpu
-    build:
-      context: .
-      args: {TORCH: cuda}
     command: [rldeck, worker, --name=gpu]
     deploy:
       resources:

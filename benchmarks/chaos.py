@@ -23,6 +23,10 @@ SECONDS_BETWEEN_FAULTS = 4
 # Held-v0's pace while its file exists.
 STEPS_PER_SECOND = 33
 LONGEST_OUTAGE, LONGEST_FREEZE = 4, 25
+PARAMS = {
+    "ppo": {"n_steps": 32, "n_epochs": 2, "net_arch": [16], "normalize_observations": True},
+    "dqn": {"train_freq": 8, "buffer_size": 500, "net_arch": [16]},
+}
 
 
 class Report(NamedTuple):
@@ -91,18 +95,19 @@ class Saboteur:
         return True
 
 
-def _specs(runs: int, steps: int, hold: str) -> list[dict[str, Any]]:
-    shared = {"env": "Held-v0", "env_args": {"hold": hold}, "steps": steps, "execution": "eager"}
-    shared |= {"snapshots": {"every": 100, "keep": 5}, "evaluation": {"every": steps // 2, "episodes": 1}}
-    params = {
-        "ppo": {"n_steps": 32, "n_epochs": 2, "net_arch": [16], "normalize_observations": True},
-        "dqn": {"train_freq": 8, "buffer_size": 500, "net_arch": [16]},
+def _spec(seed: int, steps: int, hold: str) -> dict[str, Any]:
+    algorithm = ("ppo", "dqn")[seed % 2]
+    return {
+        "algorithm": algorithm,
+        "env": "Held-v0",
+        "env_args": {"hold": hold},
+        "steps": steps,
+        "seeds": [seed],
+        "params": PARAMS[algorithm],
+        "evaluation": {"every": steps // 2, "episodes": 1},
+        "snapshots": {"every": 100, "keep": 5},
+        "execution": "eager",
     }
-    names = list(params)
-    return [
-        shared | {"algorithm": names[seed % 2], "params": params[names[seed % 2]], "seeds": [seed]}
-        for seed in range(runs)
-    ]
 
 
 def _problems(stack: Stack, run_id: str, twin_id: str) -> list[str]:
@@ -127,11 +132,10 @@ def _problems(stack: Stack, run_id: str, twin_id: str) -> list[str]:
 def run(runs: int, faults: int, seed: int) -> Report:
     with contextlib.closing(Stack(cluster=True)) as stack:
         hold = stack.folder / "hold"
-        # Unbroken, they would just outlast the faults. So most begin, and many end, among them.
-        steps = (
-            faults * SECONDS_BETWEEN_FAULTS * STEPS_PER_SECOND * min(WORKERS * SLOTS, runs) * 5 // (4 * runs)
-        )
-        specs = _specs(runs, steps, str(hold))
+        span = faults * SECONDS_BETWEEN_FAULTS * STEPS_PER_SECOND
+        # Most runs begin and end among the faults. The first outlasts them, so a trainer can always be hit.
+        budgets = [3 * span] + [span * min(WORKERS * SLOTS, runs) // runs] * (runs - 1)
+        specs = [_spec(seed, steps, str(hold)) for seed, steps in enumerate(budgets)]
         for number in range(WORKERS):
             stack.start_worker(f"worker-{number}", SLOTS)
         twins = [stack.api.submit(spec) for spec in specs]
@@ -143,13 +147,8 @@ def run(runs: int, faults: int, seed: int) -> Report:
         saboteur = Saboteur(stack, seed)
         saboteur.inflict(faults)
         wait_for(stack.healthy, "the server")
-        problems = (
-            []
-            if stack.api.get("/runs", state="succeeded")["count"] < 2 * runs
-            else ["The runs ended too soon."]
-        )
         hold.unlink()
-        problems += [
+        problems = [
             problem for pair in zip(run_ids, twins, strict=True) for problem in _problems(stack, *pair)
         ]
         if problems:

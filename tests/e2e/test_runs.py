@@ -43,7 +43,7 @@ def test_a_resumed_run_keeps_its_progress_and_ends_at_its_budget(stack, api, hol
     run_id = api.submit(hold.spec(steps=10_000, evaluation={"episodes": 0}))
     api.wait(run_id, "running", step=6000)
     assert api.run(run_id)["seconds_left"] > 0
-    assert api.post(f"/runs/{run_id}/cancel")["wish"] == "cancel"
+    api.post(f"/runs/{run_id}/cancel")
     step = api.wait(run_id, "cancelled")["step"]
     assert api.snapshots(run_id)[-1]["step"] == step
     stack.drain("main")

@@ -103,14 +103,15 @@ class Cluster(Local):
     def _start_postgres(self) -> Process:
         home = self._folder / "postgres"
         home.mkdir()
-        # PostgreSQL refuses to run as root.
+        # It refuses to run as root, and its user may not be able to reach a link in the checkout.
+        programs = Path(shutil.which("postgres") or "postgres").resolve().parent
         options: dict[str, Any] = {"user": "nobody"} if os.geteuid() == 0 else {}
         if options:
             shutil.chown(home, "nobody")
             self._folder.chmod(0o711)
         password = f"--pwfile={self.secrets / 'postgres-password'}"
         initialise = [
-            "initdb",
+            programs / "initdb",
             "--no-sync",
             "-E",
             "UTF8",
@@ -122,11 +123,11 @@ class Cluster(Local):
             password,
         ]
         subprocess.run([*initialise, home], check=True, stdout=subprocess.DEVNULL, cwd=home, **options)
-        create = ["postgres", "--single", "-F", "-D", str(home), "postgres"]
+        create = [str(programs / "postgres"), "--single", "-F", "-D", str(home), "postgres"]
         subprocess.run(
             create, input=b"CREATE DATABASE rldeck", check=True, capture_output=True, cwd=home, **options
         )
-        command = ["postgres", "-D", home, "-h", HOST, "-p", self.ports["postgres"], "-k", ""]
+        command = [programs / "postgres", "-D", home, "-h", HOST, "-p", self.ports["postgres"], "-k", ""]
         process = Process(command, base_environment(), self._folder / "postgres.log", **options)
         self.wait_for_postgres()
         return process

@@ -25,11 +25,11 @@ class WorkerProcess(Process):
 
     def trainers(self) -> list[psutil.Process]:
         """The fork server's children."""
-        found = []
+        found: list[psutil.Process] = []
         for process in self.descendants():
             with contextlib.suppress(psutil.Error):
-                if "worker.trainer" in process.cmdline() and process.ppid() != self.popen.pid:
-                    found.append(process)
+                if "worker.trainer" in process.cmdline() and process.ppid() == self.popen.pid:
+                    found += process.children()
         return list(filter(alive, found))
 
 

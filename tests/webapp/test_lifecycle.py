@@ -89,6 +89,14 @@ def test_an_old_attempt_can_write_nothing(run, start):
     assert (state(run), series.counts(run.id)) == ("running", {})
 
 
+def test_a_running_run_shows_its_wish_and_a_pause_cannot_undo_a_cancel(client, run, start):
+    start(run)
+    replies = [
+        client.generic("POST", f"/api/v1/runs/{run.id}/{action}") for action in ("pause", "cancel", "pause")
+    ]
+    assert [reply.json().get("wish", reply.status_code) for reply in replies] == ["pause", "cancel", 409]
+
+
 def test_only_one_task_claims_an_attempt(run, start):
     start(run).claim()
     with pytest.raises(Fenced):

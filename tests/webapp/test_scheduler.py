@@ -36,6 +36,13 @@ def test_a_silent_attempt_is_placed_again_within_half_a_minute(scheduler, run, s
     assert run.faults == 1
 
 
+def test_a_lost_run_does_not_go_back_to_a_worker_that_is_nearly_lost(scheduler, run, start):
+    start(run)
+    silence(Run, 16)
+    silence(Worker, 14)
+    assert after_pass(scheduler, run) == ("queued", 1)
+
+
 def test_after_an_outage_workers_get_time_to_be_heard(scheduler, run, start):
     start(run)
     silence(Run, 600)

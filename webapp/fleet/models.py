@@ -16,6 +16,10 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
     def online(self) -> "WorkerQuerySet":
         return self.filter(stopped=False, heartbeat__gte=lost_before())
 
+    def responsive(self) -> "WorkerQuerySet":
+        """Stricter, or a lost run could go straight back to its worker, which is about to be lost too."""
+        return self.filter(stopped=False, heartbeat__gte=Now() - timedelta(seconds=settings.LOST_SECONDS / 2))
+
 
 class Worker(models.Model):
     """One worker process. A restarted worker is a new one, with a queue of its own."""

@@ -39,12 +39,11 @@ class Scheduler:
     def run_pass(self) -> None:
         with transaction.atomic():
             if _lock():
-                workers = list(Worker.objects.online())
-                _take_back_unclaimed(workers)
+                _take_back_unclaimed()
                 if self._could_have_heard_heartbeats():
                     _take_back_lost()
                 _drain()
-                _place(workers)
+                _place()
                 Worker.objects.filter(heartbeat__lt=Now() - FORGET_WORKERS_AFTER).delete()
         self._send_unclaimed()
 
@@ -94,8 +93,8 @@ def _running(*conditions: Q) -> QuerySet[Run]:
     return Run.objects.filter(*conditions, state=State.RUNNING).select_for_update(skip_locked=True)
 
 
-def _take_back_unclaimed(online: list[Worker]) -> None:
-    pointless = ~Q(worker__in=online) | ~Q(wish="") | Q(heartbeat__lt=lost_before())
+def _take_back_unclaimed() -> None:
+    pointless = ~Q(worker__in=Worker.objects.online()) | ~Q(wish="") | Q(heartbeat__lt=lost_before())
     for run in _running(Q(claimed=False), pointless):
         lifecycle.close_attempt(run, Outcome.STOPPED, "The worker never started it.")
 
@@ -114,10 +113,11 @@ def _drain() -> None:
         lifecycle.ask_to_requeue(run_id, f"Worker {name} is draining.")
 
 
-def _place(workers: list[Worker]) -> None:
+def _place() -> None:
     ready = list(queue.jobs(queue.waiting().exclude(not_before__gt=Now()), "reason"))
     if not ready:
         return
+    workers = list(Worker.objects.responsive())
     decisions = placement.decide([job for job, _ in ready], queue.machines(workers))
     by_id = {worker.id: worker for worker in workers}
     lifecycle.open_attempts({run_id: (by_id[home], gpu) for run_id, (home, gpu) in decisions.starts.items()})

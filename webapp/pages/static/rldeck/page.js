@@ -54,10 +54,12 @@ async function refresh() {
 }
 
 async function keepFresh() {
+  const started = performance.now();
   if (!document.hidden) {
     document.getElementById("offline").hidden = await refresh().then(() => true, () => false);
   }
-  setTimeout(keepFresh, REFRESH_MS);
+  // A page that is slow to make, such as one of a thousand seeds, asks less often.
+  setTimeout(keepFresh, Math.min(Math.max(REFRESH_MS, 4 * (performance.now() - started)), 5 * REFRESH_MS));
 }
 
 if (shown.size) setTimeout(keepFresh, REFRESH_MS / 2);
