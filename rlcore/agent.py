@@ -53,7 +53,7 @@ class Agent:
             self.algorithm = algorithm(self.config, context)
 
 
-def _restored(snapshot: SnapshotFile) -> Agent:
+def restored(snapshot: SnapshotFile) -> Agent:
     spaces = snapshot.section("spaces")
     agent = Agent(snapshot.manifest.plan, rebuild(spaces["observation"]), rebuild(spaces["action"]))
     agent.algorithm.networks.load_state_dict(snapshot.section("networks"))
@@ -67,7 +67,7 @@ class TrainedPolicy:
     def __init__(self, agent: Agent) -> None:
         self.observation_space, self.action_space = agent.observation_space, agent.action_space
         self._policy, self._normalizer = agent.algorithm.policy(), agent.normalizer
-        self._codec = ActionCodec(agent.action_space)
+        self._agent, self._codec = agent, ActionCodec(agent.action_space)
 
     def __call__(self, observation: Any) -> Any:
         """The action for one observation."""
@@ -85,10 +85,16 @@ class TrainedPolicy:
         actions = [self._codec.decode(row) for row in rows]
         return decision._replace(action=actions if self.action_space.shape is None else np.array(actions))
 
+    def export_onnx(self, path: str | PathLike[str]) -> None:
+        """Writes a graph from raw observations to actions, once onnxruntime agrees with it."""
+        from rlcore.onnx_export import export
+
+        export(self._agent, Path(path))
+
 
 def load_policy(path: str | PathLike[str]) -> TrainedPolicy:
     """A snapshot's policy, on the CPU. It needs neither a server nor the environment."""
-    return TrainedPolicy(_restored(SnapshotFile(Path(path))))
+    return TrainedPolicy(restored(SnapshotFile(Path(path))))
 
 
 def evaluate(
@@ -100,7 +106,7 @@ def evaluate(
 ) -> list[float]:
     """The returns of a snapshot's policy. By default it repeats the run's own evaluation at that step."""
     snapshot = SnapshotFile(Path(path))
-    agent, plan = _restored(snapshot), snapshot.manifest.plan
+    agent, plan = restored(snapshot), snapshot.manifest.plan
     given = {name: value for name, value in {"episodes": episodes, "envs": envs}.items() if value is not None}
     settings = validate(Evaluation, plan.spec.evaluation.model_dump() | given)
     if not settings.episodes:

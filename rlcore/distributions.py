@@ -26,15 +26,12 @@ class ActionDistribution:
         self._logits = [slice(start, stop) for start, stop in pairwise(edges)]
         self.output_size: int = edges[-1]
 
-    def mode(self, output: Array) -> Array:
-        action = np.empty((len(output), self._continuous + len(self._logits)), np.float32)
-        action[:, : self._continuous] = output[:, : self._continuous]
-        for column, logits in enumerate(self._logits, self._continuous):
-            action[:, column] = output[:, logits].argmax(axis=1)
-        return action
+    def mode(self, output: Tensor) -> Tensor:
+        means = [output[:, : self._continuous]] if self._continuous else []
+        choices = [output[:, logits].argmax(dim=1, keepdim=True).float() for logits in self._logits]
+        return torch.cat([*means, *choices], dim=1)
 
     def sample(self, output: Array, std: Array, rng: np.random.Generator) -> Array:
-        # The largest of logits plus Gumbel noise is a draw from their softmax.
         noisy = output.copy()
         if self._continuous:
             noisy[:, : self._continuous] += std * rng.standard_normal((len(output), self._continuous))
@@ -42,7 +39,11 @@ class ActionDistribution:
             noisy[:, self._continuous :] += rng.gumbel(
                 size=(len(output), self.output_size - self._continuous)
             )
-        return self.mode(noisy)
+        action = noisy[:, : self._continuous + len(self._logits)].copy()
+        for column, logits in enumerate(self._logits, self._continuous):
+            # The largest of logits plus Gumbel noise is a draw from their softmax.
+            action[:, column] = noisy[:, logits].argmax(axis=1)
+        return action
 
     def log_prob_and_entropy(self, output: Tensor, log_std: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         log_prob = entropy = output.new_zeros(len(output))

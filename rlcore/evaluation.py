@@ -3,6 +3,8 @@
 import logging
 from contextlib import closing
 
+import numpy as np
+
 from rlcore.config import AlgorithmConfig
 from rlcore.envs import catalog
 from rlcore.normalizer import Normalizer
@@ -12,6 +14,10 @@ from rlcore.sampler import Sampler, open_copies
 from rlcore.spec.experiment import ExperimentSpec
 
 log = logging.getLogger(__name__)
+
+
+def generators(seed: int, step: int, copies: int) -> list[np.random.Generator]:
+    return [generator(seed, "evaluation", step, index) for index in range(copies)]
 
 
 def play(
@@ -24,9 +30,7 @@ def play(
 ) -> list[float]:
     """The returns of exactly `spec.evaluation.episodes` episodes, fixed by `seed` and `step`."""
     settings = spec.evaluation
-    seeds = [
-        generator(seed, "evaluation", step, index) for index in range(min(settings.envs, settings.episodes))
-    ]
+    seeds = generators(seed, step, copies=min(settings.envs, settings.episodes))
     with closing(open_copies(spec, seeds, config.subprocess_envs, settings.max_length)) as copies:
         episodes = Sampler(copies, normalizer).episodes(policy, settings.episodes)
     if settings.max_length != catalog.inspect(spec.env, spec.env_args).time_limit and (

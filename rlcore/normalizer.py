@@ -41,7 +41,7 @@ class Normalizer:
     """Passes values through unchanged where the config does not ask for normalising."""
 
     def __init__(self, config: AlgorithmConfig, observation_size: int) -> None:
-        self._observations = RunningMoments(observation_size) if config.normalize_observations else None
+        self.observation_moments = RunningMoments(observation_size) if config.normalize_observations else None
         self._gamma = (
             config.gamma if isinstance(config, DiscountedConfig) and config.normalize_rewards else None
         )
@@ -49,16 +49,16 @@ class Normalizer:
         self._running_return: Array = np.zeros(config.n_envs)
 
     def observations(self, raw: Array) -> Array:
-        if self._observations is None:
+        if self.observation_moments is None:
             return raw
-        return _clipped((raw - self._observations.mean) / self._observations.deviation)
+        return _clipped((raw - self.observation_moments.mean) / self.observation_moments.deviation)
 
     def rewards(self, raw: Array) -> Array:
         return raw if self._gamma is None else _clipped(raw / self._returns.deviation[0])
 
     def update(self, transitions: Transitions) -> None:
-        if self._observations:
-            self._observations.update(transitions.observation)
+        if self.observation_moments:
+            self.observation_moments.update(transitions.observation)
         if self._gamma is not None:
             returns = np.empty(transitions.reward.shape)
             for time, (reward, first) in enumerate(zip(transitions.reward, transitions.first, strict=True)):
@@ -68,14 +68,14 @@ class Normalizer:
 
     def state_dict(self) -> State:
         return {
-            "observations": self._observations.state_dict() if self._observations else None,
+            "observations": self.observation_moments.state_dict() if self.observation_moments else None,
             "returns": self._returns.state_dict(),
             "running_return": self._running_return,
         }
 
     def load_state_dict(self, state: State) -> None:
-        if self._observations:
-            self._observations.load_state_dict(state["observations"])
+        if self.observation_moments:
+            self.observation_moments.load_state_dict(state["observations"])
         self._returns.load_state_dict(state["returns"])
         self._running_return = state["running_return"]
 

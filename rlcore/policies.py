@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import torch
+from torch import Tensor, nn
+
+from rlcore.networks import predict
 from rlcore.protocols import Array, Decision
 
 
@@ -14,3 +18,17 @@ class Memoryless:
 
     def act(self, observation: Array, memory: Array | None) -> Decision:
         return Decision(self.choose(observation))
+
+
+class Deterministic(nn.Module):
+    """A network, and how to read an action from its output. As a module, it can be exported."""
+
+    def __init__(self, network: nn.Module, read: Callable[[Tensor], Tensor], device: torch.device) -> None:
+        super().__init__()
+        self.network, self._read, self._device = network, read, device
+
+    def forward(self, observation: Tensor) -> Tensor:
+        return self._read(self.network(observation))
+
+    def act(self, observation: Array, memory: Array | None) -> Decision:
+        return Decision(predict(self, observation, self._device))

@@ -58,4 +58,4 @@ class Algorithm(Stateful, Protocol):
         """Does one bounded unit of work, and returns what to log under `train/`."""
 
     def policy(self) -> Policy:
-        """The policy to evaluate: it does not explore."""
+        """The policy to evaluate: it does not explore. If it is a torch module, it can become ONNX."""

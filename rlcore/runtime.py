@@ -18,7 +18,7 @@ from rlcore.spec.experiment import ExperimentSpec
 STEPS_THAT_REPAY_COMPILING = 30_000
 # Raise it with any change that alters a bit of what training computes. Unlike the package's version,
 # it lets a run resume exactly across an upgrade that does not.
-REVISION = "1"
+REVISION = "2"
 
 _SIMULATORS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "ale-py"}
 

@@ -54,6 +54,7 @@ class Training:
         """Why this run may differ from an unbroken twin. Once there is a reason, it stays."""
         self._points: Counter[str] = Counter()
         self._logged_step = 0
+        self._earlier_seconds = 0.0
 
         seeds = [generator(plan.seed, "environment", index) for index in range(config.n_envs)]
         self._copies = open_copies(spec, seeds, config.subprocess_envs)
@@ -64,7 +65,7 @@ class Training:
         except BaseException:
             self._copies.close()
             raise
-        self._saved_at = time.monotonic()
+        self._saved_at = self._started_at = time.monotonic()
         self._pace_since = time.monotonic(), self.step
 
     def __enter__(self) -> Self:
@@ -88,7 +89,8 @@ class Training:
             metrics = self.agent.algorithm.iterate(self._sampler)
             points = [*self._episode_points(), *self._training_points(metrics)]
             evaluating = spec.evaluation.episodes and self._due(before, spec.evaluation.every)
-            saving = self._due(before, spec.snapshots.every) or self._long_unsaved()
+            intervals = spec.snapshots.every, spec.videos.every
+            saving = any(self._due(before, every) for every in intervals) or self._long_unsaved()
             suspect = evaluating or saving or not np.isfinite(sum(metrics.values()))
             if suspect and not self._weights_are_finite():
                 # The points that led here are the user's best clue.
@@ -96,11 +98,17 @@ class Training:
                 raise self._diverged()
             if evaluating:
                 points += self._evaluation_points()
+            if evaluating or self._due(before, LOG_EVERY):
+                points.append(Point("time/seconds", self.step, self._seconds()))
             self._points.update(point.name for point in points)
             yield Report(self.step, points, saving)
 
     def _due(self, before: int, every: int | None) -> bool:
         return self.finished or bool(every and self.step // every > before // every)
+
+    def _seconds(self) -> float:
+        """Of training and evaluating, without pauses and without work that a fault undid."""
+        return self._earlier_seconds + time.monotonic() - self._started_at
 
     def _long_unsaved(self) -> bool:
         return 0 < 60 * self.plan.spec.snapshots.minutes <= time.monotonic() - self._saved_at
@@ -159,7 +167,7 @@ class Training:
             },
             "algorithm": algorithm,
             "sampler": self._sampler.state_dict(),
-            "loop": {"logged_step": self._logged_step},
+            "loop": {"logged_step": self._logged_step, "seconds": self._seconds()},
         }
         manifest = writer.write(path, description, sections)
         self._saved_at = time.monotonic()
@@ -171,7 +179,8 @@ class Training:
             snapshot.section("algorithm") | {"networks": snapshot.section("networks")}
         )
         self.agent.normalizer.load_state_dict(snapshot.section("normalizer"))
-        self._logged_step = snapshot.section("loop")["logged_step"]
+        loop = snapshot.section("loop")
+        self._logged_step, self._earlier_seconds = loop["logged_step"], loop.get("seconds", 0.0)
         self._points.update(manifest.points)
         reasons = runtime.differences(manifest.runtime, self.runtime)
         if not self._sampler.restore(snapshot.section("sampler")):

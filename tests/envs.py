@@ -221,6 +221,21 @@ gym.registry["Held-v0"].max_episode_steps = 100
 
 
 @registered
+class Screenless(Counting):
+    """Aborts when asked to draw, as some graphics libraries do."""
+
+    metadata = {"render_modes": ["rgb_array"]}
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+        self.render_mode = render_mode
+
+    def render(self):
+        os.write(2, b"No display was found.\n")
+        os.abort()
+
+
+@registered
 class Wide(Counting):
     """A transition of it takes half a mebibyte in replay."""
 

@@ -18,7 +18,7 @@ from rlcore.context import Context
 from rlcore.distributions import pick
 from rlcore.envs.spaces import Spaces
 from rlcore.networks import frozen_copy, mlp, move_towards, predict
-from rlcore.policies import Memoryless
+from rlcore.policies import Deterministic, Memoryless
 from rlcore.protocols import Array, Policy, State
 from rlcore.registry import register_algorithm
 from rlcore.replay import Replay
@@ -157,7 +157,7 @@ class DQN:
         return loss, {"loss": loss, "q_value": value.mean()}
 
     def policy(self) -> Policy:
-        return Memoryless(self._greedy)
+        return Deterministic(self._online, lambda values: values.argmax(dim=1), self._context.device)
 
     def state_dict(self) -> State:
         return self._state.state_dict()

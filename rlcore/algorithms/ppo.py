@@ -17,7 +17,7 @@ from rlcore.context import Context
 from rlcore.distributions import ActionDistribution
 from rlcore.envs.spaces import Spaces
 from rlcore.networks import mlp, orthogonal, predict
-from rlcore.policies import Memoryless
+from rlcore.policies import Deterministic, Memoryless
 from rlcore.protocols import Array, Policy, State
 from rlcore.registry import register_algorithm
 from rlcore.returns import explained_variance, generalized_advantages
@@ -171,9 +171,7 @@ class PPO:
         }
 
     def policy(self) -> Policy:
-        return Memoryless(
-            lambda seen: self._distribution.mode(predict(self.networks.actor, seen, self._context.device))
-        )
+        return Deterministic(self.networks.actor, self._distribution.mode, self._context.device)
 
     def state_dict(self) -> State:
         return self._state.state_dict()

@@ -21,7 +21,7 @@ from rlcore.context import Context
 from rlcore.distributions import squashed_gaussian
 from rlcore.envs.spaces import Spaces
 from rlcore.networks import frozen_copy, mlp, move_towards, predict
-from rlcore.policies import Memoryless
+from rlcore.policies import Deterministic, Memoryless
 from rlcore.protocols import Array, Policy, State
 from rlcore.registry import register_algorithm
 from rlcore.replay import Replay
@@ -137,13 +137,10 @@ class SAC:
         return self._rng.uniform(-1, 1, (len(observation), self._actions))
 
     def _explore(self, observation: Array) -> Array:
-        mean, log_std = self._gaussian(observation)
+        output = predict(self._actor.layers, observation, self._context.device)
+        mean, log_std = output[:, : self._actions], output[:, self._actions :]
         std = np.exp(np.clip(log_std, *LOG_STD_RANGE))
         return np.asarray(np.tanh(mean + std * self._rng.standard_normal(mean.shape)))
-
-    def _gaussian(self, observation: Array) -> tuple[Array, Array]:
-        output = predict(self._actor.layers, observation, self._context.device)
-        return output[:, : self._actions], output[:, self._actions :]
 
     def _temperature(self, ent_coef: Tensor) -> Tensor:
         return self._actor.log_temperature.detach().exp() if self._config.ent_coef == "auto" else ent_coef
@@ -180,7 +177,8 @@ class SAC:
         return loss, {"actor_loss": actor_loss, "entropy": entropy, "temperature": temperature}
 
     def policy(self) -> Policy:
-        return Memoryless(lambda seen: np.tanh(self._gaussian(seen)[0]))
+        actions, device = self._actions, self._context.device
+        return Deterministic(self._actor.layers, lambda output: output[:, :actions].tanh(), device)
 
     def state_dict(self) -> State:
         return self._state.state_dict()

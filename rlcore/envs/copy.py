@@ -107,6 +107,9 @@ class EnvCopy:
             self._return, state["return"], equal_nan=True
         )
 
+    def render(self) -> Any:
+        return self._env.render()
+
     def close(self) -> None:
         self._env.close()
 

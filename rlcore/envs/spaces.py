@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space, spaces
@@ -57,6 +57,23 @@ def flatten_observation(space: Space[Any], observation: Any) -> Array:
     return np.array(flat, dtype=np.float32).ravel()
 
 
+class Scale(NamedTuple):
+    centre: Array
+    radius: Array
+    low: Array
+    high: Array
+    bounded: Array
+
+
+def box_scale(space: Box) -> Scale:
+    low, high = (bound.astype(np.float64).ravel() for bound in (space.low, space.high))
+    bounded = (low > -LARGEST_REAL_BOUND) & (high < LARGEST_REAL_BOUND)
+    lower, upper = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
+    # With a bound on one side only, centre on that bound if zero is out of range.
+    centre = np.where(bounded, (lower + upper) / 2, np.clip(0.0, low, high))
+    return Scale(centre, (upper - lower) / 2, low, high, bounded)
+
+
 class ActionCodec:
     """A flat action is `continuous` numbers, then one index for each entry of `choices`.
 
@@ -85,12 +102,7 @@ class ActionCodec:
         return self._choice_decoder(space)
 
     def _box_decoder(self, space: Box) -> Callable[[Array], Array]:
-        low, high = (bound.astype(np.float64).ravel() for bound in (space.low, space.high))
-        bounded = (low > -LARGEST_REAL_BOUND) & (high < LARGEST_REAL_BOUND)
-        lower, upper = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)
-        # With a bound on one side only, centre on that bound if zero is out of range.
-        centre = np.where(bounded, (lower + upper) / 2, np.clip(0.0, low, high))
-        radius = (upper - lower) / 2
+        centre, radius, low, high, bounded = box_scale(space)
         whole = not np.issubdtype(space.dtype, np.floating)
         own = slice(self.continuous, self.continuous + low.size)
         self.continuous = own.stop

@@ -3,14 +3,28 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, StringConstraints, field_validator
+from pydantic import AfterValidator, Field, JsonValue, StringConstraints, field_validator
 
 from rlcore.spec.fields import ANY_CASE, NO_NUL, Count, Real, Settings
 
 MAX_SEEDS = 1000
+MAX_TAGS = 50
 
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), NO_NUL]
 Seed = Annotated[Count, Field(ge=0, le=2**32 - 1)]
+
+
+def _storable(values: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    try:
+        text = json.dumps(values, allow_nan=False, ensure_ascii=False).encode()
+    except ValueError:
+        raise ValueError("Numbers must be finite, and text valid Unicode.") from None
+    if b"\\u0000" in text:
+        raise ValueError("Must not hold a NUL character.")
+    return values
+
+
+PlainValues = Annotated[dict[str, JsonValue], AfterValidator(_storable)]
 
 
 class Evaluation(Settings):
@@ -40,6 +54,12 @@ class Snapshots(Settings):
     keep_best: bool = Field(True, description="Also keep the one with the best evaluation.")
 
 
+class Videos(Settings):
+    every: Count = Field(
+        0, ge=0, description="Steps between videos, with one more at the end. Each saves a snapshot. 0: none."
+    )
+
+
 class Resources(Settings):
     device: Annotated[Literal["auto", "cpu", "cuda"], ANY_CASE] = Field(
         "auto", description="Where the networks live. auto keeps small networks on the CPU."
@@ -58,18 +78,19 @@ class ExperimentSpec(Settings):
     project: Label = Field("default", description="A project is created on first use.")
     algorithm: Label = Field(description="A registered algorithm, such as ppo.")
     env: Label = Field(description="A registered Gymnasium id, such as CartPole-v1.")
-    env_args: dict[str, JsonValue] = Field({}, description="Keyword arguments for gymnasium.make.")
+    env_args: PlainValues = Field({}, description="Keyword arguments for gymnasium.make.")
     steps: Count = Field(ge=1, description="The budget over all copies, met to within one iteration.")
     seeds: tuple[Seed, ...] = Field((0,), min_length=1, max_length=MAX_SEEDS, description="One run each.")
     params: dict[str, Any] = Field({}, description="The algorithm's settings, laid over its preset.")
     evaluation: Evaluation = Evaluation()
     snapshots: Snapshots = Snapshots()
+    videos: Videos = Videos()
     resources: Resources = Resources()
     execution: Annotated[Literal["auto", "eager", "compiled"], ANY_CASE] = Field(
         "auto", description="auto compiles the gradient step when the budget repays it."
     )
     priority: Count = Field(0, ge=-1000, le=1000, description="Higher priorities start first.")
-    tags: tuple[Label, ...] = Field((), max_length=50, description="Free labels.")
+    tags: tuple[Label, ...] = Field((), max_length=MAX_TAGS, description="Free labels.")
 
     @field_validator("seeds")
     @classmethod
@@ -85,13 +106,7 @@ class ExperimentSpec(Settings):
 
     @field_validator("env_args")
     @classmethod
-    def _storable(cls, env_args: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        try:
-            text = json.dumps(env_args, allow_nan=False, ensure_ascii=False).encode()
-        except ValueError:
-            raise ValueError("Numbers must be finite, and text valid Unicode.") from None
-        if b"\\u0000" in text:
-            raise ValueError("Must not hold a NUL character.")
+    def _headless(cls, env_args: dict[str, JsonValue]) -> dict[str, JsonValue]:
         if env_args.get("render_mode") == "human":
             raise ValueError("A worker has no screen for render_mode: human. Leave it out.")
         return env_args

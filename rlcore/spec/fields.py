@@ -56,19 +56,19 @@ SPLIT_WIDTHS = BeforeValidator(_widths)
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
 
 
-def _spell_bounds(schema: Any) -> None:
+def spell_bounds(schema: Any) -> None:
     """pydantic leaves its own names on bounds that follow a validator."""
     for name in _BOUNDS.keys() & schema if isinstance(schema, dict) and "type" in schema else ():
         schema[_BOUNDS[name]] = schema.pop(name)
     for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
-        _spell_bounds(part)
+        spell_bounds(part)
 
 
 class Settings(BaseModel):
     """Frozen settings that refuse unknown keys. A key may come in any letter case; an empty one is unset."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, json_schema_extra=_spell_bounds
+        frozen=True, extra="forbid", allow_inf_nan=False, json_schema_extra=spell_bounds
     )
 
     @model_validator(mode="before")
