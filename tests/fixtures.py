@@ -99,12 +99,17 @@ def browser():
 
 @pytest.fixture
 def blank_page(browser):
-    """It fails its test on a script error, or on a request to any other host."""
+    """It fails its test on a console error, or on a request to any other host."""
     faults = []
     with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
         context.set_default_timeout(PATIENCE_SECONDS * 1000)
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
+        # The browser also logs the status with which a form's faults come back.
+        page.on(
+            "console",
+            lambda said: said.type != "error" or "status of 422" in said.text or faults.append(said),
+        )
         page.on(
             "request",
             lambda sent: (

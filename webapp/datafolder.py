@@ -18,6 +18,7 @@ class DataFolder:
         self.snapshots = self.path / "snapshots"
         self.scratch = self.path / "scratch"
         self.logs = self.path / "logs"
+        self.spool = self.path / "spool"
         self.token = self.path / "token"
         self.url = self.path / "url"
 

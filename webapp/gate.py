@@ -9,7 +9,7 @@ from django.conf import settings
 from webapp.api.problems import CONTENT_TYPE, problem_body
 
 MAX_BODY_BYTES = 2**20
-UPLOAD_PATHS = ("/snapshots", "/api/v1/snapshots")
+UPLOAD_PATHS = ("/snapshots", "/api/v1/snapshots", "/api/v1/imports")
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
@@ -20,7 +20,7 @@ def gated(application: Callable[..., Awaitable[None]]) -> Application:
     async def gate(scope: dict[str, Any], receive: Receive, send: Send) -> None:
         if b"%00" in scope["raw_path"] + scope["query_string"]:
             return await _refuse(send, 400, "A URL must not hold a NUL character.")
-        limit = settings.MAX_UPLOAD_BYTES if scope["path"] in UPLOAD_PATHS else MAX_BODY_BYTES
+        limit = _limit(scope["path"])
         too_large = f"The request is over the limit of {limit / 2**20:,.0f} MiB."
         if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
             return await _refuse(send, 413, too_large)
@@ -38,6 +38,12 @@ def gated(application: Callable[..., Awaitable[None]]) -> Application:
         return await application(scope, counted, send)
 
     return gate
+
+
+def _limit(path: str) -> int:
+    if path in UPLOAD_PATHS:
+        return int(settings.MAX_UPLOAD_BYTES)
+    return int(settings.DATA_UPLOAD_MAX_MEMORY_SIZE) if path.endswith("/metrics") else MAX_BODY_BYTES
 
 
 async def _refuse(send: Send, status: int, detail: str) -> None:

@@ -83,6 +83,10 @@ MIDDLEWARE = [
 ]
 ROOT_URLCONF = "webapp.urls"
 APPEND_SLASH = False
+# For points. gate.py holds other bodies to less.
+DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
+DATA_UPLOAD_MAX_NUMBER_FILES = 500
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 2000
 FILE_UPLOAD_HANDLERS = ["django.core.files.uploadhandler.TemporaryFileUploadHandler"]
 
 _package = Path(__file__).parent

@@ -4,20 +4,46 @@ from django.urls import path
 from webapp import health
 from webapp.accounts import views as accounts
 from webapp.api.root import api
-from webapp.pages import experiments, failures, launch, runs, snapshots, workers
+from webapp.pages import (
+    compare,
+    curves,
+    experiments,
+    failures,
+    imports,
+    launch,
+    playbacks,
+    run_list,
+    runs,
+    snapshots,
+    trash,
+    workers,
+)
 
 urlpatterns = [
-    path("", runs.run_list, name="runs"),
+    path("", run_list.run_list, name="runs"),
+    path("chosen/<slug:action>", run_list.act, name="chosen-action"),
+    path("compare", compare.curves_page, name="compare"),
+    path("compare/statistics", compare.statistics_page, name="statistics"),
+    path("compare/report", compare.report, name="report"),
+    path("curves", curves.curves_json, name="curves"),
+    path("curves.csv", curves.curves_csv),
+    path("import", imports.import_page, name="import"),
+    path("trash", trash.trash_page, name="trash"),
+    path("trash/undo", trash.undo, name="undo"),
+    path("trash/<slug:run_id>/<slug:action>", trash.act, name="trash-action"),
     path("launch", launch.launch, name="launch"),
     path("launch/preview", launch.preview, name="launch-preview"),
     path("launch/example", launch.example, name="launch-example"),
     path("experiments/<slug:experiment_id>", experiments.experiment_page, name="experiment"),
+    path("experiments/<slug:experiment_id>/edit", experiments.edit, name="edit-experiment"),
     path("experiments/<slug:experiment_id>/<slug:action>", experiments.act, name="experiment-action"),
     path("runs/<slug:run_id>", runs.run_page, name="run"),
     path("runs/<slug:run_id>/<slug:action>", runs.act, name="run-action"),
     path("snapshots", snapshots.storage_page, name="snapshots"),
+    path("snapshots/<slug:snapshot_id>", snapshots.snapshot_page, name="snapshot"),
     path("snapshots/<slug:snapshot_id>/fork", snapshots.fork, name="fork"),
     path("snapshots/<slug:snapshot_id>/<slug:action>", snapshots.act, name="snapshot-action"),
+    path("playbacks/<slug:playback_id>/delete", playbacks.delete, name="delete-playback"),
     path("workers", workers.workers_page, name="workers"),
     path("workers/<slug:worker_id>/<slug:action>", workers.act, name="worker-action"),
     path("account", accounts.account, name="account"),

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from webapp import broker
 from webapp.storage import store
+from worker import player
 from worker.forkserver import ForkServer
 from worker.host import Host
 from worker.presence import Presence
@@ -22,8 +23,8 @@ from worker.supervisor import supervise
 
 log = logging.getLogger(__name__)
 
-# For messages that come twice, and for attempts that are still ending when their slot is given anew.
-SPARE_THREADS = 4
+# For playbacks, messages that come twice, and attempts that are still ending when their slot is given anew.
+SPARE_THREADS = 6
 
 
 def run_worker(name: str, slots: int | None) -> None:
@@ -55,6 +56,10 @@ def _celery_app(host: Host) -> Celery:
     @app.task(name=broker.RUN_ATTEMPT)
     def run_attempt(run_id: str, number: int) -> None:
         supervise(host, run_id, number)
+
+    @app.task(name=broker.PLAY)
+    def play(playback_id: str, number: int) -> None:
+        player.play(host, playback_id, number)
 
     class Drain(bootsteps.StartStopStep):
         """Celery's signal is quicker, but is not sent on every way out."""

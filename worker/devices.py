@@ -67,7 +67,14 @@ def gpu_usage(gpu: Gpu, held_by_trainers: Iterable[int]) -> GpuUsage:
         # A GPU that has stopped answering gets no more runs.
         return GpuUsage(memory=gpu.memory, foreign_memory=gpu.memory)
     ours = sum(held + CONTEXT_BYTES for held in held_by_trainers)
-    usage = GpuUsage(memory=used, foreign_memory=max(used - ours, 0))
-    with contextlib.suppress(pynvml.NVMLError):
-        usage.busy_percent = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
-    return usage
+    return GpuUsage(
+        busy_percent=gpu_busy_percent(gpu.uuid) or 0, memory=used, foreign_memory=max(used - ours, 0)
+    )
+
+
+def gpu_busy_percent(uuid: str) -> float | None:
+    """Of the whole GPU. Some, such as those split by MIG, do not tell."""
+    try:
+        return float(pynvml.nvmlDeviceGetUtilizationRates(pynvml.nvmlDeviceGetHandleByUUID(uuid)).gpu)
+    except pynvml.NVMLError:
+        return None

@@ -11,12 +11,13 @@ from webapp.metrics.live import Slice
 from webapp.metrics.points import Points
 from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Run
+from worker import devices
 from worker.archiver import Archiver
 from worker.host import Host
 from worker.publisher import Publisher
 from worker.recorder import Recorder
 from worker.trainer.channel import Message
-from worker.trainer_handle import TrainerHandle
+from worker.trainer_handle import TrainerHandle, signal_name
 from worker.vitals import Vitals
 
 TICK_SECONDS = 0.1
@@ -107,6 +108,11 @@ class Watch:
     def _check(self, trainer: TrainerHandle) -> None:
         if trainer.pid:
             values = self._vitals.sample(trainer.pid)
+            if values and (held := self._host.gpu_memory.get(self._run.id)):
+                gpu, size = held
+                values["system/gpu_memory_mb"] = round(size / 2**20)
+                if (busy := devices.gpu_busy_percent(gpu)) is not None:
+                    values["system/gpu_percent"] = busy
             self._record(
                 {name: Points.of([self._step], [value], [time.time()]) for name, value in values.items()}
             )
@@ -156,6 +162,5 @@ class Watch:
             # A service manager or SLURM signals all of a worker's processes at once.
             return Ending(Outcome.STOPPED, f"Worker {self._host.name} is shutting down.")
         if code < 0:
-            name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
-            return Ending(Outcome.FAILED, f"The trainer crashed with {name} ({signal.strsignal(-code)}).")
+            return Ending(Outcome.FAILED, f"The trainer crashed with {signal_name(-code)}.")
         return Ending(Outcome.FAILED, f"The trainer exited with code {code} before it had finished.")

@@ -6,9 +6,10 @@ from playwright.sync_api import expect
 
 import rlcore
 from tests.rig.api import Listener
+from tests.rig.browsing import plot
 from tests.rig.processes import wait_for
 
-CURVE = "document.querySelector('[data-metric=\"episode/return\"] .plot')?.data?.[0]"
+CURVE = f"{plot('episode/return')}?.data?.[0]"
 
 
 def test_launch_watch_pause_download_and_resume_in_the_browser(page, stack, api):

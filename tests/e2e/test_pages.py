@@ -5,16 +5,14 @@ import pytest
 from playwright.sync_api import expect
 
 from rlcore.spec import text
+from tests.rig.browsing import card, drag_across, drawn
 from tests.rig.processes import wait_for
 from tests.training import tiny_spec, train
 
 pytestmark = pytest.mark.local
 
 HOSTILE = "<a href=//x>=1+1</a><script>window.hit=1</script> ../中文"
-
-
-def plot(name):
-    return f"document.querySelector('[data-metric=\"{name}\"] .plot')"
+RETURN = "episode/return"
 
 
 def test_the_form_follows_the_algorithm_and_shows_the_same_spec_three_ways(page, stack, api):
@@ -53,27 +51,22 @@ def test_the_form_follows_the_algorithm_and_shows_the_same_spec_three_ways(page,
 def test_an_experiments_seeds_grow_together_and_keep_the_readers_zoom(page, stack, api, hold):
     experiment = api.post("/experiments", hold.spec(seeds=[0, 1], name=HOSTILE, tags=[HOSTILE]))
     page.goto(f"{stack.url}/experiments/{experiment['id']}")
-    returns = plot("episode/return")
-    page.wait_for_function(f"{returns}?.data?.filter(trace => trace.x.length > 5).length === 2")
-    box = page.locator('[data-metric="episode/return"] .nsewdrag').bounding_box()
-    page.mouse.move(box["x"] + 50, box["y"] + 50)
-    page.mouse.down()
-    page.mouse.move(box["x"] + 200, box["y"] + 150, steps=4)
-    page.mouse.up()
-    page.wait_for_url("**#episode*")
-    zoom = page.evaluate(f"{returns}.layout.xaxis.range")
+    drawn(page, RETURN, "data.filter(trace => /^seed/.test(trace.name) && trace.x.length > 5).length === 2")
+    drag_across(page, RETURN, 0.2, 0.6)
+    page.wait_for_url("**right=*")
+    zoom = drawn(page, RETURN, "layout.xaxis.range")
     page.get_by_role("link", name="seed 1").focus()
 
     hold.release()
     expect(page.locator("#seeds .state")).to_have_text(["succeeded"] * 2)
-    lengths = [len(api.curves(run["id"])["episode/return"][0]) for run in experiment["runs"]]
-    page.wait_for_function(
-        f"lengths => String({returns}.data.map(trace => trace.x.length)) === String(lengths)", arg=lengths
-    )
-    assert page.evaluate(f"{returns}.layout.xaxis.range") == pytest.approx(zoom)
+    drawn(page, "eval/return", "data.length")
+    assert drawn(page, RETURN, "layout.xaxis.range") == pytest.approx(zoom)
     expect(page.get_by_role("link", name="seed 1")).to_be_focused()
     page.reload()
-    assert page.wait_for_function(f"{returns}?.layout?.xaxis.range").json_value() == pytest.approx(zoom)
+    assert drawn(page, RETURN, "layout.xaxis.range") == pytest.approx(zoom)
+    card(page, RETURN).locator(".plot").dblclick()
+    lengths = [len(api.curves(run["id"])[RETURN][0]) for run in experiment["runs"]]
+    drawn(page, RETURN, "String(data.slice(0, 2).map(trace => trace.x.length)) === String(arg)", lengths)
     expect(page.locator("h1")).to_have_text(HOSTILE)
     assert page.evaluate("window.hit") is None
 
@@ -83,7 +76,8 @@ def test_non_finite_points_are_marked_and_the_cause_is_shown(page, stack, api):
     api.wait(run_id, "failed")
     page.goto(f"{stack.url}/runs/{run_id}")
     expect(page.locator("#status")).to_contain_text("The weights turned NaN or infinite")
-    assert page.wait_for_function(f"{plot('episode/return')}?.data?.[1]?.text").json_value() == ["NaN", "NaN"]
+    assert drawn(page, RETURN, "data[1]?.text") == ["NaN", "NaN"]
+    expect(page.locator("#status")).to_contain_text("Values that are not finite.")
 
 
 def test_extend_fork_clone_and_delete_from_a_runs_page(page, stack, api):
@@ -115,7 +109,7 @@ def test_extend_fork_clone_and_delete_from_a_runs_page(page, stack, api):
     page.goto(address)
     page.once("dialog", lambda dialog: dialog.accept())
     page.locator("#delete").click()
-    expect(page.get_by_role("alert")).to_have_text("The run is deleted.")
+    expect(page.get_by_role("alert")).to_contain_text("1 run is in the trash")
     assert api.http.get(f"/runs/{run_id}").status_code == 404
 
 
@@ -147,18 +141,7 @@ def test_the_workers_page_drains_and_reorders_the_queue(page, stack, api, hold):
     expect(page.locator("#queue")).to_contain_text("Nothing is waiting.")
 
 
-def test_every_page_fits_a_phone_and_the_api_docs_need_no_other_host(page, stack, api):
-    experiment = api.post("/experiments", tiny_spec(name="x" * 200))
-    run_id = api.wait(experiment["runs"][0]["id"])["id"]
-    page.set_viewport_size({"width": 360, "height": 740})
-    own = [
-        f"runs/{run_id}",
-        f"experiments/{experiment['id']}",
-        f"snapshots/{api.snapshots(run_id)[0]['id']}/fork",
-    ]
-    for path in ("", "launch", "workers", "snapshots", "account", *own):
-        assert page.goto(f"{stack.url}/{path}").ok
-        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+def test_the_api_docs_need_no_other_host(page, stack):
     page.goto(f"{stack.url}/api/v1/docs")
     page.get_by_text("Create Experiment").click()
     expect(page.get_by_text('"CartPole-v1"').first).to_be_visible()

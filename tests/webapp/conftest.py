@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from django.test import Client
 
@@ -7,7 +8,8 @@ from webapp.accounts.models import User
 from webapp.fleet.inventory import Inventory
 from webapp.fleet.models import Worker
 from webapp.ids import new_id
-from webapp.runs import launch, lifecycle
+from webapp.metrics.points import Points
+from webapp.runs import external, launch, lifecycle
 from webapp.runs.fence import Batch, Lease
 from webapp.runs.models import Snapshot
 
@@ -64,3 +66,22 @@ def save():
         return snapshot
 
     return save
+
+
+@pytest.fixture
+def reported(user):
+    """An external run with these values of each metric, ten steps and one second apart."""
+
+    def reported(metrics, state="succeeded", name="run", **described):
+        run = external.create(user, external.ExternalRun(name=name, **described))
+        counts = {metric: np.arange(1, len(values) + 1) for metric, values in metrics.items()}
+        run.began = 1e9
+        external.store(
+            run, {metric: Points.of(10 * own, metrics[metric], 1e9 + own) for metric, own in counts.items()}
+        )
+        if state != "running":
+            external.finish(run.id, external.Ending(state=state), user)
+        run.refresh_from_db()
+        return run
+
+    return reported

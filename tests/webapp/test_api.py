@@ -3,6 +3,8 @@ import re
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from tests.training import tiny_spec, train
 from webapp.pages.launch_form import LaunchForm
@@ -114,12 +116,18 @@ def test_a_damaged_upload_and_a_fork_of_another_shape_are_refused(client, tmp_pa
     assert [error["field"] for error in refused.json()["errors"]] == ["params.net_arch"]
 
 
-def test_lists_take_the_same_queries_however_long_they_are(client, django_assert_max_num_queries):
+def test_lists_take_the_same_queries_however_long_they_are(client):
+    def queries(path):
+        with CaptureQueriesContext(connection) as made:
+            assert client.get(path).status_code == 200
+        return len(made)
+
+    paths = ("/", "/?group=none", "/compare", "/api/v1/runs", "/api/v1/experiments", "/workers")
+    post(client)
+    few = {path: queries(path) for path in paths}
     for _ in range(5):
         post(client)
-    for path in ("/", "/api/v1/runs", "/api/v1/experiments", "/workers"):
-        with django_assert_max_num_queries(7):
-            assert client.get(path).status_code == 200
+    assert {path: queries(path) for path in paths} == few
 
 
 def test_the_form_reads_what_people_type():

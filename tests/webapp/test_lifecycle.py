@@ -2,7 +2,7 @@ import pytest
 
 from webapp.metrics import series
 from webapp.metrics.points import Points
-from webapp.runs import lifecycle, retention
+from webapp.runs import lifecycle, retention, trash
 from webapp.runs.errors import Conflict, Fenced
 from webapp.runs.fence import Batch, Lease
 from webapp.runs.lifecycle import Outcome
@@ -159,10 +159,10 @@ def test_pinned_and_forked_snapshots_stay_and_a_run_without_its_last_is_not_exte
     with pytest.raises(Conflict, match="two newest"):
         retention.delete_snapshot(newest)
     with pytest.raises(Conflict, match="running"):
-        retention.delete_run(run.id)
+        trash.delete(run.id, "someone")
     lease.close(Outcome.SUCCEEDED, "")
     assert list(Snapshot.objects.all()) == [pinned, forked]
     with pytest.raises(Conflict, match="pinned"):
-        retention.delete_run(run.id)
+        trash.delete(run.id, "someone")
     with pytest.raises(Conflict, match="was not kept"):
         lifecycle.resume(run.id, "someone", 999)

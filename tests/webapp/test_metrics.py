@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from webapp.metrics import export, series
+from webapp.exchange import export
+from webapp.metrics import series
 from webapp.metrics.follower import Follower
 from webapp.metrics.live import Slice
 from webapp.metrics.models import Chunk, Series
@@ -75,7 +76,7 @@ def test_a_chart_of_a_million_points_keeps_both_spikes_and_both_ends(client, run
     assert {(0, 0), (123_456, 1000), (999_990, -1000), (999_999, 0)} <= set(
         zip(first["steps"], first["values"], strict=True)
     )
-    assert sum(piece.count(b"\n") for piece in export.csv_pieces(run.id)) == 1 + 10**6
+    assert sum(piece.count(b"\n") for piece in export.csv_pieces([run])) == 1 + 10**6
 
 
 def test_non_finite_values_stay_strict_json_and_never_rank_first(client, submit):
@@ -89,20 +90,20 @@ def test_non_finite_values_stay_strict_json_and_never_rank_first(client, submit)
     spelled = [1, "NaN", "Infinity", "-Infinity", 2]
     assert strict(f"/runs/{odd.id}/metrics?name=eval/return")["values"] == spelled
     assert Slice.of("", 1, 0, series.read(odd.id, "eval/return")).values == spelled
-    assert [(run["id"], run["eval_return"]) for run in strict("/runs?order=return")["items"]] == [
+    assert [(run["id"], run["eval_return"]) for run in strict("/runs?order=-return")["items"]] == [
         (plain.id, -5),
         (odd.id, None),
     ]
-    listed = client.get("/?order=return").text
+    listed = client.get("/?order=-return").text
     assert listed.index(plain.id) < listed.index(odd.id)
     assert client.get(f"/runs/{odd.id}").status_code == 200
-    rows = b"".join(export.csv_pieces(odd.id)).decode().splitlines()[1:]
+    rows = b"".join(export.csv_pieces([odd], about_runs=False)).decode().splitlines()[1:]
     assert [row.split(",")[2] for row in rows] == ["1.0", "NaN", "Infinity", "-Infinity", "2.0"]
 
 
 def test_a_name_like_a_formula_stays_text_in_the_export(run):
     series.append(run.id, {"=1+1,\n": points([1])})
-    assert b"".join(export.csv_pieces(run.id)).endswith(b'"\'=1+1,\n",0,1.0,0.0\r\n')
+    assert b"".join(export.csv_pieces([run])).endswith(b'"\'=1+1,\n",0,1.0,0.0\r\n')
 
 
 def told(events):

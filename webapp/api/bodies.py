@@ -3,11 +3,13 @@
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
+import pydantic_core
 from asgiref.sync import sync_to_async
 from django.db import connection
-from django.http import HttpRequest, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
+from rlcore.errors import refusal
 from rlcore.spec import text
 
 _SYNTAXES: dict[str, text.Syntax] = {"yaml": "yaml", "x-yaml": "yaml", "toml": "toml"}
@@ -19,14 +21,29 @@ def read_body(request: HttpRequest) -> dict[str, Any]:
     return text.parse(request.body, _SYNTAXES.get(subtype, "json")) if request.body.strip() else {}
 
 
+def read_numbers(request: HttpRequest) -> Any:
+    """JSON with far more values than a spec may have."""
+    try:
+        return pydantic_core.from_json(request.body)
+    except ValueError as error:
+        raise refusal("", f"Not valid JSON: {error}.") from None
+
+
 def attachment(pieces: Iterator[bytes], content_type: str, file_name: str) -> StreamingHttpResponse:
     # Under ASGI, Django would gather all of a plain iterator before it sent any.
     async def one_by_one() -> AsyncIterator[bytes]:
-        while piece := await sync_to_async(lambda: next(pieces, b""))():
+        while (piece := await sync_to_async(lambda: next(pieces, None))()) is not None:
             yield piece
 
-    disposition = str(content_disposition_header(as_attachment=True, filename=file_name))
-    return long_reply(one_by_one(), content_type, {"Content-Disposition": disposition})
+    return long_reply(one_by_one(), content_type, _saved_as(file_name))
+
+
+def small_attachment(content: bytes, content_type: str, file_name: str) -> HttpResponse:
+    return HttpResponse(content, content_type, headers=_saved_as(file_name))
+
+
+def _saved_as(file_name: str) -> dict[str, str]:
+    return {"Content-Disposition": str(content_disposition_header(as_attachment=True, filename=file_name))}
 
 
 def long_reply(

@@ -3,10 +3,13 @@ from typing import Annotated, Any
 from django.http import HttpRequest, JsonResponse, StreamingHttpResponse
 from ninja import Header, Query, Router
 
+from rlcore.spec.fields import validate
 from webapp.api import openapi
-from webapp.api.bodies import attachment, long_reply
-from webapp.api.schemas import MetricsOut, Page, SeriesOut, Window
-from webapp.metrics import export, series, stream
+from webapp.api.bodies import attachment, long_reply, read_numbers
+from webapp.api.schemas import CountOut, MetricsOut, Page, SeriesOut, Window
+from webapp.exchange import export
+from webapp.metrics import series, stream
+from webapp.runs import external
 from webapp.runs.models import Experiment, Run
 
 router = Router(tags=["metrics"])
@@ -34,11 +37,25 @@ def read_metric(
     )
 
 
+@router.post(
+    "/runs/{run_id}/metrics",
+    response=CountOut,
+    openapi_extra=openapi.body(
+        external.Report, {"name": "episode/return", "steps": [25], "values": [25.0], "start": 0}
+    ),
+)
+def append_metric(request: HttpRequest, run_id: str) -> Any:
+    """Appends to an external run. With `start`, points that it already has are ignored."""
+    return {"count": external.report(run_id, validate(external.Report, read_numbers(request)))}
+
+
 @router.get("/runs/{run_id}/metrics.csv", openapi_extra=openapi.replies_with("text/csv"))
 def export_metrics(request: HttpRequest, run_id: str, name: str | None = None) -> StreamingHttpResponse:
     """Every point of one series, or of all, as rows of name, step, value and time."""
     run = Run.objects.get(pk=run_id)
-    return attachment(export.csv_pieces(run.id, name), "text/csv; charset=utf-8", f"run-{run.id}.csv")
+    return attachment(
+        export.csv_pieces([run], name, about_runs=False), "text/csv; charset=utf-8", f"run-{run.id}.csv"
+    )
 
 
 @router.get("/runs/{run_id}/stream", openapi_extra=openapi.replies_with(EVENT_STREAM))
@@ -52,7 +69,7 @@ def stream_run(
 @router.get("/experiments/{experiment_id}/stream", openapi_extra=openapi.replies_with(EVENT_STREAM))
 def stream_experiment(request: HttpRequest, experiment_id: str) -> StreamingHttpResponse:
     """The events of its first 32 runs on one connection. Each names its `run`."""
-    runs = Experiment.objects.get(pk=experiment_id).runs_in_order()[:MAX_STREAMED_RUNS]
+    runs = Experiment.objects.visible().get(pk=experiment_id).runs_in_order()[:MAX_STREAMED_RUNS]
     return _event_stream([run.id for run in runs], None)
 
 

@@ -7,8 +7,11 @@ from pydantic import BaseModel
 from rlcore import registry
 from rlcore.spec.derive import Extension, Fork
 from rlcore.spec.experiment import ExperimentSpec
+from rlcore.spec.fields import spell_bounds
 from webapp.api.problems import CONTENT_TYPE
 from webapp.api.schemas import ProblemOut, RunChange, SnapshotChange
+from webapp.runs import external, playbacks
+from webapp.runs.labels import ExperimentLabels
 
 _MODELS: tuple[type[BaseModel], ...] = (
     ExperimentSpec,
@@ -17,6 +20,11 @@ _MODELS: tuple[type[BaseModel], ...] = (
     RunChange,
     SnapshotChange,
     ProblemOut,
+    ExperimentLabels,
+    external.ExternalRun,
+    external.Report,
+    external.Ending,
+    playbacks.Playing,
 )
 
 
@@ -51,4 +59,5 @@ def completed(document: dict[str, Any]) -> dict[str, Any]:
     for operations in document["paths"].values():
         for operation in operations.values():
             operation["responses"]["default"] = refusal
+    spell_bounds(document)
     return document

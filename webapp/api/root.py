@@ -11,7 +11,7 @@ from ninja.renderers import JSONRenderer
 from ninja.security import HttpBearer, django_auth
 
 from rlcore.errors import Problem, SnapshotError, SpecError
-from webapp.api import catalog, experiments, metrics, openapi, runs, snapshots, workers
+from webapp.api import analysis, catalog, experiments, metrics, openapi, playbacks, runs, snapshots, workers
 from webapp.api.problems import problem
 from webapp.outage import DATABASE_DOWN
 from webapp.runs.errors import Conflict
@@ -45,7 +45,7 @@ api = API(
     renderer=StrictJSON(),
     docs=Swagger(settings={"validatorUrl": None}),
 )
-for module in (experiments, runs, metrics, snapshots, workers, catalog):
+for module in (experiments, runs, metrics, snapshots, playbacks, analysis, workers, catalog):
     api.add_router("", module.router)
 
 

@@ -5,10 +5,12 @@ from ninja import Query, Router, Status
 
 from rlcore.spec.derive import Extension
 from rlcore.spec.fields import validate
+from webapp.accounts.views import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
-from webapp.api.schemas import EventOut, LogOut, Page, RunChange, RunOut, Window
-from webapp.runs import lifecycle, listing, retention
+from webapp.api.experiments import IdempotencyKey
+from webapp.api.schemas import EventOut, LogOut, Page, RunChange, RunOut, TrashedOut, Window
+from webapp.runs import external, labels, lifecycle, listing, trash
 from webapp.runs.models import Run, State
 
 router = Router(tags=["runs"])
@@ -21,10 +23,32 @@ def list_runs(
     state: State | None = None,
     experiment: str | None = None,
     project: str | None = None,
-    order: listing.Order = "newest",
+    q: str = "",
+    order: str = listing.NEWEST,
 ) -> Any:
-    page = window.of(listing.runs(order, state=state, experiment=experiment, project=project))
+    """`q` is a filter such as `tag:baseline gamma>0.98`. `order` is a key of one, as in `-eval/return`."""
+    page = window.of(listing.runs(order, q, state=state, experiment=experiment, project=project))
     return page | {"items": RunOut.all_of(page["items"])}
+
+
+@router.post(
+    "/runs", response={201: RunOut}, openapi_extra=openapi.body(external.ExternalRun, {"name": "sb3-ppo"})
+)
+def create_run(request: HttpRequest, key: IdempotencyKey = "") -> Any:
+    """An `external` run: it trains elsewhere, sends its points here, and is never queued."""
+    run = external.create(user_of(request), validate(external.ExternalRun, read_body(request)), key)
+    return Status(201, get_run(request, run.id))
+
+
+@router.post(
+    "/runs/{run_id}/finish",
+    response=RunOut,
+    openapi_extra=openapi.body(external.Ending, {"state": "succeeded"}, False),
+)
+def finish_run(request: HttpRequest, run_id: str) -> Any:
+    """Ends an external run."""
+    external.finish(run_id, validate(external.Ending, read_body(request)), request.user)
+    return get_run(request, run_id)
 
 
 @router.get("/runs/{run_id}", response=RunOut)
@@ -57,14 +81,35 @@ def resume_run(request: HttpRequest, run_id: str) -> Any:
 
 @router.patch("/runs/{run_id}", response=RunOut, openapi_extra=openapi.body(RunChange, {"priority": 10}))
 def change_run(request: HttpRequest, run_id: str) -> Any:
-    lifecycle.set_priority(run_id, request.user, validate(RunChange, read_body(request)).priority)
+    change = validate(RunChange, read_body(request))
+    labels.change_run(run_id, change)
+    if change.priority is not None:
+        lifecycle.set_priority(run_id, request.user, change.priority)
     return get_run(request, run_id)
 
 
 @router.delete("/runs/{run_id}", response={204: None})
 def delete_run(request: HttpRequest, run_id: str) -> Any:
+    """Puts it in the trash for a week."""
+    trash.delete(run_id, request.user)
+    return Status(204, None)
+
+
+@router.post("/runs/{run_id}/restore", response=RunOut)
+def restore_run(request: HttpRequest, run_id: str) -> Any:
+    trash.restore(run_id, request.user)
+    return get_run(request, run_id)
+
+
+@router.get("/trash", response=Page[TrashedOut])
+def list_trash(request: HttpRequest, window: Query[Window]) -> Any:
+    return window.of(trash.contents())
+
+
+@router.delete("/trash/{run_id}", response={204: None})
+def purge_run(request: HttpRequest, run_id: str) -> Any:
     """Removes its curves, log and snapshots for good. Its forks keep what they need."""
-    retention.delete_run(run_id)
+    trash.purge(run_id)
     return Status(204, None)
 
 

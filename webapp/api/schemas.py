@@ -1,17 +1,21 @@
 """The shapes of requests and replies."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, Self, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
+from django.db.models import prefetch_related_objects
 from ninja import Schema
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 from rlcore.spec.fields import Count, Settings
 from webapp.fleet import queue
 from webapp.fleet.inventory import Inventory, Usage
+from webapp.runs.labels import RunLabels
 from webapp.runs.models import Experiment, Run, State
 
 Item = TypeVar("Item")
+Text = Annotated[str | None, BeforeValidator(lambda text: text or None)]
+Number = float | Literal["NaN", "Infinity", "-Infinity"]
 
 
 class Window(Schema):
@@ -48,13 +52,14 @@ class ProblemOut(BaseModel):
 
 class RunBrief(Row):
     id: str
-    seed: int
+    seed: int | None
     state: State
 
 
 class ExperimentOut(BaseModel):
     id: str
     name: str
+    notes: str
     project: str
     owner: str
     created: datetime
@@ -66,6 +71,7 @@ class ExperimentOut(BaseModel):
         return cls(
             id=experiment.id,
             name=experiment.name,
+            notes=experiment.notes,
             project=experiment.project.name,
             owner=experiment.owner.username,
             created=experiment.created,
@@ -77,12 +83,15 @@ class ExperimentOut(BaseModel):
 class RunOut(RunBrief):
     kind: Literal["train", "script", "external"]
     step: int
-    steps: int
+    steps: int | None
     step_unit: str
     attempt: int
     error: str | None
     resume: Literal["exact", "approximate"] | None
     spec: dict[str, Any]
+    name: str
+    notes: str
+    tags: list[str]
     experiment: str
     owner: str
     created: datetime
@@ -101,12 +110,16 @@ class RunOut(RunBrief):
     @classmethod
     def all_of(cls, runs: list[Run]) -> list[Self]:
         """Takes runs from `listing.runs`."""
-        places = queue.places() if any(run.state == State.QUEUED for run in runs) else {}
+        places = queue.places_of(runs)
+        prefetch_related_objects(runs, "tags")
         return [cls._of(run, places.get(run.id)) for run in runs]
 
     @classmethod
     def _of(cls, run: Run, place: int | None) -> Self:
         related = {
+            "name": run.label,
+            "notes": run.notes,
+            "tags": [tag.name for tag in run.tags.all()],
             "experiment": run.experiment_id,
             "owner": run.experiment.owner.username,
             "worker": run.worker and run.worker.name,
@@ -118,8 +131,21 @@ class RunOut(RunBrief):
         )
 
 
-class RunChange(Settings):
-    priority: Count = Field(ge=-1000, le=1000)
+class RunChange(RunLabels):
+    priority: Count | None = Field(None, ge=-1000, le=1000)
+
+
+class TrashedOut(RunBrief):
+    name: str = Field(validation_alias=AliasChoices("label", "name"))
+    deleted: datetime
+    purged_at: datetime
+
+
+class ImportOut(BaseModel):
+    run: RunOut
+    outcome: Literal["created", "extended", "unchanged"]
+    points: int = Field(description="How many were added.")
+    notes: list[str]
 
 
 class EventOut(Row):
@@ -140,9 +166,13 @@ class SeriesOut(Row):
     count: int
 
 
+class CountOut(BaseModel):
+    count: int = Field(description="How many points the series now has.")
+
+
 class MetricsOut(BaseModel):
     steps: list[int]
-    values: list[float | Literal["NaN", "Infinity", "-Infinity"]]
+    values: list[Number]
     times: list[float] = Field(description="Seconds since 1970.")
     count: int = Field(description="How many points the series has.")
 
@@ -161,6 +191,21 @@ class SnapshotOut(Row):
 
 class SnapshotChange(Settings):
     pinned: bool
+
+
+class PlaybackOut(Row):
+    id: str
+    run: str | None = Field(validation_alias=AliasChoices("run_id", "run"))
+    snapshot: str | None = Field(validation_alias=AliasChoices("snapshot_id", "snapshot"))
+    step: int
+    episodes: int
+    seed: int
+    filmed: bool
+    state: State
+    reason: Text = Field(description="Why it waits.")
+    error: Text
+    returns: list[Number] = Field(description="One for each episode, once it has succeeded.")
+    created: datetime
 
 
 class StorageOut(BaseModel):

@@ -52,5 +52,11 @@ def machines(workers: list[Worker]) -> list[Machine]:
 
 def places() -> dict[str, int]:
     """Each queued run's place, from 1."""
-    running = Counter(Run.objects.filter(state=State.RUNNING).values_list("experiment__owner", flat=True))
+    placed = Run.objects.filter(state=State.RUNNING, worker__isnull=False)
+    running = Counter(placed.values_list("experiment__owner", flat=True))
     return fairness.places(waiting().values_list("id", "experiment__owner", "priority"), running)
+
+
+def places_of(runs: list[Run]) -> dict[str, int]:
+    """Spares reading the whole queue where none of `runs` is in it."""
+    return places() if any(run.state == State.QUEUED for run in runs) else {}

@@ -17,9 +17,9 @@ from webapp import broker
 from webapp.fleet import placement, queue
 from webapp.fleet.models import Worker, lost_before
 from webapp.outage import first_line
-from webapp.runs import lifecycle
+from webapp.runs import lifecycle, playbacks
 from webapp.runs.lifecycle import Outcome
-from webapp.runs.models import Run, State
+from webapp.runs.models import Kind, Playback, Run, State
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ _ADVISORY_LOCK = 0x726C6465636B
 class Scheduler:
     def __init__(self) -> None:
         self._celery = broker.celery_app()
-        self._sent: dict[tuple[str, int], float] = {}
+        self._sent: dict[tuple[str, str, int], float] = {}
         self._watching_since = self._last_pass = time.time()
 
     def run_pass(self) -> None:
@@ -42,8 +42,10 @@ class Scheduler:
                 _take_back_unclaimed()
                 if self._could_have_heard_heartbeats():
                     _take_back_lost()
+                    playbacks.take_back_lost()
                 _drain()
                 _place()
+                playbacks.place()
                 Worker.objects.filter(heartbeat__lt=Now() - FORGET_WORKERS_AFTER).delete()
         self._send_unclaimed()
 
@@ -56,10 +58,15 @@ class Scheduler:
         return bool(now - self._watching_since >= settings.LOST_SECONDS)
 
     def _send_unclaimed(self) -> None:
-        unclaimed = Run.objects.filter(state=State.RUNNING, claimed=False, worker__isnull=False)
+        placed = Q(state=State.RUNNING, worker__isnull=False)
+        unclaimed = {
+            broker.RUN_ATTEMPT: Run.objects.filter(placed, claimed=False).values_list(
+                "id", "attempt", "worker"
+            ),
+            broker.PLAY: Playback.objects.filter(placed, claim="").values_list("id", "attempt", "worker"),
+        }
         homes = {
-            (run_id, attempt): own
-            for run_id, attempt, own in unclaimed.values_list("id", "attempt", "worker")
+            (task, own, attempt): home for task, rows in unclaimed.items() for own, attempt, home in rows
         }
         now = time.monotonic()
         self._sent = {key: at for key, at in self._sent.items() if key in homes and now - at < RESEND_SECONDS}
@@ -72,9 +79,7 @@ class Scheduler:
                 for key in due:
                     destination = Worker(id=homes[key]).queue
                     # A queue in Redis is a list, which needs no declaring.
-                    self._celery.send_task(
-                        broker.RUN_ATTEMPT, key, queue=destination, producer=producer, declare=[]
-                    )
+                    self._celery.send_task(key[0], key[1:], queue=destination, producer=producer, declare=[])
                     self._sent[key] = now
         except (BrokerDown, RedisError) as error:
             log.warning("Cannot send runs to workers yet: %s", first_line(error))
@@ -90,7 +95,8 @@ def _lock() -> bool:
 
 
 def _running(*conditions: Q) -> QuerySet[Run]:
-    return Run.objects.filter(*conditions, state=State.RUNNING).select_for_update(skip_locked=True)
+    ours = Run.objects.exclude(kind=Kind.EXTERNAL)
+    return ours.filter(*conditions, state=State.RUNNING).select_for_update(skip_locked=True)
 
 
 def _take_back_unclaimed() -> None:

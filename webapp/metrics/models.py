@@ -9,6 +9,7 @@ class Series(models.Model):
     count = models.BigIntegerField(default=0)
     non_finite = models.BigIntegerField(default=0)
     last_value = models.FloatField(null=True, help_text="Null where it is not finite.")
+    sketch = models.BinaryField(null=True, help_text="A `Sketch`, for the names that have one.")
     loose = models.PositiveIntegerField(default=0, help_text="Chunks at the end that await merging.")
 
     class Meta:

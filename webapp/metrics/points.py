@@ -41,8 +41,7 @@ class Points:
         return len(self) - int(np.isfinite(self.values).sum())
 
     def json_values(self) -> list[float | str]:
-        values: list[Any] = self.values.tolist()
-        return [_spelled(value) for value in values] if self.non_finite else values
+        return json_numbers(self.values)
 
     def times(self) -> list[float]:
         return list((self.milliseconds / 1000).tolist())
@@ -61,8 +60,14 @@ class Points:
         return cls(steps.cumsum(), values.view("<f8"), milliseconds.cumsum())
 
 
+def json_numbers(values: ArrayLike) -> list[float | str]:
+    """Strict JSON has no literal for a number that is not finite, so those are spelled out."""
+    numbers = np.asarray(values, np.float64)
+    listed: list[Any] = numbers.tolist()
+    return listed if np.isfinite(numbers).all() else [_spelled(value) for value in listed]
+
+
 def _spelled(value: float) -> float | str:
-    """Strict JSON has no literal for these."""
     if math.isfinite(value):
         return value
     return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"

@@ -1,18 +1,23 @@
 """Reads and writes stored series. A writer must hold its run's row lock."""
 
+import functools
 import math
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 from django.db.models import QuerySet, Sum
 from django.db.models.functions import Coalesce
 
+from webapp.metrics import names
 from webapp.metrics.models import Chunk, Series
 from webapp.metrics.points import Points
 from webapp.metrics.reduction import reduce
+from webapp.metrics.sketch import Sketch
 
 FULL_CHUNK = 8192
 OUTLINE_POINTS = 64
 MERGE_AT = 32
+CHUNKS_PER_PIECE = 4
 NEVER_CUT = "system/"
 
 
@@ -30,6 +35,8 @@ def append(run_id: str, additions: Mapping[str, Points]) -> None:
         series.count += len(points)
         series.non_finite += points.non_finite
         series.last_value = _last_value(points)
+        if series.name in names.SKETCHED:
+            series.sketch = Sketch.decode(series.sketch).plus(points).encode()
         if series.loose >= MERGE_AT or (series.loose and series.count // FULL_CHUNK > start // FULL_CHUNK):
             # Every chunk before this index is full.
             start -= start % FULL_CHUNK
@@ -39,7 +46,8 @@ def append(run_id: str, additions: Mapping[str, Points]) -> None:
         chunks += _chunked(series, start, points)
         series.loose += series.count % FULL_CHUNK > 0
     Chunk.objects.bulk_create(chunks, batch_size=100)
-    Series.objects.bulk_update([*known.values(), *new], ["count", "non_finite", "last_value", "loose"])
+    changed = ["count", "non_finite", "last_value", "sketch", "loose"]
+    Series.objects.bulk_update([*known.values(), *new], changed)
 
 
 def _chunked(series: Series, start: int, points: Points) -> Iterator[Chunk]:
@@ -76,6 +84,19 @@ def read(run_id: str, name: str, start: int = 0, stop: int | None = None) -> Poi
     return points[start - first : None if stop is None else stop - first]
 
 
+def pieces(run_id: str, name: str, count: int) -> Iterator[Points]:
+    """The first `count` points, a few chunks at a time."""
+    size = CHUNKS_PER_PIECE * FULL_CHUNK
+    for start in range(0, count, size):
+        yield read(run_id, name, start, min(start + size, count))
+
+
+def first_non_finite(run_id: str, name: str) -> Points:
+    """One point, or none."""
+    points = _decoded(_chunks(run_id, name).filter(non_finite__gt=0)[:1])
+    return points[~np.isfinite(points.values)][:1]
+
+
 def chart(run_id: str, name: str, limit: int) -> tuple[Points, int]:
     """At most `limit` points that show the series' shape, and how many points it has."""
     chunks = _chunks(run_id, name)
@@ -105,6 +126,10 @@ def cut(run_id: str, lengths: Mapping[str, int]) -> dict[str, int]:
             series.count, series.loose = length, int(len(kept) > 0)
             series.non_finite = series.chunks.aggregate(total=Sum("non_finite", default=0))["total"]
             series.last_value = _last_value(read(run_id, series.name, max(length - 1, 0)))
+            if series.name in names.SKETCHED:
+                series.sketch = functools.reduce(
+                    Sketch.plus, pieces(run_id, series.name, length), Sketch.empty()
+                ).encode()
             series.save()
     return counts(run_id)
 

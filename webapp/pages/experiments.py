@@ -3,41 +3,61 @@
 import contextlib
 
 from django.http import Http404, HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from webapp.api.metrics import MAX_STREAMED_RUNS
-from webapp.pages.runs import chart_setup, spec_yaml, with_places
-from webapp.runs import lifecycle, listing
+from rlcore.spec.fields import validate
+from webapp.analysis import groups
+from webapp.pages import table
+from webapp.pages.actions import back, perform
+from webapp.pages.board import board
+from webapp.pages.queries import refusing
+from webapp.pages.runs import spec_yaml
+from webapp.runs import labels, lifecycle
 from webapp.runs.errors import Conflict
 from webapp.runs.models import Experiment, State
+from webapp.runs.selection import Selection
 
 STOPPED = (State.PAUSED, State.FAILED, State.CANCELLED)
+SEEDS_DRAWN_SINGLY = 10
 
 
 @require_safe
+@refusing
 def experiment_page(request: HttpRequest, experiment_id: str) -> HttpResponse:
-    experiment = get_object_or_404(Experiment, pk=experiment_id)
-    runs = list(listing.runs(experiment=experiment.id))
-    charted = experiment.runs_in_order()[:MAX_STREAMED_RUNS]
+    experiment = get_object_or_404(Experiment.objects.visible(), pk=experiment_id)
+    selection = Selection(experiments=experiment.id)
+    runs = selection.compared()
+    own = [run for run in runs if not run.external]
+    stream = reverse("api:stream_experiment", args=[experiment.id])
     context = {
         "experiment": experiment,
-        "rows": with_places(runs),
-        "any_active": any(run.active for run in runs),
-        "any_stopped": any(run.state in STOPPED for run in runs),
+        "chosen": f"experiments={experiment.id}",
+        "table": table.flat(selection.found(), request.GET.get("page")),
+        "any_active": any(run.active for run in own),
+        "any_stopped": any(run.state in STOPPED for run in own),
+        "doubts": groups.doubts(runs, runs),
         "spec": spec_yaml(experiment.spec),
-        "charts": chart_setup(
-            charted, reverse("api:stream_experiment", args=[experiment.id]), every_metric=False
-        ),
+        "board": board(runs, selection, stream, "both" if len(runs) <= SEEDS_DRAWN_SINGLY else "groups"),
     }
     return render(request, "experiment.html", context)
 
 
 @require_POST
+def edit(request: HttpRequest, experiment_id: str) -> HttpResponse:
+    def change() -> None:
+        typed = {name: request.POST.get(name) for name in ("name", "notes")}
+        labels.change_experiment(experiment_id, validate(labels.ExperimentLabels, typed))
+
+    perform(request, {"edit": change}, "edit")
+    return back(request, reverse("experiment", args=[experiment_id]))
+
+
+@require_POST
 def act(request: HttpRequest, experiment_id: str, action: str) -> HttpResponse:
     """Applies to each run whose state allows it."""
-    experiment = get_object_or_404(Experiment, pk=experiment_id)
+    experiment = get_object_or_404(Experiment.objects.visible(), pk=experiment_id)
     change = {"pause": lifecycle.pause, "cancel": lifecycle.cancel, "resume": lifecycle.resume}.get(action)
     if change is None:
         raise Http404
@@ -45,4 +65,4 @@ def act(request: HttpRequest, experiment_id: str, action: str) -> HttpResponse:
     for run_id in experiment.runs.order_by("state").values_list("id", flat=True):
         with contextlib.suppress(Conflict):
             change(run_id, request.user)
-    return redirect(experiment)
+    return back(request, experiment.get_absolute_url())

@@ -6,7 +6,7 @@ from django.template.loader import render_to_string
 from webapp.api.problems import problem
 
 
-def _failure(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
+def failure(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
     if request.path.startswith("/api/"):
         return problem(status, detail)
     # Without the request, so that the page needs no database.
@@ -15,13 +15,13 @@ def _failure(request: HttpRequest, status: int, title: str, detail: str) -> Http
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     detail = "The request is malformed, or names a host that is not in RLDECK_PUBLIC_URL."
-    return _failure(request, 400, "Bad request", detail)
+    return failure(request, 400, "Bad request", detail)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return _failure(request, 404, "Not found", "Nothing is at this address. It may have been deleted.")
+    return failure(request, 404, "Not found", "Nothing is at this address. It may have been deleted.")
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
     detail = "The server could not answer, and its log says why. Training does not depend on it."
-    return _failure(request, 500, "Something broke", detail)
+    return failure(request, 500, "Something broke", detail)

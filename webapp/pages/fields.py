@@ -38,8 +38,12 @@ class Field:
 
     def parsed(self) -> Any:
         if self.name == "tags":
-            return [tag.strip() for tag in self.value.split(",") if tag.strip()]
+            return split_tags(self.value)
         return text.parse_value(plain_number(self.value) if self.whole_number else self.value, self.name)
+
+
+def split_tags(typed: str) -> list[str]:
+    return [tag.strip() for tag in typed.split(",") if tag.strip()]
 
 
 def plain_number(typed: str) -> str:

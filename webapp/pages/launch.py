@@ -15,7 +15,7 @@ from rlcore.envs import catalog
 from webapp.accounts.views import user_of
 from webapp.pages.launch_form import LaunchForm, as_typed
 from webapp.runs.launch import EXAMPLE, submit
-from webapp.runs.models import Experiment, Run
+from webapp.runs.models import Experiment, Kind, Run
 
 
 def launch(request: HttpRequest) -> HttpResponse:
@@ -25,7 +25,9 @@ def launch(request: HttpRequest) -> HttpResponse:
             return go_to(submit(user_of(request), form.data, form_key(request)))
     else:
         cloned = request.GET.get("clone")
-        form = LaunchForm(as_typed(get_object_or_404(Run, pk=cloned).spec) if cloned else request.GET)
+        form = LaunchForm(
+            as_typed(get_object_or_404(Run, pk=cloned, kind=Kind.TRAIN).spec) if cloned else request.GET
+        )
         form.check()
     environments = [(name, catalog.install_command(spec)) for name, spec in catalog.env_specs().items()]
     summaries = {algorithm.name: algorithm.summary for algorithm in registry.algorithms()}

@@ -13,14 +13,19 @@ from rlcore.envs import catalog
 from rlcore.errors import Problem, SpecError
 from rlcore.protocols import Algorithm
 from rlcore.spec import text
-from rlcore.spec.experiment import MAX_SEEDS, Evaluation, ExperimentSpec, Resources, Seed, Snapshots
+from rlcore.spec.experiment import MAX_SEEDS, Evaluation, ExperimentSpec, Resources, Seed, Snapshots, Videos
 from rlcore.spec.fields import Count, Settings, validate
 from rlcore.spec.resolve import resolve
 from webapp.pages.fields import Field, as_text, collect, model_fields, place_errors
 
 DEFAULTS = {"algorithm": "ppo", "env": "CartPole-v1"}
 STEPS_WITHOUT_PRESET = 1_000_000
-GROUPS: dict[str, type[Settings]] = {"evaluation": Evaluation, "snapshots": Snapshots, "resources": Resources}
+GROUPS: dict[str, type[Settings]] = {
+    "evaluation": Evaluation,
+    "snapshots": Snapshots,
+    "videos": Videos,
+    "resources": Resources,
+}
 OTHER = ("project", "tags", "priority", "execution", "env_args")
 ALWAYS_GIVEN = ("algorithm", "env", "steps")
 

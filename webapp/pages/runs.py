@@ -1,33 +1,30 @@
-"""The list of runs, and a run's own page."""
+"""A run's own page."""
 
 from typing import Any
 
-from django.contrib import messages
-from django.core.paginator import Paginator
-from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.spec.derive import Extension
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.fields import validate
 from rlcore.spec.text import to_yaml
+from webapp.analysis.symptoms import symptoms
 from webapp.api.schemas import RunChange
 from webapp.fleet import queue
 from webapp.pages.actions import back, perform
-from webapp.pages.fields import plain_number
-from webapp.runs import lifecycle, listing, retention
-from webapp.runs.models import Run, State
+from webapp.pages.board import board
+from webapp.pages.fields import plain_number, split_tags
+from webapp.pages.playbacks import played
+from webapp.pages.trash import offer_undo
+from webapp.runs import labels, lifecycle, listing, retention, trash
+from webapp.runs.models import Run
+from webapp.runs.selection import Selection
 
-RUNS_PER_PAGE = 50
 ROWS_SHOWN = 200
-
-
-def with_places(runs: list[Run]) -> list[tuple[Run, int | None]]:
-    places = queue.places() if any(run.state == State.QUEUED for run in runs) else {}
-    return [(run, places.get(run.id)) for run in runs]
 
 
 def spec_yaml(spec: dict[str, Any]) -> str:
@@ -36,57 +33,35 @@ def spec_yaml(spec: dict[str, Any]) -> str:
     return to_yaml(ordered | {"params": dict(sorted(spec["params"].items()))})
 
 
-def chart_setup(runs: list[Run], stream_url: str, every_metric: bool) -> dict[str, Any]:
-    return {
-        "runs": [{"id": run.id, "seed": run.seed} for run in runs],
-        "unit": runs[0].step_unit,
-        "stream": stream_url,
-        "everyMetric": every_metric,
-    }
-
-
-@require_safe
-def run_list(request: HttpRequest) -> HttpResponse:
-    state = request.GET.get("state")
-    order: listing.Order = "return" if request.GET.get("order") == "return" else "newest"
-    page = Paginator(listing.runs(order, state=state), RUNS_PER_PAGE).get_page(request.GET.get("page"))
-    counts = dict(Run.objects.values_list("state").annotate(Count("pk")))
-    context = {
-        "page": page,
-        "rows": with_places(list(page)),
-        "state": state,
-        "order": order,
-        "counts": [(name, counts.get(name, 0)) for name in State.values if name in counts or name == state],
-        "total": sum(counts.values()),
-    }
-    return render(request, "runs.html", context)
-
-
 @require_safe
 def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
     run = get_object_or_404(listing.runs(), pk=run_id)
     snapshots = list(run.snapshots.defer("plan", "runtime", "counts").reverse())
+    warnings = [
+        (symptom, next((own for own in snapshots if own.step <= (symptom.sound_until or -1)), None))
+        for symptom in symptoms(run)
+    ]
     context = {
         "run": run,
-        "place": with_places([run])[0][1],
+        "tags": [tag.name for tag in run.tags.all()],
+        "place": queue.places_of([run]).get(run.id),
         "spec": spec_yaml(run.spec),
         "events": run.events.reverse()[:ROWS_SHOWN],
+        "warnings": warnings,
         "snapshots": snapshots[:ROWS_SHOWN],
         "snapshot_count": len(snapshots),
         "snapshot_bytes": sum(snapshot.size for snapshot in snapshots),
         "best": retention.best(snapshots),
-        "doubled": 2 * run.steps,
-        "charts": chart_setup([run], reverse("api:stream_run", args=[run.id]), every_metric=True),
+        "doubled": 2 * (run.steps or 0),
+        "board": board([run], Selection(runs=run.id), reverse("api:stream_run", args=[run.id]), "seeds"),
     }
-    return render(request, "run.html", context)
+    return render(request, "run.html", context | played(run.playbacks.all()))
 
 
 @require_POST
 def act(request: HttpRequest, run_id: str, action: str) -> HttpResponse:
-    user, typed = (
-        request.user,
-        {name: plain_number(request.POST.get(name, "")) for name in ("steps", "priority")},
-    )
+    user, moment = request.user, timezone.now()
+    typed = {name: plain_number(request.POST.get(name, "")) for name in ("steps", "priority")}
     actions = {
         "pause": lambda: lifecycle.pause(run_id, user),
         "cancel": lambda: lifecycle.cancel(run_id, user),
@@ -95,11 +70,22 @@ def act(request: HttpRequest, run_id: str, action: str) -> HttpResponse:
             run_id, user, validate(Extension, {"steps": typed["steps"]}).steps
         ),
         "priority": lambda: lifecycle.set_priority(
-            run_id, user, validate(RunChange, {"priority": typed["priority"]}).priority
+            run_id, user, validate(RunChange, {"priority": typed["priority"]}).priority or 0
         ),
-        "delete": lambda: retention.delete_run(run_id),
+        "edit": lambda: labels.change_run(run_id, _typed_labels(request, Run.objects.get(pk=run_id))),
+        "delete": lambda: trash.delete(run_id, user, moment),
     }
     if perform(request, actions, action) and action == "delete":
-        messages.success(request, "The run is deleted.")
+        offer_undo(request, 1, moment)
         return redirect("runs")
     return back(request, reverse("run", args=[run_id]))
+
+
+def _typed_labels(request: HttpRequest, run: Run) -> labels.RunLabels:
+    typed = request.POST.get("tags", "")
+    # A tag from the API may hold a comma or a line break, which the field cannot give back.
+    shown = ", ".join(tag.name for tag in run.tags.all())
+    tags = None if typed.split() == shown.replace("\n", "").split() else split_tags(typed)
+    return validate(
+        labels.RunLabels, {name: request.POST.get(name) for name in ("name", "notes")} | {"tags": tags}
+    )

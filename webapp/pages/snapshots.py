@@ -1,20 +1,22 @@
-"""Snapshots outside a run's page: use of storage, uploads and the fork form."""
+"""Snapshots outside a run's page: use of storage, uploads, a snapshot's own page and the fork form."""
 
 from django.db.models import Count, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST
+from django.views.decorators.http import require_POST, require_safe
 
 from rlcore import registry
 from rlcore.config import traits
 from rlcore.errors import Problem, SnapshotError, SpecError
 from rlcore.spec.derive import Fork
 from rlcore.spec.experiment import Resources
+from rlcore.spec.fields import validate
 from webapp.accounts.views import user_of
 from webapp.pages.actions import back, perform
-from webapp.pages.fields import Field, as_text, collect, model_fields, place_errors
+from webapp.pages.fields import Field, as_text, collect, model_fields, place_errors, plain_number
 from webapp.pages.launch import form_key, go_to
-from webapp.runs import launch, retention, snapshots
+from webapp.pages.playbacks import played
+from webapp.runs import launch, playbacks, retention, snapshots
 from webapp.runs.errors import Conflict
 from webapp.runs.models import Experiment, Snapshot
 
@@ -30,7 +32,9 @@ def storage_page(request: HttpRequest) -> HttpResponse:
             error = "Choose a snapshot file first."
         except SnapshotError as refusal:
             error = str(refusal)
-    sized = Experiment.objects.annotate(size=Sum("runs__snapshots__size"), files=Count("runs__snapshots"))
+    sized = Experiment.objects.visible().annotate(
+        size=Sum("runs__snapshots__size"), files=Count("runs__snapshots")
+    )
     context = {
         "error": error,
         "usage": snapshots.usage(),
@@ -40,8 +44,14 @@ def storage_page(request: HttpRequest) -> HttpResponse:
     return render(request, "snapshots.html", context, status=422 if error else 200)
 
 
+@require_safe
+def snapshot_page(request: HttpRequest, snapshot_id: str) -> HttpResponse:
+    snapshot = get_object_or_404(Snapshot.objects.visible(), pk=snapshot_id)
+    return render(request, "snapshot.html", {"snapshot": snapshot, **played(snapshot.playbacks.all())})
+
+
 def fork(request: HttpRequest, snapshot_id: str) -> HttpResponse:
-    snapshot = get_object_or_404(Snapshot, pk=snapshot_id)
+    snapshot = get_object_or_404(Snapshot.objects.visible(), pk=snapshot_id)
     name, steps = model_fields(Fork, only=("name", "steps"))
     budget = snapshot.plan["spec"]["steps"]
     steps.default = str(budget if budget > snapshot.step else 2 * budget)
@@ -95,10 +105,15 @@ def _holding(fields: list[Field], values: dict[str, object]) -> list[Field]:
 
 @require_POST
 def act(request: HttpRequest, snapshot_id: str, action: str) -> HttpResponse:
+    snapshot = get_object_or_404(Snapshot.objects.visible(), pk=snapshot_id)
+    typed = {name: plain_number(request.POST.get(name, "")) or None for name in ("episodes", "seed")}
     actions = {
+        "evaluate": lambda: playbacks.queue(snapshot_id, validate(playbacks.Playing, typed), filmed=False),
+        "film": lambda: playbacks.queue(snapshot_id, validate(playbacks.Playing, typed), filmed=True),
         "pin": lambda: retention.pin(snapshot_id, True),
         "unpin": lambda: retention.pin(snapshot_id, False),
-        "delete": lambda: retention.delete_snapshot(Snapshot.objects.get(pk=snapshot_id)),
+        "delete": lambda: retention.delete_snapshot(snapshot),
     }
-    perform(request, actions, action)
+    if perform(request, actions, action) and action == "delete":
+        return redirect(snapshot.run or "snapshots")
     return back(request, "snapshots")

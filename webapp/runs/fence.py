@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 from webapp.ids import new_id
 from webapp.metrics import series
 from webapp.metrics.points import Points
-from webapp.runs import lifecycle, retention
+from webapp.runs import lifecycle, playbacks, retention
 from webapp.runs.errors import Fenced
 from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Attempt, LogPiece, Run, Snapshot, State
@@ -79,8 +79,9 @@ class Lease:
         if not snapshot and run.runtime:
             lifecycle.event(run, "There is no snapshot yet, so it starts again from step 0.").save()
         counts = series.cut(run.id, snapshot.counts if snapshot else {})
-        self._attempt.update(cut=counts)
-        self._run.update(step=snapshot.step if snapshot else 0)
+        step = snapshot.step if snapshot else 0
+        self._attempt.update(cut=counts, first_step=step)
+        self._run.update(step=step)
         return counts
 
     def write(self, batch: Batch) -> None:
@@ -110,5 +111,6 @@ def _store(run: Run, batch: Batch) -> None:
     for snapshot in batch.snapshots:
         snapshot.number = (run.snapshots.aggregate(last=Max("number"))["last"] or 0) + 1
         snapshot.save(force_insert=True)
+        playbacks.film_if_due(run, snapshot)
     if batch.snapshots:
         retention.thin(run)

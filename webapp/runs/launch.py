@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from django.db import IntegrityError, transaction
 
 from rlcore import registry
-from rlcore.errors import refusal
+from rlcore.errors import SpecError, refusal
 from rlcore.needs import needs
 from rlcore.spec.derive import Fork, forked
 from rlcore.spec.experiment import ExperimentSpec, Resources
@@ -17,9 +17,9 @@ from rlcore.spec.resolve import resolve
 from webapp import broker
 from webapp.accounts.models import User
 from webapp.metrics import series
-from webapp.runs import lifecycle
+from webapp.runs import lifecycle, setups
 from webapp.runs.errors import Conflict
-from webapp.runs.models import Event, Experiment, Project, Run, Snapshot, State
+from webapp.runs.models import COLOURS, Event, Experiment, Project, Run, Snapshot, State, Tag
 
 MAX_KEY_LENGTH = 200
 EXAMPLE = {"algorithm": "ppo", "env": "CartPole-v1", "steps": 100_000, "seeds": [0, 1, 2]}
@@ -35,14 +35,32 @@ class _Request(NamedTuple):
     def earlier(self) -> Experiment | None:
         found = self.owner.experiments.filter(idempotency_key=self.key).first() if self.key else None
         if found and found.request_digest != self.digest:
-            raise refusal("Idempotency-Key", "This key was used for another request. Give a new one.")
+            raise key_reused()
         return found
 
 
 def _request(owner: User, key: str, content: object) -> _Request:
+    return _Request(owner, checked_key(key), digest(content))
+
+
+def key_reused() -> SpecError:
+    return refusal("Idempotency-Key", "This key was used for another request. Give a new one.")
+
+
+def checked_key(key: str) -> str:
     if len(key) > MAX_KEY_LENGTH or not key.isprintable():
         raise refusal("Idempotency-Key", f"Must be printable text of {MAX_KEY_LENGTH} characters at most.")
-    return _Request(owner, key, hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest())
+    return key
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def next_colour() -> int:
+    """Experiments that follow one another are the likeliest to share a chart."""
+    last = Experiment.objects.order_by("-created").values_list("colour", flat=True).first()
+    return 0 if last is None else (last + 1) % COLOURS
 
 
 def submit(owner: User, data: dict[str, Any], idempotency_key: str = "") -> Experiment:
@@ -83,6 +101,7 @@ def _create(request: _Request, spec: ExperimentSpec, own: list[Plan], origin: Sn
             project=Project.objects.get_or_create(name=spec.project)[0],
             owner=request.owner,
             name=str(spec.name),
+            colour=next_colour(),
             spec=spec.model_dump(mode="json"),
             needs=wanted._asdict(),
             idempotency_key=request.key,
@@ -90,16 +109,20 @@ def _create(request: _Request, spec: ExperimentSpec, own: list[Plan], origin: Sn
         )
         inherited = _inheritance(origin) if origin else {}
         shared = {"steps": spec.steps, "step_unit": step_unit, "priority": spec.priority, **inherited}
+        setup = setups.register(experiment.spec)
         runs = Run.objects.bulk_create(
             Run(
                 experiment=experiment,
                 seed=plan.seed,
                 plan=plan.model_dump(mode="json"),
+                setup=setup,
+                colour=(experiment.colour + index) % COLOURS,
                 created=experiment.created,
                 **shared,
             )
-            for plan in own
+            for index, plan in enumerate(own)
         )
+        Tag.objects.bulk_create(Tag(run=run, name=name) for run in runs for name in dict.fromkeys(spec.tags))
         message = f"Forked from {origin} by {request.owner}." if origin else f"Submitted by {request.owner}."
         Event.objects.bulk_create(lifecycle.event(run, message, State.QUEUED) for run in runs)
         if origin and origin.run_id:
@@ -110,7 +133,7 @@ def _create(request: _Request, spec: ExperimentSpec, own: list[Plan], origin: Sn
 
 def _inheritance(origin: Snapshot) -> dict[str, Any]:
     # Both locks keep the snapshot, and the history that it covers, from going while they are copied.
-    list(Run.objects.select_for_update().filter(pk=origin.run_id or ""))
+    list(Run.with_trash.select_for_update().filter(pk=origin.run_id or ""))
     if not Snapshot.objects.select_for_update().filter(pk=origin.pk, run=origin.run_id).first():
         raise Conflict("The snapshot has just been removed.")
     return {"origin": origin, "step": origin.step, "runtime": origin.runtime}

@@ -73,7 +73,9 @@ def cancel(run_id: str, by: object) -> None:
 @transaction.atomic
 def _ask(run_id: str, wish: Wish, reason: str) -> None:
     run = locked(run_id)
-    if run.state != State.RUNNING:
+    if run.external and wish == Wish.PAUSE:
+        raise Conflict("The run trains elsewhere, so it cannot be paused from here.")
+    if run.state != State.RUNNING or run.external:
         if run.state == _GRANTS[wish]:
             raise Conflict(f"The run is already {run.state}.")
         _move(run, _GRANTS[wish], reason)
@@ -94,6 +96,8 @@ def ask_to_requeue(run_id: str, reason: str) -> None:
 @transaction.atomic
 def resume(run_id: str, by: object, steps: int | None = None) -> None:
     run = locked(run_id)
+    if run.external:
+        raise Conflict("The run trains elsewhere, so it cannot be resumed from here.")
     if run.active:
         raise Conflict(f"The run is {run.state}. Only one that has stopped can be resumed.")
     if run.state == State.SUCCEEDED:
@@ -116,6 +120,19 @@ def _check_extensible(run: Run, steps: int | None) -> None:
         raise refusal("steps", f"Is the total, so it must be above the {run.step:,} already taken.")
     if not run.snapshots.filter(step=run.step).exists():
         raise Conflict("The run's last snapshot was not kept, so it cannot be extended. Clone it instead.")
+
+
+@transaction.atomic
+def finish_external(run_id: str, state: State, message: str) -> None:
+    """A repeat changes nothing."""
+    run = locked(run_id)
+    if not run.external:
+        raise Conflict("Only an external run is finished by hand. Pause or cancel this one.")
+    if run.state == state:
+        return
+    if run.state != State.RUNNING:
+        raise Conflict(f"The run has already ended as {run.state}.")
+    _move(run, state, message, error=message if state == State.FAILED else "")
 
 
 @transaction.atomic

@@ -1,32 +1,70 @@
 """The queries behind lists of runs, for the pages and the API alike."""
 
-from typing import Literal
+from django.db.models import Exists, F, FloatField, OuterRef, Q, QuerySet, Subquery, TextField, Value
+from django.db.models.expressions import Combinable
+from django.db.models.functions import Cast, Lower
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet, Subquery
-
+from rlcore.errors import refusal
+from webapp.metrics import names
 from webapp.metrics.models import Series
-from webapp.runs.models import LogPiece, Run
-
-Order = Literal["newest", "return"]
+from webapp.runs import filters
+from webapp.runs.models import LogPiece, Run, Setting
 
 LOG_PIECES_PER_REPLY = 200
+NEWEST = "-created"
 
 
-def runs(order: Order = "newest", **filters: str | None) -> QuerySet[Run]:
-    """Each has `eval_return`: its latest evaluation, or None if it has ever scored a non-finite return."""
-    own = Series.objects.filter(run=OuterRef("run"))
-    tainted = own.filter(name__in=["episode/return", "eval/return"], non_finite__gt=0)
-    score = Series.objects.filter(~Exists(tainted), run=OuterRef("pk"), name="eval/return")
+def runs(order: str = NEWEST, q: str = "", **columns: str | None) -> QuerySet[Run]:
+    """`order` is a key of the filter language, with a minus sign for the highest first.
+
+    Each run has `eval_return`, and the `sort_number` and `sort_text` that it is ordered by.
+    """
     lookups = {"state": "state", "experiment": "experiment", "project": "experiment__project__name"}
-    chosen = Q(**{lookups[name]: value for name, value in filters.items() if value})
-    first = [F("eval_return").desc(nulls_last=True)] if order == "return" else []
-    return (
-        Run.objects.filter(chosen)
-        .select_related("experiment__project", "experiment__owner", "worker")
+    chosen = Q(**{lookups[name]: value for name, value in columns.items() if value})
+    found = (
+        Run.objects.select_related("experiment__project", "experiment__owner", "worker")
         .defer("worker__inventory", "worker__usage", "experiment__spec")
-        .annotate(eval_return=Subquery(score.values("last_value")))
-        .order_by(*first, "-created", "experiment", "seed")
+        .annotate(eval_return=_final(names.EVAL_RETURN))
+        .filter(chosen, filters.parse(q))
     )
+    key, descending = order.removeprefix("-"), order.startswith("-")
+    number, text = (None, None) if key == "created" else _sort_values(filters.find_key(key, "order"))
+    found = found.annotate(
+        sort_number=Cast(number or Value(None), FloatField()),
+        sort_text=Cast(text or Value(None), TextField()),
+    )
+    sorted_by = [F(name) for name, value in {"sort_number": number, "sort_text": text}.items() if value]
+    first = [(own.desc if descending else own.asc)(nulls_last=True) for own in sorted_by or [F("created")]]
+    return found.order_by(*first, NEWEST, "experiment", "seed", "id")
+
+
+def is_by_result(order: str) -> bool:
+    typed = order.removeprefix("-")
+    key = None if typed == "created" else filters.find_key(typed, "order")
+    return key is not None and (key.kind == "metric" or key.name == "return")
+
+
+def _final(metric: str) -> Subquery:
+    """The last value. It is null once the metric or any return was not finite, so such a run never leads."""
+    watched = [metric, names.EPISODE_RETURN, names.EVAL_RETURN]
+    tainted = Series.objects.filter(run=OuterRef("run"), name__in=watched, non_finite__gt=0)
+    return Subquery(
+        Series.objects.filter(~Exists(tainted), run=OuterRef("pk"), name=metric).values("last_value")
+    )
+
+
+def _sort_values(key: filters.Key) -> tuple[Combinable | None, Combinable | None]:
+    match key.kind:
+        case "text":
+            return None, Lower(filters.TEXT_COLUMNS[key.name])
+        case "number":
+            return F(filters.NUMBER_COLUMNS[key.name]), None
+        case "metric":
+            return _final(key.name), None
+        case "setting":
+            own = Setting.objects.filter(setup=OuterRef("setup"), key=key.name)
+            return Subquery(own.values("number")), Subquery(own.values("text"))
+    raise refusal("order", "A run may have many tags, so they give no order. Filter by one instead.")
 
 
 def log_after(run_id: str, cursor: int | None) -> tuple[str, int]:

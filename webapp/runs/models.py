@@ -1,3 +1,4 @@
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
@@ -7,6 +8,14 @@ from django.utils import timezone
 
 from webapp import ids
 from webapp.fleet.models import Worker
+
+COLOURS = 8
+KEPT_IN_TRASH = timedelta(days=7)
+
+
+class Kind(models.TextChoices):
+    TRAIN = "train"
+    EXTERNAL = "external"
 
 
 class State(models.TextChoices):
@@ -38,16 +47,27 @@ class Project(models.Model):
         return self.name
 
 
+class ExperimentQuerySet(models.QuerySet["Experiment"]):
+    def visible(self) -> "ExperimentQuerySet":
+        """Those with a run that is not in the trash."""
+        return self.filter(models.Exists(Run.objects.filter(experiment=models.OuterRef("pk"))))
+
+
 class Experiment(models.Model):
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
     project = models.ForeignKey(Project, models.PROTECT, related_name="experiments")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="experiments")
     name = models.CharField(max_length=200)
+    notes = models.TextField(blank=True)
+    colour = models.PositiveSmallIntegerField(default=0)
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.TRAIN)
     spec = models.JSONField()
     needs = models.JSONField(help_text="The `Needs` of each of its runs.")
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
     created = models.DateTimeField(auto_now_add=True, db_index=True)
+
+    objects = ExperimentQuerySet.as_manager()
 
     class Meta:
         constraints = [
@@ -66,8 +86,13 @@ class Experiment(models.Model):
 
     def runs_in_order(self) -> list["Run"]:
         """As the spec lists their seeds."""
-        position = {seed: index for index, seed in enumerate(self.spec["seeds"])}
-        return sorted(self.runs.all(), key=lambda run: position[run.seed])
+        position = {seed: index for index, seed in enumerate(self.spec.get("seeds", ()))}
+        return sorted(self.runs.all(), key=lambda run: (position.get(run.seed, 0), run.created))
+
+
+class OutOfTrash(models.Manager["Run"]):
+    def get_queryset(self) -> models.QuerySet["Run"]:
+        return super().get_queryset().filter(deleted=None)
 
 
 class Run(models.Model):
@@ -75,11 +100,24 @@ class Run(models.Model):
 
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
     experiment = models.ForeignKey(Experiment, models.CASCADE, related_name="runs")
-    kind = models.CharField(max_length=16, default="train")
-    seed = models.BigIntegerField()
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.TRAIN)
+    seed = models.BigIntegerField(null=True, help_text="Null where an external run gave none.")
     plan = models.JSONField()
+    setup = models.CharField(max_length=32, default="", help_text="Names its `Setting` rows.")
     origin = models.ForeignKey("Snapshot", models.PROTECT, null=True, related_name="forks")
     created = models.DateTimeField(default=timezone.now, db_index=True)
+    deleted = models.DateTimeField(null=True, help_text="When it went into the trash.")
+
+    name = models.CharField(max_length=200, blank=True)
+    notes = models.TextField(blank=True)
+    colour = models.PositiveSmallIntegerField(default=0)
+    source = models.CharField(
+        max_length=64,
+        blank=True,
+        db_index=True,
+        help_text="Lets an external run be known when it comes again.",
+    )
+    began = models.FloatField(null=True, help_text="An external run's start, in seconds since 1970.")
 
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
     wish = models.CharField(max_length=16, choices=Wish, blank=True)
@@ -96,7 +134,7 @@ class Run(models.Model):
     heartbeat = models.DateTimeField(null=True)
 
     step = models.BigIntegerField(default=0)
-    steps = models.BigIntegerField()
+    steps = models.BigIntegerField(null=True, help_text="Null where an external run gave no budget.")
     step_unit = models.CharField(max_length=32)
     pace = models.FloatField(default=0, help_text="Steps a second, lately.")
     clocked = models.FloatField(default=0, help_text="Seconds of running since a user last queued it.")
@@ -104,11 +142,26 @@ class Run(models.Model):
     approximate = models.JSONField(default=list, help_text="Why it may differ from an unbroken twin.")
     runtime = models.JSONField(default=dict)
 
+    objects = OutOfTrash()
+    with_trash = models.Manager["Run"]()
+
     def __str__(self) -> str:
-        return f"{self.experiment.name}, seed {self.seed}"
+        return ", ".join(dict.fromkeys([self.experiment.name, self.label]))
 
     def get_absolute_url(self) -> str:
         return reverse("run", args=[self.id])
+
+    @property
+    def label(self) -> str:
+        return self.name or f"seed {self.seed}"
+
+    @property
+    def external(self) -> bool:
+        return self.kind == Kind.EXTERNAL
+
+    @property
+    def purged_at(self) -> datetime | None:
+        return self.deleted and self.deleted + KEPT_IN_TRASH
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -119,14 +172,41 @@ class Run(models.Model):
         return self.state in ACTIVE
 
     @property
-    def percent(self) -> int:
-        return min(100 * self.step // self.steps, 100)
+    def percent(self) -> int | None:
+        return min(100 * self.step // self.steps, 100) if self.steps else None
 
     @property
     def seconds_left(self) -> float | None:
-        return (
-            max(self.steps - self.step, 0) / self.pace if self.state == State.RUNNING and self.pace else None
-        )
+        if self.state != State.RUNNING or not (self.pace and self.steps):
+            return None
+        return max(self.steps - self.step, 0) / self.pace
+
+
+class Setting(models.Model):
+    """One value of a spec, to filter and sort by. Runs with the same settings share their rows."""
+
+    setup = models.CharField(max_length=32)
+    key = models.CharField(max_length=200, db_index=True)
+    number = models.FloatField(null=True)
+    text = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["setup", "key"], name="one_value_per_key")]
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.text}"
+
+
+class Tag(models.Model):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="tags", db_index=False)
+    name = models.CharField(max_length=200)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint(fields=["run", "name"], name="one_tag_per_name")]
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Attempt(models.Model):
@@ -138,6 +218,7 @@ class Attempt(models.Model):
     claim = models.CharField(max_length=ids.LENGTH, blank=True, help_text="Names the task that took it.")
     writes = models.PositiveIntegerField(default=0, help_text="Lets a repeated write be recognised.")
     cut = models.JSONField(null=True, help_text="The length of each series when it began.")
+    first_step = models.BigIntegerField(default=0)
     opened = models.DateTimeField(auto_now_add=True)
     closed = models.DateTimeField(null=True)
     outcome = models.CharField(max_length=16, blank=True)
@@ -175,6 +256,11 @@ class LogPiece(models.Model):
         return self.text
 
 
+class SnapshotQuerySet(models.QuerySet["Snapshot"]):
+    def visible(self) -> "SnapshotQuerySet":
+        return self.filter(run__deleted=None)
+
+
 class Snapshot(models.Model):
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
     run = models.ForeignKey(
@@ -199,6 +285,8 @@ class Snapshot(models.Model):
     pinned = models.BooleanField(default=False)
     created = models.DateTimeField(auto_now_add=True)
 
+    objects = SnapshotQuerySet.as_manager()
+
     class Meta:
         ordering = ["step", "created"]
 
@@ -206,8 +294,40 @@ class Snapshot(models.Model):
         return f"{self.plan['spec']['name']}, seed {self.plan['spec']['seeds'][0]}, step {self.step:,}"
 
 
+class Playback(models.Model):
+    """A queued job that plays a snapshot's policy, to score it or to film it."""
+
+    id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
+    run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="playbacks")
+    snapshot = models.ForeignKey(Snapshot, models.SET_NULL, null=True, related_name="playbacks")
+    step = models.BigIntegerField()
+    episodes = models.PositiveIntegerField()
+    seed = models.BigIntegerField()
+    filmed = models.BooleanField()
+    periodic = models.BooleanField(default=False, help_text="The spec asked for it, and no user waits.")
+    created = models.DateTimeField(auto_now_add=True)
+
+    state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
+    reason = models.TextField(blank=True, help_text="Why it waits.")
+    error = models.TextField(blank=True)
+    attempt = models.PositiveIntegerField(default=0, help_text="The fencing token of workers' writes.")
+    faults = models.PositiveIntegerField(default=0)
+    worker = models.ForeignKey(Worker, models.SET_NULL, null=True, related_name="playbacks")
+    claim = models.CharField(max_length=ids.LENGTH, blank=True, help_text="Names the task that took it.")
+    heartbeat = models.DateTimeField(null=True)
+
+    returns = models.JSONField(default=list)
+    video_key = models.CharField(max_length=200, blank=True, db_index=True)
+
+    class Meta:
+        ordering = ["step", "created"]
+
+    def __str__(self) -> str:
+        return f"{'video' if self.filmed else 'evaluation'} at step {self.step:,}"
+
+
 class Sweeping(models.Model):
-    """A file or folder in storage whose files are to go, except those that a snapshot names."""
+    """A file or folder in storage whose files are to go, except those that a snapshot or a video names."""
 
     path = models.CharField(max_length=200)
 

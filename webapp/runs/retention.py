@@ -5,10 +5,11 @@ So no crash leaves a snapshot without its file, or a file that nothing will ever
 """
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from rlcore.spec.experiment import Snapshots
 from webapp.runs.errors import Conflict
-from webapp.runs.models import Experiment, Run, Snapshot, State, Sweeping
+from webapp.runs.models import ACTIVE, Playback, Run, Snapshot, State, Sweeping
 from webapp.storage import store
 
 # One may turn out damaged.
@@ -27,6 +28,7 @@ def sweep() -> None:
     for sweeping in list(Sweeping.objects.order_by("pk")[:1000]):
         keys = store().keys(sweeping.path) if sweeping.path.endswith("/") else [sweeping.path]
         named = set(Snapshot.objects.filter(key__in=keys).values_list("key", flat=True))
+        named |= set(Playback.objects.filter(video_key__in=keys).values_list("video_key", flat=True))
         for key in set(keys) - named:
             store().delete(key)
         sweeping.delete()
@@ -48,9 +50,21 @@ def thin(run: Run, succeeded: bool = False) -> None:
     kept = {*snapshots[::-1][:newest], best(snapshots) if policy.keep_best else None}
     for snapshot in snapshots:
         nth = isinstance(policy.keep, int) and snapshot.number % policy.keep == 0
-        # Locked and read again, since a user may be pinning or forking it.
-        if not (nth or snapshot in kept) and not _locked(snapshot).pinned and not snapshot.forks.exists():
+        if not (nth or snapshot in kept or _in_use(snapshot)):
             discard(snapshot)
+
+
+def _in_use(snapshot: Snapshot) -> bool:
+    # Locked and read again, since a user may be pinning, forking or playing it.
+    return (
+        _locked(snapshot).pinned
+        or _has_forks(snapshot)
+        or snapshot.playbacks.filter(state__in=ACTIVE).exists()
+    )
+
+
+def _has_forks(snapshot: Snapshot) -> bool:
+    return Run.with_trash.filter(origin=snapshot).exists()
 
 
 def _locked(snapshot: Snapshot) -> Snapshot:
@@ -59,15 +73,23 @@ def _locked(snapshot: Snapshot) -> Snapshot:
 
 def discard(snapshot: Snapshot) -> None:
     """Takes it from its run. Its file stays for as long as a fork starts from it."""
-    if _locked(snapshot).forks.exists():
+    if _has_forks(_locked(snapshot)):
         Snapshot.objects.filter(pk=snapshot.pk).update(run=None, uploader=None)
     else:
         sweep_later(snapshot.key)
+        # With no run, no page would show them any more.
+        forget_playbacks(snapshot.playbacks.filter(run=None))
         snapshot.delete()
 
 
+def forget_playbacks(playbacks: QuerySet[Playback]) -> None:
+    for key in playbacks.exclude(video_key="").values_list("video_key", flat=True):
+        sweep_later(key)
+    playbacks.delete()
+
+
 def pin(snapshot_id: str, pinned: bool) -> None:
-    if not Snapshot.objects.filter(pk=snapshot_id).update(pinned=pinned):
+    if not Snapshot.objects.visible().filter(pk=snapshot_id).update(pinned=pinned):
         raise Snapshot.DoesNotExist
 
 
@@ -80,20 +102,3 @@ def delete_snapshot(snapshot: Snapshot) -> None:
     if _locked(snapshot).pinned:
         raise Conflict("The snapshot is pinned. Unpin it first.")
     discard(snapshot)
-
-
-@transaction.atomic
-def delete_run(run_id: str) -> None:
-    run = Run.objects.select_for_update().get(pk=run_id)
-    if run.state == State.RUNNING:
-        raise Conflict("The run is running. Cancel it first.")
-    if run.snapshots.filter(pinned=True).exists():
-        raise Conflict("The run has a pinned snapshot. Unpin it first.")
-    for snapshot in run.snapshots.all():
-        discard(snapshot)
-    sweep_later(f"runs/{run.id}/")
-    origin, experiment_id = run.origin, run.experiment_id
-    run.delete()
-    Experiment.objects.filter(pk=experiment_id, runs=None).delete()
-    if origin and not (origin.run_id or origin.uploader_id):
-        discard(origin)

@@ -6,13 +6,12 @@ from typing import Any
 
 from django.core.files.uploadedfile import TemporaryUploadedFile, UploadedFile
 from django.db.models import Count, Sum
-from django.utils.text import slugify
 
 from rlcore.errors import SnapshotError, SpecError
 from rlcore.snapshots.reader import SnapshotFile, file_sha256
 from rlcore.spec.resolve import resolve
 from webapp.accounts.models import User
-from webapp.ids import new_id
+from webapp.ids import file_stem, new_id
 from webapp.runs.models import Snapshot
 from webapp.storage import store
 
@@ -46,7 +45,7 @@ def upload(user: User, sent: "UploadedFile[Any]") -> Snapshot:
         raise SnapshotError(f"{name} cannot be carried on here. {error}") from None
     snapshot = describe(path, f"uploads/{new_id()}.zip", uploader=user)
     # A file that is known here keeps its run's history, and the upload mends any damage to the stored copy.
-    snapshot = Snapshot.objects.filter(sha256=snapshot.sha256).first() or snapshot
+    snapshot = Snapshot.objects.visible().filter(sha256=snapshot.sha256).first() or snapshot
     store().put(snapshot.key, path)
     if snapshot._state.adding:
         snapshot.save()
@@ -58,7 +57,7 @@ def usage() -> dict[str, Any]:
     return totals | {"free_bytes": store().free_bytes()}
 
 
-def file_name(snapshot: Snapshot) -> str:
+def file_name(snapshot: Snapshot, suffix: str) -> str:
     spec = snapshot.plan["spec"]
-    name = slugify(spec["name"], allow_unicode=True)[:50] or "snapshot"
-    return f"{name}-seed-{spec['seeds'][0]}-step-{snapshot.step}.zip"
+    name = file_stem(snapshot.run.experiment.name if snapshot.run else spec["name"], "snapshot")
+    return f"{name}-seed-{spec['seeds'][0]}-step-{snapshot.step}{suffix}"

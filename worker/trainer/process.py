@@ -1,4 +1,4 @@
-"""What a trainer process does: follow one order, and report on it."""
+"""What a trainer process does: follow one order to train or to play, and report on it."""
 
 import errno
 import faulthandler
@@ -19,6 +19,7 @@ import numpy as np
 import torch
 
 from rlcore import pulse
+from rlcore.agent import evaluate
 from rlcore.errors import RLCoreError
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.plan import Plan
@@ -79,7 +80,10 @@ def run_trainer(channel: socket.socket) -> None:
     threading.Thread(target=_listen, args=(lines, stop), daemon=True).start()
     reporter = _Reporter(channel)
     try:
-        reporter.say(ended=_train(order, reporter, stop))
+        if "play" in order:
+            reporter.say(returns=_play(Path(order["snapshot"]), **order["play"]), ended="succeeded")
+        else:
+            reporter.say(ended=_train(order, reporter, stop))
     except BaseException as error:
         if not isinstance(error, RLCoreError):
             traceback.print_exc()
@@ -95,12 +99,26 @@ def _listen(lines: Iterable[bytes], stop: threading.Event) -> None:
         os.killpg(0, signal.SIGKILL)
 
 
+def _seed_globals(seed: int) -> None:
+    """rlcore draws from none of these, but a user's environment may, and all trainers inherit one state."""
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+
+
+def _play(snapshot: Path, episodes: int, seed: int, video: str | None) -> list[float]:
+    _seed_globals(seed)
+    if not video:
+        return evaluate(snapshot, episodes=episodes, seed=seed)
+    # Only now, so that trainers do not carry the video library.
+    from rlcore.film import film
+
+    return film(SnapshotFile(snapshot), Path(video), episodes, seed)
+
+
 def _train(order: Message, reporter: _Reporter, stop: threading.Event) -> str:
     plan = Plan.model_validate(order["plan"])
-    # rlcore draws from none of these, but a user's environment may, and all trainers inherit one state.
-    random.seed(plan.seed)
-    np.random.seed(plan.seed)
-    torch.manual_seed(plan.seed)
+    _seed_globals(plan.seed)
     if order["gpu"] and torch.cuda.is_available():
         torch.cuda.set_per_process_memory_fraction(plan.spec.resources.gpu_share * CAPPED_PART_OF_SHARE)
 

@@ -5,11 +5,11 @@ from datetime import datetime
 from django import template
 from django.utils import timezone
 
+from webapp.analysis import tables
 from webapp.ids import new_id
+from webapp.runs import setups
 
 register = template.Library()
-
-PALETTE_SIZE = 8
 
 
 @register.filter
@@ -18,9 +18,9 @@ def grouped(number: int) -> str:
 
 
 @register.filter
-def score(value: float | None) -> str:
-    if value is None:
-        return "\N{EN DASH}"
+def score(value: float | str | None) -> str:
+    if value is None or isinstance(value, str):
+        return value or "\N{EN DASH}"
     return f"{value:,.1f}" if 10 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
@@ -40,9 +40,12 @@ def ago(moment: datetime) -> str:
 
 
 @register.filter
-def colour(seed: int) -> str:
-    """The class that gives a run its colour. chart.js picks the same one."""
-    return f"series-{seed % PALETTE_SIZE}"
+def reversed_order(key: str, order: str) -> str:
+    """What a click on a column's head sorts by: the highest first, unless it is so already."""
+    return key if order == f"-{key}" else f"-{key}"
 
 
+register.filter(setups.short)
+register.filter(tables.number)
+register.filter(tables.seeds)
 register.simple_tag(new_id, name="form_key")

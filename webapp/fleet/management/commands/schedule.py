@@ -11,7 +11,7 @@ from redis import RedisError
 from webapp import broker
 from webapp.fleet.scheduler import Scheduler
 from webapp.outage import first_line, patiently
-from webapp.runs import retention
+from webapp.runs import retention, trash
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +41,7 @@ class Command(BaseCommand):
 def _sweep_forever() -> None:
     while True:
         try:
+            patiently(trash.purge_expired)
             patiently(retention.sweep)
         except OSError as error:
             log.warning("Cannot remove old snapshot files yet: %s", first_line(error))

@@ -1,111 +1,148 @@
-// Draws one metric's curves with Plotly. The reader's zoom survives updates, and is kept in the URL.
+// One metric's live chart. It fetches its curves while it is on screen and out of date, and adds the stream's points to them.
 
-const PALETTE_SIZE = 8;
-const DASHES = ["solid", "dash", "dot", "dashdot"];
-const REDRAW_MS = { large: 200, small: 1500 };
+import { curveFigure } from "./curve_figure.js";
+import { Panel } from "./panel.js";
+import { element } from "./plotting.js";
+import { Tail } from "./tail.js";
 
-const token = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+const PAUSE_MS = { main: 200, small: 1500 };
+const RETRY_MS = 1000;
 
-export class Chart {
-  curves = [];
+const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+const pointsIn = (lines) => lines.reduce((sum, line) => sum + line.count, 0);
+
+export class Chart extends Panel {
+  #tail = new Tail();
+  #cursor = element("i", { className: "cursor", hidden: true });
+  #csv = element("a", { className: "button small", textContent: "CSV" });
+  #fetched = null;
+  #fetchedFor = null;
+  #latest = null;
+  #cuts = 0;
   #visible = false;
-  #stale = true;
-  #timer = null;
+  #wanted = false;
+  #working = false;
+  #dragging = false;
+  #hurry = () => {};
 
-  constructor({ name, title, note, waiting, size, unit }) {
-    Object.assign(this, { name, size, unit });
-    this.figure = element("figure", { className: "card chart" });
-    this.figure.dataset.metric = name;
-    const caption = element("figcaption", { textContent: title ?? name });
-    caption.append(element("span", { className: "quiet", textContent: note ?? "" }));
-    this.plot = element("div", { className: "plot" });
-    this.waiting = element("p", { className: "waiting quiet", textContent: waiting ?? "" });
-    this.figure.append(caption, this.plot, this.waiting);
-
+  constructor(description, url, view) {
+    super(description);
+    Object.assign(this, { url, view, env: description.env, key: description.name + (description.env && `:${description.env}`), small: "section" in description });
+    this.#csv.ariaLabel = `Save ${description.title} as CSV`;
+    this.saves.append(this.#csv);
+    this.figure.append(this.#cursor);
     new IntersectionObserver((entries) => {
       this.#visible = entries.at(-1).isIntersecting;
-      if (this.#stale) this.changed();
+      if (this.#wanted) this.#changed();
     }).observe(this.figure);
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.changed());
+    view.addEventListener("change", () => {
+      this.#changed();
+      this.#hurry();
+    });
+    this.plot.addEventListener("pointerdown", () => (this.#dragging = true));
+    addEventListener("pointerup", () => (this.#dragging = false));
   }
 
-  changed() {
-    this.#stale = true;
-    if (this.#visible) this.#timer ??= setTimeout(() => this.#draw(), this.plot.data ? REDRAW_MS[this.size] : 0);
+  // What the database holds, by the page's last refresh.
+  expect(points, version) {
+    if (this.#latest?.points === points && this.#latest.version === version) return;
+    this.#latest = { points, version };
+    this.#changed();
   }
 
-  async #draw() {
-    this.#timer = null;
-    this.#stale = false;
-    const first = !this.plot.data;
-    this.waiting.hidden = this.curves.some((curve) => curve.count);
-    if (!this.waiting.hidden && first) return;
-    const traces = this.curves.flatMap((curve) => this.#traces(curve));
-    const options = { responsive: true, displayModeBar: false, showTips: false, doubleClick: "autosize" };
-    await Plotly.react(this.plot, traces, this.#layout(), options);
-    if (first) this.plot.on("plotly_relayout", () => this.#rememberZoom());
+  add(slice) {
+    this.#tail.add(slice);
+    if (this.view.raw) this.#changed();
   }
 
-  #traces({ run, steps, values }) {
-    const color = token(`series-${run.seed % PALETTE_SIZE}`);
-    const name = `seed ${run.seed}`;
-    const dense = this.curves.some((curve) => curve.steps.length > 60);
-    const shared = { name, legendgroup: name, uid: run.id };
-    const line = {
-      ...shared,
-      x: steps,
-      y: values.map((value) => (typeof value === "number" ? value : null)),
-      mode: dense ? "lines" : "lines+markers",
-      line: { color, width: dense ? 1.2 : 1.8, dash: DASHES[Math.floor(run.seed / PALETTE_SIZE) % DASHES.length] },
-      marker: { size: 5 },
-      opacity: this.curves.length > 1 ? 0.85 : 1,
-      hovertemplate: "%{y:,.5~g} at %{x:,}",
-    };
-    const odd = [...values.keys()].filter((index) => typeof values[index] !== "number");
-    if (!odd.length) return [line];
-    // They have no height, so they are marked along the chart's edge.
-    const marks = {
-      ...shared,
-      uid: `${run.id}-non-finite`,
-      x: odd.map((index) => steps[index]),
-      y: odd.map((index) => (values[index] === "-Infinity" ? 0.03 : 0.97)),
-      text: odd.map((index) => values[index]),
-      yaxis: "y2",
-      mode: odd.length <= 10 ? "markers+text" : "markers",
-      textposition: odd.map((index) => (values[index] === "-Infinity" ? "top center" : "bottom center")),
-      marker: { color: token("bad"), symbol: "x", size: 9 },
-      showlegend: false,
-      hovertemplate: "%{text} at %{x:,}",
-    };
-    return [line, marks];
+  // What came before a cut or a broken connection may no longer be part of the run.
+  restart() {
+    this.#tail.clear();
+    this.#cuts++;
+    this.#changed();
   }
 
-  #layout() {
-    const large = this.size === "large";
-    const axis = { gridcolor: token("line"), zeroline: false, automargin: true, ticklabelstandoff: 4 };
-    const zoom = new URLSearchParams(location.hash.slice(1)).get(this.name)?.split(",").map(Number);
-    const range = (from) => (zoom?.length === 4 ? { range: zoom.slice(from, from + 2), autorange: false } : { autorange: true });
-    return {
-      uirevision: this.name,
-      margin: { l: 44, r: 12, t: 8, b: large ? 44 : 26 },
-      paper_bgcolor: "transparent",
-      plot_bgcolor: "transparent",
-      font: { family: token("sans"), size: 11.5, color: token("quiet") },
-      hoverlabel: { bgcolor: token("card"), bordercolor: token("edge"), font: { color: token("text") } },
-      showlegend: this.curves.length > 1,
-      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
-      xaxis: { ...axis, ...range(0), showgrid: false, showline: true, linecolor: token("edge"), title: { text: large ? this.unit : "" } },
-      yaxis: { ...axis, ...range(2) },
-      yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
-    };
+  // The x under a pointer, or null outside the axes.
+  xAt(pointer) {
+    const box = this.#axes();
+    if (!box || pointer.clientX < box.left || pointer.clientX > box.right) return null;
+    const [left, right] = this.plot.layout.xaxis.range;
+    return left + ((pointer.clientX - box.left) / box.width) * (right - left);
   }
 
-  #rememberZoom() {
-    const { xaxis, yaxis } = this.plot.layout;
-    const zooms = new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
-    if (xaxis.autorange && yaxis.autorange) zooms.delete(this.name);
-    else zooms.set(this.name, [...xaxis.range, ...yaxis.range].map((end) => Number(end.toPrecision(9))));
-    history.replaceState(null, "", zooms.size ? `#${zooms}` : location.pathname + location.search);
+  point(x) {
+    const box = x !== null && this.#visible && this.#axes();
+    const [left, right] = box ? this.plot.layout.xaxis.range : [];
+    this.#cursor.hidden = !(x >= left && x <= right);
+    if (this.#cursor.hidden) return;
+    const card = this.figure.getBoundingClientRect();
+    const across = box.left - card.left + ((x - left) / (right - left)) * box.width;
+    this.#cursor.style.cssText = `left: ${across}px; top: ${box.top - card.top}px; height: ${box.height}px`;
+  }
+
+  #axes() {
+    return this.plot.querySelector(".nsewdrag")?.getBoundingClientRect();
+  }
+
+  get #query() {
+    return `${new URLSearchParams({ name: this.name, env: this.env })}&${this.view.query}`;
+  }
+
+  async #changed() {
+    this.#wanted = true;
+    if (this.#working) return;
+    this.#working = true;
+    try {
+      while (this.#wanted && this.#visible) {
+        const started = performance.now();
+        // A redraw would take the zoom box from under the reader's hand.
+        if (!this.#dragging) await this.#update();
+        const rest = Math.max(PAUSE_MS[this.small ? "small" : "main"], 3 * (performance.now() - started));
+        await Promise.race([pause(rest), new Promise((resolve) => (this.#hurry = resolve))]);
+      }
+    } finally {
+      this.#working = false;
+    }
+  }
+
+  #current() {
+    const lines = this.#tail.extended(this.#fetched.lines);
+    const followed = this.view.raw && this.view.get("show") !== "groups";
+    return followed ? { ...this.#fetched, lines } : this.#fetched;
+  }
+
+  #outOfDate(request) {
+    if (request !== this.#fetchedFor || this.#fetched.version !== this.#latest.version) return true;
+    const { points, lines, bands } = this.#fetched;
+    const live = bands.length ? 0 : pointsIn(this.#current().lines) - pointsIn(lines);
+    return this.#latest.points > points + live || (this.#latest.points < points && this.#fetched.after !== this.#latest);
+  }
+
+  async #update() {
+    this.#wanted = false;
+    const [query, request, after] = [this.#query, `${this.#query} ${this.#cuts}`, this.#latest];
+    if (this.#outOfDate(request)) {
+      const reply = await fetch(`${this.url}&${query}`).catch(() => null);
+      const body = await reply?.json().catch(() => null);
+      if (reply?.status === 422) return this.show(() => ({ data: [], layout: {}, notes: [body.detail] }));
+      if (!reply?.ok || !body) return pause(RETRY_MS).then(() => (this.#wanted = true));
+      if (request !== `${this.#query} ${this.#cuts}`) return;
+      [this.#fetched, this.#fetchedFor] = [{ ...body, after }, request];
+      this.#csv.href = `${this.url.replace("?", ".csv?")}&${query}`;
+    }
+    if (this.#dragging) return void (this.#wanted = true);
+    const [chart, first] = [this.#current(), !this.plot.data];
+    const framing = { log: this.view.get("log"), xRange: this.view.xRange, yRange: this.view.yRange(this.key), small: this.small };
+    await this.show((theme) => curveFigure(chart, { ...framing, revision: JSON.stringify(framing) }, theme));
+    if (first && this.plot.data) this.#listen();
+  }
+
+  #listen() {
+    this.plot.on("plotly_doubleclick", () => this.view.unzoom());
+    this.plot.addEventListener("dblclick", () => this.view.unzoom());
+    this.plot.on("plotly_relayout", (change) => {
+      const moved = (axis) => Object.keys(change).some((key) => key.startsWith(`${axis}.range`)) && this.plot.layout[axis].range;
+      if (moved("xaxis") || moved("yaxis")) this.view.zoom(this.key, moved("xaxis"), moved("yaxis"));
+    });
   }
 }

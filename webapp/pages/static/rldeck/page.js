@@ -14,6 +14,10 @@ document.addEventListener("click", async (event) => {
   }
 });
 
+document.addEventListener("change", ({ target }) => {
+  if ("submits" in target.dataset) target.form.requestSubmit();
+});
+
 document.addEventListener("submit", ({ target: form }) => {
   if ("borrowsToken" in form.dataset) form.append(document.querySelector("#act input").cloneNode());
 });
@@ -47,7 +51,8 @@ async function refresh() {
   if (!reply.ok) throw new Error(reply.statusText);
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   for (const [region, before] of shown) {
-    const html = page.getElementById(region.id).innerHTML;
+    const html = page.getElementById(region.id)?.innerHTML;
+    if (html === undefined) return location.reload();
     if (html !== before && !inUse(region)) replace(region, html);
   }
   document.dispatchEvent(new Event("refreshed"));
@@ -59,7 +64,7 @@ async function keepFresh() {
     document.getElementById("offline").hidden = await refresh().then(() => true, () => false);
   }
   // A page that is slow to make, such as one of a thousand seeds, asks less often.
-  setTimeout(keepFresh, Math.min(Math.max(REFRESH_MS, 4 * (performance.now() - started)), 5 * REFRESH_MS));
+  setTimeout(keepFresh, Math.min(Math.max(REFRESH_MS, 4 * (performance.now() - started)), 30 * REFRESH_MS));
 }
 
 if (shown.size) setTimeout(keepFresh, REFRESH_MS / 2);

@@ -1,0 +1,40 @@
+"""Reading charts, and checking a page's accessibility."""
+
+import json
+from typing import Any
+
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import Locator, Page
+
+
+def card(page: Page, metric: str) -> Locator:
+    return page.locator(f'[data-metric="{metric}"]')
+
+
+def plot(metric: str) -> str:
+    """A script expression for Plotly's element."""
+    return f"document.querySelector({json.dumps(f'[data-metric={json.dumps(metric)}] .plot')})"
+
+
+def drawn(page: Page, metric: str, condition: str, arg: Any = None) -> Any:
+    """Waits until `condition`, an expression of `data`, `layout` and `arg`, is truthy, and gives it."""
+    script = f"arg => {{ const {{ data, layout }} = {plot(metric)} ?? {{}}; return data && ({condition}); }}"
+    return page.wait_for_function(script, arg=arg).json_value()
+
+
+def drag_across(page: Page, metric: str, start: float, stop: float) -> None:
+    """Between two shares of the chart's width."""
+    box = card(page, metric).locator(".nsewdrag").first.bounding_box()
+    assert box
+    page.mouse.move(box["x"] + start * box["width"], box["y"] + 80)
+    page.mouse.down()
+    page.mouse.move(box["x"] + stop * box["width"], box["y"] + 80, steps=4)
+    page.mouse.up()
+
+
+def serious_violations(page: Page) -> list[str]:
+    return [
+        f"{page.url}: {violation['id']} at {violation['nodes'][0]['html'][:200]}"
+        for violation in Axe().run(page).response["violations"]
+        if violation["impact"] in ("serious", "critical")
+    ]

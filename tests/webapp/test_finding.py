@@ -1,0 +1,110 @@
+import pytest
+
+from tests.training import tiny_spec
+from webapp.accounts.models import User
+from webapp.pages import table
+from webapp.runs import launch, lifecycle, listing
+from webapp.runs.models import Run
+
+
+@pytest.fixture
+def found(client, submit, reported):
+    submit(name="far", params={"gamma": 0.999, "net_arch": [8, 8]}, tags=["baseline", "two words"])
+    lifecycle.pause(submit(name="near", env="Acrobot-v1", params={"gamma": 0.9}).id, "someone")
+    launch.submit(User.objects.create_user("other"), tiny_spec("dqn", name="theirs", params={"gamma": 0.98}))
+    reported({"eval/return": [900, 450], "loss": [2]}, name="outside", params={"optimiser": {"name": "Adam"}})
+
+    def found(q="", **query):
+        reply = client.get("/api/v1/runs", {"q": q, "order": "experiment"} | query).json()
+        return reply.get("detail") or " ".join(run["spec"]["name"] for run in reply["items"])
+
+    return found
+
+
+def test_filters(found):
+    expected = {
+        "state:paused": "near",
+        "State: Paused, queued  algorithm = PPO": "far near",
+        "env:acrobot-v1": "near",
+        "tag:baseline": "far",
+        "tag:\N{LEFT DOUBLE QUOTATION MARK}two words\N{RIGHT DOUBLE QUOTATION MARK}": "far",
+        "tag!=baseline algorithm!=dqn": "near outside",
+        "user:other": "theirs",
+        "params.gamma>0.98": "far",
+        "gamma >= 9.8e-1": "far theirs",
+        "gamma=.90": "near",
+        "net_arch=[8,8]": "far",
+        "optimiser.name:adam": "outside",
+        "eval/return<500": "outside",
+        "return>500": "",
+        "kind:external loss=2": "outside",
+        "AR": "far near",
+        '"%"': "",
+        '"\'; DROP TABLE runs_run; --"': "",
+    }
+    assert {q: found(q) for q in expected} == expected
+
+
+def test_a_faulty_filter_names_its_cause(found, client):
+    causes = {
+        "params.gama>0.9": "Did you mean params.gamma?",
+        "state:pased": "Did you mean paused?",
+        "gamma>high": "compared with a number",
+        "gamma>0,98": "compares a number with one other",
+        "gamma>": "Cannot read on from '>'",
+        '"open': "Cannot read on",
+        "a " * 101: "100 values at most",
+    }
+    for q, cause in causes.items():
+        assert cause in found(q)
+    assert "Did you mean params.gamma?" in client.get("/", {"q": "gama>0.9"}).text
+
+
+def test_any_setting_or_metric_sorts_and_runs_without_it_come_last(found):
+    assert found(order="gamma") == "near theirs far outside"
+    assert found(order="-params.gamma") == "far theirs near outside"
+    assert found(order="loss").startswith("outside")
+    assert found(order="-env").endswith("near outside")
+
+
+def test_only_settings_that_differ_get_a_column(submit):
+    submit(params={"gamma": 0.5})
+    submit(params={"gamma": 0.6})
+    shown = table.flat(listing.runs(), None)
+    assert (shown.keys, shown.shared) == (["params.gamma"], ["ppo", "CartPole-v1"])
+    assert [row.settings for row in shown.rows] == [["0.6"], ["0.5"]]
+
+
+def test_experiments_rank_by_their_iqm_and_no_failed_seed_counts(reported):
+    for name, scores in {"lucky": [1, 2, 4, 1000], "steady": [10] * 12}.items():
+        for score in scores:
+            reported({"eval/return": [score]}, experiment=name)
+    reported({"eval/return": [5000]}, "failed", experiment="lucky")
+    groups = table.grouped(listing.runs("-return"), None, "-return").groups
+    assert [(own.experiment.name, own.eval_return, own.scored, own.hidden) for own in groups] == [
+        ("steady", pytest.approx(10), 12, 2),
+        ("lucky", 3, 4, 0),
+    ]
+
+
+def test_an_action_on_many_says_what_it_left_and_needs_a_choice(client, user, submit, reported):
+    client.handler.enforce_csrf_checks = False
+    queued, outside, spared = submit(tags=["x"]), reported({}, "running", tags=["x"]), submit()
+    assert "Choose some runs first." in client.post("/chosen/delete", follow=True).text
+    said = client.post("/chosen/pause", {"all": "1", "q": "tag:x"}, follow=True).text
+    assert "Paused 1 run." in said
+    assert "1 left as it was. The run trains elsewhere" in said
+    assert dict(Run.objects.values_list("id", "state")) == {
+        queued.id: "paused",
+        outside.id: "running",
+        spared.id: "queued",
+    }
+
+
+def test_labels_change_and_the_spec_does_not(client, run):
+    labels = {"name": "best", "notes": "one\ntwo", "tags": ["a", "b"]}
+    changed = client.patch(f"/api/v1/runs/{run.id}", labels, "application/json").json()
+    assert changed | labels | {"spec": run.spec} == changed
+    assert client.patch(f"/api/v1/runs/{run.id}", {"name": ""}, "application/json").json()["name"] == "seed 0"
+    renamed = client.patch(f"/api/v1/experiments/{run.experiment_id}", {"name": "new"}, "application/json")
+    assert (renamed.json()["name"], client.get("/api/v1/runs?q=new").json()["count"]) == ("new", 1)

@@ -1,0 +1,44 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from webapp.runs import playbacks
+from webapp.runs.errors import Fenced
+from webapp.runs.models import Playback
+from webapp.runs.playbacks import Playing, Turn
+
+
+def test_a_lost_workers_playback_is_played_again_and_its_late_result_ignored(run, start, save):
+    playback = playbacks.queue(save(start(run), run, 16).id, Playing(episodes=2), filmed=False)
+    playbacks.place()
+    lost = Turn(playback.id, 1)
+    lost.claim()
+    with pytest.raises(Fenced):
+        Turn(playback.id, 1).claim()
+    Playback.objects.update(heartbeat=timezone.now() - timedelta(hours=1))
+    playbacks.take_back_lost()
+    playbacks.place()
+    lost.succeed([1, 1], filmed=False)
+    Turn(playback.id, 2).succeed([2, 2], filmed=False)
+    assert list(Playback.objects.values_list("state", "returns")) == [("succeeded", [2, 2])]
+
+
+def test_periodic_videos_hold_their_snapshots_only_until_they_are_made(submit, start, save):
+    run = submit(videos={"every": 40}, snapshots={"keep": "none"})
+    lease = start(run)
+    for step in (20, 48, 64, 80, 100, 110):
+        save(lease, run, step)
+    assert [playback.step for playback in run.playbacks.all()] == [48, 80]
+    assert [snapshot.step for snapshot in run.snapshots.all()] == [48, 80, 100, 110]
+    playbacks.place()
+    assert list(Playback.objects.values_list("state", flat=True)) == ["running", "queued"]
+    Turn(run.playbacks.first().id, 1).succeed([9], filmed=True)
+    assert [snapshot.step for snapshot in run.snapshots.all()] == [80, 100, 110]
+
+
+def test_one_that_no_worker_can_play_says_so(submit, start, save):
+    run = submit(env="Acrobot-v1")
+    playbacks.queue(save(start(run), run, 16).id, Playing(), filmed=True)
+    playbacks.place()
+    assert Playback.objects.get().reason == "No worker that takes jobs has ppo and Acrobot-v1."

@@ -1,0 +1,1 @@
+"""What the points of many runs say: curves over seeds, statistics, and signs of trouble."""

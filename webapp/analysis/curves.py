@@ -1,0 +1,130 @@
+"""All that one chart draws: a band for each group of seeds, single seeds, and marks."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from webapp.analysis import axes, estimates, methods, traces
+from webapp.analysis.estimates import SEEDS_FOR_AN_INTERVAL, SEEDS_TO_TRUST_IT, Centre, Floats
+from webapp.analysis.groups import Group
+from webapp.analysis.marks import marks
+from webapp.analysis.traces import Framing, Line, Trace
+from webapp.metrics.models import Series
+from webapp.metrics.points import json_numbers
+from webapp.runs.models import Run, State
+
+POINTS_IN_A_LINE = 2000
+POINTS_IN_A_CHART = 60_000
+MAX_MARKS = 200
+
+
+class View(Framing):
+    show: Literal["groups", "both", "seeds"] = "groups"
+    centre: Centre = "iqm"
+    group: methods.Grouping = "experiment"
+
+
+def chart(runs: Sequence[Run], name: str, view: View, only_env: str = "") -> dict[str, Any]:
+    grouped, runs = methods.grouped(runs, view.group, only_env), methods.on(only_env, runs)
+    # A band is drawn only for several seeds.
+    banded = {run for group in grouped if len(group.runs) > 1 and view.show != "seeds" for run in group.runs}
+    drawn = list(runs) if view.show == "seeds" else [run for group in grouped for run in group.runs]
+    made, notes = _traces(drawn, banded, name, view)
+    bands = [
+        band for group in grouped if group.runs[0] in banded and (band := _band(group, made, view.centre))
+    ]
+    if any(SEEDS_FOR_AN_INTERVAL <= count < SEEDS_TO_TRUST_IT for band in bands for count in band["counts"]):
+        notes.append(estimates.TOO_NARROW)
+    homes = {run: group for group in grouped for run in group.runs}
+    lines = [
+        _line(run, trace, homes.get(run), run in banded, len(grouped) == 1, view)
+        for run, trace in made.items()
+        if run not in banded or view.show == "both" or len(trace.odd.x)
+    ]
+    units = sorted({run.step_unit for run in runs})
+    return {
+        "name": name,
+        "axis": {"steps": " or ".join(units), "episodes": "episodes", "time": "seconds of training"}[view.x],
+        "centre": estimates.CENTRE_NAMES[view.centre],
+        "intervalFrom": SEEDS_FOR_AN_INTERVAL,
+        "bands": bands,
+        "lines": lines,
+        "marks": _marks([run for run, trace in made.items() if trace.length], view),
+        "notes": notes,
+    }
+
+
+def _traces(runs: list[Run], banded: set[Run], name: str, view: View) -> tuple[dict[Run, Trace], list[str]]:
+    framing = Framing(**view.model_dump(include=set(Framing.model_fields)))
+    limit = min(POINTS_IN_A_LINE, POINTS_IN_A_CHART // max(len(runs), 1))
+    having = set(Series.objects.filter(run__in=runs, name=name, count__gt=0).values_list("run", flat=True))
+    made, unplaced, nothing = {}, 0, Line(np.empty(0), np.empty(0))
+    for run in runs:
+        try:
+            if run.id not in having:
+                made[run] = Trace(0, nothing, nothing, nothing)
+            elif framing == Framing() and run not in banded:
+                made[run] = traces.outline_only(run, name, limit)
+            else:
+                made[run] = traces.trace(run, name, framing, limit)
+        except axes.NoSuchAxis:
+            unplaced += 1
+    lacking = "episodes" if view.x == "episodes" else "times"
+    return made, [f"Left out for recording no {lacking}: {unplaced} of {len(runs)} runs."] * bool(unplaced)
+
+
+def _band(group: Group, made: dict[Run, Trace], centre: Centre) -> dict[str, Any] | None:
+    if not (lines := [made[run].means for run in group.runs if run in made and len(made[run].means.x)]):
+        return None
+    x, values = traces.without_ragged_ends(*traces.aligned(lines))
+    band = estimates.band(values, centre)
+    return {
+        "id": group.runs[0].id,
+        "label": group.label,
+        "colour": group.colour,
+        "runs": len(group.runs),
+        "seeds": int(band.seeds.max()),
+        "failed": group.failed,
+        "x": x.tolist(),
+        "centre": _with_gaps(band.centre),
+        "low": _with_gaps(band.low),
+        "high": _with_gaps(band.high),
+        "counts": band.seeds.tolist(),
+    }
+
+
+def _line(
+    run: Run, trace: Trace, group: Group | None, banded: bool, only_group: bool, view: View
+) -> dict[str, Any]:
+    hidden = banded and view.show == "groups"
+    names = [run.label] if only_group else [group.label if group else run.experiment.name, run.label]
+    return {
+        "run": run.id,
+        "label": ", ".join(dict.fromkeys(names)) + " (failed)" * (run.state == State.FAILED),
+        "band": group.runs[0].id if group and banded else None,
+        # Among other groups, a seed has its group's colour.
+        "colour": group.colour if group and view.show != "seeds" and not only_group else run.colour,
+        "count": trace.length,
+        "x": [] if hidden else trace.outline.x.tolist(),
+        "y": [] if hidden else _with_gaps(trace.outline.y),
+        "odd": {"x": trace.odd.x.tolist(), "text": json_numbers(trace.odd.y)},
+    }
+
+
+def _marks(runs: list[Run], view: View) -> list[dict[str, Any]]:
+    found, listed = marks(runs), []
+    for run in runs:
+        with contextlib.suppress(axes.NoSuchAxis):
+            if own := found.get(run.id):
+                places = axes.at_steps(run, np.array([mark.step for mark in own]), view.x).tolist()
+                listed += [
+                    {"x": x, "kind": mark.kind, "text": f"{run} {mark.kind} at step {mark.step:,}"}
+                    for mark, x in zip(own, places, strict=True)
+                ]
+    return sorted(listed, key=lambda mark: mark["kind"] != "forked")[:MAX_MARKS]
+
+
+def _with_gaps(values: Floats) -> list[float | None]:
+    return [None if isinstance(value, str) else value for value in json_numbers(values)]

@@ -1,0 +1,69 @@
+"""A centre and its uncertainty over seeds, for many steps at once."""
+
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Centre = Literal["iqm", "mean", "median"]
+Floats = NDArray[np.float64]
+
+CENTRE_NAMES = {"iqm": "IQM", "mean": "mean", "median": "median"}
+RESAMPLES = 2000
+INTERVAL = (2.5, 97.5)
+# On normal data, a 95% interval of the IQM held the truth 73% of the time with 3 seeds,
+# 89% with 5, and 94% with 10.
+SEEDS_FOR_AN_INTERVAL = 5
+SEEDS_TO_TRUST_IT = 10
+TOO_NARROW = (
+    f"With fewer than {SEEDS_TO_TRUST_IT} seeds the interval is too narrow: it misses over 5% of the time."
+)
+
+
+class Band(NamedTuple):
+    """`low` and `high` are the range below `SEEDS_FOR_AN_INTERVAL`, and then a 95% bootstrap interval."""
+
+    centre: Floats
+    low: Floats
+    high: Floats
+    seeds: NDArray[np.int64]
+
+
+def band(values: Floats, centre: Centre) -> Band:
+    """`values` has a row for each step and a column for each seed, with NaN where a seed has no value."""
+    ranked, seeds = np.sort(values, axis=1), np.isfinite(values).sum(axis=1)
+    middle, low, high = np.full((3, len(values)), np.nan)
+    for count in np.unique(seeds[seeds > 0]).tolist():
+        rows = seeds == count
+        own = ranked[rows, :count]
+        middle[rows] = np.clip(own @ _weights(count, centre), own[:, 0], own[:, -1])
+        if count < SEEDS_FOR_AN_INTERVAL:
+            low[rows], high[rows] = own[:, 0], own[:, -1]
+        else:
+            ends = np.percentile(own @ _resampled_weights(count, centre).T, INTERVAL, axis=1)
+            low[rows], high[rows] = np.clip(ends, own[:, 0], own[:, -1])
+    return Band(middle, low, high, seeds)
+
+
+def interquartile_mean(values: list[float]) -> float | None:
+    return float(np.sort(values) @ _weights(len(values), "iqm")) if values else None
+
+
+def _weights(count: int, centre: Centre) -> Floats:
+    """Each centre is a mean of the ranked values with some cut from both ends."""
+    cut = {"mean": 0, "iqm": count // 4, "median": (count - 1) // 2}[centre]
+    return np.pad(np.full(count - 2 * cut, 1 / (count - 2 * cut)), cut)
+
+
+@lru_cache(maxsize=8)
+def _resampled_weights(count: int, centre: Centre) -> Floats:
+    """What each ranked value weighs in each resample, which makes a whole bootstrap one matrix product."""
+    if count == SEEDS_FOR_AN_INTERVAL:
+        # All there are. So few seeds give few distinct values, and chance would move an end by a whole one.
+        drawn = np.indices([count] * count).reshape(count, -1).T
+    else:
+        drawn = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+    cells = (np.sort(drawn, axis=1) + count * np.arange(len(drawn))[:, None]).ravel()
+    weights = np.bincount(cells, np.tile(_weights(count, centre), len(drawn)), drawn.size)
+    return weights.astype(np.float64).reshape(drawn.shape)

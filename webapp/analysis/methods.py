@@ -1,0 +1,102 @@
+"""Sorts runs by method and environment. A method is an algorithm, with the settings that set it apart."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from webapp.analysis import groups
+from webapp.analysis.groups import Group
+from webapp.runs import setups
+from webapp.runs.models import COLOURS, Run
+from webapp.runs.setups import Flat
+
+Grouping = Literal["experiment", "method"]
+Rows = Literal["algorithm", "experiment"]
+
+UNNAMED_ENV = "unnamed environment"
+
+
+def grouped(runs: Sequence[Run], by: Grouping, only_env: str = "") -> list[Group]:
+    """Names and colours are settled among all the runs, so that the charts of several environments agree."""
+    if by == "experiment":
+        return groups.by_experiment(on(only_env, runs))
+    found = cells(runs, "algorithm", by_budget=True)
+    kept = {place: group for place, group in found.items() if on(only_env, group.runs[:1])}
+    one_env = len({env for _, env in kept}) == 1
+    return [group if one_env else group._replace(label=" on ".join(place)) for place, group in kept.items()]
+
+
+def cells(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[tuple[str, str], Group]:
+    """A method has the colour of its first experiment, unless an earlier method has taken that."""
+    members: dict[tuple[str, str], list[Run]] = defaultdict(list)
+    colours: dict[str, int] = {}
+    for run, place in _places(runs, rows, by_budget).items():
+        members[place].append(run)
+        if place[0] not in colours:
+            choices = [(run.experiment.colour + shift) % COLOURS for shift in range(COLOURS)]
+            colours[place[0]] = min(choices, key=list(colours.values()).count)
+    return {
+        (method, env): Group(method, colours[method], groups.distinct_seeds(own))
+        for (method, env), own in members.items()
+    }
+
+
+def environment(run: Run) -> str:
+    return str(run.spec.get("env", UNNAMED_ENV))
+
+
+def on(env: str, runs: Sequence[Run]) -> list[Run]:
+    return [run for run in runs if env in ("", environment(run))]
+
+
+def _places(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[Run, tuple[str, str]]:
+    """Each run's method and environment. Runs share both only if they differ in nothing but their seed."""
+    shared = groups.shared_settings(runs)
+    settings = {
+        run: shared[run.experiment_id] | ({"steps": run.steps} if by_budget and not run.external else {})
+        for run in runs
+    }
+    worlds = {run: _part(settings[run], lambda key: key.startswith("env_args.")) for run in runs}
+    envs = _labels(worlds, environment, lambda run: "")
+
+    def base(run: Run) -> str:
+        return (rows == "algorithm" and run.spec.get("algorithm")) or run.experiment.name
+
+    # Imported runs say little of their settings, so two such experiments are never taken for one.
+    outside = {run: {"experiment": run.experiment.name} if run.external else {} for run in runs}
+    recipes = {
+        run: _part(settings[run], lambda key: not key.startswith("env")) | outside[run] for run in runs
+    }
+    methods = _labels(recipes, base, envs.__getitem__)
+    return {run: (methods[run], envs[run]) for run in runs}
+
+
+def _part(settings: Flat, wanted: Callable[[str], bool]) -> Flat:
+    return {key: value for key, value in settings.items() if wanted(key)}
+
+
+def _labels(
+    settings: dict[Run, Flat], base: Callable[[Run], str], within: Callable[[Run], str]
+) -> dict[Run, str]:
+    """The base name, with the settings in which runs of that name differ within one scope."""
+    scopes: dict[tuple[str, str], dict[str, Flat]] = defaultdict(dict)
+    for run, own in settings.items():
+        scopes[base(run), within(run)][setups.as_text(own)] = own
+    keys: dict[str, dict[str, None]] = defaultdict(dict)
+    for (name, _), variants in scopes.items():
+        keys[name] |= dict.fromkeys(_enough_to_tell_apart(list(variants.values())))
+    return {
+        run: ", ".join([base(run), *groups.describe(own, keys[base(run)])]) for run, own in settings.items()
+    }
+
+
+def _enough_to_tell_apart(variants: list[Flat]) -> list[str]:
+    chosen: list[str] = []
+
+    def kinds(keys: list[str]) -> int:
+        return len({tuple(groups.describe(variant, keys)) for variant in variants})
+
+    for key in setups.differing(variants, count_absence=True):
+        if kinds([*chosen, key]) > kinds(chosen):
+            chosen.append(key)
+    return chosen

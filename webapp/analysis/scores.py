@@ -1,0 +1,91 @@
+"""One final score for each run, laid out as a grid of methods by environments."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from rlcore.spec.fields import Count
+from webapp.analysis import groups, methods
+from webapp.metrics import names, series
+from webapp.metrics.models import Series
+from webapp.runs.models import Run, State
+
+EPISODES_IN_A_SCORE = 100
+
+
+class Scoring(BaseModel):
+    metric: str = Field(
+        "", max_length=200, description="Default: eval/return, or the return that most runs have."
+    )
+    last: Count | None = Field(
+        None,
+        ge=1,
+        le=10**6,
+        description="A score is the mean of this many points. Default: 100 episodes, else 1.",
+    )
+    step: Count | None = Field(None, ge=1, description="Score every run at this step. Default: at its end.")
+    failed: Literal["omit", "lowest"] = Field(
+        "omit", description="Whether a failed seed gets the lowest score."
+    )
+    rows: methods.Rows = Field("algorithm", description="What makes a row of the grid.")
+
+
+@dataclass
+class Cell:
+    scores: list[float] = field(default_factory=list)
+    failed: int = 0
+    """Runs that failed, or whose metric was ever not finite."""
+    unfinished: int = 0
+    """Runs that have not come far enough, or lack the metric."""
+
+
+class Grid(NamedTuple):
+    metric: str
+    last: int
+    cells: dict[str, dict[str, Cell]]
+    """By method, then by environment."""
+    colours: dict[str, int]
+    lowest: dict[str, float]
+    """By environment: the lowest value that the metric had at any step of any run."""
+    notes: list[str]
+
+
+def grid(runs: Sequence[Run], scoring: Scoring) -> Grid:
+    metric = scoring.metric or _commonest_return(runs)
+    last = scoring.last or (EPISODES_IN_A_SCORE if metric.startswith("episode/") else 1)
+    cells: dict[str, dict[str, Cell]] = defaultdict(dict)
+    colours: dict[str, int] = {}
+    lowest: dict[str, float] = {}
+    counted: list[Run] = []
+    for (method, env), group in methods.cells(runs, scoring.rows, by_budget=not scoring.step).items():
+        cell = cells[method][env] = Cell()
+        colours[method] = group.colour
+        for run in group.runs:
+            counted.append(run)
+            points = series.read(run.id, metric)
+            points = points[np.argsort(points.steps, kind="stable")]
+            values = points.values[points.steps <= scoring.step] if scoring.step else points.values
+            if np.isfinite(values).any():
+                lowest[env] = min(lowest.get(env, np.inf), float(values[np.isfinite(values)].min()))
+            arrived = run.step >= scoring.step if scoring.step else run.state == State.SUCCEEDED
+            with np.errstate(over="ignore", invalid="ignore"):
+                score = float(values[-last:].mean()) if len(values) else 0
+            if not (np.isfinite(values).all() and np.isfinite(score)) or (
+                run.state == State.FAILED and not arrived
+            ):
+                cell.failed += 1
+            elif arrived and len(values):
+                cell.scores.append(score)
+            else:
+                cell.unfinished += 1
+    return Grid(metric, last, dict(cells), colours, lowest, groups.doubts(runs, counted))
+
+
+def _commonest_return(runs: Sequence[Run]) -> str:
+    held = Series.objects.filter(run__in=runs, name__in=names.RETURNS, count__gt=0)
+    counts = Counter(held.values_list("name", flat=True))
+    return max((names.EVAL_RETURN, *names.TRAINING_RETURNS), key=counts.__getitem__)

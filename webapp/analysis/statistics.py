@@ -1,0 +1,224 @@
+"""From a grid of scores to what a paper reports."""
+
+import json
+import math
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from rlcore.errors import refusal
+from webapp.analysis import aggregates, estimates, scores
+from webapp.analysis.estimates import SEEDS_FOR_AN_INTERVAL, SEEDS_TO_TRUST_IT
+from webapp.analysis.scores import Cell, Grid
+from webapp.runs.models import Run
+
+PROFILE_POINTS = 101
+MAX_METHODS = 100
+METHODS_IN_PAIRS = 6
+
+Bounds = dict[str, tuple[float, float]]
+
+
+class Question(scores.Scoring):
+    bounds: str = Field(
+        "",
+        max_length=20_000,
+        description='The scores that count as 0 and 1, as JSON: {"CartPole-v1": [20, 500]}. '
+        "Default: the lowest value at any step, and the best score.",
+    )
+
+
+class Figure(BaseModel):
+    value: float
+    low: float | None
+    high: float | None
+
+
+class CellResult(BaseModel):
+    scores: list[float]
+    failed: int
+    unfinished: int
+    iqm: Figure | None
+    spread: str = Field(description="What `low` and `high` are: `range`, `95% CI`, or nothing for one seed.")
+
+
+class Method(BaseModel):
+    name: str
+    colour: int
+    cells: list[CellResult | None] = Field(description="One for each environment. Null where it was not run.")
+    iqm: Figure | None = None
+    median: Figure | None = None
+    mean: Figure | None = None
+    optimality_gap: Figure | None = None
+    profile: list[Figure] = Field([], description="The share of runs above each of `thresholds`.")
+
+
+class Environment(BaseModel):
+    name: str
+    low: float | None
+    high: float | None
+    aggregated: bool
+
+
+class Improvement(BaseModel):
+    method: str
+    over: str
+    probability: Figure
+
+
+class Statistics(BaseModel):
+    metric: str
+    last: int
+    environments: list[Environment]
+    methods: list[Method]
+    thresholds: list[float]
+    improvements: list[Improvement]
+    notes: list[str]
+
+
+def statistics(runs: Sequence[Run], question: Question) -> Statistics:
+    grid = scores.grid(runs, question)
+    if len(grid.cells) > MAX_METHODS:
+        raise refusal(
+            "q", f"These runs make {len(grid.cells)} rows, and {MAX_METHODS} is the most. Choose fewer."
+        )
+    envs = sorted({env for row in grid.cells.values() for env in row})
+    bounds = _default_bounds(grid, envs) | _given_bounds(question.bounds, envs)
+    failed = sum(cell.failed for row in grid.cells.values() for cell in row.values())
+    if question.failed == "lowest":
+        for row in grid.cells.values():
+            for env in row.keys() & bounds:
+                row[env].scores += [bounds[env][0]] * row[env].failed
+    scored = {name: row for name, row in grid.cells.items() if any(cell.scores for cell in row.values())}
+    common = [
+        env for env in envs if scored and all(env in row and row[env].scores for row in scored.values())
+    ]
+    methods = {
+        name: Method(name=name, colour=grid.colours[name], cells=[_cell(row.get(env)) for env in envs])
+        for name, row in grid.cells.items()
+    }
+    result = Statistics(
+        metric=grid.metric,
+        last=grid.last,
+        environments=[
+            Environment(name=env, low=low, high=high, aggregated=env in common)
+            for env in envs
+            for low, high in [bounds.get(env, (None, None))]
+        ],
+        methods=list(methods.values()),
+        thresholds=[],
+        improvements=[],
+        notes=grid.notes + _cautions(scored, envs, common, failed, question),
+    )
+    if common:
+        normalised = {
+            name: [_normalised(row[env].scores, *bounds[env]) for env in common]
+            for name, row in scored.items()
+        }
+        _aggregate(result, methods, normalised)
+    return result
+
+
+def _default_bounds(grid: Grid, envs: list[str]) -> Bounds:
+    best = {
+        env: [score for row in grid.cells.values() if env in row for score in row[env].scores] for env in envs
+    }
+    return {env: (low, max(best[env], default=low)) for env, low in grid.lowest.items()}
+
+
+def _given_bounds(text: str, envs: list[str]) -> Bounds:
+    try:
+        given = TypeAdapter(Bounds).validate_json(text or "{}")
+    except ValidationError:
+        raise refusal(
+            "bounds",
+            f"Give two numbers for each environment, as in {json.dumps({'CartPole-v1': [20, 500]})}.",
+        ) from None
+    for env, (low, high) in given.items():
+        if env not in envs:
+            raise refusal("bounds", f"No chosen run is on {env}.")
+        if low == high or not math.isfinite(high - low):
+            raise refusal("bounds", f"The two scores of {env} must be finite and differ.")
+    return given
+
+
+def _normalised(own: list[float], low: float, high: float) -> estimates.Floats:
+    with np.errstate(all="ignore"):
+        scaled = (np.array(own) - low) / (high - low) if high != low else np.ones(len(own))
+    if not (np.abs(scaled) < 1e100).all():
+        raise refusal("bounds", "Some scores are too far outside their environment's bounds to compare.")
+    return scaled
+
+
+def _cell(cell: Cell | None) -> CellResult | None:
+    if cell is None:
+        return None
+    count, iqm = len(cell.scores), None
+    if count:
+        value, low, high = (float(column[0]) for column in estimates.band(np.array([cell.scores]), "iqm")[:3])
+        iqm = Figure(value=value, low=low if count > 1 else None, high=high if count > 1 else None)
+    spread = "" if count < 2 else "range" if count < SEEDS_FOR_AN_INTERVAL else "95% CI"
+    return CellResult(
+        scores=cell.scores, failed=cell.failed, unfinished=cell.unfinished, iqm=iqm, spread=spread
+    )
+
+
+def _aggregate(
+    result: Statistics, methods: dict[str, Method], normalised: dict[str, list[estimates.Floats]]
+) -> None:
+    everything = np.concatenate([own for row in normalised.values() for own in row])
+    thresholds = np.linspace(min(everything.min(), 0), max(everything.max(), 1), PROFILE_POINTS)
+    result.thresholds = thresholds.tolist()
+    samples = dict(zip(normalised, aggregates.samples(list(normalised.values())), strict=True))
+    levels = {}
+    for name, sample in samples.items():
+        method = methods[name]
+        method.iqm, method.median, method.mean, method.optimality_gap = map(
+            _figure, (sample.iqm(), sample.median(), sample.mean(), sample.optimality_gap())
+        )
+        method.profile, levels[name] = list(map(_figure, sample.profile(thresholds))), method.iqm.value
+    leading = sorted(levels, key=lambda name: -levels[name])[:METHODS_IN_PAIRS]
+    result.improvements = [
+        Improvement(
+            method=one, over=other, probability=_figure(samples[one].improvement_over(samples[other]))
+        )
+        for one, other in combinations(leading, 2)
+    ]
+    if len(samples) > len(leading):
+        result.notes.append(
+            f"The probability of improvement is given among the {len(leading)} methods of highest IQM."
+        )
+
+
+def _figure(estimate: aggregates.Estimate) -> Figure:
+    return Figure(**estimate._asdict())
+
+
+def _cautions(
+    scored: dict[str, dict[str, Cell]], envs: list[str], common: list[str], failed: int, question: Question
+) -> list[str]:
+    notes = []
+    if failed:
+        fate = (
+            "get the lowest score"
+            if question.failed == "lowest"
+            else "are left out, which flatters their methods"
+        )
+        notes.append(f"Failed seeds ({failed}) {fate}.")
+    if common and (missing := [env for env in envs if env not in common]):
+        notes.append(
+            f"Not every method has a score on {', '.join(missing)}, so the aggregates leave that out."
+        )
+    counts = [[len(row[env].scores) for env in common] for row in scored.values()] if common else []
+    if any(min(own) < 2 or sum(own) < SEEDS_FOR_AN_INTERVAL for own in counts):
+        notes.append(
+            f"An aggregate has an interval only with {SEEDS_FOR_AN_INTERVAL} runs, and 2 on each environment."
+        )
+    sizes = [len(cell.scores) for row in scored.values() for cell in row.values()]
+    if any(SEEDS_FOR_AN_INTERVAL <= size < SEEDS_TO_TRUST_IT for size in sizes) or any(
+        1 < min(own) < SEEDS_TO_TRUST_IT and sum(own) >= SEEDS_FOR_AN_INTERVAL for own in counts
+    ):
+        notes.append(estimates.TOO_NARROW)
+    return notes

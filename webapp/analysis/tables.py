@@ -1,0 +1,163 @@
+"""The statistics as tables to paste: CSV, Markdown and LaTeX."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from webapp.analysis.statistics import CellResult, Figure, Statistics
+from webapp.exchange.export import csv_text
+
+AGGREGATES = {"iqm": "IQM", "median": "Median", "mean": "Mean", "optimality_gap": "Optimality gap"}
+
+_LATEX_WORDS = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "\N{MINUS SIGN}": "$-$",
+}
+
+
+class Table(NamedTuple):
+    caption: str
+    rows: list[list[str]]
+    """The header first."""
+
+
+def number(value: float) -> str:
+    """Three significant digits, and all those before the point."""
+    if not 1e-3 <= abs(value) < 1e9:
+        text = f"{value:.3g}" if abs(value) > 1e-12 else "0"
+    else:
+        text = f"{value:,.{min(max(2 - math.floor(math.log10(abs(value))), 0), 3)}f}"
+    return text.replace("-", "\N{MINUS SIGN}", 1) if text.startswith("-") else text
+
+
+def figure(estimate: Figure | None) -> str:
+    if estimate is None:
+        return "missing"
+    ends = (
+        ""
+        if estimate.low is None or estimate.high is None
+        else f" [{number(estimate.low)}, {number(estimate.high)}]"
+    )
+    return number(estimate.value) + ends
+
+
+def seeds(cell: CellResult) -> str:
+    others = {"failed": cell.failed, "unfinished": cell.unfinished}
+    parts = [
+        cell.spread,
+        f"n={len(cell.scores)}",
+        *(f"{count} {kind}" for kind, count in others.items() if count),
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def tables(result: Statistics) -> Iterator[Table]:
+    points = "last point" if result.last == 1 else f"last {result.last:,} points"
+    yield Table(
+        " ".join([f"{result.metric}, {points} of each run: the IQM over seeds.", *result.notes]),
+        [["Method", *(env.name for env in result.environments)]]
+        + [
+            [
+                method.name,
+                *(f"{figure(cell.iqm)} ({seeds(cell)})" if cell else "missing" for cell in method.cells),
+            ]
+            for method in result.methods
+        ],
+    )
+    if not result.thresholds:
+        return
+    scales = "; ".join(
+        f"{env.name} from {number(env.low or 0)} to {number(env.high or 0)}"
+        for env in result.environments
+        if env.aggregated
+    )
+    yield Table(
+        f"Normalised scores, with 95% stratified bootstrap intervals. 0 to 1 stands for: {scales}.",
+        [["Method", *AGGREGATES.values()]]
+        + [[method.name, *(figure(getattr(method, key)) for key in AGGREGATES)] for method in result.methods],
+    )
+    if result.improvements:
+        yield Table(
+            "The probability that a run of X beats a run of Y, with 95% stratified bootstrap intervals.",
+            [["X", "Y", "Probability"]]
+            + [[pair.method, pair.over, figure(pair.probability)] for pair in result.improvements],
+        )
+
+
+def markdown(result: Statistics) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"[\\`*_<>|&$~]|\](?=[(\[:])", r"\\\g<0>", " ".join(text.split()))
+
+    def line(cells: list[str]) -> str:
+        return f"| {' | '.join(map(escaped, cells))} |"
+
+    return "\n".join(
+        "\n".join([escaped(caption), "", line(header), "|---" * len(header) + "|", *map(line, rows), ""])
+        for caption, (header, *rows) in tables(result)
+    )
+
+
+def latex(result: Statistics) -> str:
+    def escaped(text: str) -> str:
+        return "".join(
+            _LATEX_WORDS.get(sign, f"\\{sign}" if sign in "&%$#_{}" else sign)
+            for sign in " ".join(text.split())
+        )
+
+    def line(cells: list[str]) -> str:
+        # The braces keep a name that begins with [ or * from being read as an option of the line before.
+        return "    {}" + " & ".join(map(escaped, cells)) + r" \\"
+
+    lines = [r"% Needs \usepackage{booktabs}."]
+    for caption, (header, *rows) in tables(result):
+        lines += [r"\begin{table}", r"  \centering", rf"  \caption{{{escaped(caption)}}}"]
+        lines += [
+            rf"  \begin{{tabular}}{{{'l' * len(header)}}}",
+            r"    \toprule",
+            line(header),
+            r"    \midrule",
+        ]
+        lines += [*map(line, rows), r"    \bottomrule", r"  \end{tabular}", r"\end{table}", ""]
+    return "\n".join(lines)
+
+
+def csv(result: Statistics) -> str:
+    """One figure a row, unrounded."""
+
+    def ends(estimate: Figure | None) -> list[float | None]:
+        return [estimate.value, estimate.low, estimate.high] if estimate else [None] * 3
+
+    def interval(estimate: Figure) -> list[object]:
+        return [*ends(estimate), "" if estimate.low is None else "95% CI", None, None, None]
+
+    header = [
+        "statistic",
+        "method",
+        "environment",
+        "other",
+        "value",
+        "low",
+        "high",
+        "spread",
+        "seeds",
+        "failed",
+        "unfinished",
+    ]
+    rows: list[list[object]] = [list(header)]
+    for method in result.methods:
+        for env, cell in zip(result.environments, method.cells, strict=True):
+            counts = [cell.spread, len(cell.scores), cell.failed, cell.unfinished] if cell else ["", 0, 0, 0]
+            rows.append(["iqm", method.name, env.name, "", *ends(cell.iqm if cell else None), *counts])
+        found = {key: getattr(method, key) for key in AGGREGATES if getattr(method, key)}
+        rows += [[f"normalised_{key}", method.name, "", "", *interval(own)] for key, own in found.items()]
+    rows += [
+        ["improvement", pair.method, "", pair.over, *interval(pair.probability)]
+        for pair in result.improvements
+    ]
+    return csv_text(rows)

@@ -1,0 +1,63 @@
+from typing import Any, Literal
+
+from django.http import HttpRequest, HttpResponseBase
+from ninja import File, Form, Query, Router, Status, UploadedFile
+
+from webapp.accounts.views import user_of
+from webapp.analysis import tables
+from webapp.analysis.statistics import Question, Statistics, statistics
+from webapp.api import openapi
+from webapp.api.bodies import attachment, small_attachment
+from webapp.api.runs import get_run
+from webapp.api.schemas import ImportOut
+from webapp.exchange import export, importing
+from webapp.runs.selection import Selection
+
+router = Router(tags=["statistics, exports and imports"])
+
+_TABLES = {
+    "csv": (tables.csv, "text/csv"),
+    "md": (tables.markdown, "text/markdown"),
+    "tex": (tables.latex, "text/x-tex"),
+}
+
+
+@router.get("/statistics", response=Statistics)
+def get_statistics(request: HttpRequest, selection: Query[Selection], question: Query[Question]) -> Any:
+    """Final scores by method and environment, and their aggregates after Agarwal et al. 2021."""
+    return statistics(selection.compared(), question)
+
+
+@router.get("/statistics.{suffix}", openapi_extra=openapi.replies_with("text/*"))
+def export_statistics(
+    request: HttpRequest,
+    suffix: Literal["csv", "md", "tex"],
+    selection: Query[Selection],
+    question: Query[Question],
+) -> HttpResponseBase:
+    """The same as tables: CSV, Markdown or LaTeX."""
+    write, content_type = _TABLES[suffix]
+    content = write(statistics(selection.compared(), question)).encode(
+        "utf-8-sig" if suffix == "csv" else "utf-8"
+    )
+    return small_attachment(content, f"{content_type}; charset=utf-8", f"statistics.{suffix}")
+
+
+@router.get("/export", openapi_extra=openapi.replies_with("application/octet-stream"))
+def export_runs(
+    request: HttpRequest,
+    selection: Query[Selection],
+    format: export.FormatName = "csv",
+    name: str | None = None,
+) -> HttpResponseBase:
+    """Every point of the chosen runs, or of their one metric `name`."""
+    pieces, content_type, suffix = export.FORMATS[format]
+    return attachment(pieces(list(selection.found()), name), content_type, f"runs{suffix}")
+
+
+@router.post("/imports", response={200: ImportOut, 201: ImportOut})
+def import_logs(request: HttpRequest, origin: Form[importing.Origin], files: File[list[UploadedFile]]) -> Any:
+    """Makes one external run of the event files, monitor.csv files and progress.csv of one folder."""
+    imported = importing.import_files(user_of(request), origin, files)
+    reply = imported._asdict() | {"run": get_run(request, imported.run.id)}
+    return Status(201 if imported.outcome == "created" else 200, reply)

@@ -1,0 +1,62 @@
+from typing import Any
+
+from django.http import HttpRequest, HttpResponseBase
+from ninja import Query, Router, Status
+
+from rlcore.spec.fields import validate
+from webapp.api import openapi
+from webapp.api.bodies import read_body
+from webapp.api.downloads import stored_file
+from webapp.api.schemas import Page, PlaybackOut, Window
+from webapp.ids import file_stem
+from webapp.runs import playbacks
+from webapp.runs.models import Run
+from webapp.runs.playbacks import Playing
+
+router = Router(tags=["evaluations and videos"])
+
+
+@router.post(
+    "/snapshots/{snapshot_id}/evaluate",
+    response={201: PlaybackOut},
+    openapi_extra=openapi.body(Playing, {"episodes": 100}, required=False),
+)
+def evaluate_snapshot(request: HttpRequest, snapshot_id: str) -> Any:
+    """Queues a playback that scores the policy on exactly `episodes` episodes."""
+    return Status(201, playbacks.queue(snapshot_id, validate(Playing, read_body(request)), filmed=False))
+
+
+@router.post(
+    "/snapshots/{snapshot_id}/film",
+    response={201: PlaybackOut},
+    openapi_extra=openapi.body(Playing, {"episodes": 1}, required=False),
+)
+def film_snapshot(request: HttpRequest, snapshot_id: str) -> Any:
+    """Queues a playback that makes a video."""
+    return Status(201, playbacks.queue(snapshot_id, validate(Playing, read_body(request)), filmed=True))
+
+
+@router.get("/runs/{run_id}/playbacks", response=Page[PlaybackOut])
+def list_playbacks(request: HttpRequest, run_id: str, window: Query[Window]) -> Any:
+    """By step."""
+    return window.of(Run.objects.get(pk=run_id).playbacks.all())
+
+
+@router.get("/playbacks/{playback_id}", response=PlaybackOut)
+def get_playback(request: HttpRequest, playback_id: str) -> Any:
+    return playbacks.visible().get(pk=playback_id)
+
+
+@router.delete("/playbacks/{playback_id}", response={204: None})
+def delete_playback(request: HttpRequest, playback_id: str) -> Any:
+    """With its video. One that is playing stops."""
+    playbacks.delete(playback_id)
+    return Status(204, None)
+
+
+@router.get("/playbacks/{playback_id}/video", openapi_extra=openapi.replies_with("video/webm"))
+def download_video(request: HttpRequest, playback_id: str) -> HttpResponseBase:
+    """Honours `Range`."""
+    playback = playbacks.visible().get(pk=playback_id)
+    name = f"{file_stem(str(playback.run or ''), 'video')}-step-{playback.step}.webm"
+    return stored_file(request, playbacks.video_key(playback), playback.id, name)

@@ -1,0 +1,142 @@
+"""Makes one external run from the log files of one folder."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from django.core.files.uploadedfile import UploadedFile
+from django.db import transaction
+from pydantic import Field
+
+from rlcore.spec.experiment import Label
+from rlcore.spec.fields import Count, Settings, validate
+from webapp import lognames
+from webapp.accounts.models import User
+from webapp.exchange import csv_logs, event_files
+from webapp.exchange.found import Found, Unreadable
+from webapp.metrics import names, series
+from webapp.metrics.points import Points
+from webapp.runs import external, launch, lifecycle
+from webapp.runs.models import Run
+
+MAX_CSV_BYTES = 256 * 2**20
+
+_SEED = re.compile(r"(?:^|[\W_])(?:seed[-_= ]?|s)(\d{1,15})(?=$|[\W_])", re.ASCII | re.IGNORECASE)
+
+
+class Origin(Settings):
+    """What the files cannot say."""
+
+    folder: str = Field("imported", max_length=2000, description="Their folder's path, which names the run.")
+    project: Label = "default"
+    experiment: Label | None = Field(None, description="Default: the path, without a part such as seed_3.")
+    seed: Count | None = Field(None, ge=0, description="Default: from a part of the path such as seed_3.")
+    algorithm: Label | None = None
+    env: Label | None = Field(None, description="Default: the one that a monitor file names.")
+
+
+class Imported(NamedTuple):
+    run: Run
+    outcome: Literal["created", "extended", "unchanged"]
+    points: int
+    notes: list[str]
+
+
+def import_files(owner: User, origin: Origin, files: Sequence["UploadedFile[Any]"]) -> Imported:
+    """A folder that was imported before is not doubled: its run gets whatever points are new."""
+    found = read(files)
+    given = _identity(origin, found)
+    source = launch.digest([owner.pk, origin.project, origin.folder])
+    with transaction.atomic():
+        external.hold_creations(owner)
+        for earlier in Run.objects.filter(source=source).select_for_update():
+            if (fresh := _beyond(earlier, found.series)) is not None:
+                added = sum(map(len, fresh.values()))
+                if added:
+                    external.store(earlier, fresh)
+                    lifecycle.event(earlier, f"{added:,} more points imported by {owner}.").save()
+                return Imported(earlier, "extended" if added else "unchanged", added, found.notes)
+        run = external.begin(owner, given, f"Imported by {owner} from {len(files)} files.", source)
+        run.began = found.began or run.began
+        external.store(run, found.series)
+        for note in found.notes:
+            lifecycle.event(run, note).save()
+        external.finish(
+            run.id,
+            external.Ending(error="Its logs do not say how it ended, so it counts as succeeded."),
+            owner,
+        )
+    return Imported(run, "created", sum(map(len, found.series.values())), found.notes)
+
+
+def read(files: Sequence["UploadedFile[Any]"]) -> Found:
+    by_kind: dict[str, list[tuple[str, Any]]] = {"events": [], "monitor": [], "progress": []}
+    for file in sorted(files, key=lambda file: str(file.name)):
+        if not (kind := lognames.kind(str(file.name))):
+            raise Unreadable(f"{file.name} is not named like {lognames.DESCRIPTION}.")
+        if kind != "events" and (file.size or 0) > MAX_CSV_BYTES:
+            raise Unreadable(f"{file.name} is over the limit of {MAX_CSV_BYTES // 2**20} MiB for a CSV file.")
+        by_kind[kind].append((str(file.name), file if kind == "events" else file.read()))
+    if len(by_kind["progress"]) > 1:
+        raise Unreadable(
+            f"{' and '.join(name for name, _ in by_kind['progress'])} are of different runs. "
+            "Give each its own folder."
+        )
+    parts = [
+        *([csv_logs.monitors(by_kind["monitor"])] if by_kind["monitor"] else []),
+        event_files.read(by_kind["events"]),
+    ]
+    began = min((part.began for part in parts if part.began), default=None)
+    parts[-1:-1] = [csv_logs.progress(name, content, began or 0) for name, content in by_kind["progress"]]
+    whole = Found(began=began, env=parts[0].env, notes=[note for part in parts for note in part.notes])
+    for part in parts:
+        # Of a metric that both have, the CSV file has more digits.
+        whole.series |= {
+            name: own for name, own in part.series.items() if len(own) > len(whole.series.get(name, ()))
+        }
+    whole.series = {
+        ours: whole.series[theirs] for theirs, ours in names.SYNONYMS.items() if theirs in whole.series
+    } | whole.series
+    if not whole.series:
+        raise Unreadable(
+            f"There are no points in {', '.join(str(file.name) for file in files[:5]) or 'the upload'}."
+        )
+    return whole
+
+
+def _identity(origin: Origin, found: Found) -> external.ExternalRun:
+    path = origin.folder.replace("\\", "/").strip("/") or "imported"
+    seed, family = origin.seed, None
+    # Only a path that says "seed" groups runs. PPO_1 and PPO_2 may as well be different settings.
+    with contextlib.suppress(ValueError):
+        *_, match = _SEED.finditer(path)
+        seed = int(match[1]) if seed is None else seed
+        family = (path[: match.start()] + path[match.end() :]).strip("/_- ")[-200:] or None
+    experiment = origin.experiment or family
+    given = {
+        "name": (PurePosixPath(path).name if experiment == family and family else path)[-200:],
+        "experiment": experiment,
+        "seed": seed,
+        "env": origin.env or found.env,
+    }
+    return validate(external.ExternalRun, origin.model_dump(include={"project", "algorithm"}) | given)
+
+
+def _beyond(run: Run, read_now: dict[str, Points]) -> dict[str, Points] | None:
+    """The points that the run lacks, or None if these are not its logs."""
+    counts = series.counts(run.id)
+    if not counts.keys() & read_now.keys():
+        return None
+    for name in counts.keys() & read_now.keys():
+        stored = series.read(run.id, name, stop=len(read_now[name]))
+        again = read_now[name][: len(stored)]
+        # Closely, not exactly: an event file and a spreadsheet both keep fewer digits.
+        if not (
+            np.array_equal(stored.steps, again.steps)
+            and np.allclose(stored.values, again.values, 1e-6, equal_nan=True)
+        ):
+            return None
+    return {name: points[counts.get(name, 0) :] for name, points in read_now.items()}

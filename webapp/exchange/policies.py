@@ -1,0 +1,33 @@
+"""A stored snapshot's policy as ONNX."""
+
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+from webapp.runs.errors import Conflict
+from webapp.runs.models import Snapshot
+from webapp.storage import store
+
+TIMEOUT_SECONDS = 300
+_one_at_a_time = threading.Lock()
+
+
+def as_onnx(snapshot: Snapshot) -> bytes:
+    """In a process of its own: the exporter changes torch's global state, and keeps hundreds of megabytes."""
+    with _one_at_a_time, tempfile.TemporaryDirectory() as folder:
+        target = Path(folder, "policy.onnx")
+        try:
+            with store().local_copy(snapshot.key, Path(folder)) as source:
+                command = [sys.executable, "-P", "-m", "rlcore.onnx_export", str(source), str(target)]
+                done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
+        except FileNotFoundError:
+            raise Conflict(f"The snapshot file {snapshot.key} is missing from storage.") from None
+        except subprocess.TimeoutExpired:
+            raise Conflict(
+                f"The export took over {TIMEOUT_SECONDS} s. Use export_onnx in Python instead."
+            ) from None
+        if done.returncode:
+            raise Conflict(done.stderr.strip().rpartition("\n")[2] or "The exporter was killed.")
+        return target.read_bytes()

@@ -1,0 +1,13 @@
+"""Which files are logs to import. It imports no Django, since the command line asks too."""
+
+import re
+
+DESCRIPTION = "monitor.csv, progress.csv or a TensorBoard event file"
+# With room for what a browser or a file manager adds to a copy, as in "monitor (1).csv".
+PATTERNS = {"events": r"tfevents", "monitor": r"monitor[^.]*\.csv$", "progress": r"^progress[^.]*\.csv$"}
+
+
+def kind(file_name: str) -> str | None:
+    """None also for hidden files, such as the `._monitor.csv` that macOS leaves on other disks."""
+    found = (name for name, pattern in PATTERNS.items() if re.search(pattern, file_name, re.IGNORECASE))
+    return None if file_name.startswith(".") else next(found, None)

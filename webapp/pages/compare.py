@@ -1,0 +1,175 @@
+"""Any runs side by side: their curves, their statistics, and a report of both in one file."""
+
+import base64
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib.staticfiles import finders
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import redirect, render
+from django.template.loader import render_to_string
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from rlcore.errors import SpecError
+from webapp.analysis import curves, groups, methods, tables
+from webapp.analysis.statistics import Question, statistics
+from webapp.api.bodies import small_attachment
+from webapp.pages import table
+from webapp.pages.board import board, grouping, totals
+from webapp.pages.fields import plain_number
+from webapp.pages.queries import asked, refusing
+from webapp.runs import setups
+from webapp.runs.models import Run
+from webapp.runs.selection import Selection
+
+GROUPS_IN_A_DIFF = 12
+CHARTS_IN_A_REPORT = 24
+_REPORT_MODULES = ("report", "panel", "plotting", "curve_figure", "score_figures")
+
+
+def _chosen(request: HttpRequest) -> dict[str, Any]:
+    selection = asked(Selection, request.GET)
+    runs = selection.compared()
+    return {
+        "selection": selection,
+        "chosen": urlencode(selection.model_dump(exclude_defaults=True)),
+        "runs": runs,
+        "experiment_count": len({run.experiment_id for run in runs}),
+    }
+
+
+def _view(request: HttpRequest, runs: Sequence[Run]) -> curves.View:
+    return asked(curves.View, request.GET, group=request.GET.get("group") or grouping(runs))
+
+
+@require_safe
+@refusing
+def curves_page(request: HttpRequest) -> HttpResponseBase:
+    context = _chosen(request)
+    runs, selection = context["runs"], context["selection"]
+    grouped = methods.grouped(runs, _view(request, runs).group)
+    context |= {
+        "board": board(runs, selection),
+        "doubts": groups.doubts(runs, (run for group in grouped for run in group.runs)),
+        "diff": spec_diff(grouped),
+        "table": table.grouped(selection.found(), request.GET.get("page"), "created"),
+    }
+    return render(request, "compare.html", context)
+
+
+def spec_diff(grouped: Sequence[groups.Group]) -> dict[str, Any]:
+    shown = grouped[:GROUPS_IN_A_DIFF]
+    flats = [_whole_settings(group) for group in shown]
+    # First those in which values differ, and then those that only some have.
+    keys = dict.fromkeys(
+        key for absence in (False, True) for key in setups.differing(flats, count_absence=absence)
+    )
+    return {
+        "groups": shown,
+        "more": len(grouped) - len(shown),
+        "rows": [(key, [setups.as_text(flat.get(key, "")) for flat in flats]) for key in keys],
+        "shared": [
+            (key, setups.as_text(value))
+            for flat in flats[:1]
+            for key, value in flat.items()
+            if key not in keys
+        ],
+    }
+
+
+def _whole_settings(group: groups.Group) -> setups.Flat:
+    """Where its runs differ among themselves, every value that they have."""
+    values: dict[str, dict[str, None]] = {}
+    for run in {(run.setup, run.steps): run for run in group.runs}.values():
+        flat = (
+            groups.own_settings(run) | setups.flatten(run.spec) | ({"steps": run.steps} if run.steps else {})
+        )
+        for key, value in flat.items():
+            values.setdefault(key, {})[setups.as_text(value)] = None
+    return {key: " / ".join(own) for key, own in values.items()}
+
+
+@require_safe
+@refusing
+def statistics_page(request: HttpRequest) -> HttpResponseBase:
+    if "env" in request.GET:
+        return redirect(f"{request.path}?{_with_bounds_joined(request)}")
+    context = _chosen(request)
+    context["metrics"] = list(totals(context["runs"]))
+    context["live"] = any(run.active for run in context["runs"])
+    context["kept"] = [item for item in request.GET.items() if item[0] not in Question.model_fields]
+    try:
+        question = asked(Question, request.GET)
+        context |= _scored(context["runs"], question)
+        given = json.loads(question.bounds or "{}")
+        context["bounds"] = [(env, *given.get(env.name, ("", ""))) for env in context["result"].environments]
+    except SpecError as error:
+        context["error"] = str(error)
+    return render(request, "statistics.html", context)
+
+
+def _with_bounds_joined(request: HttpRequest) -> str:
+    """The form has a row for each environment, where the URL and the API have one value."""
+    query = request.GET.copy()
+    rows = zip(*(query.pop(name, []) for name in ("env", "low", "high")), strict=False)
+    bounds = {env: [plain_number(low), plain_number(high)] for env, low, high in rows if low or high}
+    query["bounds"] = json.dumps(bounds, separators=(",", ":")) if bounds else ""
+    query["step"] = plain_number(query.get("step", ""))
+    return urlencode({name: value for name, value in query.items() if value})
+
+
+def _scored(runs: Sequence[Run], question: Question) -> dict[str, Any]:
+    result = statistics(runs, question)
+    return {
+        "result": result,
+        "figures": result.model_dump(),
+        "question": question,
+        "aggregates": list(tables.tables(result))[1:],
+    }
+
+
+@require_safe
+@refusing
+def report(request: HttpRequest) -> HttpResponseBase:
+    """It holds its scripts, its styles and its data, so it opens anywhere with no server."""
+    context, wanted = _chosen(request), request.GET.get("find", "").lower()
+    runs = context["runs"]
+    view = _view(request, runs)
+    charts = [
+        chart | {"curves": curves.chart(runs, chart["name"], view, chart["env"])}
+        for chart in [
+            chart
+            for chart in board(runs, context["selection"])["charts"]
+            if chart["points"] and ("section" not in chart or (wanted and wanted in chart["name"].lower()))
+        ][:CHARTS_IN_A_REPORT]
+    ]
+    grouped = methods.grouped(runs, view.group)
+    context |= _scored(runs, asked(Question, request.GET)) | {
+        "charts": {"charts": charts, "log": "log" in request.GET},
+        "view": view,
+        "groups": grouped,
+        "diff": spec_diff(grouped),
+        "now": timezone.now(),
+        "styles": _static("rldeck/rldeck.css"),
+        "plotly": _inlined(_static("plotly/plotly.min.js")),
+        "modules": json.dumps({"imports": {f"rldeck/{name}.js": _module(name) for name in _REPORT_MODULES}}),
+    }
+    content = render_to_string("report.html", context).encode()
+    return small_attachment(content, "text/html; charset=utf-8", "report.html")
+
+
+def _static(path: str) -> str:
+    return Path(str(finders.find(path))).read_text("utf-8")
+
+
+def _module(name: str) -> str:
+    # A module in a data: URL has no folder for "./" to mean.
+    return _inlined(_static(f"rldeck/{name}.js").replace('from "./', 'from "rldeck/'))
+
+
+def _inlined(source: str) -> str:
+    return f"data:text/javascript;base64,{base64.b64encode(source.encode()).decode()}"

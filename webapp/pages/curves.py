@@ -1,0 +1,60 @@
+"""What one chart draws, as its script fetches it and as CSV."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from django.http import HttpRequest, HttpResponseBase, JsonResponse
+from django.views.decorators.http import require_safe
+
+from rlcore.errors import SpecError
+from webapp.analysis import curves, methods
+from webapp.api.bodies import small_attachment
+from webapp.api.problems import problem
+from webapp.exchange.export import csv_text
+from webapp.ids import file_stem
+from webapp.pages import board
+from webapp.pages.queries import asked, refusing
+from webapp.runs.selection import Selection
+
+
+def _drawn(request: HttpRequest) -> dict[str, Any]:
+    chosen, name = asked(Selection, request.GET).compared(), request.GET.get("name", "")
+    env = request.GET.get("env", "")
+    # Counted first, so that points which come meanwhile leave the chart out of date.
+    stamp = {
+        "points": board.totals(methods.on(env, chosen), name=name).get(name, 0),
+        "version": board.version(chosen),
+    }
+    return stamp | curves.chart(chosen, name, asked(curves.View, request.GET), env)
+
+
+@require_safe
+def curves_json(request: HttpRequest) -> HttpResponseBase:
+    try:
+        return JsonResponse(_drawn(request), json_dumps_params={"separators": (",", ":")})
+    except SpecError as error:
+        return problem(422, str(error))
+
+
+@require_safe
+@refusing
+def curves_csv(request: HttpRequest) -> HttpResponseBase:
+    """Just what the chart draws."""
+    chart = _drawn(request)
+    content = csv_text(_rows(chart)).encode("utf-8-sig")
+    return small_attachment(content, "text/csv; charset=utf-8", f"{file_stem(chart['name'], 'chart')}.csv")
+
+
+def _rows(chart: dict[str, Any]) -> Iterator[Sequence[object]]:
+    yield ["curve", "statistic", chart["axis"], "value", "low", "high", "spread", "seeds"]
+    for band in chart["bands"]:
+        for *figures, seeds in zip(
+            *(band[key] for key in ("x", "centre", "low", "high", "counts")), strict=True
+        ):
+            spread = "range" if seeds < chart["intervalFrom"] else "95% CI"
+            yield [band["label"], chart["centre"], *figures, spread, seeds]
+    for line in chart["lines"]:
+        finite = [(x, y) for x, y in zip(line["x"], line["y"], strict=True) if y is not None]
+        odd = zip(line["odd"]["x"], map(float, line["odd"]["text"]), strict=True)
+        for x, y in sorted([*finite, *odd], key=lambda point: point[0]):
+            yield [line["label"], "run", x, y, None, None, "", 1]

@@ -1,0 +1,55 @@
+"""Evaluations and videos on a page."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+
+from webapp.pages.actions import back, perform
+from webapp.pages.templatetags.figures import score
+from webapp.runs import playbacks
+from webapp.runs.models import Playback, State
+
+ROWS_SHOWN = 50
+VIDEOS_SHOWN = 1000
+
+
+class Outcome(NamedTuple):
+    playback: Playback
+    mean: float | None = None
+    deviation: float | None = None
+    lowest: float | None = None
+    highest: float | None = None
+
+
+def played(own: QuerySet[Playback]) -> dict[str, Any]:
+    """Videos go to the player, and everything else into a table."""
+    filmed = own.filter(filmed=True, state=State.SUCCEEDED)
+    videos = [
+        {
+            "id": playback.id,
+            "url": reverse("api:download_video", args=[playback.id]),
+            "remove": reverse("delete-playback", args=[playback.id]),
+            "label": f"Step {playback.step:,}, return {score(_outcome(playback).mean)}",
+        }
+        for playback in list(filmed.reverse()[:VIDEOS_SHOWN])[::-1]
+    ]
+    rest = own.exclude(pk__in=filmed).order_by("-created")[:ROWS_SHOWN]
+    return {"videos": videos, "outcomes": list(map(_outcome, rest))}
+
+
+@np.errstate(all="ignore")
+def _outcome(playback: Playback) -> Outcome:
+    if not len(returns := np.array(playback.returns, np.float64)):
+        return Outcome(playback)
+    deviation = returns.std(ddof=1) if len(returns) > 1 else None
+    return Outcome(playback, returns.mean(), deviation, returns.min(), returns.max())
+
+
+@require_POST
+def delete(request: HttpRequest, playback_id: str) -> HttpResponse:
+    perform(request, {"delete": lambda: playbacks.delete(playback_id)}, "delete")
+    return back(request, "runs")

@@ -1,0 +1,124 @@
+"""The table of all runs, and what it does to many at once."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import ObjectDoesNotExist
+from django.db.models import Count
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.template.defaultfilters import pluralize
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
+
+from rlcore.errors import SpecError, refusal
+from rlcore.spec.fields import validate
+from webapp.pages import table
+from webapp.pages.actions import back
+from webapp.pages.fields import split_tags
+from webapp.pages.queries import asked
+from webapp.pages.trash import offer_undo
+from webapp.runs import filters, labels, lifecycle, listing, trash
+from webapp.runs.errors import Conflict
+from webapp.runs.models import Run, State
+from webapp.runs.selection import Selection
+
+REASONS_SHOWN = 3
+_ALWAYS_SHOWN = ("created", "name", "experiment", "seed", "state", "return")
+_DONE = {
+    "pause": "Paused",
+    "resume": "Resumed",
+    "cancel": "Cancelled",
+    "tag": "Tagged",
+    "untag": "Untagged",
+    "delete": "Deleted",
+}
+
+
+@require_safe
+def run_list(request: HttpRequest) -> HttpResponse:
+    q, order = request.GET.get("q", ""), request.GET.get("order", "").strip() or listing.NEWEST
+    state = request.GET.get("state") if request.GET.get("state") in State.values else None
+    context: dict[str, Any] = {
+        "q": q,
+        "order": order,
+        "state": state,
+        "any_runs": Run.objects.exists(),
+        "in_trash": trash.contents().count(),
+        "known_keys": ["created", *(key for key in filters.known_keys() if key != "tag")],
+    }
+    try:
+        context |= _found(request, q, order, state)
+    except SpecError as error:
+        context["error"] = error.problems[0].message
+    return render(request, "runs.html", context)
+
+
+def _found(request: HttpRequest, q: str, order: str, state: str | None) -> dict[str, Any]:
+    runs, number = listing.runs(order, q, state=state), request.GET.get("page")
+    if request.GET.get("group") == "none":
+        shown = table.flat(runs, number)
+    else:
+        shown = table.grouped(runs, number, order)
+    counts = dict(listing.runs(q=q).order_by().values_list("state").annotate(Count("pk")))
+    key = order.removeprefix("-")
+    return {
+        "table": shown,
+        "scope": f"{q} state:{state}".strip() if state else q,
+        "sorted_by": None if key in (*_ALWAYS_SHOWN, *shown.keys) else key,
+        "counts": [(name, counts.get(name, 0)) for name in State.values if name in counts or name == state],
+        "total": sum(counts.values()),
+    }
+
+
+@require_POST
+def act(request: HttpRequest, action: str) -> HttpResponse:
+    """Applies to each chosen run whose state allows it, and says why the others were left."""
+    if action not in _DONE:
+        raise Http404
+    moment = timezone.now()
+    try:
+        selection = asked(Selection, request.POST)
+        if not (selection.runs or selection.experiments or request.POST.get("all")):
+            raise refusal("", "Choose some runs first.")
+        tags = _tags(request) if action in ("tag", "untag") else ()
+        change = {
+            "pause": lambda run_id: lifecycle.pause(run_id, request.user),
+            "resume": lambda run_id: lifecycle.resume(run_id, request.user),
+            "cancel": lambda run_id: lifecycle.cancel(run_id, request.user),
+            "tag": lambda run_id: labels.add_tags(run_id, tags),
+            "untag": lambda run_id: labels.remove_tags(run_id, tags),
+            "delete": lambda run_id: trash.delete(run_id, request.user, moment),
+        }[action]
+        # Queued runs first, so that none takes the slot of one that stops.
+        done, reasons = _each(list(selection.found().order_by("state").values_list("id", flat=True)), change)
+    except SpecError as error:
+        messages.error(request, str(error))
+        return back(request, "runs")
+    if done and action == "delete":
+        offer_undo(request, done, moment)
+    elif done:
+        messages.success(request, f"{_DONE[action]} {done:,} run{pluralize(done)}.")
+    for reason, count in reasons.most_common(REASONS_SHOWN):
+        messages.warning(request, f"{count:,} left as {pluralize(count, 'it was,they were')}. {reason}")
+    return back(request, "runs")
+
+
+def _tags(request: HttpRequest) -> tuple[str, ...]:
+    if not (tags := validate(labels.RunLabels, {"tags": split_tags(request.POST.get("tags", ""))}).tags):
+        raise refusal("", "Type a tag first.")
+    return tags
+
+
+def _each(run_ids: list[str], change: Callable[[str], None]) -> tuple[int, Counter[str]]:
+    reasons = Counter[str]()
+    for run_id in run_ids:
+        try:
+            change(run_id)
+        except (Conflict, SpecError) as error:
+            reasons[str(error)] += 1
+        except ObjectDoesNotExist:
+            reasons["The run has just been deleted."] += 1
+    return len(run_ids) - reasons.total(), reasons

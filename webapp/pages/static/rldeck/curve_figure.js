@@ -1,0 +1,149 @@
+// One metric's bands, single runs and marks, as a Plotly figure.
+
+import { axis, clipped, dashes, faded, layout, plain } from "./plotting.js";
+
+const FEW_POINTS = 60;
+const NAMED_IN_A_LEGEND = 16;
+const MAX_COUNT_LABELS = 8;
+
+const seeds = (count) => `${count} seed${count === 1 ? "" : "s"}`;
+
+function bandTraces(band, chart, color, dash, log) {
+  const spread = (count) => (count >= chart.intervalFrom ? "95% CI" : "range");
+  const kind = band.seeds > 1 ? `${chart.centre} and ${spread(band.seeds)} of ${seeds(band.seeds)}` : `1 of ${seeds(band.runs)}`;
+  const name = `${clipped(band.label, 60)} (${kind}${band.failed ? `, ${band.failed} failed` : ""})`;
+  const shared = { x: band.x, legendgroup: band.id, showlegend: false, hoverinfo: "skip", mode: "lines" };
+  const part = (role, own) => ({ ...shared, uid: `${band.id}-${role}`, ...own });
+  const floor = Math.min(...[...band.low, ...band.centre].filter((value) => value > 0));
+  const drawable = (values) => (log ? values.map((value) => (value === null || value > 0 ? value : floor)) : values);
+  const full = band.counts.map((count) => count === band.seeds);
+  const only = (wanted) => band.centre.map((value, index) => (wanted(index) ? value : null));
+  const ends = band.low.map((low, index) => (band.counts[index] > 1 ? `${spread(band.counts[index])} ${short(low)} to ${short(band.high[index])}, ` : ""));
+  const few = band.x.length <= FEW_POINTS;
+  // One outline for each unbroken stretch, since Plotly would fill across a gap.
+  const outline = { x: [], y: [] };
+  const [low, high] = [drawable(band.low), drawable(band.high)];
+  for (let start = 0, stop = 0; start < low.length; start = ++stop) {
+    while (stop < low.length && low[stop] !== null) stop++;
+    const x = band.x.slice(start, stop);
+    outline.x.push(...x, ...x.toReversed(), null);
+    outline.y.push(...low.slice(start, stop), ...high.slice(start, stop).reverse(), null);
+  }
+  return [
+    part("spread", { ...outline, fill: "toself", fillcolor: faded(color, 0.18), line: { width: 0 } }),
+    part("thinner", { y: only((index) => [-1, 0, 1].some((offset) => full[index + offset] === false)), line: { color, width: 2, dash: "dot" } }),
+    part("centre", { name, showlegend: true, y: only((index) => full[index]), line: { color, width: 2, dash }, mode: few ? "lines+markers" : "lines", marker: { size: 4 } }),
+    part("hover", {
+      y: band.centre,
+      name: clipped(band.label, 40),
+      line: { color, width: 0 },
+      mode: "markers",
+      marker: { color, opacity: 0 },
+      hoverinfo: undefined,
+      text: band.counts.map((count, index) => ends[index] + seeds(count)),
+      hovertemplate: "%{y:,.5~g} (%{text})",
+    }),
+  ];
+}
+
+const short = (value) => Number(value.toPrecision(4)).toLocaleString("en");
+
+// Where a band goes on with fewer seeds, for long enough to be seen.
+function countLabels(band, color, log) {
+  const width = band.x.at(-1) - band.x[0];
+  const changes = [...band.counts.keys()].filter((index) => band.counts[index] !== band.counts[index - 1]);
+  return changes
+    .map((start, index) => ({ start, stop: (changes[index + 1] ?? band.x.length) - 1 }))
+    .filter(({ start, stop }) => band.counts[start] < band.seeds && band.x[stop] - band.x[Math.max(start - 1, 0)] > width / 25)
+    .map(({ start, stop }) => Math.ceil((start + stop) / 2))
+    .filter((index) => band.high[index] !== null && !(log && band.high[index] <= 0))
+    .slice(0, MAX_COUNT_LABELS)
+    .map((index) => ({ x: band.x[index], y: log ? Math.log10(band.high[index]) : band.high[index], text: `n=${band.counts[index]}`, showarrow: false, yanchor: "bottom", xanchor: "right", font: { color } }));
+}
+
+function lineTrace(line, color, dash, { few, legend }) {
+  return {
+    uid: line.run,
+    name: clipped(line.label, 60),
+    legendgroup: legend ? line.run : line.band,
+    showlegend: legend,
+    x: line.x,
+    y: line.y,
+    mode: few ? "lines+markers" : "lines",
+    line: { color, dash, width: line.band ? 1 : few ? 1.8 : 1.3 },
+    marker: { size: line.band ? 3 : 5 },
+    opacity: line.band ? 0.5 : 0.9,
+    hovertemplate: "%{y:,.5~g}",
+  };
+}
+
+// They have no height, so they are marked along the chart's edge.
+function oddTrace({ run, label, odd }, theme) {
+  return {
+    uid: `${run}-non-finite`,
+    name: clipped(label, 60),
+    x: odd.x,
+    y: odd.text.map((text) => (text === "-Infinity" ? 0.03 : 0.97)),
+    text: odd.text,
+    yaxis: "y2",
+    mode: odd.x.length <= 10 ? "markers+text" : "markers",
+    textposition: odd.text.map((text) => (text === "-Infinity" ? "top center" : "bottom center")),
+    marker: { color: theme.bad, symbol: "x", size: 9 },
+    cliponaxis: false,
+    showlegend: false,
+    hovertemplate: "%{text}",
+  };
+}
+
+function markTraces(marks, theme) {
+  return [["resumed", "triangle-right"], ["forked", "diamond"]]
+    .map(([kind, symbol]) => ({ kind, symbol, own: marks.filter((mark) => mark.kind === kind) }))
+    .filter(({ own }) => own.length)
+    .map(({ kind, symbol, own }) => ({
+      uid: kind,
+      name: kind,
+      x: own.map((mark) => mark.x),
+      y: own.map(() => 0),
+      text: own.map((mark) => clipped(mark.text, 120)),
+      yaxis: "y2",
+      mode: "markers",
+      marker: { symbol, size: 9, color: theme.text },
+      error_y: { type: "constant", value: 1, width: 0, thickness: 0.6, color: theme.edge },
+      cliponaxis: false,
+      hovertemplate: "%{text}<extra></extra>",
+    }));
+}
+
+export function curveFigure(chart, { log, xRange, yRange, small, revision }, theme) {
+  const [bandDash, lineDash] = [dashes(), dashes()];
+  const lines = chart.lines.filter((line) => line.x.length);
+  const few = lines.every((line) => line.x.length <= FEW_POINTS);
+  const named = (line) => lines.length <= NAMED_IN_A_LEGEND && (!line.band || chart.bands.length === 1);
+  const apart = (line) => !line.band || chart.bands.length === 1;
+  // Among its own seeds, which have their runs' colours, a band is neutral.
+  const bandColour = (band) => (chart.bands.length === 1 && lines.some((line) => line.band) ? theme.text : theme.series[band.colour]);
+  const bands = chart.bands.flatMap((band) => bandTraces(band, chart, bandColour(band), bandDash(band.colour), log));
+  const singles = lines.map((line) => {
+    const dash = !apart(line) ? "solid" : (line.band ? lineDash : bandDash)(line.colour);
+    return lineTrace(line, theme.series[line.colour], dash, { few, legend: named(line) || (!line.band && lines.filter((one) => !one.band).length <= NAMED_IN_A_LEGEND) });
+  });
+  const odd = chart.lines.filter((line) => line.odd.x.length).map((line) => oddTrace(line, theme));
+  const curves = [...singles, ...odd, ...bands];
+  const inView = (mark) => !xRange || (mark.x >= xRange[0] && mark.x <= xRange[1]);
+  const unloggable = log && [...lines.map((line) => line.y), ...chart.bands.map((band) => band.low)].some((values) => values.some((value) => value !== null && value <= 0));
+  const range = (ends) => (ends ? { range: [...ends], autorange: false } : { autorange: true });
+  const titled = theme.paper || !small;
+  return {
+    data: curves.length ? [...curves, ...markTraces(chart.marks.filter(inView), theme)] : [],
+    notes: [...(small ? [] : chart.notes), ...(unloggable ? ["A log scale cannot show the values of zero and below."] : [])],
+    layout: layout(theme, {
+      uirevision: chart.name,
+      showlegend: titled && (chart.bands.length > 0 || lines.length > 1 || chart.marks.length > 0),
+      hovermode: lines.length + chart.bands.length <= 8 ? "x unified" : "closest",
+      annotations: (titled ? chart.bands : []).flatMap((band) => countLabels(band, bandColour(band), log)),
+      xaxis: axis(theme, { ...range(xRange), uirevision: revision, showgrid: false, showline: true, showspikes: false, hoverformat: ",.7~g", title: { text: titled ? plain(chart.axis) : "", standoff: 6 } }),
+      yaxis: axis(theme, { ...range(yRange), uirevision: revision, type: log ? "log" : "linear", title: { text: theme.paper ? plain(chart.name) : "" } }),
+      yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
+    }),
+  };
+}

@@ -1,0 +1,45 @@
+// A card with one Plotly figure, which follows the theme and can be saved as a picture.
+
+import { element, tokens } from "./plotting.js";
+
+const OPTIONS = { displayModeBar: false, showTips: false, doubleClick: false };
+const PICTURE = { width: 760, height: 440 };
+
+export class Panel {
+  // Takes the theme's colours, and gives Plotly's data and layout, and notes for the reader.
+  #make = null;
+
+  constructor({ name, title, note, reading, waiting }) {
+    Object.assign(this, { name, title });
+    this.plot = element("div", { className: "plot" });
+    this.waiting = element("p", { className: "waiting quiet", textContent: waiting ?? "" });
+    this.notes = element("div", { className: "notes help" });
+    const save = (format) => element("button", { className: "small", textContent: format.toUpperCase(), ariaLabel: `Save ${title} as ${format.toUpperCase()}`, onclick: () => this.#save(format) });
+    this.saves = element("span", { className: "saves", hidden: true }, save("svg"), save("png"));
+    const named = element("span", {}, element("b", { textContent: title }), " ", element("span", { className: "quiet", textContent: note ?? "" }));
+    const help = element("p", { className: "help", textContent: reading ?? "" });
+    this.figure = element("figure", { className: "card chart" }, element("figcaption", {}, named, this.saves), this.plot, this.waiting, this.notes, help);
+    this.figure.dataset.metric = name;
+    new ResizeObserver(() => this.plot.data && this.plot.offsetWidth && Plotly.Plots.resize(this.plot)).observe(this.plot);
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.#make && this.show(this.#make));
+  }
+
+  async show(make) {
+    this.#make = make;
+    const { data, layout, notes = [] } = make(tokens());
+    this.notes.textContent = notes.join("\n");
+    this.waiting.hidden = data.length > 0;
+    this.saves.hidden = !data.length;
+    const { height, ...rest } = layout;
+    if (height) this.plot.style.height = `${height}px`;
+    if (data.length || this.plot.data) await Plotly.react(this.plot, data, rest, OPTIONS);
+  }
+
+  #save(format) {
+    const { data, layout } = this.#make(tokens(true));
+    const hidden = new Set(this.plot.data.filter((trace) => trace.visible === "legendonly").map((trace) => trace.uid));
+    const figure = { data: data.filter((trace) => !hidden.has(trace.uid)), layout };
+    const filename = this.title.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-");
+    Plotly.downloadImage(figure, { format, filename, ...PICTURE, height: layout.height ?? PICTURE.height, scale: format === "png" ? 3 : 1 });
+  }
+}

@@ -1,0 +1,179 @@
+"""The rows and columns of a table of runs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet, prefetch_related_objects
+
+from webapp.analysis.estimates import interquartile_mean
+from webapp.fleet import queue
+from webapp.metrics import names
+from webapp.metrics.models import Series
+from webapp.metrics.sketch import Sketch
+from webapp.runs import listing, setups
+from webapp.runs.models import Experiment, Run, State
+
+RUNS_PER_PAGE = 50
+GROUPS_PER_PAGE = 20
+RUNS_PER_GROUP = 10
+SETTING_COLUMNS = 12
+
+
+class Sparkline(NamedTuple):
+    metric: str
+    points: str
+    """For an SVG polyline in a box of 100 by 100."""
+    last: float
+
+
+class Row(NamedTuple):
+    run: Run
+    place: int | None
+    settings: list[str]
+    sparkline: Sparkline | None
+
+
+@dataclass
+class Group:
+    """Its figures are of all its runs that passed the filter, shown or not."""
+
+    experiment: Experiment
+    size: int
+    states: list[tuple[str, int]]
+    eval_return: float | None
+    scored: int
+    sort_number: float | None
+    rows: list[Row]
+    settings: list[str]
+
+    @property
+    def hidden(self) -> int:
+        return self.size - len(self.rows)
+
+
+class Table(NamedTuple):
+    page: Page[Any]
+    total: int
+    keys: list[str]
+    """The settings in which the runs on the page differ."""
+    shared: list[str]
+    """The algorithm and environment, where all have the same."""
+    rows: list[Row]
+    groups: list[Group]
+
+
+class _Brief(NamedTuple):
+    id: str
+    experiment: str
+    state: str
+    eval_return: float | None
+    sort_number: float | None
+
+
+def flat(runs: QuerySet[Run], page_number: str | None) -> Table:
+    """Takes runs from `listing.runs`, as `grouped` does."""
+    page = Paginator(runs, RUNS_PER_PAGE).get_page(page_number)
+    return Table(page, page.paginator.count, *_laid_out(list(page)), groups=[])
+
+
+def grouped(runs: QuerySet[Run], page_number: str | None, order: str) -> Table:
+    """Experiments rank by the IQM of what their runs are sorted by, so that one lucky seed lifts none."""
+    members: dict[str, list[_Brief]] = defaultdict(list)
+    for brief in map(_Brief._make, runs.values_list(*_Brief._fields)):
+        members[brief.experiment].append(brief)
+    counted = _sound if listing.is_by_result(order) else list
+    levels = {name: _iqm(brief.sort_number for brief in counted(own)) for name, own in members.items()}
+    sign = -1 if order.startswith("-") else 1
+    ranked = sorted(members, key=lambda name: (levels[name] is None, sign * (levels[name] or 0)))
+    page = Paginator(ranked, GROUPS_PER_PAGE).get_page(page_number)
+    shown = [brief.id for name in page for brief in members[name][:RUNS_PER_GROUP]]
+    keys, shared, rows = _laid_out(list(runs.filter(pk__in=shown)))
+    groups = [
+        _group(members[name], levels[name], own)
+        for name in page
+        if (own := [row for row in rows if row.run.experiment_id == name])
+    ]
+    return Table(page, sum(map(len, members.values())), keys, shared, [], groups)
+
+
+def _sound(members: list[_Brief]) -> list[_Brief]:
+    """A failed seed's last value is from wherever it stopped, so it is left out, as in the statistics."""
+    return [brief for brief in members if brief.state != State.FAILED]
+
+
+def _iqm(values: Iterable[float | None]) -> float | None:
+    return interquartile_mean([value for value in values if value is not None])
+
+
+def _group(members: list[_Brief], level: float | None, rows: list[Row]) -> Group:
+    columns = zip(*(row.settings for row in rows), strict=True)
+    common = [cells[0] if len(set(cells)) == 1 else "" for cells in columns]
+    if len(members) > 1:
+        rows = [
+            row._replace(
+                settings=["" if said else own for own, said in zip(row.settings, common, strict=True)]
+            )
+            for row in rows
+        ]
+    states = Counter(brief.state for brief in members)
+    returns = [brief.eval_return for brief in _sound(members) if brief.eval_return is not None]
+    return Group(
+        experiment=rows[0].run.experiment,
+        size=len(members),
+        states=[(state, states[state]) for state in State.values if state in states],
+        eval_return=interquartile_mean(returns),
+        scored=len(returns),
+        sort_number=level,
+        rows=rows,
+        settings=common,
+    )
+
+
+def _laid_out(runs: list[Run]) -> tuple[list[str], list[str], list[Row]]:
+    prefetch_related_objects(runs, "tags")
+    flats = {run.setup: setups.flatten(run.spec) for run in {run.setup: run for run in runs}.values()}
+    absent = setups.differing(flats.values(), count_absence=True)
+    names_first = [key for key in ("algorithm", "env") if key in absent]
+    # A setting that only one algorithm has is no difference worth a column.
+    differing = setups.differing(flats.values(), count_absence=False) if names_first else absent
+    keys = list(dict.fromkeys(names_first + _varied(flats.values()) + differing))[:SETTING_COLUMNS]
+    first = next(iter(flats.values()), {})
+    shared = [first[key] for key in ("algorithm", "env") if key in first and key not in keys]
+    places, sparklines = queue.places_of(runs), _sparklines(runs)
+    rows = [
+        Row(
+            run,
+            places.get(run.id),
+            [setups.as_text(flats[run.setup].get(key, "")) for key in keys],
+            sparklines.get(run.id),
+        )
+        for run in runs
+    ]
+    return keys, shared, rows
+
+
+def _varied(flats: Iterable[setups.Flat]) -> list[str]:
+    """Those that differ for one algorithm on one environment, which a user chose and no preset did."""
+    alike = defaultdict(list)
+    for flat in flats:
+        alike[flat.get("algorithm"), flat.get("env")].append(flat)
+    varied = {key for own in alike.values() for key in setups.differing(own, count_absence=False)}
+    return sorted(filter(setups.shapes_learning, varied))
+
+
+def _sparklines(runs: Sequence[Run]) -> dict[str, Sparkline]:
+    stored = Series.objects.filter(run__in=runs, name__in=names.RETURNS).values_list("run", "name", "sketch")
+    found = {}
+    for run_id, name, sketch in sorted(stored, key=lambda row: names.RETURNS.index(row[1])):
+        steps, means = Sketch.decode(sketch).means()
+        if len(steps) and run_id not in found:
+            # Halved, or the range of values near the largest float would overflow.
+            x, y = steps - steps[0], means / 2 - means.min() / 2
+            x, y = 100 * x / max(x[-1], 1), 100 - 100 * (y / y.max()) if y.max() else np.full(len(y), 50)
+            points = " ".join(f"{across:.0f},{down:.0f}" for across, down in zip(x, y, strict=True))
+            found[run_id] = Sparkline(name, points, float(means[-1]))
+    return found

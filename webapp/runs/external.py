@@ -1,0 +1,187 @@
+"""Runs that train elsewhere, and only report here."""
+
+import contextlib
+import time
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from django.db import transaction
+from django.db.models.functions import Now
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from redis import RedisError
+
+from rlcore.errors import refusal
+from rlcore.spec.experiment import MAX_TAGS, Label, PlainValues
+from rlcore.spec.fields import ANY_CASE, MAX_COUNT, Count, Settings
+from webapp.accounts.models import User
+from webapp.metrics import live, series
+from webapp.metrics.points import Points
+from webapp.runs import launch, lifecycle, setups
+from webapp.runs.errors import Conflict
+from webapp.runs.labels import Notes
+from webapp.runs.models import COLOURS, Experiment, Kind, Project, Run, State, Tag
+
+MAX_SERIES = 2000
+# The year 5138, which also catches times in milliseconds.
+LATEST_TIME = 10**11
+# More than this at once is history. Open pages get it from the database.
+MAX_LIVE_POINTS = 1000
+
+
+class ExternalRun(Settings):
+    name: Label
+    project: Label = "default"
+    experiment: Label | None = Field(
+        None, description="A name or an id. Runs that share it are seeds of one experiment."
+    )
+    seed: Count | None = Field(None, ge=0)
+    algorithm: Label | None = None
+    env: Label | None = None
+    steps: Count | None = Field(None, ge=1, description="Its budget, for the progress bar.")
+    params: PlainValues = {}
+    tags: tuple[Label, ...] = Field((), max_length=MAX_TAGS)
+
+
+class Report(BaseModel):
+    """Points of one series."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: Label
+    steps: list[Annotated[int, Field(ge=0, le=MAX_COUNT)]] = Field(fail_fast=True)
+    values: list[float] = Field(fail_fast=True, description='Also "NaN", "Infinity" and "-Infinity".')
+    times: Annotated[list[Annotated[float, Field(ge=0, le=LATEST_TIME)]], Field(fail_fast=True)] | None = (
+        Field(None, description="Seconds since 1970. Default: now.")
+    )
+    start: int | None = Field(
+        None,
+        ge=0,
+        le=MAX_COUNT,
+        description="The first point's index in the series. It makes a repeat harmless.",
+    )
+
+    @model_validator(mode="after")
+    def _aligned(self) -> Self:
+        for field, column in {"values": self.values, "times": self.times}.items():
+            if column is not None and len(column) != len(self.steps):
+                raise refusal(
+                    field, f"Has {len(column)} items, and steps has {len(self.steps)}. They must match."
+                )
+        return self
+
+    def points(self) -> Points:
+        times = np.full(len(self.steps), time.time()) if self.times is None else self.times
+        return Points.of(self.steps, self.values, times)
+
+
+class Ending(Settings):
+    state: Annotated[Literal["succeeded", "failed", "cancelled"], ANY_CASE] = "succeeded"
+    error: Notes = Field("", description="Why it failed.")
+
+
+def hold_creations(owner: User) -> None:
+    """Until the transaction ends. The seeds of a job array arrive together, and must find one another."""
+    User.objects.select_for_update().get(pk=owner.pk)
+
+
+@transaction.atomic
+def create(owner: User, given: ExternalRun, idempotency_key: str = "") -> Run:
+    hold_creations(owner)
+    source = idempotency_key and launch.digest([owner.pk, launch.checked_key(idempotency_key)])
+    request = launch.digest(given.model_dump(mode="json"))
+    if source and (earlier := Run.objects.filter(source=source).first()):
+        if earlier.plan["request"] != request:
+            raise launch.key_reused()
+        return earlier
+    return begin(owner, given, f"Reported by {owner}.", source, request=request)
+
+
+def begin(owner: User, given: ExternalRun, message: str, source: str, **remembered: Any) -> Run:
+    """After `hold_creations`."""
+    spec = given.model_dump(mode="json", exclude={"experiment", "seed"}, exclude_none=True)
+    experiment = _experiment_for(owner, given, spec)
+    run = Run.objects.create(
+        experiment=experiment,
+        kind=Kind.EXTERNAL,
+        name=given.name,
+        seed=given.seed,
+        plan={"spec": spec | {"seeds": [] if given.seed is None else [given.seed]}, **remembered},
+        setup=setups.register(spec),
+        colour=(experiment.colour + experiment.runs.count()) % COLOURS,
+        source=source,
+        began=time.time(),
+        state=State.RUNNING,
+        steps=given.steps,
+        step_unit="steps",
+    )
+    Tag.objects.bulk_create(Tag(run=run, name=name) for name in dict.fromkeys(given.tags))
+    lifecycle.event(run, message, State.RUNNING).save()
+    return run
+
+
+def _experiment_for(owner: User, given: ExternalRun, spec: dict[str, Any]) -> Experiment:
+    project = Project.objects.get_or_create(name=given.project)[0]
+    if given.experiment:
+        if named := Experiment.objects.filter(pk=given.experiment).first():
+            if named.kind != Kind.EXTERNAL:
+                raise refusal("experiment", "That experiment trains here, so no other run can join it.")
+            return named
+        # By the name that it was made with, which a later renaming does not change.
+        own = owner.experiments.filter(kind=Kind.EXTERNAL, project=project)
+        if joined := own.filter(request_digest=launch.digest(given.experiment)).first():
+            return joined
+    name = given.experiment or given.name
+    return Experiment.objects.create(
+        project=project,
+        owner=owner,
+        name=name,
+        kind=Kind.EXTERNAL,
+        colour=launch.next_colour(),
+        spec=spec | {"name": name},
+        needs={},
+        request_digest=launch.digest(name) if given.experiment else "",
+    )
+
+
+@transaction.atomic
+def report(run_id: str, sent: Report) -> int:
+    """Appends those points that the series does not have yet, and gives its length."""
+    run = lifecycle.locked(run_id)
+    if not run.external:
+        raise Conflict("The run trains here, so its points come only from its worker.")
+    count = run.series.filter(name=sent.name).values_list("count", flat=True).first() or 0
+    start = count if sent.start is None else sent.start
+    if start > count:
+        raise Conflict(f"{sent.name} has {count:,} points, so a start of {start:,} would leave a hole.")
+    fresh = sent.points()[count - start :]
+    if not len(fresh):
+        return count
+    if run.state != State.RUNNING:
+        raise Conflict(f"The run has ended as {run.state}, and takes no more points.")
+    store(run, {sent.name: fresh}, any_new_name=not count)
+    if len(fresh) <= MAX_LIVE_POINTS:
+        transaction.on_commit(lambda: _publish(run_id, live.Slice.of(sent.name, run.attempt, count, fresh)))
+    return count + len(fresh)
+
+
+def store(run: Run, additions: Mapping[str, Points], any_new_name: bool = True) -> None:
+    """The caller holds the run's lock."""
+    if any_new_name and len(series.counts(run.id).keys() | additions.keys()) > MAX_SERIES:
+        raise refusal("name", f"A run may have {MAX_SERIES:,} metrics at most.")
+    series.append(run.id, additions)
+    some = [points for points in additions.values() if len(points)]
+    run.step = max([run.step, *(int(points.steps.max()) for points in some)])
+    run.began = min([run.began or 0, *(int(points.milliseconds.min()) / 1000 for points in some)])
+    Run.objects.filter(pk=run.pk).update(step=run.step, began=run.began, heartbeat=Now())
+
+
+def _publish(run_id: str, part: live.Slice) -> None:
+    with contextlib.suppress(RedisError):
+        live.publish(run_id, [part])
+
+
+def finish(run_id: str, ending: Ending, by: object) -> None:
+    lifecycle.finish_external(
+        run_id, State(ending.state), ending.error or f"Ended as {ending.state} by {by}."
+    )

@@ -1,0 +1,151 @@
+"""The language of the filter box: `state:failed,paused tag:baseline params.gamma>0.98 eval/return>=400`."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_
+from typing import Literal, NamedTuple
+
+from django.db.models import Exists, OuterRef, Q
+
+from rlcore.errors import SpecError, nearest, refusal, suggestion
+from rlcore.spec.fields import MAX_COUNT
+from webapp.metrics.models import Series
+from webapp.runs import setups
+from webapp.runs.models import Kind, Setting, State, Tag
+
+MAX_LENGTH = 2000
+MAX_VALUES = 100
+
+_WORD = r'"[^"]*"|[^\s"<>=!:]+'
+_VALUE = r'"[^"]*"|\[[^\]]*\]|[^\s",<>=]+'
+_TERM = re.compile(
+    rf"\s*(?P<key>{_WORD})(?:\s*(?P<sign>[<>!=]=|[<>=:])\s*(?P<values>(?:{_VALUE})(?:,\s*(?:{_VALUE}))*))?"
+)
+_ORDERINGS = {"<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
+_PLAIN_QUOTES = str.maketrans("\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}", '""')
+
+TEXT_COLUMNS = {
+    "state": "state",
+    "kind": "kind",
+    "user": "experiment__owner__username",
+    "project": "experiment__project__name",
+    "experiment": "experiment__name",
+    "name": "name",
+    "id": "id",
+}
+NUMBER_COLUMNS = {
+    "seed": "seed",
+    "step": "step",
+    "steps": "steps",
+    "priority": "priority",
+    "return": "eval_return",
+}
+_ALIASES = {"environment": "env", "algo": "algorithm", "owner": "user", "tags": "tag", "status": "state"}
+_CHOICES = {"state": State.values, "kind": Kind.values}
+
+
+class Key(NamedTuple):
+    kind: Literal["text", "number", "tag", "setting", "metric"]
+    name: str
+
+
+def find_key(typed: str, field: str) -> Key:
+    """A column, a setting with or without `params.`, or a metric, which stands for its last value."""
+    plain = _ALIASES.get(typed.lower(), typed.lower())
+    if plain in TEXT_COLUMNS or plain in NUMBER_COLUMNS or plain == "tag":
+        return Key("tag" if plain == "tag" else "text" if plain in TEXT_COLUMNS else "number", plain)
+    if plain in ("algorithm", "env"):
+        return Key("setting", plain)
+    if "/" in typed and Series.objects.filter(name=typed).exists():
+        return Key("metric", typed)
+    for name in dict.fromkeys([typed, f"params.{typed}", plain, f"params.{plain}"]):
+        if Setting.objects.filter(key=name).exists():
+            return Key("setting", name)
+    if Series.objects.filter(name=typed).exists():
+        return Key("metric", typed)
+    spellings = {spelling: key for key in known_keys() for spelling in (setups.short(key), key)}
+    match = nearest(typed, spellings)
+    mend = f"Did you mean {spellings[match]}?" if match else "Put text in quotes to search names for it."
+    raise refusal(field, f"No run has a setting or metric named {typed!r}. {mend}")
+
+
+def known_keys() -> list[str]:
+    settings = Setting.objects.order_by("key").values_list("key", flat=True).distinct()
+    metrics = Series.objects.order_by("name").values_list("name", flat=True).distinct()
+    return [*TEXT_COLUMNS, *NUMBER_COLUMNS, "tag", *settings[:1000], *metrics[:1000]]
+
+
+def parse(text: str) -> Q:
+    """Terms must all hold. For runs from `listing.runs`."""
+    if len(text) > MAX_LENGTH:
+        raise _bad(f"A filter may have {MAX_LENGTH:,} characters at most.")
+    terms = list(_terms(text.translate(_PLAIN_QUOTES).strip()))
+    if sum(len(values) or 1 for _, _, values in terms) > MAX_VALUES:
+        raise _bad(f"A filter may have {MAX_VALUES} values at most.")
+    return Q(*(_condition(key, sign, values) if sign else _mentions(key) for key, sign, values in terms))
+
+
+def _terms(text: str) -> Iterator[tuple[str, str, list[str]]]:
+    position = 0
+    while position < len(text):
+        if not (match := _TERM.match(text, position)):
+            rest = text[position:].strip()[:30]
+            raise _bad(f"Cannot read on from {rest!r}. Write terms like tag:baseline or params.gamma>0.98.")
+        position = match.end()
+        values = [value.strip('"') for value in re.findall(_VALUE, match["values"] or "")]
+        yield match["key"].strip('"'), match["sign"], values
+
+
+def _mentions(word: str) -> Q:
+    places = ("name", "notes", "experiment__name", "experiment__notes")
+    return reduce(or_, (Q(**{f"{place}__icontains": word}) for place in places), Q(pk=word))
+
+
+def _condition(typed: str, sign: str, values: list[str]) -> Q:
+    key = find_key(typed, "q")
+    if sign in _ORDERINGS and (key.kind in ("text", "tag") or len(values) > 1):
+        raise _bad(f"{sign} compares a number with one other, as in params.gamma{sign}0.98.")
+    matches = reduce(or_, (_matches(key, _ORDERINGS.get(sign, "exact"), value) for value in values))
+    return ~matches if sign == "!=" else matches
+
+
+def _matches(key: Key, lookup: str, value: str) -> Q:
+    match key.kind:
+        case "text":
+            if key.name in _CHOICES and value.lower() not in _CHOICES[key.name]:
+                raise _bad(f"{value!r} is no {key.name}. {suggestion(value, _CHOICES[key.name])}")
+            by_id = Q(experiment=value) if key.name == "experiment" else Q()
+            return Q(**{f"{TEXT_COLUMNS[key.name]}__iexact": value}) | by_id
+        case "tag":
+            return Q(Exists(Tag.objects.filter(run=OuterRef("pk"), name__iexact=value)))
+        case "number":
+            return Q(**{f"{NUMBER_COLUMNS[key.name]}__{lookup}": _required_number(key, value)})
+        case "metric":
+            last = {f"last_value__{lookup}": _required_number(key, value)}
+            return Q(Exists(Series.objects.filter(run=OuterRef("pk"), name=key.name, **last)))
+    own = Setting.objects.filter(setup=OuterRef("setup"), key=key.name)
+    if lookup != "exact":
+        return Q(Exists(own.filter(**{f"number__{lookup}": _required_number(key, value)})))
+    spelled = re.sub(r",\s*", ", ", value) if value.startswith("[") else value
+    number = _number(value)
+    return Q(Exists(own.filter(Q(text__iexact=spelled) | (Q() if number is None else Q(number=number)))))
+
+
+def _number(text: str) -> float | None:
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) and abs(number) <= 1000 * MAX_COUNT else None
+
+
+def _required_number(key: Key, text: str) -> float:
+    if (number := _number(text)) is None:
+        raise _bad(f"{key.name} is compared with a number such as 0.98 or 1e6, not {text!r}.")
+    return number
+
+
+def _bad(message: str) -> SpecError:
+    return refusal("q", message)

@@ -1,0 +1,73 @@
+"""A run's settings as flat keys, such as `params.gamma`: to filter by, sort by and tell runs apart."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from webapp.runs.models import Setting
+
+MAX_KEY_LENGTH = 200
+# These name a run or can change while it lives, so they have columns of their own.
+_NOT_SETTINGS = frozenset({"name", "project", "seeds", "tags", "steps", "priority"})
+
+Flat = dict[str, Any]
+
+
+def flatten(spec: Mapping[str, Any]) -> Flat:
+    settings = {key: value for key, value in spec.items() if key not in _NOT_SETTINGS}
+    return dict(sorted(_leaves(settings, ""), key=lambda leaf: leaf[0]))
+
+
+def _leaves(mapping: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in mapping.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield f"{prefix}{key}"[:MAX_KEY_LENGTH], value
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+def as_number(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float) and abs(value) < 1e308 else None
+
+
+def register(spec: Mapping[str, Any]) -> str:
+    """Stores the spec's settings, unless the same are there, and gives the name of their setup."""
+    flat = flatten(spec)
+    setup = hashlib.sha256(json.dumps(flat, sort_keys=True).encode()).hexdigest()[:32]
+    rows = (
+        Setting(setup=setup, key=key, number=as_number(value), text=as_text(value))
+        for key, value in flat.items()
+    )
+    Setting.objects.bulk_create(rows, ignore_conflicts=True)
+    return setup
+
+
+def differing(flats: Iterable[Flat], *, count_absence: bool) -> list[str]:
+    """The keys that do not have one value throughout. A key that some lack differs only if that counts."""
+    values: dict[str, list[str]] = defaultdict(list)
+    total = 0
+    for flat in flats:
+        total += 1
+        for key, value in flat.items():
+            values[key].append(as_text(value))
+    keys = [
+        key for key, seen in values.items() if len(set(seen)) > 1 or (count_absence and len(seen) < total)
+    ]
+    return sorted(keys, key=lambda key: ("." in key, not shapes_learning(key), key))
+
+
+def shapes_learning(key: str) -> bool:
+    """Whether runs that differ in this are different experiments, and not seeds of one."""
+    return key.partition(".")[0] in ("algorithm", "env", "env_args", "params")
+
+
+def short(key: str) -> str:
+    return key.removeprefix("params.")

@@ -1,0 +1,70 @@
+"""Deleting a run hides it whole for a week. Only then do its rows and files go."""
+
+import contextlib
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from webapp.runs import lifecycle, retention
+from webapp.runs.errors import Conflict
+from webapp.runs.models import ACTIVE, KEPT_IN_TRASH, Experiment, Run, State
+
+PURGES_PER_ROUND = 100
+
+
+def contents() -> QuerySet[Run]:
+    return Run.with_trash.exclude(deleted=None).select_related("experiment").order_by("-deleted", "seed")
+
+
+@transaction.atomic
+def delete(run_id: str, by: object, moment: datetime | None = None) -> None:
+    """Runs that are deleted together share a `moment`, so that they can come back together."""
+    run = lifecycle.locked(run_id)
+    if run.state == State.RUNNING:
+        raise Conflict("The run is running. Cancel it first.")
+    if run.snapshots.filter(pinned=True).exists():
+        raise Conflict("The run has a pinned snapshot. Unpin it first.")
+    if run.state == State.QUEUED:
+        # Or restoring it would start it unasked.
+        lifecycle.cancel(run_id, by)
+    retention.forget_playbacks(run.playbacks.filter(state__in=ACTIVE))
+    lifecycle.event(run, f"Deleted by {by}.").save()
+    Run.objects.filter(pk=run_id).update(deleted=moment or timezone.now())
+    if not run.experiment.runs.exists():
+        # The same request may now launch anew.
+        Experiment.objects.filter(pk=run.experiment_id).update(idempotency_key="")
+
+
+def _locked(run_id: str) -> Run:
+    return Run.with_trash.exclude(deleted=None).select_for_update().get(pk=run_id)
+
+
+@transaction.atomic
+def restore(run_id: str, by: object) -> None:
+    lifecycle.event(_locked(run_id), f"Restored by {by}.").save()
+    Run.with_trash.filter(pk=run_id).update(deleted=None)
+
+
+@transaction.atomic
+def purge(run_id: str) -> None:
+    """For good. Its forks keep what they need."""
+    run = _locked(run_id)
+    retention.forget_playbacks(run.playbacks.all())
+    for snapshot in run.snapshots.all():
+        retention.discard(snapshot)
+    retention.sweep_later(f"runs/{run.id}/")
+    origin, experiment_id = run.origin, run.experiment_id
+    run.delete()
+    Experiment.objects.filter(pk=experiment_id, runs=None).delete()
+    if origin and not (origin.run_id or origin.uploader_id):
+        retention.discard(origin)
+
+
+def purge_expired() -> None:
+    expired = Run.with_trash.filter(deleted__lt=timezone.now() - KEPT_IN_TRASH)
+    for run_id in list(expired.values_list("id", flat=True)[:PURGES_PER_ROUND]):
+        # A user, or another scheduler, may have got there first.
+        with contextlib.suppress(Run.DoesNotExist):
+            purge(run_id)
