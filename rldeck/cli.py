@@ -97,6 +97,39 @@ def train(
         run(experiment, out)
 
 
+@app.command("import")
+def import_logs(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", exists=True, file_okay=False, help="It is searched at any depth.")
+    ],
+    project: str = "default",
+    experiment: Annotated[
+        str | None, typer.Option(help="Make all the runs its seeds. Default: by folder names such as seed_3.")
+    ] = None,
+    algorithm: Annotated[str | None, typer.Option(help="It names the row in statistics.")] = None,
+    env: Annotated[str | None, typer.Option(help="Default: the one that a monitor file names.")] = None,
+    data: Data = None,
+) -> None:
+    """Make a run of each folder of TensorBoard events, monitor.csv or progress.csv."""
+    from rldeck.importing import run
+
+    with _plain_errors():
+        run(
+            _use(data),
+            folder,
+            {"project": project, "experiment": experiment, "algorithm": algorithm, "env": env},
+        )
+
+
+@app.command()
+def sync(data: Data = None) -> None:
+    """Send what `rldeck.track` could not, because the server was away or its script was killed."""
+    from rldeck.tracking.sync import run
+
+    with _plain_errors():
+        run(_use(data))
+
+
 @app.command(
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True}, add_help_option=False
 )

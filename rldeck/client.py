@@ -2,7 +2,7 @@
 
 import json
 import os
-from typing import Any
+from typing import IO, Any
 from urllib.parse import urlsplit
 
 import httpx
@@ -51,11 +51,16 @@ class Client:
     def get(self, path: str, **query: Any) -> Any:
         return self._send("GET", path, params=query)
 
-    def post(self, path: str, body: dict[str, Any], idempotency_key: str) -> Any:
+    def post(self, path: str, body: dict[str, Any], idempotency_key: str = "") -> Any:
         # Dates and infinities go as they are, for the server to refuse by their field's name.
         content = json.dumps(body, default=str)
         headers = {"Content-Type": "application/json", "Idempotency-Key": idempotency_key}
         return self._send("POST", path, content=content, headers=headers)
+
+    def upload(self, path: str, fields: dict[str, Any], files: list[tuple[str, IO[bytes]]]) -> Any:
+        """With no time limit, since the server reads all the files before it answers."""
+        named = [("files", file) for file in files]
+        return self._send("POST", path, data=fields, files=named, timeout=httpx.Timeout(60, read=None))
 
     def _send(self, method: str, path: str, **options: Any) -> Any:
         try:

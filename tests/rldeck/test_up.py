@@ -13,8 +13,8 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.e2e.test_main_job import CURVE
 from tests.rig.api import Api
+from tests.rig.browsing import drawn, serious_violations
 from tests.rig.processes import Process, alive, base_environment, wait_for
 from webapp.datafolder import DataFolder
 
@@ -54,8 +54,9 @@ def test_the_main_job_from_an_empty_install(up, blank_page):
     api = server.ready()
     assert stat.S_IMODE((server.data / "token").stat().st_mode) == 0o600
     page.goto(server.link)
+    assert not serious_violations(page)
     page.get_by_role("button", name="Run the example").click()
-    page.wait_for_function(f"{CURVE}?.x.length > 10")
+    drawn(page, "episode/return", "data[0].x.length > 10")
     page.get_by_role("button", name="Pause all").click()
     expect(page.locator("#seeds .state")).to_have_text(["paused"] * 3)
     page.get_by_role("link", name="seed 0").click()
@@ -65,7 +66,7 @@ def test_the_main_job_from_an_empty_install(up, blank_page):
     assert download.value.path().stat().st_size == api.snapshots(run_id)[-1]["size"]
     page.get_by_role("button", name="Resume").click()
     wait_for(lambda: api.run(run_id)["resume"] == "exact", "the run to resume")
-    assert page.evaluate("getComputedStyle(document.querySelector('.bar')).display") == "flex"
+    expect(page.locator(".bar")).to_have_css("display", "flex")
 
 
 def test_ctrl_c_saves_and_leaves_nothing_and_the_next_up_carries_on(up, hold):
