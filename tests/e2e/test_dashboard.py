@@ -118,6 +118,7 @@ def test_edit_a_run_and_restore_it_from_the_trash(page, stack, api, report):
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("baseline")
 
+    page.goto("about:blank")
     api.http.delete(f"/runs/{run['id']}")
     page.goto(f"{stack.url}/trash")
     assert not serious_violations(page)

@@ -73,12 +73,14 @@ def test_a_fork_carries_its_parents_history_and_outlives_it(stack, api):
         for body in ({}, {"params": {"learning_rate": 0.01}, "steps": 800})
     )
     assert api.http.delete(f"/runs/{parent}").status_code == 204
+    api.http.delete(f"/trash/{parent}").raise_for_status()
     wait_for(lambda: len(stack.backend.stored(parent)) == 1, "the file that no fork needs to go")
     stack.drain("main", False)
     assert api.outcome(same) == expected
     assert api.outcome(faster).weights != expected.weights
     for fork in (same, faster):
-        api.http.delete(f"/runs/{fork}").raise_for_status()
+        for place in ("runs", "trash"):
+            api.http.delete(f"/{place}/{fork}").raise_for_status()
     wait_for(lambda: not any(map(stack.backend.stored, (parent, same, faster))), "all their files to go")
 
 

@@ -1,6 +1,7 @@
 // What every page has: confirming and copying buttons, and regions that keep themselves up to date.
 
 const REFRESH_MS = 1000;
+const LEAVING_MS = 10_000;
 
 document.addEventListener("click", async (event) => {
   const button = event.target.closest("button");
@@ -44,8 +45,16 @@ function replace(region, html) {
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
+// A refresh that found this page's run deleted would reload it, and so cancel the way to the next page.
+let refreshing = new AbortController();
+addEventListener("submit", ({ target: form, defaultPrevented }) => {
+  if (defaultPrevented || form.method !== "post") return;
+  refreshing.abort();
+  setTimeout(() => (refreshing = new AbortController()), LEAVING_MS);
+});
+
 async function refresh() {
-  const reply = await fetch(location.href, { cache: "no-store" });
+  const reply = await fetch(location.href, { cache: "no-store", signal: refreshing.signal });
   // Signed out, or the thing is deleted: the server's own page says which.
   if (reply.redirected || reply.status === 404) return location.reload();
   if (!reply.ok) throw new Error(reply.statusText);
@@ -61,7 +70,7 @@ async function refresh() {
 async function keepFresh() {
   const started = performance.now();
   if (!document.hidden) {
-    document.getElementById("offline").hidden = await refresh().then(() => true, () => false);
+    document.getElementById("offline").hidden = await refresh().then(() => true, (error) => error.name === "AbortError");
   }
   // A page that is slow to make, such as one of a thousand seeds, asks less often.
   setTimeout(keepFresh, Math.min(Math.max(REFRESH_MS, 4 * (performance.now() - started)), 30 * REFRESH_MS));
