@@ -6,7 +6,7 @@ PIP := @echo "Installing the pinned Python packages into .venv. The first time t
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(TOOLS) $(BIN)/python -m pytest
 
-.PHONY: run test test-cluster test-cuda test-wheel lint scores chaos bench-fleet cluster-tools
+.PHONY: run test test-cluster test-cuda test-wheel lint scores chaos bench bench-training bench-cuda bench-fleet cluster-tools
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -43,6 +43,15 @@ scores: .venv/installed
 chaos: cluster-tools
 	$(TOOLS) $(BIN)/python benchmarks/chaos.py $(ARGS)
 
+bench: bench-training
+
+bench-training: .venv/installed-mujoco .tools/peers/installed
+	@$(INSTALL) g++
+	$(TOOLS) $(BIN)/python -m benchmarks.training $(ARGS)
+
+bench-cuda: .venv/installed-mujoco .tools/peers/installed
+	$(TOOLS) $(BIN)/python -m benchmarks.training --cuda $(ARGS)
+
 bench-fleet: cluster-tools
 	$(TOOLS) $(BIN)/python benchmarks/fleet.py $(ARGS)
 
@@ -59,3 +68,12 @@ cluster-tools: .venv/installed-dev
 .venv/installed-dev: pyproject.toml constraints.txt | .venv/bin/python
 	$(PIP) --editable ".[dev,postgres,s3]"
 	@touch .venv/installed $@
+
+.venv/installed-mujoco: .venv/installed-dev
+	$(PIP) --editable ".[mujoco]"
+	@touch $@
+
+.tools/peers/installed: benchmarks/peers.txt | .venv/bin/python
+	$(BIN)/python -m venv .tools/peers
+	.tools/peers/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@

@@ -36,12 +36,11 @@ class Agent:
         algorithm = registry.find_algorithm(plan.spec.algorithm)
         self.config = validate(algorithm.Config, plan.spec.params, "params")
         self.observation_space, self.action_space = observation_space, action_space
-        size = gym.spaces.flatdim(observation_space)
-        self.normalizer = Normalizer(self.config, size)
+        self.normalizer = Normalizer(self.config, gym.spaces.flatdim(observation_space))
         # With the config's values, so that a setting newer than a stored plan has its default.
         spec = plan.spec.model_copy(update={"params": self.config.model_dump(mode="json")})
         context = Context(
-            size,
+            observation_space,
             ActionCodec(action_space),
             torch.device(device),
             plan.model_copy(update={"spec": spec}),

@@ -111,8 +111,10 @@ class RunFolder:
             rows = csv.writer(file, lineterminator="\n")
             yield Report(training.step, [], snapshot_due=False)
             for report in training.run():
-                rows.writerows((*point, round(time.time(), 3)) for point in report.points)
-                file.flush()
+                if report.points:
+                    now = round(time.time(), 3)
+                    rows.writerows((*point, now) for point in report.points)
+                    file.flush()
                 stop = stopping()
                 if report.snapshot_due or stop:
                     # A snapshot may never cover points that a power cut could lose.

@@ -1,30 +1,26 @@
-"""One gradient step: loss, gradients, clipping and Adam, run eagerly or compiled whole."""
+"""One gradient step: loss, gradients, clipping and Adam, run eagerly or as one compiled call."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcore import pulse
+from rlcore import cuda, pulse
 from rlcore.compiler import compile_function
-from rlcore.protocols import Array, State
+from rlcore.packed import Packed, Value
+from rlcore.protocols import State
 
 Loss = Callable[..., tuple[Tensor, dict[str, Tensor]]]
 """Takes tensors by keyword, and gives the loss and scalars to log. It may not branch on their values."""
 
 BETAS = (0.9, 0.999)
-
-
-@dataclass
-class _Variant:
-    """The step for one set of input shapes, with the tensors that its inputs are copied into."""
-
-    inputs: list[Tensor]
-    views: list[Array] | None
-    run: Callable[..., Any] | None = None
+# The moments of a dead unit decay into subnormal numbers, on which some CPUs are many times slower.
+# One that is swept in time falls no further than 1e-25 * 0.9**128, which is still normal.
+NEGLIGIBLE_MOMENT = 1e-25
+SWEEP_EVERY = 128
 
 
 class _Bound(nn.Module):
@@ -55,96 +51,100 @@ class GradientStep:
             parameter.data = view
         self._mean, self._square = torch.zeros_like(self._flat), torch.zeros_like(self._flat)
         self._count = 0
-        self._variants: dict[tuple[Any, ...], _Variant] = {}
+        self._variants: dict[tuple[Any, ...], tuple[Packed, Callable[[], object]]] = {}
         self._logged_names: list[str] = []
-        self._logged: list[Tensor] = []
+        self._totals = self._flat.new_zeros(0)
+        self._steps_in_totals = 0
 
-    def __call__(self, learning_rate: float, max_grad_norm: float = 0.0, **inputs: Array | float) -> None:
+    def __call__(self, learning_rate: float, max_grad_norm: float = 0.0, **inputs: Value) -> None:
         """Takes one step. A `max_grad_norm` of 0 clips nothing."""
         self._count += 1
         pulse.beat()
-        first, second = (1 - beta**self._count for beta in BETAS)
-        controls = np.array([learning_rate / first, second**0.5, max_grad_norm or np.inf], np.float32)
-        variant = self._load([controls, *inputs.values()], tuple(inputs))
-        if variant.run is None:
-            variant.run = (self._compile if self._compiled else self._eager)(tuple(inputs), variant.inputs)
-        self._logged.append(variant.run())
+        values = (
+            learning_rate / (1 - BETAS[0] ** self._count),
+            math.sqrt(1 - BETAS[1] ** self._count),
+            max_grad_norm or math.inf,
+            # Whether to add to the totals or begin them.
+            self._steps_in_totals,
+            *inputs.values(),
+        )
+        kind = (*inputs, *[getattr(value, "shape", None) for value in inputs.values()])
+        if kind not in self._variants:
+            self._variants[kind] = self._prepare(tuple(inputs), values)
+        packed, run = self._variants[kind]
+        packed.load(values)
+        run()
+        self._steps_in_totals += 1
+        if self._count % SWEEP_EVERY == 0:
+            for moment in (self._mean, self._square):
+                moment.masked_fill_(moment.abs() < NEGLIGIBLE_MOMENT, 0.0)
 
     def means(self) -> dict[str, float]:
         """What the loss logged, and `grad_norm`, averaged over the steps since the last call."""
-        logged, self._logged = self._logged, []
-        if not logged:
+        steps, self._steps_in_totals = self._steps_in_totals, 0
+        if not steps:
             return {}
-        mean = logged[0] if len(logged) == 1 else torch.stack(logged).mean(dim=0)
-        return dict(zip(self._logged_names, mean.tolist(), strict=True))
+        totals = zip(self._logged_names, self._totals.tolist(), strict=True)
+        return {name: total / steps for name, total in totals}
 
-    def _load(self, values: list[Array | float], names: tuple[str, ...]) -> _Variant:
-        shapes = [getattr(value, "shape", ()) for value in values]
-        variant = self._variants.get((names, *shapes))
-        if variant is None:
-            inputs = [self._flat.new_empty(shape) for shape in shapes]
-            views = [tensor.numpy() for tensor in inputs] if self._flat.is_cpu else None
-            variant = self._variants[names, *shapes] = _Variant(inputs, views)
-        if variant.views:
-            for view, value in zip(variant.views, values, strict=True):
-                view[...] = value
-        else:
-            for tensor, value in zip(variant.inputs, values, strict=True):
-                tensor.copy_(torch.as_tensor(value))
-        return variant
+    def _prepare(
+        self, names: tuple[str, ...], values: Sequence[Value]
+    ) -> tuple[Packed, Callable[[], object]]:
+        packed = Packed(values, self._flat.device)
+        packed.load(values)
+        controls, inputs = _named(names, packed.split(packed.tensor))
+        if not self._logged_names:
+            with torch.no_grad():
+                self._logged_names = [*self._bound.loss(**inputs)[1], "grad_norm"]
+            self._totals = self._flat.new_zeros(len(self._logged_names))
+        changed = [self._flat, self._mean, self._square, self._totals]
 
-    def _eager(self, names: tuple[str, ...], tensors: list[Tensor]) -> Callable[[], Tensor]:
-        controls, inputs = tensors[0], dict(zip(names, tensors[1:], strict=True))
-
-        def run() -> Tensor:
+        def eager() -> None:
             loss, logged = self._bound.loss(**inputs)
             gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
             with torch.no_grad():
-                return self._apply(gradients, logged, self._flat, self._mean, self._square, controls)
+                self._apply(gradients, logged, controls, changed)
 
-        return run
+        if not self._compiled:
+            return packed, eager
+        if self._flat.is_cuda:
+            return packed, cuda.as_graph(eager, changed)
+        return packed, self._compile(names, packed, changed)
 
-    def _compile(self, names: tuple[str, ...], tensors: list[Tensor]) -> Callable[[], Tensor]:
+    def _compile(self, names: tuple[str, ...], packed: Packed, changed: list[Tensor]) -> Callable[[], object]:
         named = dict(self._bound.named_parameters()) | dict(self._bound.named_buffers())
         name_of = {id(tensor): name for name, tensor in named.items()}
         trained = [name_of[id(parameter)] for parameter in self._parameters]
         others = {name: tensor.detach() for name, tensor in named.items() if name not in trained}
 
-        def step(flat: Tensor, mean: Tensor, square: Tensor, controls: Tensor, *rest: Tensor) -> list[Tensor]:
-            inputs = dict(zip(names, rest, strict=False))
-            read = dict(zip(others, rest[len(names) :], strict=True))
+        def step(values: Tensor, *rest: Tensor) -> list[Tensor]:
+            controls, inputs = _named(names, packed.split(values))
+            read = dict(zip(others, rest[len(changed) :], strict=True))
 
             def loss(parameters: list[Tensor]) -> Any:
                 swapped = read | dict(zip(trained, parameters, strict=True))
                 return torch.func.functional_call(self._bound, swapped, (), inputs)
 
-            gradients, logged = torch.func.grad(loss, has_aux=True)(self._unflatten(flat))
-            return [self._apply(gradients, logged, flat, mean, square, controls)]
+            gradients, logged = torch.func.grad(loss, has_aux=True)(self._unflatten(rest[0]))
+            self._apply(gradients, logged, controls, rest[: len(changed)])
+            return []
 
-        arguments = [self._flat, self._mean, self._square, *tensors, *others.values()]
-        compiled = compile_function(step, arguments)
-        return lambda: compiled(*arguments)[0]
+        arguments = [packed.tensor, *changed, *others.values()]
+        return partial(compile_function(step, arguments), *arguments)
 
     def _apply(
-        self,
-        gradients: Any,
-        logged: dict[str, Tensor],
-        flat: Tensor,
-        mean: Tensor,
-        square: Tensor,
-        controls: Tensor,
-    ) -> Tensor:
-        step_size, square_correction, max_norm = controls.unbind()
+        self, gradients: Any, logged: dict[str, Tensor], controls: list[Tensor], changed: Sequence[Tensor]
+    ) -> None:
+        step_size, square_correction, max_norm, steps_in_totals = controls
+        flat, mean, square, totals = changed
         gradient = torch.cat([part.flatten() for part in gradients])
         norm = torch.linalg.vector_norm(gradient)
-        # Stacked before the weights change, since a logged value may be a view of one.
-        record = torch.stack([*logged.values(), norm])
-        self._logged_names = [*logged, "grad_norm"]
+        # Before the weights change, since a logged value may be a view of one.
+        totals.copy_(torch.where(steps_in_totals > 0, totals, 0.0) + torch.stack([*logged.values(), norm]))
         gradient = gradient * (max_norm / (norm + 1e-6)).clamp(max=1.0)
         mean.lerp_(gradient, 1 - BETAS[0])
         square.lerp_(gradient.square(), 1 - BETAS[1])
         flat.sub_(step_size * mean / (square.sqrt() / square_correction + self._epsilon))
-        return record
 
     def _unflatten(self, flat: Tensor) -> list[Tensor]:
         pieces = flat.split([parameter.numel() for parameter in self._parameters])
@@ -159,3 +159,9 @@ class GradientStep:
         self._count = state["count"]
         self._mean.copy_(state["mean"])
         self._square.copy_(state["square"])
+
+
+def _named(names: tuple[str, ...], parts: list[Tensor]) -> tuple[list[Tensor], dict[str, Tensor]]:
+    """The step's own controls, and the inputs of the loss."""
+    controls = len(parts) - len(names)
+    return parts[:controls], dict(zip(names, parts[controls:], strict=True))

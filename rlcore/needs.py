@@ -7,8 +7,10 @@ from gymnasium.spaces import flatdim
 
 from rlcore import registry
 from rlcore.envs import catalog
+from rlcore.envs.spaces import stored_bytes
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.fields import validate
+from rlcore.update_schedule import ReplayConfig
 
 # Below this many weights in a network, launching GPU kernels costs more than the arithmetic.
 WEIGHTS_THAT_REPAY_A_GPU = 200_000
@@ -32,7 +34,10 @@ def needs(spec: ExperimentSpec) -> Needs:
     inputs, resources = flatdim(env.observation_space), spec.resources
     weights = sum(narrow * wide for narrow, wide in pairwise([inputs, *getattr(config, "net_arch", ())]))
     large = resources.device == "auto" and weights >= WEIGHTS_THAT_REPAY_A_GPU
-    transition_bytes = 4 * (2 * inputs + flatdim(env.action_space) + 2)
+    transition_bytes = stored_bytes(env.observation_space) + 4 * flatdim(env.action_space) + 16
+    if not isinstance(config, ReplayConfig):
+        # A rollout is float32, and is held before and after each step.
+        transition_bytes += 8 * inputs
     return Needs(
         algorithm=spec.algorithm,
         env=spec.env,
@@ -40,5 +45,5 @@ def needs(spec: ExperimentSpec) -> Needs:
         memory=TRAINER_BYTES + config.transitions_held(spec.steps) * transition_bytes,
         gpu="required" if resources.device == "cuda" else "preferred" if large else "no",
         gpu_share=resources.gpu_share,
-        compiler=spec.execution == "compiled",
+        compiler=spec.execution == "compiled" and resources.device != "cuda",
     )

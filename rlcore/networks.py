@@ -34,9 +34,15 @@ def frozen_copy(network: Network) -> Network:
     return copy.deepcopy(network).requires_grad_(False)
 
 
-@torch.no_grad()
-def move_towards(target: nn.Module, online: nn.Module, tau: float) -> None:
-    torch._foreach_lerp_(list(target.parameters()), list(online.parameters()), tau)
+class Lagging:
+    """Moves a frozen copy towards the network that it was made from."""
+
+    def __init__(self, target: nn.Module, online: nn.Module) -> None:
+        self._target, self._online = list(target.parameters()), list(online.parameters())
+
+    @torch.no_grad()
+    def move(self, tau: float) -> None:
+        torch._foreach_lerp_(self._target, self._online, tau)  # type: ignore[arg-type]
 
 
 def predict(network: nn.Module, inputs: Array, device: torch.device) -> Array:

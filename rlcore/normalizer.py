@@ -1,8 +1,10 @@
 """Running statistics that bring observations and rewards to a scale that networks can learn from."""
 
 import numpy as np
+from torch import Tensor
 
 from rlcore.config import AlgorithmConfig, DiscountedConfig
+from rlcore.cuda import upload
 from rlcore.protocols import Array, State
 from rlcore.transitions import Transitions
 
@@ -53,6 +55,16 @@ class Normalizer:
             return raw
         return _clipped((raw - self.observation_moments.mean) / self.observation_moments.deviation)
 
+    def batch(self, raw: Array | Tensor) -> Array | Tensor:
+        """As `observations`, for a batch that may be on a device."""
+        if self.observation_moments is None:
+            return raw
+        if not isinstance(raw, Tensor):
+            return self.observations(raw)
+        moments = np.stack([self.observation_moments.mean, self.observation_moments.deviation])
+        mean, deviation = upload(moments, raw.device)
+        return raw.sub(mean).div(deviation).clamp(-CLIP, CLIP).float()
+
     def rewards(self, raw: Array) -> Array:
         return raw if self._gamma is None else _clipped(raw / self._returns.deviation[0])
 
@@ -81,4 +93,4 @@ class Normalizer:
 
 
 def _clipped(values: Array) -> Array:
-    return np.asarray(np.clip(values, -CLIP, CLIP), dtype=np.float32)
+    return np.asarray(np.minimum(np.maximum(values, -CLIP), CLIP), dtype=np.float32)

@@ -16,9 +16,13 @@ def generalized_advantages(
 ) -> Array:
     """Schulman et al. 2016. A truncated episode still bootstraps; only a terminated one does not."""
     advantage: Array = reward + gamma * np.where(terminated, 0, next_value) - value
-    carry = gamma * gae_lambda * ~(terminated | truncated)
-    for time in reversed(range(len(advantage) - 1)):
-        advantage[time] += carry[time] * advantage[time + 1]
+    carry = (gamma * gae_lambda * ~(terminated | truncated)).astype(advantage.dtype)
+    # Each pass doubles how far ahead the sums reach, and `carry` becomes the weight of what lies beyond.
+    reach = 1
+    while reach < len(advantage):
+        advantage[:-reach] += carry[:-reach] * advantage[reach:]
+        carry[:-reach] *= carry[reach:]
+        reach *= 2
     return advantage
 
 

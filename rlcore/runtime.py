@@ -3,9 +3,11 @@
 import os
 import platform
 from collections.abc import Iterable
+from functools import cache
 from importlib import metadata
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from rlcore import compiler
 from rlcore.config import AlgorithmConfig
@@ -18,7 +20,7 @@ from rlcore.spec.experiment import ExperimentSpec
 STEPS_THAT_REPAY_COMPILING = 30_000
 # Raise it with any change that alters a bit of what training computes. Unlike the package's version,
 # it lets a run resume exactly across an upgrade that does not.
-REVISION = "2"
+REVISION = "3"
 
 _SIMULATORS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "ale-py"}
 
@@ -44,6 +46,7 @@ def machine(simulators: Iterable[str] = _SIMULATORS.values()) -> Runtime:
     versions = {name: _version(name) for name in ("torch", "numpy", "gymnasium", *simulators)}
     return {
         "instructions": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
+        "matrix kernels": " ".join([_cpu_maker(), *_numpy_kernels()]).strip(),
         "rlcore revision": REVISION,
         **{name: version for name, version in versions.items() if version},
     }
@@ -56,6 +59,8 @@ def built_for_cuda() -> bool:
 
 def enter(runtime: Runtime) -> None:
     torch.set_num_threads(int(runtime["threads"]))
+    # NumPy's products are too small to share, and they would round by the number of cores.
+    _numpy_blas().limit(limits=1)
     if runtime["device"] == "cuda":
         # cuBLAS repeats its results only with a fixed workspace.
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
@@ -81,11 +86,12 @@ def _device(spec: ExperimentSpec, saved: Runtime | None) -> str:
 
 
 def _execution(spec: ExperimentSpec, config: AlgorithmConfig, device: str, saved: Runtime | None) -> str:
-    missing = compiler.missing_tool()
+    # On a GPU the step becomes a CUDA graph, which takes no compiler and no time to speak of.
+    missing = compiler.missing_tool() if device == "cpu" else None
     if saved:
         wanted = saved.get("execution") == "compiled"
     elif spec.execution == "auto":
-        wanted = device == "cpu" and config.gradient_steps_in(spec.steps) >= STEPS_THAT_REPAY_COMPILING
+        wanted = device == "cuda" or config.gradient_steps_in(spec.steps) >= STEPS_THAT_REPAY_COMPILING
     else:
         wanted = spec.execution == "compiled"
         if wanted and missing:
@@ -93,6 +99,21 @@ def _execution(spec: ExperimentSpec, config: AlgorithmConfig, device: str, saved
                 f"execution is compiled, but this machine lacks {missing}. Install it, or use auto."
             )
     return "compiled" if wanted and not missing else "eager"
+
+
+@cache
+def _numpy_blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _numpy_kernels() -> set[str]:
+    """NumPy's own OpenBLAS picks them by the CPU's family."""
+    return {own.get("architecture", "") for own in _numpy_blas().info() if "numpy" in own["filepath"]}
+
+
+def _cpu_maker() -> str:
+    """Torch's MKL picks its kernels by who made the CPU."""
+    return str(torch.cpu.get_capabilities().get("cpu_name", "")).partition(" ")[0]
 
 
 def _version(package: str) -> str | None:

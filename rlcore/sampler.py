@@ -4,10 +4,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import flatdim
 
 from rlcore import pulse
 from rlcore.envs import catalog
-from rlcore.envs.copy import EnvCopy, Outcome
+from rlcore.envs.copy import Ending, EnvCopy
 from rlcore.envs.vector import Copies, LocalCopies, SubprocessCopies
 from rlcore.normalizer import Normalizer
 from rlcore.protocols import Array, Policy, State
@@ -20,7 +21,9 @@ def open_copies(
 ) -> Copies:
     env = catalog.usable_spec(spec.env)
     factories = [partial(EnvCopy, env, spec.env_args, own, max_length) for own in seeds]
-    return SubprocessCopies(factories) if subprocesses else LocalCopies(factories)
+    if not subprocesses:
+        return LocalCopies(factories)
+    return SubprocessCopies(factories, flatdim(catalog.inspect(spec.env, spec.env_args).observation_space))
 
 
 class Sampler:
@@ -32,30 +35,47 @@ class Sampler:
         self.episodes_ended = 0
         self._copies = copies
         self._everyone = list(range(len(copies)))
-        self._observation = np.stack(self._call_all("reset"))
-        self._first = np.ones(len(copies), dtype=bool)
+        self._call_all("reset")
+        self._beginning = set(self._everyone)
+        """The copies that have not yet acted in their episode."""
         self._memory: Array | None = None
         self._unreported: list[Episode] = []
 
     def steps(self, policy: Policy, n: int, *, until_episode_ends: bool = False) -> Transitions:
         """Steps every copy `n` times, then lets the normaliser learn from what it saw."""
-        rows = []
-        for _ in range(n):
-            observation, first = self._observation.copy(), self._first.copy()
+        current = self._copies.observation
+        seen = np.empty((n + 1, *current.shape), np.float32)
+        flags = np.zeros((3, n + 1, len(current)), bool)
+        first, terminated, truncated = flags[0], flags[1], flags[2]
+        for index in self._beginning:
+            first[0, index] = True
+        seen[0] = current
+        actions, rewards, all_extras, endings = [], [], [], []
+        for time in range(n):
             action, extras, outcomes = self._step(policy, self._everyone)
-            rows.append((observation, action, first, extras, outcomes))
-            if until_episode_ends and self._first.any():
-                break
-        observations, actions, firsts, all_extras, results = zip(*rows, strict=True)
+            seen[time + 1] = current
+            actions.append(action)
+            all_extras.append(extras)
+            rewards.append([reward for reward, _ in outcomes])
+            if self._beginning:
+                endings += [(time, index, outcomes[index][1]) for index in self._beginning]
+                if until_episode_ends:
+                    n = time + 1
+                    break
+        reached = seen[1 : n + 1].copy()
+        for time, index, ending in endings:
+            assert ending
+            reached[time, index], terminated[time, index], truncated[time, index] = ending[:3]
+            first[time + 1, index] = True
         transitions = Transitions(
-            observation=np.array(observations),
-            action=np.array(actions),
-            reward=np.array([[outcome.reward for outcome in row] for row in results], np.float32),
-            next_observation=np.array([[outcome.next_observation for outcome in row] for row in results]),
-            terminated=np.array([[outcome.terminated for outcome in row] for row in results]),
-            truncated=np.array([[outcome.truncated for outcome in row] for row in results]),
-            first=np.array(firsts),
-            extras={name: np.array([row[name] for row in all_extras]) for name in all_extras[0]},
+            seen[:n],
+            np.array(actions),
+            np.array(rewards, np.float32),
+            reached,
+            terminated[:n],
+            truncated[:n],
+            first[:n],
+            {name: np.array([row[name] for row in all_extras]) for name in all_extras[0]},
         )
         self.normalizer.update(transitions)
         return transitions
@@ -65,42 +85,49 @@ class Sampler:
 
         Each copy's share is fixed beforehand. Taking the first `n` to end would favour short episodes.
         """
-        for index in np.flatnonzero(~self._first).tolist():
-            self._begin(index, self._copies.call("reset", {index: ()})[0])
+        for index in self._everyone:
+            if index not in self._beginning:
+                self._copies.call("reset", {index: ()})
+                self._begin(index)
         owed = [len(range(index, n, len(self._copies))) for index in self._everyone]
         already = len(self._unreported)
         while playing := [index for index in self._everyone if owed[index]]:
             self._step(policy, playing)
             for index in playing:
-                owed[index] -= int(self._first[index])
+                owed[index] -= index in self._beginning
         return self._unreported[already:]
 
-    def _step(self, policy: Policy, playing: list[int]) -> tuple[Array, Any, list[Outcome]]:
-        decision = policy.act(self.normalizer.observations(self._observation), self._memory)
-        action = np.array(decision.action, dtype=np.float32).reshape(len(self._everyone), -1)
+    def _step(
+        self, policy: Policy, playing: list[int]
+    ) -> tuple[Array, Any, list[tuple[float, Ending | None]]]:
+        decision = policy.act(self.normalizer.observations(self._copies.observation), self._memory)
+        action = np.array(decision.action, np.float32).reshape(len(self._everyone), -1)
         if decision.memory is not None:
             # Copies that sit this step out are between episodes, so their memory stays blank.
             self._memory = np.zeros_like(decision.memory)
             self._memory[playing] = decision.memory[playing]
-        outcomes: list[Outcome] = self._copies.call("step", {index: (action[index],) for index in playing})
+        outcomes = self._copies.step(playing, action)
         self.steps_taken += len(playing)
         pulse.beat()
-        for index, outcome in zip(playing, outcomes, strict=True):
-            if outcome.episode:
+        self._beginning.difference_update(playing)
+        for place, (_, ending) in enumerate(outcomes):
+            if ending:
                 self.episodes_ended += 1
-                self._unreported.append(Episode(self.steps_taken, *outcome.episode))
-                self._begin(index, outcome.observation)
-            else:
-                self._observation[index], self._first[index] = outcome.observation, False
+                self._unreported.append(Episode(self.steps_taken, ending.total_reward, ending.length))
+                self._begin(playing[place])
         return action, decision.extras, outcomes
 
-    def _begin(self, index: int, observation: Array) -> None:
-        self._observation[index], self._first[index] = observation, True
+    def _begin(self, index: int) -> None:
+        self._beginning.add(index)
         if self._memory is not None:
             self._memory[index] = 0
 
     def _call_all(self, method: str) -> list[Any]:
         return self._copies.call(method, dict.fromkeys(self._everyone, ()))
+
+    @property
+    def has_episodes(self) -> bool:
+        return bool(self._unreported)
 
     def take_episodes(self) -> list[Episode]:
         """The episodes that ended since the last call."""
@@ -111,7 +138,7 @@ class Sampler:
         return {
             "steps_taken": self.steps_taken,
             "episodes_ended": self.episodes_ended,
-            "first": self._first,
+            "first": np.isin(self._everyone, list(self._beginning)),
             "memory": self._memory,
             "copies": self._call_all("state_dict"),
         }
@@ -119,10 +146,9 @@ class Sampler:
     def restore(self, state: State) -> bool:
         """Whether every copy is back where it was. The others begin fresh episodes."""
         self.steps_taken, self.episodes_ended = state["steps_taken"], state["episodes_ended"]
-        self._first, self._memory = state["first"], state["memory"]
+        self._beginning, self._memory = set(np.flatnonzero(state["first"]).tolist()), state["memory"]
         restored = self._copies.call("restore", {index: (own,) for index, own in enumerate(state["copies"])})
-        for index, (observation, same) in enumerate(restored):
-            self._observation[index] = observation
+        for index, same in enumerate(restored):
             if not same:
-                self._begin(index, observation)
-        return all(same for _, same in restored)
+                self._begin(index)
+        return all(restored)

@@ -1,12 +1,11 @@
 """The loop. It owns time: it iterates, evaluates when due, reports, and saves and restores it all."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
-
-import numpy as np
 
 from rlcore import evaluation, registry, runtime
 from rlcore.agent import Agent
@@ -53,7 +52,7 @@ class Training:
         self.approximate: list[str] = []
         """Why this run may differ from an unbroken twin. Once there is a reason, it stays."""
         self._points: Counter[str] = Counter()
-        self._logged_step = 0
+        self._logged_step = self._next_duty = 0
         self._earlier_seconds = 0.0
 
         seeds = [generator(plan.seed, "environment", index) for index in range(config.n_envs)]
@@ -87,11 +86,14 @@ class Training:
         while not self.finished:
             before = self.step
             metrics = self.agent.algorithm.iterate(self._sampler)
+            if self.step < self._next_duty and not self._sampler.has_episodes and self._routine(metrics):
+                yield Report(self.step, [], False)
+                continue
             points = [*self._episode_points(), *self._training_points(metrics)]
             evaluating = spec.evaluation.episodes and self._due(before, spec.evaluation.every)
             intervals = spec.snapshots.every, spec.videos.every
             saving = any(self._due(before, every) for every in intervals) or self._long_unsaved()
-            suspect = evaluating or saving or not np.isfinite(sum(metrics.values()))
+            suspect = evaluating or saving or not math.isfinite(sum(metrics.values()))
             if suspect and not self._weights_are_finite():
                 # The points that led here are the user's best clue.
                 yield Report(self.step, points, snapshot_due=False)
@@ -101,7 +103,19 @@ class Training:
             if evaluating or self._due(before, LOG_EVERY):
                 points.append(Point("time/seconds", self.step, self._seconds()))
             self._points.update(point.name for point in points)
+            self._next_duty = self._first_due(LOG_EVERY, spec.evaluation.every, *intervals)
             yield Report(self.step, points, saving)
+
+    def _routine(self, metrics: dict[str, float]) -> bool:
+        """Whether an iteration between two duties leaves nothing to log, check or save."""
+        return not (self._logs(metrics) or self._long_unsaved()) and math.isfinite(sum(metrics.values()))
+
+    def _first_due(self, *intervals: int | None) -> int:
+        return min(self.plan.spec.steps, *((self.step // every + 1) * every for every in intervals if every))
+
+    def _logs(self, metrics: dict[str, float]) -> bool:
+        logged = self._logged_step and self.step // LOG_EVERY == self._logged_step // LOG_EVERY
+        return bool(metrics) and not logged
 
     def _due(self, before: int, every: int | None) -> bool:
         return self.finished or bool(every and self.step // every > before // every)
@@ -119,7 +133,7 @@ class Training:
             yield Point("episode/length", episode.step, episode.length)
 
     def _training_points(self, metrics: dict[str, float]) -> list[Point]:
-        if not metrics or (self._logged_step and self.step // LOG_EVERY == self._logged_step // LOG_EVERY):
+        if not self._logs(metrics):
             return []
         (since, step_then), self._pace_since = self._pace_since, (time.monotonic(), self.step)
         self._logged_step = self.step

@@ -7,7 +7,6 @@ Wang et al. 2016, and `n_steps` gives uncorrected n-step targets as in Hessel et
 Departures: Adam in place of RMSProp. The dueling streams share all layers but the last.
 """
 
-import numpy as np
 import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
@@ -17,11 +16,11 @@ from rlcore.config import Activation, Preset, Widths, setting
 from rlcore.context import Context
 from rlcore.distributions import pick
 from rlcore.envs.spaces import Spaces
-from rlcore.networks import frozen_copy, mlp, move_towards, predict
+from rlcore.networks import Lagging, frozen_copy, mlp
 from rlcore.policies import Deterministic, Memoryless
+from rlcore.predictor import Predictor
 from rlcore.protocols import Array, Policy, State
 from rlcore.registry import register_algorithm
-from rlcore.replay import Replay
 from rlcore.sampler import Sampler
 from rlcore.schedules import Rate
 from rlcore.spec.fields import Count, Real
@@ -99,9 +98,9 @@ class DQN:
         self.networks = nn.ModuleDict({"online": self._online, "target": self._target}).to(context.device)
         self._step = context.gradient_step(self.networks, self._online, self._loss)
         self._schedule = UpdateSchedule(config)
-        self._replay = Replay(
-            config.buffer_size, config.n_envs, context.observation_size, 1, context.generator("replay")
-        )
+        self._replay = context.replay(config.buffer_size, config.n_envs)
+        self._lagging = Lagging(self._target, self._online)
+        self._predict = Predictor(self._online.layers, context.device)
         self._rng = context.generator("exploration")
         self._state = Parts(networks=self.networks, step=self._step, replay=self._replay, rng=self._rng)
 
@@ -115,7 +114,7 @@ class DQN:
             sampler.steps_taken // config.target_update_interval - before // config.target_update_interval
         )
         if intervals:
-            move_towards(self._target, self._online, 1 - (1 - config.tau) ** intervals)
+            self._lagging.move(1 - (1 - config.tau) ** intervals)
         if not updates:
             return {}
         learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)
@@ -134,16 +133,12 @@ class DQN:
         return config.exploration_initial_eps * (1 - fallen) + config.exploration_final_eps * fallen
 
     def _explore(self, observation: Array, epsilon: float) -> Array:
-        at_random = self._rng.random(len(observation)) < epsilon
-        random_action = self._rng.integers(self._actions, size=len(observation))
-        return (
-            random_action
-            if at_random.all()
-            else np.where(at_random, random_action, self._greedy(observation))
-        )
-
-    def _greedy(self, observation: Array) -> Array:
-        return np.asarray(predict(self._online, observation, self._context.device).argmax(axis=1))
+        # With dueling, the first column is the state's value, which does not change the best action.
+        action: Array = self._predict(observation)[:, -self._actions :].argmax(axis=1)
+        for index, draw in enumerate(self._rng.random(len(action)).tolist()):
+            if draw < epsilon:
+                action[index] = self._rng.integers(self._actions)
+        return action
 
     def _loss(
         self, observation: Tensor, action: Tensor, reward: Tensor, next_observation: Tensor, discount: Tensor

@@ -18,6 +18,7 @@ from rlcore.distributions import ActionDistribution
 from rlcore.envs.spaces import Spaces
 from rlcore.networks import mlp, orthogonal, predict
 from rlcore.policies import Deterministic, Memoryless
+from rlcore.predictor import Predictor
 from rlcore.protocols import Array, Policy, State
 from rlcore.registry import register_algorithm
 from rlcore.returns import explained_variance, generalized_advantages
@@ -87,6 +88,7 @@ class PPO:
         self._distribution = ActionDistribution(context.actions)
         self.networks = Networks(config, context, self._distribution.output_size).to(context.device)
         self._step = context.gradient_step(self.networks, self.networks, self._loss, epsilon=1e-5)
+        self._predict = Predictor(self.networks.actor, context.device)
         self._rng = context.generator("ppo")
         self._state = Parts(networks=self.networks, step=self._step, rng=self._rng)
 
@@ -101,7 +103,7 @@ class PPO:
             order = self._rng.permutation(len(old_value))
             for start in range(0, len(order), config.batch_size):
                 rows = order[start : start + config.batch_size]
-                batch: dict[str, Any] = {name: column[rows] for name, column in rollout.items()}
+                batch: dict[str, Any] = {name: column.take(rows, axis=0) for name, column in rollout.items()}
                 self._step(max_grad_norm=config.max_grad_norm, vf_coef=config.vf_coef, **scheduled, **batch)
         fit = explained_variance(old_value, rollout["value_target"])
         return self._step.means() | {"explained_variance": fit, "learning_rate": scheduled["learning_rate"]}
@@ -109,9 +111,7 @@ class PPO:
     def _collect(self, sampler: Sampler) -> tuple[dict[str, Array], Array]:
         config, networks, device = self._config, self.networks, self._context.device
         std = networks.log_std.detach().exp().cpu().numpy()
-        exploring = Memoryless(
-            lambda seen: self._distribution.sample(predict(networks.actor, seen, device), std, self._rng)
-        )
+        exploring = Memoryless(lambda seen: self._distribution.sample(self._predict(seen), std, self._rng))
         steps = sampler.steps(exploring, config.n_steps)
 
         observation = sampler.normalizer.observations(steps.observation)

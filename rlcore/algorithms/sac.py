@@ -20,11 +20,11 @@ from rlcore.config import Activation, Preset, Widths, setting
 from rlcore.context import Context
 from rlcore.distributions import squashed_gaussian
 from rlcore.envs.spaces import Spaces
-from rlcore.networks import frozen_copy, mlp, move_towards, predict
+from rlcore.networks import Lagging, frozen_copy, mlp
 from rlcore.policies import Deterministic, Memoryless
+from rlcore.predictor import Predictor
 from rlcore.protocols import Array, Policy, State
 from rlcore.registry import register_algorithm
-from rlcore.replay import Replay
 from rlcore.sampler import Sampler
 from rlcore.schedules import Rate
 from rlcore.spec.fields import ANY_CASE, Count, Real
@@ -95,9 +95,9 @@ class SAC:
         self._critic_step = context.gradient_step(self.networks, self._critics, self._critic_loss)
         self._actor_step = context.gradient_step(self.networks, self._actor, self._actor_loss)
         self._schedule = UpdateSchedule(config)
-        self._replay = Replay(
-            config.buffer_size, config.n_envs, inputs, self._actions, context.generator("replay")
-        )
+        self._replay = context.replay(config.buffer_size, config.n_envs)
+        self._lagging = Lagging(self._targets, self._critics)
+        self._predict = Predictor(self._actor.layers, context.device)
         self._rng = context.generator("noise")
         self._state = Parts(
             networks=self.networks,
@@ -129,7 +129,7 @@ class SAC:
                 ent_coef=ent_coef,
                 target_entropy=target_entropy,
             )
-            move_towards(self._targets, self._critics, config.tau)
+            self._lagging.move(config.tau)
         # grad_norm is the critics'.
         return self._actor_step.means() | self._critic_step.means() | {"learning_rate": learning_rate}
 
@@ -137,9 +137,9 @@ class SAC:
         return self._rng.uniform(-1, 1, (len(observation), self._actions))
 
     def _explore(self, observation: Array) -> Array:
-        output = predict(self._actor.layers, observation, self._context.device)
+        output = self._predict(observation)
         mean, log_std = output[:, : self._actions], output[:, self._actions :]
-        std = np.exp(np.clip(log_std, *LOG_STD_RANGE))
+        std = np.exp(log_std.clip(*LOG_STD_RANGE))
         return np.asarray(np.tanh(mean + std * self._rng.standard_normal(mean.shape)))
 
     def _temperature(self, ent_coef: Tensor) -> Tensor:

@@ -6,23 +6,22 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.spaces import Box, flatdim
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from rlcore import pulse
 from rlcore.envs import catalog
 from rlcore.envs.spaces import ActionCodec, flatten_observation
+from rlcore.errors import RLCoreError
 from rlcore.protocols import Array, State
 
 
-class Outcome(NamedTuple):
-    next_observation: Array
-    reward: float
+class Ending(NamedTuple):
+    final_observation: Array
     terminated: bool
     truncated: bool
-    observation: Array
-    """What to act on next: a new episode's first observation if this one ended."""
-    episode: tuple[float, int] | None
-    """The return and length of the episode that ended."""
+    total_reward: float
+    length: int
 
 
 class EnvCopy:
@@ -31,6 +30,8 @@ class EnvCopy:
     ) -> None:
         self._env = catalog.make(spec, env_args)
         self._observation_space = self._env.observation_space
+        self.observation: Array = np.zeros(flatdim(self._observation_space), np.float32)
+        """What to act on. It is written in place, so it may be a row of a larger array."""
         self._codec = ActionCodec(self._env.action_space)
         self._seeds = seeds
         self._max_length = max_length
@@ -41,50 +42,63 @@ class EnvCopy:
             type(layer) is TimeLimit or hasattr(layer, "state_dict") for layer in self._layers
         )
 
-    def reset(self, seed: int | None = None) -> Array:
+    def reset(self, seed: int | None = None) -> None:
         # Every episode has a seed of its own, so that replaying one needs none of those before it.
         self._seed = int(self._seeds.integers(2**31)) if seed is None else seed
         self._actions = bytearray()
         self._return, self._length = 0.0, 0
-        self._observation = flatten_observation(self._observation_space, self._env.reset(seed=self._seed)[0])
-        return self._observation
+        given = self._env.reset(seed=self._seed)[0]
+        flat = flatten_observation(self._observation_space, given)
+        if flat.shape != self.observation.shape:
+            raise RLCoreError(
+                f"The environment gave an observation of size {flat.size}, but its space has size "
+                f"{self.observation.size}."
+            )
+        self.observation[...] = flat
+        self._comes_flat = type(self._observation_space) is Box and np.shape(given) == flat.shape
 
-    def step(self, action: Array) -> Outcome:
+    def step(self, action: Array) -> tuple[float, Ending | None]:
+        """The reward. If the episode ended, the next one has begun."""
         reward, terminated, truncated = self._advance(action)
-        reached = self._observation
         if not (terminated or truncated):
-            return Outcome(reached, reward, False, False, reached, None)
-        episode = self._return, self._length
-        return Outcome(reached, reward, terminated, truncated, self.reset(), episode)
+            return reward, None
+        ending = Ending(
+            self.observation.copy(), bool(terminated), bool(truncated), self._return, self._length
+        )
+        self.reset()
+        return reward, ending
 
     def _advance(self, action: Array) -> tuple[float, bool, bool]:
-        observation, raw_reward, terminated, truncated, _ = self._env.step(self._codec.decode(action))
+        given, raw_reward, terminated, truncated, _ = self._env.step(self._codec.decode(action))
         reward = float(raw_reward)
         if not self._saves_itself:
             self._actions += action.tobytes()
-        self._observation = flatten_observation(self._observation_space, observation)
+        self.observation[...] = (
+            given if self._comes_flat else flatten_observation(self._observation_space, given)
+        )
         self._return += reward
         self._length += 1
-        return reward, bool(terminated), bool(truncated) or self._length == self._max_length
+        return reward, terminated, truncated or self._length == self._max_length
 
     def state_dict(self) -> State:
         return {
             "seeds": self._seeds.bit_generator.state,
             "seed": self._seed,
             "actions": np.frombuffer(bytes(self._actions), np.float32).reshape(-1, self._codec.size),
-            "observation": self._observation,
+            "observation": self.observation.copy(),
             "return": self._return,
             "length": self._length,
             "layers": [_layer_state(layer) for layer in self._layers] if self._saves_itself else None,
         }
 
-    def restore(self, state: State) -> tuple[Array, bool]:
-        """The observation to act on, and whether it is the saved one. If not, a fresh episode has begun."""
+    def restore(self, state: State) -> bool:
+        """Whether it is back at the saved observation. If not, a fresh episode has begun."""
         self._seeds.bit_generator.state = state["seeds"]
         self.reset(state["seed"])
         if self._load(state) if state["layers"] is not None else self._replay(state):
-            return self._observation, True
-        return self.reset(), False
+            return True
+        self.reset()
+        return False
 
     def _load(self, state: State) -> bool:
         if not self._saves_itself or len(state["layers"]) != len(self._layers):
@@ -94,7 +108,8 @@ class EnvCopy:
                 layer._elapsed_steps = saved
             else:
                 layer.load_state_dict(saved)
-        self._observation, self._return, self._length = state["observation"], state["return"], state["length"]
+        self.observation[...] = state["observation"]
+        self._return, self._length = state["return"], state["length"]
         return True
 
     def _replay(self, state: State) -> bool:
@@ -103,7 +118,7 @@ class EnvCopy:
             _, terminated, truncated = self._advance(action)
             if terminated or truncated:
                 return False
-        return np.array_equal(self._observation, state["observation"], equal_nan=True) and np.array_equal(
+        return np.array_equal(self.observation, state["observation"], equal_nan=True) and np.array_equal(
             self._return, state["return"], equal_nan=True
         )
 

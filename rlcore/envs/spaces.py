@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,6 +56,25 @@ def flatten_observation(space: Space[Any], observation: Any) -> Array:
     """Discrete parts become one-hot. Always a copy, as environments may reuse their buffers."""
     flat = observation if type(space) is Box else spaces.flatten(space, observation)
     return np.array(flat, dtype=np.float32).ravel()
+
+
+def stretches(space: Space[Any]) -> list[tuple[slice, type]]:
+    """The columns of a flat observation, in runs that need float32 or fit in bytes, as images do."""
+    leaves = [part for part in _parts(space) if not isinstance(part, Dict | Tuple)]
+    runs, start = [], 0
+    for dtype, own in groupby(leaves, _narrowest):
+        stop = start + sum(map(spaces.flatdim, own))
+        runs.append((slice(start, stop), dtype))
+        start = stop
+    return runs
+
+
+def _narrowest(space: Space[Any]) -> type:
+    return np.float32 if isinstance(space, Box) and space.dtype != np.uint8 else np.uint8
+
+
+def stored_bytes(space: Space[Any]) -> int:
+    return sum((own.stop - own.start) * np.dtype(dtype).itemsize for own, dtype in stretches(space))
 
 
 class Scale(NamedTuple):

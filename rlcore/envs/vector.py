@@ -8,16 +8,24 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
+import numpy as np
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from rlcore.envs.copy import EnvCopy
+from rlcore.envs.copy import Ending, EnvCopy
 from rlcore.errors import RLCoreError
+from rlcore.protocols import Array
 
 Arguments = dict[int, tuple[Any, ...]]
 
 
 class Copies(Protocol):
+    observation: Array
+    """What each copy shows now. Every call changes it in place."""
+
     def __len__(self) -> int: ...
+
+    def step(self, playing: list[int], action: Array) -> list[tuple[float, Ending | None]]:
+        """`EnvCopy.step` for these copies, each with its row of `action`."""
 
     def call(self, method: str, arguments: Arguments) -> list[Any]:
         """Calls an `EnvCopy` method on the copies whose indices are the keys, and answers in that order."""
@@ -28,9 +36,15 @@ class Copies(Protocol):
 class LocalCopies:
     def __init__(self, factories: Sequence[Callable[[], EnvCopy]]) -> None:
         self._copies = [factory() for factory in factories]
+        self.observation: Array = np.stack([copy.observation for copy in self._copies])
+        for copy, row in zip(self._copies, self.observation, strict=True):
+            copy.observation = row
 
     def __len__(self) -> int:
         return len(self._copies)
+
+    def step(self, playing: list[int], action: Array) -> list[tuple[float, Ending | None]]:
+        return [self._copies[index].step(action[index]) for index in playing]
 
     def call(self, method: str, arguments: Arguments) -> list[Any]:
         function = getattr(EnvCopy, method)
@@ -42,7 +56,8 @@ class LocalCopies:
 
 
 class SubprocessCopies:
-    def __init__(self, factories: Sequence[Callable[[], EnvCopy]]) -> None:
+    def __init__(self, factories: Sequence[Callable[[], EnvCopy]], observation_size: int) -> None:
+        self.observation: Array = np.zeros((len(factories), observation_size), np.float32)
         # Not fork: the trainer has threads, and may have CUDA.
         context = multiprocessing.get_context("spawn")
         self._pipes, self._processes = [], []
@@ -57,6 +72,9 @@ class SubprocessCopies:
     def __len__(self) -> int:
         return len(self._pipes)
 
+    def step(self, playing: list[int], action: Array) -> list[tuple[float, Ending | None]]:
+        return self.call("step", {index: (action[index],) for index in playing})
+
     def call(self, method: str, arguments: Arguments) -> list[Any]:
         for index, own in arguments.items():
             # A dead process is reported below, with its exit code.
@@ -66,13 +84,14 @@ class SubprocessCopies:
 
     def _answer(self, index: int) -> Any:
         try:
-            answer, failure = self._pipes[index].recv()
+            answer, observation, failure = self._pipes[index].recv()
         except (EOFError, ConnectionError):
             self._processes[index].join()
             code = self._processes[index].exitcode
             raise RLCoreError(f"The process of environment copy {index} ended with code {code}.") from None
         if failure:
             raise RuntimeError(f"Environment copy {index} raised {failure.splitlines()[-1]}\n\n{failure}")
+        self.observation[index] = observation
         return answer
 
     def close(self) -> None:
@@ -93,7 +112,7 @@ def _serve(factory: Callable[[], EnvCopy], pipe: Connection) -> None:
             with contextlib.closing(factory()) as copy:
                 while True:
                     method, arguments = pipe.recv()
-                    pipe.send((getattr(copy, method)(*arguments), None))
+                    pipe.send((getattr(copy, method)(*arguments), copy.observation, None))
         except Exception:
             # Once the parent has closed its end, this fails too and the process ends quietly.
-            pipe.send((None, traceback.format_exc().strip()))
+            pipe.send((None, None, traceback.format_exc().strip()))

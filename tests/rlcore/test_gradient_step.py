@@ -11,14 +11,16 @@ from rlcore import compiler
 from rlcore.errors import RLCoreError
 from rlcore.gradient import GradientStep
 from rlcore.networks import mlp
+from rlcore.replay import Replay
 from rlcore.training import Training
 from tests.training import plan_for, tiny_spec
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("compiled", [False, True])
-def test_it_equals_torchs_adam_with_clipping(compiled):
+def test_it_equals_torchs_adam_with_clipping(compiled, device):
     torch.manual_seed(0)
-    ours = mlp(3, [5], 1, "tanh")
+    ours = mlp(3, [5], 1, "tanh").to(device)
     theirs = copy.deepcopy(ours)
     step = GradientStep(
         ours, ours, lambda rows, scale: (scale * ours(rows).square().mean(), {}), compiled, 1e-8
@@ -28,11 +30,55 @@ def test_it_equals_torchs_adam_with_clipping(compiled):
         step(0.1 / index, 0.5, rows=rows, scale=index)
         adam.param_groups[0]["lr"] = 0.1 / index
         adam.zero_grad()
-        (index * theirs(torch.tensor(rows)).square().mean()).backward()
+        (index * theirs(torch.tensor(rows, device=device)).square().mean()).backward()
         norm = torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
         adam.step()
         assert step.means() == {"grad_norm": pytest.approx(norm.item(), rel=1e-3)}
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=1e-3)
+
+
+def test_logged_values_are_averaged_since_they_were_last_read():
+    network = mlp(1, [1], 1, "tanh")
+    step = GradientStep(network, network, lambda x: (network(x[None]).sum(), {"x": x}), False, 1e-8)
+    means = []
+    for values in ([1.0, 2.0, 6.0], [np.nan], [], [5.0]):
+        for value in values:
+            step(0.0, x=value)
+        means.append(step.means().get("x"))
+    assert means == [3, pytest.approx(np.nan, nan_ok=True), None, 5]
+
+
+def test_the_moments_of_a_dead_unit_never_turn_subnormal():
+    network = mlp(1, [1], 1, "tanh")
+    step = GradientStep(network, network, lambda x: (x * network(x[None]).sum(), {}), False, 1e-8)
+    step(1e-3, x=1.0)
+    for _ in range(1000):
+        step(1e-3, x=0.0)
+        mean = step.state_dict()["mean"].abs()
+        assert not ((mean > 0) & (mean < torch.finfo().tiny)).any()
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("algorithm", ["ppo", "dqn", "sac"])
+def test_an_update_never_waits_for_the_gpu(algorithm, monkeypatch):
+    def forbidding_waits(function):
+        def call(*arguments, **named):
+            torch.cuda.set_sync_debug_mode("error")
+            try:
+                return function(*arguments, **named)
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+
+        return call
+
+    spec = tiny_spec(algorithm, execution="compiled", resources={"device": "cuda"})
+    with Training(plan_for(spec)) as training:
+        reports = training.run()
+        # Capturing the graph does wait.
+        next(report for report in reports if report.step >= spec["steps"] // 2)
+        monkeypatch.setattr(GradientStep, "__call__", forbidding_waits(GradientStep.__call__))
+        monkeypatch.setattr(Replay, "sample", forbidding_waits(Replay.sample))
+        assert [report.step for report in reports][-1] == spec["steps"]
 
 
 def execution_of(spec):

@@ -1,29 +1,12 @@
-from contextlib import closing, contextmanager
-
 import numpy as np
 import pytest
 
 import rlcore
-from rlcore.config import AlgorithmConfig
-from rlcore.normalizer import Normalizer
 from rlcore.policies import Memoryless
-from rlcore.randomness import generator
-from rlcore.replay import Replay
-from rlcore.sampler import Sampler, open_copies
-from rlcore.spec.resolve import resolve
 from rlcore.update_schedule import ReplayConfig, UpdateSchedule
 from tests.envs import Counting
+from tests.sampling import YES, sampler_of
 from tests.training import tiny_spec, train
-
-YES = Memoryless(lambda seen: np.ones(len(seen)))
-RAW = Normalizer(AlgorithmConfig(), 1)
-
-
-@contextmanager
-def sampler_of(env, copies=1, subprocesses=False, **env_args):
-    seeds = [generator(0, index) for index in range(copies)]
-    with closing(open_copies(resolve(tiny_spec(env=env, env_args=env_args)), seeds, subprocesses)) as opened:
-        yield Sampler(opened, RAW)
 
 
 @pytest.mark.parametrize("subprocesses", [False, True])
@@ -77,21 +60,6 @@ def test_updates_by_episodes_fall_where_the_ratio_puts_them():
     with sampler_of("Counting-v0", length=5) as sampler:
         granted = [(schedule.collect(sampler, YES)[1], sampler.steps_taken) for _ in range(10)]
     assert [step for updates, step in granted for _ in range(updates)] == [25, 35, 45]
-
-
-@pytest.mark.parametrize(("truncates", "last_discounts"), [(False, [0, 0]), (True, [0.25, 0.5])])
-def test_n_step_returns_stop_at_the_end_of_an_episode_and_of_the_data(truncates, last_discounts):
-    replay = Replay(4, 1, 1, 1, np.random.default_rng(0))
-    with sampler_of("Counting-v0", truncates=truncates) as sampler:
-        replay.add(sampler.steps(YES, 3))
-        replay.add(sampler.steps(YES, 2))
-    batch = replay.sample(200, RAW, gamma=0.5, n_steps=3)
-    columns = batch.observation[:, 0], batch.reward, batch.next_observation[:, 0], batch.discount
-    old_episode = {(1, 1.5, 3, last_discounts[0]), (2, 1, 3, last_discounts[1])}
-    assert set(zip(*(column.tolist() for column in columns), strict=True)) == old_episode | {
-        (0, 1.5, 2, 0.25),
-        (1, 1, 2, 0.5),
-    }
 
 
 def test_an_error_in_a_subprocess_environment_comes_back_whole():

@@ -88,7 +88,7 @@ class Machine:
         inventory = self.inventory
         return (
             all(runtime.get(name, value) == value for name, value in inventory.runtime.items())
-            and (runtime.get("execution") != "compiled" or inventory.compiler)
+            and (runtime.get("execution") != "compiled" or "gpu" in runtime or inventory.compiler)
             and ("gpu" not in runtime or any(gpu.name == runtime["gpu"] for gpu in inventory.gpus))
         )
 

@@ -1,0 +1,1 @@
+"""rldeck's training beside Stable-Baselines3's and SBX's."""

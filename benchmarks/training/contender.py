@@ -1,0 +1,61 @@
+"""One library in a process of its own, on one core. It does one piece of work for each line that it reads."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Self
+
+from benchmarks.training.workloads import Workload
+
+ROOT = Path(__file__).parents[2]
+PEERS = ROOT / ".tools" / "peers" / "bin"
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+class Contender:
+    """Calls `function` of ours.py, or of peers.py if there is a `package` among the options."""
+
+    def __init__(self, function: str, workload: Workload, cache: str, **options: Any) -> None:
+        module, python = (
+            ("peers", str(PEERS / "python")) if "package" in options else ("ours", sys.executable)
+        )
+        self._process = subprocess.Popen(
+            [python, "-m", __name__, json.dumps([module, function, workload, options])],
+            cwd=ROOT,
+            env=os.environ | ONE_THREAD | {"RLDECK_CACHE": cache, "PYTHONWARNINGS": "ignore"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            bufsize=1,
+        )
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> float:
+        assert self._process.stdin
+        assert self._process.stdout
+        self._process.stdin.write("\n")
+        if line := self._process.stdout.readline():
+            return float(line)
+        if code := self._process.wait():
+            raise subprocess.CalledProcessError(code, self._process.args)
+        raise StopIteration
+
+    def close(self) -> None:
+        self._process.communicate()
+
+
+def _serve(module: str, function: str, workload: list[Any], options: dict[str, Any]) -> None:
+    if sys.platform == "linux":
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    results = getattr(import_module(f"{__package__}.{module}"), function)(Workload(*workload), **options)
+    for _, result in zip(sys.stdin, results, strict=False):
+        print(result, flush=True)
+
+
+if __name__ == "__main__":
+    _serve(*json.loads(sys.argv[1]))

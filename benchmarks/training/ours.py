@@ -1,0 +1,40 @@
+"""rldeck as `rldeck train` runs it, which writes every point to a file."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks.training.workloads import EVALUATE_EVERY, EVALUATION_EPISODES, Workload
+from rlcore.folder import RunFolder
+from rlcore.spec.plan import plans
+from rlcore.spec.resolve import resolve
+from rlcore.training import Report
+
+
+def spec_of(workload: Workload, **rest: Any) -> dict[str, Any]:
+    # The peers' DQN has no double Q-learning, which would cost one more pass through the network.
+    params = workload.params | ({"double_q": False} if workload.algorithm == "dqn" else {})
+    return {"algorithm": workload.algorithm, "env": workload.env, "params": params} | rest
+
+
+def _reports(spec: dict[str, Any]) -> Iterator[Report]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield from RunFolder(Path(folder), plans(resolve(spec, use_preset=False))[0]).train()
+
+
+def rounds(workload: Workload, **rest: Any) -> Iterator[int]:
+    """The steps taken so far, after each round."""
+    spec = spec_of(workload, steps=10**9, evaluation={"episodes": 0}, snapshots={"minutes": 0}, **rest)
+    last = 0
+    for report in _reports(spec):
+        if report.step >= last + workload.steps:
+            yield (last := report.step)
+
+
+def evaluations(workload: Workload, seed: int, **rest: Any) -> Iterator[float]:
+    evaluation = {"every": EVALUATE_EVERY, "episodes": EVALUATION_EPISODES}
+    for report in _reports(
+        spec_of(workload, steps=workload.steps, seeds=[seed], evaluation=evaluation, **rest)
+    ):
+        yield from (point.value for point in report.points if point.name == "eval/return")

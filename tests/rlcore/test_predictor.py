@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+import torch
+
+from rlcore.gradient import GradientStep
+from rlcore.networks import mlp, predict
+from rlcore.predictor import Predictor
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("activation", ["tanh", "relu", "elu"])
+def test_it_follows_the_network_through_training_and_loading(activation):
+    network = mlp(3, [5, 4], 2, activation)
+    predictor = Predictor(network, CPU)
+    step = GradientStep(network, network, lambda rows: (network(rows).sum(), {}), False, 1e-8)
+    rows = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
+    given, right = [], []
+    for change in (
+        lambda: None,
+        lambda: step(0.1, rows=rows),
+        lambda: network.load_state_dict(mlp(3, [5, 4], 2, activation).state_dict()),
+    ):
+        change()
+        given += [predictor(rows), predictor(rows[:1])]
+        right += [predict(network, rows, CPU), predict(network, rows[:1], CPU)]
+    np.testing.assert_allclose(np.concatenate(given), np.concatenate(right), atol=1e-6)
