@@ -1,5 +1,6 @@
 """Compiles a function of tensors with Inductor, through a disk cache that survives being killed."""
 
+import copy
 import hashlib
 import logging
 import os
@@ -15,7 +16,7 @@ import platformdirs
 import torch
 from filelock import FileLock
 
-from rlcore import pulse
+from rlcore import products, pulse
 
 log = logging.getLogger(__name__)
 
@@ -44,23 +45,28 @@ def compile_function(function: Callable[..., list[torch.Tensor]], arguments: lis
     from torch.fx.experimental.proxy_tensor import make_fx
 
     def trace() -> torch.fx.GraphModule:
-        return make_fx(function, tracing_mode="fake")(*arguments)
+        # Twice, since gradients have to be plain operations before they can be rewritten.
+        plain = make_fx(function, tracing_mode="fake")(*arguments)
+        return make_fx(plain, products.rewrites(), tracing_mode="fake")(*arguments)
 
     def build(first_try: bool) -> Any:
         options = {
             "cpp_wrapper": True,
             "compile_threads": 1,
+            # Through exp: several times faster than the library's tanh, and within 2e-7 of it.
+            "cpp.use_decompose_tanh": True,
             # Torch keeps precompiled headers outside our folders, and hashes them with openssl.
             "cpp_cache_precompile_headers": first_try and shutil.which("openssl") is not None,
         }
-        return compile_graph(trace(), list(arguments), options)
+        return compile_graph(copy.deepcopy(graph), list(arguments), options)
 
     log.info("Compiling the gradient step. This takes up to a minute the first time, then seconds.")
     started = time.monotonic()
+    graph = trace()
     # Torch tests the CPU's vector instructions by compiling, once per process and cache folder.
     _in_own_folder("instructions", lambda _: pick_vec_isa())
     layout = [(tensor.shape, tensor.device.type) for tensor in arguments]
-    compiled = _in_own_folder(f"{trace().code}{layout}{torch.get_num_threads()}", build)
+    compiled = _in_own_folder(f"{graph.code}{layout}{torch.get_num_threads()}", build)
     log.info("Compiled in %.1f s.", time.monotonic() - started)
     return compiled
 

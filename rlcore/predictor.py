@@ -1,4 +1,4 @@
-"""Runs a network while exploring, where a call into torch costs more than the arithmetic."""
+"""Runs a network outside the gradient step, where a call into torch costs more than the arithmetic."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,9 +10,12 @@ from torch import nn
 from rlcore.networks import predict
 from rlcore.protocols import Array
 
+# Beyond this the arithmetic is what costs, and torch can share it between threads.
+MOST_MULTIPLICATIONS = 2**25
+
 _IN_PLACE: dict[type, Callable[[Array], Callable[[], object]]] = {
     nn.Tanh: lambda values: partial(np.tanh, values, values),
-    nn.ReLU: lambda values: partial(np.maximum, values, np.zeros_like(values), out=values),
+    nn.ReLU: lambda values: partial(np.maximum, values, np.zeros((), np.float32), out=values),
 }
 
 
@@ -30,10 +33,11 @@ class Predictor:
             for layer in layers
         )
         self._layers = layers if plain else []
+        self._weights = sum(parameter.numel() for parameter in network.parameters())
         self._programs: dict[tuple[int, ...], tuple[Array, list[Callable[[], object]], Array]] = {}
 
     def __call__(self, inputs: Array) -> Array:
-        if not self._layers:
+        if not self._layers or len(inputs) * self._weights > MOST_MULTIPLICATIONS:
             return predict(self._network, inputs, self._device)
         if inputs.shape not in self._programs:
             self._programs[inputs.shape] = self._program(inputs.shape)

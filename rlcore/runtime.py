@@ -9,7 +9,7 @@ from importlib import metadata
 import torch
 from threadpoolctl import ThreadpoolController
 
-from rlcore import compiler
+from rlcore import compiler, products
 from rlcore.config import AlgorithmConfig
 from rlcore.envs import catalog
 from rlcore.errors import RLCoreError
@@ -46,7 +46,7 @@ def machine(simulators: Iterable[str] = _SIMULATORS.values()) -> Runtime:
     versions = {name: _version(name) for name in ("torch", "numpy", "gymnasium", *simulators)}
     return {
         "instructions": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
-        "matrix kernels": " ".join([_cpu_maker(), *_numpy_kernels()]).strip(),
+        "matrix kernels": " ".join([products.cpu_maker(), *_numpy_kernels()]).strip(),
         "rlcore revision": REVISION,
         **{name: version for name, version in versions.items() if version},
     }
@@ -109,11 +109,6 @@ def _numpy_blas() -> ThreadpoolController:
 def _numpy_kernels() -> set[str]:
     """NumPy's own OpenBLAS picks them by the CPU's family."""
     return {own.get("architecture", "") for own in _numpy_blas().info() if "numpy" in own["filepath"]}
-
-
-def _cpu_maker() -> str:
-    """Torch's MKL picks its kernels by who made the CPU."""
-    return str(torch.cpu.get_capabilities().get("cpu_name", "")).partition(" ")[0]
 
 
 def _version(package: str) -> str | None:

@@ -16,7 +16,7 @@ from rlcore.config import Activation, DiscountedConfig, Preset, Widths, setting
 from rlcore.context import Context
 from rlcore.distributions import ActionDistribution
 from rlcore.envs.spaces import Spaces
-from rlcore.networks import mlp, orthogonal, predict
+from rlcore.networks import mlp, orthogonal
 from rlcore.policies import Deterministic, Memoryless
 from rlcore.predictor import Predictor
 from rlcore.protocols import Array, Policy, State
@@ -88,7 +88,8 @@ class PPO:
         self._distribution = ActionDistribution(context.actions)
         self.networks = Networks(config, context, self._distribution.output_size).to(context.device)
         self._step = context.gradient_step(self.networks, self.networks, self._loss, epsilon=1e-5)
-        self._predict = Predictor(self.networks.actor, context.device)
+        self._actor = Predictor(self.networks.actor, context.device)
+        self._critic = Predictor(self.networks.critic, context.device)
         self._rng = context.generator("ppo")
         self._state = Parts(networks=self.networks, step=self._step, rng=self._rng)
 
@@ -109,38 +110,34 @@ class PPO:
         return self._step.means() | {"explained_variance": fit, "learning_rate": scheduled["learning_rate"]}
 
     def _collect(self, sampler: Sampler) -> tuple[dict[str, Array], Array]:
-        config, networks, device = self._config, self.networks, self._context.device
-        std = networks.log_std.detach().exp().cpu().numpy()
-        exploring = Memoryless(lambda seen: self._distribution.sample(self._predict(seen), std, self._rng))
+        config, log_std = self._config, self.networks.log_std.detach().cpu()
+        std = log_std.exp().numpy()
+        exploring = Memoryless(lambda seen: self._distribution.sample(self._actor(seen), std, self._rng))
         steps = sampler.steps(exploring, config.n_steps)
 
-        observation = sampler.normalizer.observations(steps.observation)
+        observation, reached = (
+            sampler.normalizer.observations(seen).reshape(steps.reward.size, -1)
+            for seen in (steps.observation, steps.next_observation)
+        )
         value, next_value = (
-            predict(networks.critic, seen, device)[..., 0]
-            for seen in (observation, sampler.normalizer.observations(steps.next_observation))
+            self._critic(seen).reshape(steps.reward.shape) for seen in (observation, reached)
         )
         reward = sampler.normalizer.rewards(steps.reward)
         advantage = generalized_advantages(
             reward, value, next_value, steps.terminated, steps.truncated, config.gamma, config.gae_lambda
         )
-        observation, action = observation.reshape(value.size, -1), steps.action.reshape(value.size, -1)
-        with torch.no_grad():
-            log_prob, _ = self._judge(
-                torch.tensor(observation, device=device), torch.tensor(action, device=device)
-            )
+        action = steps.action.reshape(value.size, -1)
+        log_prob, _ = self._distribution.log_prob_and_entropy(
+            torch.from_numpy(self._actor(observation)), log_std, torch.from_numpy(action)
+        )
         rollout = {
             "observation": observation,
             "action": action,
-            "old_log_prob": log_prob.cpu().numpy(),
+            "old_log_prob": log_prob.numpy(),
             "advantage": advantage.ravel(),
             "value_target": (advantage + value).ravel(),
         }
         return rollout, value.ravel()
-
-    def _judge(self, observation: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        return self._distribution.log_prob_and_entropy(
-            self.networks.actor(observation), self.networks.log_std, action
-        )
 
     def _loss(
         self,
@@ -155,7 +152,9 @@ class PPO:
     ) -> tuple[Tensor, dict[str, Tensor]]:
         if self._config.normalize_advantage and len(advantage) > 1:
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-        log_prob, entropies = self._judge(observation, action)
+        log_prob, entropies = self._distribution.log_prob_and_entropy(
+            self.networks.actor(observation), self.networks.log_std, action
+        )
         log_ratio = log_prob - old_log_prob
         ratio = log_ratio.exp()
         clipped = ratio.clamp(1 - clip_range, 1 + clip_range)

@@ -34,7 +34,7 @@ class Plan(Settings):
         return max((self.spans[name] for name in settings if name in self.spans), default=(0, self.horizon))
 
     def progress(self, step: int, *settings: str) -> float:
-        start, end = self.span(*settings)
+        start, end = self.span(*settings) if self.spans else (0, self.horizon)
         return min(max((step - start) / (end - start), 0.0), 1.0)
 
 

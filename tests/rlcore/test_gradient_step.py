@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from rlcore import compiler
+from rlcore import compiler, products
 from rlcore.errors import RLCoreError
 from rlcore.gradient import GradientStep
 from rlcore.networks import mlp
@@ -79,6 +79,26 @@ def test_an_update_never_waits_for_the_gpu(algorithm, monkeypatch):
         monkeypatch.setattr(GradientStep, "__call__", forbidding_waits(GradientStep.__call__))
         monkeypatch.setattr(Replay, "sample", forbidding_waits(Replay.sample))
         assert [report.step for report in reports][-1] == spec["steps"]
+
+
+def test_every_kernel_for_a_product_gives_the_product(monkeypatch):
+    monkeypatch.setattr(products, "_suits_onednn", lambda left, right: right.shape[1] > 100)
+
+    def several(rows, weight, bias, thin):
+        hidden = torch.nn.functional.linear(rows, weight, bias)
+        return [
+            hidden,
+            hidden @ weight,
+            hidden.t() @ rows,
+            rows @ thin,
+            rows.t() @ (rows @ thin),
+            rows.tanh(),
+        ]
+
+    torch.manual_seed(0)
+    arguments = [torch.randn(shape) for shape in ((140, 130), (120, 130), (120,), (130, 3))]
+    compiled = compiler.compile_function(several, arguments)
+    torch.testing.assert_close(list(compiled(*arguments)), several(*arguments), atol=1e-3, rtol=1e-4)
 
 
 def execution_of(spec):
