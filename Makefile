@@ -6,7 +6,7 @@ PIP := @echo "Installing the pinned Python packages into .venv. The first time t
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(TOOLS) $(BIN)/python -m pytest
 
-.PHONY: run test test-cluster test-cuda test-wheel lint scores chaos bench bench-training bench-cuda bench-fleet cluster-tools
+.PHONY: run test test-cluster test-cuda test-wheel lint scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet cluster-tools
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -43,17 +43,21 @@ scores: .venv/installed
 chaos: cluster-tools
 	$(TOOLS) $(BIN)/python benchmarks/chaos.py $(ARGS)
 
-bench: bench-training
+bench: bench-training bench-dashboard
 
 bench-training: .venv/installed-mujoco .tools/peers/installed
 	@$(INSTALL) g++
 	$(TOOLS) $(BIN)/python -m benchmarks.training $(ARGS)
 
+bench-dashboard: cluster-tools .tools/peers/installed
+	@$(INSTALL) chromium g++
+	$(TOOLS) $(BIN)/python -m benchmarks.dashboard $(ARGS)
+
 bench-cuda: .venv/installed-mujoco .tools/peers/installed
 	$(TOOLS) $(BIN)/python -m benchmarks.training --cuda $(ARGS)
 
 bench-fleet: cluster-tools
-	$(TOOLS) $(BIN)/python benchmarks/fleet.py $(ARGS)
+	$(TOOLS) $(BIN)/python -m benchmarks.fleet $(ARGS)
 
 cluster-tools: .venv/installed-dev
 	@$(INSTALL) redis-server postgres weed

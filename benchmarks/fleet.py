@@ -3,28 +3,22 @@
 import argparse
 import hashlib
 import os
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from functools import partial
 from statistics import median
 from typing import Any
 
 import psutil
 
+from benchmarks.measuring import memory_growth, seconds
 from tests.rig.processes import wait_for
 from tests.rig.stack import Stack
 from webapp import boot
 from worker import devices
 
 CARTPOLE = {"algorithm": "ppo", "env": "CartPole-v1", "steps": 50_000, "execution": "eager"}
-
-
-def seconds(action: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    action()
-    return time.perf_counter() - started
 
 
 def scale(stack: Stack) -> None:
@@ -95,26 +89,17 @@ def side_by_side(stack: Stack) -> None:
 
 
 @contextmanager
-def memory_growth(title: str, processes: dict[str, psutil.Process]) -> Iterator[None]:
-    before = {name: process.memory_info().rss for name, process in processes.items()}
-    peaks, done, started = dict(before), threading.Event(), time.monotonic()
-
-    def sample() -> None:
-        while not done.wait(0.005):
-            for name, process in processes.items():
-                with suppress(psutil.Error):
-                    peaks[name] = max(peaks[name], process.memory_info().rss)
-
-    threading.Thread(target=sample, daemon=True).start()
-    yield
-    done.set()
-    growth = ", ".join(f"{name} +{(peaks[name] - before[name]) / 1e6:.0f} MB" for name in processes)
-    print(f"{title} in {time.monotonic() - started:.0f} s: {growth}")
+def watched(title: str, processes: dict[str, psutil.Process]) -> Iterator[None]:
+    started = time.monotonic()
+    with memory_growth(processes) as growth:
+        yield
+    grown = ", ".join(f"{name} +{size:.0f} MB" for name, size in growth.items())
+    print(f"{title} in {time.monotonic() - started:.0f} s: {grown}")
 
 
 def large_snapshot(stack: Stack) -> None:
     api, worker = stack.api, stack.start_worker("large", 1)
-    params = {"buffer_size": 4096, "learning_starts": 0, "train_freq": 4, "batch_size": 1, "net_arch": [2]}
+    params = {"buffer_size": 8192, "learning_starts": 0, "train_freq": 4, "batch_size": 1, "net_arch": [2]}
     spec: dict[str, Any] = {
         "algorithm": "dqn",
         "env": "Wide-v0",
@@ -123,16 +108,14 @@ def large_snapshot(stack: Stack) -> None:
         "params": params,
     }
     run_id = api.submit(spec)
-    api.wait(run_id, "running", step=4200)
+    api.wait(run_id, "running", step=8300)
     web = {"web": psutil.Process(stack.web.popen.pid)}
-    with memory_growth(
-        "Saved", {"trainer": worker.trainers()[0], "worker": psutil.Process(worker.popen.pid)}
-    ):
+    with watched("Saved", {"trainer": worker.trainers()[0], "worker": psutil.Process(worker.popen.pid)}):
         api.post(f"/runs/{run_id}/pause")
         api.wait(run_id, "paused")
     (snapshot,), path, digest = api.snapshots(run_id), stack.folder / "large.zip", hashlib.sha256()
     with (
-        memory_growth(f"Downloaded {snapshot['size'] / 1e9:.2f} GB in two ranges", web),
+        watched(f"Downloaded {snapshot['size'] / 1e9:.2f} GB in two ranges", web),
         path.open("wb") as file,
     ):
         for wanted in (f"0-{10**9 - 1}", f"{10**9}-"):
@@ -142,7 +125,7 @@ def large_snapshot(stack: Stack) -> None:
                     file.write(piece)
                     digest.update(piece)
     assert digest.hexdigest() == snapshot["sha256"]
-    with memory_growth("Uploaded", web), path.open("rb") as sent:
+    with watched("Uploaded", web), path.open("rb") as sent:
         api.http.post("/snapshots", files={"file": sent}).raise_for_status()
     api.post(f"/runs/{run_id}/resume")
     assert api.wait(run_id, "running", step=snapshot["step"] + 1)["resume"] == "exact"

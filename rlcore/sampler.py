@@ -1,5 +1,6 @@
 """The one place that steps environments, counts steps and records episodes."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -33,6 +34,7 @@ class Sampler:
         self.normalizer = normalizer
         self.steps_taken = 0
         self.episodes_ended = 0
+        self.on_episode: Callable[[Episode], None] = lambda episode: None
         self._copies = copies
         self._everyone = list(range(len(copies)))
         self._call_all("reset")
@@ -114,6 +116,7 @@ class Sampler:
             if ending:
                 self.episodes_ended += 1
                 self._unreported.append(Episode(self.steps_taken, ending.total_reward, ending.length))
+                self.on_episode(self._unreported[-1])
                 self._begin(playing[place])
         return action, decision.extras, outcomes
 

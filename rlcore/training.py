@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -19,6 +19,7 @@ from rlcore.snapshots.manifest import Description, Manifest
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.fields import validate
 from rlcore.spec.plan import Plan
+from rlcore.transitions import Episode
 
 # `train/*` and `time/*` get at most one point in this many steps.
 LOG_EVERY = 200
@@ -36,6 +37,13 @@ class Report(NamedTuple):
     step: int
     points: list[Point]
     snapshot_due: bool
+
+
+def _episode_points(episode: Episode) -> list[Point]:
+    return [
+        Point("episode/return", episode.step, episode.total_reward),
+        Point("episode/length", episode.step, episode.length),
+    ]
 
 
 class Training:
@@ -81,15 +89,24 @@ class Training:
     def finished(self) -> bool:
         return self.step >= self.plan.spec.steps
 
-    def run(self) -> Iterator[Report]:
+    def run(self, at_once: Callable[[list[Point]], None] | None = None) -> Iterator[Report]:
+        """`at_once` gets each episode's points as it ends, and not the report of its whole iteration."""
         spec = self.plan.spec
+        if at_once:
+            self._sampler.on_episode = lambda episode: at_once(_episode_points(episode))
         while not self.finished:
             before = self.step
             metrics = self.agent.algorithm.iterate(self._sampler)
             if self.step < self._next_duty and not self._sampler.has_episodes and self._routine(metrics):
                 yield Report(self.step, [], False)
                 continue
-            points = [*self._episode_points(), *self._training_points(metrics)]
+            points = [
+                point for episode in self._sampler.take_episodes() for point in _episode_points(episode)
+            ]
+            if at_once:
+                self._points.update(point.name for point in points)
+                points = []
+            points += self._training_points(metrics)
             evaluating = spec.evaluation.episodes and self._due(before, spec.evaluation.every)
             intervals = spec.snapshots.every, spec.videos.every
             saving = any(self._due(before, every) for every in intervals) or self._long_unsaved()
@@ -126,11 +143,6 @@ class Training:
 
     def _long_unsaved(self) -> bool:
         return 0 < 60 * self.plan.spec.snapshots.minutes <= time.monotonic() - self._saved_at
-
-    def _episode_points(self) -> Iterator[Point]:
-        for episode in self._sampler.take_episodes():
-            yield Point("episode/return", episode.step, episode.total_reward)
-            yield Point("episode/length", episode.step, episode.length)
 
     def _training_points(self, metrics: dict[str, float]) -> list[Point]:
         if not self._logs(metrics):

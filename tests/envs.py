@@ -237,7 +237,7 @@ class Screenless(Counting):
 
 @registered
 class Wide(Counting):
-    """A transition of it takes half a mebibyte in replay."""
+    """A transition of it takes a quarter of a mebibyte in replay."""
 
     observation_space = Box(-np.inf, np.inf, (2**16,))
 

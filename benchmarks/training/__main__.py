@@ -9,10 +9,10 @@ from contextlib import ExitStack, closing
 from statistics import median
 from typing import Any
 
+from benchmarks.measuring import ROUNDS, row
 from benchmarks.training.contender import Contender
 from benchmarks.training.workloads import SHORT_RUN, SOLVED, STEADY
 
-ROUNDS = 5
 SB3 = "Stable-Baselines3"
 PEERS = {SB3: {"package": "stable_baselines3"}, "SBX": {"package": "sbx"}}
 ON_A_CPU: dict[str, dict[str, Any]] = {"rldeck": {}, "rldeck, eager": {"execution": "eager"}, **PEERS}
@@ -21,10 +21,6 @@ ON_A_GPU: dict[str, dict[str, Any]] = {
     "rldeck, eager": {"resources": {"device": "cuda"}, "execution": "eager"},
     SB3: PEERS[SB3] | {"device": "cuda"},
 }
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def steady(name: str, libraries: dict[str, dict[str, Any]]) -> None:

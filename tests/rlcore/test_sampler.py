@@ -3,10 +3,11 @@ import pytest
 
 import rlcore
 from rlcore.policies import Memoryless
+from rlcore.training import Training
 from rlcore.update_schedule import ReplayConfig, UpdateSchedule
 from tests.envs import Counting
 from tests.sampling import YES, sampler_of
-from tests.training import tiny_spec, train
+from tests.training import plan_for, tiny_spec, train
 
 
 @pytest.mark.parametrize("subprocesses", [False, True])
@@ -73,3 +74,13 @@ def test_an_error_in_a_subprocess_environment_comes_back_whole():
 def test_blackjacks_tuples_train(tmp_path):
     result = train(tiny_spec("dqn", "Blackjack-v1"), tmp_path)
     assert rlcore.load_policy(result.snapshots[160])((14, 10, 0)) in (0, 1)
+
+
+def test_an_episode_can_be_reported_before_its_rollout_is_over(tmp_path):
+    heard, Counting.steps_taken = [], 0
+    spec = tiny_spec(env="Counting-v0", steps=9, params={"n_envs": 1, "n_steps": 9})
+    with Training(plan_for(spec)) as training:
+        (report,) = training.run(lambda points: heard.append((Counting.steps_taken, points[0])))
+        assert training.save(tmp_path / "last.zip").points["episode/return"] == 3
+    assert heard == [(step, ("episode/return", step, 3)) for step in (3, 6, 9)]
+    assert "episode/return" not in [point.name for point in report.points]

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from webapp.exchange import export
-from webapp.metrics import series
+from webapp.metrics import series, stored
 from webapp.metrics.follower import Follower
 from webapp.metrics.live import Slice
 from webapp.metrics.models import Chunk, Series
@@ -106,35 +106,54 @@ def test_a_name_like_a_formula_stays_text_in_the_export(run):
     assert b"".join(export.csv_pieces([run])).endswith(b'"\'=1+1,\n",0,1.0,0.0\r\n')
 
 
-def told(events):
-    return [(event.data["start"], event.data["values"]) for event in events if event.kind == "points"]
+def told(part):
+    return part and (part.start, part.values)
+
+
+def look(follower):
+    return follower.look(stored.look({follower.run_id: None})[follower.run_id])
 
 
 @pytest.fixture
 def following(run, start):
     lease, follower = start(run), Follower(run.id)
-    follower.look()
-    follower.catch_up()
+    look(follower)
+    assert not follower.missing()
     return lease, follower
+
+
+def test_any_number_of_followed_runs_take_three_queries_and_resting_ones_one(
+    submit, start, django_assert_num_queries
+):
+    runs = [submit() for _ in range(3)]
+    for own in runs[:2]:
+        start(own).write(Batch({"a": points([0.0])}))
+    with django_assert_num_queries(3):
+        found = stored.look(dict.fromkeys([*(own.id for own in runs), "gone"]))
+    assert [found.pop(own.id).counts for own in runs[:2]] == [{"a": 1}] * 2
+    with django_assert_num_queries(1):
+        assert stored.look(found) == found != {}
 
 
 def test_a_hole_in_redis_is_filled_from_the_database_in_order(following):
     lease, follower = following
-    assert told(follower.accept(Slice.of("a", 1, 0, points([0.0])))) == [(0, [0])]
-    assert follower.accept(Slice.of("a", 1, 2, points([2.0]))) == []
+    assert told(follower.accept(Slice.of("a", 1, 0, points([0.0])))) == (0, [0])
+    assert follower.accept(Slice.of("a", 1, 2, points([2.0]))) is None
     lease.write(Batch({"a": points([0.0, 1.0, 2.0])}))
-    follower.look()
-    assert told(follower.catch_up()) == [(1, [1, 2])]
-    assert told(follower.accept(Slice.of("a", 1, 2, points([2.0, 3.0])))) == [(3, [3])]
+    look(follower)
+    assert follower.missing() == ("a", 1, 3)
+    assert told(follower.fill("a", 1, series.read(follower.run_id, "a", 1, 3))) == (1, [1, 2])
+    assert not follower.missing()
+    assert told(follower.accept(Slice.of("a", 1, 2, points([2.0, 3.0])))) == (3, [3])
 
 
 def test_a_lost_attempts_points_are_not_shown_and_the_next_begins_with_a_cut(following, run, start):
     _, follower = following
     follower.accept(Slice.of("a", 1, 0, points([0.0])))
     lifecycle.close_attempt(lifecycle.locked(run.id), Outcome.FAULT, "Lost.")
-    follower.look()
-    assert follower.accept(Slice.of("a", 1, 1, points([1.0]))) == []
+    look(follower)
+    assert follower.accept(Slice.of("a", 1, 1, points([1.0]))) is None
     start(run)
-    assert follower.look() == [("cut", {"attempt": 2, "counts": {}})]
-    assert follower.accept(Slice.of("a", 1, 0, points([9.0]))) == []
-    assert told(follower.accept(Slice.of("a", 2, 0, points([5.0])))) == [(0, [5])]
+    assert look(follower) == [("cut", {"attempt": 2, "counts": {}})]
+    assert follower.accept(Slice.of("a", 1, 0, points([9.0]))) is None
+    assert told(follower.accept(Slice.of("a", 2, 0, points([5.0])))) == (0, [5])

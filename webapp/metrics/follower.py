@@ -4,27 +4,19 @@ Redis is quick, but may lose points and has no fence. The database is a second b
 A follower passes on what Redis has from the present attempt, and fills every hole from the database.
 """
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from webapp.metrics import series
 from webapp.metrics.live import Slice
-from webapp.runs.models import Attempt, Run, State
+from webapp.metrics.points import Points
+from webapp.metrics.stored import Stored
+from webapp.runs.models import State
 
 POINTS_PER_EVENT = 10_000
-STATE_FIELDS = ("state", "wish", "step", "steps", "attempt", "error", "resume")
 
 
 class Event(NamedTuple):
     kind: str
     data: dict[str, Any]
-
-
-class Stored(NamedTuple):
-    """A run as the database has it."""
-
-    state: dict[str, Any]
-    counts: dict[str, int]
 
 
 class Follower:
@@ -38,14 +30,10 @@ class Follower:
         self._stored: Stored | None = None
         self._caught_up = False
 
-    def look(self) -> list[Event]:
-        """Reads the database, and gives a `cut` for each attempt that has begun since the last look."""
-        state = Run.objects.values(*STATE_FIELDS).get(pk=self.run_id)
-        if self._stored and state == self._stored.state and state["state"] != State.RUNNING:
-            return []
-        begun = Attempt.objects.filter(run=self.run_id, number__gt=self.attempt, cut__isnull=False)
-        cuts: dict[int, Any] = dict(begun.order_by("number").values_list("number", "cut"))
-        self._stored = Stored(state, series.counts(self.run_id))
+    def look(self, stored: Stored) -> list[Event]:
+        """Gives a `cut` for each attempt that has begun since the last look."""
+        self._stored = stored
+        cuts = {number: counts for number, counts in stored.cuts.items() if number > self.attempt}
         if self._fresh and cuts:
             cuts = {max(cuts): cuts[max(cuts)]}
         self._fresh = False
@@ -58,19 +46,20 @@ class Follower:
             if number > 1
         ]
 
-    def accept(self, part: Slice) -> list[Event]:
+    def accept(self, part: Slice) -> Slice | None:
+        """As much of it as the reader must be told."""
         assert self._stored
         if part.attempt != self.attempt:
-            return []
+            return None
         start, state = self._next(part), self._stored.state
         held = state["state"] == State.RUNNING and state["attempt"] == part.attempt
         # Of an attempt that is over, only what was stored counts.
         part = part.between(start, part.stop if held else self._stored.counts.get(part.name, 0))
         # After a hole the points wait, and come from the database in order.
         if not part.steps or part.start > start:
-            return []
+            return None
         self._told[part.name] = part.stop
-        return [Event("points", part._asdict())]
+        return part
 
     def _next(self, part: Slice) -> int:
         assert self._stored
@@ -78,24 +67,24 @@ class Follower:
         first = 0 if self._caught_up else min(part.start, self._stored.counts.get(part.name, 0))
         return self._told.get(part.name, first)
 
-    def catch_up(self) -> list[Event]:
-        """The stored points that Redis has not brought, and then the state if it has changed."""
+    def missing(self) -> tuple[str, int, int] | None:
+        """A series, and a stretch of it that is stored and that Redis has not brought."""
         assert self._stored
         if not self._caught_up:
             self._told, self._caught_up = self._stored.counts | self._told, True
-        missed = list(self._missed(self._stored.counts))
-        self._told |= {part.name: part.stop for part in missed}
-        events = [Event("points", part._asdict()) for part in missed]
-        if self._stored.state != self._state:
-            self._state = self._stored.state
-            events.append(
-                Event("state", {name: None if value == "" else value for name, value in self._state.items()})
-            )
-        return events
+        for name, count in self._stored.counts.items():
+            if (start := self._told.get(name, 0)) < count:
+                return name, start, min(start + POINTS_PER_EVENT, count)
+        return None
 
-    def _missed(self, counts: dict[str, int]) -> Iterator[Slice]:
-        for name, count in counts.items():
-            for start in range(self._told.get(name, 0), count, POINTS_PER_EVENT):
-                points = series.read(self.run_id, name, start, min(start + POINTS_PER_EVENT, count))
-                if len(points):
-                    yield Slice.of(name, self.attempt, start, points)
+    def fill(self, name: str, start: int, points: Points) -> Slice:
+        self._told[name] = start + len(points)
+        return Slice.of(name, self.attempt, start, points)
+
+    def new_state(self) -> list[Event]:
+        """To be told once nothing is missing, so that a run ends after its last point."""
+        assert self._stored
+        if self._stored.state == self._state:
+            return []
+        self._state = self._stored.state
+        return [Event("state", {name: None if value == "" else value for name, value in self._state.items()})]

@@ -33,6 +33,8 @@ class Slice(NamedTuple):
         return self.start + len(self.steps)
 
     def between(self, start: int, stop: int) -> "Slice":
+        if start <= self.start and stop >= self.stop:
+            return self
         own = slice(max(start - self.start, 0), max(stop - self.start, 0))
         return self._replace(start=max(start, self.start), steps=self.steps[own], values=self.values[own])
 

@@ -1,128 +1,137 @@
 """Server-sent events for one run, or for several on one connection."""
 
 import asyncio
-import json
+import contextlib
 import re
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from django.db import connection
 from redis import RedisError
 
 from webapp import broker
-from webapp.metrics import live
+from webapp.metrics import live, series
 from webapp.metrics.follower import Event, Follower
+from webapp.metrics.hub import Entry, Feed, Hub, Position, event_data, in_database, position
+from webapp.metrics.stored import Stored
 from webapp.outage import DATABASE_DOWN
-from webapp.runs.models import Run
 
-LOOK_SECONDS = 0.5
 KEEP_ALIVE_SECONDS = 15
+BACKLOG_PIECE = 250
 _EVENT_ID = re.compile(r"(\d{1,9})\.(\d{1,18}-\d{1,18})", re.ASCII)
 
 closing = threading.Event()
-# Shared, so that open streams hold two database connections between them and not one each.
-_database = ThreadPoolExecutor(2, "stream")
+_hub = Hub()
+# Shared, so that open streams hold one database connection between them for this and not one each.
+_reading = ThreadPoolExecutor(1, "stream")
 
 
 async def events(run_ids: list[str], last_event_id: str | None = None) -> AsyncIterator[str]:
     """A stream of several runs cannot be resumed: its reader fetches the history again."""
-    async with broker.async_client() as redis:
-        reader = _Reader(redis, run_ids)
+    woken = asyncio.Event()
+    async with _hub.following(run_ids, woken) as feeds:
+        readers = [_Reader(feed, with_ids=len(feeds) == 1) for feed in feeds]
         yield "retry: 1000\n\n"
-        if last_event_id and not await reader.resume(last_event_id):
+        if last_event_id and not (len(readers) == 1 and await readers[0].resume(last_event_id)):
             # The empty id makes a browser forget the one that it sent.
             yield "id:\nevent: reset\ndata: {}\n\n"
-        spoke = time.monotonic()
+        spoke, looked = time.monotonic(), False
         while not closing.is_set():
-            try:
-                async for text in reader.round():
-                    spoke = time.monotonic()
-                    yield text
-            except DATABASE_DOWN:
-                await asyncio.sleep(LOOK_SECONDS)
-            except Run.DoesNotExist:
-                return
+            woken.clear()
+            with contextlib.suppress(*DATABASE_DOWN):
+                if not looked:
+                    # The last look may be from before something that this reader has just done.
+                    await _hub.look(feeds)
+                    looked = True
+                if any(feed.gone for feed in feeds):
+                    return
+                for reader in readers:
+                    async for text in reader.news():
+                        if text:
+                            spoke = time.monotonic()
+                            yield text
             if time.monotonic() - spoke > KEEP_ALIVE_SECONDS:
                 spoke = time.monotonic()
                 yield ": still here\n\n"
+            await woken.wait()
 
 
 class _Reader:
-    def __init__(self, redis: Any, run_ids: list[str]) -> None:
-        self._redis = redis
-        self._followers = {live.stream_key(run_id): Follower(run_id) for run_id in run_ids}
-        self._positions = dict.fromkeys(self._followers, "0")
-        self._resumable = len(run_ids) == 1
+    """One stream's place in one feed."""
+
+    def __init__(self, feed: Feed, with_ids: bool) -> None:
+        self._feed, self._with_ids = feed, with_ids
+        self._follower = Follower(feed.run_id)
+        self._last_id = "0-0"
+        self._position: Position = ()
+        self._squared_with: Stored | None = None
+        self._has_backlog = False
 
     async def resume(self, event_id: str) -> bool:
-        if not (self._resumable and (match := _EVENT_ID.fullmatch(event_id))):
+        if not (match := _EVENT_ID.fullmatch(event_id)):
             return False
-        ((key, follower),) = self._followers.items()
-        try:
-            entries = await self._redis.xrange(key, match[2], match[2])
-        except RedisError:
+        async with broker.async_client() as redis:
+            entries = await self._from_redis(redis, match[2], match[2])
+        if not entries or entries[0].part.attempt != int(match[1]):
             return False
-        if not entries or live.Slice.from_entry(entries[0][1]).attempt != int(match[1]):
-            return False
-        self._followers[key], self._positions[key] = Follower(follower.run_id, int(match[1])), match[2]
+        self._follower = Follower(self._feed.run_id, int(match[1]))
+        self._last_id, self._position = match[2], position(match[2])
         return True
 
-    async def round(self) -> AsyncIterator[str]:
-        """Squares the reader with the database, then passes on live points until the next look is due."""
-        for follower in self._followers.values():
-            for event in await _in_database(follower.look):
-                yield _text(event, follower)
+    async def news(self) -> AsyncIterator[str]:
+        if not (stored := self._feed.stored):
+            return
+        looked = stored is not self._squared_with
+        if looked:
+            yield self._texts(self._follower.look(stored))
         # Before the database's copy of the same points, because only these have ids to resume from.
-        backlog, _ = await self._live(block=None)
-        for text in backlog:
-            yield text
-        for follower in self._followers.values():
-            for event in await _in_database(follower.catch_up):
-                yield _text(event, follower)
+        if not self._has_backlog:
+            async for text in self._backlog():
+                yield text
+        yield self._live(self._feed.after(self._position))
+        if looked:
+            while missing := self._follower.missing():
+                name, start, stop = missing
+                points = await in_database(_reading, series.read, self._feed.run_id, name, start, stop)
+                if not len(points):
+                    # A new attempt has cut them away, as the next look will show.
+                    return
+                yield self._texts([Event("points", self._follower.fill(name, start, points)._asdict())])
+            self._squared_with = stored
+            yield self._texts(self._follower.new_state())
 
-        until, carry_on = time.monotonic() + LOOK_SECONDS, True
-        while carry_on and (left := until - time.monotonic()) > 0:
-            texts, carry_on = await self._live(block=max(int(left * 1000), 1))
-            if texts:
-                yield "".join(texts)
-        if not carry_on:
-            await asyncio.sleep(LOOK_SECONDS / 5)
-
-    async def _live(self, block: int | None) -> tuple[list[str], bool]:
-        """Events from Redis, and False if it is down or has an attempt that the last look did not show."""
-        try:
-            streams = await self._redis.xread(self._positions, block=block)
-        except RedisError:
-            return [], False
-        texts, known = [], True
-        for raw_key, entries in streams:
-            key = raw_key.decode()
-            follower = self._followers[key]
-            for entry_id, fields in entries:
-                part = live.Slice.from_entry(fields)
-                if part.attempt > follower.attempt:
-                    known = False
+    async def _backlog(self) -> AsyncIterator[str]:
+        async with broker.async_client() as redis:
+            while entries := await self._from_redis(redis, f"({self._last_id}", "+"):
+                yield self._live(entries)
+                if len(entries) < BACKLOG_PIECE or self._last_id != entries[-1].id:
                     break
-                self._positions[key] = entry_id.decode()
-                event_id = f"{part.attempt}.{self._positions[key]}" if self._resumable else None
-                texts += [_text(event, follower, event_id) for event in follower.accept(part)]
-        return texts, known
+        self._has_backlog = True
+        self._feed.last_id = self._feed.last_id or self._last_id
 
-
-async def _in_database(action: Callable[[], list[Event]]) -> list[Event]:
-    def run() -> list[Event]:
+    async def _from_redis(self, redis: Any, first: str, last: str) -> list[Entry]:
         try:
-            return action()
-        except DATABASE_DOWN:
-            connection.close()
-            raise
+            entries = await redis.xrange(live.stream_key(self._feed.run_id), first, last, BACKLOG_PIECE)
+        except RedisError:
+            return []
+        return [Entry.of(self._feed.run_id, *entry) for entry in entries]
 
-    return await asyncio.get_running_loop().run_in_executor(_database, run)
+    def _live(self, entries: list[Entry]) -> str:
+        texts = []
+        for entry in entries:
+            if entry.part.attempt > self._follower.attempt:
+                # It waits for the look that shows its attempt's cut.
+                break
+            self._last_id, self._position = entry.id, entry.position
+            if part := self._follower.accept(entry.part):
+                data = entry.data if part is entry.part else event_data(self._feed.run_id, part._asdict())
+                named = f"id: {part.attempt}.{entry.id}\n" if self._with_ids else ""
+                texts.append(f"{named}event: points\ndata: {data}\n\n")
+        return "".join(texts)
 
-
-def _text(event: Event, follower: Follower, event_id: str | None = None) -> str:
-    data = json.dumps({"run": follower.run_id, **event.data}, allow_nan=False, separators=(",", ":"))
-    return (f"id: {event_id}\n" if event_id else "") + f"event: {event.kind}\ndata: {data}\n\n"
+    def _texts(self, events: Iterable[Event]) -> str:
+        return "".join(
+            f"event: {kind}\ndata: {event_data(self._feed.run_id, data)}\n\n" for kind, data in events
+        )

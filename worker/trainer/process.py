@@ -23,7 +23,7 @@ from rlcore.agent import evaluate
 from rlcore.errors import RLCoreError
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.plan import Plan
-from rlcore.training import Report, Training
+from rlcore.training import Point, Report, Training
 from worker.trainer.channel import Message, send
 
 log = logging.getLogger(__name__)
@@ -45,10 +45,14 @@ class _Reporter:
         threading.Thread(target=self._keep_sending, daemon=True).start()
 
     def add(self, report: Report) -> None:
+        if report.points:
+            self.add_points(report.points)
+        self._step = report.step
+
+    def add_points(self, points: list[Point]) -> None:
         now = time.time()
         with self._lock:
-            self._step = report.step
-            for name, step, value in report.points:
+            for name, step, value in points:
                 self._points.setdefault(name, []).append([step, value, now])
 
     def say(self, **message: Any) -> None:
@@ -127,7 +131,7 @@ def _train(order: Message, reporter: _Reporter, stop: threading.Event) -> str:
         device, mode = training.runtime["device"], training.runtime["execution"]
         log.info("Training from step %s on %s, %s.", f"{training.step:,}", device, mode)
         reporter.say(started={"runtime": training.runtime, "approximate": training.approximate})
-        for report in training.run():
+        for report in training.run(reporter.add_points):
             reporter.add(report)
             if evaluated := [point.value for point in report.points if point.name == "eval/return"]:
                 log.info("Step %s: evaluation return %.5g", f"{report.step:,}", evaluated[0])

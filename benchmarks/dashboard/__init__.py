@@ -1,0 +1,1 @@
+"""The dashboard and its API, beside MLflow's."""

@@ -1,0 +1,74 @@
+"""One kept connection to each server, and a signed-in browser."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import NamedTuple
+
+import httpx
+import psycopg
+from playwright.sync_api import Page, sync_playwright
+
+from benchmarks.training.contender import PEERS
+from tests.rig.backends import HOST, Cluster
+from tests.rig.processes import Process, accepts, base_environment, free_port, wait_for
+from tests.rig.stack import Stack
+
+# It would report its use to its makers, and run idle job workers on our two cores.
+QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+
+
+class MLflow(NamedTuple):
+    http: httpx.Client
+    database_url: str
+
+
+def connect(url: str, **headers: str) -> httpx.Client:
+    hooks = {"response": [httpx.Response.raise_for_status]}
+    return httpx.Client(base_url=url, headers=headers, timeout=600, trust_env=False, event_hooks=hooks)
+
+
+def rldeck(stack: Stack) -> httpx.Client:
+    return connect(stack.url, Authorization=f"Bearer {stack.api.token}")
+
+
+def database_url(stack: Stack) -> str | None:
+    return (
+        (stack.backend.secrets / "database-url").read_text() if isinstance(stack.backend, Cluster) else None
+    )
+
+
+@contextmanager
+def mlflow(stack: Stack) -> Iterator[MLflow]:
+    """On the stack's kind of database, and like rldeck with one web process."""
+    store = f"sqlite:///{stack.folder}/mlflow.sqlite3"
+    if ours := database_url(stack):
+        with psycopg.connect(ours, autocommit=True) as database:
+            database.execute("CREATE DATABASE mlflow")
+        store = f"postgresql+psycopg2://{ours.partition('://')[2].rpartition('/')[0]}/mlflow"
+    port = free_port()
+    command = [PEERS / "mlflow", "server", f"--backend-store-uri={store}", f"--port={port}", "--workers=1"]
+    path = {"PATH": f"{PEERS}{os.pathsep}{os.environ['PATH']}"}
+    server = Process(command, base_environment() | QUIET | path, stack.folder / "mlflow.log")
+    try:
+        wait_for(lambda: accepts(HOST, port), "MLflow")
+        with connect(f"http://{HOST}:{port}/ajax-api/2.0/mlflow") as http:
+            http.get("/experiments/get", params={"experiment_id": 0})
+            yield MLflow(http, store)
+    finally:
+        server.destroy()
+
+
+@contextmanager
+def browser(stack: Stack) -> Iterator[Page]:
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    with (
+        sync_playwright() as playwright,
+        closing(
+            playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+        ) as own,
+    ):
+        page = own.new_page(viewport={"width": 1280, "height": 900})
+        page.goto(stack.manage("signin"))
+        yield page

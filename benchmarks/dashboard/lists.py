@@ -1,0 +1,78 @@
+"""Many runs: the first page of their list, and a hundred of them compared."""
+
+import subprocess
+import sys
+from functools import partial
+from urllib.parse import urlencode
+
+from benchmarks.dashboard import clients
+from benchmarks.dashboard.series import NAME, Figures, fill, new_run
+from benchmarks.measuring import in_turn, seconds
+from benchmarks.training.contender import PEERS, ROOT
+from tests.rig.browsing import drawn
+from tests.rig.stack import Stack
+
+SEEDS = 10
+
+
+def first_page(stack: Stack, share: float) -> Figures:
+    count = int(10_000 * share)
+    stack.scheduler.end()
+    with clients.rldeck(stack) as ours, clients.mlflow(stack) as (theirs, their_database):
+        for index in range(count // SEEDS):
+            params = {"gamma": 0.9 + index % 10 / 100, "learning_rate": (index + 1) / 10**6}
+            spec = {"algorithm": "ppo", "env": "CartPole-v1", "seeds": list(range(SEEDS)), "params": params}
+            ours.post("/api/v1/experiments", json=spec)
+        subprocess.run(
+            [sys.executable, "-m", f"{__package__}.finish_runs"], env=stack.environment("web"), check=True
+        )
+        filling = [str(PEERS / "python"), "-m", f"{__package__}.fill_mlflow", their_database, str(count)]
+        subprocess.run(filling, cwd=ROOT, env=stack.environment("web") | clients.QUIET, check=True)
+
+        # Four in five pass the filter.
+        query = {"q": "state:succeeded eval/return>100", "order": "-eval/return"}
+        search = {
+            "experiment_ids": ["0"],
+            "filter": "attributes.status = 'FINISHED' AND metrics.`eval/return` > 100",
+            "order_by": ["metrics.`eval/return` DESC"],
+            "max_results": 50,
+        }
+        requests = {
+            "The first page of 10,000 runs, filtered and sorted by a metric": partial(
+                ours.get, "/", params=query
+            ),
+            "The same, not grouped by experiment": partial(ours.get, "/", params=query | {"group": "none"}),
+            "The same from the API": partial(ours.get, "/api/v1/runs", params=query | {"limit": "50"}),
+            "The same from MLflow's API": partial(theirs.post, "/runs/search", json=search),
+        }
+        *_, our_reply, their_reply = (request() for request in requests.values())
+        assert len(our_reply.json()["items"]) == len(their_reply.json()["runs"]) == 50
+        times = in_turn(*(partial(seconds, request) for request in requests.values()))
+    yield from ((title, f"{took * 1000:.0f} ms") for title, took in zip(requests, times, strict=True))
+
+
+def comparison(stack: Stack, share: float) -> Figures:
+    with clients.rldeck(stack) as http:
+        for index in range(100):
+            run_id = new_run(
+                http, experiment=f"method {index // SEEDS}", seed=index % SEEDS, env="CartPole-v1"
+            )
+            fill(http, run_id, int(100_000 * share), seed=index)
+            http.post(f"/api/v1/runs/{run_id}/finish", json={})
+
+    with clients.browser(stack) as page:
+
+        def unseen(show: str, curves: str) -> float:
+            # The web process remembers a finished run's curve, and a new one does not.
+            stack.web.end()
+            stack.web.start()
+            page.goto(f"{stack.url}/workers")
+            address = f"{stack.url}/compare?{urlencode({'q': 'state:succeeded', 'show': show})}"
+            return seconds(lambda: (page.goto(address), drawn(page, NAME, curves)))
+
+        times = in_turn(
+            partial(unseen, "groups", "data.filter((trace) => trace.fill).length === 10"),
+            partial(unseen, "seeds", "data.length === 100"),
+        )
+    yield "100 runs of 100,000 points drawn as 10 bands, from a new web process", f"{times[0]:.1f} s"
+    yield "The same as 100 lines", f"{times[1]:.1f} s"
