@@ -50,7 +50,9 @@ else:
         "keepalives_interval": 2,
         "tcp_user_timeout": 10_000,
         # A worker that freezes inside a transaction must not hold its run's row for good.
-        "options": f"-c idle_in_transaction_session_timeout={max(int(LOST_SECONDS * 1000), 5000)}",
+        "options": f"-c idle_in_transaction_session_timeout={max(int(LOST_SECONDS * 1000), 5000)}"
+        # Compiling a list's query takes longer than running it.
+        " -c jit=off",
     }
 DATABASES = {"default": _database | {"OPTIONS": _options | _database.get("OPTIONS", {})}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -71,7 +73,6 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "servestatic.middleware.ServeStaticMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -108,8 +109,6 @@ TEMPLATES = [
 ]
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [("plotly", str(files("plotly") / "package_data"))]
-SERVESTATIC_USE_FINDERS = True
-SERVESTATIC_MAX_AGE = 0
 
 AUTH_USER_MODEL = "accounts.User"
 AUTH_PASSWORD_VALIDATORS = [

@@ -5,6 +5,8 @@ import sys
 from functools import partial
 from urllib.parse import urlencode
 
+import psycopg
+
 from benchmarks.dashboard import clients
 from benchmarks.dashboard.series import NAME, Figures, fill, new_run
 from benchmarks.measuring import in_turn, seconds
@@ -22,12 +24,14 @@ def first_page(stack: Stack, share: float) -> Figures:
         for index in range(count // SEEDS):
             params = {"gamma": 0.9 + index % 10 / 100, "learning_rate": (index + 1) / 10**6}
             spec = {"algorithm": "ppo", "env": "CartPole-v1", "seeds": list(range(SEEDS)), "params": params}
-            ours.post("/api/v1/experiments", json=spec)
+            ours.post("/api/v1/experiments", json=spec | {"steps": 100_000})
         subprocess.run(
             [sys.executable, "-m", f"{__package__}.finish_runs"], env=stack.environment("web"), check=True
         )
         filling = [str(PEERS / "python"), "-m", f"{__package__}.fill_mlflow", their_database, str(count)]
         subprocess.run(filling, cwd=ROOT, env=stack.environment("web") | clients.QUIET, check=True)
+
+        _analyse(stack, their_database)
 
         # Four in five pass the filter.
         query = {"q": "state:succeeded eval/return>100", "order": "-eval/return"}
@@ -49,6 +53,14 @@ def first_page(stack: Stack, share: float) -> Figures:
         assert len(our_reply.json()["items"]) == len(their_reply.json()["runs"]) == 50
         times = in_turn(*(partial(seconds, request) for request in requests.values()))
     yield from ((title, f"{took * 1000:.0f} ms") for title, took in zip(requests, times, strict=True))
+
+
+def _analyse(stack: Stack, their_database: str) -> None:
+    """As PostgreSQL would by itself within a minute."""
+    if ours := clients.database_url(stack):
+        for url in (ours, their_database.replace("+psycopg2", "")):
+            with psycopg.connect(url, autocommit=True) as database:
+                database.execute("VACUUM ANALYZE")
 
 
 def comparison(stack: Stack, share: float) -> Figures:

@@ -22,8 +22,15 @@ def test_a_snapshot_of_format_1_acts_and_trains_on(name, tmp_path):
     assert result.weights != file.manifest.weights_sha256
 
 
-def test_a_chunk_of_encoding_1_reads():
-    stored = "017801e36050616060642002fcf8c0605f7f80e1d73b0106a6a50c0c5718185e20e90200ba7407ef"
+@pytest.mark.parametrize(
+    "stored",
+    [
+        "017801e36050616060642002fcf8c0605f7f80e1d73b0106a6a50c0c5718185e20e90200ba7407ef",
+        "0228b52ffd24481d0100d808002400000100f8f0003f7fc000faee100002a50000d40000e8000200c0c690c00828e060e9",
+    ],
+    ids=["zlib", "zstd"],
+)
+def test_a_chunk_of_each_encoding_reads(stored):
     points = Points.decode(bytes.fromhex(stored))
     assert (points.steps.tolist(), points.values.tolist()) == ([8, 8, 300], [1.5, math.inf, -2])
     assert points.times() == [1e9, 1e9 + 0.25, 1e9 + 1]

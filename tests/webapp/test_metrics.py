@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from webapp.exchange import export
-from webapp.metrics import series, stored
+from webapp.metrics import columns, series, stored
 from webapp.metrics.follower import Follower
 from webapp.metrics.live import Slice
 from webapp.metrics.models import Chunk, Series
@@ -66,17 +66,37 @@ def test_any_appends_and_cuts_read_back_as_a_list_would(run, monkeypatch):
         assert Chunk.objects.count() <= len(expected) // 16 + 3
 
 
-def test_a_chart_of_a_million_points_keeps_both_spikes_and_both_ends(client, run):
+def test_a_whole_series_is_sent_as_it_was_when_it_was_asked_for(run):
+    values = np.random.default_rng(0).normal(size=100_000)
+    values[50_000] = math.inf
+    series.append(run.id, {"a": points(values)})
+    pieces = columns.whole(run.id, "a")
+    first = next(pieces)
+    series.cut(run.id, {"a": 10})
+    sent = json.loads(b"".join([first, *pieces]), parse_constant=pytest.fail)
+    assert len(first) < 2 * columns.PIECE_BYTES
+    assert [float(value) for value in sent["values"]] == values.tolist()
+    assert (sent["steps"], len(sent["times"]), sent["count"]) == (list(range(100_000)), 100_000, 100_000)
+
+
+@pytest.mark.parametrize("limit", [500, 5000, 49_000], ids=["outlines", "fine outlines", "all points"])
+def test_a_chart_of_a_million_points_keeps_both_spikes_and_both_ends(client, run, limit):
     values = np.zeros(10**6)
     values[[123_456, 999_990]] = 1000, -1000
     series.append(run.id, {"a": points(values)})
-    first, second = (client.get(f"/api/v1/runs/{run.id}/metrics?name=a&points=500").json() for _ in range(2))
+    first, second = (
+        client.get(f"/api/v1/runs/{run.id}/metrics?name=a&points={limit}").json() for _ in range(2)
+    )
     assert first == second
-    assert (len(first["steps"]) <= 500, first["count"]) == (True, 10**6)
+    assert (len(first["steps"]) <= limit, first["count"]) == (True, 10**6)
     assert {(0, 0), (123_456, 1000), (999_990, -1000), (999_999, 0)} <= set(
         zip(first["steps"], first["values"], strict=True)
     )
-    assert sum(piece.count(b"\n") for piece in export.csv_pieces([run])) == 1 + 10**6
+
+
+def test_an_export_has_every_point_of_many_chunks(run):
+    series.append(run.id, {"a": points(np.zeros(100_000))})
+    assert sum(piece.count(b"\n") for piece in export.csv_pieces([run])) == 1 + 100_000
 
 
 def test_non_finite_values_stay_strict_json_and_never_rank_first(client, submit):

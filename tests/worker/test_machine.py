@@ -32,8 +32,9 @@ def test_a_containers_limits_bound_what_is_announced(tmp_path, monkeypatch):
 
 def test_trainers_get_allowed_variables_and_what_the_operator_adds(settings):
     settings.TRAINER_ENV = ["SIM_*"]
-    given = dict.fromkeys(["PATH", "SIM_KEY", "RLDECK_DATABASE_URL", "AWS_SECRET_ACCESS_KEY"], "x")
-    assert given.keys() & trainer_environment(given).keys() == {"PATH", "SIM_KEY"}
+    allowed = {"PATH", "SIM_KEY", "OPENBLAS_CORETYPE", "MKL_CBWR"}
+    given = dict.fromkeys([*allowed, "RLDECK_DATABASE_URL", "AWS_SECRET_ACCESS_KEY"], "x")
+    assert given.keys() & trainer_environment(given).keys() == allowed
 
 
 def test_a_kill_is_put_down_to_memory_only_if_the_kernel_counted_one(tmp_path, monkeypatch):

@@ -59,14 +59,14 @@ def chart(runs: Sequence[Run], name: str, view: View, only_env: str = "") -> dic
 def _traces(runs: list[Run], banded: set[Run], name: str, view: View) -> tuple[dict[Run, Trace], list[str]]:
     framing = Framing(**view.model_dump(include=set(Framing.model_fields)))
     limit = min(POINTS_IN_A_LINE, POINTS_IN_A_CHART // max(len(runs), 1))
-    having = set(Series.objects.filter(run__in=runs, name=name, count__gt=0).values_list("run", flat=True))
+    counts = dict(Series.objects.filter(run__in=runs, name=name, count__gt=0).values_list("run", "count"))
     made, unplaced, nothing = {}, 0, Line(np.empty(0), np.empty(0))
     for run in runs:
         try:
-            if run.id not in having:
+            if run.id not in counts:
                 made[run] = Trace(0, nothing, nothing, nothing)
             elif framing == Framing() and run not in banded:
-                made[run] = traces.outline_only(run, name, limit)
+                made[run] = traces.outline_only(run, name, limit, counts[run.id])
             else:
                 made[run] = traces.trace(run, name, framing, limit)
         except axes.NoSuchAxis:

@@ -47,7 +47,10 @@ def band(values: Floats, centre: Centre) -> Band:
 
 
 def interquartile_mean(values: list[float]) -> float | None:
-    return float(np.sort(values) @ _weights(len(values), "iqm")) if values else None
+    """Without NumPy, whose overhead would dominate a list of a thousand experiments."""
+    cut = len(values) // 4
+    kept = sorted(values)[cut : len(values) - cut]
+    return min(max(sum(value / len(kept) for value in kept), kept[0]), kept[-1]) if kept else None
 
 
 def _weights(count: int, centre: Centre) -> Floats:

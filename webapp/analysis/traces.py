@@ -43,9 +43,9 @@ class Trace(NamedTuple):
     """The points that are not finite."""
 
 
-def outline_only(run: Run, name: str, limit: int) -> Trace:
+def outline_only(run: Run, name: str, limit: int, about: int) -> Trace:
     """The whole series by steps and unsmoothed, which needs only its chunks' outlines."""
-    points, count = series.chart(run.id, name, limit)
+    points, count = series.chart(run.id, name, limit, about)
     line = Line(points.steps.astype(np.float64), points.values)
     return Trace(count, line, line, _odd(line))
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import pydantic_core
 from asgiref.sync import sync_to_async
-from django.db import connection
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
@@ -29,13 +28,14 @@ def read_numbers(request: HttpRequest) -> Any:
         raise refusal("", f"Not valid JSON: {error}.") from None
 
 
-def attachment(pieces: Iterator[bytes], content_type: str, file_name: str) -> StreamingHttpResponse:
-    # Under ASGI, Django would gather all of a plain iterator before it sent any.
-    async def one_by_one() -> AsyncIterator[bytes]:
-        while (piece := await sync_to_async(lambda: next(pieces, None))()) is not None:
-            yield piece
+async def one_by_one(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
+    """Under ASGI, Django would gather all of a plain iterator before it sent any."""
+    while (piece := await sync_to_async(lambda: next(pieces, None))()) is not None:
+        yield piece
 
-    return long_reply(one_by_one(), content_type, _saved_as(file_name))
+
+def attachment(pieces: Iterator[bytes], content_type: str, file_name: str) -> StreamingHttpResponse:
+    return StreamingHttpResponse(one_by_one(pieces), content_type, headers=_saved_as(file_name))
 
 
 def small_attachment(content: bytes, content_type: str, file_name: str) -> HttpResponse:
@@ -44,11 +44,3 @@ def small_attachment(content: bytes, content_type: str, file_name: str) -> HttpR
 
 def _saved_as(file_name: str) -> dict[str, str]:
     return {"Content-Disposition": str(content_disposition_header(as_attachment=True, filename=file_name))}
-
-
-def long_reply(
-    pieces: AsyncIterator[Any], content_type: str, headers: dict[str, str]
-) -> StreamingHttpResponse:
-    # Or the connection would stay open for as long as the reply.
-    connection.close()
-    return StreamingHttpResponse(pieces, content_type=content_type, headers=headers)

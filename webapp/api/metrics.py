@@ -1,21 +1,23 @@
 from typing import Annotated, Any
 
-from django.http import HttpRequest, JsonResponse, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from ninja import Header, Query, Router
 
 from rlcore.spec.fields import validate
 from webapp.api import openapi
-from webapp.api.bodies import attachment, long_reply, read_numbers
+from webapp.api.bodies import attachment, one_by_one, read_numbers
 from webapp.api.schemas import CountOut, MetricsOut, Page, SeriesOut, Window
 from webapp.exchange import export
-from webapp.metrics import series, stream
+from webapp.metrics import columns, series, stream
 from webapp.runs import external
 from webapp.runs.models import Experiment, Run
 
 router = Router(tags=["metrics"])
 
+JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
 MAX_STREAMED_RUNS = 32
+STREAMED_FROM = 50_000
 
 
 @router.get("/runs/{run_id}/series", response=Page[SeriesOut])
@@ -29,12 +31,14 @@ def read_metric(
 ) -> Any:
     """Every point, or at most `points` of them, chosen so that the ends and all spikes show."""
     run = Run.objects.only("id").get(pk=run_id)
-    chosen, count = series.chart(run.id, name, points) if points else (series.read(run.id, name), None)
+    count = series.counts(run.id).get(name, 0)
     # Not through the schema, which would check a million numbers one by one.
-    columns = {"steps": chosen.steps.tolist(), "values": chosen.json_values(), "times": chosen.times()}
-    return JsonResponse(
-        columns | {"count": count or len(chosen)}, json_dumps_params={"separators": (",", ":")}
-    )
+    if points and points < max(count, STREAMED_FROM):
+        return HttpResponse(columns.of(*series.chart(run.id, name, points, count)), JSON)
+    pieces = columns.whole(run.id, name, points)
+    if count < STREAMED_FROM:
+        return HttpResponse(pieces, JSON)
+    return StreamingHttpResponse(one_by_one(pieces), JSON)
 
 
 @router.post(
@@ -75,4 +79,4 @@ def stream_experiment(request: HttpRequest, experiment_id: str) -> StreamingHttp
 
 def _event_stream(run_ids: list[str], last_id: str | None) -> StreamingHttpResponse:
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return long_reply(stream.events(run_ids, last_id), EVENT_STREAM, headers)
+    return StreamingHttpResponse(stream.events(run_ids, last_id), EVENT_STREAM, headers=headers)

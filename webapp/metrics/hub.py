@@ -2,13 +2,13 @@
 
 import asyncio
 import contextlib
-import json
 import logging
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self, TypeVar
 
+import orjson
 from django.db import connection
 from redis import RedisError
 
@@ -48,7 +48,7 @@ def position(entry_id: str) -> Position:
 
 
 def event_data(run_id: str, data: dict[str, Any]) -> str:
-    return json.dumps({"run": run_id, **data}, allow_nan=False, separators=(",", ":"))
+    return orjson.dumps({"run": run_id, **data}).decode()
 
 
 class Feed:

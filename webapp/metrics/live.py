@@ -1,8 +1,9 @@
 """The tail of a run's points, in a Redis stream. It is never the only copy."""
 
-import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
+
+import orjson
 
 from webapp import broker
 from webapp.metrics.points import Points
@@ -26,7 +27,7 @@ class Slice(NamedTuple):
 
     @classmethod
     def from_entry(cls, fields: dict[bytes, Any]) -> Self:
-        return cls(**json.loads(fields[b"points"]))
+        return cls(**orjson.loads(fields[b"points"]))
 
     @property
     def stop(self) -> int:
@@ -46,6 +47,6 @@ def stream_key(run_id: str) -> str:
 def publish(run_id: str, slices: Iterable[Slice]) -> None:
     key, pipeline = stream_key(run_id), broker.client().pipeline(transaction=False)
     for part in slices:
-        pipeline.xadd(key, {"points": json.dumps(part._asdict())}, maxlen=KEPT_ENTRIES)
+        pipeline.xadd(key, {"points": orjson.dumps(part._asdict())}, maxlen=KEPT_ENTRIES)
     pipeline.expire(key, KEPT_SECONDS)
     pipeline.execute()

@@ -14,6 +14,10 @@ class Series(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "name"], name="one_series_per_name")]
+        indexes = [
+            models.Index(fields=["name"], name="series_by_name"),
+            models.Index(fields=["name", "run"], condition=models.Q(non_finite__gt=0), name="tainted_series"),
+        ]
 
     def __str__(self) -> str:
         return self.name
@@ -27,6 +31,7 @@ class Chunk(models.Model):
     stop = models.BigIntegerField()
     non_finite = models.PositiveIntegerField()
     outline = models.BinaryField(null=True, help_text="A full chunk's min/max reduction.")
+    fine_outline = models.BinaryField(null=True, help_text="The same with more points.")
     data = models.BinaryField()
 
     class Meta:

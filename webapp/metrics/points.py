@@ -2,14 +2,18 @@
 
 import math
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import orjson
+import zstandard
 from numpy.typing import ArrayLike, NDArray
 
-_ENCODING = b"\x01"
+COLUMNS = ("steps", "values", "times")
+_ENCODING = b"\x02"
+_DECOMPRESS: dict[int, Callable[[Any], bytes]] = {1: zlib.decompress, 2: zstandard.decompress}
 
 
 @dataclass(frozen=True)
@@ -46,16 +50,23 @@ class Points:
     def times(self) -> list[float]:
         return list((self.milliseconds / 1000).tolist())
 
+    def json_column(self, column: str) -> bytes:
+        """One of `COLUMNS` as a JSON array."""
+        if column == "values" and self.non_finite:
+            return orjson.dumps(self.json_values())
+        numbers = self.milliseconds / 1000 if column == "times" else getattr(self, column)
+        return orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
+
     def encode(self) -> bytes:
         """Differences of steps and times, and the values' bits, with bytes of like rank side by side."""
         steps, milliseconds = (np.diff(column, prepend=0) for column in (self.steps, self.milliseconds))
         words = np.stack([steps, self.values.view("<i8"), milliseconds])
         planes = words.view(np.uint8).reshape(3, len(self), 8).transpose(0, 2, 1)
-        return _ENCODING + zlib.compress(planes.tobytes(), 1)
+        return _ENCODING + zstandard.ZstdCompressor(level=1, write_checksum=True).compress(planes.tobytes())
 
     @classmethod
     def decode(cls, stored: bytes | memoryview) -> Self:
-        planes = np.frombuffer(zlib.decompress(stored[len(_ENCODING) :]), np.uint8).reshape(3, 8, -1)
+        planes = np.frombuffer(_DECOMPRESS[stored[0]](stored[1:]), np.uint8).reshape(3, 8, -1)
         steps, values, milliseconds = np.ascontiguousarray(planes.transpose(0, 2, 1)).view("<i8")[..., 0]
         return cls(steps.cumsum(), values.view("<f8"), milliseconds.cumsum())
 

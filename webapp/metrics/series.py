@@ -15,9 +15,11 @@ from webapp.metrics.reduction import reduce
 from webapp.metrics.sketch import Sketch
 
 FULL_CHUNK = 8192
-OUTLINE_POINTS = 64
+# A full chunk's reductions, by field, coarsest first.
+OUTLINES = {"outline": 64, "fine_outline": 512}
 MERGE_AT = 32
 CHUNKS_PER_PIECE = 4
+CHUNKS_PER_FETCH = 32
 NEVER_CUT = "system/"
 
 
@@ -47,19 +49,23 @@ def append(run_id: str, additions: Mapping[str, Points]) -> None:
         series.loose += series.count % FULL_CHUNK > 0
     Chunk.objects.bulk_create(chunks, batch_size=100)
     changed = ["count", "non_finite", "last_value", "sketch", "loose"]
-    Series.objects.bulk_update([*known.values(), *new], changed)
+    # An upsert, since `bulk_update` spends a millisecond on each series to build its CASE.
+    Series.objects.bulk_create(
+        [*known.values(), *new], update_conflicts=True, update_fields=changed, unique_fields=["id"]
+    )
 
 
 def _chunked(series: Series, start: int, points: Points) -> Iterator[Chunk]:
     for offset in range(0, len(points), FULL_CHUNK):
         part = points[offset : offset + FULL_CHUNK]
+        outlines = OUTLINES if len(part) == FULL_CHUNK else {}
         yield Chunk(
             series=series,
             start=start + offset,
             stop=start + offset + len(part),
             non_finite=part.non_finite,
-            outline=reduce(part, OUTLINE_POINTS).encode() if len(part) == FULL_CHUNK else None,
             data=part.encode(),
+            **{field: reduce(part, size).encode() for field, size in outlines.items()},
         )
 
 
@@ -91,27 +97,30 @@ def pieces(run_id: str, name: str, count: int) -> Iterator[Points]:
         yield read(run_id, name, start, min(start + size, count))
 
 
+def stored_chunks(run_id: str, name: str) -> Iterator[tuple[int, bytes | memoryview]]:
+    """Each chunk's end and encoded points, from one query."""
+    return _chunks(run_id, name).values_list("stop", "data").iterator(CHUNKS_PER_FETCH)
+
+
 def first_non_finite(run_id: str, name: str) -> Points:
     """One point, or none."""
     points = _decoded(_chunks(run_id, name).filter(non_finite__gt=0)[:1])
     return points[~np.isfinite(points.values)][:1]
 
 
-def chart(run_id: str, name: str, limit: int) -> tuple[Points, int]:
-    """At most `limit` points that show the series' shape, and how many points it has."""
-    chunks = _chunks(run_id, name)
-    if counts(run_id).get(name, 0) // FULL_CHUNK * OUTLINE_POINTS < 2 * limit:
-        points = _decoded(chunks)
-        return reduce(points, limit), len(points)
-    rows = list(chunks.annotate(brief=Coalesce("outline", "data")).values_list("stop", "brief"))
-    count = rows[-1][0] if rows else 0
-    full = count // FULL_CHUNK
-    outlines, tail = (
-        Points.join(Points.decode(brief) for _, brief in part) for part in (rows[:full], rows[full:])
-    )
+def chart(run_id: str, name: str, limit: int, about: int) -> tuple[Points, int]:
+    """At most `limit` points that show the shape of a series of `about` so many, and how many it has."""
+    # Twice the points that are wanted, so that there are extremes to choose from.
+    needed = -(-2 * limit * FULL_CHUNK // max(about, 1))
+    field, size = next((level for level in OUTLINES.items() if level[1] >= needed), ("data", FULL_CHUNK))
+    rows = _chunks(run_id, name).annotate(brief=Coalesce(field, "data")).values_list("start", "stop", "brief")
+    parts, tail, count = [], [], 0
+    for start, count, brief in rows:
+        (parts if count - start == FULL_CHUNK else tail).append(Points.decode(brief))
     # Thinned like the outlines, so that the newest points get no more than their share.
-    tail = reduce(tail, max(len(tail) * OUTLINE_POINTS // FULL_CHUNK, 5))
-    return reduce(Points.join([outlines, tail]), limit), count
+    newest = Points.join(tail)
+    parts.append(reduce(newest, max(len(newest) * size // FULL_CHUNK, 5)))
+    return reduce(Points.join(parts), limit), count
 
 
 def cut(run_id: str, lengths: Mapping[str, int]) -> dict[str, int]:

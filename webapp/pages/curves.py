@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from django.http import HttpRequest, HttpResponseBase, JsonResponse
+import orjson
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.http import require_safe
 
 from rlcore.errors import SpecError
@@ -31,7 +32,7 @@ def _drawn(request: HttpRequest) -> dict[str, Any]:
 @require_safe
 def curves_json(request: HttpRequest) -> HttpResponseBase:
     try:
-        return JsonResponse(_drawn(request), json_dumps_params={"separators": (",", ":")})
+        return HttpResponse(orjson.dumps(_drawn(request)), "application/json")
     except SpecError as error:
         return problem(422, str(error))
 

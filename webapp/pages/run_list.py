@@ -6,7 +6,6 @@ from typing import Any
 
 from django.contrib import messages
 from django.core.exceptions import ObjectDoesNotExist
-from django.db.models import Count
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.defaultfilters import pluralize
@@ -62,14 +61,14 @@ def _found(request: HttpRequest, q: str, order: str, state: str | None) -> dict[
         shown = table.flat(runs, number)
     else:
         shown = table.grouped(runs, number, order)
-    counts = dict(listing.runs(q=q).order_by().values_list("state").annotate(Count("pk")))
+    counts = listing.count_states(listing.runs(q=q)) if state else shown.states
     key = order.removeprefix("-")
     return {
         "table": shown,
         "scope": f"{q} state:{state}".strip() if state else q,
         "sorted_by": None if key in (*_ALWAYS_SHOWN, *shown.keys) else key,
-        "counts": [(name, counts.get(name, 0)) for name in State.values if name in counts or name == state],
-        "total": sum(counts.values()),
+        "counts": [(name, counts[name]) for name in State.values if name in counts or name == state],
+        "total": counts.total(),
     }
 
 

@@ -57,13 +57,17 @@ class Group:
 
 class Table(NamedTuple):
     page: Page[Any]
-    total: int
+    states: Counter[str]
     keys: list[str]
     """The settings in which the runs on the page differ."""
     shared: list[str]
     """The algorithm and environment, where all have the same."""
     rows: list[Row]
     groups: list[Group]
+
+    @property
+    def total(self) -> int:
+        return self.states.total()
 
 
 class _Brief(NamedTuple):
@@ -76,8 +80,10 @@ class _Brief(NamedTuple):
 
 def flat(runs: QuerySet[Run], page_number: str | None) -> Table:
     """Takes runs from `listing.runs`, as `grouped` does."""
-    page = Paginator(runs, RUNS_PER_PAGE).get_page(page_number)
-    return Table(page, page.paginator.count, *_laid_out(list(page)), groups=[])
+    states = listing.count_states(runs)
+    page = Paginator(range(states.total()), RUNS_PER_PAGE).get_page(page_number)
+    start = (page.number - 1) * RUNS_PER_PAGE
+    return Table(page, states, *_laid_out(list(runs[start : start + RUNS_PER_PAGE])), groups=[])
 
 
 def grouped(runs: QuerySet[Run], page_number: str | None, order: str) -> Table:
@@ -97,7 +103,8 @@ def grouped(runs: QuerySet[Run], page_number: str | None, order: str) -> Table:
         for name in page
         if (own := [row for row in rows if row.run.experiment_id == name])
     ]
-    return Table(page, sum(map(len, members.values())), keys, shared, [], groups)
+    states = Counter(brief.state for own in members.values() for brief in own)
+    return Table(page, states, keys, shared, [], groups)
 
 
 def _sound(members: list[_Brief]) -> list[_Brief]:

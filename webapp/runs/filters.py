@@ -113,9 +113,12 @@ def _condition(typed: str, sign: str, values: list[str]) -> Q:
 
 def _matches(key: Key, lookup: str, value: str) -> Q:
     match key.kind:
-        case "text":
-            if key.name in _CHOICES and value.lower() not in _CHOICES[key.name]:
+        case "text" if key.name in _CHOICES:
+            if value.lower() not in _CHOICES[key.name]:
                 raise _bad(f"{value!r} is no {key.name}. {suggestion(value, _CHOICES[key.name])}")
+            # Not `iexact`, for which PostgreSQL has no statistics and so picks a slow plan.
+            return Q(**{key.name: value.lower()})
+        case "text":
             by_id = Q(experiment=value) if key.name == "experiment" else Q()
             return Q(**{f"{TEXT_COLUMNS[key.name]}__iexact": value}) | by_id
         case "tag":

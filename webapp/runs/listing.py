@@ -1,6 +1,21 @@
 """The queries behind lists of runs, for the pages and the API alike."""
 
-from django.db.models import Exists, F, FloatField, OuterRef, Q, QuerySet, Subquery, TextField, Value
+from collections import Counter
+
+from django.db.models import (
+    Case,
+    Count,
+    F,
+    FilteredRelation,
+    FloatField,
+    OuterRef,
+    Q,
+    QuerySet,
+    Subquery,
+    TextField,
+    Value,
+    When,
+)
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Cast, Lower
 
@@ -24,11 +39,14 @@ def runs(order: str = NEWEST, q: str = "", **columns: str | None) -> QuerySet[Ru
     found = (
         Run.objects.select_related("experiment__project", "experiment__owner", "worker")
         .defer("worker__inventory", "worker__usage", "experiment__spec")
+        .alias(evaluations=_joined(names.EVAL_RETURN))
         .annotate(eval_return=_final(names.EVAL_RETURN))
         .filter(chosen, filters.parse(q))
     )
-    key, descending = order.removeprefix("-"), order.startswith("-")
-    number, text = (None, None) if key == "created" else _sort_values(filters.find_key(key, "order"))
+    key, descending = _sort_key(order), order.startswith("-")
+    number, text = _sort_values(key) if key else (None, None)
+    if key and key.kind == "metric":
+        found = found.alias(sorted_series=_joined(key.name))
     found = found.annotate(
         sort_number=Cast(number or Value(None), FloatField()),
         sort_text=Cast(text or Value(None), TextField()),
@@ -38,19 +56,30 @@ def runs(order: str = NEWEST, q: str = "", **columns: str | None) -> QuerySet[Ru
     return found.order_by(*first, NEWEST, "experiment", "seed", "id")
 
 
+def count_states(found: QuerySet[Run]) -> Counter[str]:
+    return Counter(dict(found.order_by().values_list("state").annotate(Count("pk"))))
+
+
 def is_by_result(order: str) -> bool:
-    typed = order.removeprefix("-")
-    key = None if typed == "created" else filters.find_key(typed, "order")
+    key = _sort_key(order)
     return key is not None and (key.kind == "metric" or key.name == "return")
 
 
-def _final(metric: str) -> Subquery:
+def _sort_key(order: str) -> filters.Key | None:
+    typed = order.removeprefix("-")
+    return None if typed == "created" else filters.find_key(typed, "order")
+
+
+def _joined(metric: str) -> FilteredRelation:
+    return FilteredRelation("series", condition=Q(series__name=metric))
+
+
+def _final(metric: str) -> Case:
     """The last value. It is null once the metric or any return was not finite, so such a run never leads."""
     watched = [metric, names.EPISODE_RETURN, names.EVAL_RETURN]
-    tainted = Series.objects.filter(run=OuterRef("run"), name__in=watched, non_finite__gt=0)
-    return Subquery(
-        Series.objects.filter(~Exists(tainted), run=OuterRef("pk"), name=metric).values("last_value")
-    )
+    tainted = Series.objects.filter(name__in=watched, non_finite__gt=0).values("run")
+    last = F("evaluations__last_value" if metric == names.EVAL_RETURN else "sorted_series__last_value")
+    return Case(When(pk__in=tainted, then=None), default=last, output_field=FloatField())
 
 
 def _sort_values(key: filters.Key) -> tuple[Combinable | None, Combinable | None]:

@@ -1,16 +1,16 @@
+import gc
 import socket
 from argparse import ArgumentParser
 from types import FrameType
 from typing import Any
 
 import uvicorn
-from django.core.handlers.asgi import ASGIHandler
 from django.core.management import BaseCommand, CommandError
 from django.urls import get_resolver
 
 from rlcore import registry
 from rlcore.errors import RLCoreError
-from webapp.gate import gated
+from webapp.application import application
 from webapp.metrics import stream
 
 
@@ -38,7 +38,7 @@ class Command(BaseCommand):
         except RLCoreError as error:
             raise CommandError(error) from None
         config = uvicorn.Config(
-            gated(ASGIHandler()),
+            application(),
             host=host,
             port=port,
             lifespan="off",
@@ -48,4 +48,6 @@ class Command(BaseCommand):
             timeout_graceful_shutdown=5,
             timeout_keep_alive=30,
         )
+        # Or each full collection would walk all of torch's objects, and stall a request for 0.2 s.
+        gc.freeze()
         Server(config).run([socket.socket(fileno=fd)] if fd else None)
