@@ -41,9 +41,17 @@ def band(values: Floats, centre: Centre) -> Band:
         if count < SEEDS_FOR_AN_INTERVAL:
             low[rows], high[rows] = own[:, 0], own[:, -1]
         else:
-            ends = np.percentile(own @ _resampled_weights(count, centre).T, INTERVAL, axis=1)
+            ends = _interval(own @ _resampled_weights(count, centre).T)
             low[rows], high[rows] = np.clip(ends, own[:, 0], own[:, -1])
     return Band(middle, low, high, seeds)
+
+
+def _interval(resampled: Floats) -> Floats:
+    """`np.percentile` of each row, which sorting gives in a quarter of the time."""
+    resampled.sort(axis=1)
+    share, below = np.modf(np.array(INTERVAL) / 100 * (resampled.shape[1] - 1))
+    lower, upper = (resampled[:, below.astype(int) + step] for step in (0, 1))
+    return np.asarray(lower * (1 - share) + upper * share).T
 
 
 def interquartile_mean(values: list[float]) -> float | None:

@@ -67,7 +67,7 @@ class Points:
     @classmethod
     def decode(cls, stored: bytes | memoryview) -> Self:
         planes = np.frombuffer(_DECOMPRESS[stored[0]](stored[1:]), np.uint8).reshape(3, 8, -1)
-        steps, values, milliseconds = np.ascontiguousarray(planes.transpose(0, 2, 1)).view("<i8")[..., 0]
+        steps, values, milliseconds = np.stack(list(planes.swapaxes(0, 1)), axis=-1).view("<i8")[..., 0]
         return cls(steps.cumsum(), values.view("<f8"), milliseconds.cumsum())
 
 

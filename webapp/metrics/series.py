@@ -3,8 +3,10 @@
 import functools
 import math
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
+from django.db import connection
 from django.db.models import QuerySet, Sum
 from django.db.models.functions import Coalesce
 
@@ -81,10 +83,23 @@ def _chunks(run_id: str, name: str) -> QuerySet[Chunk]:
     return Chunk.objects.filter(series__run=run_id, series__name=name)
 
 
+def _in_binary(query: QuerySet[Chunk, Any]) -> list[Any]:
+    """Django has PostgreSQL spell out bytes in hexadecimal, which doubles the time to read a series."""
+    if connection.vendor != "postgresql":
+        return list(query)
+    from psycopg import Cursor
+
+    connection.ensure_connection()
+    with connection.wrap_database_errors, Cursor(connection.connection) as cursor:
+        return cursor.execute(*query.query.sql_with_params(), binary=True).fetchall()
+
+
 def read(run_id: str, name: str, start: int = 0, stop: int | None = None) -> Points:
     """One query, so a merge or a cut at the same moment is seen whole or not at all."""
     chunks = _chunks(run_id, name).filter(stop__gt=start)
-    rows = list((chunks if stop is None else chunks.filter(start__lt=stop)).values_list("start", "data"))
+    rows = _in_binary(
+        (chunks if stop is None else chunks.filter(start__lt=stop)).values_list("start", "data")
+    )
     first = rows[0][0] if rows else start
     points = Points.join(Points.decode(data) for _, data in rows)
     return points[start - first : None if stop is None else stop - first]
@@ -114,7 +129,9 @@ def chart(run_id: str, name: str, limit: int, about: int) -> tuple[Points, int]:
     needed = -(-2 * limit * FULL_CHUNK // max(about, 1))
     field, size = next((level for level in OUTLINES.items() if level[1] >= needed), ("data", FULL_CHUNK))
     rows = _chunks(run_id, name).annotate(brief=Coalesce(field, "data")).values_list("start", "stop", "brief")
-    parts, tail, count = [], [], 0
+    parts: list[Points] = []
+    tail: list[Points] = []
+    count = 0
     for start, count, brief in rows:
         (parts if count - start == FULL_CHUNK else tail).append(Points.decode(brief))
     # Thinned like the outlines, so that the newest points get no more than their share.

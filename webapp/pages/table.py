@@ -18,7 +18,7 @@ from webapp.runs import listing, setups
 from webapp.runs.models import Experiment, Run, State
 
 RUNS_PER_PAGE = 50
-GROUPS_PER_PAGE = 20
+GROUPED_ROWS_PER_PAGE = 100
 RUNS_PER_GROUP = 10
 SETTING_COLUMNS = 12
 
@@ -95,16 +95,29 @@ def grouped(runs: QuerySet[Run], page_number: str | None, order: str) -> Table:
     levels = {name: _iqm(brief.sort_number for brief in counted(own)) for name, own in members.items()}
     sign = -1 if order.startswith("-") else 1
     ranked = sorted(members, key=lambda name: (levels[name] is None, sign * (levels[name] or 0)))
-    page = Paginator(ranked, GROUPS_PER_PAGE).get_page(page_number)
-    shown = [brief.id for name in page for brief in members[name][:RUNS_PER_GROUP]]
+    page = Paginator(_packed({name: len(members[name]) for name in ranked}), 1).get_page(page_number)
+    shown = [brief.id for name in page[0] for brief in members[name][:RUNS_PER_GROUP]]
     keys, shared, rows = _laid_out(list(runs.filter(pk__in=shown)))
     groups = [
         _group(members[name], levels[name], own)
-        for name in page
+        for name in page[0]
         if (own := [row for row in rows if row.run.experiment_id == name])
     ]
     states = Counter(brief.state for own in members.values() for brief in own)
     return Table(page, states, keys, shared, [], groups)
+
+
+def _packed(sizes: dict[str, int]) -> list[list[str]]:
+    """Pages of about equal length, however many seeds their experiments have."""
+    pages: list[list[str]] = [[]]
+    filled = 0
+    for name, size in sizes.items():
+        if filled >= GROUPED_ROWS_PER_PAGE:
+            pages.append([])
+            filled = 0
+        pages[-1].append(name)
+        filled += 1 + min(size, RUNS_PER_GROUP)
+    return pages
 
 
 def _sound(members: list[_Brief]) -> list[_Brief]:

@@ -2,7 +2,7 @@
 
 import { curveFigure } from "./curve_figure.js";
 import { Panel } from "./panel.js";
-import { element } from "./plotting.js";
+import { element, plotlyLoaded } from "./plotting.js";
 import { Tail } from "./tail.js";
 
 const PAUSE_MS = { main: 200, small: 1500 };
@@ -122,7 +122,7 @@ export class Chart extends Panel {
     this.#wanted = false;
     const [query, request, after] = [this.#query, `${this.#query} ${this.#cuts}`, this.#latest];
     if (this.#outOfDate(request)) {
-      const reply = await fetch(`${this.url}&${query}`).catch(() => null);
+      const [reply] = await Promise.all([fetch(`${this.url}&${query}`), plotlyLoaded()]).catch(() => []);
       const body = await reply?.json().catch(() => null);
       if (reply?.status === 422) return this.show(() => ({ data: [], layout: {}, notes: [body.detail] }));
       if (!reply?.ok || !body) return pause(RETRY_MS).then(() => (this.#wanted = true));

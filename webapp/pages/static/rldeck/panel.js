@@ -1,6 +1,6 @@
 // A card with one Plotly figure, which follows the theme and can be saved as a picture.
 
-import { element, tokens } from "./plotting.js";
+import { element, plotlyLoaded, tokens } from "./plotting.js";
 
 const OPTIONS = { displayModeBar: false, showTips: false, doubleClick: false };
 const PICTURE = { width: 760, height: 440 };
@@ -26,7 +26,8 @@ export class Panel {
 
   async show(make) {
     this.#make = make;
-    const { data, layout, notes = [] } = make(tokens());
+    await plotlyLoaded();
+    const { data, layout, notes = [] } = this.#make(tokens());
     this.notes.textContent = notes.join("\n");
     this.waiting.hidden = data.length > 0;
     this.saves.hidden = !data.length;

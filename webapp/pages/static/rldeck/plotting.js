@@ -6,6 +6,16 @@ export const element = (tag, properties = {}, ...children) => {
   return made;
 };
 
+let loading = null;
+
+// Starting Plotly holds the page for half a second, so a chart asks for its curves first.
+export function plotlyLoaded() {
+  if (window.Plotly) return Promise.resolve();
+  return (loading ??= new Promise((onload, onerror) => {
+    document.head.append(element("script", { src: document.getElementById("plotly").href, onload, onerror }));
+  }).finally(() => (loading = null)));
+}
+
 // With `paper`, the light colours whatever the reader's theme.
 export function tokens(paper = false) {
   const probe = element("i", { className: paper ? "paper" : "", hidden: true });
