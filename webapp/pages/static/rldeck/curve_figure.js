@@ -37,8 +37,6 @@ function bandTraces(band, chart, color, dash, log) {
       y: band.centre,
       name: clipped(band.label, 40),
       line: { color, width: 0 },
-      mode: "markers",
-      marker: { color, opacity: 0 },
       hoverinfo: undefined,
       text: band.counts.map((count, index) => ends[index] + seeds(count)),
       hovertemplate: "%{y:,.5~g} (%{text})",
@@ -46,7 +44,7 @@ function bandTraces(band, chart, color, dash, log) {
   ];
 }
 
-const short = (value) => Number(value.toPrecision(4)).toLocaleString("en");
+const short = new Intl.NumberFormat("en", { maximumSignificantDigits: 4 }).format;
 
 // Where a band goes on with fewer seeds, for long enough to be seen.
 function countLabels(band, color, log) {
