@@ -18,6 +18,8 @@ PATIENCE_SECONDS = 120
 
 Found = TypeVar("Found")
 
+_port_locks: list[socket.socket] = []
+
 
 def wait_for(condition: Callable[[], Found | None], what: str, seconds: float = PATIENCE_SECONDS) -> Found:
     deadline = time.monotonic() + seconds
@@ -29,8 +31,19 @@ def wait_for(condition: Callable[[], Found | None], what: str, seconds: float = 
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    """One that nothing else will take before its server starts, or while it restarts."""
+    # Below those that the kernel hands out. The UDP port is a lock against other test processes.
+    for port in range(20_000, 32_000):
+        lock = socket.socket(type=socket.SOCK_DGRAM)
+        try:
+            lock.bind(("127.0.0.1", port))
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            lock.close()
+        else:
+            _port_locks.append(lock)
+            return port
+    raise OSError("No port is free.")
 
 
 def accepts(host: str, port: int) -> bool:
