@@ -183,6 +183,14 @@ def test_zoom_fetches_detail_cursors_are_linked_and_new_points_arrive(page, stac
     drawn(page, "train/loss", "data[0].x[0] === 1 && layout.xaxis.range[1] >= 20000")
 
 
+def test_a_small_constant_is_not_drawn_as_zero(page, stack, api, report):
+    run = report("flat", 0, [0.0004] * 3, "running")
+    page.goto(f"{stack.url}/compare?runs={run['id']}")
+    drawn(page, RETURN, "layout.yaxis.range[0] > 0 && layout.yaxis.range[1] < 0.001")
+    api.post(f"/runs/{run['id']}/metrics", {"name": RETURN, "steps": [9], "values": [7]})
+    drawn(page, RETURN, "layout.yaxis.range[1] >= 7")
+
+
 def test_statistics_their_tables_and_a_report_that_needs_no_server(
     page, stack, project, report, two_methods, tmp_path
 ):

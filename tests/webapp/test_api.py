@@ -7,6 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from tests.training import tiny_spec, train
+from webapp.pages import table
 from webapp.pages.launch_form import LaunchForm
 from webapp.runs.models import Experiment, Run, Snapshot
 
@@ -128,6 +129,15 @@ def test_lists_take_the_same_queries_however_long_they_are(client):
     for _ in range(5):
         post(client)
     assert {path: queries(path) for path in paths} == few
+
+
+def test_pages_of_experiments_hold_each_once(client, monkeypatch):
+    monkeypatch.setattr(table, "GROUPED_ROWS_PER_PAGE", 5)
+    made = [post(client, SPEC | {"seeds": list(range(seeds))}).json()["id"] for seeds in (1, 1, 1, 12, 2)]
+    pages = [
+        client.get("/", {"order": "created", "page": page}).context["table"].groups for page in (1, 2, 3)
+    ]
+    assert [[group.experiment.id for group in page] for page in pages] == [made[:3], made[3:4], made[4:]]
 
 
 def test_the_form_reads_what_people_type():

@@ -139,6 +139,16 @@ def test_a_fork_shows_its_parents_history_with_the_resumes_in_it(client, chart, 
     assert child["lines"][0]["y"] == [10, 20]
 
 
+def test_a_methods_name_has_all_the_settings_that_differ(chart, submit, start):
+    for gamma, clip_range in [(0.5, 0.1), (0.9, 0.3)]:
+        run = submit(params={"gamma": gamma, "clip_range": clip_range})
+        start(run).write(Batch({"a": Points.of([1], [1], [0])}))
+    assert sorted(line["label"] for line in chart(group="method")["lines"]) == [
+        "ppo, clip_range=0.1, gamma=0.5, seed 0",
+        "ppo, clip_range=0.3, gamma=0.9, seed 0",
+    ]
+
+
 def test_a_method_pools_experiments_and_counts_a_repeated_seed_once(chart, submit, start):
     for name, seed, gamma in [("a", 0, 0.5), ("b", 1, 0.5), ("c", 1, 0.5), ("d", 0, 0.9)]:
         start(submit(name=name, seeds=[seed], params={"gamma": gamma})).write(

@@ -84,14 +84,15 @@ def _labels(
         scopes[base(run), within(run)][setups.as_text(own)] = own
     keys: dict[str, dict[str, None]] = defaultdict(dict)
     for (name, _), variants in scopes.items():
-        keys[name] |= dict.fromkeys(_enough_to_tell_apart(list(variants.values())))
+        keys[name] |= dict.fromkeys(_telling_keys(list(variants.values())))
     return {
         run: ", ".join([base(run), *groups.describe(own, keys[base(run)])]) for run, own in settings.items()
     }
 
 
-def _enough_to_tell_apart(variants: list[Flat]) -> list[str]:
-    chosen: list[str] = []
+def _telling_keys(variants: list[Flat]) -> list[str]:
+    # More than are needed, or a reader would put a gap down to the one setting that is named.
+    chosen = setups.differing(variants, count_absence=False)[: groups.KEYS_IN_A_LABEL]
 
     def kinds(keys: list[str]) -> int:
         return len({tuple(groups.describe(variant, keys)) for variant in variants})

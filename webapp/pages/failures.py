@@ -10,7 +10,9 @@ def failure(request: HttpRequest, status: int, title: str, detail: str) -> HttpR
     if request.path.startswith("/api/"):
         return problem(status, detail)
     # Without the request, so that the page needs no database.
-    return HttpResponse(render_to_string("failure.html", {"title": title, "detail": detail}), status=status)
+    return HttpResponse(
+        render_to_string("failure.html", {"title": title, "detail": detail, "status": status}), status=status
+    )
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

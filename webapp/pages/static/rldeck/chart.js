@@ -27,10 +27,10 @@ export class Chart extends Panel {
 
   constructor(description, url, view) {
     super(description);
-    Object.assign(this, { url, view, env: description.env, key: description.name + (description.env && `:${description.env}`), small: "section" in description });
+    Object.assign(this, { url, view, awaited: this.waiting.textContent, env: description.env, key: description.name + (description.env && `:${description.env}`), small: "section" in description });
     this.#csv.ariaLabel = `Save ${description.title} as CSV`;
     this.saves.append(this.#csv);
-    this.figure.append(this.#cursor);
+    this.plot.before(this.#cursor);
     new IntersectionObserver((entries) => {
       this.#visible = entries.at(-1).isIntersecting;
       if (this.#wanted) this.#changed();
@@ -47,6 +47,7 @@ export class Chart extends Panel {
   expect(points, version) {
     if (this.#latest?.points === points && this.#latest.version === version) return;
     this.#latest = { points, version };
+    if (!this.#fetched) this.waiting.textContent = points ? "Loading…" : this.awaited;
     this.#changed();
   }
 
@@ -94,10 +95,11 @@ export class Chart extends Panel {
     this.#working = true;
     try {
       while (this.#wanted && this.#visible) {
-        const started = performance.now();
+        // The first drawing includes the start of Plotly, which says nothing of the next one's cost.
+        const [started, weight] = [performance.now(), this.plot.data ? 3 : 0];
         // A redraw would take the zoom box from under the reader's hand.
         if (!this.#dragging) await this.#update();
-        const rest = Math.max(PAUSE_MS[this.small ? "small" : "main"], 3 * (performance.now() - started));
+        const rest = Math.max(PAUSE_MS[this.small ? "small" : "main"], weight * (performance.now() - started));
         await Promise.race([pause(rest), new Promise((resolve) => (this.#hurry = resolve))]);
       }
     } finally {
@@ -124,9 +126,10 @@ export class Chart extends Panel {
     if (this.#outOfDate(request)) {
       const [reply] = await Promise.all([fetch(`${this.url}&${query}`), plotlyLoaded()]).catch(() => []);
       const body = await reply?.json().catch(() => null);
+      if (request !== `${this.#query} ${this.#cuts}`) return this.#update();
+      if (body) this.waiting.textContent = this.awaited;
       if (reply?.status === 422) return this.show(() => ({ data: [], layout: {}, notes: [body.detail] }));
       if (!reply?.ok || !body) return pause(RETRY_MS).then(() => (this.#wanted = true));
-      if (request !== `${this.#query} ${this.#cuts}`) return;
       [this.#fetched, this.#fetchedFor] = [{ ...body, after }, request];
       this.#csv.href = `${this.url.replace("?", ".csv?")}&${query}`;
     }

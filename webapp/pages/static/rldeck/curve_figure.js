@@ -112,6 +112,13 @@ function markTraces(marks, theme) {
     }));
 }
 
+// Plotly would show 1 on either side, so that a constant rate of 0.0003 read as zero.
+function aroundAConstant(columns, log) {
+  const first = columns[0]?.find((value) => value !== null);
+  const constant = first && !log && columns.every((values) => values.every((value) => value === null || value === first));
+  return constant ? [first - Math.abs(first) / 2, first + Math.abs(first) / 2] : null;
+}
+
 export function curveFigure(chart, { log, xRange, yRange, small, revision }, theme) {
   const [bandDash, lineDash] = [dashes(), dashes()];
   const lines = chart.lines.filter((line) => line.x.length);
@@ -139,8 +146,8 @@ export function curveFigure(chart, { log, xRange, yRange, small, revision }, the
       showlegend: titled && (chart.bands.length > 0 || lines.length > 1 || chart.marks.length > 0),
       hovermode: lines.length + chart.bands.length <= 8 ? "x unified" : "closest",
       annotations: (titled ? chart.bands : []).flatMap((band) => countLabels(band, bandColour(band), log)),
-      xaxis: axis(theme, { ...range(xRange), uirevision: revision, showgrid: false, showline: true, showspikes: false, hoverformat: ",.7~g", title: { text: titled ? plain(chart.axis) : "", standoff: 6 } }),
-      yaxis: axis(theme, { ...range(yRange), uirevision: revision, type: log ? "log" : "linear", title: { text: theme.paper ? plain(chart.name) : "" } }),
+      xaxis: axis(theme, { ...range(xRange), uirevision: revision, showgrid: false, showline: true, showspikes: false, hoverformat: chart.axis.startsWith("seconds") ? ",.1f" : ",.0f", title: { text: titled ? plain(chart.axis) : "", standoff: 6 } }),
+      yaxis: axis(theme, { ...range(yRange ?? aroundAConstant([...lines.map((line) => line.y), ...chart.bands.flatMap((band) => [band.low, band.high])], log)), uirevision: revision, type: log ? "log" : "linear", title: { text: theme.paper ? plain(chart.name) : "" } }),
       yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     }),
   };
