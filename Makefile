@@ -6,7 +6,7 @@ PIP := @echo "Installing the pinned Python packages into .venv. The first time t
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(TOOLS) $(BIN)/python -m pytest
 
-.PHONY: run test test-cluster test-cuda test-wheel lint scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet cluster-tools
+.PHONY: run test test-cluster test-cuda test-wheel lint scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -58,6 +58,10 @@ bench-cuda: .venv/installed-mujoco .tools/peers/installed
 
 bench-fleet: cluster-tools
 	$(TOOLS) $(BIN)/python -m benchmarks.fleet $(ARGS)
+
+bench-sweep: .venv/installed-dev
+	@$(INSTALL) redis-server
+	$(TOOLS) $(BIN)/python -m benchmarks.sweep $(ARGS)
 
 cluster-tools: .venv/installed-dev
 	@$(INSTALL) redis-server postgres weed

@@ -1,6 +1,7 @@
 """Builds an algorithm for a plan, or brings one back from a snapshot to act or be scored."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,10 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from rlcore import evaluation, registry
+from rlcore import evaluation, references, registry
 from rlcore.context import Context
 from rlcore.envs.spaces import ActionCodec, flatten_observation, rebuild
-from rlcore.errors import refusal
+from rlcore.errors import SnapshotError, refusal
 from rlcore.normalizer import Normalizer
 from rlcore.protocols import Array, Decision
 from rlcore.randomness import generator
@@ -91,9 +92,20 @@ class TrainedPolicy:
         export(self._agent, Path(path))
 
 
-def load_policy(path: str | PathLike[str]) -> TrainedPolicy:
-    """A snapshot's policy, on the CPU. It needs neither a server nor the environment."""
-    return TrainedPolicy(restored(SnapshotFile(Path(path))))
+def load_policy(path: str | PathLike[str], *, trust_code: bool = False) -> TrainedPolicy:
+    """A snapshot's policy, on the CPU. It needs neither a server nor the environment.
+
+    A snapshot of a user's own algorithm names a module to import, and so needs `trust_code`.
+    """
+    snapshot = SnapshotFile(Path(path))
+    with _trust(trust_code, snapshot.manifest.plan.spec.algorithm):
+        return TrainedPolicy(restored(snapshot))
+
+
+def _trust(given: bool, *names: str) -> AbstractContextManager[None]:
+    if not given and (own := list(filter(references.is_reference, names))):
+        raise SnapshotError(f"The snapshot would import {own[0]}. If you trust it, pass trust_code=True.")
+    return references.trusted() if given else nullcontext()
 
 
 def evaluate(
@@ -102,16 +114,19 @@ def evaluate(
     episodes: int | None = None,
     envs: int | None = None,
     seed: int | None = None,
+    trust_code: bool = False,
 ) -> list[float]:
     """The returns of a snapshot's policy. By default it repeats the run's own evaluation at that step."""
     snapshot = SnapshotFile(Path(path))
-    agent, plan = restored(snapshot), snapshot.manifest.plan
+    plan = snapshot.manifest.plan
     given = {name: value for name, value in {"episodes": episodes, "envs": envs}.items() if value is not None}
     settings = validate(Evaluation, plan.spec.evaluation.model_dump() | given)
     if not settings.episodes:
         raise refusal("episodes", "Give at least 1.")
     spec = plan.spec.model_copy(update={"evaluation": settings})
     own_seed = plan.seed if seed is None else seed
-    return evaluation.play(
-        agent.algorithm.policy(), agent.normalizer, spec, agent.config, own_seed, snapshot.manifest.step
-    )
+    with _trust(trust_code, spec.algorithm, spec.env, *(wrapper.name for wrapper in spec.wrappers)):
+        agent = restored(snapshot)
+        return evaluation.play(
+            agent.algorithm.policy(), agent.normalizer, spec, agent.config, own_seed, snapshot.manifest.step
+        )

@@ -12,11 +12,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import platformdirs
 import torch
 from filelock import FileLock
 
 from rlcore import products, pulse
+from rlcore.cache import cache_folder
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def missing_tool() -> str | None:
 
 
 def cache_root() -> Path:
-    return Path(os.environ.get("RLDECK_CACHE") or platformdirs.user_cache_dir("rldeck")) / "compiled"
+    return cache_folder("compiled")
 
 
 def compile_function(function: Callable[..., list[torch.Tensor]], arguments: list[torch.Tensor]) -> Any:

@@ -28,6 +28,14 @@ class SpecError(RLCoreError):
         return "\n".join(map(str, self.problems))
 
 
+class CodeError(SpecError):
+    """A user's own code raised while its experiment was being checked."""
+
+    def __init__(self, problem: Problem, traceback: str) -> None:
+        super().__init__(problem)
+        self.traceback = traceback
+
+
 class SnapshotError(RLCoreError):
     """A file that is damaged, or is no snapshot."""
 

@@ -33,7 +33,7 @@ def play(
     seeds = generators(seed, step, copies=min(settings.envs, settings.episodes))
     with closing(open_copies(spec, seeds, config.subprocess_envs, settings.max_length)) as copies:
         episodes = Sampler(copies, normalizer).episodes(policy, settings.episodes)
-    if settings.max_length != catalog.inspect(spec.env, spec.env_args).time_limit and (
+    if settings.max_length != catalog.inspect(spec).time_limit and (
         cut := sum(episode.length == settings.max_length for episode in episodes)
     ):
         log.warning(

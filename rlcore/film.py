@@ -32,7 +32,7 @@ def film(snapshot: SnapshotFile, target: Path, episodes: int, seed: int) -> list
     for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
         os.environ.setdefault(driver, "dummy")
     agent, spec = restored(snapshot), snapshot.manifest.plan.spec
-    with closing(catalog.make(catalog.usable_spec(spec.env), spec.env_args)) as plain:
+    with closing(catalog.maker(spec)()) as plain:
         metadata = plain.metadata
     if "rgb_array" not in metadata.get("render_modes", ()):
         raise CannotRender(f"{spec.env} draws no pictures: it has no rgb_array among its render_modes.")

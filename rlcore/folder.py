@@ -13,6 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from rlcore import references
 from rlcore.errors import RLCoreError, SnapshotError
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.experiment import ExperimentSpec
@@ -27,6 +28,7 @@ HEADER = b"name,step,value,time\n"
 _LABELS = {"name", "project", "tags", "priority"}
 
 
+@references.trusted()
 def train(experiment: dict[str, Any], out: str | os.PathLike[str]) -> list[Path]:
     """Trains an experiment's seeds in turn in the folder `out`, and gives each one's last snapshot."""
     spec = resolve(experiment)
@@ -77,7 +79,7 @@ def _check_same(spec_file: Path, spec: ExperimentSpec) -> None:
 
 
 def _leaves(spec: ExperimentSpec) -> dict[str, object]:
-    leaves: dict[str, object] = {}
+    leaves: dict[str, object] = {"wrappers": []}
     for key, value in spec.model_dump(mode="json", exclude=_LABELS).items():
         nested = isinstance(value, dict) and key != "env_args"
         leaves |= {f"{key}.{name}": item for name, item in value.items()} if nested else {key: value}

@@ -10,6 +10,7 @@ from rlcore.envs import catalog
 from rlcore.envs.spaces import stored_bytes
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.fields import validate
+from rlcore.spec.script import ScriptSpec
 from rlcore.update_schedule import ReplayConfig
 
 # Below this many weights in a network, launching GPU kernels costs more than the arithmetic.
@@ -21,6 +22,7 @@ TRAINER_BYTES = 200 * 2**20
 class Needs(NamedTuple):
     algorithm: str
     env: str
+    """Both are empty for a user's own code, which any worker can run."""
     cpus: int
     memory: int
     gpu: Literal["no", "preferred", "required"]
@@ -30,7 +32,7 @@ class Needs(NamedTuple):
 
 def needs(spec: ExperimentSpec) -> Needs:
     config = validate(registry.find_algorithm(spec.algorithm).Config, spec.params, "params")
-    env = catalog.inspect(spec.env, spec.env_args)
+    env = catalog.inspect(spec)
     inputs, resources = flatdim(env.observation_space), spec.resources
     weights = sum(narrow * wide for narrow, wide in pairwise([inputs, *getattr(config, "net_arch", ())]))
     large = resources.device == "auto" and weights >= WEIGHTS_THAT_REPAY_A_GPU
@@ -39,11 +41,17 @@ def needs(spec: ExperimentSpec) -> Needs:
         # A rollout is float32, and is held before and after each step.
         transition_bytes += 8 * inputs
     return Needs(
-        algorithm=spec.algorithm,
-        env=spec.env,
+        algorithm="" if spec.runs_own_code else spec.algorithm,
+        env="" if spec.runs_own_code else spec.env,
         cpus=resources.cpus,
         memory=TRAINER_BYTES + config.transitions_held(spec.steps) * transition_bytes,
         gpu="required" if resources.device == "cuda" else "preferred" if large else "no",
         gpu_share=resources.gpu_share,
         compiler=spec.execution == "compiled" and resources.device != "cuda",
     )
+
+
+def script_needs(spec: ScriptSpec) -> Needs:
+    resources = spec.resources
+    gpu: Literal["no", "required"] = "required" if resources.device == "cuda" else "no"
+    return Needs("", "", resources.cpus, TRAINER_BYTES, gpu, resources.gpu_share, compiler=False)

@@ -1,4 +1,4 @@
-"""The algorithms that a spec can name: the built-in ones, and those that plugins register."""
+"""The algorithms that a spec can name: the built-in ones, those that plugins register, and a user's own."""
 
 import importlib
 import os
@@ -8,10 +8,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from rlcore import references
+from rlcore.config import AlgorithmConfig
 from rlcore.errors import refusal, suggestion
 from rlcore.protocols import Algorithm
 
 _BUILT_IN = ("ppo", "dqn", "sac")
+_MEMBERS = (
+    *("name", "summary", "Config", "spaces", "step_unit", "presets"),
+    *("iterate", "policy", "state_dict", "load_state_dict"),
+)
 _algorithms: dict[str, type[Algorithm]] = {}
 
 AlgorithmClass = TypeVar("AlgorithmClass", bound=type[Any])
@@ -46,7 +52,18 @@ def algorithms() -> list[type[Algorithm]]:
 
 
 def find_algorithm(name: str) -> type[Algorithm]:
+    if references.is_reference(name):
+        return _own_algorithm(name.strip())
     known = {algorithm.name: algorithm for algorithm in algorithms()}
     if algorithm := known.get(name.strip().lower()):
         return algorithm
     raise refusal("algorithm", f"Unknown algorithm {name!r}. {suggestion(name, known)}")
+
+
+def _own_algorithm(reference: str) -> type[Algorithm]:
+    algorithm: type[Algorithm] = references.load(reference, "algorithm")
+    if missing := [member for member in _MEMBERS if not hasattr(algorithm, member)]:
+        raise refusal("algorithm", f"{reference} is no rlcore.Algorithm: it lacks {', '.join(missing)}.")
+    if not (isinstance(algorithm.Config, type) and issubclass(algorithm.Config, AlgorithmConfig)):
+        raise refusal("algorithm", f"The Config of {reference} must derive from rlcore.AlgorithmConfig.")
+    return algorithm

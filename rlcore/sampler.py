@@ -20,11 +20,11 @@ from rlcore.transitions import Episode, Transitions
 def open_copies(
     spec: ExperimentSpec, seeds: list[np.random.Generator], subprocesses: bool, max_length: int | None = None
 ) -> Copies:
-    env = catalog.usable_spec(spec.env)
-    factories = [partial(EnvCopy, env, spec.env_args, own, max_length) for own in seeds]
+    make = catalog.maker(spec)
+    factories = [partial(EnvCopy, make, own, max_length) for own in seeds]
     if not subprocesses:
         return LocalCopies(factories)
-    return SubprocessCopies(factories, flatdim(catalog.inspect(spec.env, spec.env_args).observation_space))
+    return SubprocessCopies(factories, flatdim(catalog.inspect(spec).observation_space))
 
 
 class Sampler:

@@ -47,13 +47,16 @@ def _episode_points(episode: Episode) -> list[Point]:
 
 
 class Training:
-    def __init__(self, plan: Plan, snapshot: SnapshotFile | None = None) -> None:
+    def __init__(self, plan: Plan, snapshot: SnapshotFile | None = None, packages: str = "") -> None:
+        """`packages` names what was installed for a user's code, which a twin must have too."""
         spec = plan.spec
         self.plan = plan
-        env = catalog.inspect(spec.env, spec.env_args)
         config = validate(registry.find_algorithm(spec.algorithm).Config, spec.params, "params")
+        env = catalog.inspect(spec)
         saved_runtime = snapshot.manifest.runtime if snapshot else None
-        self.runtime = runtime.choose(spec, config, saved_runtime)
+        self.runtime = runtime.choose(spec, config, saved_runtime) | (
+            {"packages": packages} if packages else {}
+        )
         runtime.enter(self.runtime)
         compiled = self.runtime["execution"] == "compiled"
         self.agent = Agent(plan, env.observation_space, env.action_space, self.runtime["device"], compiled)

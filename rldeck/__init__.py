@@ -1,6 +1,39 @@
-"""rldeck's Python client and command line. It loads torch or Django only for a command that needs them."""
+"""rldeck's Python client and command line. Only the names in `__all__` are public."""
 
-from rldeck.tracking.sb3 import sb3_logger
-from rldeck.tracking.tracker import Tracker, track
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Tracker", "sb3_logger", "track"]
+if TYPE_CHECKING:
+    from rldeck.client import Client
+    from rldeck.errors import ClientError, Refused, Unreachable
+    from rldeck.replies import Experiment, Metric, Playback, Run, Snapshot, Sweep, Trial
+    from rldeck.tracking.sb3 import sb3_logger
+    from rldeck.tracking.tracker import Tracker, track
+
+__all__ = [
+    "Client",
+    "ClientError",
+    "Experiment",
+    "Metric",
+    "Playback",
+    "Refused",
+    "Run",
+    "Snapshot",
+    "Sweep",
+    "Tracker",
+    "Trial",
+    "Unreachable",
+    "sb3_logger",
+    "track",
+]
+
+# Each loads on first use, so that a command starts quickly.
+_HOMES = ("errors", "tracking.tracker", "tracking.sb3", "replies", "client")
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for home in _HOMES:
+            if found := getattr(import_module(f"rldeck.{home}"), name, None):
+                return found
+    raise AttributeError(f"module 'rldeck' has no attribute {name!r}")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from rldeck import Client
 from tests.rig.processes import PATIENCE_SECONDS, wait_for
 from tests.rig.stack import Stack
 from tests.training import tiny_spec
@@ -42,6 +43,8 @@ def stack(shared_stack):
         if process and not process.running:
             process.start()
     wait_for(stack.healthy, "the server")
+    for sweep in stack.api.get("/sweeps")["items"]:
+        stack.api.http.post(f"/sweeps/{sweep['id']}/pause")
     for state in ("queued", "running"):
         for run in stack.api.get("/runs", state=state)["items"]:
             stack.api.http.post(f"/runs/{run['id']}/cancel")
@@ -60,6 +63,12 @@ def stack(shared_stack):
 @pytest.fixture
 def api(stack):
     return stack.api
+
+
+@pytest.fixture
+def deck(stack):
+    with Client(stack.url, stack.api.token) as client:
+        yield client
 
 
 class Hold(NamedTuple):

@@ -15,6 +15,7 @@ from redis.retry import Retry
 TIMEOUT_SECONDS = 2
 RUN_ATTEMPT = "rldeck.run_attempt"
 PLAY = "rldeck.play"
+PROBE = "rldeck.probe"
 _WAKE = "rldeck:wake"
 _SCHEDULER = "rldeck:scheduler"
 _TIMEOUTS: dict[str, Any] = {"socket_timeout": TIMEOUT_SECONDS, "socket_connect_timeout": TIMEOUT_SECONDS}

@@ -10,6 +10,7 @@ from webapp.api.problems import CONTENT_TYPE, problem_body
 
 MAX_BODY_BYTES = 2**20
 UPLOAD_PATHS = ("/snapshots", "/api/v1/snapshots", "/api/v1/imports")
+CODE_PATHS = ("/launch/code", "/api/v1/code")
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
@@ -43,6 +44,9 @@ def gated(application: Callable[..., Awaitable[None]]) -> Application:
 def _limit(path: str) -> int:
     if path in UPLOAD_PATHS:
         return int(settings.MAX_UPLOAD_BYTES)
+    if path in CODE_PATHS:
+        # With room for a diff, and for what a zipped folder holds that is left out.
+        return int(2 * settings.MAX_CODE_BYTES + settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
     return int(settings.DATA_UPLOAD_MAX_MEMORY_SIZE) if path.endswith("/metrics") else MAX_BODY_BYTES
 
 

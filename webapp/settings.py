@@ -24,6 +24,8 @@ STOP_SECONDS: float = env.float("STOP_SECONDS", 120)
 BACKOFF_SECONDS: float = env.float("BACKOFF_SECONDS", 1)
 MAX_RETRIES: int = env.int("MAX_RETRIES", 8)
 MAX_UPLOAD_BYTES: int = int(env.float("MAX_UPLOAD_GB", 20) * 2**30)
+MAX_CODE_BYTES: int = int(env.float("MAX_CODE_MB", 100) * 2**20)
+MAX_SWEEP_RUNS: int = env.int("MAX_SWEEP_RUNS", 5000)
 TRAINER_ENV: list[str] = env.list("TRAINER_ENV", default=[])
 
 SECRET_KEY = env.str("SECRET_KEY", "") or DATA.secret_key()
@@ -69,6 +71,8 @@ INSTALLED_APPS = [
     "webapp.fleet",
     "webapp.runs",
     "webapp.metrics",
+    "webapp.code",
+    "webapp.sweeps",
     "webapp.pages",
 ]
 MIDDLEWARE = [

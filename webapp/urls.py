@@ -5,6 +5,7 @@ from webapp import health
 from webapp.accounts import views as accounts
 from webapp.api.root import api
 from webapp.pages import (
+    code,
     compare,
     curves,
     experiments,
@@ -15,6 +16,7 @@ from webapp.pages import (
     run_list,
     runs,
     snapshots,
+    sweeps,
     trash,
     workers,
 )
@@ -33,6 +35,11 @@ urlpatterns = [
     path("trash/<slug:run_id>/<slug:action>", trash.act, name="trash-action"),
     path("launch", launch.launch, name="launch"),
     path("launch/preview", launch.preview, name="launch-preview"),
+    path("launch/code", launch.take_code, name="launch-code"),
+    path("code/<slug:sha256>", code.code_page, name="code"),
+    path("sweeps", sweeps.sweep_list, name="sweeps"),
+    path("sweeps/<slug:sweep_id>", sweeps.sweep_page, name="sweep"),
+    path("sweeps/<slug:sweep_id>/<slug:action>", sweeps.act, name="sweep-action"),
     path("launch/example", launch.example, name="launch-example"),
     path("experiments/<slug:experiment_id>", experiments.experiment_page, name="experiment"),
     path("experiments/<slug:experiment_id>/edit", experiments.edit, name="edit-experiment"),

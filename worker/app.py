@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from webapp import broker
 from webapp.storage import store
-from worker import player
+from worker import player, prober
 from worker.forkserver import ForkServer
 from worker.host import Host
 from worker.presence import Presence
@@ -23,8 +23,8 @@ from worker.supervisor import supervise
 
 log = logging.getLogger(__name__)
 
-# For playbacks, messages that come twice, and attempts that are still ending when their slot is given anew.
-SPARE_THREADS = 6
+# For playbacks, probes, messages that come twice, and attempts still ending when their slot is given anew.
+SPARE_THREADS = 10
 
 
 def run_worker(name: str, slots: int | None) -> None:
@@ -60,6 +60,10 @@ def _celery_app(host: Host) -> Celery:
     @app.task(name=broker.PLAY)
     def play(playback_id: str, number: int) -> None:
         player.play(host, playback_id, number)
+
+    @app.task(name=broker.PROBE)
+    def probe(probe_id: str, number: int) -> None:
+        prober.probe(host, probe_id, number)
 
     class Drain(bootsteps.StartStopStep):
         """Celery's signal is quicker, but is not sent on every way out."""

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from webapp.outage import first_line
 from webapp.runs import retention, snapshots
-from webapp.runs.fence import Lease
+from webapp.runs.models import Run
 from webapp.storage import store
 from worker.recorder import Recorder
+from worker.trainer.channel import Message
 
 log = logging.getLogger(__name__)
 
@@ -18,27 +19,30 @@ RETRY_SECONDS = (1, 2, 4, 8, 15, 30, 60)
 
 
 class Archiver:
-    def __init__(self, lease: Lease, recorder: Recorder) -> None:
+    def __init__(self, run: Run, recorder: Recorder) -> None:
         self.error: str | None = None
-        self._lease, self._recorder = lease, recorder
+        self._run, self._recorder = run, recorder
         self._thread = ThreadPoolExecutor(1)
 
-    def add(self, path: Path, counts: dict[str, int], eval_return: float | None) -> None:
-        self._thread.submit(self._archive, path, counts, eval_return)
+    def add(self, saved: Message, step: int, counts: dict[str, int]) -> None:
+        self._thread.submit(self._archive, saved, step, counts)
 
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _archive(self, path: Path, counts: dict[str, int], eval_return: float | None) -> None:
-        lease = self._lease
-        key = f"{retention.attempt_folder(lease.run_id, lease.number)}/{path.name}"
+    def _archive(self, saved: Message, step: int, counts: dict[str, int]) -> None:
+        run, path = self._run, Path(saved["path"])
+        key = f"{retention.attempt_folder(run.id, run.attempt)}/{path.name}"
         try:
             if not (self.error or self._recorder.error):
-                snapshot = snapshots.describe(path, key, eval_return, run_id=lease.run_id, counts=counts)
+                content = snapshots.of_script(run, step, saved["files_sha256"]) if run.script else None
+                snapshot = snapshots.describe(
+                    path, key, saved["eval_return"], content, run_id=run.id, counts=counts
+                )
                 _put(key, path)
                 self._recorder.snapshot(snapshot)
         except Exception as error:
-            log.exception("Run %s: cannot store %s", lease.run_id, key)
+            log.exception("Run %s: cannot store %s", run.id, key)
             self.error = f"A snapshot could not be stored: {first_line(error)}. Earlier ones are whole."
         finally:
             path.unlink(missing_ok=True)

@@ -22,6 +22,9 @@ ALLOWED_VARIABLES = [
     # They pick CPU kernels, so a run would differ from its twin under `rldeck train` without them.
     *("ATEN_CPU_CAPABILITY", "OPENBLAS_*", "MKL_*", "ONEDNN_*", "DNNL_*", "NPY_*"),
     *("DISPLAY", "MUJOCO_*", "SDL_*", "PYOPENGL_PLATFORM", "EGL_*"),
+    # For installing a user's requirements.
+    *("PIP_*", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
+    *("SSL_CERT_*", "REQUESTS_CA_BUNDLE"),
     *("RLDECK_PLUGINS", "RLDECK_CACHE"),
 ]
 FIXED_VARIABLES = {

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from django.db import connection
 
-from rlcore.errors import SnapshotError
+from rlcore.errors import RLCoreError, SnapshotError
 from rlcore.snapshots.reader import file_sha256
 from webapp.outage import DATABASE_DOWN, first_line, patiently
 from webapp.runs import retention
@@ -19,6 +19,7 @@ from webapp.runs.fence import Lease
 from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Run, Snapshot
 from webapp.storage import store
+from worker import workspace
 from worker.archiver import Archiver
 from worker.host import Host
 from worker.publisher import Publisher
@@ -44,9 +45,9 @@ def supervise(host: Host, run_id: str, number: int) -> None:
         log.info("Run %s, attempt %d: %s. %s", run_id, number, ending.outcome, ending.message)
     except Fenced:
         log.warning("Run %s, attempt %d: no longer this worker's, so its work is dropped.", run_id, number)
-        # The scheduler has swept its folder, but files may have come after that.
+        # The scheduler has cleared its folder, but files may have come after that.
         patiently(
-            partial(retention.sweep_later, f"{retention.attempt_folder(run_id, number)}/"), host.give_up
+            partial(retention.dispose_later, f"{retention.attempt_folder(run_id, number)}/"), host.give_up
         )
     finally:
         connection.close()
@@ -64,7 +65,7 @@ class _Attempt:
                     return self._train(recorder, cleanup)
             except (Fenced, *DATABASE_DOWN):
                 raise
-            except SnapshotError as error:
+            except RLCoreError as error:
                 return Ending(Outcome.FAILED, str(error))
             except Exception as error:
                 log.exception("Run %s, attempt %d", self._run.id, self._run.attempt)
@@ -75,6 +76,7 @@ class _Attempt:
     def _train(self, recorder: Recorder, cleanup: ExitStack) -> Ending:
         host, run = self._host, self._run
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=host.scratch)))
+        order = workspace.prepare(host, run.spec, folder)
         snapshot, path, damaged = self._newest_whole_snapshot(folder, cleanup)
         counts = self._patiently(partial(self._lease.begin, snapshot, damaged))
         run.step = snapshot.step if snapshot else 0
@@ -83,11 +85,19 @@ class _Attempt:
 
         recorder.output(f"--- attempt {run.attempt} on {host.name} ---\n")
         publisher = cleanup.enter_context(closing(Publisher(run.id)))
+        if run.script:
+            # A socket's path may have about 100 bytes, so it cannot sit in the scratch folder.
+            post = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rldeck-script-", dir="/tmp"))
+            order |= {"script": run.spec, "post": post, "id": run.id, "step": run.step}
+        else:
+            order |= {"plan": run.plan}
         with (
-            closing(Archiver(self._lease, recorder)) as archiver,
+            closing(Archiver(run, recorder)) as archiver,
             host.fork_server.start_trainer() as trainer,
         ):
-            trainer.tell(plan=run.plan, snapshot=path and str(path), folder=str(folder), gpu=run.gpu)
+            trainer.tell(
+                **order, snapshot=path and str(path), folder=str(folder), gpu=run.gpu, pause_at=run.pause_at
+            )
             resumed = bool(snapshot or run.runtime)
             ending = Watch(host, run, counts, Outlets(recorder, publisher, archiver), resumed).follow(trainer)
         return Ending(Outcome.FAILED, archiver.error) if archiver.error else ending

@@ -13,11 +13,6 @@ from typing import Any, Self
 from worker.trainer.channel import Message, send
 
 
-def signal_name(number: int) -> str:
-    name = next((known.name for known in signal.Signals if known == number), f"signal {number}")
-    return f"{name} ({signal.strsignal(number)})"
-
-
 class TrainerHandle:
     def __init__(self, channel: socket.socket, output: socket.socket, status: socket.socket) -> None:
         self.pid: int | None = None

@@ -2,7 +2,6 @@
 
 import signal
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 from django.conf import settings
@@ -16,8 +15,8 @@ from worker.archiver import Archiver
 from worker.host import Host
 from worker.publisher import Publisher
 from worker.recorder import Recorder
-from worker.trainer.channel import Message
-from worker.trainer_handle import TrainerHandle, signal_name
+from worker.trainer.channel import Message, signal_name
+from worker.trainer_handle import TrainerHandle
 from worker.vitals import Vitals
 
 TICK_SECONDS = 0.1
@@ -41,6 +40,7 @@ class Watch:
         self._recorder, self._publisher, self._archiver = outlets
         self._vitals = Vitals()
         self._step = run.step
+        self._script_pid: int | None = None
         self._seconds = 0.0
         """Counted in ticks, so that time in which this worker was frozen is not held against the run."""
         self._heard_at = 0.0
@@ -67,7 +67,8 @@ class Watch:
 
     def _hear(self, message: Message) -> None:
         self._heard_at = self._seconds
-        if self._run.gpu:
+        self._script_pid = message.get("script_pid", self._script_pid)
+        if self._run.gpu and not self._run.script:
             self._host.gpu_memory[self._run.id] = self._run.gpu, message["gpu_memory"]
         self._record({name: Points.of(*zip(*rows, strict=True)) for name, rows in message["points"].items()})
         if (step := message["step"]) is not None:
@@ -76,7 +77,7 @@ class Watch:
         if started := message.get("started"):
             self._note_start(started)
         if saved := message.get("saved"):
-            self._archiver.add(Path(saved["path"]), dict(self._counts), saved["eval_return"])
+            self._archiver.add(saved, self._step, dict(self._counts))
         if ended := message.get("ended"):
             asked = self._stop[1] if ended == Outcome.STOPPED and self._stop else None
             self._end(asked or Ending(Outcome(ended), message.get("error", "")), grace=5)
@@ -106,8 +107,8 @@ class Watch:
         return self._run.clocked + self._seconds
 
     def _check(self, trainer: TrainerHandle) -> None:
-        if trainer.pid:
-            values = self._vitals.sample(trainer.pid)
+        if pid := self._script_pid if self._run.script else trainer.pid:
+            values = self._vitals.sample(pid)
             if values and (held := self._host.gpu_memory.get(self._run.id)):
                 gpu, size = held
                 values["system/gpu_memory_mb"] = round(size / 2**20)
@@ -132,8 +133,9 @@ class Watch:
         elif ending := self._reason_to_stop():
             self._stop = self._seconds, ending
             trainer.tell(stop=True)
-            if self._step == self._run.step and ending.outcome == Outcome.STOPPED:
-                # It has nothing to save yet, and may be compiling for a minute.
+            begun = self._script_pid or self._step != self._run.step
+            if not begun and ending.outcome == Outcome.STOPPED:
+                # It has nothing to save yet, and may be installing or compiling for minutes.
                 self._end(ending)
 
     def _reason_to_stop(self) -> Ending | None:

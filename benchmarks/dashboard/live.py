@@ -113,8 +113,10 @@ def under_a_worker(stack: Stack, share: float) -> Figures:
 def trainer_memory(stack: Stack, share: float) -> Figures:
     worker, spec = stack.start_worker("one", 1), _spec("dqn-cartpole", 10**7)
     run_id, sizes = stack.api.submit(spec), []
-    for fillings in (1.1, 4):
-        stack.api.wait(run_id, "running", step=int(fillings * spec["params"]["buffer_size"]))
+    for fillings in (1.2, 4.1):
+        # In stages, as each wait has a time limit.
+        for step in range(0, int(fillings * spec["params"]["buffer_size"]), 10_000):
+            stack.api.wait(run_id, "running", step=step)
         sizes.append(worker.trainers()[0].memory_info().rss / 1e6)
     yield (
         "A trainer's growth from a full replay until it has been refilled 3 times",

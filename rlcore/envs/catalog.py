@@ -1,17 +1,23 @@
-"""Finds environments by id. An id is only ever looked up: it never names a module to import."""
+"""Finds environments, by a registered id or by a reference to a user's own, and makes them."""
 
-import json
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import TimeLimit
 
-from rlcore.errors import nearest, refusal
+from rlcore import references
+from rlcore.errors import CodeError, nearest, refusal
 from rlcore.registry import load_plugins
+from rlcore.spec.experiment import ExperimentSpec, World
+
+Env = gym.Env[Any, Any]
 
 
 class _Extra(NamedTuple):
@@ -54,12 +60,8 @@ def install_command(spec: EnvSpec) -> str | None:
 def find_env(name: str) -> str:
     """The registered id that `name` means, in any letter case. With no version it means the newest."""
     name, specs = name.strip(), env_specs()
-    if name in specs:
+    if name in specs or references.is_reference(name):
         return name
-    if ":" in name:
-        raise refusal(
-            "env", "An id cannot import a module. List the module in RLDECK_PLUGINS, and give the id alone."
-        )
     if known := next((known for known in specs if known.lower() == name.lower()), None):
         return known
     family = _family(name)
@@ -72,7 +74,7 @@ def find_env(name: str) -> str:
     if name.upper().startswith("ALE/") or "noframeskip" in name.lower():
         raise refusal("env", 'Atari needs pip install "gymnasium[atari]", and ale_py in RLDECK_PLUGINS.')
     match = nearest(name, specs)
-    mend = f"Did you mean {match}?" if match else "To add your own, list its module in RLDECK_PLUGINS."
+    mend = f"Did you mean {match}?" if match else "Name your own as my_pkg.envs:Maze."
     raise refusal("env", f"Unknown environment {name!r}. {mend}")
 
 
@@ -82,29 +84,51 @@ def _family(name: str) -> str:
 
 
 def usable_spec(env_id: str) -> EnvSpec:
+    if references.is_reference(env_id):
+        references.module_of(env_id, "env")
+        name = env_id.partition(":")[2]
+        if not name.isidentifier():
+            return usable_spec(name)
+        return EnvSpec("Own-v0", references.load(env_id, "env"))
     spec = env_specs()[find_env(env_id)]
     if command := install_command(spec):
         raise refusal("env", f"{env_id} needs a package that is not installed. Run: {command}")
     return spec
 
 
-def make(spec: EnvSpec, env_args: dict[str, Any]) -> gym.Env[Any, Any]:
+def maker(world: World | ExperimentSpec) -> Callable[[], Env]:
+    """What makes the environment with its wrappers, also in another process."""
+    wrappers = [(references.load(wrapper.name, "wrappers"), wrapper.args) for wrapper in world.wrappers]
+    return partial(_make, usable_spec(world.env), world.env_args, wrappers)
+
+
+def _make(spec: EnvSpec, env_args: dict[str, Any], wrappers: Sequence[tuple[Any, dict[str, Any]]]) -> Env:
     # A copy of the arguments each time, since an environment may keep and change what it is given.
-    return gym.make(spec, **{"disable_env_checker": True} | json.loads(json.dumps(env_args)))
+    env = gym.make(spec, **{"disable_env_checker": True} | deepcopy(env_args))
+    for wrapper, args in wrappers:
+        env = wrapper(env, **deepcopy(args))
+    return env
 
 
-def inspect(env_id: str, env_args: dict[str, Any]) -> EnvFacts:
-    return _inspect(env_id, json.dumps(env_args))
+def layers(env: Env) -> Iterator[Any]:
+    """Outermost first."""
+    yield env
+    if isinstance(env, gym.Wrapper):
+        yield from layers(env.env)
+
+
+def inspect(world: World | ExperimentSpec) -> EnvFacts:
+    return _inspect(world.model_dump_json(include=set(World.model_fields)))
 
 
 @lru_cache(maxsize=256)
-def _inspect(env_id: str, env_args_json: str) -> EnvFacts:
-    spec, env_args = usable_spec(env_id), json.loads(env_args_json)
+def _inspect(world_json: str) -> EnvFacts:
+    world = World.model_validate_json(world_json)
+    make, field = maker(world), "env_args" if world.env_args else "env"
     try:
-        with closing(make(spec, env_args)) as env:
-            time_limit = env.spec.max_episode_steps if env.spec else None
-            return EnvFacts(env_id, env.observation_space, env.action_space, time_limit)
-    except Exception as error:
-        reason = str(error).split(" was raised from the environment creator")[0][:500]
-        field = "env_args" if env_args else "env"
-        raise refusal(field, f"{env_id} cannot be made: {type(error).__name__}: {reason}") from error
+        with references.blamed(field, f"{world.env} cannot be made"), closing(make()) as env:
+            limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
+            return EnvFacts(world.env, env.observation_space, env.action_space, min(limits, default=None))
+    except CodeError as error:
+        # Gymnasium's own traceback would tell a user nothing.
+        raise error if references.is_trusted() else refusal(*error.problems[0]) from error.__cause__

@@ -1,11 +1,9 @@
 """One copy of an environment, which starts its own episodes and can be put back mid-episode."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box, flatdim
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
@@ -26,20 +24,22 @@ class Ending(NamedTuple):
 
 class EnvCopy:
     def __init__(
-        self, spec: EnvSpec, env_args: dict[str, Any], seeds: np.random.Generator, max_length: int | None
+        self, make: Callable[[], catalog.Env], seeds: np.random.Generator, max_length: int | None
     ) -> None:
-        self._env = catalog.make(spec, env_args)
+        self._env = make()
         self._observation_space = self._env.observation_space
         self.observation: Array = np.zeros(flatdim(self._observation_space), np.float32)
         """What to act on. It is written in place, so it may be a row of a larger array."""
         self._codec = ActionCodec(self._env.action_space)
         self._seeds = seeds
         self._max_length = max_length
-        self._layers = [
-            layer for layer in _layers(self._env) if type(layer) not in (OrderEnforcing, PassiveEnvChecker)
+        self.layers = [
+            layer
+            for layer in catalog.layers(self._env)
+            if type(layer) not in (OrderEnforcing, PassiveEnvChecker)
         ]
         self._saves_itself = all(
-            type(layer) is TimeLimit or hasattr(layer, "state_dict") for layer in self._layers
+            type(layer) is TimeLimit or hasattr(layer, "state_dict") for layer in self.layers
         )
 
     def reset(self, seed: int | None = None) -> None:
@@ -88,22 +88,24 @@ class EnvCopy:
             "observation": self.observation.copy(),
             "return": self._return,
             "length": self._length,
-            "layers": [_layer_state(layer) for layer in self._layers] if self._saves_itself else None,
+            "layers": [_layer_state(layer) for layer in self.layers] if self._saves_itself else None,
         }
 
     def restore(self, state: State) -> bool:
         """Whether it is back at the saved observation. If not, a fresh episode has begun."""
+        if not (same := self.go_back_to(state)):
+            self.reset()
+        return same
+
+    def go_back_to(self, state: State) -> bool:
         self._seeds.bit_generator.state = state["seeds"]
         self.reset(state["seed"])
-        if self._load(state) if state["layers"] is not None else self._replay(state):
-            return True
-        self.reset()
-        return False
+        return self._load(state) if state["layers"] is not None else self._replay(state)
 
     def _load(self, state: State) -> bool:
-        if not self._saves_itself or len(state["layers"]) != len(self._layers):
+        if not self._saves_itself or len(state["layers"]) != len(self.layers):
             return False
-        for layer, saved in zip(self._layers, state["layers"], strict=True):
+        for layer, saved in zip(self.layers, state["layers"], strict=True):
             if type(layer) is TimeLimit:
                 layer._elapsed_steps = saved
             else:
@@ -127,12 +129,6 @@ class EnvCopy:
 
     def close(self) -> None:
         self._env.close()
-
-
-def _layers(env: gym.Env[Any, Any]) -> Iterator[Any]:
-    yield env
-    if isinstance(env, gym.Wrapper):
-        yield from _layers(env.env)
 
 
 def _layer_state(layer: Any) -> Any:

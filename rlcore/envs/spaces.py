@@ -34,13 +34,13 @@ def misfit(supported: Spaces, observation_space: Space[Any], action_space: Space
     ):
         if part := next(([part] for part in _parts(space) if not isinstance(part, kinds)), None):
             names = ", ".join(kind.__name__ for kind in kinds)
-            return f"its {role} space has {_shorten(part[0])}, and only {names} can be handled"
+            return f"its {role} space has {in_words(part[0])}, and only {names} can be handled"
     if supported.bounded_actions_only and not ActionCodec(action_space).bounded:
-        return f"its action space {_shorten(action_space)} has no finite bounds to scale to"
+        return f"its action space {in_words(action_space)} has no finite bounds to scale to"
     return None
 
 
-def _shorten(space: Space[Any]) -> str:
+def in_words(space: Space[Any]) -> str:
     text = " ".join(str(space).split())
     return text if len(text) <= 120 else f"{text[:117]}..."
 

@@ -11,6 +11,7 @@ from rlcore.spec.experiment import Label, Resources
 from rlcore.spec.fields import Count, Settings
 from rlcore.spec.plan import Plan
 from rlcore.spec.resolve import resolve
+from rlcore.spec.script import ScriptSpec, resolve_script
 
 
 class Extension(Settings):
@@ -38,11 +39,10 @@ def extended(plan: Plan, steps: int) -> Plan:
 def forked(parent: Plan, step: int, fork: Fork) -> Plan:
     """The plan of a fork from the parent's snapshot at `step`."""
     steps = fork.steps or parent.spec.steps
-    if steps <= step:
-        raise refusal("steps", f"Is the total, so it must be above the snapshot's {step:,} steps.")
+    _check_above(steps, step)
     before = resolve(parent.spec.model_dump(), use_preset=False)
     changes = {
-        "name": fork.name or f"{before.name} from {step:,}"[-200:],
+        "name": _name(fork, before.name, step),
         "steps": steps,
         "params": before.params
         | {key.lower(): value for key, value in fork.params.items() if value is not None},
@@ -64,6 +64,27 @@ def forked(parent: Plan, step: int, fork: Fork) -> Plan:
     plan = Plan(spec=spec, horizon=parent.horizon, spans=parent.spans | dict.fromkeys(changed, (step, steps)))
     _check_learns_to_the_end(plan, "params.learning_rate", "Give the fork a new learning_rate.")
     return plan
+
+
+def forked_script(parent: dict[str, Any], step: int, fork: Fork) -> ScriptSpec:
+    if steps := fork.steps or parent["steps"]:
+        _check_above(steps, step)
+    changes = {
+        "name": _name(fork, parent["name"], step),
+        "steps": steps,
+        "params": parent["params"] | fork.params,
+        "resources": fork.resources or parent["resources"],
+    }
+    return resolve_script(parent | changes)
+
+
+def _name(fork: Fork, parent_name: str | None, step: int) -> str:
+    return fork.name or f"{parent_name} from {step:,}"[-200:]
+
+
+def _check_above(steps: int, step: int) -> None:
+    if steps <= step:
+        raise refusal("steps", f"Is the total, so it must be above the snapshot's {step:,} steps.")
 
 
 def _check_learns_to_the_end(plan: Plan, field: str, mend: str) -> None:

@@ -1,14 +1,18 @@
 """The shape of an experiment, as users write it and as it is stored."""
 
 import json
+import operator
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, JsonValue, StringConstraints, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StringConstraints, model_validator
 
+from rlcore.references import is_reference
 from rlcore.spec.fields import ANY_CASE, NO_NUL, Count, Real, Settings
 
 MAX_SEEDS = 1000
 MAX_TAGS = 50
+MAX_WRAPPERS = 20
 
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), NO_NUL]
 Seed = Annotated[Count, Field(ge=0, le=2**32 - 1)]
@@ -25,6 +29,78 @@ def _storable(values: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 
 PlainValues = Annotated[dict[str, JsonValue], AfterValidator(_storable)]
+
+
+def _distinct(seeds: tuple[int, ...]) -> tuple[int, ...]:
+    if len(set(seeds)) < len(seeds):
+        raise ValueError("A seed is listed twice, which would count one run twice. Give each once.")
+    return seeds
+
+
+def _headless(env_args: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if env_args.get("render_mode") == "human":
+        raise ValueError("A worker has no screen for render_mode: human. Leave it out.")
+    return env_args
+
+
+def _hash(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{64}", text):
+        raise ValueError("Must be the hash of stored code. To send a folder, give --code DIR.")
+    return text
+
+
+ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str | dict) else given)
+
+Seeds = Annotated[
+    tuple[Seed, ...],
+    Field(min_length=1, max_length=MAX_SEEDS, description="One run each."),
+    AfterValidator(_distinct),
+]
+Tags = Annotated[tuple[Label, ...], Field(max_length=MAX_TAGS, description="Free labels."), ONE_OR_MORE]
+Priority = Annotated[Count, Field(ge=-1000, le=1000, description="Higher priorities start first.")]
+ProjectName = Annotated[Label, Field(description="A project is created on first use.")]
+CodeHash = Annotated[
+    Annotated[str, AfterValidator(_hash)] | None,
+    Field(description="The hash of stored code to run in.", exclude_if=operator.not_),
+]
+EnvArgs = Annotated[
+    PlainValues, Field(description="Keyword arguments for gymnasium.make."), AfterValidator(_headless)
+]
+
+
+class Wrapper(Settings):
+    """Also written as its name alone, or as `{NAME: ARGS}`."""
+
+    name: Label = Field(description="Such as gymnasium.wrappers:ClipReward.")
+    args: PlainValues = Field({}, description="Keyword arguments, after the environment.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spelled_out(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return {"name": given}
+        if isinstance(given, dict) and len(given) == 1 and is_reference(name := next(iter(given))):
+            return {"name": name, "args": given[name]}
+        return given
+
+
+Wrappers = Annotated[
+    tuple[Wrapper, ...],
+    Field(
+        max_length=MAX_WRAPPERS,
+        description="Innermost first, each as module:Name or {module:Name: {argument: value}}.",
+        exclude_if=operator.not_,
+    ),
+    ONE_OR_MORE,
+]
+
+
+class World(Settings):
+    """The part of a spec that makes an environment."""
+
+    env: Label
+    env_args: EnvArgs = {}
+    wrappers: Wrappers = ()
 
 
 class Evaluation(Settings):
@@ -75,12 +151,16 @@ class ExperimentSpec(Settings):
     """One algorithm on one environment, trained once per seed."""
 
     name: Label | None = Field(None, description="Default: the algorithm and the environment.")
-    project: Label = Field("default", description="A project is created on first use.")
-    algorithm: Label = Field(description="A registered algorithm, such as ppo.")
-    env: Label = Field(description="A registered Gymnasium id, such as CartPole-v1.")
-    env_args: PlainValues = Field({}, description="Keyword arguments for gymnasium.make.")
+    project: ProjectName = "default"
+    algorithm: Label = Field(description="A registered algorithm, such as ppo, or your own, as module:Name.")
+    env: Label = Field(
+        description="A registered Gymnasium id, such as CartPole-v1, or your own, as module:Name."
+    )
+    env_args: EnvArgs = {}
+    wrappers: Wrappers = ()
+    code: CodeHash = None
     steps: Count = Field(ge=1, description="The budget over all copies, met to within one iteration.")
-    seeds: tuple[Seed, ...] = Field((0,), min_length=1, max_length=MAX_SEEDS, description="One run each.")
+    seeds: Seeds = (0,)
     params: dict[str, Any] = Field({}, description="The algorithm's settings, laid over its preset.")
     evaluation: Evaluation = Evaluation()
     snapshots: Snapshots = Snapshots()
@@ -89,24 +169,9 @@ class ExperimentSpec(Settings):
     execution: Annotated[Literal["auto", "eager", "compiled"], ANY_CASE] = Field(
         "auto", description="auto compiles the gradient step when the budget repays it."
     )
-    priority: Count = Field(0, ge=-1000, le=1000, description="Higher priorities start first.")
-    tags: tuple[Label, ...] = Field((), max_length=MAX_TAGS, description="Free labels.")
+    priority: Priority = 0
+    tags: Tags = ()
 
-    @field_validator("seeds")
-    @classmethod
-    def _distinct(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
-        if len(set(seeds)) < len(seeds):
-            raise ValueError("A seed is listed twice, which would count one run twice. Give each once.")
-        return seeds
-
-    @field_validator("tags", mode="before")
-    @classmethod
-    def _one_tag(cls, tags: Any) -> Any:
-        return [tags] if isinstance(tags, str) else tags
-
-    @field_validator("env_args")
-    @classmethod
-    def _headless(cls, env_args: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        if env_args.get("render_mode") == "human":
-            raise ValueError("A worker has no screen for render_mode: human. Leave it out.")
-        return env_args
+    @property
+    def runs_own_code(self) -> bool:
+        return bool(self.code or self.wrappers or is_reference(self.algorithm) or is_reference(self.env))

@@ -32,6 +32,13 @@ def _whole(value: Any) -> int:
     return int(number)
 
 
+def whole_number(value: Any, field: str) -> int:
+    try:
+        return _whole(value)
+    except ValueError as error:
+        raise SpecError(Problem(field, str(error))) from None
+
+
 def _without_nul(text: str) -> str:
     if "\0" in text:
         raise ValueError("Must not hold a NUL character.")

@@ -8,18 +8,25 @@ from rlcore import registry
 from rlcore.config import AlgorithmConfig
 from rlcore.envs import catalog
 from rlcore.envs.spaces import misfit
-from rlcore.errors import Problem, SpecError, refusal
+from rlcore.errors import CodeError, Problem, SpecError, refusal
 from rlcore.protocols import Algorithm
-from rlcore.spec.experiment import ExperimentSpec
+from rlcore.references import is_reference
+from rlcore.spec.experiment import ExperimentSpec, World
 from rlcore.spec.fields import tidy_keys, validate
 
 UNLIMITED_EPISODE_CUTOFF = 10_000
+
+
+class Misfit(Problem):
+    """The algorithm cannot handle the environment's spaces. A grid may leave such a cell out."""
 
 
 def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
     """Checks an experiment and fills in its preset and defaults. Raises `SpecError` with every problem."""
     problems: list[Problem] = []
     given = _tidy(data, "")
+    if "command" in given:
+        raise refusal("command", "Only a worker runs a script. Submit it, or run the script yourself.")
     with _collect(problems):
         spec = validate(ExperimentSpec, given)
     sound = given.keys() - {problem.field for problem in problems}
@@ -28,9 +35,10 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
     if "algorithm" in sound:
         with _collect(problems):
             algorithm = registry.find_algorithm(given["algorithm"])
-    if "env" in sound and ("env_args" in sound or "env_args" not in given):
+    world = {name: given[name] for name in World.model_fields if name in given}
+    if "env" in sound and world.keys() <= sound:
         with _collect(problems):
-            env = catalog.inspect(catalog.find_env(given["env"]), given.get("env_args", {}))
+            env = catalog.inspect(validate(World, world | {"env": catalog.find_env(given["env"])}))
     if algorithm and env:
         problems += _space_problems(algorithm, env)
     if algorithm and ("params" in sound or "params" not in given):
@@ -53,8 +61,8 @@ def _filled(
         ExperimentSpec,
         spec.model_dump()
         | {
-            "name": spec.name or f"{algorithm.name}-{env.id}".lower()[:200],
-            "algorithm": algorithm.name,
+            "name": spec.name or f"{algorithm.name}-{env.id.rpartition(':')[2]}".lower()[:200],
+            "algorithm": spec.algorithm if is_reference(spec.algorithm) else algorithm.name,
             "env": env.id,
             "params": config.model_dump(mode="json"),
             "evaluation": defaults | spec.evaluation.model_dump(exclude_none=True),
@@ -71,7 +79,7 @@ def _space_problems(algorithm: type[Algorithm], env: catalog.EnvFacts) -> Iterat
             if not misfit(other.spaces, env.observation_space, env.action_space)
         ]
         mend = f"Use {' or '.join(fitting)}." if fitting else "Wrap the environment to change that space."
-        yield Problem("algorithm", f"{algorithm.name} cannot train on {env.id}: {reason}. {mend}")
+        yield Misfit("algorithm", f"{algorithm.name} cannot train on {env.id}: {reason}. {mend}")
 
 
 def _point_to_params(problem: Problem, algorithm: type[Algorithm] | None) -> Problem:
@@ -91,5 +99,7 @@ def _tidy(data: dict[str, Any], field: str) -> dict[str, Any]:
 def _collect(problems: list[Problem]) -> Iterator[None]:
     try:
         yield
+    except CodeError:
+        raise
     except SpecError as error:
         problems += error.problems

@@ -20,7 +20,7 @@ MAX_DEPTH = 20
 MAX_VALUES = 20_000
 
 # These stay text even where they look like something else: a run may be named 1e-4.
-TEXT_KEYS = frozenset({"name", "project", "tags", "algorithm", "env"})
+TEXT_KEYS = frozenset({"name", "project", "tags", "algorithm", "env", "command", "code"})
 
 Syntax = Literal["yaml", "json", "toml"]
 _SUFFIXES: dict[str, Syntax] = {".json": "json", ".toml": "toml"}

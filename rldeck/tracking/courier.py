@@ -4,7 +4,8 @@ import logging
 from collections import Counter
 from typing import Any
 
-from rldeck.client import Client, Refused
+from rldeck.connection import Connection
+from rldeck.errors import Refused
 from rldeck.tracking.spool import Record, Spool
 
 log = logging.getLogger("rldeck")
@@ -27,19 +28,19 @@ class Courier:
         self._unsent: dict[str, list[list[Any]]] = {}
         self._refused: set[str] = set()
 
-    def deliver(self, client: Client) -> bool:
+    def deliver(self, connection: Connection) -> bool:
         """Sends all that the spool holds now, and says whether that was the whole run."""
         try:
             while True:
                 more = self._load()
                 if self.opening and not self.run_id:
-                    self.run_id = self._create(client)
+                    self.run_id = self._create(connection)
                 for name in list(self._unsent):
-                    self._send(client, name)
+                    self._send(connection, name)
                 if not more:
                     break
             if self.ending:
-                client.post(f"/runs/{self.run_id}/finish", self.ending)
+                connection.post(f"/runs/{self.run_id}/finish", self.ending)
         except Refused as refusal:
             if self.run_id and refusal.problem["status"] in (GONE, ENDED):
                 raise Unwanted(
@@ -62,12 +63,14 @@ class Courier:
                     held += 1
         return held >= POINTS_PER_REQUEST
 
-    def _create(self, client: Client) -> str:
+    def _create(self, connection: Connection) -> str:
         """A description that the server refuses loses the faulty fields, and not the run."""
         described = dict(self.opening["run"])
         while True:
             try:
-                return str(client.post("/runs", {"name": "unnamed"} | described, self.spool.path.stem)["id"])
+                return str(
+                    connection.post("/runs", {"name": "unnamed"} | described, self.spool.path.stem)["id"]
+                )
             except Refused as refusal:
                 if refusal.problem["status"] not in (INVALID, 413) or not described:
                     raise
@@ -76,11 +79,11 @@ class Courier:
                 log.warning("rldeck leaves out the run's %s. %s", " and ".join(sorted(faulty)), refusal)
                 described = {key: value for key, value in described.items() if key not in faulty}
 
-    def _send(self, client: Client, name: str) -> None:
+    def _send(self, connection: Connection, name: str) -> None:
         steps, values, times = zip(*self._unsent[name], strict=True)
         body = {"name": name, "start": self._sent[name], "steps": steps, "values": values, "times": times}
         try:
-            client.post(f"/runs/{self.run_id}/metrics", body)
+            connection.post(f"/runs/{self.run_id}/metrics", body)
         except Refused as refusal:
             if refusal.problem["status"] != INVALID:
                 raise

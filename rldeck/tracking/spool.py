@@ -15,6 +15,8 @@ from filelock import FileLock
 log = logging.getLogger("rldeck")
 
 Record = dict[str, Any]
+Queued = deque[tuple[str, int, float | str, float]]
+"""Points as a script logs them: name, step, value and time."""
 
 
 class Spool:

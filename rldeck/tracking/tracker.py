@@ -1,41 +1,29 @@
-"""`rldeck.track`. The caller only ever appends to a queue: one thread spools it, and another sends it."""
+"""`rldeck.track`. Logging only ever appends to a queue, from which threads carry the points away."""
 
 import atexit
 import logging
 import math
 import os
-import socket
 import sys
-import threading
 import time
-import uuid
 from collections import deque
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, Self
 
-from rldeck.client import Client
-from rldeck.tracking.courier import Courier, Unwanted
+from rldeck.tracking.outside import Outside
 from rldeck.tracking.plain import plain
-from rldeck.tracking.spool import Record, Spool
-from webapp.datafolder import DataFolder
+from rldeck.tracking.spool import Queued
+from rldeck.tracking.supervised import Supervised
 
 log = logging.getLogger("rldeck")
 
-SPOOL_SECONDS = 0.2
-SEND_SECONDS = 1
-MAX_RETRY_SECONDS = 15
-TOUCH_SECONDS = 30
-POINTS_PER_RECORD = 10_000
 MAX_STEP = 10**15
 MAX_WARNINGS = 100
-_SENDER = "rldeck sender"
-
-# A script that logs at INFO would otherwise print a line for each request.
-logging.getLogger("httpx").addFilter(lambda record: record.threadName != _SENDER)
 
 
 def track(
-    name: str,
+    name: str = "unnamed",
     *,
     project: str = "default",
     experiment: str | None = None,
@@ -50,6 +38,8 @@ def track(
 
     Runs that share an `experiment` are its seeds. `steps` is the budget, for the progress bar.
     Nothing here waits for the server or raises: faults go to the logger named `rldeck`.
+
+    In a script that a worker started, it joins that run instead, and the arguments are only defaults.
     """
     identity = {"name": name, "project": project, "experiment": experiment, "seed": seed, "steps": steps}
     return Tracker(
@@ -67,31 +57,57 @@ class Tracker:
     """What `track` gives. As a context manager it finishes the run, as failed after an exception."""
 
     def __init__(self, described: Mapping[str, Any]) -> None:
-        self._data, self._process = DataFolder(), os.getpid()
-        self._opening = {"run": plain(described), "host": socket.gethostname()}
-        self._courier = Courier(Spool(self._data.spool / f"{uuid.uuid4().hex}.jsonl"))
-        self._points: deque[tuple[str, int, float | str, float]] = deque()
-        self._ending: Record = {}
+        self._process, self._ended = os.getpid(), False
+        self._points: Queued = deque()
         self._warned: set[str] = set()
-        self._server: str | None = None
-        self._ended, self._spooled, self._settled = (threading.Event() for _ in range(3))
-        self._delivered = self._unwanted = False
-        threading.Thread(target=self._keep_spooling, name="rldeck spooler", daemon=True).start()
-        threading.Thread(target=self._keep_sending, name=_SENDER, daemon=True).start()
+        post = os.environ.get("RLDECK_RUN")
+        self._worker = Supervised(Path(post), self._points) if post else None
+        self._outlet = self._worker or Outside(plain(described), self._points, self._warn)
+        told, params = self._worker.told if self._worker else {}, described.get("params")
+        self.seed: int | None = told.get("seed", described.get("seed"))
+        self.steps: int | None = told.get("steps") or described.get("steps")
+        """The budget."""
+        self.params: dict[str, Any] = {
+            **(params if isinstance(params, Mapping) else {}),
+            **told.get("params", {}),
+        }
+        """Those given to `track`, under those of the spec."""
+        self.folder = Path(told.get("folder", "."))
+        """Files here go into the run's snapshots, and are here again when it resumes."""
+        self.resumed: bool = told.get("resumed", False)
+        self.first_step: int = told.get("step", 0)
+        """The step of the snapshot that it resumed from."""
         atexit.register(self._at_exit)
 
     @property
     def id(self) -> str | None:
         """None until the server has been reached."""
-        return self._courier.run_id
+        return self._outlet.id
 
     @property
     def url(self) -> str | None:
-        return self.id and f"{self._server}/runs/{self.id}"
+        """None under a worker, which tells a script nothing of the server."""
+        return self._outlet.url
+
+    @property
+    def should_save(self) -> bool:
+        """Whether a snapshot is due, or the run is to stop. If so, write to `folder` and call `saved`."""
+        return bool(self._worker and self._worker.should_save())
+
+    def saved(self, step: int | None = None) -> None:
+        """Has `folder` kept as the snapshot of `step`, by default the highest that was logged.
+
+        If the run is to pause, this ends the script by raising `SystemExit`. With no worker it does nothing.
+        """
+        if self._worker and not self._ended and os.getpid() == self._process:
+            self._worker.step = max(self._worker.step, min(int(step or 0), MAX_STEP))
+            if self._worker.saved():
+                self.finish()
+                raise SystemExit
 
     def log(self, metrics: Mapping[str, Any], step: int) -> None:
         """A point for each name. A value is anything that `float` takes."""
-        if self._ended.is_set() or os.getpid() != self._process:
+        if self._ended or os.getpid() != self._process:
             return self._warn("rldeck drops points that come after finish(), or from a forked process.")
         try:
             now, items, whole = time.time(), list(metrics.items()), int(step)
@@ -107,6 +123,8 @@ class Tracker:
                 )
             except Exception:
                 self._warn(f"rldeck drops the values of {name!r} that are no single number.")
+        if self._worker:
+            self._worker.step = max(self._worker.step, whole)
         return None
 
     def finish(
@@ -119,20 +137,11 @@ class Tracker:
         """Waits up to `timeout` seconds for the server to have it all, and says whether it does."""
         if os.getpid() != self._process:
             return False
-        if not self._ended.is_set():
-            if state not in ("succeeded", "failed", "cancelled"):
-                state, error = "failed", f"It finished with the unknown state {state!r}. {error}"
-            self._ending = plain({"state": state, "error": str(error)[:10_000]})
-            self._ended.set()
-            atexit.unregister(self._at_exit)
-            # However short the timeout, or the process might exit before its last points are on disk.
-            self._spooled.wait(30)
-        self._settled.wait(timeout)
-        if not (self._delivered or self._unwanted):
-            kept = f"They are in {self._courier.spool.path}: send them with `rldeck sync`."
-            lost = "They could not be written to disk either, and go when this process does."
-            self._warn(f"rldeck has points left to send. {kept if self._courier.spool.on_disk else lost}")
-        return self._delivered
+        if state not in ("succeeded", "failed", "cancelled"):
+            state, error = "failed", f"It finished with the unknown state {state!r}. {error}"
+        self._ended = True
+        atexit.unregister(self._at_exit)
+        return self._outlet.finish(plain({"state": state, "error": str(error)[:10_000]}), timeout)
 
     def __enter__(self) -> Self:
         return self
@@ -153,42 +162,3 @@ class Tracker:
         if message not in self._warned and len(self._warned) < MAX_WARNINGS:
             self._warned.add(message)
             log.warning("%s", message)
-
-    def _keep_spooling(self) -> None:
-        spool, touched, ended = self._courier.spool, time.monotonic(), False
-        spool.append(self._opening)
-        while not ended:
-            ended = self._ended.wait(SPOOL_SECONDS)
-            while count := min(len(self._points), POINTS_PER_RECORD):
-                spool.append({"points": [self._points.popleft() for _ in range(count)]})
-            if time.monotonic() - touched > TOUCH_SECONDS:
-                touched = time.monotonic()
-                spool.touch()
-        spool.append({"ending": self._ending})
-        self._spooled.set()
-
-    def _keep_sending(self) -> None:
-        client, delay = None, float(SEND_SECONDS)
-        while not self._delivered:
-            last = self._spooled.is_set()
-            try:
-                # Made anew after a fault, since a local server may come back on another port.
-                client = client or Client(self._data)
-                self._server = client.url
-                self._delivered, delay = self._courier.deliver(client), SEND_SECONDS
-            except Unwanted as refusal:
-                self._unwanted = True
-                self._warn(f"rldeck sends no more points. {refusal}")
-                self._spooled.wait()
-                self._warn(f"rldeck did not send the whole run. {self._courier.spool.set_aside()}")
-                break
-            except Exception as error:
-                self._warn(f"rldeck keeps points for later. {error}")
-                client, delay = None, min(2 * delay, MAX_RETRY_SECONDS)
-                if last:
-                    self._settled.set()
-                    time.sleep(delay)
-            self._spooled.wait(delay)
-        else:
-            self._courier.spool.remove()
-        self._settled.set()

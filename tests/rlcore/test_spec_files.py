@@ -102,7 +102,7 @@ def test_every_problem_is_reported_at_once():
 
 
 def test_an_environment_id_imports_nothing():
-    assert "cannot import a module" in problems(CLEAN, "env=this:CartPole-v1")["env"]
+    assert "is not loaded here" in problems(CLEAN, "env=this:CartPole-v1")["env"]
     assert "this" not in sys.modules
 
 

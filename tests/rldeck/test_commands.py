@@ -106,10 +106,10 @@ def test_a_plugins_algorithm_trains_and_carries_on_exactly(spec_file, tmp_path):
 
 
 def test_submitting_loads_neither_torch_nor_django():
-    program = "import sys, rldeck.cli, rldeck.submit; print({'torch', 'django'} & set(sys.modules))"
+    program = "import sys, rldeck.cli, rldeck.commands.submit; print({'torch', 'django'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.*ml")), ids=lambda path: path.name)
 def test_the_examples_are_valid(path):
-    assert resolve(text.read_file(path)).seeds == (0, 1, 2)
+    assert resolve(text.read_file(path) | {"sweep": None}).seeds == (0, 1, 2)

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import rldeck
-from rldeck.client import Client, Unreachable
+from rldeck.connection import Connection
+from rldeck.errors import Unreachable
 from tests.rig.processes import Process, base_environment, wait_for
 
 pytestmark = pytest.mark.local
@@ -55,17 +56,17 @@ def test_points_arrive_while_it_runs_and_nothing_odd_raises(api, environment, tm
 
 
 def test_a_lost_reply_doubles_no_run_and_no_point(api, environment, monkeypatch, name):
-    sound, heard = Client.post, set()
+    sound, heard = Connection.post, set()
 
-    def forgetful(client, path, *rest):
-        reply = sound(client, path, *rest)
+    def forgetful(connection, path, *rest):
+        reply = sound(connection, path, *rest)
         if path not in heard:
             heard.add(path)
             raise Unreachable("The reply was lost.")
         return reply
 
-    monkeypatch.setattr(Client, "post", forgetful)
-    monkeypatch.setattr("rldeck.tracking.tracker.SEND_SECONDS", 0.05)
+    monkeypatch.setattr(Connection, "post", forgetful)
+    monkeypatch.setattr("rldeck.tracking.outside.SEND_SECONDS", 0.05)
     run = rldeck.track(name)
     for step in range(50_000):
         run.log({"a": step}, step)

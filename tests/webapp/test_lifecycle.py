@@ -6,7 +6,7 @@ from webapp.runs import lifecycle, retention, trash
 from webapp.runs.errors import Conflict, Fenced
 from webapp.runs.fence import Batch, Lease
 from webapp.runs.lifecycle import Outcome
-from webapp.runs.models import Run, Snapshot, Sweeping
+from webapp.runs.models import Disposal, Run, Snapshot
 
 
 def state(run):
@@ -144,7 +144,7 @@ def test_which_snapshots_stay(submit, start, save, policy, while_running, at_the
     assert [snapshot.step for snapshot in run.snapshots.all()] == while_running
     lease.close(Outcome.SUCCEEDED, "")
     assert [snapshot.step for snapshot in run.snapshots.all()] == at_the_end
-    assert Sweeping.objects.exclude(path__endswith="/").count() == 7 - len(at_the_end)
+    assert Disposal.objects.exclude(path__endswith="/").count() == 7 - len(at_the_end)
 
 
 def test_pinned_and_forked_snapshots_stay_and_a_run_without_its_last_is_not_extended(

@@ -6,21 +6,21 @@ from django.utils import timezone
 from webapp.runs import playbacks
 from webapp.runs.errors import Fenced
 from webapp.runs.models import Playback
-from webapp.runs.playbacks import Playing, Turn
+from webapp.runs.playbacks import PlaybackTurn, Playing
 
 
-def test_a_lost_workers_playback_is_played_again_and_its_late_result_ignored(run, start, save):
-    playback = playbacks.queue(save(start(run), run, 16).id, Playing(episodes=2), filmed=False)
+def test_a_lost_workers_playback_is_played_again_and_its_late_result_ignored(user, run, start, save):
+    playback = playbacks.queue(save(start(run), run, 16).id, Playing(episodes=2), False, user)
     playbacks.place()
-    lost = Turn(playback.id, 1)
+    lost = PlaybackTurn(playback.id, 1)
     lost.claim()
     with pytest.raises(Fenced):
-        Turn(playback.id, 1).claim()
+        PlaybackTurn(playback.id, 1).claim()
     Playback.objects.update(heartbeat=timezone.now() - timedelta(hours=1))
     playbacks.take_back_lost()
     playbacks.place()
-    lost.succeed([1, 1], filmed=False)
-    Turn(playback.id, 2).succeed([2, 2], filmed=False)
+    lost.succeed(returns=[1, 1])
+    PlaybackTurn(playback.id, 2).succeed(returns=[2, 2])
     assert list(Playback.objects.values_list("state", "returns")) == [("succeeded", [2, 2])]
 
 
@@ -33,12 +33,12 @@ def test_periodic_videos_hold_their_snapshots_only_until_they_are_made(submit, s
     assert [snapshot.step for snapshot in run.snapshots.all()] == [48, 80, 100, 110]
     playbacks.place()
     assert list(Playback.objects.values_list("state", flat=True)) == ["running", "queued"]
-    Turn(run.playbacks.first().id, 1).succeed([9], filmed=True)
+    PlaybackTurn(run.playbacks.first().id, 1).succeed(returns=[9])
     assert [snapshot.step for snapshot in run.snapshots.all()] == [80, 100, 110]
 
 
-def test_one_that_no_worker_can_play_says_so(submit, start, save):
+def test_one_that_no_worker_can_play_says_so(user, submit, start, save):
     run = submit(env="Acrobot-v1")
-    playbacks.queue(save(start(run), run, 16).id, Playing(), filmed=True)
+    playbacks.queue(save(start(run), run, 16).id, Playing(), True, user)
     playbacks.place()
     assert Playback.objects.get().reason == "No worker that takes jobs has ppo and Acrobot-v1."

@@ -8,7 +8,7 @@ from webapp.metrics.points import Points
 from webapp.runs import trash
 from webapp.runs.fence import Batch
 from webapp.runs.lifecycle import Outcome
-from webapp.runs.models import Experiment, Run, Snapshot, Sweeping
+from webapp.runs.models import Disposal, Experiment, Run, Snapshot
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_it_goes_for_good_after_a_week_and_not_before(run, snapshot):
     Run.with_trash.update(deleted=timezone.now() - timedelta(days=7, minutes=1))
     trash.purge_expired()
     assert not any(rows.exists() for rows in (Run.with_trash, Snapshot.objects, Experiment.objects))
-    assert Sweeping.objects.filter(path=snapshot.key).exists()
+    assert Disposal.objects.filter(path=snapshot.key).exists()
 
 
 def test_a_fork_keeps_its_start_when_its_parent_goes_even_from_the_trash(client, run, snapshot):
@@ -56,7 +56,7 @@ def test_a_fork_keeps_its_start_when_its_parent_goes_even_from_the_trash(client,
     trash.restore(fork_id, "someone")
     fork = Run.objects.get()
     assert (fork.state, fork.origin.key, series.counts(fork_id)) == ("cancelled", snapshot.key, {"a": 1})
-    assert not Sweeping.objects.filter(path=snapshot.key).exists()
+    assert not Disposal.objects.filter(path=snapshot.key).exists()
     assert client.get(f"/runs/{fork_id}").status_code == 200
 
 

@@ -56,7 +56,9 @@ def _places(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[Run, tuple
         run: shared[run.experiment_id] | ({"steps": run.steps} if by_budget and not run.external else {})
         for run in runs
     }
-    worlds = {run: _part(settings[run], lambda key: key.startswith("env_args.")) for run in runs}
+    worlds = {
+        run: _part(settings[run], lambda key: key.startswith(("env_args.", "wrappers"))) for run in runs
+    }
     envs = _labels(worlds, environment, lambda run: "")
 
     def base(run: Run) -> str:
@@ -65,7 +67,8 @@ def _places(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[Run, tuple
     # Imported runs say little of their settings, so two such experiments are never taken for one.
     outside = {run: {"experiment": run.experiment.name} if run.external else {} for run in runs}
     recipes = {
-        run: _part(settings[run], lambda key: not key.startswith("env")) | outside[run] for run in runs
+        run: _part(settings[run], lambda key: not key.startswith(("env", "wrappers"))) | outside[run]
+        for run in runs
     }
     methods = _labels(recipes, base, envs.__getitem__)
     return {run: (methods[run], envs[run]) for run in runs}

@@ -5,9 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlcore.envs import catalog
-from rlcore.envs.spaces import ActionCodec
-from rlcore.errors import SpecError
 from webapp.analysis.estimates import Floats
 from webapp.metrics import names, series
 from webapp.metrics.points import json_numbers
@@ -80,7 +77,7 @@ def _lost_entropy(run: Run, courses: dict[str, Course]) -> Iterator[Symptom]:
     for name in (name for name in names.ENTROPIES if name in courses):
         entropy = names.ENTROPIES[name] * courses[name].means
         recent = entropy[-3:]
-        if continuous := _continuous_actions(run):
+        if continuous := run.experiment.continuous_actions:
             collapsed = recent.max() < COLLAPSED_ENTROPY_PER_ACTION * continuous
         else:
             # The entropy of continuous actions passes through zero in good health.
@@ -93,19 +90,6 @@ def _lost_entropy(run: Run, courses: dict[str, Course]) -> Iterator[Symptom]:
                 "so the policy has all but stopped exploring. "
                 "Unless the task is solved, raise ent_coef or lower the learning rate.",
             )
-
-
-def _continuous_actions(run: Run) -> int:
-    """0 also where that is unknown."""
-    try:
-        spec = run.spec
-        return (
-            0
-            if run.external
-            else ActionCodec(catalog.inspect(spec["env"], spec["env_args"]).action_space).continuous
-        )
-    except SpecError:
-        return 0
 
 
 def _collapse(courses: dict[str, Course]) -> Iterator[Symptom]:

@@ -1,30 +1,39 @@
-from typing import Annotated, Any
+from typing import Any
 
 from django.http import HttpRequest
-from ninja import Header, Query, Router, Status
+from ninja import Query, Router, Status
 
+from rlcore.spec.examine import Question
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.fields import validate
 from webapp.accounts.views import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
-from webapp.api.schemas import ExperimentOut, Page, Window
+from webapp.api.idempotency import IdempotencyKey
+from webapp.api.schemas import CheckOut, ExperimentOut, Page, Window
+from webapp.code import examining
 from webapp.runs import labels, launch
 from webapp.runs.models import Experiment
 
 router = Router(tags=["experiments"])
-
-IdempotencyKey = Annotated[
-    str, Header(alias="Idempotency-Key", description="A repeat with the same key gets the first reply.")
-]
 
 
 @router.post(
     "/experiments", response={201: ExperimentOut}, openapi_extra=openapi.body(ExperimentSpec, launch.EXAMPLE)
 )
 def create_experiment(request: HttpRequest, key: IdempotencyKey = "") -> Any:
-    """Queues one run for each seed. The body may also be application/yaml or application/toml."""
+    """Queues one run for each seed. The body may also be a `ScriptSpec`, and application/yaml or toml."""
     return Status(201, ExperimentOut.of(launch.submit(user_of(request), read_body(request), key)))
+
+
+@router.post(
+    "/experiments/check", response=CheckOut, openapi_extra=openapi.body(ExperimentSpec, launch.EXAMPLE)
+)
+def check_experiment(request: HttpRequest) -> Any:
+    """Resolves a spec and queues nothing. A worker does it where the spec names a user's own code."""
+    findings = examining.findings(user_of(request), Question(experiment=read_body(request))).sound()
+    schema = findings.algorithm.json_schema if findings.algorithm else None
+    return dict(findings) | {"spec": findings.spec, "params_schema": schema}
 
 
 @router.get("/experiments", response=Page[ExperimentOut])

@@ -8,10 +8,13 @@ from rlcore import registry
 from rlcore.spec.derive import Extension, Fork
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.fields import spell_bounds
+from rlcore.spec.script import ScriptSpec
 from webapp.api.problems import CONTENT_TYPE
 from webapp.api.schemas import ProblemOut, RunChange, SnapshotChange
 from webapp.runs import external, playbacks
 from webapp.runs.labels import ExperimentLabels
+from webapp.sweeps import control
+from webapp.sweeps.spec import SweepSpec
 
 _MODELS: tuple[type[BaseModel], ...] = (
     ExperimentSpec,
@@ -25,6 +28,11 @@ _MODELS: tuple[type[BaseModel], ...] = (
     external.Report,
     external.Ending,
     playbacks.Playing,
+    ScriptSpec,
+    SweepSpec,
+    control.SweepChange,
+    control.SweepExtension,
+    control.Confirmation,
 )
 
 

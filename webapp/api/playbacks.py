@@ -4,9 +4,11 @@ from django.http import HttpRequest, HttpResponseBase
 from ninja import Query, Router, Status
 
 from rlcore.spec.fields import validate
+from webapp.accounts.views import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.downloads import stored_file
+from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import Page, PlaybackOut, Window
 from webapp.ids import file_stem
 from webapp.runs import playbacks
@@ -21,9 +23,9 @@ router = Router(tags=["evaluations and videos"])
     response={201: PlaybackOut},
     openapi_extra=openapi.body(Playing, {"episodes": 100}, required=False),
 )
-def evaluate_snapshot(request: HttpRequest, snapshot_id: str) -> Any:
+def evaluate_snapshot(request: HttpRequest, snapshot_id: str, key: IdempotencyKey = "") -> Any:
     """Queues a playback that scores the policy on exactly `episodes` episodes."""
-    return Status(201, playbacks.queue(snapshot_id, validate(Playing, read_body(request)), filmed=False))
+    return _queue(request, snapshot_id, key, filmed=False)
 
 
 @router.post(
@@ -31,9 +33,15 @@ def evaluate_snapshot(request: HttpRequest, snapshot_id: str) -> Any:
     response={201: PlaybackOut},
     openapi_extra=openapi.body(Playing, {"episodes": 1}, required=False),
 )
-def film_snapshot(request: HttpRequest, snapshot_id: str) -> Any:
+def film_snapshot(request: HttpRequest, snapshot_id: str, key: IdempotencyKey = "") -> Any:
     """Queues a playback that makes a video."""
-    return Status(201, playbacks.queue(snapshot_id, validate(Playing, read_body(request)), filmed=True))
+    return _queue(request, snapshot_id, key, filmed=True)
+
+
+def _queue(request: HttpRequest, snapshot_id: str, key: str, filmed: bool) -> Any:
+    asked = validate(Playing, read_body(request))
+    made = once(request, key, lambda: playbacks.queue(snapshot_id, asked, filmed, user_of(request)))
+    return Status(201, get_playback(request, made))
 
 
 @router.get("/runs/{run_id}/playbacks", response=Page[PlaybackOut])
@@ -48,9 +56,9 @@ def get_playback(request: HttpRequest, playback_id: str) -> Any:
 
 
 @router.delete("/playbacks/{playback_id}", response={204: None})
-def delete_playback(request: HttpRequest, playback_id: str) -> Any:
+def delete_playback(request: HttpRequest, playback_id: str, key: IdempotencyKey = "") -> Any:
     """With its video. One that is playing stops."""
-    playbacks.delete(playback_id)
+    once(request, key, lambda: playbacks.delete(playback_id))
     return Status(204, None)
 
 

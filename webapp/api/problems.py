@@ -22,8 +22,8 @@ def problem_body(status: int, detail: str, errors: Iterable[Problem] = ()) -> di
     }
 
 
-def problem(status: int, detail: str, errors: Iterable[Problem] = ()) -> JsonResponse:
-    return JsonResponse(problem_body(status, detail, errors), status=status, content_type=CONTENT_TYPE)
+def problem(status: int, detail: str, errors: Iterable[Problem] = (), **more: object) -> JsonResponse:
+    return JsonResponse(problem_body(status, detail, errors) | more, status=status, content_type=CONTENT_TYPE)
 
 
 class WrongMethod(MiddlewareMixin):

@@ -10,11 +10,24 @@ from ninja.errors import HttpError, ValidationError
 from ninja.renderers import JSONRenderer
 from ninja.security import HttpBearer, django_auth
 
-from rlcore.errors import Problem, SnapshotError, SpecError
-from webapp.api import analysis, catalog, experiments, metrics, openapi, playbacks, runs, snapshots, workers
+from rlcore.errors import CodeError, Problem, SnapshotError, SpecError
+from webapp.api import (
+    analysis,
+    catalog,
+    code,
+    experiments,
+    metrics,
+    openapi,
+    playbacks,
+    runs,
+    snapshots,
+    sweeps,
+    workers,
+)
 from webapp.api.problems import problem
+from webapp.code.probes import NoWorker
 from webapp.outage import DATABASE_DOWN
-from webapp.runs.errors import Conflict
+from webapp.runs.errors import Conflict, Forbidden, Pending
 
 
 class Token(HttpBearer):
@@ -45,12 +58,16 @@ api = API(
     renderer=StrictJSON(),
     docs=Swagger(settings={"validatorUrl": None}),
 )
-for module in (experiments, runs, metrics, snapshots, playbacks, analysis, workers, catalog):
+for module in (experiments, sweeps, code, runs, metrics, snapshots, playbacks, analysis, workers, catalog):
     api.add_router("", module.router)
 
 
 def _reply(request: HttpRequest, error: Any) -> HttpResponse:
     match error:
+        case Forbidden():
+            return problem(403, str(error), error.problems)
+        case CodeError():
+            return problem(422, str(error), error.problems, traceback=error.traceback)
         case SpecError():
             return problem(422, str(error), error.problems)
         case SnapshotError():
@@ -58,8 +75,12 @@ def _reply(request: HttpRequest, error: Any) -> HttpResponse:
         case ValidationError():
             faults = [Problem(str(detail["loc"][-1]), f"{detail['msg']}.") for detail in error.errors]
             return _reply(request, SpecError(*faults))
-        case Conflict():
+        case Conflict() | NoWorker():
             return problem(409, str(error))
+        case Pending():
+            reply = problem(503, f"{error} Send the same request again.", pending=str(error))
+            reply["Retry-After"] = 1
+            return reply
         case Http404() | ObjectDoesNotExist():
             return problem(404, "Nothing has that id.")
         case HttpError():
@@ -67,6 +88,15 @@ def _reply(request: HttpRequest, error: Any) -> HttpResponse:
     return problem(503, "The database cannot be reached. Try again shortly.")
 
 
-_REFUSALS = (SpecError, SnapshotError, ValidationError, Conflict, Http404, ObjectDoesNotExist, HttpError)
+_REFUSALS = (
+    SpecError,
+    SnapshotError,
+    ValidationError,
+    Conflict,
+    Pending,
+    Http404,
+    ObjectDoesNotExist,
+    HttpError,
+)
 for kind in (*_REFUSALS, *DATABASE_DOWN):
     api.add_exception_handler(kind, _reply)

@@ -8,7 +8,7 @@ from rlcore.spec.fields import validate
 from webapp.accounts.views import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
-from webapp.api.experiments import IdempotencyKey
+from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import EventOut, LogOut, Page, RunChange, RunOut, TrashedOut, Window
 from webapp.runs import external, labels, lifecycle, listing, trash
 from webapp.runs.models import Run, State
@@ -57,25 +57,29 @@ def get_run(request: HttpRequest, run_id: str) -> Any:
 
 
 @router.post("/runs/{run_id}/pause", response=RunOut)
-def pause_run(request: HttpRequest, run_id: str) -> Any:
+def pause_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> Any:
     """A running run saves a snapshot first, so it is `paused` a moment after the reply."""
-    lifecycle.pause(run_id, request.user)
+    once(request, key, lambda: lifecycle.pause(run_id, request.user))
     return get_run(request, run_id)
 
 
 @router.post("/runs/{run_id}/cancel", response=RunOut)
-def cancel_run(request: HttpRequest, run_id: str) -> Any:
+def cancel_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> Any:
     """It saves a snapshot first, and can still be resumed."""
-    lifecycle.cancel(run_id, request.user)
+    once(request, key, lambda: lifecycle.cancel(run_id, request.user))
     return get_run(request, run_id)
 
 
 @router.post(
     "/runs/{run_id}/resume", response=RunOut, openapi_extra=openapi.body(Extension, {"steps": 200_000}, False)
 )
-def resume_run(request: HttpRequest, run_id: str) -> Any:
+def resume_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> Any:
     """Carries on from the newest whole snapshot. A run that succeeded needs a larger `steps`."""
-    lifecycle.resume(run_id, request.user, validate(Extension, read_body(request)).steps)
+    once(
+        request,
+        key,
+        lambda: lifecycle.resume(run_id, request.user, validate(Extension, read_body(request)).steps),
+    )
     return get_run(request, run_id)
 
 
@@ -89,15 +93,15 @@ def change_run(request: HttpRequest, run_id: str) -> Any:
 
 
 @router.delete("/runs/{run_id}", response={204: None})
-def delete_run(request: HttpRequest, run_id: str) -> Any:
+def delete_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> Any:
     """Puts it in the trash for a week."""
-    trash.delete(run_id, request.user)
+    once(request, key, lambda: trash.delete(run_id, request.user))
     return Status(204, None)
 
 
 @router.post("/runs/{run_id}/restore", response=RunOut)
-def restore_run(request: HttpRequest, run_id: str) -> Any:
-    trash.restore(run_id, request.user)
+def restore_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> Any:
+    once(request, key, lambda: trash.restore(run_id, request.user))
     return get_run(request, run_id)
 
 
@@ -107,9 +111,9 @@ def list_trash(request: HttpRequest, window: Query[Window]) -> Any:
 
 
 @router.delete("/trash/{run_id}", response={204: None})
-def purge_run(request: HttpRequest, run_id: str) -> Any:
+def purge_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> Any:
     """Removes its curves, log and snapshots for good. Its forks keep what they need."""
-    trash.purge(run_id)
+    once(request, key, lambda: trash.purge(run_id))
     return Status(204, None)
 
 

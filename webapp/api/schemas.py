@@ -48,6 +48,7 @@ class ProblemOut(BaseModel):
     status: int
     detail: str
     errors: list[FieldProblem]
+    traceback: str | None = Field(None, description="Of a user's own code.")
 
 
 class RunBrief(Row):
@@ -243,3 +244,23 @@ class AlgorithmOut(BaseModel):
 class EnvironmentOut(BaseModel):
     name: str
     install: str | None = Field(description="The command to run first, if it needs a missing package.")
+
+
+class CheckOut(BaseModel):
+    spec: dict[str, Any]
+    observation_space: Text
+    action_space: Text
+    params_schema: dict[str, Any] | None = Field(description="The JSON Schema of the algorithm's settings.")
+
+
+class CodeOut(Row):
+    sha256: str = Field(description="What a spec's `code` names.")
+    size: int
+    files: list[tuple[str, int]]
+    commit: Text
+    diff: Text
+
+
+class CodeLimitsOut(BaseModel):
+    max_bytes: int = Field(description="Unpacked.")
+    max_files: int

@@ -9,7 +9,7 @@ from webapp.accounts.views import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body, small_attachment
 from webapp.api.downloads import stored_file
-from webapp.api.experiments import IdempotencyKey
+from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import ExperimentOut, Page, SnapshotChange, SnapshotOut, StorageOut, Window
 from webapp.exchange import policies
 from webapp.runs import launch, retention, snapshots
@@ -49,8 +49,8 @@ def change_snapshot(request: HttpRequest, snapshot_id: str) -> Any:
 
 
 @router.delete("/snapshots/{snapshot_id}", response={204: None})
-def delete_snapshot(request: HttpRequest, snapshot_id: str) -> Any:
-    retention.delete_snapshot(Snapshot.objects.visible().get(pk=snapshot_id))
+def delete_snapshot(request: HttpRequest, snapshot_id: str, key: IdempotencyKey = "") -> Any:
+    once(request, key, lambda: retention.delete_snapshot(Snapshot.objects.visible().get(pk=snapshot_id)))
     return Status(204, None)
 
 

@@ -14,12 +14,13 @@ from pydantic import Field
 from rlcore.spec.experiment import Label
 from rlcore.spec.fields import Count, Settings, validate
 from webapp import lognames
+from webapp.accounts import receipts
 from webapp.accounts.models import User
 from webapp.exchange import csv_logs, event_files
 from webapp.exchange.found import Found, Unreadable
 from webapp.metrics import names, series
 from webapp.metrics.points import Points
-from webapp.runs import external, launch, lifecycle
+from webapp.runs import external, lifecycle
 from webapp.runs.models import Run
 
 MAX_CSV_BYTES = 256 * 2**20
@@ -49,7 +50,7 @@ def import_files(owner: User, origin: Origin, files: Sequence["UploadedFile[Any]
     """A folder that was imported before is not doubled: its run gets whatever points are new."""
     found = read(files)
     given = _identity(origin, found)
-    source = launch.digest([owner.pk, origin.project, origin.folder])
+    source = receipts.digest([owner.pk, origin.project, origin.folder])
     with transaction.atomic():
         external.hold_creations(owner)
         for earlier in Run.objects.filter(source=source).select_for_update():

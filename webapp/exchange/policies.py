@@ -6,6 +6,8 @@ import tempfile
 import threading
 from pathlib import Path
 
+from rlcore.references import is_reference
+from webapp.runs import snapshots
 from webapp.runs.errors import Conflict
 from webapp.runs.models import Snapshot
 from webapp.storage import store
@@ -16,6 +18,12 @@ _one_at_a_time = threading.Lock()
 
 def as_onnx(snapshot: Snapshot) -> bytes:
     """In a process of its own: the exporter changes torch's global state, and keeps hundreds of megabytes."""
+    snapshots.check_has_policy(snapshot)
+    if is_reference(snapshot.plan["spec"]["algorithm"]):
+        raise Conflict(
+            "The server does not load a user's own algorithm. Download the snapshot, and in its code's "
+            "folder call rlcore.load_policy(path, trust_code=True).export_onnx(target)."
+        )
     with _one_at_a_time, tempfile.TemporaryDirectory() as folder:
         target = Path(folder, "policy.onnx")
         try:

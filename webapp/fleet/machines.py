@@ -69,9 +69,9 @@ class Machine:
     def lack(self, needs: Needs) -> str | None:
         """What keeps it from ever running this, in words that follow "has"."""
         inventory = self.inventory
-        if needs.algorithm not in inventory.algorithms:
+        if needs.algorithm and needs.algorithm not in inventory.algorithms:
             return f"the algorithm {needs.algorithm}"
-        if needs.env not in inventory.envs:
+        if needs.env and needs.env not in inventory.envs:
             return f"the environment {needs.env}"
         if needs.gpu == "required" and not inventory.gpus:
             return "a GPU"

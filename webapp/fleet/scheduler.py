@@ -14,6 +14,8 @@ from kombu.exceptions import OperationalError as BrokerDown
 from redis import RedisError
 
 from webapp import broker
+from webapp.code import probes
+from webapp.code.models import Probe
 from webapp.fleet import placement, queue
 from webapp.fleet.models import Worker, lost_before
 from webapp.outage import first_line
@@ -43,9 +45,11 @@ class Scheduler:
                 if self._could_have_heard_heartbeats():
                     _take_back_lost()
                     playbacks.take_back_lost()
+                    probes.take_back_lost()
                 _drain()
                 _place()
                 playbacks.place()
+                probes.place()
                 Worker.objects.filter(heartbeat__lt=Now() - FORGET_WORKERS_AFTER).delete()
         self._send_unclaimed()
 
@@ -64,6 +68,7 @@ class Scheduler:
                 "id", "attempt", "worker"
             ),
             broker.PLAY: Playback.objects.filter(placed, claim="").values_list("id", "attempt", "worker"),
+            broker.PROBE: Probe.objects.filter(placed, claim="").values_list("id", "attempt", "worker"),
         }
         homes = {
             (task, own, attempt): home for task, rows in unclaimed.items() for own, attempt, home in rows

@@ -7,12 +7,12 @@ from urllib.parse import urlencode
 from django.db.models import Sum
 from django.urls import reverse
 
+from webapp.accounts import receipts
 from webapp.analysis import guide
 from webapp.analysis.methods import Grouping, environment, on
 from webapp.metrics import names
 from webapp.metrics.models import Series
-from webapp.runs import launch
-from webapp.runs.models import Run
+from webapp.runs.models import Kind, Run
 from webapp.runs.selection import Selection
 
 MAX_METRICS = 2000
@@ -60,7 +60,7 @@ def grouping(runs: Sequence[Run]) -> Grouping:
 
 def _returns(runs: list[Run], env: str) -> Iterator[dict[str, Any]]:
     counts = totals(runs, name__in=names.RETURNS)
-    awaited = _TITLES if any(not run.external for run in runs) else {}
+    awaited = _TITLES if any(run.kind == Kind.TRAIN for run in runs) else {}
     for name in dict.fromkeys([*_TITLES, *names.RETURNS]):
         if name in counts or name in awaited:
             title, note, waiting = _TITLES.get(name, (name, "", ""))
@@ -78,4 +78,4 @@ def totals(runs: Sequence[Run], **only: object) -> dict[str, int]:
 
 
 def version(runs: Sequence[Run]) -> str:
-    return launch.digest(sorted((run.id, run.attempt, run.state, str(run)) for run in runs))[:16]
+    return receipts.digest(sorted((run.id, run.attempt, run.state, str(run)) for run in runs))[:16]

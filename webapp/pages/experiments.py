@@ -2,6 +2,7 @@
 
 import contextlib
 
+from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
@@ -15,7 +16,7 @@ from webapp.pages.board import board
 from webapp.pages.queries import refusing
 from webapp.pages.runs import spec_yaml
 from webapp.runs import labels, lifecycle
-from webapp.runs.errors import Conflict
+from webapp.runs.errors import Conflict, Forbidden
 from webapp.runs.models import Experiment, State
 from webapp.runs.selection import Selection
 
@@ -63,6 +64,10 @@ def act(request: HttpRequest, experiment_id: str, action: str) -> HttpResponse:
         raise Http404
     # Queued runs first, so that none takes the slot of one that stops.
     for run_id in experiment.runs.order_by("state").values_list("id", flat=True):
-        with contextlib.suppress(Conflict):
-            change(run_id, request.user)
+        try:
+            with contextlib.suppress(Conflict):
+                change(run_id, request.user)
+        except Forbidden as error:
+            messages.error(request, str(error))
+            break
     return back(request, experiment.get_absolute_url())

@@ -4,15 +4,17 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, get_args, get_origin
+from functools import cache
+from typing import Any
 
 from pydantic import BaseModel
 
-from rlcore.config import traits
 from rlcore.errors import Problem, SpecError
 from rlcore.spec import text
+from rlcore.spec.facts import SettingFacts, settings_of
 
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
+_settings_of = cache(settings_of)
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Field:
     choices: tuple[str, ...] = ()
     basic: bool = False
     whole_number: bool = False
+    lines: int = 1
     value: str = ""
     error: str = ""
 
@@ -54,27 +57,26 @@ def plain_number(typed: str) -> str:
 def as_text(value: Any, name: str = "") -> str:
     if name == "tags":
         return ", ".join(value)
-    if value is None or value == {}:
+    if value in (None, {}, []):
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def model_fields(model: type[BaseModel], prefix: str = "", only: Iterable[str] | None = None) -> list[Field]:
-    fields = []
-    for name in model.model_fields if only is None else only:
-        info = model.model_fields[name]
-        choices = get_args(info.annotation) if get_origin(info.annotation) is Literal else ()
-        field = Field(
-            name=f"{prefix}.{name}".lstrip("."),
-            label=name,
-            help=info.description or "",
-            default="" if info.is_required() else as_text(info.default, name),
-            choices=("true", "false") if info.annotation is bool else choices,
-            basic=traits(info).basic,
-            whole_number=int in (info.annotation, *get_args(info.annotation)),
-        )
-        fields.append(field)
-    return fields
+    facts = {fact.name: fact for fact in _settings_of(model)}
+    return [field_of(facts[name], prefix) for name in (facts if only is None else only)]
+
+
+def field_of(fact: SettingFacts, prefix: str) -> Field:
+    return Field(
+        name=f"{prefix}.{fact.name}".lstrip("."),
+        label=fact.name,
+        help=fact.help,
+        default=as_text(fact.default, fact.name if not prefix else ""),
+        choices=tuple(map(as_text, fact.choices)),
+        basic=fact.basic,
+        whole_number=fact.whole_number,
+    )
 
 
 def collect(fields: Iterable[Field]) -> tuple[dict[str, Any], list[Problem]]:
@@ -92,3 +94,5 @@ def place_errors(fields: Mapping[str, Field], problems: Iterable[Problem]) -> No
     for problem in problems:
         if field := fields.get(problem.field):
             field.error = field.error or problem.message
+        elif field := fields.get(".".join(problem.field.split(".")[:2])):
+            field.error = field.error or str(problem)

@@ -12,33 +12,64 @@ from django.views.decorators.http import require_POST
 
 from rlcore import registry
 from rlcore.envs import catalog
+from rlcore.errors import SpecError
 from webapp.accounts.views import user_of
-from webapp.pages.launch_form import LaunchForm, as_typed
+from webapp.code import examining, permissions, storing
+from webapp.code.models import Code
+from webapp.pages.launch_form import LaunchForm, as_typed, linked
 from webapp.runs.launch import EXAMPLE, submit
 from webapp.runs.models import Experiment, Kind, Run
+from webapp.sweeps import control as sweeps
+
+# The preview asks again by itself, so it need not hold a thread for long.
+PREVIEW_PATIENCE_SECONDS = 2
 
 
 def launch(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
     if request.method == "POST":
-        form = LaunchForm(request.POST)
+        form = LaunchForm(user, request.POST, examining.PATIENCE_SECONDS)
         if form.check():
-            return go_to(submit(user_of(request), form.data, form_key(request)))
+            if "sweep" in form.data:
+                return redirect(sweeps.create(user, form.data, form_key(request)))
+            return go_to(submit(user, form.data, form_key(request)))
     else:
-        cloned = request.GET.get("clone")
-        form = LaunchForm(
-            as_typed(get_object_or_404(Run, pk=cloned, kind=Kind.TRAIN).spec) if cloned else request.GET
-        )
+        cloned, ours = request.GET.get("clone"), Run.objects.exclude(kind=Kind.EXTERNAL)
+        typed = as_typed(get_object_or_404(ours, pk=cloned).spec) if cloned else linked(request.GET)
+        form = LaunchForm(user, typed, PREVIEW_PATIENCE_SECONDS)
         form.check()
-    environments = [(name, catalog.install_command(spec)) for name, spec in catalog.env_specs().items()]
-    summaries = {algorithm.name: algorithm.summary for algorithm in registry.algorithms()}
-    context = {"algorithms": summaries, "environments": environments}
-    status = 422 if request.method == "POST" else 200
+    return _page(request, form, 422 if request.method == "POST" else 200)
+
+
+def _page(request: HttpRequest, form: LaunchForm, status: int) -> HttpResponse:
+    context = {
+        "algorithms": {algorithm.name: algorithm.summary for algorithm in registry.algorithms()},
+        "environments": [(name, catalog.install_command(spec)) for name, spec in catalog.env_specs().items()],
+        "may_run_code": permissions.may_run_code(user_of(request)),
+        "code": Code.objects.defer("diff").filter(pk=form.fields["code"].value.replace("\0", "")).first(),
+        "max_code_bytes": settings.MAX_CODE_BYTES,
+    }
     return render(request, "launch.html", context | _preview_context(request, form), status=status)
 
 
 @require_POST
+def take_code(request: HttpRequest) -> HttpResponse:
+    """Gives the form back as it was typed, with the code that came, or with none if none came."""
+    typed, problems = request.POST.dict() | {"code": ""}, []
+    try:
+        if "remove" not in typed and (sent := request.FILES.getlist("code_file")):
+            typed["code"] = storing.upload(user_of(request), sent[0], storing.Source()).sha256
+    except SpecError as error:
+        problems = list(error.problems)
+    form = LaunchForm(user_of(request), typed, PREVIEW_PATIENCE_SECONDS)
+    form.problems += problems
+    form.check()
+    return _page(request, form, 422 if problems else 200)
+
+
+@require_POST
 def preview(request: HttpRequest) -> HttpResponse:
-    form = LaunchForm(request.POST)
+    form = LaunchForm(user_of(request), request.POST, PREVIEW_PATIENCE_SECONDS)
     form.check()
     return render(request, "launch/update.html", _preview_context(request, form))
 
@@ -49,8 +80,9 @@ def example(request: HttpRequest) -> HttpResponse:
 
 
 def _preview_context(request: HttpRequest, form: LaunchForm) -> dict[str, Any]:
+    route = "api:create_sweep" if "sweep" in form.data else "api:create_experiment"
     # Behind a proxy, the request does not know that it came by TLS.
-    address = request.build_absolute_uri(settings.PUBLIC_URL + reverse("api:create_experiment"))
+    address = request.build_absolute_uri(settings.PUBLIC_URL + reverse(route))
     return {"form": form, "curl": form.curl(address)}
 
 

@@ -1,33 +1,40 @@
-"""The launch form: generated from an algorithm's `Config`, and read back as a file's spec would be."""
+"""The launch form, for an algorithm or a script, alone or as a sweep. It is read as a file would be."""
 
 import json
 import shlex
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from pydantic import Field as Bounds
 
-from rlcore import registry
-from rlcore.envs import catalog
-from rlcore.errors import Problem, SpecError
-from rlcore.protocols import Algorithm
+from rlcore.errors import CodeError, Problem, SpecError
+from rlcore.references import is_reference
 from rlcore.spec import text
+from rlcore.spec.examine import Findings, Question
 from rlcore.spec.experiment import MAX_SEEDS, Evaluation, ExperimentSpec, Resources, Seed, Snapshots, Videos
 from rlcore.spec.fields import Count, Settings, validate
-from rlcore.spec.resolve import resolve
+from rlcore.spec.script import ScriptSpec
+from webapp.accounts.models import User
+from webapp.code import examining
+from webapp.pages.algorithm_fields import AlgorithmFields, known_algorithm
 from webapp.pages.fields import Field, as_text, collect, model_fields, place_errors
+from webapp.runs.errors import Pending
+from webapp.sweeps import preflight
+from webapp.sweeps.spec import Halving, Population, Search, Size
 
 DEFAULTS = {"algorithm": "ppo", "env": "CartPole-v1"}
-STEPS_WITHOUT_PRESET = 1_000_000
+OWN = "own"
+"""The choice of algorithm that stands for the name in `own_algorithm`."""
 GROUPS: dict[str, type[Settings]] = {
     "evaluation": Evaluation,
     "snapshots": Snapshots,
     "videos": Videos,
     "resources": Resources,
 }
-OTHER = ("project", "tags", "priority", "execution", "env_args")
-ALWAYS_GIVEN = ("algorithm", "env", "steps")
+OTHER = ("project", "tags", "priority", "execution", "env_args", "wrappers")
+SEARCH = ("space", "method", "trials", "concurrency", "seed", "metric", "last", "goal", "batch")
+NOT_FROM_LINKS = ("code", "own_algorithm", "wrappers", "env_args", "command", "sweep.space")
+KEY_ORDER = tuple(dict.fromkeys(["name", "project", "command", *ExperimentSpec.model_fields, "sweep"]))
 
 
 class SeedRange(Settings):
@@ -36,56 +43,71 @@ class SeedRange(Settings):
 
 
 class LaunchForm:
-    def __init__(self, typed: Mapping[str, Any]) -> None:
-        typed = DEFAULTS | {name: str(typed[name]).strip() for name in typed}
-        algorithm = _known_algorithm(typed["algorithm"])
-        self.algorithm = algorithm.name
-        env = _known_env(typed["env"])
-        self.preset_env = env if env in algorithm.presets else None
-        self.shown = f"{algorithm.name} {self.preset_env or ''}".strip()
-        """Names the preset that the fields hold. It comes back with the form."""
-        self.preset_changed = typed.get("shown", self.shown) != self.shown
-        if self.preset_changed:
-            typed = _without_old_preset(typed, algorithm)
+    def __init__(self, user: User, sent: Mapping[str, Any], patience: float) -> None:
+        """It waits `patience` seconds for a worker's word on a user's own code."""
+        self._user, self._patience = user, patience
+        self.script = "command" in sent
+        typed = ({} if self.script else DEFAULTS) | {name: str(sent[name]).strip() for name in sent}
+        self.own = typed.get("algorithm") == OWN
+        self.own_algorithm = typed.get("own_algorithm", "")
+        model = ScriptSpec if self.script else ExperimentSpec
+        top = model_fields(model, only=("name", "code", "algorithm", "env"))
+        if self.script:
+            top += model_fields(model, only=("command", "steps", "params"))
+            top[-1].lines = 3
+        else:
+            typed["algorithm"] = self.own_algorithm if self.own else typed["algorithm"]
+            facts = known_algorithm(user, typed["algorithm"], typed.get("code"), patience)
+            self.algorithm = AlgorithmFields(facts, typed)
+            top += [self.algorithm.steps, *self.algorithm.params]
 
-        top = model_fields(ExperimentSpec, only=("name", "algorithm", "env"))
-        self.params = _preset_fields(algorithm, env)
-        self.steps = self.params.pop(0)
-        self.groups = {name: model_fields(model, name) for name, model in GROUPS.items()}
         self._seeds = model_fields(SeedRange)
-        self.groups["other"] = [*model_fields(ExperimentSpec, only=OTHER), self._seeds[1]]
-        grouped = [field for group in self.groups.values() for field in group]
-        self.fields = {
-            field.name: field for field in (*top, self.steps, self._seeds[0], *self.params, *grouped)
+        self.groups = {
+            name: model_fields(group, name) for name, group in GROUPS.items() if name in model.model_fields
         }
+        others = model_fields(model, only=[name for name in OTHER if name in model.model_fields])
+        self.groups["other"] = [*others, self._seeds[1]]
+        self.sweep = _sweep_fields()
+        grouped = [field for group in self.groups.values() for field in group]
+        self.fields = {field.name: field for field in (*top, self._seeds[0], *grouped, *self.sweep)}
         for field in self.fields.values():
             field.value = typed.get(field.name, field.default)
         self.data, self.problems = self._read()
+        self.findings: Findings | None = None
+        self.size: Size | None = None
+        self.traceback = self.pending = ""
 
     def _read(self) -> tuple[dict[str, Any], list[Problem]]:
         """Only what differs from the preset and the defaults, as one would write it by hand."""
-        given = [field for field in self.fields.values() if field.changed or field.name in ALWAYS_GIVEN]
-        data, problems = collect(given)
+        always = ("command",) if self.script else ("algorithm", "env", "steps")
+        data, problems = collect(
+            field for field in self.fields.values() if field.changed or field.name in always
+        )
         seeds = {field.name: data.pop(field.name) for field in self._seeds if field.name in data}
         try:
             chosen = validate(SeedRange, seeds)
             data["seeds"] = list(range(chosen.first_seed, chosen.first_seed + chosen.seed_count))
         except SpecError as error:
             problems += error.problems
-        return {name: data[name] for name in ExperimentSpec.model_fields if name in data}, problems
+        if self.own and not is_reference(self.own_algorithm):
+            problems.append(Problem("algorithm", "Name your own as module:Name, such as my_pkg.algo:MyPPO."))
+        return {name: data[name] for name in KEY_ORDER if name in data}, problems
 
     def check(self) -> bool:
         try:
-            resolve(self.data)
+            if "sweep" in self.data:
+                _, self.size, self.findings = preflight.check(self._user, self.data, self._patience)
+            else:
+                question = Question(experiment=self.data)
+                self.findings = examining.findings(self._user, question, self._patience).sound()
+        except Pending as cause:
+            self.pending = str(cause)
         except SpecError as error:
             unread = {problem.field for problem in self.problems}
             self.problems += [problem for problem in error.problems if problem.field not in unread]
+            self.traceback = error.traceback if isinstance(error, CodeError) else ""
         place_errors(self.fields, self.problems)
-        return not self.problems
-
-    @property
-    def advanced_errors(self) -> bool:
-        return any(field.error for field in self.params if not field.basic)
+        return not (self.problems or self.pending)
 
     @property
     def group_errors(self) -> bool:
@@ -105,46 +127,31 @@ class LaunchForm:
         return " \\\n  ".join(lines)
 
 
+def _sweep_fields() -> list[Field]:
+    parts = [*model_fields(Halving, "sweep.halving"), *model_fields(Population, "sweep.population")]
+    space, *rest = model_fields(Search, "sweep", SEARCH)
+    space.lines = 4
+    for field in parts:
+        field.label = field.name.removeprefix("sweep.")
+    parts[0].help = "Give it for successive halving: the steps after which the first cut is made."
+    return [space, *rest, *parts]
+
+
 def as_typed(spec: dict[str, Any]) -> dict[str, str]:
     """A stored spec as the form's text, for cloning."""
     typed = {"seed_count": str(len(spec["seeds"])), "first_seed": str(min(spec["seeds"]))}
     for name, value in spec.items():
-        if name in (*GROUPS, "params"):
+        if name in GROUPS or (name == "params" and "command" not in spec):
             typed |= {f"{name}.{key}": as_text(item) for key, item in value.items()}
         else:
             typed[name] = as_text(value, name)
+    if "command" not in spec and is_reference(spec["algorithm"]):
+        typed |= {"algorithm": OWN, "own_algorithm": spec["algorithm"]}
     return typed
 
 
-def _known_algorithm(name: str) -> type[Algorithm]:
-    with suppress(SpecError):
-        return registry.find_algorithm(name)
-    return registry.find_algorithm(DEFAULTS["algorithm"])
-
-
-def _known_env(name: str) -> str:
-    with suppress(SpecError):
-        return catalog.find_env(name)
-    return name
-
-
-def _preset_fields(algorithm: type[Algorithm], env: str) -> list[Field]:
-    """The budget, then the algorithm's settings, with the preset's values as their defaults."""
-    preset = algorithm.presets.get(env)
-    values = validate(algorithm.Config, preset.params if preset else {}).model_dump(mode="json")
-    steps, *params = *model_fields(ExperimentSpec, only=["steps"]), *model_fields(algorithm.Config, "params")
-    steps.default = str(preset.steps if preset else STEPS_WITHOUT_PRESET)
-    for field in params:
-        field.default = as_text(values[field.label])
-    return [steps, *params]
-
-
-def _without_old_preset(typed: dict[str, str], algorithm: type[Algorithm]) -> dict[str, str]:
-    """Keeps what the user typed over the old preset, except another algorithm's settings."""
-    name, _, env = typed["shown"].partition(" ")
-    stale = {
-        field.name
-        for field in _preset_fields(_known_algorithm(name), env)
-        if typed.get(field.name) == field.default or (name != algorithm.name and field.name != "steps")
-    }
-    return {key: value for key, value in typed.items() if key not in stale}
+def linked(query: Mapping[str, Any]) -> dict[str, str]:
+    """Less all that names code or a file, which anyone's link could otherwise have its reader run."""
+    typed = {name: str(query[name]) for name in query if name not in NOT_FROM_LINKS}
+    plain = {name: value for name, value in typed.items() if not (name in DEFAULTS and is_reference(value))}
+    return plain | ({"command": ""} if "command" in query else {})

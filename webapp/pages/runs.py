@@ -9,7 +9,6 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.spec.derive import Extension
-from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.fields import validate
 from rlcore.spec.text import to_yaml
 from webapp.analysis.symptoms import symptoms
@@ -18,6 +17,7 @@ from webapp.fleet import queue
 from webapp.pages.actions import back, perform
 from webapp.pages.board import board
 from webapp.pages.fields import plain_number, split_tags
+from webapp.pages.launch_form import KEY_ORDER
 from webapp.pages.playbacks import played
 from webapp.pages.trash import offer_undo
 from webapp.runs import labels, lifecycle, listing, retention, trash
@@ -29,8 +29,8 @@ ROWS_SHOWN = 200
 
 def spec_yaml(spec: dict[str, Any]) -> str:
     # PostgreSQL does not keep the order of keys.
-    ordered = {name: spec[name] for name in ExperimentSpec.model_fields if name in spec}
-    return to_yaml(ordered | {"params": dict(sorted(spec["params"].items()))})
+    ordered = {name: spec[name] for name in KEY_ORDER if name in spec}
+    return to_yaml(ordered | ({"params": dict(sorted(spec["params"].items()))} if "params" in spec else {}))
 
 
 @require_safe

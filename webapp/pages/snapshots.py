@@ -5,19 +5,20 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from rlcore import registry
-from rlcore.config import traits
 from rlcore.errors import Problem, SnapshotError, SpecError
 from rlcore.spec.derive import Fork
 from rlcore.spec.experiment import Resources
 from rlcore.spec.fields import validate
+from webapp.accounts.models import User
 from webapp.accounts.views import user_of
+from webapp.code import examining
 from webapp.pages.actions import back, perform
-from webapp.pages.fields import Field, as_text, collect, model_fields, place_errors, plain_number
+from webapp.pages.algorithm_fields import known_algorithm
+from webapp.pages.fields import Field, as_text, collect, field_of, model_fields, place_errors, plain_number
 from webapp.pages.launch import form_key, go_to
 from webapp.pages.playbacks import played
 from webapp.runs import launch, playbacks, retention, snapshots
-from webapp.runs.errors import Conflict
+from webapp.runs.errors import Conflict, Pending
 from webapp.runs.models import Experiment, Snapshot
 
 ROWS_SHOWN = 50
@@ -30,7 +31,7 @@ def storage_page(request: HttpRequest) -> HttpResponse:
             return redirect("fork", snapshots.upload(user_of(request), request.FILES.getlist("file")[0]).id)
         except IndexError:
             error = "Choose a snapshot file first."
-        except SnapshotError as refusal:
+        except (SnapshotError, SpecError, Pending) as refusal:
             error = str(refusal)
     sized = Experiment.objects.visible().annotate(
         size=Sum("runs__snapshots__size"), files=Count("runs__snapshots")
@@ -54,8 +55,8 @@ def fork(request: HttpRequest, snapshot_id: str) -> HttpResponse:
     snapshot = get_object_or_404(Snapshot.objects.visible(), pk=snapshot_id)
     name, steps = model_fields(Fork, only=("name", "steps"))
     budget = snapshot.plan["spec"]["steps"]
-    steps.default = str(budget if budget > snapshot.step else 2 * budget)
-    params, resources = _changeable_params(snapshot), _resources(snapshot)
+    steps.default = str(budget if budget > snapshot.step else 2 * snapshot.step) if budget else ""
+    params, resources = _changeable_params(user_of(request), snapshot), _resources(snapshot)
     fields = {field.name: field for field in (name, steps, *params, *resources)}
     for field in fields.values():
         field.value = request.POST.get(field.name, field.default).strip()
@@ -69,7 +70,7 @@ def fork(request: HttpRequest, snapshot_id: str) -> HttpResponse:
                 return go_to(launch.fork(user_of(request), snapshot, data, form_key(request)))
         except SpecError as error:
             problems = list(error.problems)
-        except Conflict as error:
+        except (Conflict, Pending) as error:
             problems = [Problem("", str(error))]
         place_errors(fields, problems)
     context = {
@@ -82,15 +83,17 @@ def fork(request: HttpRequest, snapshot_id: str) -> HttpResponse:
     return render(request, "fork.html", context, status=422 if problems else 200)
 
 
-def _changeable_params(snapshot: Snapshot) -> list[Field]:
+def _changeable_params(user: User, snapshot: Snapshot) -> list[Field]:
     spec = snapshot.plan["spec"]
-    try:
-        config = registry.find_algorithm(spec["algorithm"]).Config
-    except SpecError:
-        # Its plugin is gone, and sending the form says so.
-        return []
-    free = [name for name, info in config.model_fields.items() if not traits(info).shapes_state]
-    return _holding(model_fields(config, "params", free), spec["params"])
+    if snapshot.of_script:
+        return [
+            Field(f"params.{name}", "", as_text(value), name, basic=True)
+            for name, value in spec["params"].items()
+        ]
+    # If its plugin is gone or no worker answers, sending the form says so.
+    facts = known_algorithm(user, spec["algorithm"], spec.get("code"), examining.PATIENCE_SECONDS)
+    free = [fact for fact in facts.settings if not fact.shapes_state] if facts else []
+    return _holding([field_of(fact, "params") for fact in free], spec["params"])
 
 
 def _resources(snapshot: Snapshot) -> list[Field]:
@@ -107,9 +110,10 @@ def _holding(fields: list[Field], values: dict[str, object]) -> list[Field]:
 def act(request: HttpRequest, snapshot_id: str, action: str) -> HttpResponse:
     snapshot = get_object_or_404(Snapshot.objects.visible(), pk=snapshot_id)
     typed = {name: plain_number(request.POST.get(name, "")) or None for name in ("episodes", "seed")}
+    user = user_of(request)
     actions = {
-        "evaluate": lambda: playbacks.queue(snapshot_id, validate(playbacks.Playing, typed), filmed=False),
-        "film": lambda: playbacks.queue(snapshot_id, validate(playbacks.Playing, typed), filmed=True),
+        "evaluate": lambda: playbacks.queue(snapshot_id, validate(playbacks.Playing, typed), False, user),
+        "film": lambda: playbacks.queue(snapshot_id, validate(playbacks.Playing, typed), True, user),
         "pin": lambda: retention.pin(snapshot_id, True),
         "unpin": lambda: retention.pin(snapshot_id, False),
         "delete": lambda: retention.delete_snapshot(snapshot),

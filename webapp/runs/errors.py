@@ -1,4 +1,17 @@
-"""Refusals that come from where a run stands, not from what was typed."""
+"""Refusals that come from where things stand, not from what was typed."""
+
+from rlcore.errors import Problem, SpecError
+
+
+class Forbidden(SpecError):
+    """The user lacks a permission that this field needs."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(Problem(field, message))
+
+
+class Pending(Exception):
+    """A worker has yet to answer. The same request, made again, goes on waiting."""
 
 
 class Conflict(Exception):

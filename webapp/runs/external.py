@@ -14,6 +14,7 @@ from redis import RedisError
 from rlcore.errors import refusal
 from rlcore.spec.experiment import MAX_TAGS, Label, PlainValues
 from rlcore.spec.fields import ANY_CASE, MAX_COUNT, Count, Settings
+from webapp.accounts import receipts
 from webapp.accounts.models import User
 from webapp.metrics import live, series
 from webapp.metrics.points import Points
@@ -88,11 +89,11 @@ def hold_creations(owner: User) -> None:
 @transaction.atomic
 def create(owner: User, given: ExternalRun, idempotency_key: str = "") -> Run:
     hold_creations(owner)
-    source = idempotency_key and launch.digest([owner.pk, launch.checked_key(idempotency_key)])
-    request = launch.digest(given.model_dump(mode="json"))
+    source = idempotency_key and receipts.digest([owner.pk, receipts.checked_key(idempotency_key)])
+    request = receipts.digest(given.model_dump(mode="json"))
     if source and (earlier := Run.objects.filter(source=source).first()):
         if earlier.plan["request"] != request:
-            raise launch.key_reused()
+            raise receipts.key_reused()
         return earlier
     return begin(owner, given, f"Reported by {owner}.", source, request=request)
 
@@ -129,7 +130,7 @@ def _experiment_for(owner: User, given: ExternalRun, spec: dict[str, Any]) -> Ex
             return named
         # By the name that it was made with, which a later renaming does not change.
         own = owner.experiments.filter(kind=Kind.EXTERNAL, project=project)
-        if joined := own.filter(request_digest=launch.digest(given.experiment)).first():
+        if joined := own.filter(request_digest=receipts.digest(given.experiment)).first():
             return joined
     name = given.experiment or given.name
     return Experiment.objects.create(
@@ -140,7 +141,7 @@ def _experiment_for(owner: User, given: ExternalRun, spec: dict[str, Any]) -> Ex
         colour=launch.next_colour(),
         spec=spec | {"name": name},
         needs={},
-        request_digest=launch.digest(name) if given.experiment else "",
+        request_digest=receipts.digest(name) if given.experiment else "",
     )
 
 

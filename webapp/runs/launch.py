@@ -1,27 +1,25 @@
 """Creates experiments and their runs. The form, the API and forks all come through here."""
 
-import hashlib
-import json
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from django.db import IntegrityError, transaction
 
-from rlcore import registry
-from rlcore.errors import SpecError, refusal
-from rlcore.needs import needs
-from rlcore.spec.derive import Fork, forked
-from rlcore.spec.experiment import ExperimentSpec, Resources
+from rlcore.errors import refusal
+from rlcore.spec import trust
+from rlcore.spec.derive import Fork
+from rlcore.spec.examine import Findings, Forking, Question
+from rlcore.spec.experiment import Resources
 from rlcore.spec.fields import validate
-from rlcore.spec.plan import Plan, plans
-from rlcore.spec.resolve import resolve
 from webapp import broker
 from webapp.accounts.models import User
+from webapp.accounts.receipts import checked_key, digest, key_reused
+from webapp.code import examining
 from webapp.metrics import series
 from webapp.runs import lifecycle, setups
 from webapp.runs.errors import Conflict
-from webapp.runs.models import COLOURS, Event, Experiment, Project, Run, Snapshot, State, Tag
+from webapp.runs.models import COLOURS, Event, Experiment, Kind, Project, Run, Snapshot, State, Tag
 
-MAX_KEY_LENGTH = 200
 EXAMPLE = {"algorithm": "ppo", "env": "CartPole-v1", "steps": 100_000, "seeds": [0, 1, 2]}
 
 
@@ -43,20 +41,6 @@ def _request(owner: User, key: str, content: object) -> _Request:
     return _Request(owner, checked_key(key), digest(content))
 
 
-def key_reused() -> SpecError:
-    return refusal("Idempotency-Key", "This key was used for another request. Give a new one.")
-
-
-def checked_key(key: str) -> str:
-    if len(key) > MAX_KEY_LENGTH or not key.isprintable():
-        raise refusal("Idempotency-Key", f"Must be printable text of {MAX_KEY_LENGTH} characters at most.")
-    return key
-
-
-def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-
-
 def next_colour() -> int:
     """Experiments that follow one another are the likeliest to share a chart."""
     last = Experiment.objects.order_by("-created").values_list("colour", flat=True).first()
@@ -64,18 +48,25 @@ def next_colour() -> int:
 
 
 def submit(owner: User, data: dict[str, Any], idempotency_key: str = "") -> Experiment:
-    spec = resolve(data)
-    request = _request(owner, idempotency_key, spec.model_dump(mode="json"))
-    return _once(request, spec, plans(spec), None)
+    if "sweep" in trust.lowered(data):
+        raise refusal("sweep", "This is a sweep. Send it to /api/v1/sweeps.")
+    findings = examining.findings(owner, Question(experiment=data)).sound()
+    return _once(_request(owner, idempotency_key, findings.spec), findings, {})
 
 
 def fork(owner: User, snapshot: Snapshot, data: dict[str, Any], idempotency_key: str = "") -> Experiment:
-    changes, parent = validate(Fork, data), Plan.model_validate(snapshot.plan)
+    findings = examining.findings(owner, fork_question(snapshot, data)).sound()
+    request = _request(owner, idempotency_key, [snapshot.id, findings.plan])
+    return _once(request, findings, {findings.spec["seeds"][0]: snapshot})
+
+
+def fork_question(snapshot: Snapshot, data: dict[str, Any]) -> Question:
+    changes = validate(Fork, data)
     given = changes.resources.model_dump(exclude_unset=True) if changes.resources else {}
-    resources = inherited_resources(snapshot).model_copy(update=given)
-    plan = forked(parent, snapshot.step, changes.model_copy(update={"resources": resources}))
-    request = _request(owner, idempotency_key, [snapshot.id, plan.model_dump(mode="json")])
-    return _once(request, plan.spec, [plan], snapshot)
+    whole = validate(
+        Fork, changes.model_dump() | {"resources": inherited_resources(snapshot).model_dump() | given}
+    )
+    return Question(fork=Forking(plan=snapshot.plan, step=snapshot.step, changes=whole))
 
 
 def inherited_resources(snapshot: Snapshot) -> Resources:
@@ -84,9 +75,10 @@ def inherited_resources(snapshot: Snapshot) -> Resources:
     return resources.model_copy(update={"device": "auto"}) if snapshot.uploader_id else resources
 
 
-def _once(request: _Request, spec: ExperimentSpec, own: list[Plan], origin: Snapshot | None) -> Experiment:
+def _once(request: _Request, findings: Findings, origins: Mapping[int, Snapshot]) -> Experiment:
+    remembered: dict[str, Any] = {"idempotency_key": request.key, "request_digest": request.digest}
     try:
-        return request.earlier() or _create(request, spec, own, origin)
+        return request.earlier() or create(request.owner, findings, origins, **remembered)
     except IntegrityError:
         # The same key came twice at once, and the other request won.
         if earlier := request.earlier():
@@ -94,40 +86,60 @@ def _once(request: _Request, spec: ExperimentSpec, own: list[Plan], origin: Snap
         raise
 
 
-def _create(request: _Request, spec: ExperimentSpec, own: list[Plan], origin: Snapshot | None) -> Experiment:
-    step_unit, wanted = registry.find_algorithm(spec.algorithm).step_unit, needs(spec)
-    with transaction.atomic():
-        experiment = Experiment.objects.create(
-            project=Project.objects.get_or_create(name=spec.project)[0],
-            owner=request.owner,
-            name=str(spec.name),
-            colour=next_colour(),
-            spec=spec.model_dump(mode="json"),
-            needs=wanted._asdict(),
-            idempotency_key=request.key,
-            request_digest=request.digest,
+@transaction.atomic
+def create(
+    owner: User,
+    findings: Findings,
+    origins: Mapping[int, Snapshot],
+    pause_at: int | None = None,
+    **fields: Any,
+) -> Experiment:
+    """A fork has an origin for each of its seeds."""
+    assert findings.needs
+    spec: dict[str, Any] = findings.spec | ({"seeds": list(origins)} if origins else {})
+    kind = Kind.TRAIN if findings.algorithm else Kind.SCRIPT
+    experiment = Experiment.objects.create(
+        project=Project.objects.get_or_create(name=spec["project"])[0],
+        owner=owner,
+        name=spec["name"],
+        colour=next_colour(),
+        kind=kind,
+        spec=spec,
+        needs=findings.needs._asdict(),
+        code_id=spec.get("code"),
+        continuous_actions=findings.continuous_actions,
+        **fields,
+    )
+    shared = {
+        "experiment": experiment,
+        "kind": kind,
+        "steps": spec["steps"],
+        "pause_at": pause_at,
+        "step_unit": findings.algorithm.step_unit if findings.algorithm else "steps",
+        "priority": spec["priority"],
+        "setup": setups.register(spec),
+        "created": experiment.created,
+    }
+    runs = Run.objects.bulk_create(
+        Run(
+            seed=seed,
+            plan=findings.plan | {"spec": spec | {"seeds": [seed]}},
+            colour=(experiment.colour + index) % COLOURS,
+            **shared | (_inheritance(origins[seed]) if origins else {}),
         )
-        inherited = _inheritance(origin) if origin else {}
-        shared = {"steps": spec.steps, "step_unit": step_unit, "priority": spec.priority, **inherited}
-        setup = setups.register(experiment.spec)
-        runs = Run.objects.bulk_create(
-            Run(
-                experiment=experiment,
-                seed=plan.seed,
-                plan=plan.model_dump(mode="json"),
-                setup=setup,
-                colour=(experiment.colour + index) % COLOURS,
-                created=experiment.created,
-                **shared,
-            )
-            for index, plan in enumerate(own)
+        for index, seed in enumerate(spec["seeds"])
+    )
+    Tag.objects.bulk_create(Tag(run=run, name=name) for run in runs for name in dict.fromkeys(spec["tags"]))
+    Event.objects.bulk_create(
+        lifecycle.event(
+            run, f"{f'Forked from {run.origin}' if origins else 'Submitted'} by {owner}.", State.QUEUED
         )
-        Tag.objects.bulk_create(Tag(run=run, name=name) for run in runs for name in dict.fromkeys(spec.tags))
-        message = f"Forked from {origin} by {request.owner}." if origin else f"Submitted by {request.owner}."
-        Event.objects.bulk_create(lifecycle.event(run, message, State.QUEUED) for run in runs)
-        if origin and origin.run_id:
-            series.copy(origin.run_id, runs[0].id, origin.counts)
-        broker.wake_scheduler()
+        for run in runs
+    )
+    for run in runs:
+        if run.origin and run.origin.run_id:
+            series.copy(run.origin.run_id, run.id, run.origin.counts)
+    broker.wake_scheduler()
     return experiment
 
 

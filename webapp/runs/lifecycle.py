@@ -15,6 +15,8 @@ from rlcore.errors import refusal
 from rlcore.spec.derive import extended
 from rlcore.spec.plan import Plan
 from webapp import broker
+from webapp.accounts.models import User
+from webapp.code import permissions
 from webapp.fleet.models import Worker
 from webapp.runs import retention
 from webapp.runs.errors import Conflict
@@ -96,6 +98,8 @@ def ask_to_requeue(run_id: str, reason: str) -> None:
 @transaction.atomic
 def resume(run_id: str, by: object, steps: int | None = None) -> None:
     run = locked(run_id)
+    if isinstance(by, User) and not run.external:
+        permissions.check(by, run.spec)
     if run.external:
         raise Conflict("The run trains elsewhere, so it cannot be resumed from here.")
     if run.active:
@@ -103,14 +107,39 @@ def resume(run_id: str, by: object, steps: int | None = None) -> None:
     if run.state == State.SUCCEEDED:
         _check_extensible(run, steps)
     fields: dict[str, Any] = {"error": "", "faults": 0, "not_before": None, "clocked": 0}
+    if _has_reached_its_pause(run):
+        fields["pause_at"] = None
     message = f"Resumed by {by}."
     if steps and steps != run.steps:
-        fields |= {
-            "plan": extended(Plan.model_validate(run.plan), steps).model_dump(mode="json"),
-            "steps": steps,
-        }
+        fields |= {"plan": extended_plan(run, steps), "steps": steps}
         message = f"Extended to {steps:,} {run.step_unit} by {by}."
     _move(run, State.QUEUED, message, **fields)
+
+
+@transaction.atomic
+def carry_on(run_id: str, by: str, pause_at: int | None, steps: int | None) -> None:
+    """For a sweep: has a run go on to `pause_at`, or else to `steps`, unless it is there or has failed."""
+    run = locked(run_id)
+    longer = steps if steps and run.steps and run.steps < steps and run.step < steps else None
+    if (pause_at and run.step >= pause_at) or (run.state == State.SUCCEEDED and not longer):
+        return
+    if run.state in (State.PAUSED, State.SUCCEEDED):
+        resume(run_id, by, longer)
+    # One that is still saving for a pause goes back to the queue instead.
+    Run.objects.filter(pk=run_id, wish=Wish.PAUSE).update(wish=Wish.REQUEUE, reason=f"Resumed by {by}.")
+    Run.objects.filter(pk=run_id).update(pause_at=pause_at)
+
+
+def extended_plan(run: Run, steps: int) -> dict[str, Any]:
+    if not run.script:
+        return extended(Plan.model_validate(run.plan), steps).model_dump(mode="json")
+    if steps < (run.steps or 0):
+        raise refusal("steps", f"A budget can only grow: give at least {run.steps:,}.")
+    return dict(run.plan) | {"spec": run.spec | {"steps": steps}}
+
+
+def _has_reached_its_pause(run: Run) -> bool:
+    return run.pause_at is not None and run.step >= run.pause_at
 
 
 def _check_extensible(run: Run, steps: int | None) -> None:
@@ -168,12 +197,14 @@ def open_attempts(placements: Mapping[str, tuple[Worker, str]]) -> None:
 def close_attempt(run: Run, outcome: Outcome, message: str = "") -> None:
     """Ends the present attempt of a running run that the caller has locked."""
     run.attempts.filter(number=run.attempt).update(closed=timezone.now(), outcome=outcome)
-    retention.sweep_later(f"{retention.attempt_folder(run.id, run.attempt)}/")
+    retention.dispose_later(f"{retention.attempt_folder(run.id, run.attempt)}/")
     if outcome == Outcome.SUCCEEDED:
         _move(run, State.SUCCEEDED, f"Finished at step {run.step:,}.")
         retention.thin(run, succeeded=True)
     elif outcome == Outcome.FAILED:
         _move(run, State.FAILED, message, error=message)
+    elif outcome == Outcome.STOPPED and _has_reached_its_pause(run) and run.wish != Wish.CANCEL:
+        _move(run, State.PAUSED, f"Paused for its sweep to judge it at {run.pause_at:,} {run.step_unit}.")
     elif outcome == Outcome.STOPPED or run.wish in (Wish.PAUSE, Wish.CANCEL):
         state = _GRANTS[Wish(run.wish or Wish.REQUEUE)]
         reasons = [run.reason, message] if outcome == Outcome.FAULT else [run.reason or message]

@@ -15,6 +15,7 @@ KEPT_IN_TRASH = timedelta(days=7)
 
 class Kind(models.TextChoices):
     TRAIN = "train"
+    SCRIPT = "script"
     EXTERNAL = "external"
 
 
@@ -63,6 +64,8 @@ class Experiment(models.Model):
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.TRAIN)
     spec = models.JSONField()
     needs = models.JSONField(help_text="The `Needs` of each of its runs.")
+    code = models.ForeignKey("code.Code", models.PROTECT, null=True, related_name="experiments")
+    continuous_actions = models.PositiveIntegerField(default=0, help_text="Tells how to read its entropy.")
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
     created = models.DateTimeField(auto_now_add=True, db_index=True)
@@ -135,6 +138,7 @@ class Run(models.Model):
 
     step = models.BigIntegerField(default=0)
     steps = models.BigIntegerField(null=True, help_text="Null where an external run gave no budget.")
+    pause_at = models.BigIntegerField(null=True, help_text="The step from which a sweep wants it paused.")
     step_unit = models.CharField(max_length=32)
     pace = models.FloatField(default=0, help_text="Steps a second, lately.")
     clocked = models.FloatField(default=0, help_text="Seconds of running since a user last queued it.")
@@ -158,6 +162,10 @@ class Run(models.Model):
     @property
     def external(self) -> bool:
         return self.kind == Kind.EXTERNAL
+
+    @property
+    def script(self) -> bool:
+        return self.kind == Kind.SCRIPT
 
     @property
     def purged_at(self) -> datetime | None:
@@ -293,11 +301,33 @@ class Snapshot(models.Model):
     def __str__(self) -> str:
         return f"{self.plan['spec']['name']}, seed {self.plan['spec']['seeds'][0]}, step {self.step:,}"
 
+    @property
+    def of_script(self) -> bool:
+        """Then it is a zip of the script's own files."""
+        return "command" in self.plan["spec"]
 
-class Playback(models.Model):
-    """A queued job that plays a snapshot's policy, to score it or to film it."""
+
+class Errand(models.Model):
+    """A short job for a worker. `errands` changes its state."""
 
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
+    created = models.DateTimeField(auto_now_add=True)
+    state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
+    reason = models.TextField(blank=True, help_text="Why it waits.")
+    error = models.TextField(blank=True)
+    attempt = models.PositiveIntegerField(default=0, help_text="The fencing token of workers' writes.")
+    faults = models.PositiveIntegerField(default=0)
+    worker = models.ForeignKey(Worker, models.SET_NULL, null=True, related_name="%(class)ss")
+    claim = models.CharField(max_length=ids.LENGTH, blank=True, help_text="Names the task that took it.")
+    heartbeat = models.DateTimeField(null=True)
+
+    class Meta:
+        abstract = True
+
+
+class Playback(Errand):
+    """Plays a snapshot's policy, to score it or to film it."""
+
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="playbacks")
     snapshot = models.ForeignKey(Snapshot, models.SET_NULL, null=True, related_name="playbacks")
     step = models.BigIntegerField()
@@ -305,17 +335,6 @@ class Playback(models.Model):
     seed = models.BigIntegerField()
     filmed = models.BooleanField()
     periodic = models.BooleanField(default=False, help_text="The spec asked for it, and no user waits.")
-    created = models.DateTimeField(auto_now_add=True)
-
-    state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
-    reason = models.TextField(blank=True, help_text="Why it waits.")
-    error = models.TextField(blank=True)
-    attempt = models.PositiveIntegerField(default=0, help_text="The fencing token of workers' writes.")
-    faults = models.PositiveIntegerField(default=0)
-    worker = models.ForeignKey(Worker, models.SET_NULL, null=True, related_name="playbacks")
-    claim = models.CharField(max_length=ids.LENGTH, blank=True, help_text="Names the task that took it.")
-    heartbeat = models.DateTimeField(null=True)
-
     returns = models.JSONField(default=list)
     video_key = models.CharField(max_length=200, blank=True, db_index=True)
 
@@ -326,8 +345,8 @@ class Playback(models.Model):
         return f"{'video' if self.filmed else 'evaluation'} at step {self.step:,}"
 
 
-class Sweeping(models.Model):
-    """A file or folder in storage whose files are to go, except those that a snapshot or a video names."""
+class Disposal(models.Model):
+    """A file or folder in storage whose files are to go, except those that a row names."""
 
     path = models.CharField(max_length=200)
 

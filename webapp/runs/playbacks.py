@@ -1,27 +1,24 @@
-"""The queue of evaluations and videos. Each worker plays one at a time, beside its runs.
-
-They take no slot: behind runs that last for days, a video would come too late to be of use.
-"""
+"""The queue of evaluations and videos. Each worker plays one at a time, beside its runs."""
 
 from typing import Any
 
 from django.db import transaction
-from django.db.models import F, QuerySet
-from django.db.models.functions import Now
+from django.db.models import QuerySet
 from pydantic import Field
 
 from rlcore.errors import refusal
+from rlcore.spec import trust
 from rlcore.spec.experiment import Seed
 from rlcore.spec.fields import Count, Settings
 from webapp import broker
-from webapp.fleet.models import Worker, lost_before
-from webapp.ids import new_id
-from webapp.runs import retention
-from webapp.runs.errors import Conflict, Fenced
+from webapp.accounts.models import User
+from webapp.code import permissions
+from webapp.fleet.models import Worker
+from webapp.runs import errands, retention, snapshots
+from webapp.runs.errors import Conflict
 from webapp.runs.models import Playback, Run, Snapshot, State
 
 MAX_FILMED_EPISODES = 10
-MAX_FAULTS = 3
 LOOKED_AT_PER_PASS = 200
 
 
@@ -33,10 +30,14 @@ class Playing(Settings):
 
 
 @transaction.atomic
-def queue(snapshot_id: str, asked: Playing, filmed: bool, periodic: bool = False) -> Playback:
+def queue(snapshot_id: str, asked: Playing, filmed: bool, by: User | None) -> Playback:
+    """With no user, it is one of the videos that the spec asks for."""
     # The lock keeps retention from taking the snapshot meanwhile.
     snapshot = Snapshot.objects.visible().select_for_update(of=["self"]).get(pk=snapshot_id)
     spec = snapshot.plan["spec"]
+    snapshots.check_has_policy(snapshot)
+    if by:
+        permissions.check(by, spec)
     episodes = asked.episodes or (1 if filmed else spec["evaluation"]["episodes"] or 10)
     if filmed and episodes > MAX_FILMED_EPISODES:
         raise refusal("episodes", f"A video may show {MAX_FILMED_EPISODES} episodes at most.")
@@ -48,7 +49,7 @@ def queue(snapshot_id: str, asked: Playing, filmed: bool, periodic: bool = False
         episodes=episodes,
         seed=spec["seeds"][0] if asked.seed is None else asked.seed,
         filmed=filmed,
-        periodic=periodic,
+        periodic=by is None,
     )
 
 
@@ -58,7 +59,7 @@ def film_if_due(run: Run, snapshot: Snapshot) -> None:
     steps = run.playbacks.filter(periodic=True).values_list("step", flat=True)
     last = steps.last() or (run.origin.step if run.origin else 0)
     if snapshot.step // every > last // every or last < run.spec["steps"] <= snapshot.step:
-        queue(snapshot.id, Playing(), filmed=True, periodic=True)
+        queue(snapshot.id, Playing(), filmed=True, by=None)
 
 
 def visible() -> QuerySet[Playback]:
@@ -84,24 +85,25 @@ def place() -> None:
     queued.filter(snapshot=None).update(
         state=State.FAILED, error="Its snapshot was deleted first.", reason=""
     )
-    wanted = ("id", "reason", "snapshot__plan__spec__algorithm", "snapshot__plan__spec__env")
+    wanted = ("id", "reason", "snapshot__plan__spec")
     if not (
         waiting := list(queued.order_by("periodic", "created").values_list(*wanted)[:LOOKED_AT_PER_PASS])
     ):
         return
     workers = list(Worker.objects.responsive().filter(draining=False).order_by("usage__cpu_percent"))
     busy = set(Playback.objects.filter(state=State.RUNNING).values_list("worker", flat=True))
-    for playback_id, stored, algorithm, env in waiting:
+    for playback_id, stored, spec in waiting:
+        algorithm, env = spec["algorithm"], spec["env"]
         able = [
             own
             for own in workers
-            if algorithm in own.inventory["algorithms"] and env in own.inventory["envs"]
+            if trust.own_code(spec)
+            or (algorithm in own.inventory["algorithms"] and env in own.inventory["envs"])
         ]
         row = queued.filter(pk=playback_id)
         if free := next((worker for worker in able if worker.id not in busy), None):
             busy.add(free.id)
-            placed = {"worker": free, "attempt": F("attempt") + 1, "claim": "", "heartbeat": Now()}
-            row.update(state=State.RUNNING, reason="", **placed)
+            errands.hand_to(free, row)
         elif stored != (reason := _why_it_waits(algorithm, env, bool(able))):
             row.update(reason=reason)
 
@@ -113,49 +115,25 @@ def _why_it_waits(algorithm: str, env: str, any_able: bool) -> str:
 
 
 def take_back_lost() -> None:
-    lost = Playback.objects.filter(heartbeat__lt=lost_before(), state=State.RUNNING)
-    for playback in lost.select_for_update(skip_locked=True):
-        Turn(playback.id, playback.attempt).retry("Its worker was lost.")
+    errands.take_back_lost(Playback, PlaybackTurn)
 
 
-class Turn:
-    """One task's hold on one attempt at a playback. Once that is over, it can change nothing."""
-
+class PlaybackTurn(errands.Turn[Playback]):
     def __init__(self, playback_id: str, number: int) -> None:
+        super().__init__(Playback, playback_id, number)
         self.key = f"videos/{playback_id}-{number}.webm"
-        self._claim = new_id()
-        self._held = Playback.objects.filter(pk=playback_id, attempt=number, state=State.RUNNING)
-
-    def claim(self) -> Playback:
-        if not self._held.filter(claim__in=["", self._claim]).update(claim=self._claim, heartbeat=Now()):
-            raise Fenced
-        if playback := self._held.select_related("snapshot").first():
-            return playback
-        raise Fenced
-
-    def beat(self) -> None:
-        if not self._held.update(heartbeat=Now()):
-            raise Fenced
-
-    def succeed(self, returns: list[float | str], filmed: bool) -> None:
-        self._end(state=State.SUCCEEDED, returns=returns, video_key=self.key if filmed else "")
-
-    def fail(self, error: str) -> None:
-        self._end(state=State.FAILED, error=error)
+        self._held = self._held.select_related("snapshot")
 
     def retry(self, cause: str, fault: bool = True) -> None:
-        if not self._held.filter(faults__lt=MAX_FAULTS).update(
-            state=State.QUEUED, reason=cause, faults=F("faults") + fault
-        ):
-            self.fail(f"{cause} It was tried {MAX_FAULTS + 1} times.")
-        retention.sweep_later(self.key)
+        super().retry(cause, fault)
+        retention.dispose_later(self.key)
 
     @transaction.atomic
-    def _end(self, **fields: Any) -> None:
+    def _end(self, **fields: Any) -> bool:
         run = Run.objects.select_for_update().filter(pk__in=self._held.values("run")).first()
-        if not self._held.update(**fields):
-            retention.sweep_later(self.key)
+        if not (ended := super()._end(**fields)):
+            retention.dispose_later(self.key)
         elif run:
             # Its snapshot may have been kept only for this.
             retention.thin(run, succeeded=run.state == State.SUCCEEDED)
-        broker.wake_scheduler()
+        return ended

@@ -1,6 +1,6 @@
 """Which snapshots stay, and how files leave storage.
 
-A row goes first, in one transaction with a `Sweeping`; the scheduler removes the file later.
+A row goes first, in one transaction with a `Disposal`; the scheduler removes the file later.
 So no crash leaves a snapshot without its file, or a file that nothing will ever remove.
 """
 
@@ -8,8 +8,9 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from rlcore.spec.experiment import Snapshots
+from webapp.code.models import Code
 from webapp.runs.errors import Conflict
-from webapp.runs.models import ACTIVE, Playback, Run, Snapshot, State, Sweeping
+from webapp.runs.models import ACTIVE, Disposal, Playback, Run, Snapshot, State
 from webapp.storage import store
 
 # One may turn out damaged.
@@ -20,18 +21,19 @@ def attempt_folder(run_id: str, attempt: int) -> str:
     return f"runs/{run_id}/attempt-{attempt}"
 
 
-def sweep_later(path: str) -> None:
-    Sweeping.objects.create(path=path)
+def dispose_later(path: str) -> None:
+    Disposal.objects.create(path=path)
 
 
-def sweep() -> None:
-    for sweeping in list(Sweeping.objects.order_by("pk")[:1000]):
-        keys = store().keys(sweeping.path) if sweeping.path.endswith("/") else [sweeping.path]
+def dispose() -> None:
+    for disposal in list(Disposal.objects.order_by("pk")[:1000]):
+        keys = store().keys(disposal.path) if disposal.path.endswith("/") else [disposal.path]
         named = set(Snapshot.objects.filter(key__in=keys).values_list("key", flat=True))
         named |= set(Playback.objects.filter(video_key__in=keys).values_list("video_key", flat=True))
+        named |= set(Code.objects.filter(key__in=keys).values_list("key", flat=True))
         for key in set(keys) - named:
             store().delete(key)
-        sweeping.delete()
+        disposal.delete()
 
 
 def best(snapshots: list[Snapshot]) -> Snapshot | None:
@@ -76,7 +78,7 @@ def discard(snapshot: Snapshot) -> None:
     if _has_forks(_locked(snapshot)):
         Snapshot.objects.filter(pk=snapshot.pk).update(run=None, uploader=None)
     else:
-        sweep_later(snapshot.key)
+        dispose_later(snapshot.key)
         # With no run, no page would show them any more.
         forget_playbacks(snapshot.playbacks.filter(run=None))
         snapshot.delete()
@@ -84,7 +86,7 @@ def discard(snapshot: Snapshot) -> None:
 
 def forget_playbacks(playbacks: QuerySet[Playback]) -> None:
     for key in playbacks.exclude(video_key="").values_list("video_key", flat=True):
-        sweep_later(key)
+        dispose_later(key)
     playbacks.delete()
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from webapp.runs.models import Setting
 
 MAX_KEY_LENGTH = 200
+SHOWN_OF_HASH = 12
 # These name a run or can change while it lives, so they have columns of their own.
 _NOT_SETTINGS = frozenset({"name", "project", "seeds", "tags", "steps", "priority"})
 
@@ -17,6 +18,8 @@ Flat = dict[str, Any]
 
 def flatten(spec: Mapping[str, Any]) -> Flat:
     settings = {key: value for key, value in spec.items() if key not in _NOT_SETTINGS}
+    if settings.get("code"):
+        settings["code"] = settings["code"][:SHOWN_OF_HASH]
     return dict(sorted(_leaves(settings, ""), key=lambda leaf: leaf[0]))
 
 
@@ -66,7 +69,7 @@ def differing(flats: Iterable[Flat], *, count_absence: bool) -> list[str]:
 
 def shapes_learning(key: str) -> bool:
     """Whether runs that differ in this are different experiments, and not seeds of one."""
-    return key.partition(".")[0] in ("algorithm", "env", "env_args", "params")
+    return key.partition(".")[0] in ("algorithm", "env", "env_args", "wrappers", "params", "code", "command")
 
 
 def short(key: str) -> str:

@@ -2,35 +2,52 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from django.core.files.uploadedfile import TemporaryUploadedFile, UploadedFile
 from django.db.models import Count, Sum
 
 from rlcore.errors import SnapshotError, SpecError
 from rlcore.snapshots.reader import SnapshotFile, file_sha256
-from rlcore.spec.resolve import resolve
+from rlcore.spec.examine import Question
 from webapp.accounts.models import User
+from webapp.code import examining
 from webapp.ids import file_stem, new_id
-from webapp.runs.models import Snapshot
+from webapp.runs.errors import Conflict, Forbidden
+from webapp.runs.models import Run, Snapshot
 from webapp.storage import store
 
 
-def describe(path: Path, key: str, eval_return: float | None = None, **fields: Any) -> Snapshot:
-    """An unsaved row for the file at `path`."""
-    manifest = SnapshotFile(path).manifest
+class Content(TypedDict):
+    step: int
+    weights_sha256: str
+    format_version: int
+    plan: dict[str, Any]
+    runtime: dict[str, str]
+
+
+def describe(
+    path: Path, key: str, eval_return: float | None = None, content: Content | None = None, **fields: Any
+) -> Snapshot:
+    """An unsaved row for the file at `path`. Its `content` is its manifest's, unless it is a script's."""
     return Snapshot(
         key=key,
-        step=manifest.step,
         size=path.stat().st_size,
         sha256=file_sha256(path),
-        weights_sha256=manifest.weights_sha256,
-        format_version=manifest.format_version,
-        plan=manifest.plan.model_dump(mode="json"),
-        runtime=manifest.runtime,
         eval_return=eval_return if eval_return is not None and math.isfinite(eval_return) else None,
+        **content
+        or SnapshotFile(path).manifest.model_dump(mode="json", include=set(Content.__annotations__)),
         **fields,
     )
+
+
+def of_script(run: Run, step: int, files_sha256: str) -> Content:
+    return Content(step=step, weights_sha256=files_sha256, format_version=1, plan=run.plan, runtime={})
+
+
+def check_has_policy(snapshot: Snapshot) -> None:
+    if snapshot.of_script:
+        raise Conflict("This snapshot holds a script's own files, in which rldeck knows no policy.")
 
 
 def upload(user: User, sent: "UploadedFile[Any]") -> Snapshot:
@@ -40,7 +57,9 @@ def upload(user: User, sent: "UploadedFile[Any]") -> Snapshot:
     file = SnapshotFile(path, name)
     file.verify()
     try:
-        resolve(file.manifest.plan.spec.model_dump(), use_preset=False)
+        examining.findings(user, Question(experiment=file.manifest.plan.spec.model_dump(mode="json"))).sound()
+    except Forbidden:
+        raise
     except SpecError as error:
         raise SnapshotError(f"{name} cannot be carried on here. {error}") from None
     snapshot = describe(path, f"uploads/{new_id()}.zip", uploader=user)

@@ -54,7 +54,7 @@ def purge(run_id: str) -> None:
     retention.forget_playbacks(run.playbacks.all())
     for snapshot in run.snapshots.all():
         retention.discard(snapshot)
-    retention.sweep_later(f"runs/{run.id}/")
+    retention.dispose_later(f"runs/{run.id}/")
     origin, experiment_id = run.origin, run.experiment_id
     run.delete()
     Experiment.objects.filter(pk=experiment_id, runs=None).delete()

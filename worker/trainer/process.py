@@ -1,97 +1,97 @@
-"""What a trainer process does: follow one order to train or to play, and report on it."""
+"""What a trainer process does: follow one order to train, play, probe or run a script, and report on it."""
 
 import errno
 import faulthandler
 import json
 import logging
+import math
 import os
 import random
 import signal
 import socket
+import sys
 import threading
-import time
 import traceback
 from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
-from rlcore import pulse
+from rlcore import references, registry
 from rlcore.agent import evaluate
-from rlcore.errors import RLCoreError
+from rlcore.errors import CodeError, RLCoreError
 from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec.examine import Question, examine
 from rlcore.spec.plan import Plan
-from rlcore.training import Point, Report, Training
-from worker.trainer.channel import Message, send
+from rlcore.training import Training
+from worker.trainer import requirements
+from worker.trainer.channel import Message
+from worker.trainer.reporter import Reporter
+from worker.trainer.script import Script
 
 log = logging.getLogger(__name__)
 
-REPORT_SECONDS = 0.1
 # The rest of a run's share of a GPU is for CUDA's own context, which torch does not count.
 CAPPED_PART_OF_SHARE = 0.9
 
 
-class _Reporter:
-    """Sends points in batches from a thread, so that a quick iteration pays for no message."""
-
-    def __init__(self, channel: socket.socket) -> None:
-        self._channel = channel
-        self._lock = threading.Lock()
-        self._points: dict[str, list[list[float]]] = {}
-        self._step: int | None = None
-        self._pulse = 0
-        threading.Thread(target=self._keep_sending, daemon=True).start()
-
-    def add(self, report: Report) -> None:
-        if report.points:
-            self.add_points(report.points)
-        self._step = report.step
-
-    def add_points(self, points: list[Point]) -> None:
-        now = time.time()
-        with self._lock:
-            for name, step, value in points:
-                self._points.setdefault(name, []).append([step, value, now])
-
-    def say(self, **message: Any) -> None:
-        """After every point so far."""
-        with self._lock:
-            points, self._points = self._points, {}
-            gpu_memory = torch.cuda.memory_reserved() if torch.cuda.is_initialized() else 0
-            send(self._channel, step=self._step, points=points, gpu_memory=gpu_memory, **message)
-
-    def _keep_sending(self) -> None:
-        while True:
-            time.sleep(REPORT_SECONDS)
-            # Silence is how the supervisor learns of a hang.
-            if (now := pulse.read()) != self._pulse or self._points:
-                self._pulse = now
-                self.say()
-
-
-def run_trainer(channel: socket.socket) -> None:
+def run_trainer(channel: socket.socket, order: Message | None = None) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
     for package in ("rlcore", "worker"):
         logging.getLogger(package).setLevel(logging.INFO)
-    lines = channel.makefile("rb")
-    order, stop = json.loads(lines.readline()), threading.Event()
+    channel.set_inheritable(False)
+    lines, stop = channel.makefile("rb"), threading.Event()
+    order = order or dict(json.loads(lines.readline()))
     # Before anything touches CUDA. Empty, it hides every GPU.
     os.environ["CUDA_VISIBLE_DEVICES"] = order["gpu"]
     threading.Thread(target=_listen, args=(lines, stop), daemon=True).start()
-    reporter = _Reporter(channel)
+    reporter = Reporter(channel)
     try:
-        if "play" in order:
-            reporter.say(returns=_play(Path(order["snapshot"]), **order["play"]), ended="succeeded")
-        else:
-            reporter.say(ended=_train(order, reporter, stop))
+        if "script" in order:
+            reporter.say(ended=Script(order, reporter, stop).run())
+            return
+        if order["code"]:
+            _enter_code(order, reporter)
+        with references.trusted() if order["trusted"] else nullcontext():
+            reporter.say(**_follow(order, reporter, stop))
     except BaseException as error:
-        if not isinstance(error, RLCoreError):
+        if isinstance(error, CodeError):
+            print(error.traceback, file=sys.stderr)
+        elif not isinstance(error, RLCoreError):
             traceback.print_exc()
         reporter.say(ended="failed", error=_explain(error))
+
+
+def _enter_code(order: Message, reporter: Reporter) -> None:
+    """With packages of its own, the order goes on in a fresh interpreter: this one has others loaded."""
+    code = Path(order["code"])
+    if "packages" not in order and (environment := requirements.environment_for(code)):
+        file = code.with_name("order.json")
+        file.write_text(json.dumps(order | {"packages": environment.packages}))
+        reporter.hand_over([str(environment.python), "-P", "-u", "-m", "worker.trainer", str(file)])
+    # They may be in the worker's own folder.
+    registry.load_plugins()
+    os.chdir(code)
+    # Or they would hide a user's worker.py. All that this process needs of them is loaded.
+    for name in [name for name in sys.modules if name.partition(".")[0] == "worker"]:
+        del sys.modules[name]
+
+
+def _follow(order: Message, reporter: Reporter, stop: threading.Event) -> Message:
+    if "probe" in order:
+        findings = [
+            examine(Question.model_validate(question), rehearse=not index).model_dump(mode="json")
+            for index, question in enumerate(order["probe"])
+        ]
+        return {"findings": findings, "ended": "succeeded"}
+    if "play" in order:
+        returns = _play(Path(order["snapshot"]), order["trusted"], **order["play"])
+        return {"returns": returns, "ended": "succeeded"}
+    return {"ended": _train(order, reporter, stop)}
 
 
 def _listen(lines: Iterable[bytes], stop: threading.Event) -> None:
@@ -110,32 +110,35 @@ def _seed_globals(seed: int) -> None:
     torch.manual_seed(seed)
 
 
-def _play(snapshot: Path, episodes: int, seed: int, video: str | None) -> list[float]:
+def _play(snapshot: Path, trusted: bool, episodes: int, seed: int, video: str | None) -> list[float]:
     _seed_globals(seed)
     if not video:
-        return evaluate(snapshot, episodes=episodes, seed=seed)
+        return evaluate(snapshot, episodes=episodes, seed=seed, trust_code=trusted)
     # Only now, so that trainers do not carry the video library.
     from rlcore.film import film
 
     return film(SnapshotFile(snapshot), Path(video), episodes, seed)
 
 
-def _train(order: Message, reporter: _Reporter, stop: threading.Event) -> str:
+def _train(order: Message, reporter: Reporter, stop: threading.Event) -> str:
     plan = Plan.model_validate(order["plan"])
     _seed_globals(plan.seed)
     if order["gpu"] and torch.cuda.is_available():
         torch.cuda.set_per_process_memory_fraction(plan.spec.resources.gpu_share * CAPPED_PART_OF_SHARE)
 
     snapshot = SnapshotFile(Path(order["snapshot"])) if order["snapshot"] else None
-    with Training(plan, snapshot) as training:
+    with Training(plan, snapshot, order.get("packages", "")) as training:
         device, mode = training.runtime["device"], training.runtime["execution"]
         log.info("Training from step %s on %s, %s.", f"{training.step:,}", device, mode)
         reporter.say(started={"runtime": training.runtime, "approximate": training.approximate})
+        pause_at = order["pause_at"] or math.inf
+        if training.step >= pause_at and not training.finished:
+            return "stopped"
         for report in training.run(reporter.add_points):
             reporter.add(report)
             if evaluated := [point.value for point in report.points if point.name == "eval/return"]:
                 log.info("Step %s: evaluation return %.5g", f"{report.step:,}", evaluated[0])
-            stopping = stop.is_set() and not training.finished
+            stopping = (stop.is_set() or report.step >= pause_at) and not training.finished
             if report.snapshot_due or stopping:
                 path = Path(order["folder"], f"step-{report.step}.zip")
                 training.save(path)

@@ -81,7 +81,6 @@ def _become_trainer(
             os.dup2(output.fileno(), stream.fileno())
         for other in (output, status, *inherited):
             other.close()
-        channel.set_inheritable(False)
         run_trainer(channel)
     finally:
         # Never back into the server's loop.

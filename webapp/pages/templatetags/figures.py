@@ -45,6 +45,11 @@ def reversed_order(key: str, order: str) -> str:
     return key if order == f"-{key}" else f"-{key}"
 
 
+@register.filter
+def value_of(values: dict[str, object], key: str) -> str:
+    return setups.as_text(values[key])
+
+
 register.filter(setups.short)
 register.filter(tables.number)
 register.filter(tables.seeds)

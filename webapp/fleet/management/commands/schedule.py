@@ -9,13 +9,17 @@ from django.core.management import BaseCommand
 from redis import RedisError
 
 from webapp import broker
+from webapp.accounts import receipts
+from webapp.code import storing
 from webapp.fleet.scheduler import Scheduler
 from webapp.outage import first_line, patiently
 from webapp.runs import retention, trash
+from webapp.sweeps import engine
 
 log = logging.getLogger(__name__)
 
 PASS_SECONDS = 1
+SWEEP_SECONDS = 0.25
 
 
 class Command(BaseCommand):
@@ -27,8 +31,9 @@ class Command(BaseCommand):
         # It keeps no state of its own, so it may end at any moment.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        # Apart, so that slow storage never delays a placement.
-        threading.Thread(target=_sweep_forever, daemon=True).start()
+        # Apart, so that neither slow storage nor a search delays a placement.
+        threading.Thread(target=_tidy_forever, daemon=True).start()
+        threading.Thread(target=_advance_sweeps_forever, daemon=True).start()
         scheduler = Scheduler()
         while True:
             patiently(scheduler.run_pass)
@@ -38,12 +43,20 @@ class Command(BaseCommand):
                 time.sleep(PASS_SECONDS)
 
 
-def _sweep_forever() -> None:
+def _tidy_forever() -> None:
     while True:
         try:
             patiently(trash.purge_expired)
-            patiently(retention.sweep)
+            patiently(storing.forget_unused)
+            patiently(receipts.forget_old)
+            patiently(retention.dispose)
         except OSError as error:
             log.warning("Cannot remove old snapshot files yet: %s", first_line(error))
             time.sleep(30)
         time.sleep(PASS_SECONDS)
+
+
+def _advance_sweeps_forever() -> None:
+    while True:
+        patiently(engine.advance_all)
+        time.sleep(SWEEP_SECONDS)

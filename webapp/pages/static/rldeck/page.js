@@ -16,7 +16,7 @@ document.addEventListener("click", async (event) => {
 });
 
 document.addEventListener("change", ({ target }) => {
-  if ("submits" in target.dataset) target.form.requestSubmit();
+  if ("submits" in target.dataset) target.form.requestSubmit(document.getElementById(target.dataset.submits));
 });
 
 document.addEventListener("submit", ({ target: form }) => {

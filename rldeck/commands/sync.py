@@ -6,7 +6,8 @@ import time
 
 from filelock import Timeout
 
-from rldeck.client import Client
+from rldeck.commands import output
+from rldeck.connection import Connection
 from rldeck.errors import CommandError
 from rldeck.tracking.courier import Courier, Unwanted
 from rldeck.tracking.spool import Spool
@@ -16,33 +17,36 @@ SILENT_SECONDS = 600
 KILLED = {"state": "failed", "error": "Its process ended without finishing it, as when a job is killed."}
 
 
-def run(data: DataFolder) -> None:
-    if not (paths := sorted(data.spool.glob("*.jsonl"))):
-        print(f"Nothing waits in {data.spool}.")
-        return
-    client, faults = Client(data), 0
+def run(data: DataFolder, as_json: bool) -> None:
+    paths, outcomes, faults = sorted(data.spool.glob("*.jsonl")), {}, 0
     for spool in map(Spool, paths):
+        name, stream = spool.path.name, sys.stderr if as_json else sys.stdout
         try:
             with spool.lock:
-                print(_send(client, spool))
+                outcomes[name] = _send(Connection(data), spool)
         except Timeout:
-            print(f"{spool.path.name}: its script is still running, and sends it itself.")
+            outcomes[name] = f"{name}: its script is still running, and sends it itself."
         except (Unwanted, ValueError) as error:
-            faults += 1
+            faults, stream = faults + 1, sys.stderr
             cause = error if isinstance(error, Unwanted) else "A line of it is damaged."
-            print(f"{spool.path.name}: {cause} {spool.set_aside()}", file=sys.stderr)
+            outcomes[name] = f"{name}: {cause} {spool.set_aside()}"
+        print(outcomes[name], file=stream)
+    if as_json:
+        output.print_json(outcomes)
+    elif not paths:
+        print(f"Nothing waits in {data.spool}.")
     if faults:
         raise CommandError(f"{faults} of {len(paths)} could not be sent whole.")
 
 
-def _send(client: Client, spool: Spool) -> str:
+def _send(connection: Connection, spool: Spool) -> str:
     courier = Courier(spool)
-    if not courier.deliver(client):
+    if not courier.deliver(connection):
         # A cluster's file system may keep locks only within one machine.
         elsewhere = courier.opening.get("host") != socket.gethostname()
         if not courier.run_id or (elsewhere and time.time() - spool.path.stat().st_mtime < SILENT_SECONDS):
             return f"{spool.path.name}: sent so far. Its script may still be running on another machine."
         courier.ending = KILLED
-        courier.deliver(client)
+        courier.deliver(connection)
     spool.remove()
-    return f"Sent {client.url}/runs/{courier.run_id}"
+    return f"Sent {connection.url}/runs/{courier.run_id}"

@@ -9,17 +9,20 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from rlcore import references
 from rlcore.errors import RLCoreError
 from rlcore.folder import RunFolder, claim
 from rlcore.spec.plan import Plan, plans
 from rlcore.spec.resolve import resolve
-from rldeck.bars import Bars
+from rldeck.commands import output
+from rldeck.commands.bars import Bars
 from rldeck.errors import CommandError
 
 BAR_SECONDS = 0.1
 
 
-def run(experiment: dict[str, Any], out: Path) -> None:
+@references.trusted()
+def run(experiment: dict[str, Any], out: Path, as_json: bool) -> None:
     spec, stop, failures = resolve(experiment), _stop_on_signals(), []
     with claim(out, spec), Bars() as bars:
         logging.basicConfig(format="%(message)s")
@@ -40,7 +43,13 @@ def run(experiment: dict[str, Any], out: Path) -> None:
                 )
     if failures:
         raise CommandError("\n".join(failures))
-    print(f"Curves and snapshots are in {out}")
+    if as_json:
+        last = {plan.seed: RunFolder(out, plan).snapshots().popitem() for plan in plans(spec)}
+        output.print_json(
+            [{"seed": seed, "step": step, "snapshot": path} for seed, (step, path) in last.items()]
+        )
+    else:
+        print(f"Curves and snapshots are in {out}")
 
 
 def _train_seed(folder: RunFolder, plan: Plan, bars: Bars, stop: threading.Event) -> None:
@@ -51,10 +60,10 @@ def _train_seed(folder: RunFolder, plan: Plan, bars: Bars, stop: threading.Event
             score = next((point.value for point in report.points if point.name == "eval/return"), score)
             if time.monotonic() - shown > BAR_SECONDS:
                 shown = time.monotonic()
-                bars.show(plan.seed, step, steps, "running", score)
+                bars.show(f"seed {plan.seed}", step, steps, "running", score)
         state = "succeeded" if step >= steps else "paused"
     finally:
-        bars.show(plan.seed, step, steps, state, score)
+        bars.show(f"seed {plan.seed}", step, steps, state, score)
 
 
 def _stop_on_signals() -> threading.Event:

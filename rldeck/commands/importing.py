@@ -9,34 +9,37 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from rldeck.client import Client, Refused
-from rldeck.errors import CommandError
+from rldeck.commands import output
+from rldeck.connection import Connection
+from rldeck.errors import CommandError, Refused
+from rldeck.session import Session
 from webapp import lognames
 from webapp.datafolder import DataFolder
 
+RETRIES = 2
 _OUTCOMES = {"created": "{:,} points", "extended": "{:,} new points", "unchanged": "nothing new"}
 
 
-def run(data: DataFolder, top: Path, given: dict[str, str | None]) -> None:
+def run(data: DataFolder, top: Path, given: dict[str, str | None], as_json: bool) -> None:
     """One folder that cannot be read does not keep the others out."""
     if not (folders := dict(_logs(top.resolve()))):
         raise CommandError(f"{top} holds no {lognames.DESCRIPTION}.")
-    client, faults = Client(data), 0
+    session, replies = Session(Connection(data), RETRIES), {}
     fields = {name: value for name, value in given.items() if value}
     for folder, paths in folders.items():
         try:
-            reply = _send(client, fields | {"folder": folder}, paths)
+            replies[folder] = reply = _send(session, fields | {"folder": folder}, paths)
         except (Refused, OSError) as error:
             if isinstance(error, Refused) and error.problem["status"] in (401, 403):
                 raise
-            faults += 1
             print(f"{folder}: {error}", file=sys.stderr)
         else:
-            address = f"{client.url}/runs/{reply['run']['id']}"
-            print(f"{folder}: {_OUTCOMES[reply['outcome']].format(reply['points'])}. {address}")
-            for note in reply["notes"]:
-                print(f"  {note}")
-    if faults:
+            address = f"{session.connection.url}/runs/{reply['run']['id']}"
+            line = f"{folder}: {_OUTCOMES[reply['outcome']].format(reply['points'])}. {address}"
+            print(output.harmless("\n  ".join([line, *reply["notes"]])), file=sys.stderr if as_json else None)
+    if as_json:
+        output.print_json(replies)
+    if faults := len(folders) - len(replies):
         raise CommandError(f"Not imported: {faults} of {len(folders)} folders.")
 
 
@@ -52,10 +55,13 @@ def _raise(error: OSError) -> None:
     raise error
 
 
-def _send(client: Client, fields: dict[str, str], paths: list[Path]) -> Any:
+def _send(session: Session, fields: dict[str, str], paths: list[Path]) -> Any:
     with contextlib.ExitStack() as stack:
-        return client.upload(
-            "/imports", fields, [(path.name, stack.enter_context(_as_it_is_now(path))) for path in paths]
+        return session.upload(
+            "/imports",
+            "files",
+            [(path.name, stack.enter_context(_as_it_is_now(path))) for path in paths],
+            **fields,
         )
 
 

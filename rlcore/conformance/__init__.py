@@ -1,0 +1,1 @@
+"""`rldeck check`: tries a user's environment or algorithm, and says what would break exact resume."""

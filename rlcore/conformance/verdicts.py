@@ -1,0 +1,64 @@
+"""Runs checks, and gathers what they find."""
+
+import random
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
+
+import numpy as np
+import torch
+
+from rlcore import references
+from rlcore.errors import RLCoreError
+
+
+class Verdict(NamedTuple):
+    claim: str
+    outcome: Literal["passed", "warning", "failed"]
+    detail: str = ""
+
+
+class Broken(Exception):
+    """The claim does not hold. The message says why, and what to do."""
+
+
+class Doubtful(Exception):
+    """It may do no harm."""
+
+
+def judge(checks: Iterable[Callable[[], None]]) -> Iterator[Verdict]:
+    """A check's claim is its docstring. After code that raises, the rest would only repeat that."""
+    for check in checks:
+        claim = str(check.__doc__)
+        try:
+            check()
+        except Doubtful as doubt:
+            yield Verdict(claim, "warning", str(doubt))
+        except Broken as fault:
+            yield Verdict(claim, "failed", str(fault))
+        except Exception as error:
+            yield Verdict(
+                claim,
+                "failed",
+                str(error) if isinstance(error, RLCoreError) else references.own_traceback(error),
+            )
+            return
+        else:
+            yield Verdict(claim, "passed")
+
+
+@contextmanager
+def global_draws() -> Iterator[list[str]]:
+    """Afterwards it holds the names of the global generators that were used."""
+    before, used = _global_states(), list[str]()
+    yield used
+    used += [name for name, state in _global_states().items() if state != before[name]]
+
+
+def _global_states() -> dict[str, object]:
+    _, key, *position = np.random.get_state()
+    return {
+        "Python's random": random.getstate(),
+        "numpy.random": (np.asarray(key).tobytes(), position),
+        "torch's global generator": torch.get_rng_state().numpy().tobytes(),
+    }

@@ -1,0 +1,85 @@
+"""An algorithm's settings as plain data, so that a form can be made where its code cannot be loaded."""
+
+from types import UnionType
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
+
+from rlcore.config import traits
+from rlcore.protocols import Algorithm
+
+
+class SettingFacts(BaseModel):
+    name: str
+    help: str
+    default: Any
+    choices: list[Any]
+    basic: bool
+    shapes_state: bool
+    whole_number: bool
+
+
+class PresetFacts(BaseModel):
+    steps: int
+    params: dict[str, Any]
+
+
+class AlgorithmFacts(BaseModel):
+    name: str
+    summary: str
+    step_unit: str
+    settings: list[SettingFacts]
+    json_schema: dict[str, Any]
+    presets: dict[str, PresetFacts]
+
+    @classmethod
+    def of(cls, algorithm: type[Algorithm], name: str) -> Self:
+        presets = {
+            env: PresetFacts(steps=preset.steps, params=_canonical(algorithm.Config, preset.params))
+            for env, preset in algorithm.presets.items()
+        }
+        return cls(
+            name=name,
+            summary=algorithm.summary,
+            step_unit=algorithm.step_unit,
+            settings=settings_of(algorithm.Config),
+            json_schema=algorithm.Config.model_json_schema(),
+            presets=presets,
+        )
+
+
+def settings_of(model: type[BaseModel]) -> list[SettingFacts]:
+    defaults = _canonical(model, {})
+    found = []
+    for name, info in model.model_fields.items():
+        choices = get_args(info.annotation) if get_origin(info.annotation) is Literal else ()
+        default = None if info.is_required() else info.get_default(call_default_factory=True)
+        facts = SettingFacts(
+            name=name,
+            help=info.description or "",
+            default=defaults.get(name, to_jsonable_python(default)),
+            choices=[True, False] if info.annotation is bool else list(choices),
+            basic=traits(info).basic,
+            shapes_state=traits(info).shapes_state,
+            whole_number=int in (kinds := _kinds(info.annotation)) and float not in kinds,
+        )
+        found.append(facts)
+    return found
+
+
+def _kinds(annotation: Any) -> list[Any]:
+    """The types that a single value may have."""
+    if get_origin(annotation) is Annotated:
+        return _kinds(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return [kind for part in get_args(annotation) for kind in _kinds(part)]
+    return [annotation]
+
+
+def _canonical(model: type[BaseModel], values: dict[str, Any]) -> dict[str, Any]:
+    """As a resolved spec would hold them, unless the model needs more than these."""
+    try:
+        return model.model_validate(values).model_dump(mode="json")
+    except ValidationError:
+        return dict(to_jsonable_python(values))

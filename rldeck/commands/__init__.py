@@ -1,0 +1,1 @@
+"""The command line. A module that declares commands imports their work only when one is run."""

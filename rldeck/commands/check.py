@@ -1,0 +1,77 @@
+"""`rldeck check`."""
+
+import contextlib
+import sys
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from gymnasium.spaces import Discrete
+
+from rlcore import references, registry
+from rlcore.conformance.algorithm import check_algorithm
+from rlcore.conformance.environment import check_environment
+from rlcore.conformance.verdicts import Verdict
+from rlcore.envs import catalog
+from rlcore.spec import text, trust
+from rlcore.spec.experiment import World
+from rlcore.spec.fields import validate
+from rlcore.spec.resolve import resolve
+from rldeck.commands import output
+from rldeck.errors import CommandError
+
+_MARKS = {"passed": "ok  ", "warning": "warn", "failed": "FAIL"}
+
+
+@references.trusted()
+def run(what: str, overrides: list[str], as_json: bool) -> None:
+    verdicts = []
+    # The code may print, and that is no JSON.
+    with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
+        spec = _spec_of(what)
+        text.apply_overrides(spec, overrides)
+        for verdict in _verdicts(trust.lowered(spec)):
+            verdicts.append(verdict)
+            print(f"{_MARKS[verdict.outcome]}  {verdict.claim}", flush=True)
+            if verdict.detail:
+                print(textwrap.indent(verdict.detail.rstrip(), " " * 6))
+    if as_json:
+        output.print_json([verdict._asdict() for verdict in verdicts])
+    if failed := sum(verdict.outcome == "failed" for verdict in verdicts):
+        raise CommandError(f"{failed} of {len(verdicts)} checks failed.")
+
+
+def _spec_of(what: str) -> dict[str, Any]:
+    if Path(what).is_file() or Path(what).suffix.lower() in (".yaml", ".yml", ".json", ".toml"):
+        return text.read_file(Path(what))
+    if references.is_reference(what):
+        found = getattr(references.module_of(what, ""), what.partition(":")[2], None)
+        is_algorithm = hasattr(found, "iterate") or hasattr(found, "Config")
+    else:
+        is_algorithm = what.lower() in (algorithm.name for algorithm in registry.algorithms())
+    if not is_algorithm:
+        return {"env": what}
+    actions = registry.find_algorithm(what).spaces.actions
+    return {"algorithm": what, "env": "CartPole-v1" if Discrete in actions else "Pendulum-v1"}
+
+
+def _verdicts(given: dict[str, Any]) -> Iterator[Verdict]:
+    if "command" in given:
+        raise CommandError("A script saves its own state, so there is nothing that rldeck could check.")
+    spec = (
+        resolve({"steps": 1} | {key: given[key] for key in given.keys() - {"sweep"}})
+        if "algorithm" in given
+        else None
+    )
+    world = spec or validate(World, given | {"env": catalog.find_env(str(given.get("env")))})
+    sound = True
+    for verdict in check_environment(world):
+        sound &= verdict.outcome != "failed"
+        yield verdict
+    if spec and sound:
+        yield from check_algorithm(spec)
+    elif spec:
+        yield Verdict(
+            "The algorithm was not tried.", "warning", "The environment's faults would pass for its own."
+        )

@@ -1,0 +1,96 @@
+"""Finds a server and its token, and makes single requests of it."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NoReturn
+from urllib.parse import urlsplit
+
+import httpx
+
+from rldeck.errors import ClientError, Pending, Refused, Unreachable
+from webapp.datafolder import DataFolder
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+class Connection:
+    def __init__(self, data: DataFolder, url: str | None = None, token: str | None = None) -> None:
+        local_url = data.url.read_text().strip() if data.url.exists() else DEFAULT_URL
+        self.url = (url or os.environ.get("RLDECK_URL") or local_url).rstrip("/")
+        parts = urlsplit(self.url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise ClientError(
+                f"{'The URL' if url else 'RLDECK_URL'} must look like {DEFAULT_URL}, not {self.url!r}."
+            )
+        local = parts.hostname in LOOPBACK
+        # The local server's token is never sent to another machine.
+        token = (
+            token
+            or os.environ.get("RLDECK_TOKEN")
+            or (data.token.read_text() if local and data.token.exists() else "")
+        )
+        if not token.strip():
+            mend = (
+                "Start the server with `rldeck up`, or set"
+                if local
+                else "Make one on your account page, and set"
+            )
+            raise ClientError(f"There is no token for {self.url}. {mend} RLDECK_TOKEN.")
+        headers = {b"Authorization": f"Bearer {token.strip()}".encode()}
+        self._http = httpx.Client(
+            base_url=f"{self.url}/api/v1", headers=headers, timeout=60, trust_env=not local
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def post(self, path: str, body: Mapping[str, Any], idempotency_key: str = "") -> Any:
+        return self.send("POST", path, body, idempotency_key)
+
+    def send(
+        self, method: str, path: str, body: Mapping[str, Any] | None = None, key: str = "", **options: Any
+    ) -> Any:
+        if body is not None:
+            # Dates and infinities go as they are, for the server to refuse by their field's name.
+            options["content"] = json.dumps(body, default=_plain)
+        headers = {"Idempotency-Key": key} | ({} if body is None else {"Content-Type": "application/json"})
+        with self.stream(method, path, headers=headers, **options) as reply:
+            if reply.status_code == httpx.codes.NO_CONTENT:
+                return None
+            reply.read()
+            return self._json(reply)
+
+    @contextmanager
+    def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
+        """A reply that is no refusal, with its body still to be read."""
+        try:
+            with self._http.stream(method, path, **options) as reply:
+                if not reply.is_success:
+                    reply.read()
+                    self._refuse(reply)
+                yield reply
+        except httpx.TransportError as error:
+            raise Unreachable(f"Cannot reach {self.url} ({error}). Is `rldeck up` running?") from None
+
+    def _refuse(self, reply: httpx.Response) -> NoReturn:
+        if not reply.is_server_error:
+            raise Refused(self._json(reply))
+        if "problem+json" in reply.headers.get("Content-Type", "") and reply.json().get("pending"):
+            raise Pending(reply.json()["pending"])
+        raise Unreachable(f"{self.url} answered {reply.status_code} {reply.reason_phrase}.")
+
+    def _json(self, reply: httpx.Response) -> Any:
+        if "json" not in reply.headers.get("Content-Type", ""):
+            raise ClientError(
+                f"{self.url} is not an rldeck server: it answered {reply.status_code} with no JSON."
+            )
+        return reply.json()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, range):
+        return list(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)

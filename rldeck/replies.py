@@ -1,0 +1,124 @@
+"""What the client returns. Each also keeps, as attributes, the fields that it does not declare."""
+
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+RunState = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(extra="allow", frozen=True, ser_json_inf_nan="strings")
+
+
+class Seed(Reply):
+    id: str
+    seed: int | None
+    state: RunState
+
+
+class Run(Seed):
+    kind: Literal["train", "script", "external"]
+    name: str
+    experiment: str
+    step: int
+    steps: int | None
+    attempt: int
+    error: str | None
+    reason: str | None
+    wish: str | None
+    resume: Literal["exact", "approximate"] | None
+    eval_return: float | None
+    tags: list[str]
+    spec: dict[str, Any]
+    created: datetime
+
+
+class Experiment(Reply):
+    id: str
+    name: str
+    spec: dict[str, Any]
+    runs: list[Seed]
+
+
+class Event(Reply):
+    kind: str
+    message: str
+    step: int
+    time: datetime
+
+
+class Snapshot(Reply):
+    id: str
+    run: str | None
+    step: int
+    size: int
+    sha256: str
+    weights_sha256: str
+    eval_return: float | None
+    pinned: bool
+
+
+class Playback(Reply):
+    """An evaluation or a video."""
+
+    id: str
+    state: RunState
+    step: int
+    returns: list[float]
+    error: str | None
+
+
+class Worker(Reply):
+    id: str
+    name: str
+    slots: int
+    draining: bool
+    running: list[Seed]
+
+
+class Trial(Reply):
+    number: int
+    rank: int | None
+    state: Literal["waiting", "running", "judged", "stopped", "complete", "failed", "skipped"]
+    values: dict[str, Any]
+    experiment: str | None
+    score: float | None
+    step: int
+    error: str | None
+
+
+class SweepBrief(Reply):
+    id: str
+    name: str
+    state: Literal["running", "paused", "finished"]
+    reason: str | None
+    method: str
+    planned_trials: int
+    counts: dict[str, int]
+
+
+class Sweep(SweepBrief):
+    steps_taken: int
+    unpruned_steps: int | None
+    best: list[Trial]
+    confirmations: list[Trial]
+    importance: dict[str, float]
+    trials: list[Trial]
+
+
+class SweepSize(Reply):
+    trials: int
+    runs: int
+    steps: int | None
+    unpruned_steps: int | None
+    skipped: list[str]
+
+
+class Metric(NamedTuple):
+    steps: NDArray[np.int64]
+    values: NDArray[np.float64]
+    times: NDArray[np.float64]

@@ -1,0 +1,188 @@
+"""Reads a hyperparameter file of RL Baselines3 Zoo as a spec. Its expressions are parsed, never run."""
+
+import ast
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from rlcore.errors import nearest, refusal
+
+MAX_EXPRESSION_CHARACTERS = 2000
+# What a zoo file leaves out has Stable-Baselines3's default, so these are ours that differ from that.
+THEIR_DEFAULTS: dict[str, dict[str, Any]] = {
+    "dqn": {
+        "learning_rate": 1e-4,
+        "batch_size": 32,
+        "train_freq": 4,
+        "target_update_interval": 10_000,
+        "double_q": False,
+    },
+}
+# With these values, what rldeck lacks is switched off anyway.
+HARMLESS = {
+    "use_sde": False,
+    "optimize_memory_usage": False,
+    "clip_range_vf": None,
+    "target_kl": None,
+    "frame_stack": 1,
+    "policy_kwargs.ortho_init": True,
+    "policy_kwargs.n_critics": 2,
+}
+FLAT_POLICIES = ("MlpPolicy", "MultiInputPolicy")
+
+
+class Translation(NamedTuple):
+    spec: dict[str, Any]
+    unhonoured: dict[str, str]
+    """Why, by key."""
+
+
+class _CannotHonour(Exception):
+    pass
+
+
+class _Name(str):
+    """A name in an expression, such as nn.ReLU."""
+
+
+def is_zoo_file(data: Mapping[str, Any]) -> bool:
+    return any(isinstance(entry, dict) and "n_timesteps" in entry for entry in data.values())
+
+
+def translate(data: Mapping[str, Any], algorithm: str, env: str, settings: Mapping[str, Any]) -> Translation:
+    """`settings` are the properties of the algorithm's JSON Schema."""
+    env, entry = _entry(data, env)
+    # All of them, so that no preset of ours comes in between.
+    params = {name: own["default"] for name, own in settings.items()} | THEIR_DEFAULTS.get(algorithm, {})
+    spec = {"algorithm": algorithm, "env": env, "params": params}
+    unhonoured: dict[str, str] = {}
+    pending = [(str(key), value) for key, value in entry.items()]
+    while pending:
+        key, value = pending.pop(0)
+        try:
+            if key == "policy_kwargs":
+                pending += [(f"{key}.{name}", own) for name, own in _mapping(value).items()]
+            else:
+                _apply(spec, key, value, entry)
+        except _CannotHonour as cause:
+            unhonoured[key] = str(cause)
+    if params.get("gradient_steps") == -1:
+        # As many updates as steps were collected.
+        params["gradient_steps"] = int(float(params["train_freq"]) * float(params["n_envs"]))
+    return Translation(spec, unhonoured)
+
+
+def _entry(data: Mapping[str, Any], env: str) -> tuple[str, dict[str, Any]]:
+    entries = {str(name): entry for name, entry in data.items() if isinstance(entry, dict)}
+    if known := next((name for name in entries if name.lower() == env.strip().lower()), None):
+        return known, entries[known]
+    family = [name for name in entries if name.lower().rpartition("-v")[0] == env.strip().lower()]
+    if len(family) == 1:
+        return family[0], entries[family[0]]
+    if "atari" in entries and ("noframeskip" in env.lower() or env.upper().startswith("ALE/")):
+        return env, entries["atari"]
+    match = nearest(env, entries.keys() - {"default", "atari"})
+    # Not the defaults in silence, where another version of it is tuned.
+    same_family = match and match.lower().rpartition("-v")[0] == env.lower().rpartition("-v")[0]
+    if "default" in entries and not same_family:
+        return env, entries["default"]
+    mend = f" To use the settings of {match}, give --env {match} --set env={env}." if match else ""
+    raise refusal("env", f"The file has no entry for {env}.{mend}")
+
+
+def _apply(spec: dict[str, Any], key: str, value: Any, entry: Mapping[str, Any]) -> None:
+    params, name = spec["params"], key.removeprefix("policy_kwargs.")
+    match name, value:
+        case _ if key in HARMLESS and value == HARMLESS[key]:
+            pass
+        case "n_timesteps", _:
+            spec["steps"] = value
+        case "policy", _:
+            if value not in FLAT_POLICIES:
+                raise _CannotHonour("Networks are multilayer perceptrons.")
+        case "env_kwargs", _:
+            spec["env_args"] = _literal(_mapping(value))
+        case "normalize", _:
+            params |= _normalisation(value)
+        case "activation_fn", _:
+            params["activation"] = _activation(value)
+        case "net_arch", _:
+            params["net_arch"] = _widths(value)
+        case "train_freq", [count, "step"]:
+            params["train_freq"] = count
+        case "train_freq", [_, _]:
+            raise _CannotHonour(
+                "By episodes, rldeck counts learning_starts in episodes too. See update_unit."
+            )
+        case "log_std_init", _ if entry.get("use_sde"):
+            raise _CannotHonour("It is tuned for state-dependent exploration, which rldeck lacks.")
+        case "env_wrapper" | "vec_env_wrapper" | "callback", _:
+            raise _CannotHonour(
+                "It names code, and nothing is imported from this file. See the spec's wrappers."
+            )
+        case "ent_coef", str() if value.startswith("auto_"):
+            raise _CannotHonour("The temperature is learned, but starts at 1.")
+        case _ if name in params:
+            params[name] = _literal(value)
+        case _:
+            raise _CannotHonour(f"{spec['algorithm']} has no such setting.")
+
+
+def _normalisation(value: Any) -> dict[str, Any]:
+    given = dict.fromkeys(("norm_obs", "norm_reward"), value) if isinstance(value, bool) else _mapping(value)
+    if others := given.keys() - {"norm_obs", "norm_reward"}:
+        raise _CannotHonour(f"Only norm_obs and norm_reward can be set, not {', '.join(sorted(others))}.")
+    return {
+        "normalize_observations": _literal(given.get("norm_obs", True)),
+        "normalize_rewards": _literal(given.get("norm_reward", True)),
+    }
+
+
+def _activation(value: Any) -> str:
+    if (name := str(value).rpartition(".")[2].lower()) not in ("tanh", "relu", "elu"):
+        raise _CannotHonour(f"There are tanh, relu and elu, but not {value}.")
+    return name
+
+
+def _widths(value: Any) -> Any:
+    match value:
+        case [dict() as parts] | (dict() as parts):
+            first, *others = parts.values() or [None]
+            if any(other != first for other in others):
+                raise _CannotHonour("Actor and critic have the same widths.")
+            return _widths(first)
+        case [int(), *_] if all(isinstance(width, int) for width in value):
+            return value
+    raise _CannotHonour("Give a list of widths.")
+
+
+def _literal(value: Any) -> Any:
+    if isinstance(value, _Name):
+        raise _CannotHonour(f"{value} is a Python expression, and nothing is evaluated.")
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        _literal(item)
+    return value
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    if isinstance(value, str) and len(value) <= MAX_EXPRESSION_CHARACTERS:
+        try:
+            value = _data(ast.parse(value.strip(), mode="eval").body)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            raise _CannotHonour("It is not written as dict(...) or {...}.") from None
+    if not isinstance(value, dict):
+        raise _CannotHonour("It is not written as dict(...) or {...}, and nothing is evaluated.")
+    return {str(key): own for key, own in value.items()}
+
+
+def _data(node: ast.expr | None) -> Any:
+    """Literals and dict(...) become values. Anything else stays its own text."""
+    match node:
+        case ast.Call(func=ast.Name(id="dict"), args=[]):
+            return {keyword.arg: _data(keyword.value) for keyword in node.keywords}
+        case ast.Dict():
+            return {str(_data(key)): _data(own) for key, own in zip(node.keys, node.values, strict=True)}
+        case ast.List() | ast.Tuple():
+            return [_data(item) for item in node.elts]
+        case ast.Constant() | ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float())):
+            return ast.literal_eval(node)
+    return _Name(ast.unparse(node) if node else "**")

@@ -1,0 +1,106 @@
+"""`rldeck check` on the examples, and on copies of them with one fault each."""
+
+import json
+import sys
+import uuid
+
+import pytest
+from typer.testing import CliRunner
+
+from rlcore import registry
+from rlcore.conformance.algorithm import check_algorithm
+from rlcore.spec.resolve import resolve
+from rldeck.cli import app
+from tests.rig.processes import ROOT
+from tests.training import tiny_spec
+
+EXAMPLES = ROOT / "examples/own_code"
+
+
+def check(*words):
+    result = CliRunner().invoke(app, ["check", *words, "--json"], catch_exceptions=False)
+    faults = {own["claim"]: own["detail"] for own in json.loads(result.stdout) if own["outcome"] == "failed"}
+    assert result.exit_code == bool(faults)
+    return faults
+
+
+@pytest.fixture
+def faulty(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    module = f"own_{uuid.uuid4().hex}"
+
+    def faulty(reference, changes):
+        source = (EXAMPLES / f"{reference.partition(':')[0]}.py").read_text()
+        for old, new in changes.items():
+            assert old in source
+            source = source.replace(old, new, 1)
+        (tmp_path / f"{module}.py").write_text(source)
+        return f"{module}:{reference.partition(':')[2]}"
+
+    yield faulty
+    sys.modules.pop(module, None)
+
+
+def test_the_examples_pass(monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    assert not check("experiment.yaml")
+
+
+@pytest.mark.parametrize("name", [algorithm.name for algorithm in registry.algorithms()])
+def test_each_registered_algorithm_passes(name):
+    spec = resolve(tiny_spec(name, "Pendulum-v1" if name == "sac" else "CartPole-v1", params={"n_envs": 4}))
+    assert [verdict for verdict in check_algorithm(spec) if verdict.outcome != "passed"] == []
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"optimizer=self._optimizer, ": ""}, "does not bring back self._optimizer."),
+        ({", rng=self._rng)": ")"}, "does not bring back self._rng"),
+        (
+            {
+                "        self._rng = context": "        self.decay = 1.0\n        self._rng = context",
+                "        loss.backward()": "        self.decay /= 2\n        (loss * self.decay).backward()",
+            },
+            "self.decay (1, not 0.",
+        ),
+        ({"self._rng.gumbel(": "np.random.gumbel("}, "It uses numpy.random"),
+        (
+            {"        loss.backward()": "        (loss * torch.rand(())).backward()"},
+            "torch's global generator",
+        ),
+        ({'context.generator("actions")': "np.random.default_rng()"}, "Two runs differ in"),
+        (
+            {"return Actor(self.networks)": "return Actor(self.networks, self._rng)"},
+            "policy() or state_dict() changes",
+        ),
+        ({"loss.item()": "loss.itme()"}, "in iterate"),
+    ],
+)
+def test_it_names_what_an_algorithm_does_not_save(faulty, changes, message):
+    faults = check(faulty("reinforce:Reinforce", changes), "--set", "params.n_steps=100")
+    assert message in next(iter(faults.values()))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"self.np_random.random()": "np.random.random()"}, "It uses numpy.random"),
+        ({"super().reset(seed=seed)": "pass"}, "Two copies differ"),
+        (
+            {
+                "        free = [": "        self.level = getattr(self, 'level', 0) + 1\n        free = [",
+                "-0.01": "-0.01 * self.level",
+            },
+            "its Maze differs in self.level",
+        ),
+        ({"-0.01": "np.nan"}, "The reward at step 0 is nan"),
+    ],
+)
+def test_it_names_what_keeps_an_environment_from_being_replayed(faulty, changes, message):
+    assert message in next(iter(check(faulty("maze:Maze", changes)).values()))
+
+
+def test_a_wrapper_that_learns_is_named():
+    faults = check("CartPole-v1", "--set", "wrappers=[gymnasium.wrappers:NormalizeObservation]")
+    assert "its NormalizeObservation differs in self.obs_rms" in next(iter(faults.values()))

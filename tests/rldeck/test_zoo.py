@@ -1,0 +1,82 @@
+import inspect
+
+import pytest
+import stable_baselines3
+
+from rlcore import registry
+from rlcore.errors import SpecError
+from rlcore.spec import text
+from rlcore.spec.resolve import resolve
+from rldeck import zoo
+
+FILE = b"""
+default:
+  n_timesteps: !!float 1e6
+  policy: 'MlpPolicy'
+
+Pendulum-v1: &shared
+  n_timesteps: !!float 2e4
+  policy: 'MlpPolicy'
+  n_envs: 2
+  learning_rate: lin_2.5e-4
+  normalize: "{'norm_obs': True, 'norm_reward': False}"
+  policy_kwargs: "dict(log_std_init=-2,
+                       ortho_init=False,
+                       activation_fn=nn.ReLU,
+                       net_arch=dict(pi=[32, 16], vf=[32, 16])
+                       )"
+
+LunarLander-v2:
+  <<: *shared
+"""
+
+
+def translated(entry, algorithm="ppo", env="Pendulum-v1"):
+    settings = registry.find_algorithm(algorithm).Config.model_json_schema()["properties"]
+    data = text.parse(entry, "yaml") if isinstance(entry, bytes) else {env: {"n_timesteps": 1000} | entry}
+    return zoo.translate(data, algorithm, env, settings)
+
+
+def test_an_entry_becomes_a_spec_and_the_rest_is_listed():
+    spec, unhonoured = translated(FILE, env="pendulum-v1")
+    resolved = resolve(spec)
+    expected = {
+        "learning_rate": "lin_0.00025",
+        "normalize_observations": True,
+        "normalize_rewards": False,
+        "log_std_init": -2,
+        "activation": "relu",
+        "net_arch": [32, 16],
+    }
+    assert (resolved.steps, resolved.params | expected) == (20_000, resolved.params)
+    assert list(unhonoured) == ["policy_kwargs.ortho_init"]
+
+
+def test_the_default_entry_serves_unless_another_version_is_tuned():
+    assert translated(FILE, env="Acrobot-v1").spec["steps"] == 1e6
+    with pytest.raises(SpecError, match="--env LunarLander-v2 --set env=LunarLander-v3"):
+        translated(FILE, env="LunarLander-v3")
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env"), [("ppo", "CartPole-v1"), ("dqn", "CartPole-v1"), ("sac", "Pendulum-v1")]
+)
+def test_what_the_file_leaves_out_is_as_in_stable_baselines3_and_not_our_preset(algorithm, env):
+    params = resolve(translated({}, algorithm, env).spec).params
+    theirs = inspect.signature(getattr(stable_baselines3, algorithm.upper())).parameters
+    shared = params.keys() & theirs.keys()
+    assert len(shared) > 8
+    assert {name: params[name] for name in shared} == {name: theirs[name].default for name in shared}
+
+
+def test_as_many_updates_as_steps():
+    entry = {"train_freq": [4, "step"], "gradient_steps": -1, "n_envs": 2}
+    assert translated(entry, "sac").spec["params"]["gradient_steps"] == 8
+
+
+@pytest.mark.parametrize("key", ["policy_kwargs", "normalize", "env_kwargs", "env_wrapper"])
+@pytest.mark.parametrize("around", ["{}", "dict(net_arch={})", "{{'norm_obs': {}}}", "dict(**{})"])
+def test_nothing_is_evaluated(key, around, tmp_path):
+    _, unhonoured = translated({key: around.format(f"open({str(tmp_path / 'made')!r}, 'w')")})
+    assert [name.partition(".")[0] for name in unhonoured] == [key]
+    assert not list(tmp_path.iterdir())

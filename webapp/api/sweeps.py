@@ -1,0 +1,92 @@
+from typing import Any
+
+from django.http import HttpRequest
+from ninja import Query, Router, Status
+
+from rlcore.spec.fields import validate
+from webapp.accounts.views import user_of
+from webapp.api import openapi
+from webapp.api.bodies import read_body
+from webapp.api.idempotency import IdempotencyKey, once
+from webapp.api.schemas import Page, Window
+from webapp.runs import launch
+from webapp.sweeps import control, preflight
+from webapp.sweeps.control import Confirmation, SweepChange, SweepExtension
+from webapp.sweeps.models import Sweep
+from webapp.sweeps.report import SweepBrief, SweepOut, briefs, report
+from webapp.sweeps.spec import Size, SweepSpec
+
+router = Router(tags=["sweeps"])
+
+SPEC = openapi.body(SweepSpec, launch.EXAMPLE | {"sweep": {"space": {"gamma": [0.9, 0.99]}}})
+
+
+@router.post("/sweeps", response={201: SweepOut}, openapi_extra=SPEC)
+def create_sweep(request: HttpRequest, key: IdempotencyKey = "") -> Any:
+    return Status(201, report(control.create(user_of(request), read_body(request), key)))
+
+
+@router.post("/sweeps/check", response=Size, openapi_extra=SPEC)
+def check_sweep(request: HttpRequest) -> Any:
+    """Gives its size, and launches nothing."""
+    return preflight.check(user_of(request), read_body(request)).size
+
+
+@router.get("/sweeps", response=Page[SweepBrief])
+def list_sweeps(request: HttpRequest, window: Query[Window]) -> Any:
+    page = window.of(Sweep.objects.select_related("owner").order_by("-created"))
+    return page | {"items": briefs(page["items"])}
+
+
+@router.get("/sweeps/{sweep_id}", response=SweepOut)
+def get_sweep(request: HttpRequest, sweep_id: str) -> Any:
+    return report(Sweep.objects.get(pk=sweep_id))
+
+
+@router.patch(
+    "/sweeps/{sweep_id}", response=SweepOut, openapi_extra=openapi.body(SweepChange, {"concurrency": 2})
+)
+def change_sweep(request: HttpRequest, sweep_id: str) -> Any:
+    control.change(sweep_id, validate(SweepChange, read_body(request)))
+    return get_sweep(request, sweep_id)
+
+
+@router.delete("/sweeps/{sweep_id}", response={204: None})
+def delete_sweep(request: HttpRequest, sweep_id: str, key: IdempotencyKey = "") -> Any:
+    """Its runs stay, as ordinary experiments."""
+    once(request, key, lambda: control.delete(sweep_id))
+    return Status(204, None)
+
+
+@router.post("/sweeps/{sweep_id}/pause", response=SweepOut)
+def pause_sweep(request: HttpRequest, sweep_id: str, key: IdempotencyKey = "") -> Any:
+    """With the runs of its running trials."""
+    once(request, key, lambda: control.pause(sweep_id, request.user))
+    return get_sweep(request, sweep_id)
+
+
+@router.post("/sweeps/{sweep_id}/resume", response=SweepOut)
+def resume_sweep(request: HttpRequest, sweep_id: str, key: IdempotencyKey = "") -> Any:
+    once(request, key, lambda: control.resume(sweep_id, user_of(request)))
+    return get_sweep(request, sweep_id)
+
+
+@router.post(
+    "/sweeps/{sweep_id}/extend", response=SweepOut, openapi_extra=openapi.body(SweepExtension, {"trials": 40})
+)
+def extend_sweep(request: HttpRequest, sweep_id: str, key: IdempotencyKey = "") -> Any:
+    asked = validate(SweepExtension, read_body(request))
+    once(request, key, lambda: control.extend(sweep_id, user_of(request), asked))
+    return get_sweep(request, sweep_id)
+
+
+@router.post(
+    "/sweeps/{sweep_id}/confirm",
+    response=SweepOut,
+    openapi_extra=openapi.body(Confirmation, {"seeds": 10}, required=False),
+)
+def confirm_best(request: HttpRequest, sweep_id: str, key: IdempotencyKey = "") -> Any:
+    """Trains the best trial's settings, or its schedule of them, on seeds that the sweep has not used."""
+    asked = validate(Confirmation, read_body(request))
+    once(request, key, lambda: control.confirm(sweep_id, user_of(request), asked))
+    return get_sweep(request, sweep_id)

@@ -1,0 +1,1 @@
+"""Users' own code: how it is stored, who may run it, and how a worker checks it."""

@@ -1,0 +1,32 @@
+"""Checks experiments: here if they name only what is installed, and by a probe if they name a user's code."""
+
+from rlcore.errors import refusal
+from rlcore.spec import trust
+from rlcore.spec.examine import Findings, Question, examine
+from webapp.accounts.models import User
+from webapp.code import permissions, probes
+from webapp.code.models import Code
+
+# Well within what proxies and clients wait for a reply.
+PATIENCE_SECONDS = 20
+
+
+def findings(user: User, question: Question, patience: float = PATIENCE_SECONDS) -> Findings:
+    return all_findings(user, [question], patience)[0]
+
+
+def all_findings(user: User, questions: list[Question], patience: float = PATIENCE_SECONDS) -> list[Findings]:
+    """Of questions that share their `code`. It raises `Pending` while a worker has yet to answer."""
+    specs = [question.spec for question in questions]
+    for spec in specs:
+        permissions.check(user, spec)
+    if (code := specs[0].get("code")) and not _is_stored(code):
+        raise refusal("code", "No stored code has that hash. To send a folder, give --code DIR.")
+    if not any(trust.own_code(spec) and not trust.is_script(spec) for spec in specs):
+        return list(map(examine, questions))
+    asked = [question.model_dump(exclude_unset=True) for question in questions]
+    return list(map(Findings.model_validate, probes.answer(asked, patience)))
+
+
+def _is_stored(code: object) -> bool:
+    return isinstance(code, str) and code.isalnum() and Code.objects.filter(pk=code).exists()

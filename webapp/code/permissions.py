@@ -1,0 +1,34 @@
+"""Who may run code. On a worker it can do all that the worker's user can."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.contrib.auth.models import Permission
+
+from rlcore.spec import trust
+from webapp.accounts.models import User
+from webapp.runs.errors import Forbidden
+
+
+def may_run_code(user: User) -> bool:
+    return user.has_perm("code.run_code")
+
+
+def require(user: User, field: str, what: str) -> None:
+    if not may_run_code(user):
+        raise Forbidden(
+            field, f"{what} needs the permission to run code. An admin gives it: rldeck manage allow {user}"
+        )
+
+
+def check(user: User, spec: Mapping[str, Any]) -> None:
+    """Before anything is made of a spec, whether it is typed or stored."""
+    if field := trust.own_code(spec):
+        require(user, field, "Your own code")
+    elif trust.names_files(spec):
+        require(user, "env_args", "Naming a file")
+
+
+def grant(user: User, allowed: bool) -> None:
+    permission = Permission.objects.get(content_type__app_label="code", codename="run_code")
+    (user.user_permissions.add if allowed else user.user_permissions.remove)(permission)

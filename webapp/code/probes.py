@@ -1,0 +1,80 @@
+"""The queue of probes. One lives for as long as someone waits for it, and its answer a little longer."""
+
+import hashlib
+import json
+import time
+from collections import Counter
+from datetime import timedelta
+from functools import partial
+
+from django.utils import timezone
+
+from rlcore.errors import refusal
+from webapp import broker
+from webapp.code.models import Probe
+from webapp.fleet.models import Worker
+from webapp.runs import errands
+from webapp.runs.errors import Pending
+from webapp.runs.models import State
+
+PER_WORKER = 4
+POLL_SECONDS = 0.05
+# Short, since code that is installed on a worker may change under the same name.
+KEPT = timedelta(minutes=2)
+
+
+class NoWorker(Pending):
+    """Waiting is of no use until one starts."""
+
+
+def answer(questions: list[dict[str, object]], patience: float) -> list[object]:
+    """Raises `Pending` once `patience` seconds have passed."""
+    text = json.dumps(questions, default=str)
+    deadline, digest = time.monotonic() + patience, hashlib.sha256(text.encode()).hexdigest()
+    while True:
+        probe, created = Probe.objects.get_or_create(
+            digest=digest, defaults={"questions": text, "asked": timezone.now()}
+        )
+        row = Probe.objects.filter(pk=probe.pk)
+        if probe.state == State.SUCCEEDED:
+            return list(json.loads(probe.findings))
+        if probe.state == State.FAILED:
+            # Asking again tries again: the cause may lie with the worker.
+            row.delete()
+            raise refusal("code", probe.error)
+        if created:
+            broker.wake_scheduler()
+        elif timezone.now() - probe.asked > KEPT / 10:
+            row.update(asked=timezone.now())
+        if probe.state == State.QUEUED and not Worker.objects.online().filter(draining=False).exists():
+            raise NoWorker(
+                "A worker must check the code first, and none takes jobs. Start one: rldeck worker"
+            )
+        if time.monotonic() >= deadline:
+            raise Pending(
+                f"Worker {probe.worker} is checking the code. New requirements may take minutes to install."
+                if probe.state == State.RUNNING
+                else "Waiting for a worker to check the code."
+            )
+        time.sleep(POLL_SECONDS)
+
+
+def place() -> None:
+    """For the scheduler. An install that has begun goes on, so that it is there when someone asks again."""
+    Probe.objects.filter(asked__lt=timezone.now() - KEPT).exclude(state=State.RUNNING).delete()
+    queued = Probe.objects.filter(state=State.QUEUED)
+    if not (waiting := list(queued.order_by("created").values_list("id", flat=True))):
+        return
+    workers = list(Worker.objects.responsive().filter(draining=False))
+    load = Counter(Probe.objects.filter(state=State.RUNNING).values_list("worker", flat=True))
+    for probe_id in waiting:
+        if not (free := [worker for worker in workers if load[worker.id] < PER_WORKER]):
+            return
+        # Of equals always the same, which then has the requirements installed.
+        worker = min(free, key=lambda worker: (load[worker.id], worker.started))
+        load[worker.id] += 1
+        errands.hand_to(worker, queued.filter(pk=probe_id))
+
+
+def take_back_lost() -> None:
+    errands.take_back_lost(Probe, partial(errands.Turn, Probe))

@@ -1,0 +1,78 @@
+"""The part of the launch form that is generated from an algorithm's `Config` and its presets."""
+
+from contextlib import suppress
+
+from rlcore.envs import catalog
+from rlcore.errors import SpecError
+from rlcore.references import is_reference
+from rlcore.spec.examine import Question, algorithm_facts
+from rlcore.spec.experiment import ExperimentSpec
+from rlcore.spec.facts import AlgorithmFacts
+from webapp.accounts.models import User
+from webapp.code import examining
+from webapp.pages.fields import Field, as_text, field_of, model_fields
+from webapp.runs.errors import Pending
+
+STEPS_WITHOUT_PRESET = 1_000_000
+
+
+def known_algorithm(user: User, name: str, code: str | None, patience: float) -> AlgorithmFacts | None:
+    """None while a worker has not said, or if it cannot be loaded. Checking the whole spec says why."""
+    with suppress(SpecError, Pending):
+        if not is_reference(name):
+            return algorithm_facts(name)
+        question = Question(experiment={"algorithm": name} | ({"code": code} if code else {}))
+        return examining.findings(user, question, patience).algorithm
+    return None
+
+
+class AlgorithmFields:
+    def __init__(self, facts: AlgorithmFacts | None, typed: dict[str, str]) -> None:
+        """It takes from `typed` what only an earlier preset had put there."""
+        env = _known_env(typed["env"])
+        self.name = facts.name if facts else ""
+        self.preset_env = env if facts and env in facts.presets else None
+        self.shown = f"{self.name} {self.preset_env or ''}".strip() if facts else typed.get("shown", "")
+        """Names the preset that the fields hold. It comes back with the form."""
+        self.changed = typed.get("shown", self.shown) != self.shown
+        if facts and self.changed:
+            _drop_old_preset(typed, facts)
+        self.steps, *self.params = _preset_fields(facts, env)
+        if not facts:
+            # So that nothing typed is lost while the code is being checked.
+            names = [name for name in typed if name.startswith("params.")]
+            self.params = [Field(name, "", "", name.removeprefix("params."), basic=True) for name in names]
+
+    @property
+    def advanced_errors(self) -> bool:
+        return any(field.error for field in self.params if not field.basic)
+
+
+def _known_env(name: str) -> str:
+    with suppress(SpecError):
+        return catalog.find_env(name)
+    return name
+
+
+def _preset_fields(facts: AlgorithmFacts | None, env: str) -> list[Field]:
+    """The budget, then the algorithm's settings, with the preset's values as their defaults."""
+    preset = facts.presets.get(env) if facts else None
+    (steps,) = model_fields(ExperimentSpec, only=["steps"])
+    steps.default = str(preset.steps if preset else STEPS_WITHOUT_PRESET)
+    params = [field_of(fact, "params") for fact in facts.settings] if facts else []
+    for field in params:
+        if preset and field.label in preset.params:
+            field.default = as_text(preset.params[field.label])
+    return [steps, *params]
+
+
+def _drop_old_preset(typed: dict[str, str], facts: AlgorithmFacts) -> None:
+    """Keeps what the user typed over the old preset, except another algorithm's settings."""
+    name, _, env = typed["shown"].partition(" ")
+    old = facts if name == facts.name else None
+    with suppress(SpecError):
+        old = old or algorithm_facts(name)
+    defaults = {field.name: field.default for field in _preset_fields(old, env)}
+    for key in list(typed):
+        if typed[key] == defaults.get(key) or (name not in ("", facts.name) and key.startswith("params.")):
+            del typed[key]

@@ -1,0 +1,103 @@
+"""The list of sweeps, and a sweep's own page."""
+
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from rlcore.spec.fields import validate
+from webapp.accounts.views import user_of
+from webapp.analysis.estimates import SEEDS_FOR_AN_INTERVAL, SEEDS_TO_TRUST_IT
+from webapp.pages.actions import back, perform
+from webapp.pages.fields import plain_number
+from webapp.pages.runs import spec_yaml
+from webapp.runs import setups
+from webapp.runs.selection import MAX_COMPARED
+from webapp.sweeps import control
+from webapp.sweeps.models import Sweep
+from webapp.sweeps.report import TRIALS_FOR_IMPORTANCE, SweepOut, briefs, report
+
+ROWS_SHOWN = 50
+TRIALS_COMPARED = 8
+
+
+@require_safe
+def sweep_list(request: HttpRequest) -> HttpResponse:
+    newest_first = Sweep.objects.select_related("owner").order_by("-created")
+    page = Paginator(newest_first, ROWS_SHOWN).get_page(request.GET.get("page"))
+    return render(request, "sweeps.html", {"page": page, "sweeps": briefs(list(page))})
+
+
+@require_safe
+def sweep_page(request: HttpRequest, sweep_id: str) -> HttpResponse:
+    sweep = get_object_or_404(Sweep, pk=sweep_id)
+    told = report(sweep)
+    launched = [trial.experiment for trial in told.trials if trial.experiment]
+    across_envs = any(axis.key == "env" for axis in sweep.axes)
+    compared = launched[: MAX_COMPARED // len(sweep.seeds) if across_envs else TRIALS_COMPARED]
+    context = {
+        "sweep": sweep,
+        "told": told,
+        "keys": [axis.key for axis in sweep.axes],
+        "page": Paginator(told.trials, ROWS_SHOWN).get_page(request.GET.get("page")),
+        "compared": ",".join(compared),
+        "across_envs": across_envs,
+        "spec": spec_yaml(told.spec),
+        "figures": _figures(sweep, told),
+        "interval_from": SEEDS_FOR_AN_INTERVAL,
+        "fresh_seeds": SEEDS_TO_TRUST_IT,
+    }
+    return render(request, "sweep.html", context)
+
+
+def _figures(sweep: Sweep, told: SweepOut) -> dict[str, Any]:
+    axes = [
+        {"key": axis.key, "label": setups.short(axis.key)}
+        | (axis.range.model_dump() if axis.range else {"choices": list(map(setups.as_text, axis.choices))})
+        for axis in sweep.axes
+    ]
+    trials = [
+        trial.model_dump(include={"number", "state", "score", "step", "history", "parent"})
+        | {
+            "at": [
+                trial.values[own.key] if own.range else own.choices.index(trial.values[own.key])
+                for own in sweep.axes
+            ]
+        }
+        for trial in told.trials
+        if trial.history or trial.state == "failed"
+    ]
+    return {
+        "metric": sweep.search.metric,
+        "method": told.method,
+        "axes": axes,
+        "trials": trials,
+        "leaders": [own.trial for own in told.schedule] or [own.number for own in told.best],
+        "importance": [[setups.short(key), share] for key, share in told.importance.items()],
+        "importance_from": TRIALS_FOR_IMPORTANCE,
+    }
+
+
+@require_POST
+def act(request: HttpRequest, sweep_id: str, action: str) -> HttpResponse:
+    user = user_of(request)
+
+    def typed(*names: str) -> dict[str, str | None]:
+        return {name: plain_number(request.POST.get(name, "")) or None for name in names}
+
+    actions = {
+        "pause": lambda: control.pause(sweep_id, user),
+        "resume": lambda: control.resume(sweep_id, user),
+        "edit": lambda: control.change(sweep_id, validate(control.SweepChange, typed("name", "concurrency"))),
+        "extend": lambda: control.extend(
+            sweep_id, user, validate(control.SweepExtension, typed("trials", "steps"))
+        ),
+        "confirm": lambda: control.confirm(sweep_id, user, validate(control.Confirmation, typed("seeds"))),
+        "delete": lambda: control.delete(sweep_id),
+    }
+    if perform(request, actions, action) and action == "delete":
+        return redirect("sweeps")
+    return back(request, reverse("sweep", args=[sweep_id]))

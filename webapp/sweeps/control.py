@@ -1,0 +1,170 @@
+"""What a user can do with a sweep. The pages and the API both come through here."""
+
+import contextlib
+import itertools
+from typing import Any
+
+from django.db import transaction
+from pydantic import Field
+
+from rlcore.errors import refusal
+from rlcore.spec.experiment import MAX_SEEDS, Label
+from rlcore.spec.fields import Count, Settings
+from webapp.accounts import receipts
+from webapp.accounts.models import User
+from webapp.analysis.estimates import SEEDS_TO_TRUST_IT
+from webapp.code import permissions
+from webapp.runs import lifecycle
+from webapp.runs.errors import Conflict
+from webapp.runs.models import ACTIVE, Run
+from webapp.sweeps import preflight, ranking, space, trials
+from webapp.sweeps.models import Sweep, SweepState, Trial, TrialState
+from webapp.sweeps.spec import MAX_TRIALS, Concurrency, replaced
+
+
+class SweepChange(Settings):
+    name: Label | None = None
+    concurrency: Concurrency | None = None
+
+
+class SweepExtension(Settings):
+    trials: Count | None = Field(None, ge=1, le=MAX_TRIALS, description="A new total, for random and TPE.")
+    steps: Count | None = Field(None, ge=1, description="A new budget, to which complete trials go on.")
+
+
+class Confirmation(Settings):
+    seeds: Count = Field(SEEDS_TO_TRUST_IT, ge=1, le=MAX_SEEDS, description="How many fresh seeds.")
+
+
+def create(user: User, data: dict[str, Any], idempotency_key: str = "") -> Sweep:
+    sweep = preflight.check(user, data).sweep
+
+    def save() -> Sweep:
+        sweep.save(force_insert=True)
+        return sweep
+
+    content = [sweep.experiment, sweep.search_json, sweep.axes_json]
+    if made := Sweep.objects.filter(pk=receipts.once(user, idempotency_key, content, save)).first():
+        return made
+    raise Conflict("That request made a sweep before, which has since been deleted.")
+
+
+def _locked(sweep_id: str, by: User | None = None) -> Sweep:
+    """With a user, for an action that starts runs."""
+    sweep = Sweep.objects.select_for_update().get(pk=sweep_id)
+    if by and not permissions.may_run_code(by):
+        for values in ({axis.key: value} for axis in sweep.axes for value in axis.corners):
+            permissions.check(by, space.applied(sweep.experiment, values))
+    return sweep
+
+
+@transaction.atomic
+def pause(sweep_id: str, by: object, reason: str = "") -> None:
+    sweep = _locked(sweep_id)
+    if sweep.state != SweepState.RUNNING:
+        raise Conflict(f"The sweep is {sweep.state}.")
+    sweep.state, sweep.reason = SweepState.PAUSED, reason or f"Paused by {by}."
+    sweep.save()
+    own = Run.objects.filter(experiment__trial__sweep=sweep, experiment__trial__state=TrialState.RUNNING)
+    for run_id in own.filter(state__in=ACTIVE).order_by("state").values_list("id", flat=True):
+        with contextlib.suppress(Conflict):
+            lifecycle.pause(run_id, by)
+
+
+@transaction.atomic
+def resume(sweep_id: str, by: User) -> None:
+    sweep = _locked(sweep_id, by)
+    if sweep.state != SweepState.PAUSED:
+        raise Conflict(f"The sweep is {sweep.state}.")
+    sweep.trials.filter(state=TrialState.RUNNING).update(state=TrialState.WAITING)
+    sweep.state, sweep.reason = SweepState.RUNNING, ""
+    sweep.save()
+
+
+@transaction.atomic
+def change(sweep_id: str, asked: SweepChange) -> None:
+    """Trials beyond a lower concurrency go on to their next rung."""
+    sweep = _locked(sweep_id)
+    sweep.name = asked.name or sweep.name
+    sweep.search_json |= {"concurrency": asked.concurrency or sweep.search.concurrency}
+    sweep.save()
+
+
+@transaction.atomic
+def extend(sweep_id: str, by: User, asked: SweepExtension) -> None:
+    sweep = _locked(sweep_id, by)
+    if not (asked.trials or asked.steps):
+        raise refusal("", "Give a new total of trials or of steps.")
+    if asked.trials:
+        _add_trials(sweep, asked.trials)
+    if asked.steps:
+        _add_steps(sweep, asked.steps)
+    _reopen(sweep)
+
+
+def _add_trials(sweep: Sweep, total: int) -> None:
+    if sweep.search.method not in ("random", "tpe"):
+        raise refusal("trials", "Only a random or a TPE sweep can take more. Give it more steps instead.")
+    if total <= (sweep.search.trials or 0):
+        raise refusal("trials", f"Is the total, so it must be above {sweep.search.trials:,}.")
+    preflight.check_limit(total * len(sweep.seeds))
+    sweep.search_json |= {"trials": total}
+
+
+def _add_steps(sweep: Sweep, steps: int) -> None:
+    search = sweep.search
+    if not sweep.steps or steps <= sweep.steps:
+        raise refusal(
+            "steps", f"Is the total, so it must be above {sweep.steps:,}." if sweep.steps else "It has none."
+        )
+    complete = list(sweep.trials.filter(state=TrialState.COMPLETE, confirms=None))
+    for run in Run.objects.filter(experiment__trial__in=complete):
+        # It refuses a learning rate that has fallen to zero.
+        lifecycle.extended_plan(run, steps)
+    sweep.steps = steps
+    if search.method == "pbt":
+        preflight.check_generations(search, steps)
+        sweep.rungs, size = search.rungs(steps), search.trials or 0
+        preflight.check_limit((size + replaced(search, size) * len(sweep.rungs)) * len(sweep.seeds))
+    for trial in complete:
+        if search.method == "pbt":
+            trial.state = TrialState.JUDGED
+        else:
+            trials.send_on(sweep, trial)
+        trial.save()
+
+
+@transaction.atomic
+def confirm(sweep_id: str, by: User, asked: Confirmation) -> None:
+    """The best of many was also the luckiest, so only seeds that chose nothing show what it is worth."""
+    sweep = _locked(sweep_id, by)
+    every = list(sweep.trials.all())
+    if not (leaders := ranking.best(sweep, every)):
+        raise Conflict("No trial is complete yet.")
+    used = {seed for trial in every for seed in trial.seeds}
+    seeds = list(itertools.islice((seed for seed in itertools.count() if seed not in used), asked.seeds))
+    links: list[Trial] = []
+    for leader in leaders:
+        line, parent = ranking.lineage(leader, every), None
+        for ancestor, until in zip(line, [*(own.start for own in line[1:]), None], strict=True):
+            fields = {"values": ancestor.values, "start": ancestor.start, "until": until, "parent": parent}
+            links.append(parent := Trial(confirms=leader, seeds=seeds, **fields))
+    preflight.check_limit(sum(len(trial.seeds) for trial in [*every, *links]))
+    trials.add(sweep, links)
+    _reopen(sweep)
+
+
+def _reopen(sweep: Sweep) -> None:
+    if sweep.state == SweepState.FINISHED:
+        sweep.state = SweepState.RUNNING
+    sweep.save()
+
+
+@transaction.atomic
+def delete(sweep_id: str) -> None:
+    """Its trials' runs stay, as ordinary experiments."""
+    sweep = _locked(sweep_id)
+    if sweep.state == SweepState.RUNNING:
+        raise Conflict("The sweep is running. Pause it first.")
+    Run.with_trash.filter(experiment__trial__sweep=sweep).update(pause_at=None)
+    sweep.delete()

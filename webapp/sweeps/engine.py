@@ -1,0 +1,176 @@
+"""Moves each running sweep on from what the database holds, so that any process may die between two steps.
+
+Decisions wait for a whole batch to reach a rung. That is why they do not depend on timing or on concurrency.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from django.db import transaction
+from django.db.models import Exists, Max, OuterRef
+
+from rlcore.errors import SpecError
+from webapp.outage import DATABASE_DOWN, first_line
+from webapp.runs.errors import Conflict, Forbidden, Pending
+from webapp.runs.models import ACTIVE, Run
+from webapp.sweeps import control, evolution, ranking, space, trials
+from webapp.sweeps.models import OPEN, Sweep, SweepState, Trial, TrialState
+from webapp.sweeps.space import Values
+
+log = logging.getLogger(__name__)
+
+
+class _Overtaken(Exception):
+    """A user, or another scheduler, has changed what this step was worked out from."""
+
+
+def advance_all() -> None:
+    for sweep in list(Sweep.objects.filter(state=SweepState.RUNNING).select_related("owner")):
+        try:
+            with suppress(_Overtaken):
+                _advance(sweep)
+        except DATABASE_DOWN:
+            raise
+        except Exception as error:
+            # One sweep's fault must not hold up the others, or be tried again for ever.
+            if not isinstance(error, Forbidden):
+                log.exception("Sweep %s", sweep.id)
+            with suppress(Conflict, Sweep.DoesNotExist):
+                control.pause(sweep.id, "the scheduler", f"It cannot go on: {first_line(error)}")
+
+
+def _advance(sweep: Sweep) -> None:
+    reasons = list(_judge(sweep))
+    _decide(sweep)
+    more_to_come = _propose(sweep)
+    reasons += _start(sweep)
+    if not (more_to_come or sweep.trials.filter(state__in=OPEN).exists()):
+        with _held(sweep):
+            if not sweep.trials.filter(state__in=OPEN).exists():
+                Sweep.objects.filter(pk=sweep.pk).update(state=SweepState.FINISHED, reason="")
+    elif (reason := next(iter(reasons), "")) != sweep.reason:
+        Sweep.objects.filter(pk=sweep.pk, state=SweepState.RUNNING).update(reason=reason)
+
+
+@contextmanager
+def _held(sweep: Sweep, trial: Trial | None = None) -> Iterator[None]:
+    """Locks the sweep, if it and the trial are still as they were read. The trial is saved at the end."""
+    with transaction.atomic():
+        now = Sweep.objects.select_for_update().filter(pk=sweep.pk, state=SweepState.RUNNING).first()
+        if not now or (now.search_json, now.steps) != (sweep.search_json, sweep.steps):
+            raise _Overtaken
+        if trial and not sweep.trials.filter(pk=trial.pk, state=trial.state, target=trial.target).exists():
+            raise _Overtaken
+        yield
+        if trial:
+            trial.save()
+
+
+def _judge(sweep: Sweep) -> Iterator[str]:
+    active = Run.objects.filter(experiment=OuterRef("experiment"), state__in=ACTIVE)
+    for trial in list(sweep.trials.filter(~Exists(active), state=TrialState.RUNNING)):
+        runs = trials.runs_of(trial)
+        if trials.is_held_up(trial, runs):
+            yield f"It waits for trial {trial.number}, which has a paused run. Resume or cancel that."
+        elif not any(run.active for run in runs.values()):
+            with _held(sweep, trial):
+                trials.judge(sweep, trial, runs)
+
+
+def _decide(sweep: Sweep) -> None:
+    """For each batch that has reached a rung."""
+    searched = sweep.trials.filter(confirms=None)
+    on_the_way = searched.filter(state__in=(TrialState.WAITING, TrialState.RUNNING)).values("batch")
+    due = searched.filter(state=TrialState.JUDGED).exclude(batch__in=on_the_way)
+    if not due.exists():
+        return
+    with _held(sweep):
+        batches = defaultdict(list)
+        for trial in due:
+            batches[trial.batch, trial.step].append(trial)
+        for (batch, step), judged in batches.items():
+            for env, best_first in ranking.ranked(sweep, judged).items():
+                if sweep.search.method == "pbt":
+                    survivors, children = evolution.next_generation(sweep, best_first, step)
+                    trials.add(sweep, children)
+                else:
+                    failed = searched.filter(batch=batch, target=step, state=TrialState.FAILED)
+                    entered = len(best_first) + sum(trial.env == env for trial in failed)
+                    survivors = best_first[: sweep.search.survivors(entered)]
+                for trial in best_first:
+                    trial.state = TrialState.STOPPED
+                    if trial in survivors:
+                        trials.send_on(sweep, trial)
+                    trial.save()
+
+
+def _propose(sweep: Sweep) -> bool:
+    """Says whether trials remain to be proposed."""
+    roots = sweep.trials.filter(confirms=None, parent=None)
+    made = roots.count()
+    if (wanted := (sweep.search.trials or 0) - made) <= 0:
+        return False
+    if sweep.search.method != "tpe" or not roots.filter(state__in=OPEN).exists():
+        proposals = _proposals(sweep, list(roots), wanted)
+        with _held(sweep):
+            if roots.count() == made:
+                batch = roots.aggregate(last=Max("batch", default=-1))["last"] + 1
+                trials.add(sweep, [Trial(values=values) for values in proposals], batch)
+    return True
+
+
+def _proposals(sweep: Sweep, earlier: list[Trial], wanted: int) -> list[Values]:
+    search, axes = sweep.search, sweep.axes
+    if search.method == "grid":
+        return list(space.grid(axes))
+    # Only now, so that a scheduler with no such sweep does not carry Optuna.
+    from webapp.sweeps import studies
+
+    if search.method != "tpe":
+        return [studies.at_random(axes, search.seed, len(earlier) + index) for index in range(wanted)]
+    standings = ranking.standings(sweep, earlier)
+    results = [(trial.values, standings[trial]) for trial in earlier]
+    return studies.by_tpe(axes, search.seed, results, min(wanted, search.batch or wanted))
+
+
+def _start(sweep: Sweep) -> Iterator[str]:
+    if (room := sweep.search.concurrency - sweep.trials.filter(state=TrialState.RUNNING).count()) <= 0:
+        return
+    waiting = list(sweep.trials.filter(state=TrialState.WAITING).select_related("parent", "confirms"))
+    # A parent rests until it is forked, or its snapshot might be thinned away.
+    unforked = [trial for trial in waiting if trial.parent and not trial.launched]
+    resting = {trial.parent_id for trial in unforked if trial.parent and trial.parent.step >= trial.start}
+    ready = [trial for trial in waiting if trial.pk not in resting and _may_fork(trial)]
+    for trial in sorted(ready, key=lambda trial: trial not in unforked)[:room]:
+        try:
+            _start_one(sweep, trial)
+        except Pending as cause:
+            yield str(cause)
+
+
+def _may_fork(trial: Trial) -> bool:
+    parent = trial.parent
+    return not parent or parent.step >= trial.start or parent.state == TrialState.FAILED
+
+
+def _start_one(sweep: Sweep, trial: Trial) -> None:
+    findings = None
+    try:
+        if not trial.launched:
+            findings, origins = trials.examined(sweep, trial)
+        with _held(sweep, trial):
+            if sweep.trials.filter(state=TrialState.RUNNING).count() >= sweep.search.concurrency:
+                raise _Overtaken
+            if findings:
+                trials.begin(sweep, trial, findings, origins)
+            else:
+                trials.carry_on(sweep, trial)
+            trial.state = TrialState.RUNNING
+    except Forbidden:
+        raise
+    except (SpecError, Conflict) as error:
+        with _held(sweep, trial):
+            misfit = findings and findings.misfit
+            trial.state, trial.error = TrialState.SKIPPED if misfit else TrialState.FAILED, str(error)

@@ -1,0 +1,233 @@
+"""Checks a sweep as it was typed, fills in its defaults and works out its size, before any launch."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from django.conf import settings
+
+from rlcore.errors import CodeError, Problem, SpecError, refusal
+from rlcore.spec import trust
+from rlcore.spec.examine import Findings, Question
+from rlcore.spec.fields import Count, Settings, tidy_keys, validate
+from webapp.accounts.models import User
+from webapp.analysis.scores import EPISODES_IN_A_SCORE
+from webapp.code import examining
+from webapp.sweeps import space
+from webapp.sweeps.models import Sweep
+from webapp.sweeps.space import Axis, Values
+from webapp.sweeps.spec import MAX_RUNGS, MAX_TRIALS, Search, Size, size_of
+
+BATCH_WITHOUT_HALVING = 8
+MAX_CHECKS = 3000
+
+
+class Checked(NamedTuple):
+    sweep: Sweep
+    """Not saved."""
+    size: Size
+    findings: Findings
+    """Of one of its trials."""
+
+
+class _Budget(Settings):
+    steps: Count | None = None
+
+
+def check(user: User, data: dict[str, Any], patience: float = examining.PATIENCE_SECONDS) -> Checked:
+    try:
+        experiment = tidy_keys(data)
+    except ValueError as error:
+        raise refusal("", str(error)) from None
+    if "sweep" not in experiment:
+        raise refusal("sweep", "Is required: it says what to vary.")
+    search = validate(Search, experiment.pop("sweep"), "sweep")
+    axes = space.read_axes(search.space, any_case=not trust.is_script(experiment))
+    if steps := validate(_Budget, {"steps": experiment.get("steps")}).steps:
+        experiment["steps"] = steps
+    search = _with_stages(search, axes, steps)
+    rungs = search.rungs(steps)
+    _give_defaults(experiment, rungs)
+
+    # The ends of a range can be tried only once it is known which settings take whole numbers.
+    cells = _cells(axes)
+    first = {axis.key: axis.corners[0] for axis in axes}
+    asked = [Question(experiment=space.applied(experiment, first | cell)) for cell in cells]
+    known = [own.algorithm for own in examining.all_findings(user, asked, patience) if own.algorithm]
+    facts = [(f"params.{fact.name}", fact) for algorithm in known for fact in algorithm.settings]
+    axes = [axis.settled(any(key == axis.key and fact.whole_number for key, fact in facts)) for axis in axes]
+    search = _with_trials(search, axes)
+    if search.method == "pbt":
+        _check_forkable(axes, {key for key, fact in facts if fact.shapes_state})
+
+    sound, misfits = _try_corners(user, experiment, axes, cells, patience)
+    spec = sound.spec
+    _check_scorable(search, spec, rungs)
+    if misfits and search.method != "grid":
+        raise refusal("sweep.space.algorithm", misfits[0][1])
+    size = size_of(
+        search, _groups(search, axes, [cell for cell, _ in misfits]), len(spec["seeds"]), steps, rungs
+    )
+    check_limit(size.runs)
+    sweep = Sweep(
+        owner=user,
+        name=spec["name"] if "name" in experiment else _name(spec, axes),
+        experiment=space.storable(experiment, ""),
+        code_id=spec.get("code"),
+        search_json=search.model_copy(update={"space": {}}).model_dump(mode="json"),
+        axes_json=[axis.model_dump(mode="json") for axis in axes],
+        seeds=spec["seeds"],
+        steps=steps,
+        rungs=rungs,
+    )
+    return Checked(sweep, size.model_copy(update={"skipped": [cause for _, cause in misfits]}), sound)
+
+
+def check_limit(runs: int) -> None:
+    if runs > settings.MAX_SWEEP_RUNS:
+        raise refusal(
+            "sweep",
+            f"It would make {runs:,} runs, over the limit of {settings.MAX_SWEEP_RUNS:,} for a sweep.",
+        )
+
+
+def check_generations(search: Search, steps: int) -> None:
+    every = search.population.every or 0
+    if not every or steps % every or not 1 < steps // every <= MAX_RUNGS:
+        raise refusal("sweep.population.every", f"Must divide steps into 2 to {MAX_RUNGS} equal generations.")
+
+
+def _with_stages(search: Search, axes: list[Axis], steps: int | None) -> Search:
+    ranges = [axis.key for axis in axes if axis.range and not axis.range.count]
+    method = search.method if search.method != "auto" else "tpe" if ranges else "grid"
+    if method == "grid" and ranges:
+        raise refusal(f"sweep.space.{ranges[0]}", "A grid needs a list of values, or a range with a count.")
+    if method != "grid" and any(axis.key == "env" for axis in axes):
+        raise refusal("sweep.space.env", "Returns on different environments cannot be compared. Use a grid.")
+    if not steps and (search.halving or method == "pbt"):
+        raise refusal("steps", "Is required, so that trials can be judged on the way.")
+    filled: dict[str, Any] = {
+        "method": method,
+        "last": search.last or (EPISODES_IN_A_SCORE if search.metric.startswith("episode/") else 1),
+    }
+    if method == "pbt" and steps:
+        if search.halving:
+            raise refusal("sweep.halving", "A population replaces its worst members instead. Leave this out.")
+        every = search.population.every or steps // 10
+        filled["population"] = search.population.model_copy(update={"every": every})
+        check_generations(search.model_copy(update=filled), steps)
+    elif "population" in search.model_fields_set:
+        raise refusal("sweep.population", "Is for method: pbt.")
+    if (halving := search.halving) and steps:
+        if (first := halving.first or max(steps // halving.factor**2, 1)) >= steps:
+            raise refusal("sweep.halving.first", f"Must be below the {steps:,} steps of a whole trial.")
+        filled["halving"] = halving.model_copy(update={"first": first})
+    if method == "tpe":
+        filled["batch"] = search.batch or (halving.factor**2 if halving else BATCH_WITHOUT_HALVING)
+    elif search.batch:
+        raise refusal("sweep.batch", "Is for method: tpe.")
+    return search.model_copy(update=filled)
+
+
+def _with_trials(search: Search, axes: list[Axis]) -> Search:
+    if search.method != "grid":
+        if (search.trials or 0) < 1 + (search.method == "pbt"):
+            raise refusal("sweep.trials", "Say how many to try. A population needs 2 or more.")
+        return search
+    if (cells := math.prod(len(axis.choices) for axis in axes)) > MAX_TRIALS:
+        raise refusal(
+            "sweep.space", f"The grid has {cells:,} cells, over the limit of {MAX_TRIALS:,} trials."
+        )
+    if search.trials not in (None, cells):
+        raise refusal(
+            "sweep.trials", f"The grid has {cells:,} cells. Leave this out, or give method: random."
+        )
+    return search.model_copy(update={"trials": cells})
+
+
+def _give_defaults(experiment: dict[str, Any], rungs: list[int]) -> None:
+    """An evaluation at each rung, and no more snapshots than the search needs."""
+    defaults: dict[str, dict[str, object]] = {"snapshots": {"keep": "last"}}
+    if rungs and not trust.is_script(experiment):
+        defaults["evaluation"] = {"every": rungs[0]}
+    for group, values in defaults.items():
+        if isinstance(given := experiment.get(group, {}), dict):
+            experiment[group] = {key: values[key] for key in values.keys() - trust.lowered(given)} | given
+
+
+def _cells(axes: list[Axis]) -> list[Values]:
+    """Each pair of an algorithm and an environment."""
+    named = [axis for axis in axes if axis.key in ("algorithm", "env")]
+    if math.prod(len(axis.choices) for axis in named) > MAX_TRIALS or any(axis.range for axis in named):
+        raise refusal("sweep.space", f"Give algorithm and env as lists, with {MAX_TRIALS:,} pairs at most.")
+    return list(space.grid(named))
+
+
+def _try_corners(
+    user: User, experiment: dict[str, Any], axes: list[Axis], cells: list[Values], patience: float
+) -> tuple[Findings, list[tuple[Values, str]]]:
+    """Each value of each axis, on each cell. Gives one sound trial, and the cells whose spaces do not fit."""
+    first = {axis.key: axis.corners[0] for axis in axes}
+    others = [{axis.key: value} for axis in axes if axis.key not in cells[0] for value in axis.corners[1:]]
+    tried = [(cell, first | cell | change) for change in [{}, *others] for cell in cells][:MAX_CHECKS]
+    asked = [Question(experiment=space.applied(experiment, values)) for _, values in tried]
+    sound, misfits = None, {}
+    for (cell, _), findings in zip(tried, examining.all_findings(user, asked, patience), strict=True):
+        if findings.misfit and cell:
+            misfits[str(cell)] = cell, findings.problems[0].message
+        elif findings.problems:
+            problems = list(_in_the_space(findings.problems, first, cell))
+            raise CodeError(problems[0], findings.traceback) if findings.traceback else SpecError(*problems)
+        else:
+            sound = sound or findings
+    if not sound:
+        raise refusal("sweep.space", next(iter(misfits.values()))[1])
+    return sound, list(misfits.values())
+
+
+def _in_the_space(problems: list[Problem], values: Values, cell: Values) -> Iterator[Problem]:
+    for field, message in problems:
+        lead = f"For {cell['algorithm']}: " if "algorithm" in cell and field.startswith("params") else ""
+        yield Problem(f"sweep.space.{field}" if field in values else field, lead + message)
+
+
+def _check_forkable(axes: list[Axis], shaping: set[str]) -> None:
+    for axis in axes:
+        if not axis.key.startswith("params.") or axis.key in shaping:
+            raise refusal(
+                f"sweep.space.{axis.key}", "A fork cannot change this, so a population cannot vary it."
+            )
+
+
+def _check_scorable(search: Search, spec: dict[str, Any], rungs: list[int]) -> None:
+    if not (evaluation := spec.get("evaluation")):
+        return
+    if not search.metric.startswith(("episode/", "eval/", "train/", "time/")):
+        raise refusal(
+            "sweep.metric", "No run has that metric. Give eval/return, episode/return or train/NAME."
+        )
+    if search.metric.startswith("eval/"):
+        if not evaluation["episodes"]:
+            raise refusal("evaluation.episodes", f"Must be above 0, as trials are ranked by {search.metric}.")
+        if rungs and (not evaluation["every"] or rungs[0] % evaluation["every"]):
+            raise refusal(
+                "evaluation.every", f"Must divide {rungs[0]:,}, the step at which trials are judged."
+            )
+
+
+def _groups(search: Search, axes: list[Axis], misfits: list[Values]) -> list[int]:
+    if search.method == "grid":
+        fitting = (row for row in space.grid(axes) if not any(row | cell == row for cell in misfits))
+        return list(Counter(row.get("env") for row in fitting).values())
+    trials = search.trials or 0
+    batch = search.batch or trials
+    return [min(batch, trials - start) for start in range(0, trials, batch)]
+
+
+def _name(spec: dict[str, Any], axes: list[Axis]) -> str:
+    varied = {axis.key for axis in axes}
+    fixed = [
+        spec[key].rpartition(":")[2].lower() for key in ("algorithm", "env") if key in spec.keys() - varied
+    ]
+    return f"{spec['name'] if 'command' in spec else '-'.join(fixed)} sweep".strip()[:200]

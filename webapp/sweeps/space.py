@@ -1,0 +1,147 @@
+"""The settings that a sweep varies, and the values that each may take."""
+
+import copy
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, Field, JsonValue, model_validator
+
+from rlcore.errors import SpecError, refusal
+from rlcore.spec import text
+from rlcore.spec.experiment import ExperimentSpec, PlainValues
+from rlcore.spec.fields import Count, Real, Settings, validate
+
+MAX_AXES = 20
+MAX_CHOICES = 100
+SIGNIFICANT_DIGITS = 6
+WHOLE_KEYS = ("algorithm", "env", "wrappers")
+GROUPS = ("params", "env_args")
+
+Values = dict[str, Any]
+"""One value for each axis, by its key."""
+
+
+class Range(Settings):
+    low: Real = Field(ge=-1e15, le=1e15)
+    high: Real = Field(ge=-1e15, le=1e15)
+    log: bool = Field(False, description="Spread the values evenly over orders of magnitude.")
+    integer: bool | None = Field(None, description="Default: whether the setting takes whole numbers.")
+    count: Count | None = Field(None, ge=2, le=MAX_CHOICES, description="So many evenly spaced values.")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("low must be below high.")
+        if self.log and self.low <= 0:
+            raise ValueError("With log, low must be above 0.")
+        return self
+
+    def nearest(self, value: float) -> float:
+        """Within the range, and short enough to read and to type again."""
+        if self.integer:
+            return min(max(round(value), math.ceil(self.low)), math.floor(self.high))
+        return min(max(float(f"{value:.{SIGNIFICANT_DIGITS}g}"), self.low), self.high)
+
+    def at(self, share: float) -> float:
+        if self.log:
+            return self.nearest(self.low * (self.high / self.low) ** share)
+        return self.nearest(self.low + share * (self.high - self.low))
+
+
+class Axis(BaseModel):
+    """It has either choices or a range."""
+
+    key: str
+    choices: list[JsonValue] = []
+    range: Range | None = None
+
+    def settled(self, whole_number: bool) -> "Axis":
+        if not self.range:
+            return self
+        integer = whole_number if self.range.integer is None else self.range.integer
+        if integer and math.ceil(self.range.low) >= math.floor(self.range.high):
+            raise refusal(f"sweep.space.{self.key}", "Takes whole numbers, and the range holds under two.")
+        own = self.range.model_copy(update={"integer": integer})
+        if not own.count:
+            return Axis(key=self.key, range=own)
+        return Axis(
+            key=self.key, choices=list(dict.fromkeys(map(own.at, np.linspace(0, 1, own.count).tolist())))
+        )
+
+    @property
+    def corners(self) -> list[Any]:
+        """If each of these is valid, the rest is likely to be."""
+        return [self.range.at(0), self.range.at(1)] if self.range else self.choices
+
+
+class _Plain(Settings):
+    values: PlainValues
+
+
+def storable(values: dict[str, Any], field: str) -> dict[str, Any]:
+    """Refuses what a database cannot hold as JSON."""
+    try:
+        return validate(_Plain, {"values": values}).values
+    except SpecError as error:
+        raise refusal(field, error.problems[0].message) from None
+
+
+def read_axes(space: dict[str, Any], any_case: bool) -> list[Axis]:
+    """`params.gamma`, `gamma` and `params: {gamma: ...}` are one key."""
+    axes: dict[str, Axis] = {}
+    for typed, given in _flat(space):
+        key = _key(typed, any_case)
+        field = f"sweep.space.{key}"
+        if key in axes:
+            raise refusal(field, "Is given twice. Keep one.")
+        if isinstance(given, dict):
+            axes[key] = Axis(key=key, range=validate(Range, given, field))
+        elif not (isinstance(given, list) and 0 < len(given) <= MAX_CHOICES):
+            raise refusal(field, f"Give a list of 1 to {MAX_CHOICES} values, or {{low: ..., high: ...}}.")
+        elif any(value is None or value in given[:index] for index, value in enumerate(given)):
+            raise refusal(field, "Give each value once, and none empty.")
+        else:
+            storable({key: given}, field)
+            axes[key] = Axis(key=key, choices=given)
+    if not 0 < len(axes) <= MAX_AXES:
+        raise refusal("sweep.space", f"Give 1 to {MAX_AXES} settings to vary, as in gamma: [0.9, 0.99].")
+    return list(axes.values())
+
+
+def _flat(space: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, given in space.items():
+        if str(key).strip().lower() in GROUPS and isinstance(given, dict):
+            yield from ((f"{key}.{name}", own) for name, own in given.items())
+        else:
+            yield str(key), given
+
+
+def _key(typed: str, any_case: bool) -> str:
+    group, _, name = (part.strip() for part in typed.partition("."))
+    if group.lower() in WHOLE_KEYS and not name:
+        return group.lower()
+    if not (group.lower() in GROUPS and name):
+        if group.lower() in ExperimentSpec.model_fields or not typed.strip():
+            raise refusal(
+                f"sweep.space.{typed}",
+                "A sweep varies algorithm, env, wrappers, params.NAME and env_args.NAME.",
+            )
+        group, name = "params", typed.strip()
+    if not name.isprintable() or len(name) > 100:
+        raise refusal("sweep.space", "A setting's name is printable text of 100 characters at most.")
+    return f"{group.lower()}.{name.lower() if any_case and group.lower() == 'params' else name}"
+
+
+def applied(experiment: dict[str, Any], values: Values) -> dict[str, Any]:
+    data = copy.deepcopy(experiment)
+    for key, value in values.items():
+        text.assign(data, key, value)
+    return data
+
+
+def grid(axes: Sequence[Axis]) -> Iterator[Values]:
+    for row in itertools.product(*(axis.choices for axis in axes)):
+        yield {axis.key: value for axis, value in zip(axes, row, strict=True)}
