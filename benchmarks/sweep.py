@@ -1,7 +1,6 @@
 """The example sweep on a real install: what poor settings score, what it finds, and the steps it takes."""
 
 import argparse
-import time
 from contextlib import closing
 
 from benchmarks.measuring import row
@@ -16,19 +15,18 @@ EXAMPLE = ROOT / "examples/sweep-ppo-cartpole.yaml"
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="Of the sweep's proposals.")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1], help="Of the sweep's proposals.")
     spec = text.read_file(EXAMPLE)
     with closing(Stack(variables={})) as stack, Client(stack.url, stack.api.token) as client:
         stack.start_worker("one", 2)
         poor = client.wait(client.submit(spec | {"sweep": None}))
         print(f"The poor settings score {interquartile_mean([run.eval_return or 0 for run in poor]):.0f}.\n")
-        row("Sweep seed", "Best trial", "On 10 fresh seeds", "Steps", "Of unpruned", "Minutes", "Settings")
-        row(*["--:"] * 6, "---")
+        row("Sweep seed", "Best trial", "On 10 fresh seeds", "Steps", "Of unpruned", "Settings")
+        row(*["--:"] * 5, "---")
         for seed in parser.parse_args().seeds:
-            started = time.monotonic()
             text.assign(spec, "sweep.seed", seed)
             sweep = client.wait_for_sweep(client.submit_sweep(spec))
-            minutes, best = (time.monotonic() - started) / 60, sweep.best[0]
+            best = sweep.best[0]
             fresh = client.wait_for_sweep(client.confirm_best(sweep)).confirmations[0].model_dump()
             row(
                 seed,
@@ -36,7 +34,6 @@ def main() -> None:
                 "{score:.0f} ({low:.0f} to {high:.0f})".format(**fresh),
                 f"{sweep.steps_taken:,}",
                 f"{sweep.steps_taken / (sweep.unpruned_steps or 1):.0%}",
-                f"{minutes:.1f}",
                 ", ".join(f"{key.removeprefix('params.')} {value:.3g}" for key, value in best.values.items()),
             )
 

@@ -70,12 +70,10 @@ def blamed(field: str, failure: str) -> Iterator[None]:
     except SpecError:
         raise
     except (Exception, SystemExit) as error:
-        raise CodeError(Problem(field, f"{failure}: {summary(error)}"), own_traceback(error)) from error
-
-
-def summary(error: BaseException) -> str:
-    reason = str(error).split(" was raised from the environment creator")[0].strip()
-    return f"{type(error).__name__}: {reason[:500]}"
+        # Gymnasium raises a constructor's TypeError anew, with more words.
+        own = error.__cause__ if error.__cause__ and "from the environment creator" in str(error) else error
+        reason = f"{failure}: {type(own).__name__}: {str(own).strip()[:500]}"
+        raise CodeError(Problem(field, reason), own_traceback(own)) from error
 
 
 def own_traceback(error: BaseException) -> str:

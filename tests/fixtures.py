@@ -78,7 +78,7 @@ class Hold(NamedTuple):
 
     def spec(self, algorithm="ppo", steps=8000, **rest):
         often = {"snapshots": {"every": 400}, "evaluation": {"every": 4000, "episodes": 2}}
-        params = {"train_freq": 8} if algorithm == "dqn" else {}
+        params = {"train_freq": 8} if algorithm == "dqn" else {"n_epochs": 1, "batch_size": 16}
         return tiny_spec(
             algorithm, "Held-v0", steps, params, env_args={"hold": str(self.file)}, **often | rest
         )

@@ -85,10 +85,11 @@ class _Attempt:
 
         recorder.output(f"--- attempt {run.attempt} on {host.name} ---\n")
         publisher = cleanup.enter_context(closing(Publisher(run.id)))
+        resumed = bool(snapshot or run.runtime)
         if run.script:
             # A socket's path may have about 100 bytes, so it cannot sit in the scratch folder.
             post = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rldeck-script-", dir="/tmp"))
-            order |= {"script": run.spec, "post": post, "id": run.id, "step": run.step}
+            order |= {"script": run.spec, "post": post, "id": run.id, "step": run.step, "resumed": resumed}
         else:
             order |= {"plan": run.plan}
         with (
@@ -98,7 +99,6 @@ class _Attempt:
             trainer.tell(
                 **order, snapshot=path and str(path), folder=str(folder), gpu=run.gpu, pause_at=run.pause_at
             )
-            resumed = bool(snapshot or run.runtime)
             ending = Watch(host, run, counts, Outlets(recorder, publisher, archiver), resumed).follow(trainer)
         return Ending(Outcome.FAILED, archiver.error) if archiver.error else ending
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from rlcore import references
-from rlcore.errors import RLCoreError
+from rlcore.errors import CodeError, RLCoreError
 
 
 class Verdict(NamedTuple):
@@ -37,14 +37,16 @@ def judge(checks: Iterable[Callable[[], None]]) -> Iterator[Verdict]:
         except Broken as fault:
             yield Verdict(claim, "failed", str(fault))
         except Exception as error:
-            yield Verdict(
-                claim,
-                "failed",
-                str(error) if isinstance(error, RLCoreError) else references.own_traceback(error),
-            )
+            yield Verdict(claim, "failed", _account(error))
             return
         else:
             yield Verdict(claim, "passed")
+
+
+def _account(error: Exception) -> str:
+    if isinstance(error, CodeError):
+        return f"{error.traceback}{error}"
+    return str(error) if isinstance(error, RLCoreError) else references.own_traceback(error)
 
 
 @contextmanager

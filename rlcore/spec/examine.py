@@ -109,7 +109,8 @@ def _examine_training(question: Question, findings: Findings, rehearse: bool) ->
     findings.observation_space = in_words(env.observation_space)
     findings.action_space = in_words(env.action_space)
     findings.continuous_actions = ActionCodec(env.action_space).continuous
-    if rehearse:
+    # A probe sees no GPU, and code that requires one may take it for granted.
+    if rehearse and spec.resources.device != "cuda":
         _rehearse(spec, plan, env)
     findings.plan = plan.model_dump(mode="json") | {"spec": spec.model_dump(mode="json")}
     findings.needs = needs(spec)

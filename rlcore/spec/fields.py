@@ -145,7 +145,7 @@ def _explain(detail: ErrorDetails, owner: type[BaseModel]) -> str:
             return f"Must be a mapping of keys to values, not {brief(detail['input'])}."
         case "tuple_type" | "list_type":
             return f"Must be a list in square brackets, not {brief(detail['input'])}."
-        case "too_short":
+        case "too_short" | "string_too_short":
             return "Must not be empty."
         case "too_long":
             return f"May have {detail['ctx']['max_length']:,} items at most."

@@ -71,7 +71,10 @@ def test_watch_evaluate_and_export_an_agent_in_the_browser(page, stack, api):
 @pytest.mark.local
 @pytest.mark.parametrize(
     ("env", "cause"),
-    [("Counting-v0", "draws no pictures"), ("Screenless-v0", "this machine cannot render. No display")],
+    [
+        ("Counting-v0", "draws no pictures"),
+        ("Screenless-v0", "cannot render. The process crashed with SIGABRT"),
+    ],
 )
 def test_what_cannot_render_says_so_and_training_goes_on(page, stack, api, env, cause):
     run_id = api.submit(tiny_spec(env=env, videos={"every": 80}))

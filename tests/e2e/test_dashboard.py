@@ -255,7 +255,8 @@ def test_every_page_is_accessible_and_fits_its_screen(page, stack, api, project,
     page.set_viewport_size({"width": width, "height": 1200})
     for path in (
         chosen,
-        "launch",
+        "launch?sweep",
+        "sweeps",
         "workers",
         "snapshots",
         "account",

@@ -2,6 +2,7 @@ import csv
 import hashlib
 import io
 
+import pytest
 from playwright.sync_api import expect
 
 import rlcore
@@ -12,9 +13,11 @@ from tests.rig.processes import wait_for
 CURVE = f"{plot('episode/return')}?.data?.[0]"
 
 
+@pytest.mark.local
 def test_launch_watch_pause_download_and_resume_in_the_browser(page, stack, api):
     stack.drain("main")
     page.get_by_role("link", name="New experiment").click()
+    page.fill("#steps", "40,000")
     page.get_by_role("button", name="Launch").click()
     expect(page.locator("#status")).to_contain_text(
         "No. 1 in the queue. Every worker that could run it is draining."
@@ -28,7 +31,7 @@ def test_launch_watch_pause_download_and_resume_in_the_browser(page, stack, api)
     assert page.evaluate("window.neverReloaded")
     page.get_by_role("button", name="Pause").click()
     expect(page.locator("#status .state")).to_have_text("paused")
-    twin = api.submit({"algorithm": "ppo", "env": "CartPole-v1", "steps": 100_000})
+    twin = api.submit({"algorithm": "ppo", "env": "CartPole-v1", "steps": 40_000})
 
     with page.expect_download() as download:
         page.get_by_role("link", name="Download").first.click()
@@ -51,8 +54,8 @@ def test_launch_watch_pause_download_and_resume_in_the_browser(page, stack, api)
     expect(page.locator("#log")).to_contain_text(f"Training from step {paused['step']:,}")
 
 
-def test_the_same_by_rest_with_a_kill_in_place_of_the_pause(stack, api):
-    spec = {"algorithm": "ppo", "env": "CartPole-v1", "steps": 60_000, "snapshots": {"every": 3000}}
+def test_the_same_by_rest_with_a_kill_in_place_of_the_pause(stack, api, hold):
+    spec = hold.spec(steps=4000)
     stack.drain("main")
     run_id = api.submit(spec)
     listener = Listener(api, run_id)
@@ -60,6 +63,7 @@ def test_the_same_by_rest_with_a_kill_in_place_of_the_pause(stack, api):
     wait_for(lambda: api.snapshots(run_id), "a snapshot")
     (trainer,) = stack.workers["main"].trainers()
     trainer.kill()
+    hold.release()
     twin = api.submit(spec)
 
     outcome = api.outcome(run_id)

@@ -55,7 +55,7 @@ def test_own_code_resumes_forks_and_plays_from_what_was_stored(
     (middle,) = [snapshot for snapshot in deck.snapshots(run) if snapshot.step == deck.run(run).step]
     hold.release()
     deck.resume(run)
-    (fork,) = deck.fork(middle).runs
+    (fork,) = deck.fork(middle, {"subprocess_envs": True}).runs
     (twin,) = deck.submit(deck.run(run).spec).runs
     assert api.outcome(run.id) == api.outcome(twin.id) == api.outcome(fork.id)
     assert deck.run(run).resume == "exact"

@@ -7,12 +7,14 @@ from tests.rig.processes import wait_for
 from tests.training import tiny_spec, train
 
 
+@pytest.mark.local
 def test_nothing_passes_between_runs_on_one_worker(api):
     first, other = tiny_spec(env="Leaky-v0"), tiny_spec("dqn", "Leaky-v0", seeds=[1], resources={"cpus": 2})
     outcomes = [api.outcome(api.submit(spec)) for spec in (first, other, first)]
     assert outcomes[0] == outcomes[2] != outcomes[1]
 
 
+@pytest.mark.local
 def test_a_worker_trains_the_same_run_as_the_library(api, tmp_path):
     spec = tiny_spec("sac", "Pendulum-v1", 400, evaluation={"episodes": 3, "envs": 2, "every": 0})
     outcome, result = api.outcome(api.submit(spec)), train(spec, tmp_path)
@@ -23,6 +25,7 @@ def test_a_worker_trains_the_same_run_as_the_library(api, tmp_path):
     assert outcome.curves["eval/episodes"] == ([400], [3])
 
 
+@pytest.mark.local
 def test_a_compiled_run_with_subprocess_environments_pauses_and_resumes_exactly(api, hold):
     spec = hold.spec(execution="compiled", steps=3000)
     run_id = api.submit(
@@ -38,6 +41,7 @@ def test_a_compiled_run_with_subprocess_environments_pauses_and_resumes_exactly(
     assert [api.run(run_id)["runtime"]["execution"], api.run(run_id)["resume"]] == ["compiled", "exact"]
 
 
+@pytest.mark.local
 def test_a_resumed_run_keeps_its_progress_and_ends_at_its_budget(stack, api, hold):
     hold.after(6000)
     run_id = api.submit(hold.spec(steps=10_000, evaluation={"episodes": 0}))

@@ -100,6 +100,18 @@ def test_a_script_gets_its_params_as_words_and_no_credentials(stack, api, script
 
 
 @pytest.mark.local
+def test_a_script_that_saved_nothing_starts_again_and_is_not_called_exact(deck, api, script, hold):
+    source = "import os, sys, time\nprint('ready')\nwhile os.path.exists(sys.argv[1]): time.sleep(0.05)"
+    (run,) = script(source, str(hold.file)).runs
+    wait_for(lambda: "ready" in api.log(run.id), "the script")
+    deck.pause(run)
+    api.wait(run.id, "paused")
+    hold.release()
+    deck.resume(run)
+    assert (api.wait(run.id)["resume"], deck.snapshots(run)) == ("approximate", [])
+
+
+@pytest.mark.local
 def test_a_script_that_breaks_fails_with_the_cause(deck, script):
     failures = {
         "The script exited with code 3.": script("raise SystemExit(3)"),

@@ -119,6 +119,7 @@ def test_with_every_snapshot_damaged_it_fails_before_step_one_and_loses_nothing(
     assert api.wait(run_id)["resume"] == "exact"
 
 
+@pytest.mark.local
 def test_a_kill_before_any_snapshot_starts_again_and_says_so(stack, api, hold):
     spec = hold.spec(snapshots={"every": 0})
     run_id = api.submit(spec)
@@ -129,6 +130,7 @@ def test_a_kill_before_any_snapshot_starts_again_and_says_so(stack, api, hold):
     assert "There is no snapshot yet, so it starts again from step 0." in api.events(run_id)
 
 
+@pytest.mark.local
 def test_a_hung_trainer_is_restarted_a_bounded_number_of_times(stack, api):
     stack.drain("main")
     stack.start_worker(
@@ -144,6 +146,7 @@ def test_a_hung_trainer_is_restarted_a_bounded_number_of_times(stack, api):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.local
 def test_a_full_disk_during_a_save_is_named_and_earlier_snapshots_stay_whole(stack, api, hold):
     run_id = api.submit(hold.spec())
     api.wait(run_id, "running", step=1000)
@@ -163,6 +166,7 @@ def test_a_time_limit_stops_the_run_with_a_snapshot(api, hold):
     assert api.snapshots(run_id)[-1]["step"] == run["step"]
 
 
+@pytest.mark.local
 def test_a_killed_fork_server_costs_no_run(stack, api, hold):
     run_id = api.submit(hold.spec())
     api.wait(run_id, "running", step=1000)

@@ -54,7 +54,7 @@ def test_yaml_may_be_sent_as_it_is(client):
     ("body", "field"),
     [
         (SPEC | {"params": {"learning_rte": 1}}, "params.learning_rte"),
-        (SPEC | {"env": "os:CartPole-v1"}, "env"),
+        (SPEC | {"env": "CartPole-v9"}, "env"),
         (SPEC | {"name": "a\0"}, "name"),
         (SPEC | {"name": "\ud800"}, "name"),
         (SPEC | {"env_args": {"sutton_barto_reward": "\ud800"}}, "env_args"),
@@ -140,9 +140,11 @@ def test_pages_of_experiments_hold_each_once(client, monkeypatch):
     assert [[group.experiment.id for group in page] for page in pages] == [made[:3], made[3:4], made[4:]]
 
 
-def test_the_form_reads_what_people_type():
+def test_the_form_reads_what_people_type(user):
     form = LaunchForm(
-        {"steps": "1,000,000", "name": "1e-4", "params.net_arch": "32, 32", "evaluation.episodes": "3"}
+        user,
+        {"steps": "1,000,000", "name": "1e-4", "params.net_arch": "32, 32", "evaluation.episodes": "3"},
+        0,
     )
     assert form.check()
     assert form.data == {
@@ -156,10 +158,10 @@ def test_the_form_reads_what_people_type():
     }
 
 
-def test_another_environment_swaps_the_preset_and_keeps_what_was_typed():
-    typed = {name: field.value for name, field in LaunchForm({}).fields.items()} | {
+def test_another_environment_swaps_the_preset_and_keeps_what_was_typed(user):
+    typed = {name: field.value for name, field in LaunchForm(user, {}, 0).fields.items()} | {
         "shown": "ppo CartPole-v1"
     }
-    form = LaunchForm(typed | {"env": "FrozenLake-v1", "params.n_epochs": "3"})
+    form = LaunchForm(user, typed | {"env": "FrozenLake-v1", "params.n_epochs": "3"}, 0)
     assert (form.data["params"], form.fields["params.n_envs"].value) == ({"n_epochs": 3}, "1")
-    assert "params" not in LaunchForm(typed | {"algorithm": "dqn", "params.n_steps": "3"}).data
+    assert "params" not in LaunchForm(user, typed | {"algorithm": "dqn", "params.n_steps": "3"}, 0).data

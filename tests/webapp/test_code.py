@@ -105,6 +105,7 @@ def understated():
         (lambda: zipped({"a.py": ""}, zipfile.ZIP_BZIP2), "another way than Deflate"),
         (understated, "damaged"),
         (lambda: zipped(FILES)[:-30], "no zip file"),
+        (lambda: zipped({".": ""}), "has no name"),
         (lambda: zipped({}), "holds no files"),
     ],
 )

@@ -121,6 +121,8 @@ def _members(archive: zipfile.ZipFile) -> Members:
         path = PurePosixPath(name)
         if path.is_absolute() or ".." in path.parts or name[1:3] == ":/":
             raise _refusal(f"{name[:200]} would lie outside the folder.")
+        if not (path.parts or name.endswith("/")):
+            raise _refusal("A file in it has no name.")
         if len(name) > 500 or any(len(part.encode()) > 255 for part in path.parts):
             raise _refusal(f"The name {name[:60]}... is too long.")
         if not name.endswith("/") and members.setdefault(path, member) is not member:

@@ -12,11 +12,12 @@ from django.views.decorators.http import require_POST
 
 from rlcore import registry
 from rlcore.envs import catalog
-from rlcore.errors import SpecError
+from rlcore.errors import Problem, SpecError
 from webapp.accounts.views import user_of
 from webapp.code import examining, permissions, storing
 from webapp.code.models import Code
 from webapp.pages.launch_form import LaunchForm, as_typed, linked
+from webapp.runs.errors import Conflict, Pending
 from webapp.runs.launch import EXAMPLE, submit
 from webapp.runs.models import Experiment, Kind, Run
 from webapp.sweeps import control as sweeps
@@ -29,16 +30,24 @@ def launch(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     if request.method == "POST":
         form = LaunchForm(user, request.POST, examining.PATIENCE_SECONDS)
-        if form.check():
-            if "sweep" in form.data:
-                return redirect(sweeps.create(user, form.data, form_key(request)))
-            return go_to(submit(user, form.data, form_key(request)))
+        try:
+            if form.check():
+                return _launched(request, form.data)
+        except (SpecError, Conflict, Pending) as error:
+            form.problems.append(Problem("", str(error)))
     else:
         cloned, ours = request.GET.get("clone"), Run.objects.exclude(kind=Kind.EXTERNAL)
         typed = as_typed(get_object_or_404(ours, pk=cloned).spec) if cloned else linked(request.GET)
         form = LaunchForm(user, typed, PREVIEW_PATIENCE_SECONDS)
-        form.check()
+        if typed.get("command") != "":
+            form.check()
     return _page(request, form, 422 if request.method == "POST" else 200)
+
+
+def _launched(request: HttpRequest, data: dict[str, Any]) -> HttpResponse:
+    if "sweep" in data:
+        return redirect(sweeps.create(user_of(request), data, form_key(request)))
+    return go_to(submit(user_of(request), data, form_key(request)))
 
 
 def _page(request: HttpRequest, form: LaunchForm, status: int) -> HttpResponse:

@@ -60,7 +60,7 @@ def _figures(sweep: Sweep, told: SweepOut) -> dict[str, Any]:
         for axis in sweep.axes
     ]
     trials = [
-        trial.model_dump(include={"number", "state", "score", "step", "history", "parent"})
+        trial.model_dump(include={"number", "state", "score", "step", "history", "parent", "start"})
         | {
             "at": [
                 trial.values[own.key] if own.range else own.choices.index(trial.values[own.key])
@@ -75,7 +75,7 @@ def _figures(sweep: Sweep, told: SweepOut) -> dict[str, Any]:
         "method": told.method,
         "axes": axes,
         "trials": trials,
-        "leaders": [own.trial for own in told.schedule] or [own.number for own in told.best],
+        "leaders": [own.number for own in told.best],
         "importance": [[setups.short(key), share] for key, share in told.importance.items()],
         "importance_from": TRIALS_FOR_IMPORTANCE,
     }

@@ -69,6 +69,7 @@ def pause(sweep_id: str, by: object, reason: str = "") -> None:
     for run_id in own.filter(state__in=ACTIVE).order_by("state").values_list("id", flat=True):
         with contextlib.suppress(Conflict):
             lifecycle.pause(run_id, by)
+    sweep.trials.filter(state=TrialState.RUNNING).update(state=TrialState.WAITING)
 
 
 @transaction.atomic
@@ -76,7 +77,6 @@ def resume(sweep_id: str, by: User) -> None:
     sweep = _locked(sweep_id, by)
     if sweep.state != SweepState.PAUSED:
         raise Conflict(f"The sweep is {sweep.state}.")
-    sweep.trials.filter(state=TrialState.RUNNING).update(state=TrialState.WAITING)
     sweep.state, sweep.reason = SweepState.RUNNING, ""
     sweep.save()
 

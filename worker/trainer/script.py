@@ -103,7 +103,7 @@ class Script:
         except OSError as error:
             raise RLCoreError(f"The command cannot be started: {words[0]}: {error.strerror}.") from None
         runtime = {"device": "cuda" if order["gpu"] else "cpu", "execution": "script"}
-        started = {"runtime": runtime, "approximate": [OWN_STATE] if order["snapshot"] else []}
+        started = {"runtime": runtime, "approximate": [OWN_STATE] if order["resumed"] else []}
         self._reporter.say(started=started, script_pid=process.pid)
         return process
 

@@ -64,14 +64,17 @@ function coordinates(sweep, theme) {
   };
 }
 
-// A fork's line begins at its parent's last point before it.
+// A fork's line begins at its parent's last point before it, and the best's at its first ancestor's first.
 function progress(sweep, theme) {
   const byNumber = new Map(sweep.trials.map((trial) => [trial.number, trial]));
-  const points = ({ number, history, parent }) => {
-    const inherited = byNumber.get(parent)?.history.filter(([step]) => step < history[0]?.[0]).slice(-1) ?? [];
-    const all = [...inherited, ...history];
-    const name = (index) => `#${index < inherited.length ? parent : number}`;
-    return { x: all.map(([step]) => step), y: all.map(([, score]) => score), text: all.map(([, score], index) => `<b>${name(index)}</b> ${brief(score)}`) };
+  const own = ({ number, history }) => history.map(([step, score]) => ({ number, step, score }));
+  const inherited = ({ parent, start }) => {
+    const elder = byNumber.get(parent);
+    return elder ? [...inherited(elder), ...own(elder)].filter(({ step }) => step <= start) : [];
+  };
+  const points = (trial) => {
+    const all = [...inherited(trial).slice(sweep.leaders.includes(trial.number) ? 0 : -1), ...own(trial)];
+    return { x: all.map(({ step }) => step), y: all.map(({ score }) => score), text: all.map(({ number, score }) => `<b>#${number}</b> ${brief(score)}`) };
   };
   return {
     data: traces(sweep, theme, points).filter((trace) => trace.x.length),
