@@ -17,7 +17,6 @@ CURVE = f"{plot('episode/return')}?.data?.[0]"
 def test_launch_watch_pause_download_and_resume_in_the_browser(page, stack, api):
     stack.drain("main")
     page.get_by_role("link", name="New experiment").click()
-    page.fill("#steps", "40,000")
     page.get_by_role("button", name="Launch").click()
     expect(page.locator("#status")).to_contain_text(
         "No. 1 in the queue. Every worker that could run it is draining."
@@ -31,7 +30,7 @@ def test_launch_watch_pause_download_and_resume_in_the_browser(page, stack, api)
     assert page.evaluate("window.neverReloaded")
     page.get_by_role("button", name="Pause").click()
     expect(page.locator("#status .state")).to_have_text("paused")
-    twin = api.submit({"algorithm": "ppo", "env": "CartPole-v1", "steps": 40_000})
+    twin = api.submit({"algorithm": "ppo", "env": "CartPole-v1", "steps": 100_000})
 
     with page.expect_download() as download:
         page.get_by_role("link", name="Download").first.click()
@@ -41,6 +40,9 @@ def test_launch_watch_pause_download_and_resume_in_the_browser(page, stack, api)
     assert rlcore.load_policy(download.value.path())([0, 0, 0, 0]) in (0, 1)
 
     page.get_by_role("button", name="Resume").click()
+    # In stages, as each wait has a time limit and a busy machine is slow.
+    for step in (40_000, 70_000):
+        wait_for(lambda: api.run(run_id)["step"] >= step, f"step {step}")  # noqa: B023
     expect(page.locator("#status .state")).to_have_text("succeeded")
     outcome = api.outcome(run_id)
     assert outcome == api.outcome(twin)
