@@ -92,6 +92,7 @@ function importance(shares, theme) {
   return {
     data: shares.length ? [bars] : [],
     layout: layout(theme, {
+      height: Math.max(60 + 30 * shares.length, 140),
       xaxis: axis(theme, { tickformat: ".0%", fixedrange: true }),
       yaxis: axis(theme, { tickvals: [...shares.keys()], ticktext: shares.map(([name]) => clipped(name, 24)), autorange: "reversed", showgrid: false, fixedrange: true }),
     }),
