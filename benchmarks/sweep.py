@@ -26,9 +26,8 @@ def main() -> None:
         stack.start_worker("one", 2)
         poor = client.wait(client.submit(spec | {"sweep": None}))
         training = _iqm(float(client.metric(run, "episode/return").values[-20:].mean()) for run in poor)
-        print(
-            f"The poor settings score {training}, and {_iqm(run.eval_return for run in poor)} in evaluation.\n"
-        )
+        evaluation = _iqm(run.eval_return for run in poor)
+        print(f"The poor settings score {training}, and {evaluation} in evaluation.\n")
         row(
             "Sweep seed",
             "Best trial",
