@@ -180,6 +180,19 @@ class Client:
     def restore(self, run: RunId) -> Run:
         return Run(**self._change("POST", _path("runs", run, "restore")))
 
+    def trash(self) -> list[Seed]:
+        return [Seed(**row) for row in self._items("/trash")]
+
+    def purge(self, run: RunId) -> None:
+        """Removes a run from the trash, for good."""
+        self._change("DELETE", _path("trash", run))
+
+    def edit_experiment(
+        self, experiment: str | Experiment, *, name: str | None = None, notes: str | None = None
+    ) -> Experiment:
+        changes = {"name": name, "notes": notes}
+        return Experiment(**self._change("PATCH", _path("experiments", experiment), changes))
+
     # Results
 
     def metric_names(self, run: RunId) -> list[str]:
@@ -254,6 +267,9 @@ class Client:
 
     def pin(self, snapshot: SnapshotId, pinned: bool = True) -> Snapshot:
         return Snapshot(**self._change("PATCH", _path("snapshots", snapshot), {"pinned": pinned}))
+
+    def delete_snapshot(self, snapshot: SnapshotId) -> None:
+        self._change("DELETE", _path("snapshots", snapshot))
 
     def fork(
         self,
@@ -339,6 +355,10 @@ class Client:
     def confirm_best(self, sweep: SweepId, seeds: int | None = None) -> Sweep:
         """On so many fresh seeds. The result comes among the sweep's `confirmations`."""
         return Sweep(**self._change("POST", _path("sweeps", sweep, "confirm"), {"seeds": seeds}))
+
+    def delete_sweep(self, sweep: SweepId) -> None:
+        """Its runs stay."""
+        self._change("DELETE", _path("sweeps", sweep))
 
     # The fleet
 

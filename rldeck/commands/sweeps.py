@@ -67,3 +67,13 @@ def confirm(
     client = connect(data)
     sweep = client.confirm_best(id, seeds)
     watching.report(watching.follow(client, sweep) if wait else sweep, as_json)
+
+
+@command(app)
+def delete(id: SweepId, as_json: AsJson = False, data: Data = None) -> None:
+    """Forget a sweep that is not running. Its runs stay."""
+    from rldeck.commands import output
+
+    connect(data).delete_sweep(id)
+    if as_json:
+        output.print_json({"id": id})

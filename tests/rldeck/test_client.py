@@ -62,6 +62,14 @@ def test_each_action_takes_effect_once_though_its_reply_is_lost(stack, api, loss
     assert lossy.download(snapshot, tmp_path).read_bytes() == api.download(snapshot.model_dump())
     assert lossy.ranges == [f"bytes={snapshot.size // 2}-"]
 
+    assert lossy.edit_experiment(lossy.run(run).experiment, name="renamed").name == "renamed"
+    lossy.delete_snapshot(snapshot)
+    assert lossy.snapshots(run) == []
+    lossy.delete(run)
+    assert run.id in [own.id for own in lossy.trash()]
+    lossy.purge(run)
+    assert run.id not in [own.id for own in lossy.trash()]
+
 
 def test_a_download_with_another_hash_is_not_kept(stack, deck, tmp_path):
     (run,) = deck.wait(deck.submit(tiny_spec()))
@@ -137,6 +145,8 @@ def test_the_commands_take_a_run_from_submit_to_the_trash(stack, tmp_path, monke
     sweep = rldeck("submit", "spec.json", "--wait", "--json")["id"]
     assert rldeck("sweep", "list", "--json")[0]["counts"] == {"complete": 1}
     assert "On fresh seeds" in rldeck("sweep", "confirm", sweep, "--seeds", "1", "--wait")
+    rldeck("sweep", "delete", sweep)
+    assert sweep not in rldeck("sweep", "list")
 
     (tmp_path / "dqn.yml").write_text(
         "CartPole-v1: {n_timesteps: !!float 5e4, policy: MlpPolicy, use_sde: true}"
