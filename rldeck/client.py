@@ -140,11 +140,11 @@ class Client:
     def log(self, run: RunId, *, follow: bool = False) -> Iterator[str]:
         """Its output from the start, in pieces. With `follow`, until it stops."""
         cursor = 0
-        for runs in self.watch(self.run(run)):
+        for _ in self.watch(self.run(run)):
             while (piece := self._get(_path("runs", run, "log"), after=cursor))["cursor"] != cursor:
                 cursor = piece["cursor"]
                 yield piece["text"]
-            if not (follow and runs):
+            if not follow:
                 return
 
     def events(self, run: RunId) -> list[Event]:

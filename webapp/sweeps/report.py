@@ -142,7 +142,7 @@ def spec_of(sweep: Sweep) -> dict[str, Any]:
     unused = set() if sweep.search.method == "pbt" else {"population"}
     search = sweep.search.model_dump(mode="json", exclude=unused, exclude_none=True) | {"space": axes}
     steps = {"steps": sweep.steps} if sweep.steps else {}
-    return {"name": sweep.name} | dict(sweep.experiment) | {"name": sweep.name, **steps, "sweep": search}
+    return dict(sweep.experiment) | {"name": sweep.name, **steps, "sweep": search}
 
 
 def _confirmed(trial: Trial, numbers: dict[int | None, int]) -> Confirmed:
@@ -158,9 +158,9 @@ def _importance(sweep: Sweep, searched: list[Trial]) -> dict[str, float]:
     """Not of a population, whose members owe their scores to their ancestors' settings too."""
     axes = [axis for axis in sweep.axes if axis.key != "env" and len(axis.corners) > 1]
     ended = [trial for trial in searched if trial.state not in (*OPEN, TrialState.SKIPPED)]
-    standings = ranking.standings(sweep, ended)
     if sweep.search.method == "pbt" or len(axes) < 2 or len(ended) < TRIALS_FOR_IMPORTANCE:
         return {}
+    standings = ranking.standings(sweep, ended)
     if len(set(standings.values())) == 1:
         return {}
     results = [(trial.values, standings[trial]) for trial in ended]

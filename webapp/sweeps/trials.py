@@ -19,7 +19,8 @@ def runs_of(trial: Trial) -> dict[int | None, Run]:
 def examined(sweep: Sweep, trial: Trial) -> tuple[Findings, dict[int, Snapshot]]:
     """Outside any transaction, as it may import torch. It raises `Pending` while a worker checks it."""
     name = f"{sweep.name[:150]} #{trial.confirms.number if trial.confirms else trial.number}"
-    name += " on fresh seeds" + (f" from {trial.start:,}" if trial.start else "") if trial.confirms else ""
+    if trial.confirms:
+        name += f" on fresh seeds from {trial.start:,}" if trial.start else " on fresh seeds"
     origins = _origins(trial)
     if origins:
         first = origins[trial.seeds[0]]
