@@ -35,7 +35,7 @@ class Agent:
         compiled: bool = False,
     ) -> None:
         algorithm = registry.find_algorithm(plan.spec.algorithm)
-        self.config = validate(algorithm.Config, plan.spec.params, "params")
+        self.config = registry.config_of(plan.spec)
         self.observation_space, self.action_space = observation_space, action_space
         self.normalizer = Normalizer(self.config, gym.spaces.flatdim(observation_space))
         # With the config's values, so that a setting newer than a stored plan has its default.

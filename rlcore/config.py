@@ -1,15 +1,21 @@
 """The settings that the loop and the sampler read from every algorithm's `Config`."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
-from pydantic import Field
+from pydantic import Field, create_model
 from pydantic.fields import FieldInfo
 
+from rlcore.envs.images import convolution_problem
+from rlcore.errors import Problem
 from rlcore.spec.fields import ANY_CASE, SPLIT_WIDTHS, Count, Real, Settings
 
-Widths = Annotated[
-    tuple[Annotated[Count, Field(ge=1, le=8192)], ...], Field(min_length=1, max_length=16), SPLIT_WIDTHS
-]
+if TYPE_CHECKING:
+    from rlcore.envs.catalog import EnvFacts
+
+Width = Annotated[Count, Field(ge=1, le=8192)]
+Widths = Annotated[tuple[Width, ...], Field(min_length=1, max_length=16), SPLIT_WIDTHS]
 Activation = Annotated[Literal["tanh", "relu", "elu"], ANY_CASE]
 
 
@@ -26,6 +32,8 @@ class Traits(NamedTuple):
     shapes_state: bool = False
     """What a snapshot holds depends on it, so a fork cannot change it."""
     affects_training: bool = True
+    only_with: Mapping[str, Any] = MappingProxyType({})
+    """It has an effect only while these settings have these values."""
 
 
 def setting(
@@ -35,19 +43,25 @@ def setting(
     basic: bool = False,
     shapes_state: bool = False,
     affects_training: bool = True,
+    only_with: Mapping[str, Any] | None = None,
     **bounds: Any,
 ) -> Any:
     """One field of a `Config`. `bounds` are pydantic's: `ge`, `gt`, `le` and `lt`."""
-    extra = Traits(basic, shapes_state, affects_training)._asdict()
+    extra = Traits(basic, shapes_state, affects_training, dict(only_with or {}))._asdict()
     return Field(default, description=description, json_schema_extra=extra, validate_default=True, **bounds)
 
 
 def traits(field: FieldInfo) -> Traits:
-    extra = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
-    return Traits(**{name: bool(extra[name]) for name in Traits._fields if name in extra})
+    extra: dict[str, Any] = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
+    return Traits(**{name: extra[name] for name in Traits._fields if name in extra})
 
 
 class AlgorithmConfig(Settings):
+    eager_only: ClassVar[bool] = False
+    """For an algorithm that takes no step through `Context.gradient_step`, and so has nothing to compile."""
+    assumed_when_absent: ClassVar[Mapping[str, Any]] = {}
+    """What a stored run that is older than a setting did, where that is not the setting's default."""
+
     n_envs: Count = setting(
         1, "Copies of the environment that are stepped together.", ge=1, le=4096, shapes_state=True
     )
@@ -66,9 +80,56 @@ class AlgorithmConfig(Settings):
         """The most transitions that are in memory at once within a budget."""
         return 0
 
+    def problems_with(self, env: "EnvFacts") -> Iterator[Problem]:
+        """Settings that cannot work on this environment, by their own names."""
+        yield from ()
+
 
 class DiscountedConfig(AlgorithmConfig):
     gamma: Real = setting(0.99, "Discount per step on future rewards.", ge=0, le=1, basic=True)
     normalize_rewards: bool = setting(
         False, "Scale rewards by the deviation of the running return. Curves stay raw.", shapes_state=True
     )
+    clip_rewards: bool = setting(False, "Learn from rewards cut to between -1 and 1. Curves stay raw.")
+
+
+class EpisodicConfig(AlgorithmConfig):
+    """For algorithms that learn from whole episodes, and so take the end of one for the end of all reward."""
+
+    max_episode_length: Count = setting(
+        10_000, "Steps after which a training episode is cut.", ge=1, le=10**7, shapes_state=True
+    )
+
+
+class NetworkConfig(AlgorithmConfig):
+    assumed_when_absent = {"encoder": "mlp"}
+
+    net_arch: Widths = setting((64, 64), "Hidden widths of each network.", shapes_state=True, basic=True)
+    activation: Activation = setting("relu", "The hidden layers' non-linearity.", shapes_state=True)
+    encoder: Annotated[Literal["auto", "mlp", "nature_cnn", "impala_cnn"], ANY_CASE] = setting(
+        "auto",
+        "What reads images before the hidden layers. auto: nature_cnn for bytes of 36 by 36 or more.",
+        shapes_state=True,
+    )
+
+    def problems_with(self, env: "EnvFacts") -> Iterator[Problem]:
+        yield from super().problems_with(env)
+        if reason := convolution_problem(self.encoder, env.observation_space):
+            yield Problem("encoder", reason)
+
+
+ConfigClass = TypeVar("ConfigClass", bound=type[AlgorithmConfig])
+
+
+def defaults(**values: Any) -> Callable[[ConfigClass], ConfigClass]:
+    """A class decorator that gives inherited settings other defaults."""
+
+    def changed(config: Any) -> Any:
+        fields: dict[str, Any] = {}
+        for name, value in values.items():
+            field = config.model_fields[name].asdict()
+            kind, attributes = field["annotation"], Field(**field["attributes"] | {"default": value})
+            fields[name] = Annotated[kind, *field["metadata"], attributes]
+        return create_model(config.__name__, __base__=config, __module__=config.__module__, **fields)
+
+    return changed

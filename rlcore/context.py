@@ -11,11 +11,16 @@ from gymnasium.spaces import Space, flatdim
 from torch import nn
 
 from rlcore import schedules
+from rlcore.config import NetworkConfig
+from rlcore.encoders import Encoder
+from rlcore.envs import catalog
+from rlcore.envs.images import chosen_encoder
 from rlcore.envs.spaces import ActionCodec, stored_bytes
 from rlcore.gradient import GradientStep, Loss
-from rlcore.observation_rows import MirroredRows, ObservationRows
+from rlcore.networks import Ensemble, mlp
 from rlcore.randomness import generator
-from rlcore.replay import Replay
+from rlcore.replay.rows import MirroredRows, ObservationRows
+from rlcore.replay.uniform import Replay
 from rlcore.spec.plan import Plan
 
 
@@ -35,23 +40,54 @@ class Context:
         """A random stream fixed by the run's seed and `name`. The algorithm saves it with its state."""
         return generator(self._plan.seed, "algorithm", name)
 
+    def encoder(self, config: NetworkConfig) -> tuple[list[nn.Module], int]:
+        """The layers that read images, if any, and the number of features that an observation becomes."""
+        if (kind := chosen_encoder(config.encoder, self.observation_space)) == "mlp":
+            return [], self.observation_size
+        encoder = Encoder(self.observation_space, kind, config.normalize_observations)
+        return [encoder], encoder.features
+
+    def network(self, config: NetworkConfig, outputs: int, more_inputs: int = 0) -> nn.Sequential:
+        """From a flat observation, with `more_inputs` columns after it."""
+        encoder, features = self.encoder(config)
+        return nn.Sequential(
+            *encoder, *mlp(features + more_inputs, config.net_arch, outputs, config.activation)
+        )
+
+    def ensemble(self, config: NetworkConfig, members: int, outputs: int, more_inputs: int = 0) -> Ensemble:
+        """As several of `network`, with one encoder between them."""
+        encoder, features = self.encoder(config)
+        shape = (features + more_inputs, config.net_arch, outputs, config.activation)
+        return Ensemble([mlp(*shape) for _ in range(members)], encoder)
+
     def gradient_step(
-        self, networks: nn.Module, trained: nn.Module, loss: Loss, epsilon: float = 1e-8
+        self,
+        networks: nn.Module,
+        trained: nn.Module,
+        loss: Loss,
+        epsilon: float = 1e-8,
+        optimizer: str = "adam",
     ) -> GradientStep:
-        """An Adam step in the run's execution mode. Move `networks` to the device first."""
-        return GradientStep(networks, trained, loss, self._compiled, epsilon)
+        """An `adam` or `rmsprop` step in the run's execution mode. Move `networks` to the device first."""
+        return GradientStep(networks, trained, loss, self._compiled, epsilon, optimizer)
 
     def replay(self, capacity: int, copies: int) -> Replay:
-        """Its observations are mirrored on the GPU if they take at most half of the run's share."""
+        return Replay(capacity, copies, self.actions.size, self.rows(capacity), self.generator("replay"))
+
+    def rows(self, capacity: int) -> Callable[[int], ObservationRows]:
+        """Tables of observations. A GPU mirrors those that take at most half of the run's share."""
         space, device = self.observation_space, self.device
-        rows: Callable[[int], ObservationRows] = partial(ObservationRows, space)
         if device.type == "cuda":
             share = (
                 self._plan.spec.resources.gpu_share * torch.cuda.get_device_properties(device).total_memory
             )
             if capacity * stored_bytes(space) <= min(share, torch.cuda.mem_get_info()[0]) / 2:
-                rows = partial(MirroredRows, space, device=device)
-        return Replay(capacity, copies, self.actions.size, rows, self.generator("replay"))
+                return partial(MirroredRows, space, device=device)
+        return partial(ObservationRows, space)
+
+    def make_env(self) -> catalog.Env:
+        """A copy to ask questions of. Only the sampler steps environments."""
+        return catalog.maker(self._plan.spec)()
 
     def progress(self, step: int, *settings: str) -> float:
         """From 0 to 1 along a schedule that depends on these settings."""

@@ -31,7 +31,7 @@ class ActionDistribution:
         choices = [output[:, logits].argmax(dim=1, keepdim=True).float() for logits in self._logits]
         return torch.cat([*means, *choices], dim=1)
 
-    def sample(self, output: Array, std: Array, rng: np.random.Generator) -> Array:
+    def sample(self, output: Array, std: Array | float, rng: np.random.Generator) -> Array:
         noisy = output.copy()
         if self._continuous:
             noisy[:, : self._continuous] += std * rng.standard_normal((len(output), self._continuous))
@@ -39,10 +39,14 @@ class ActionDistribution:
             noisy[:, self._continuous :] += rng.gumbel(
                 size=(len(output), self.output_size - self._continuous)
             )
-        action = noisy[:, : self._continuous + len(self._logits)].copy()
+        # The largest of logits plus Gumbel noise is a draw from their softmax.
+        return self.likeliest(noisy)
+
+    def likeliest(self, output: Array) -> Array:
+        """As `mode`, in NumPy."""
+        action = output[:, : self._continuous + len(self._logits)].copy()
         for column, logits in enumerate(self._logits, self._continuous):
-            # The largest of logits plus Gumbel noise is a draw from their softmax.
-            action[:, column] = noisy[:, logits].argmax(axis=1)
+            action[:, column] = output[:, logits].argmax(axis=1)
         return action
 
     def log_prob_and_entropy(self, output: Tensor, log_std: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,18 +54,28 @@ class ActionDistribution:
         if self._continuous:
             noise = (action[:, : self._continuous] - output[:, : self._continuous]) / log_std.exp()
             log_prob = log_prob + _gaussian_log_prob(noise, log_std)
-            entropy = entropy + (0.5 + _LOG_ROOT_TWO_PI + log_std).sum()
+            entropy = entropy + (0.5 + _LOG_ROOT_TWO_PI + log_std).sum(dim=-1)
         for column, logits in enumerate(self._logits, self._continuous):
             log_probs = output[:, logits].log_softmax(dim=1)
             log_prob = log_prob + pick(log_probs, action[:, column])
             entropy = entropy - (log_probs.exp() * log_probs).sum(dim=1)
         return log_prob, entropy
 
+    def divergence(self, old: Tensor, old_log_std: Tensor, new: Tensor, new_log_std: Tensor) -> Tensor:
+        """KL(old || new), for each row."""
+        shift = (old - new)[:, : self._continuous] / new_log_std.exp()
+        widening = new_log_std - old_log_std
+        divergence = (widening + 0.5 * ((-2 * widening).exp() + shift.square() - 1)).sum(dim=1)
+        for logits in self._logits:
+            was, now = old[:, logits].log_softmax(dim=1), new[:, logits].log_softmax(dim=1)
+            divergence = divergence + (was.exp() * (was - now)).sum(dim=1)
+        return divergence
+
 
 def pick(values: Tensor, index: Tensor) -> Tensor:
     """`values[row, index[row]]`. A mask, since the gradient of `gather` is not deterministic on a GPU."""
     chosen = index.unsqueeze(1) == torch.arange(values.shape[1], device=values.device)
-    return torch.where(chosen, values, 0.0).sum(dim=1)
+    return torch.where(chosen if values.ndim == 2 else chosen[:, :, None], values, 0.0).sum(dim=1)
 
 
 def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""One gradient step: loss, gradients, clipping and Adam, run eagerly or as one compiled call."""
+"""One gradient step: loss, gradients, clipping and the optimiser, run eagerly or as one compiled call."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,12 +11,17 @@ from torch import Tensor, nn
 from rlcore import cuda, pulse
 from rlcore.compiler import compile_function
 from rlcore.packed import Packed, Value
-from rlcore.protocols import State
+from rlcore.protocols import Array, State
 
 Loss = Callable[..., tuple[Tensor, dict[str, Tensor]]]
-"""Takes tensors by keyword, and gives the loss and scalars to log. It may not branch on their values."""
+"""Takes tensors by keyword, and gives the loss and scalars to log. It may not branch on their values.
 
-BETAS = (0.9, 0.999)
+Under `PRIORITY` it may give a figure for each row, which `GradientStep.priorities` then has.
+"""
+
+PRIORITY = "priority"
+# RMSProp is Adam with no momentum and no correction for its start from zero.
+BETAS = {"adam": (0.9, 0.999), "rmsprop": (0.0, 0.99)}
 # The moments of a dead unit decay into subnormal numbers, on which some CPUs are many times slower.
 # One that is swept in time falls no further than 1e-25 * 0.9**128, which is still normal.
 NEGLIGIBLE_MOMENT = 1e-25
@@ -41,28 +46,36 @@ class GradientStep:
     """
 
     def __init__(
-        self, networks: nn.Module, trained: nn.Module, loss: Loss, compiled: bool, epsilon: float
+        self,
+        networks: nn.Module,
+        trained: nn.Module,
+        loss: Loss,
+        compiled: bool,
+        epsilon: float,
+        optimizer: str = "adam",
     ) -> None:
         self._bound = _Bound(networks, loss)
         self._compiled, self._epsilon = compiled, epsilon
+        self._betas, self._corrects = BETAS[optimizer], optimizer == "adam"
         self._parameters = list(trained.parameters())
         self._flat = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
         for parameter, view in zip(self._parameters, self._unflatten(self._flat), strict=True):
             parameter.data = view
         self._mean, self._square = torch.zeros_like(self._flat), torch.zeros_like(self._flat)
-        self._count = 0
+        self.count = 0
+        """Steps taken."""
         self._variants: dict[tuple[Any, ...], tuple[Packed, Callable[[], object]]] = {}
         self._logged_names: list[str] = []
-        self._totals = self._flat.new_zeros(0)
+        self._totals, self._priorities = self._flat.new_zeros(0), self._flat.new_zeros(0)
         self._steps_in_totals = 0
 
     def __call__(self, learning_rate: float, max_grad_norm: float = 0.0, **inputs: Value) -> None:
         """Takes one step. A `max_grad_norm` of 0 clips nothing."""
-        self._count += 1
+        self.count += 1
         pulse.beat()
         values = (
-            learning_rate / (1 - BETAS[0] ** self._count),
-            math.sqrt(1 - BETAS[1] ** self._count),
+            learning_rate / (1 - self._betas[0] ** self.count),
+            math.sqrt(1 - self._betas[1] ** self.count) if self._corrects else 1.0,
             max_grad_norm or math.inf,
             # Whether to add to the totals or begin them.
             self._steps_in_totals,
@@ -75,7 +88,7 @@ class GradientStep:
         packed.load(values)
         run()
         self._steps_in_totals += 1
-        if self._count % SWEEP_EVERY == 0:
+        if self.count % SWEEP_EVERY == 0:
             for moment in (self._mean, self._square):
                 moment.masked_fill_(moment.abs() < NEGLIGIBLE_MOMENT, 0.0)
 
@@ -87,6 +100,10 @@ class GradientStep:
         totals = zip(self._logged_names, self._totals.tolist(), strict=True)
         return {name: total / steps for name, total in totals}
 
+    def priorities(self) -> Array:
+        """Those of the last step. On a GPU this waits for it."""
+        return self._priorities.cpu().numpy()
+
     def _prepare(
         self, names: tuple[str, ...], values: Sequence[Value]
     ) -> tuple[Packed, Callable[[], object]]:
@@ -95,9 +112,13 @@ class GradientStep:
         controls, inputs = _named(names, packed.split(packed.tensor))
         if not self._logged_names:
             with torch.no_grad():
-                self._logged_names = [*self._bound.loss(**inputs)[1], "grad_norm"]
+                logged = self._bound.loss(**inputs)[1]
+            if PRIORITY in logged and logged[PRIORITY].ndim:
+                self._priorities = torch.zeros_like(logged.pop(PRIORITY))
+            self._logged_names = [*logged, "grad_norm"]
             self._totals = self._flat.new_zeros(len(self._logged_names))
         changed = [self._flat, self._mean, self._square, self._totals]
+        changed += [self._priorities] if len(self._priorities) else []
 
         def eager() -> None:
             loss, logged = self._bound.loss(**inputs)
@@ -136,14 +157,16 @@ class GradientStep:
         self, gradients: Any, logged: dict[str, Tensor], controls: list[Tensor], changed: Sequence[Tensor]
     ) -> None:
         step_size, square_correction, max_norm, steps_in_totals = controls
-        flat, mean, square, totals = changed
+        flat, mean, square, totals, *priorities = changed
+        for kept in priorities:
+            kept.copy_(logged.pop(PRIORITY))
         gradient = torch.cat([part.flatten() for part in gradients])
         norm = torch.linalg.vector_norm(gradient)
         # Before the weights change, since a logged value may be a view of one.
         totals.copy_(torch.where(steps_in_totals > 0, totals, 0.0) + torch.stack([*logged.values(), norm]))
         gradient = gradient * (max_norm / (norm + 1e-6)).clamp(max=1.0)
-        mean.lerp_(gradient, 1 - BETAS[0])
-        square.lerp_(gradient.square(), 1 - BETAS[1])
+        mean.lerp_(gradient, 1 - self._betas[0])
+        square.lerp_(gradient.square(), 1 - self._betas[1])
         flat.sub_(step_size * mean / (square.sqrt() / square_correction + self._epsilon))
 
     def _unflatten(self, flat: Tensor) -> list[Tensor]:
@@ -153,10 +176,10 @@ class GradientStep:
         ]
 
     def state_dict(self) -> State:
-        return {"count": self._count, "mean": self._mean, "square": self._square}
+        return {"count": self.count, "mean": self._mean, "square": self._square}
 
     def load_state_dict(self, state: State) -> None:
-        self._count = state["count"]
+        self.count = state["count"]
         self._mean.copy_(state["mean"])
         self._square.copy_(state["square"])
 

@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 from gymnasium.spaces import flatdim
 
 from rlcore import registry
+from rlcore.config import NetworkConfig
 from rlcore.envs import catalog
+from rlcore.envs.images import chosen_encoder
 from rlcore.envs.spaces import stored_bytes
 from rlcore.spec.experiment import ExperimentSpec
-from rlcore.spec.fields import validate
 from rlcore.spec.script import ScriptSpec
 from rlcore.update_schedule import ReplayConfig
 
@@ -31,11 +32,14 @@ class Needs(NamedTuple):
 
 
 def needs(spec: ExperimentSpec) -> Needs:
-    config = validate(registry.find_algorithm(spec.algorithm).Config, spec.params, "params")
+    config = registry.config_of(spec)
     env = catalog.inspect(spec)
     inputs, resources = flatdim(env.observation_space), spec.resources
     weights = sum(narrow * wide for narrow, wide in pairwise([inputs, *getattr(config, "net_arch", ())]))
-    large = resources.device == "auto" and weights >= WEIGHTS_THAT_REPAY_A_GPU
+    convolves = (
+        isinstance(config, NetworkConfig) and chosen_encoder(config.encoder, env.observation_space) != "mlp"
+    )
+    large = resources.device == "auto" and (convolves or weights >= WEIGHTS_THAT_REPAY_A_GPU)
     transition_bytes = stored_bytes(env.observation_space) + 4 * flatdim(env.action_space) + 16
     if not isinstance(config, ReplayConfig):
         # A rollout is float32, and is held before and after each step.
@@ -47,7 +51,7 @@ def needs(spec: ExperimentSpec) -> Needs:
         memory=TRAINER_BYTES + config.transitions_held(spec.steps) * transition_bytes,
         gpu="required" if resources.device == "cuda" else "preferred" if large else "no",
         gpu_share=resources.gpu_share,
-        compiler=spec.execution == "compiled" and resources.device != "cuda",
+        compiler=spec.execution == "compiled" and resources.device != "cuda" and not config.eager_only,
     )
 
 

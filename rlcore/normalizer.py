@@ -47,6 +47,7 @@ class Normalizer:
         self._gamma = (
             config.gamma if isinstance(config, DiscountedConfig) and config.normalize_rewards else None
         )
+        self._clips = isinstance(config, DiscountedConfig) and config.clip_rewards
         self._returns = RunningMoments(1)
         self._running_return: Array = np.zeros(config.n_envs)
 
@@ -66,14 +67,19 @@ class Normalizer:
         return raw.sub(mean).div(deviation).clamp(-CLIP, CLIP).float()
 
     def rewards(self, raw: Array) -> Array:
-        return raw if self._gamma is None else _clipped(raw / self._returns.deviation[0])
+        cut = self._cut(raw)
+        return cut if self._gamma is None else _clipped(cut / self._returns.deviation[0])
+
+    def _cut(self, raw: Array) -> Array:
+        return raw.clip(-1, 1) if self._clips else raw
 
     def update(self, transitions: Transitions) -> None:
         if self.observation_moments:
             self.observation_moments.update(transitions.observation)
         if self._gamma is not None:
             returns = np.empty(transitions.reward.shape)
-            for time, (reward, first) in enumerate(zip(transitions.reward, transitions.first, strict=True)):
+            rewards = self._cut(transitions.reward)
+            for time, (reward, first) in enumerate(zip(rewards, transitions.first, strict=True)):
                 self._running_return = np.where(first, 0.0, self._gamma * self._running_return) + reward
                 returns[time] = self._running_return
             self._returns.update(returns)

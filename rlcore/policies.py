@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,6 +19,21 @@ class Memoryless:
 
     def act(self, observation: Array, memory: Array | None) -> Decision:
         return Decision(self.choose(observation))
+
+
+@dataclass(frozen=True)
+class Remembering:
+    """A policy that is a function of the observation and its memory."""
+
+    choose: Callable[[Array, Array | None], tuple[Array, Array | None]]
+
+    def act(self, observation: Array, memory: Array | None) -> Decision:
+        return Decision(*self.choose(observation, memory))
+
+
+def uniform(actions: int, rng: np.random.Generator) -> Memoryless:
+    """Continuous actions from anywhere within their bounds."""
+    return Memoryless(lambda observation: rng.uniform(-1, 1, (len(observation), actions)))
 
 
 class Deterministic(nn.Module):

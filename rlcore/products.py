@@ -23,7 +23,8 @@ def rewrites() -> dict[Any, Callable[..., Tensor]]:
     """A decomposition table for `make_fx`."""
     if not torch.backends.mkl.is_available():
         return {}
-    return {torch.ops.aten.mm.default: _product, torch.ops.aten.addmm.default: _product_with_bias}
+    aten = torch.ops.aten
+    return {aten.mm.default: _product, aten.addmm.default: _product_with_bias, aten.bmm.default: _products}
 
 
 def _product(left: Tensor, right: Tensor) -> Any:
@@ -37,6 +38,12 @@ def _product(left: Tensor, right: Tensor) -> Any:
 def _product_with_bias(bias: Tensor, left: Tensor, right: Tensor, **scales: float) -> Any:
     if not scales and bias.shape == right.shape[1:] and _suits_onednn(left, right):
         return _onednn(left, right, bias)
+    return NotImplemented
+
+
+def _products(lefts: Tensor, rights: Tensor) -> Any:
+    if _suits_onednn(lefts[0], rights[0]):
+        return torch.stack([_onednn(left, right, None) for left, right in zip(lefts, rights, strict=True)])
     return NotImplemented
 
 

@@ -15,15 +15,29 @@ def generalized_advantages(
     gae_lambda: float,
 ) -> Array:
     """Schulman et al. 2016. A truncated episode still bootstraps; only a terminated one does not."""
-    advantage: Array = reward + gamma * np.where(terminated, 0, next_value) - value
-    carry = (gamma * gae_lambda * ~(terminated | truncated)).astype(advantage.dtype)
+    error = reward + gamma * np.where(terminated, 0, next_value) - value
+    return summed_ahead(error, gamma * gae_lambda * ~(terminated | truncated))
+
+
+def retrace(error: Array, value: Array, ratio: Array, ended: Array, gamma: float) -> Array:
+    """Munos et al. 2016: targets for the action values `value`, from their one-step errors.
+
+    An error counts for earlier steps only as far as the policy would still take the actions between.
+    """
+    next_trace = np.roll(np.minimum(ratio, 1), -1, axis=0)
+    return np.asarray(value + summed_ahead(error, gamma * next_trace * ~ended))
+
+
+def summed_ahead(terms: Array, carry: Array) -> Array:
+    """`sums[time] = terms[time] + carry[time] * sums[time + 1]`, with nothing after the last step."""
+    sums, carry = terms.copy(), carry.astype(terms.dtype)
     # Each pass doubles how far ahead the sums reach, and `carry` becomes the weight of what lies beyond.
     reach = 1
-    while reach < len(advantage):
-        advantage[:-reach] += carry[:-reach] * advantage[reach:]
+    while reach < len(sums):
+        sums[:-reach] += carry[:-reach] * sums[reach:]
         carry[:-reach] *= carry[reach:]
         reach *= 2
-    return advantage
+    return sums
 
 
 def explained_variance(prediction: Array, target: Array) -> float:

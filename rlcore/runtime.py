@@ -86,6 +86,8 @@ def _device(spec: ExperimentSpec, saved: Runtime | None) -> str:
 
 
 def _execution(spec: ExperimentSpec, config: AlgorithmConfig, device: str, saved: Runtime | None) -> str:
+    if config.eager_only:
+        return "eager"
     # On a GPU the step becomes a CUDA graph, which takes no compiler and no time to speak of.
     missing = compiler.missing_tool() if device == "cpu" else None
     if saved:

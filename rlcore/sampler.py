@@ -1,6 +1,6 @@
 """The one place that steps environments, counts steps and records episodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from rlcore.envs.vector import Copies, LocalCopies, SubprocessCopies
 from rlcore.normalizer import Normalizer
 from rlcore.protocols import Array, Policy, State
 from rlcore.spec.experiment import ExperimentSpec
-from rlcore.transitions import Episode, Transitions
+from rlcore.transitions import Episode, Trajectory, Transitions
 
 
 def open_copies(
@@ -87,17 +87,37 @@ class Sampler:
 
         Each copy's share is fixed beforehand. Taking the first `n` to end would favour short episodes.
         """
+        already = len(self._unreported)
+        for playing in self._shares(n):
+            self._step(policy, playing)
+        return self._unreported[already:]
+
+    def trajectories(self, policy: Policy, n: int) -> list[Trajectory]:
+        """As `episodes`, but with their steps, and the normaliser learns. They come copy by copy."""
+        played: list[list[list[tuple[Array, Array, float]]]] = [[] for _ in self._everyone]
+        for playing in self._shares(n):
+            seen = self._copies.observation.copy()
+            for index in self._beginning.intersection(playing):
+                played[index].append([])
+            action, _, outcomes = self._step(policy, playing)
+            for index, (reward, _) in zip(playing, outcomes, strict=True):
+                played[index][-1].append((seen[index], action[index], reward))
+        whole = [Trajectory(*map(np.array, zip(*steps, strict=True))) for own in played for steps in own]
+        if moments := self.normalizer.observation_moments:
+            moments.update(np.concatenate([trajectory.observation for trajectory in whole]))
+        return whole
+
+    def _shares(self, n: int) -> Iterator[list[int]]:
+        """The copies that still owe some of `n` episodes, for the caller to step."""
         for index in self._everyone:
             if index not in self._beginning:
                 self._copies.call("reset", {index: ()})
                 self._begin(index)
         owed = [len(range(index, n, len(self._copies))) for index in self._everyone]
-        already = len(self._unreported)
         while playing := [index for index in self._everyone if owed[index]]:
-            self._step(policy, playing)
+            yield playing
             for index in playing:
                 owed[index] -= index in self._beginning
-        return self._unreported[already:]
 
     def _step(
         self, policy: Policy, playing: list[int]

@@ -51,3 +51,4 @@ def _schema(limit: float, lowest: str) -> WithJsonSchema:
 
 Rate = Annotated[float | str, _bounded(10, may_start_at_zero=False), _schema(10, "exclusiveMinimum")]
 Coefficient = Annotated[float | str, _bounded(100, may_start_at_zero=True), _schema(100, "minimum")]
+Share = Annotated[float | str, _bounded(1, may_start_at_zero=True), _schema(1, "minimum")]

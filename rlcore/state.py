@@ -8,10 +8,10 @@ from rlcore.protocols import State
 
 
 class Parts:
-    """Named things with a `state_dict`, and NumPy generators."""
+    """Named things with a `state_dict`, and NumPy generators. One that is None is left out."""
 
     def __init__(self, **parts: Any) -> None:
-        self._parts = parts
+        self._parts = {name: part for name, part in parts.items() if part is not None}
 
     def state_dict(self) -> State:
         return {

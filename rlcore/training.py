@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 from rlcore import evaluation, registry, runtime
 from rlcore.agent import Agent
+from rlcore.config import EpisodicConfig
 from rlcore.envs import catalog
 from rlcore.envs.spaces import describe
 from rlcore.errors import DivergedError
@@ -17,8 +18,8 @@ from rlcore.sampler import Sampler, open_copies
 from rlcore.snapshots import writer
 from rlcore.snapshots.manifest import Description, Manifest
 from rlcore.snapshots.reader import SnapshotFile
-from rlcore.spec.fields import validate
 from rlcore.spec.plan import Plan
+from rlcore.stopping import Watch
 from rlcore.transitions import Episode
 
 # `train/*` and `time/*` get at most one point in this many steps.
@@ -51,7 +52,7 @@ class Training:
         """`packages` names what was installed for a user's code, which a twin must have too."""
         spec = plan.spec
         self.plan = plan
-        config = validate(registry.find_algorithm(spec.algorithm).Config, spec.params, "params")
+        config = registry.config_of(spec)
         env = catalog.inspect(spec)
         saved_runtime = snapshot.manifest.runtime if snapshot else None
         self.runtime = runtime.choose(spec, config, saved_runtime) | (
@@ -65,9 +66,11 @@ class Training:
         self._points: Counter[str] = Counter()
         self._logged_step = self._next_duty = 0
         self._earlier_seconds = 0.0
+        self._watch = Watch(spec.stopping)
 
         seeds = [generator(plan.seed, "environment", index) for index in range(config.n_envs)]
-        self._copies = open_copies(spec, seeds, config.subprocess_envs)
+        limit = config.max_episode_length if isinstance(config, EpisodicConfig) else None
+        self._copies = open_copies(spec, seeds, config.subprocess_envs, limit)
         try:
             self._sampler = Sampler(self._copies, self.agent.normalizer)
             if snapshot:
@@ -90,7 +93,12 @@ class Training:
 
     @property
     def finished(self) -> bool:
-        return self.step >= self.plan.spec.steps
+        return self.step >= self.plan.spec.steps or bool(self.stopped_early)
+
+    @property
+    def stopped_early(self) -> str:
+        """The reason, if the spec's `stopping` has ended the run."""
+        return self._watch.verdict if self.step < self.plan.spec.steps else ""
 
     def run(self, at_once: Callable[[list[Point]], None] | None = None) -> Iterator[Report]:
         """`at_once` gets each episode's points as it ends, and not the report of its whole iteration."""
@@ -124,7 +132,7 @@ class Training:
                 points.append(Point("time/seconds", self.step, self._seconds()))
             self._points.update(point.name for point in points)
             self._next_duty = self._first_due(LOG_EVERY, spec.evaluation.every, *intervals)
-            yield Report(self.step, points, saving)
+            yield Report(self.step, points, saving or self.finished)
 
     def _routine(self, metrics: dict[str, float]) -> bool:
         """Whether an iteration between two duties leaves nothing to log, check or save."""
@@ -162,10 +170,8 @@ class Training:
         returns = evaluation.play(
             agent.algorithm.policy(), agent.normalizer, plan.spec, agent.config, plan.seed, self.step
         )
-        return [
-            Point("eval/return", self.step, sum(returns) / len(returns)),
-            Point("eval/episodes", self.step, len(returns)),
-        ]
+        self._watch.see(mean := sum(returns) / len(returns))
+        return [Point("eval/return", self.step, mean), Point("eval/episodes", self.step, len(returns))]
 
     def _weights_are_finite(self) -> bool:
         return all(weights.isfinite().all() for weights in self.agent.algorithm.networks.parameters())
@@ -196,7 +202,11 @@ class Training:
             },
             "algorithm": algorithm,
             "sampler": self._sampler.state_dict(),
-            "loop": {"logged_step": self._logged_step, "seconds": self._seconds()},
+            "loop": {
+                "logged_step": self._logged_step,
+                "seconds": self._seconds(),
+                "watch": self._watch.state_dict(),
+            },
         }
         manifest = writer.write(path, description, sections)
         self._saved_at = time.monotonic()
@@ -210,6 +220,11 @@ class Training:
         self.agent.normalizer.load_state_dict(snapshot.section("normalizer"))
         loop = snapshot.section("loop")
         self._logged_step, self._earlier_seconds = loop["logged_step"], loop.get("seconds", 0.0)
+        if "watch" in loop:
+            self._watch.load_state_dict(loop["watch"])
+        if manifest.plan != self.plan:
+            # Whoever extends or forks a run wants it to go on.
+            self._watch.carry_on()
         self._points.update(manifest.points)
         reasons = runtime.differences(manifest.runtime, self.runtime)
         if not self._sampler.restore(snapshot.section("sampler")):

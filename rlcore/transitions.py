@@ -21,6 +21,14 @@ class Transitions(NamedTuple):
     extras: Mapping[str, Array]
 
 
+class Trajectory(NamedTuple):
+    """One whole episode, with raw observations and rewards."""
+
+    observation: Array
+    action: Array
+    reward: Array
+
+
 class Episode(NamedTuple):
     step: int
     """The sampler's step count when it ended."""

@@ -4,15 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.wrappers import TimeLimit
+from gymnasium.wrappers import AtariPreprocessing, TimeLimit
 
 from rlcore import references
+from rlcore.envs import tasks
+from rlcore.envs.frames import FrameStack
+from rlcore.envs.goals import has_goals
 from rlcore.errors import CodeError, nearest, refusal
 from rlcore.registry import load_plugins
 from rlcore.spec.experiment import ExperimentSpec, World
@@ -31,6 +35,8 @@ _EXTRAS = {
     "gymnasium.envs.phys2d": _Extra("jax", "gymnasium[jax]"),
     "gymnasium.envs.tabular": _Extra("jax", "gymnasium[jax]"),
 }
+INSTALL_ATARI = 'pip install "gymnasium[atari]" opencv-python-headless'
+ATARI_FRAME_SKIP = 4
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,22 @@ class EnvFacts:
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
     time_limit: int | None
+    has_goals: bool
+
+
+@cache
+def _register() -> None:
+    tasks.register()
+    if find_spec("ale_py"):
+        import_module("ale_py")
+
+
+def is_atari(spec: EnvSpec) -> bool:
+    return str(spec.entry_point).startswith("ale_py")
 
 
 def env_specs() -> dict[str, EnvSpec]:
+    _register()
     load_plugins()
     # Gymnasium keeps retired ids registered, with entry points that only raise.
     return {
@@ -71,8 +90,8 @@ def find_env(name: str) -> str:
         if family == name.lower():
             return newest
         raise refusal("env", f"{name} is not available in this version of Gymnasium. Use {newest}.")
-    if name.upper().startswith("ALE/") or "noframeskip" in name.lower():
-        raise refusal("env", 'Atari needs pip install "gymnasium[atari]", and ale_py in RLDECK_PLUGINS.')
+    if (name.upper().startswith("ALE/") or "noframeskip" in name.lower()) and not find_spec("ale_py"):
+        raise refusal("env", f"{name} needs a package that is not installed. Run: {INSTALL_ATARI}")
     match = nearest(name, specs)
     mend = f"Did you mean {match}?" if match else "Name your own as my_pkg.envs:Maze."
     raise refusal("env", f"Unknown environment {name!r}. {mend}")
@@ -99,7 +118,18 @@ def usable_spec(env_id: str) -> EnvSpec:
 def maker(world: World | ExperimentSpec) -> Callable[[], Env]:
     """What makes the environment with its wrappers, also in another process."""
     wrappers = [(references.load(wrapper.name, "wrappers"), wrapper.args) for wrapper in world.wrappers]
-    return partial(_make, usable_spec(world.env), world.env_args, wrappers)
+    spec, env_args = usable_spec(world.env), world.env_args
+    if world.atari_preprocessing:
+        if not is_atari(spec):
+            raise refusal("atari_preprocessing", f"{world.env} is no Atari game. Leave it out.")
+        if not find_spec("cv2"):
+            raise refusal("env", f"Atari's preprocessing needs OpenCV. Run: {INSTALL_ATARI}")
+        # The wrapper skips frames in the game's place, so that it can take the brighter of the last two.
+        wrappers.insert(0, (AtariPreprocessing, {"frame_skip": env_args.get("frameskip", ATARI_FRAME_SKIP)}))
+        env_args = env_args | {"frameskip": 1}
+    if (world.frame_stack or 1) > 1:
+        wrappers.append((FrameStack, {"stack_size": world.frame_stack}))
+    return partial(_make, spec, env_args, wrappers)
 
 
 def _make(spec: EnvSpec, env_args: dict[str, Any], wrappers: Sequence[tuple[Any, dict[str, Any]]]) -> Env:
@@ -128,7 +158,20 @@ def _inspect(world_json: str) -> EnvFacts:
     try:
         with references.blamed(field, f"{world.env} cannot be made"), closing(make()) as env:
             limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
-            return EnvFacts(world.env, env.observation_space, env.action_space, min(limits, default=None))
+            limits += _game_limits(env)
+            goals = has_goals(env) and (world.frame_stack or 1) == 1
+            return EnvFacts(
+                world.env, env.observation_space, env.action_space, min(limits, default=None), goals
+            )
     except CodeError as error:
         # Gymnasium's own traceback would tell a user nothing.
         raise error if references.is_trusted() else refusal(*error.problems[0]) from error.__cause__
+
+
+def _game_limits(env: Env) -> list[int]:
+    """The emulator has a time limit of its own, in frames."""
+    return [
+        layer.ale.getInt("max_num_frames_per_episode") // layer.frame_skip
+        for layer in layers(env)
+        if isinstance(layer, AtariPreprocessing) and layer.ale.getInt("max_num_frames_per_episode") > 0
+    ]

@@ -58,11 +58,15 @@ def flatten_observation(space: Space[Any], observation: Any) -> Array:
     return np.array(flat, dtype=np.float32).ravel()
 
 
+def leaves(space: Space[Any]) -> list[Space[Any]]:
+    """In the order of a flat observation's columns."""
+    return [part for part in _parts(space) if not isinstance(part, Dict | Tuple)]
+
+
 def stretches(space: Space[Any]) -> list[tuple[slice, type]]:
     """The columns of a flat observation, in runs that need float32 or fit in bytes, as images do."""
-    leaves = [part for part in _parts(space) if not isinstance(part, Dict | Tuple)]
     runs, start = [], 0
-    for dtype, own in groupby(leaves, _narrowest):
+    for dtype, own in groupby(leaves(space), _narrowest):
         stop = start + sum(map(spaces.flatdim, own))
         runs.append((slice(start, stop), dtype))
         start = stop

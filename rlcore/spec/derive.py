@@ -40,7 +40,8 @@ def forked(parent: Plan, step: int, fork: Fork) -> Plan:
     """The plan of a fork from the parent's snapshot at `step`."""
     steps = fork.steps or parent.spec.steps
     _check_above(steps, step)
-    before = resolve(parent.spec.model_dump(), use_preset=False)
+    params = registry.config_of(parent.spec).model_dump(mode="json")
+    before = resolve(parent.spec.model_dump() | {"params": params}, use_preset=False)
     changes = {
         "name": _name(fork, before.name, step),
         "steps": steps,

@@ -95,12 +95,34 @@ Wrappers = Annotated[
 ]
 
 
+def _unset(value: object) -> bool:
+    return value is None
+
+
+FrameCount = Annotated[
+    Annotated[Count, Field(ge=1, le=64)] | None,
+    Field(
+        description="Recent observations that the policy sees at once. Default: 1, or 4 on Atari.",
+        exclude_if=_unset,
+    ),
+]
+AtariFlag = Annotated[
+    bool | None,
+    Field(
+        description="Grey 84 by 84 pictures, every fourth frame. Default: on for a game with no wrappers.",
+        exclude_if=_unset,
+    ),
+]
+
+
 class World(Settings):
     """The part of a spec that makes an environment."""
 
     env: Label
     env_args: EnvArgs = {}
+    atari_preprocessing: AtariFlag = None
     wrappers: Wrappers = ()
+    frame_stack: FrameCount = None
 
 
 class Evaluation(Settings):
@@ -117,6 +139,18 @@ class Evaluation(Settings):
         description="Steps after which an evaluation episode is cut. "
         "Default: the environment's time limit, or 10,000 where it has none.",
     )
+
+
+class Stopping(Settings):
+    target_return: Real | None = Field(None, description="Stop once an evaluation reaches this mean return.")
+    patience: Count | None = Field(
+        None, ge=1, description="Stop after so many evaluations in a row with no new best."
+    )
+    min_delta: Real = Field(0, ge=0, description="How far a new best must pass the old one.")
+
+    @property
+    def is_set(self) -> bool:
+        return self.target_return is not None or self.patience is not None
 
 
 class Snapshots(Settings):
@@ -157,12 +191,15 @@ class ExperimentSpec(Settings):
         description="A registered Gymnasium id, such as CartPole-v1, or your own, as module:Name."
     )
     env_args: EnvArgs = {}
+    atari_preprocessing: AtariFlag = None
     wrappers: Wrappers = ()
+    frame_stack: FrameCount = None
     code: CodeHash = None
     steps: Count = Field(ge=1, description="The budget over all copies, met to within one iteration.")
     seeds: Seeds = (0,)
     params: dict[str, Any] = Field({}, description="The algorithm's settings, laid over its preset.")
     evaluation: Evaluation = Evaluation()
+    stopping: Stopping = Field(Stopping(), exclude_if=lambda stopping: stopping == Stopping())
     snapshots: Snapshots = Snapshots()
     videos: Videos = Videos()
     resources: Resources = Resources()

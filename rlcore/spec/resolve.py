@@ -1,6 +1,6 @@
 """Turns what a user wrote into a spec with nothing left open, or refuses it."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,6 +15,9 @@ from rlcore.spec.experiment import ExperimentSpec, World
 from rlcore.spec.fields import tidy_keys, validate
 
 UNLIMITED_EPISODE_CUTOFF = 10_000
+# The name of a preset for every game.
+ATARI = "Atari"
+_NEEDED = {"rldeck/CartPoleNoVel-v1": "recurrent-ppo"}
 
 
 class Misfit(Problem):
@@ -38,18 +41,41 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
     world = {name: given[name] for name in World.model_fields if name in given}
     if "env" in sound and world.keys() <= sound:
         with _collect(problems):
-            env = catalog.inspect(validate(World, world | {"env": catalog.find_env(given["env"])}))
+            found = validate(World, world | {"env": catalog.find_env(given["env"])})
+            found = with_atari_defaults(found) if use_preset else found
+            env = catalog.inspect(found)
     if algorithm and env:
         problems += _space_problems(algorithm, env)
     if algorithm and ("params" in sound or "params" not in given):
-        preset = (
-            algorithm.presets[env.id].params if env and use_preset and env.id in algorithm.presets else {}
-        )
+        preset = algorithm.presets.get(preset_name(algorithm.presets, found)) if env and use_preset else None
         with _collect(problems):
-            config = validate(algorithm.Config, preset | _tidy(given.get("params", {}), "params"), "params")
+            params = (preset.params if preset else {}) | _tidy(given.get("params", {}), "params")
+            config = validate(algorithm.Config, params, "params")
+            if env and not any(isinstance(problem, Misfit) for problem in problems):
+                problems += [Problem(f"params.{name}", why) for name, why in config.problems_with(env)]
     if problems or not (algorithm and env):
         raise SpecError(*(_point_to_params(problem, algorithm) for problem in problems))
-    return _filled(spec, algorithm, config, env)
+    filled = _filled(spec.model_copy(update=dict(found)), algorithm, config, env)
+    if filled.stopping.is_set and not (filled.evaluation.episodes and filled.evaluation.every):
+        raise refusal("stopping", "Goes by evaluations, so evaluation.episodes and .every must be above 0.")
+    return filled
+
+
+def with_atari_defaults(world: World) -> World:
+    """Whoever gives wrappers or asks for the console's memory has preprocessing of their own in mind."""
+    preprocessed = world.atari_preprocessing
+    if preprocessed is None and not (
+        world.wrappers or is_reference(world.env) or "obs_type" in world.env_args
+    ):
+        spec = catalog.usable_spec(world.env)
+        preprocessed = catalog.is_atari(spec) and spec.kwargs.get("obs_type", "rgb") == "rgb"
+    if not preprocessed:
+        return world
+    return world.model_copy(update={"atari_preprocessing": True, "frame_stack": world.frame_stack or 4})
+
+
+def preset_name(presets: Container[str], world: World) -> str:
+    return ATARI if world.atari_preprocessing and world.env not in presets else world.env
 
 
 def _filled(
@@ -71,14 +97,27 @@ def _filled(
     )
 
 
+def fitting(env: catalog.EnvFacts) -> list[type[Algorithm]]:
+    """The algorithms that can train on it, with the recommended one first."""
+    fit = [
+        own
+        for own in registry.algorithms()
+        if not misfit(own.spaces, env.observation_space, env.action_space)
+    ]
+    # SAC wherever it fits. With goals, what can replay in hindsight.
+    wishes = [_NEEDED.get(env.id), "sac", "dqn" if env.has_goals else None, "ppo"]
+    best = next((own for name in wishes for own in fit if own.name == name), None)
+    return sorted(fit, key=lambda own: own is not best)
+
+
 def _space_problems(algorithm: type[Algorithm], env: catalog.EnvFacts) -> Iterator[Problem]:
     if reason := misfit(algorithm.spaces, env.observation_space, env.action_space):
-        fitting = [
-            other.name
-            for other in registry.algorithms()
-            if not misfit(other.spaces, env.observation_space, env.action_space)
-        ]
-        mend = f"Use {' or '.join(fitting)}." if fitting else "Wrap the environment to change that space."
+        first, *others = [other.name for other in fitting(env)] or [""]
+        mend = (
+            f"Use {first}, or one of {', '.join(others)}."
+            if first
+            else "Wrap the environment to change that space."
+        )
         yield Misfit("algorithm", f"{algorithm.name} cannot train on {env.id}: {reason}. {mend}")
 
 

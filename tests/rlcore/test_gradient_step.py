@@ -11,7 +11,7 @@ from rlcore import compiler, products
 from rlcore.errors import RLCoreError
 from rlcore.gradient import GradientStep
 from rlcore.networks import mlp
-from rlcore.replay import Replay
+from rlcore.replay.uniform import Replay
 from rlcore.training import Training
 from tests.training import plan_for, tiny_spec
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from rlcore.config import AlgorithmConfig
 from rlcore.errors import RLCoreError
 from rlcore.normalizer import Normalizer
-from rlcore.observation_rows import MirroredRows, ObservationRows
-from rlcore.replay import Replay
+from rlcore.replay.rows import MirroredRows, ObservationRows
+from rlcore.replay.uniform import Replay
 from rlcore.transitions import Transitions
 from tests.sampling import RAW, YES, sampler_of
 

@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor
 
 from rlcore.normalizer import Normalizer
-from rlcore.observation_rows import ObservationRows, refilled
 from rlcore.protocols import Array, State
+from rlcore.replay.rows import ObservationRows, refilled
 from rlcore.transitions import Transitions
 
 GOES_ON = -1
@@ -81,24 +81,35 @@ class Replay:
 
     def sample(self, size: int, normalizer: Normalizer, gamma: float, n_steps: int = 1) -> Batch:
         """Rewards are summed over `n_steps`, or fewer where the episode or the stored data ends."""
-        held = len(self)
-        oldest = (self._added - held) % self._slots
-        # Several times faster than `integers`, and uneven by at most `held` in 2**53.
-        first = last = (self._rng.random(size) * held).astype(np.intp) + oldest
+        return self._batch(self._draw(size), normalizer, gamma, n_steps)
+
+    def _draw(self, size: int) -> Array:
+        """Transitions by their numbers, which count from the first ever added."""
+        # Several times faster than `integers`, and uneven by at most `len(self)` in 2**53.
+        return (self._rng.random(size) * len(self)).astype(np.intp) + (self._added - len(self))
+
+    def _batch(self, numbers: Array, normalizer: Normalizer, gamma: float, n_steps: int) -> Batch:
+        # `take` wraps by subtracting, so it must not be sent far past the end.
+        laps = (self._added - len(self)) // self._slots * self._slots
+        first = last = numbers - laps
         facts = self._facts.take(first, axis=0, mode="wrap")
         reward, discount = normalizer.rewards(facts[:, REWARD]), gamma * facts[:, BOOTSTRAPS]
         for _ in range(1, n_steps):
-            going = (last + self._copies < oldest + held) & (self._final.take(last, mode="wrap") == GOES_ON)
+            stored = last + self._copies < self._added - laps
+            going = stored & (self._final.take(last, mode="wrap") == GOES_ON)
             last = last + self._copies * going
             later = self._facts.take(last, axis=0, mode="wrap")
             reward = np.where(going, reward + discount * normalizer.rewards(later[:, REWARD]), reward)
             discount = np.where(going, discount * gamma * later[:, BOOTSTRAPS], discount)
-        reached = self._observations.fetch(last + self._copies)
-        final = self._final.take(last, mode="wrap")
+        observation = normalizer.batch(self._observations.fetch(first))
+        return Batch(observation, facts[:, :REWARD], reward, normalizer.batch(self._reached(last)), discount)
+
+    def _reached(self, slots: Array) -> Array | Tensor:
+        reached = self._observations.fetch(slots + self._copies)
+        final = self._final.take(slots, mode="wrap")
         if len(ended := (final != GOES_ON).nonzero()[0]):
             self._finals.rows.fetch_into(reached, ended, final[ended] % len(self._finals.rows))
-        observation = normalizer.batch(self._observations.fetch(first))
-        return Batch(observation, facts[:, :REWARD], reward, normalizer.batch(reached), discount)
+        return reached
 
     def state_dict(self) -> State:
         return {

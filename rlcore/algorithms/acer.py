@@ -1,0 +1,193 @@
+"""Actor-critic with experience replay (Wang et al. 2017, arXiv:1611.01224), for discrete actions.
+
+After each rollout, learn from it and from a few replayed ones. Retrace corrects the critic's targets for
+the older policy. The policy gradient cuts large importance weights and makes up for the cut with the
+critic, and is bent to keep the policy near a running average of itself.
+
+Departures: copies step together, and the number of replayed batches is fixed. Actor and critic share no
+layers. There is no continuous form.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from gymnasium.spaces import Discrete
+from torch import Tensor, nn
+
+from rlcore.config import DiscountedConfig, NetworkConfig, Preset, defaults, setting
+from rlcore.context import Context
+from rlcore.distributions import pick
+from rlcore.envs.catalog import EnvFacts
+from rlcore.envs.spaces import Spaces
+from rlcore.errors import Problem
+from rlcore.networks import Lagging, frozen_copy, orthogonal
+from rlcore.policies import Deterministic
+from rlcore.predictor import Predictor
+from rlcore.protocols import Array, Decision, Policy, State
+from rlcore.registry import register_algorithm
+from rlcore.replay.rows import ObservationRows
+from rlcore.replay.segments import SegmentReplay
+from rlcore.returns import retrace
+from rlcore.sampler import Sampler
+from rlcore.schedules import Coefficient, Rate
+from rlcore.spec.fields import Count, Real
+from rlcore.state import Parts
+from rlcore.transitions import Transitions
+
+SMALLEST_PROBABILITY = 1e-6
+
+
+@defaults(activation="tanh", n_envs=8)
+class ACERConfig(NetworkConfig, DiscountedConfig):
+    learning_rate: Rate = setting(7e-4, "The step size. lin_7e-4 falls linearly to zero.", basic=True)
+    n_steps: Count = setting(20, "Steps of each copy in a rollout.", ge=1, le=10**4, basic=True)
+    buffer_size: Count = setting(50_000, "Transitions that replay holds.", ge=1, le=10**8, shapes_state=True)
+    learning_starts: Count = setting(1000, "Steps before anything is replayed.", ge=0, le=10**9)
+    replay_ratio: Count = setting(4, "Replayed batches after each rollout.", ge=0, le=1000, basic=True)
+    correction_term: Real = setting(10.0, "Where importance weights are cut.", gt=0, le=10**6)
+    delta: Real = setting(1.0, "How fast a step may lead away from the average policy.", ge=0, le=10**6)
+    alpha: Real = setting(0.99, "Share of the average policy that a step keeps.", ge=0, le=1)
+    ent_coef: Coefficient = setting(0.01, "Weight of the entropy bonus, which keeps the policy exploring.")
+    q_coef: Real = setting(0.5, "Weight of the critic's loss.", ge=0, le=100)
+    max_grad_norm: Real = setting(10.0, "Gradients are scaled down to this norm. 0: never.", ge=0, le=10**6)
+
+    def gradient_steps_in(self, steps: int) -> int:
+        return steps * (1 + self.replay_ratio) // (self.n_steps * self.n_envs)
+
+    def transitions_held(self, steps: int) -> int:
+        return min(self.buffer_size, steps)
+
+    def problems_with(self, env: EnvFacts) -> Iterator[Problem]:
+        yield from super().problems_with(env)
+        if self.buffer_size < self.n_steps * self.n_envs:
+            yield Problem("buffer_size", f"Must hold a rollout: {self.n_steps * self.n_envs:,} transitions.")
+
+
+def policy_direction(
+    probabilities: Tensor, behaviour: Tensor, values: Tensor, action: Tensor, target: Tensor, cut: Tensor
+) -> Tensor:
+    """Equation 9, as a gradient with respect to the action probabilities."""
+    ratio = probabilities / behaviour
+    baseline = (probabilities * values).sum(dim=1, keepdim=True)
+    taken = action[:, None] == torch.arange(values.shape[1], device=values.device)
+    sampled = torch.where(taken, ratio.clamp(max=cut) * (target[:, None] - baseline) / probabilities, 0.0)
+    return sampled + (1 - cut / ratio).clamp(min=0) * (values - baseline)
+
+
+def within_trust_region(direction: Tensor, away: Tensor, delta: Tensor) -> Tensor:
+    """Equation 12: the nearest direction whose product with `away` is at most `delta`."""
+    excess = ((away * direction).sum(dim=1, keepdim=True) - delta).clamp(min=0)
+    return direction - excess / away.square().sum(dim=1, keepdim=True) * away
+
+
+def _probabilities(logits: Tensor) -> Tensor:
+    return logits.softmax(dim=1) + SMALLEST_PROBABILITY
+
+
+@register_algorithm
+class ACER:
+    name = "acer"
+    summary = "An actor-critic for discrete actions that also replays, so it needs fewer steps than A2C."
+    Config = ACERConfig
+    spaces = Spaces(actions=(Discrete,))
+    step_unit = "steps"
+    presets = {"CartPole-v1": Preset(200_000, {})}
+
+    def __init__(self, config: ACERConfig, context: Context) -> None:
+        self._config, self._context = config, context
+        actions = context.actions.choices[0]
+        self._actor = orthogonal(context.network(config, actions), output_gain=0.01)
+        self._critic = orthogonal(context.network(config, actions), output_gain=1.0)
+        self._average = frozen_copy(self._actor)
+        trained = nn.ModuleDict({"actor": self._actor, "critic": self._critic})
+        self.networks = nn.ModuleDict({"trained": trained, "average": self._average}).to(context.device)
+        self._step = context.gradient_step(self.networks, trained, self._loss, 1e-5, "rmsprop")
+        self._lagging = Lagging(self._average, self._actor)
+        self._logits, self._values = (Predictor(own, context.device) for own in (self._actor, self._critic))
+        rows = partial(ObservationRows, context.observation_space)
+        self._replay = SegmentReplay(
+            config.buffer_size, config.n_envs, actions, rows, context.generator("replay")
+        )
+        self._rng = context.generator("actions")
+        self._state = Parts(networks=self.networks, step=self._step, replay=self._replay, rng=self._rng)
+
+    def iterate(self, sampler: Sampler) -> dict[str, float]:
+        config = self._config
+        fresh = sampler.steps(self, config.n_steps)
+        self._replay.add(fresh)
+        self._learn(sampler, fresh)
+        for _ in range(config.replay_ratio if sampler.steps_taken >= config.learning_starts else 0):
+            self._learn(sampler, self._replay.segments(config.n_steps, config.n_envs))
+        return self._step.means() | {
+            "learning_rate": self._context.scheduled("learning_rate", sampler.steps_taken)
+        }
+
+    def act(self, observation: Array, memory: Array | None) -> Decision:
+        """The policy that explores."""
+        probabilities = self._chances(observation)
+        action = (np.log(probabilities) + self._rng.gumbel(size=probabilities.shape)).argmax(axis=1)
+        return Decision(action, extras={"probabilities": probabilities})
+
+    def _chances(self, observation: Array) -> Array:
+        logits = self._logits(observation)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True) + SMALLEST_PROBABILITY)
+
+    def _learn(self, sampler: Sampler, steps: Transitions) -> None:
+        config, shape, size = self._config, steps.reward.shape, steps.reward.size
+        observation, reached = (
+            sampler.normalizer.observations(seen).reshape(size, -1)
+            for seen in (steps.observation, steps.next_observation)
+        )
+        behaviour, action = steps.extras["probabilities"].reshape(size, -1), steps.action.ravel()
+        taken = np.arange(size), action.astype(np.intp)
+        value = self._values(observation)[taken].reshape(shape)
+        ratio = (self._chances(observation)[taken] / behaviour[taken]).reshape(shape)
+        next_value = (self._chances(reached) * self._values(reached)).sum(axis=1).reshape(shape)
+        error = (
+            sampler.normalizer.rewards(steps.reward) + config.gamma * next_value * ~steps.terminated - value
+        )
+        self._step(
+            self._context.scheduled("learning_rate", sampler.steps_taken),
+            config.max_grad_norm,
+            observation=observation,
+            action=action,
+            behaviour=behaviour,
+            target=retrace(error, value, ratio, steps.terminated | steps.truncated, config.gamma).ravel(),
+            coefficients=np.array(
+                [
+                    config.correction_term,
+                    config.delta,
+                    config.q_coef,
+                    self._context.scheduled("ent_coef", sampler.steps_taken),
+                ]
+            ),
+        )
+        self._lagging.move(1 - config.alpha)
+
+    def _loss(
+        self, observation: Tensor, action: Tensor, behaviour: Tensor, target: Tensor, coefficients: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        cut, delta, q_coef, ent_coef = coefficients
+        probabilities, values = _probabilities(self._actor(observation)), self._critic(observation)
+        with torch.no_grad():
+            direction = policy_direction(probabilities, behaviour, values, action, target, cut)
+            direction = direction - ent_coef * (probabilities.log() + 1)
+            # The gradient of KL(average || policy).
+            away = -_probabilities(self._average(observation)) / probabilities
+            direction = within_trust_region(direction, away, delta)
+            entropy = -(probabilities * probabilities.log()).sum(dim=1).mean()
+        value_loss = (pick(values, action) - target).square().mean()
+        loss = q_coef * value_loss - (direction * probabilities).sum(dim=1).mean()
+        return loss, {"value_loss": value_loss, "q_value": values.mean(), "entropy": entropy}
+
+    def policy(self) -> Policy:
+        return Deterministic(self._actor, lambda logits: logits.argmax(dim=1), self._context.device)
+
+    def state_dict(self) -> State:
+        return self._state.state_dict()
+
+    def load_state_dict(self, state: State) -> None:
+        self._state.load_state_dict(state)

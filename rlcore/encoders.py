@@ -1,0 +1,75 @@
+"""Convolutional networks that turn the images in a flat observation into features."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space
+from gymnasium.spaces import flatdim
+from torch import Tensor, nn
+
+from rlcore.envs.images import Image, image_in
+from rlcore.envs.spaces import leaves
+
+
+def nature_cnn(channels: int) -> nn.Sequential:
+    """Mnih et al. 2015."""
+    return nn.Sequential(
+        *(nn.Conv2d(channels, 32, 8, stride=4), nn.ReLU()),
+        *(nn.Conv2d(32, 64, 4, stride=2), nn.ReLU()),
+        *(nn.Conv2d(64, 64, 3), nn.ReLU()),
+    )
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.first, self.second = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        change: Tensor = self.second(self.first(maps.relu()).relu())
+        return maps + change
+
+
+def impala_cnn(channels: int) -> nn.Sequential:
+    """The 15 layers of Espeholt et al. 2018."""
+    layers: list[nn.Module] = []
+    for narrow, wide in ((channels, 16), (16, 32), (32, 32)):
+        halving = nn.MaxPool2d(3, stride=2, padding=1)
+        layers += [nn.Conv2d(narrow, wide, 3, padding=1), halving, Residual(wide), Residual(wide)]
+    return nn.Sequential(*layers, nn.ReLU())
+
+
+_CONVOLUTIONS = {"nature_cnn": nature_cnn, "impala_cnn": impala_cnn}
+
+
+class ImageReader(nn.Module):
+    def __init__(self, image: Image, encoder: str, scale: float) -> None:
+        super().__init__()
+        self._image, self._scale = image, scale
+        self.layers = _CONVOLUTIONS[encoder](image.before * image.after)
+
+    def forward(self, columns: Tensor) -> Tensor:
+        # Channels last in memory, where convolutions are quickest.
+        planes = columns.unflatten(1, self._image).permute(0, 2, 3, 1, 4).flatten(3).contiguous()
+        maps: Tensor = self.layers((planes * self._scale).permute(0, 3, 1, 2))
+        return maps.permute(0, 2, 3, 1).flatten(1)
+
+
+class Encoder(nn.Module):
+    """Each image gets a network. Other columns pass through, also those that follow the observation."""
+
+    def __init__(self, space: Space[Any], encoder: str, standardised: bool) -> None:
+        super().__init__()
+        self._sizes = [flatdim(leaf) for leaf in leaves(space)]
+        self.readers = nn.ModuleList()
+        for leaf in leaves(space):
+            image = image_in(leaf, encoder)
+            scale = 1 / 255 if leaf.dtype == np.uint8 and not standardised else 1.0
+            self.readers.append(ImageReader(image, encoder, scale) if image else nn.Identity())
+        with torch.no_grad():
+            self.features: int = self(torch.zeros(1, sum(self._sizes))).shape[1]
+
+    def forward(self, flat: Tensor) -> Tensor:
+        *parts, rest = flat.split([*self._sizes, flat.shape[1] - sum(self._sizes)], dim=1)
+        return torch.cat([*(read(part) for read, part in zip(self.readers, parts, strict=True)), rest], dim=1)

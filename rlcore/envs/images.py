@@ -1,0 +1,46 @@
+"""Finds the images in an observation space, and which convolutional network can read them."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box
+
+from rlcore.envs.spaces import in_words, leaves
+
+# The Nature network's three layers leave nothing of a smaller side. IMPALA's halve it three times.
+SMALLEST_SIDE = {"nature_cnn": 36, "impala_cnn": 8}
+
+
+class Image(NamedTuple):
+    """Its axes as `(before, height, width, after)`. Colours and stacked frames lie on the outer two."""
+
+    before: int
+    height: int
+    width: int
+    after: int
+
+
+def image_in(leaf: Space[Any], encoder: str) -> Image | None:
+    """The shortest of the last three axes is taken for the colours, as in Stable-Baselines3."""
+    if not isinstance(leaf, Box) or len(leaf.shape) < 2:
+        return None
+    colours_last = len(leaf.shape) > 2 and leaf.shape[-1] < min(leaf.shape[-3:-1])
+    *before, height, width, after = leaf.shape if colours_last else (*leaf.shape, 1)
+    large = min(height, width) >= SMALLEST_SIDE[encoder]
+    return Image(math.prod(before), height, width, after) if large else None
+
+
+def chosen_encoder(encoder: str, space: Space[Any]) -> str:
+    if encoder != "auto":
+        return encoder
+    pictured = any(leaf.dtype == np.uint8 and image_in(leaf, "nature_cnn") for leaf in leaves(space))
+    return "nature_cnn" if pictured else "mlp"
+
+
+def convolution_problem(encoder: str, space: Space[Any]) -> str | None:
+    if encoder not in SMALLEST_SIDE or any(image_in(leaf, encoder) for leaf in leaves(space)):
+        return None
+    side = SMALLEST_SIDE[encoder]
+    return f"{encoder} needs an image of at least {side} by {side}, and {in_words(space)} has none. Use mlp."

@@ -1,0 +1,51 @@
+"""The clipped objective and its settings, which PPO has with and without memory."""
+
+import torch
+from torch import Tensor
+
+from rlcore.config import setting
+from rlcore.context import Context
+from rlcore.families.rollouts import AdvantageConfig
+from rlcore.schedules import Coefficient, Rate
+from rlcore.spec.fields import Count, Real
+
+
+class ClippedConfig(AdvantageConfig):
+    batch_size: Count = setting(64, "Transitions in a gradient step.", ge=1, le=10**6, basic=True)
+    n_epochs: Count = setting(10, "Passes over each rollout.", ge=1, le=1000)
+    clip_range: Rate = setting(0.2, "How far from 1 a probability ratio is still rewarded.")
+    ent_coef: Coefficient = setting(0.0, "Weight of the entropy bonus, which keeps the policy exploring.")
+    vf_coef: Real = setting(0.5, "Weight of the critic's loss.", ge=0, le=100)
+    max_grad_norm: Real = setting(0.5, "Gradients are scaled down to this norm. 0: never.", ge=0, le=10**6)
+
+    def gradient_steps_in(self, steps: int) -> int:
+        return steps * self.n_epochs // min(self.batch_size, self.n_steps * self.n_envs)
+
+    def controls(self, context: Context, step: int) -> dict[str, float]:
+        """What a gradient step takes beside its batch."""
+        scheduled = {
+            name: context.scheduled(name, step) for name in ("learning_rate", "clip_range", "ent_coef")
+        }
+        return {"max_grad_norm": self.max_grad_norm, "vf_coef": self.vf_coef} | scheduled
+
+
+def clipped_loss(
+    log_ratio: Tensor,
+    advantage: Tensor,
+    value_error: Tensor,
+    entropies: Tensor,
+    clip_range: Tensor,
+    ent_coef: Tensor,
+    vf_coef: Tensor,
+) -> tuple[Tensor, dict[str, Tensor]]:
+    ratio = log_ratio.exp()
+    clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
+    policy_loss = -torch.minimum(ratio * advantage, clipped * advantage).mean()
+    value_loss, entropy = value_error.square().mean(), entropies.mean()
+    return policy_loss + vf_coef * value_loss - ent_coef * entropy, {
+        "policy_loss": policy_loss,
+        "value_loss": value_loss,
+        "entropy": entropy,
+        "approx_kl": (ratio - 1 - log_ratio).mean(),
+        "clip_fraction": (ratio != clipped).float().mean(),
+    }

@@ -1,0 +1,1 @@
+"""Where past transitions are kept, and the ways to draw them."""
