@@ -68,10 +68,17 @@ class TrainedPolicy:
         self.observation_space, self.action_space = agent.observation_space, agent.action_space
         self._policy, self._normalizer = agent.algorithm.policy(), agent.normalizer
         self._agent, self._codec = agent, ActionCodec(agent.action_space)
+        self._memory: Array | None = None
 
     def __call__(self, observation: Any) -> Any:
-        """The action for one observation."""
-        return self.act([observation]).action[0]
+        """The action for one observation. A recurrent policy remembers it until `reset`."""
+        decision = self.act([observation], self._memory)
+        self._memory = decision.memory
+        return decision.action[0]
+
+    def reset(self) -> None:
+        """Call it when an episode begins."""
+        self._memory = None
 
     def act(self, observation: Sequence[Any] | Array, memory: Array | None = None) -> Decision:
         """The actions for a batch of observations: an array, or a list for Dict and Tuple actions."""

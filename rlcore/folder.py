@@ -7,16 +7,16 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from rlcore import references
-from rlcore.errors import RLCoreError, SnapshotError
+from rlcore.errors import RLCoreError, SnapshotError, SpecError
 from rlcore.snapshots.reader import SnapshotFile
-from rlcore.spec.experiment import ExperimentSpec
+from rlcore.spec.experiment import ExperimentSpec, Stopping
 from rlcore.spec.plan import Plan, plans
 from rlcore.spec.resolve import resolve
 from rlcore.training import Report, Training
@@ -26,14 +26,20 @@ log = logging.getLogger(__name__)
 HEADER = b"name,step,value,time\n"
 # They say how a run is filed and queued, not how it trains.
 _LABELS = {"name", "project", "tags", "priority"}
+# With these values, a spec leaves them out.
+_UNWRITTEN: dict[str, Any] = {
+    "wrappers": [],
+    "atari_preprocessing": None,
+    "frame_stack": None,
+    "stopping": Stopping().model_dump(),
+}
 
 
 @references.trusted()
 def train(experiment: dict[str, Any], out: str | os.PathLike[str]) -> list[Path]:
     """Trains an experiment's seeds in turn in the folder `out`, and gives each one's last snapshot."""
-    spec = resolve(experiment)
-    runs = [RunFolder(Path(out), plan) for plan in plans(spec)]
-    with claim(Path(out), spec):
+    with claim(Path(out), experiment) as spec:
+        runs = [RunFolder(Path(out), plan) for plan in plans(spec)]
         for run in runs:
             for _ in run.train():
                 pass
@@ -41,9 +47,9 @@ def train(experiment: dict[str, Any], out: str | os.PathLike[str]) -> list[Path]
 
 
 @contextmanager
-def claim(folder: Path, spec: ExperimentSpec) -> Iterator[None]:
-    """Holds `folder` for this spec. Refuses one that is in use, or that holds anything else."""
-    spec_file = folder / "spec.json"
+def claim(folder: Path, experiment: dict[str, Any]) -> Iterator[ExperimentSpec]:
+    """Holds `folder` and gives the spec to train. Refuses one that is in use, or holds anything else."""
+    spec, spec_file = resolve(experiment), folder / "spec.json"
     folder.mkdir(parents=True, exist_ok=True)
     if not spec_file.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
         raise RLCoreError(f"{folder} holds other files. Give an empty or a new folder.")
@@ -54,33 +60,42 @@ def claim(folder: Path, spec: ExperimentSpec) -> Iterator[None]:
         raise RLCoreError(f"Another process is training in {folder}.") from None
     try:
         if spec_file.exists():
-            _check_same(spec_file, spec)
+            spec = _stored_spec(spec_file, experiment)
         else:
             _replace(spec_file, spec.model_dump_json(indent=2).encode())
-        yield
+        yield spec
     finally:
         lock.release()
 
 
-def _check_same(spec_file: Path, spec: ExperimentSpec) -> None:
+def _stored_spec(spec_file: Path, experiment: dict[str, Any]) -> ExperimentSpec:
     try:
-        stored = _leaves(ExperimentSpec.model_validate_json(spec_file.read_bytes()))
+        stored = ExperimentSpec.model_validate_json(spec_file.read_bytes())
     except ValueError:
         raise RLCoreError(f"{spec_file} is not a spec that rldeck wrote. Give another folder.") from None
-    changes = [
-        f"{key} is {json.dumps(stored[key])} there and {json.dumps(value)} here"
+    if not (changes := _changes(stored, resolve(experiment))):
+        return stored
+    # The folder may be older than its environment's preset.
+    with suppress(SpecError):
+        if not _changes(stored, resolve(experiment, use_preset=False)):
+            return stored
+    raise RLCoreError(
+        f"{spec_file.parent} holds another experiment: {'; '.join(changes[:3])}. Give another folder."
+    )
+
+
+def _changes(stored: ExperimentSpec, spec: ExperimentSpec) -> list[str]:
+    there = _leaves(stored)
+    return [
+        f"{key} is {json.dumps(there[key])} there and {json.dumps(value)} here"
         for key, value in _leaves(spec).items()
-        if stored.get(key, value) != value
+        if there.get(key, value) != value
     ]
-    if changes:
-        raise RLCoreError(
-            f"{spec_file.parent} holds another experiment: {'; '.join(changes[:3])}. Give another folder."
-        )
 
 
 def _leaves(spec: ExperimentSpec) -> dict[str, object]:
-    leaves: dict[str, object] = {"wrappers": []}
-    for key, value in spec.model_dump(mode="json", exclude=_LABELS).items():
+    leaves: dict[str, object] = {}
+    for key, value in (_UNWRITTEN | spec.model_dump(mode="json", exclude=_LABELS)).items():
         nested = isinstance(value, dict) and key != "env_args"
         leaves |= {f"{key}.{name}": item for name, item in value.items()} if nested else {key: value}
     return leaves
@@ -92,6 +107,8 @@ class RunFolder:
     def __init__(self, folder: Path, plan: Plan) -> None:
         self.path = folder / f"seed-{plan.seed}"
         self._plan = plan
+        self.stopped_early = ""
+        """Why, once `train` has come to a run's early end."""
         self._metrics = self.path / "metrics.csv"
 
     def snapshots(self) -> dict[int, Path]:
@@ -124,7 +141,8 @@ class RunFolder:
                     training.save(self.path / f"step-{report.step}.zip")
                 yield report
                 if stop:
-                    return
+                    break
+            self.stopped_early = training.stopped_early
 
     def _newest_whole(self) -> SnapshotFile | None:
         faults = []

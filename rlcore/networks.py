@@ -41,8 +41,8 @@ class Ensemble(nn.Module):
         self.encoder, self.activation = nn.Sequential(*encoder), members[0][1]
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
         for layers in zip(*(list(member)[::2] for member in members), strict=True):
-            self.weights.append(torch.stack([layer.weight.detach().T for layer in layers]))  # type: ignore[operator]
-            self.biases.append(torch.stack([layer.bias.detach()[None] for layer in layers]))  # type: ignore[operator]
+            self.weights.append(torch.stack([layer.weight.detach().T for layer in layers]))
+            self.biases.append(torch.stack([layer.bias.detach()[None] for layer in layers]))
 
     def forward(self, *inputs: Tensor, members: Tensor | slice = ALL) -> Tensor:
         chosen = members if isinstance(members, slice) else members.long()

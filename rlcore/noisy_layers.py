@@ -23,7 +23,8 @@ class NoisyLinear(nn.Module):
         if white is None:
             return output
         before, after = (white.sign() * white.abs().sqrt()).split([inputs.shape[1], output.shape[1]])
-        return output + after * functional.linear(inputs * before, self.weight_deviation, self.bias_deviation)
+        noise: Tensor = after * functional.linear(inputs * before, self.weight_deviation, self.bias_deviation)
+        return output + noise
 
 
 class NoisyNetwork(nn.Module):

@@ -22,6 +22,7 @@ from rlcore.envs.spaces import box_scale
 from rlcore.errors import RLCoreError
 from rlcore.normalizer import CLIP
 from rlcore.protocols import Array
+from rlcore.recurrent import RecurrentPolicy
 from rlcore.snapshots.reader import SnapshotFile
 
 CHECKED_OBSERVATIONS = 256
@@ -66,17 +67,19 @@ class _Whole(nn.Module):
         moments = agent.normalizer.observation_moments
         self._moments = moments and (torch.tensor(moments.mean), torch.tensor(moments.deviation))
 
-    def forward(self, observation: list[Tensor]) -> tuple[Tensor, ...]:
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        observation, memory = inputs[: len(self._observed)], inputs[len(self._observed) :]
         flat = torch.cat([_flattened(*pair) for pair in zip(self._observed, observation, strict=True)], dim=1)
         if self._moments:
             mean, deviation = self._moments
             flat = ((flat.double() - mean) / deviation).float().clamp(-CLIP, CLIP)
-        action = self.policy(flat).reshape(flat.shape[0], -1)
+        action, *next_memory = self.policy(flat, *memory) if memory else (self.policy(flat),)
+        action = action.reshape(flat.shape[0], -1)
         # A flat action has all its continuous parts first.
         order = sorted(range(len(self._acted)), key=lambda index: not isinstance(self._acted[index], Box))
         sizes = [int(np.prod(self._acted[index].shape or ())) for index in order]
         parts = dict(zip(order, action.split(sizes, dim=1), strict=True))
-        return tuple(_decoded(leaf, parts[index]) for index, leaf in enumerate(self._acted))
+        return *(_decoded(leaf, parts[index]) for index, leaf in enumerate(self._acted)), *next_memory
 
 
 def _flattened(leaf: Space[Any], batch: Tensor) -> Tensor:
@@ -108,12 +111,21 @@ def export(agent: Agent, target: Path) -> None:
     observations = _trial_observations(agent)
     inputs = _batches(agent.observation_space, observations)
     names = [name for name, _ in leaves(agent.observation_space, "observation")]
+    output_names = [name for name, _ in leaves(agent.action_space, "action")]
+    trained = TrainedPolicy(agent)
+    # That of a step before, so that the check sees it used.
+    memory = trained.act(observations[::-1]).memory if isinstance(policy, RecurrentPolicy) else None
+    decision = trained.act(observations, memory)
+    ours = _batches(agent.action_space, decision.action)
+    if memory is not None and decision.memory is not None:
+        inputs, names = [*inputs, memory], [*names, "memory"]
+        ours, output_names = [*ours, decision.memory], [*output_names, "next_memory"]
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             _Whole(agent, policy).eval(),
             ([torch.tensor(batch) for batch in inputs],),
             input_names=names,
-            output_names=[name for name, _ in leaves(agent.action_space, "action")],
+            output_names=output_names,
             dynamic_shapes=([{0: "batch"} for _ in inputs],),
             verbose=False,
         )
@@ -125,7 +137,6 @@ def export(agent: Agent, target: Path) -> None:
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     theirs = session.run(None, dict(zip(names, inputs, strict=True)))
-    ours = _batches(agent.action_space, TrainedPolicy(agent).act(observations).action)
     for got, wanted in zip(theirs, ours, strict=True):
         if (
             got.shape != wanted.shape
@@ -137,7 +148,7 @@ def export(agent: Agent, target: Path) -> None:
 
 def _trial_observations(agent: Agent) -> list[Any]:
     space, moments = agent.observation_space, agent.normalizer.observation_moments
-    if not isinstance(space, Box):
+    if not isinstance(space, Box) or space.dtype == np.uint8:
         space.seed(0)
         return [space.sample() for _ in range(CHECKED_OBSERVATIONS)]
     # A Box with huge bounds would be sampled far from anything that the policy has seen.

@@ -16,18 +16,37 @@ THEIR_DEFAULTS: dict[str, dict[str, Any]] = {
         "target_update_interval": 10_000,
         "double_q": False,
     },
+    "qr-dqn": {
+        "learning_rate": 5e-5,
+        "batch_size": 32,
+        "train_freq": 4,
+        "target_update_interval": 10_000,
+        "exploration_fraction": 0.005,
+        "exploration_final_eps": 0.01,
+        "max_grad_norm": 0,
+        "n_quantiles": 200,
+    },
+    "a2c": {"n_envs": 1},
+    "recurrent-ppo": {"n_envs": 1, "batch_size": 128, "net_arch": [64, 64], "lstm_hidden_size": 256},
+    "td3": {"net_arch": [400, 300], "noise_std": 0},
+    "ddpg": {"net_arch": [400, 300], "noise_type": "gaussian", "noise_std": 0},
 }
+OUR_NAMES = {"qrdqn": "qr-dqn", "ppo_lstm": "recurrent-ppo"}
+ONCE_A_ROLLOUT = -1
 # With these values, what rldeck lacks is switched off anyway.
 HARMLESS = {
     "use_sde": False,
     "optimize_memory_usage": False,
     "clip_range_vf": None,
     "target_kl": None,
-    "frame_stack": 1,
+    "use_rms_prop": True,
+    "policy_kwargs.enable_critic_lstm": True,
     "policy_kwargs.ortho_init": True,
     "policy_kwargs.n_critics": 2,
 }
-FLAT_POLICIES = ("MlpPolicy", "MultiInputPolicy")
+ENCODERS = {"Mlp": "mlp", "MultiInput": "auto", "Cnn": "nature_cnn"}
+# After the convolutions.
+CNN_FEATURES = 512
 
 
 class Translation(NamedTuple):
@@ -53,21 +72,28 @@ def translate(data: Mapping[str, Any], algorithm: str, env: str, settings: Mappi
     env, entry = _entry(data, env)
     # All of them, so that no preset of ours comes in between.
     params = {name: own["default"] for name, own in settings.items()} | THEIR_DEFAULTS.get(algorithm, {})
+    if "sde_sample_freq" in params:
+        params["sde_sample_freq"] = ONCE_A_ROLLOUT
     spec = {"algorithm": algorithm, "env": env, "params": params}
     unhonoured: dict[str, str] = {}
-    pending = [(str(key), value) for key, value in entry.items()]
+    # The policy first, since its own arguments refine it.
+    pending = sorted(
+        ((str(key), value) for key, value in entry.items()), key=lambda pair: pair[0] != "policy"
+    )
     while pending:
         key, value = pending.pop(0)
         try:
-            if key == "policy_kwargs":
+            if key in ("policy_kwargs", "replay_buffer_kwargs"):
                 pending += [(f"{key}.{name}", own) for name, own in _mapping(value).items()]
             else:
-                _apply(spec, key, value, entry)
+                _apply(spec, key, value)
         except _CannotHonour as cause:
             unhonoured[key] = str(cause)
     if params.get("gradient_steps") == -1:
         # As many updates as steps were collected.
         params["gradient_steps"] = int(float(params["train_freq"]) * float(params["n_envs"]))
+    if params.get("sde_sample_freq") == ONCE_A_ROLLOUT:
+        params["sde_sample_freq"] = params.get("train_freq", params["n_steps"])
     return Translation(spec, unhonoured)
 
 
@@ -89,16 +115,21 @@ def _entry(data: Mapping[str, Any], env: str) -> tuple[str, dict[str, Any]]:
     raise refusal("env", f"The file has no entry for {env}.{mend}")
 
 
-def _apply(spec: dict[str, Any], key: str, value: Any, entry: Mapping[str, Any]) -> None:
-    params, name = spec["params"], key.removeprefix("policy_kwargs.")
+def _apply(spec: dict[str, Any], key: str, value: Any) -> None:
+    params, name = spec["params"], key.removeprefix("policy_kwargs.").removeprefix("replay_buffer_kwargs.")
     match name, value:
-        case _ if key in HARMLESS and value == HARMLESS[key]:
+        case _ if key in HARMLESS and value == HARMLESS[key] and name not in params:
             pass
         case "n_timesteps", _:
             spec["steps"] = value
         case "policy", _:
-            if value not in FLAT_POLICIES:
-                raise _CannotHonour("Networks are multilayer perceptrons.")
+            params |= _network(value, params)
+        case "frame_stack", _:
+            spec["frame_stack"] = value
+        case "noise_type", "normal":
+            params["noise_type"] = "gaussian"
+        case "replay_buffer_class", "HerReplayBuffer":
+            params["replay"] = "hindsight"
         case "env_kwargs", _:
             spec["env_args"] = _literal(_mapping(value))
         case "normalize", _:
@@ -113,8 +144,6 @@ def _apply(spec: dict[str, Any], key: str, value: Any, entry: Mapping[str, Any])
             raise _CannotHonour(
                 "By episodes, rldeck counts learning_starts in episodes too. See update_unit."
             )
-        case "log_std_init", _ if entry.get("use_sde"):
-            raise _CannotHonour("It is tuned for state-dependent exploration, which rldeck lacks.")
         case "env_wrapper" | "vec_env_wrapper" | "callback", _:
             raise _CannotHonour(
                 "It names code, and nothing is imported from this file. See the spec's wrappers."
@@ -125,6 +154,17 @@ def _apply(spec: dict[str, Any], key: str, value: Any, entry: Mapping[str, Any])
             params[name] = _literal(value)
         case _:
             raise _CannotHonour(f"{spec['algorithm']} has no such setting.")
+
+
+def _network(policy: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+    encoder = ENCODERS.get(str(policy).removesuffix("Policy").removesuffix("Lstm"))
+    if not encoder:
+        raise _CannotHonour("It names code, and nothing is imported from this file.")
+    if "encoder" not in params:
+        return {}
+    return {"encoder": encoder} | (
+        {"net_arch": [CNN_FEATURES], "activation": "relu"} if encoder == "nature_cnn" else {}
+    )
 
 
 def _normalisation(value: Any) -> dict[str, Any]:

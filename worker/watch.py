@@ -80,7 +80,8 @@ class Watch:
             self._archiver.add(saved, self._step, dict(self._counts))
         if ended := message.get("ended"):
             asked = self._stop[1] if ended == Outcome.STOPPED and self._stop else None
-            self._end(asked or Ending(Outcome(ended), message.get("error", "")), grace=5)
+            why = message.get("error") or message.get("stopped_early", "")
+            self._end(asked or Ending(Outcome(ended), why), grace=5)
 
     def _record(self, additions: dict[str, Points]) -> None:
         slices = []

@@ -57,7 +57,7 @@ class NFQ:
         self._config, self._context = config, context
         self._values = context.network(config, context.actions.choices[0])
         self._frozen = frozen_copy(self._values)
-        self.networks = nn.ModuleDict({"values": self._values, "frozen": self._frozen}).to(context.device)
+        self.networks = nn.ModuleDict({"online": self._values, "frozen": self._frozen}).to(context.device)
         self._step = context.gradient_step(self.networks, self._values, self._loss, optimizer="rmsprop")
         self._lagging = Lagging(self._frozen, self._values)
         self._predict = Predictor(self._values, context.device)

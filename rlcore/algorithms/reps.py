@@ -13,6 +13,7 @@ divergence is the generalised one. The value function is linear in random Fourie
 import math
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from rlcore import pulse
 from rlcore.config import DiscountedConfig, Preset, setting
@@ -58,10 +59,11 @@ def solve_dual(reward: Array, change: Array, epsilon: float) -> tuple[Array, flo
     mean(w log w - w + 1) <= epsilon.
     """
     # Imported here because it takes a third of a second, which other algorithms should not pay.
-    from scipy import linalg, optimize
+    from scipy import optimize
 
     # Start from the least-squares value function, in a basis in which the dual is nearly round.
-    basis = linalg.orth(change, rcond=1e-6) * math.sqrt(len(reward))
+    axes, sizes, _ = np.linalg.svd(change, full_matrices=False)
+    basis = axes[:, sizes > 1e-6 * sizes[0]] * math.sqrt(len(reward))
     residual = reward - basis @ (basis.T @ reward) / len(reward)
     scale = math.sqrt(np.square(residual).mean())
     if scale <= 1e-6 * np.abs(reward).max():
@@ -69,7 +71,7 @@ def solve_dual(reward: Array, change: Array, epsilon: float) -> tuple[Array, flo
     balance = basis.mean(axis=0)
 
     def exponents(point: Array) -> Array:
-        return np.minimum((residual / scale + basis @ point[1:]) / point[0], LARGEST_EXPONENT)
+        return np.asarray((residual / scale + basis @ point[1:]) / point[0]).clip(max=LARGEST_EXPONENT)
 
     def dual(point: Array) -> tuple[float, Array]:
         pulse.beat()
@@ -81,7 +83,9 @@ def solve_dual(reward: Array, change: Array, epsilon: float) -> tuple[Array, flo
 
     start = np.append(max(1 / math.sqrt(2 * epsilon), np.abs(residual).max() / scale), np.zeros(len(balance)))
     bounds = [(1e-3, math.inf)] + [(-math.inf, math.inf)] * len(balance)
-    found = optimize.minimize(dual, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    # SciPy brings a BLAS of its own, which would round by the number of cores.
+    with threadpool_limits(1, "blas"):
+        found = optimize.minimize(dual, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     return np.exp(exponents(found)), float(found[0] * scale)
 
 

@@ -11,7 +11,7 @@ from gymnasium.wrappers import TransformObservation
 from rlcore.protocols import Array
 
 
-class BitFlipping(gym.Env[dict[str, Array], int]):
+class BitFlipping(gym.Env[Any, Any]):
     """Flip one bit a step to match a random goal, in as many steps as there are bits.
 
     After Andrychowicz et al. 2017. Only the match pays, and it pays 1, so the return is the rate of success.
@@ -48,7 +48,7 @@ class BitFlipping(gym.Env[dict[str, Array], int]):
         return {"achieved_goal": self._bits.copy(), "desired_goal": self._goal.copy()}
 
 
-class Arrows(gym.Env[Array, int]):
+class Arrows(gym.Env[Array, Any]):
     """Ten pictures, each of an arrow somewhere in noise. Naming its direction pays 1: guesses get 2.5."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 2}

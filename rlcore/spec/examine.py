@@ -17,7 +17,7 @@ from rlcore.spec.derive import Fork, forked, forked_script
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.facts import AlgorithmFacts
 from rlcore.spec.plan import Plan
-from rlcore.spec.resolve import Misfit, resolve
+from rlcore.spec.resolve import Misfit, fitting, preset_name, resolve, world_of
 from rlcore.spec.script import resolve_script
 
 
@@ -28,7 +28,7 @@ class Forking(BaseModel):
 
 
 class Question(BaseModel):
-    """An experiment as typed, or a fork."""
+    """An experiment as typed, or a fork. One that names no algorithm learns which would fit."""
 
     experiment: dict[str, Any] = {}
     fork: Forking | None = None
@@ -44,6 +44,10 @@ class Findings(BaseModel):
     misfit: bool = False
     """All that is wrong is that the algorithm cannot handle the environment's spaces."""
     algorithm: AlgorithmFacts | None = None
+    fitting: list[str] = []
+    """With the recommended one first."""
+    preset: str = ""
+    """The name that a preset for this environment has."""
     observation_space: str = ""
     action_space: str = ""
     continuous_actions: int = 0
@@ -99,6 +103,10 @@ def _examine_training(question: Question, findings: Findings, rehearse: bool) ->
     # Even for a spec that is refused, so that its form can be shown. `resolve` reports a fault here.
     with suppress(SpecError):
         findings.algorithm = algorithm_facts(name) if isinstance(name, str) else None
+        if name is None:
+            world = world_of(question.spec)
+            findings.fitting = [algorithm.name for algorithm in fitting(catalog.inspect(world))]
+            findings.preset = preset_name(world)
     if fork := question.fork:
         plan = forked(Plan.model_validate(fork.plan), fork.step, fork.changes)
         spec = plan.spec

@@ -4,10 +4,13 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from rlcore.config import traits
 from rlcore.protocols import Algorithm
+
+_SWITCHES: dict[Any, tuple[bool | None, ...]] = {bool: (True, False), bool | None: (None, True, False)}
 
 
 class SettingFacts(BaseModel):
@@ -57,15 +60,20 @@ def settings_of(model: type[BaseModel]) -> list[SettingFacts]:
         default = None if info.is_required() else info.get_default(call_default_factory=True)
         facts = SettingFacts(
             name=name,
-            help=info.description or "",
+            help=" ".join(filter(None, [info.description, _condition(info)])),
             default=defaults.get(name, to_jsonable_python(default)),
-            choices=[True, False] if info.annotation is bool else list(choices),
+            choices=list(_SWITCHES.get(info.annotation, choices)),
             basic=traits(info).basic,
             shapes_state=traits(info).shapes_state,
             whole_number=int in (kinds := _kinds(info.annotation)) and float not in kinds,
         )
         found.append(facts)
     return found
+
+
+def _condition(info: FieldInfo) -> str:
+    needed = [f"{name}: {str(value).lower()}" for name, value in traits(info).only_with.items()]
+    return f"Only with {' and '.join(needed)}." if needed else ""
 
 
 def _kinds(annotation: Any) -> list[Any]:

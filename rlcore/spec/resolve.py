@@ -1,7 +1,7 @@
 """Turns what a user wrote into a spec with nothing left open, or refuses it."""
 
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from rlcore import registry
@@ -38,16 +38,14 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
     if "algorithm" in sound:
         with _collect(problems):
             algorithm = registry.find_algorithm(given["algorithm"])
-    world = {name: given[name] for name in World.model_fields if name in given}
-    if "env" in sound and world.keys() <= sound:
+    if "env" in sound and given.keys() & World.model_fields.keys() <= sound:
         with _collect(problems):
-            found = validate(World, world | {"env": catalog.find_env(given["env"])})
-            found = with_atari_defaults(found) if use_preset else found
+            found = world_of(given, use_preset)
             env = catalog.inspect(found)
     if algorithm and env:
         problems += _space_problems(algorithm, env)
     if algorithm and ("params" in sound or "params" not in given):
-        preset = algorithm.presets.get(preset_name(algorithm.presets, found)) if env and use_preset else None
+        preset = algorithm.presets.get(preset_name(found)) if env and use_preset else None
         with _collect(problems):
             params = (preset.params if preset else {}) | _tidy(given.get("params", {}), "params")
             config = validate(algorithm.Config, params, "params")
@@ -61,7 +59,13 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
     return filled
 
 
-def with_atari_defaults(world: World) -> World:
+def world_of(given: dict[str, Any], with_defaults: bool = True) -> World:
+    world = validate(World, {name: given[name] for name in World.model_fields if name in given})
+    world = world.model_copy(update={"env": catalog.find_env(world.env)})
+    return _with_atari_defaults(world) if with_defaults else world
+
+
+def _with_atari_defaults(world: World) -> World:
     """Whoever gives wrappers or asks for the console's memory has preprocessing of their own in mind."""
     preprocessed = world.atari_preprocessing
     if preprocessed is None and not (
@@ -74,8 +78,8 @@ def with_atari_defaults(world: World) -> World:
     return world.model_copy(update={"atari_preprocessing": True, "frame_stack": world.frame_stack or 4})
 
 
-def preset_name(presets: Container[str], world: World) -> str:
-    return ATARI if world.atari_preprocessing and world.env not in presets else world.env
+def preset_name(world: World) -> str:
+    return ATARI if world.atari_preprocessing else world.env
 
 
 def _filled(
@@ -102,12 +106,19 @@ def fitting(env: catalog.EnvFacts) -> list[type[Algorithm]]:
     fit = [
         own
         for own in registry.algorithms()
-        if not misfit(own.spaces, env.observation_space, env.action_space)
+        if not (misfit(own.spaces, env.observation_space, env.action_space) or _defaults_fail(own, env))
     ]
     # SAC wherever it fits. With goals, what can replay in hindsight.
     wishes = [_NEEDED.get(env.id), "sac", "dqn" if env.has_goals else None, "ppo"]
     best = next((own for name in wishes for own in fit if own.name == name), None)
     return sorted(fit, key=lambda own: own is not best)
+
+
+def _defaults_fail(algorithm: type[Algorithm], env: catalog.EnvFacts) -> bool:
+    """A plugin may have settings with no default, which is no reason to hide it."""
+    with suppress(SpecError):
+        return any(validate(algorithm.Config, {}).problems_with(env))
+    return False
 
 
 def _space_problems(algorithm: type[Algorithm], env: catalog.EnvFacts) -> Iterator[Problem]:

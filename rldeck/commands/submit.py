@@ -28,6 +28,7 @@ def read(
 
 def _from_zoo(client: Client, data: dict[str, Any], algorithm: str, env: str | None) -> dict[str, Any]:
     known = {own["name"]: own["params"]["properties"] for own in client.algorithms()}
+    algorithm = zoo.OUR_NAMES.get(algorithm, algorithm)
     if algorithm not in known:
         raise refusal(
             "", f"A zoo file needs --algorithm, and {algorithm} is none. {suggestion(algorithm, known)}"

@@ -13,20 +13,22 @@ from rlcore import references
 from rlcore.errors import RLCoreError
 from rlcore.folder import RunFolder, claim
 from rlcore.spec.plan import Plan, plans
-from rlcore.spec.resolve import resolve
 from rldeck.commands import output
 from rldeck.commands.bars import Bars
 from rldeck.errors import CommandError
+
+log = logging.getLogger(__name__)
 
 BAR_SECONDS = 0.1
 
 
 @references.trusted()
 def run(experiment: dict[str, Any], out: Path, as_json: bool) -> None:
-    spec, stop, failures = resolve(experiment), _stop_on_signals(), []
-    with claim(out, spec), Bars() as bars:
+    stop, failures = _stop_on_signals(), []
+    with claim(out, experiment) as spec, Bars() as bars:
         logging.basicConfig(format="%(message)s")
-        logging.getLogger("rlcore").setLevel(logging.INFO)
+        for name in ("rlcore", __name__):
+            logging.getLogger(name).setLevel(logging.INFO)
         for plan in plans(spec):
             try:
                 _train_seed(RunFolder(out, plan), plan, bars, stop)
@@ -61,7 +63,9 @@ def _train_seed(folder: RunFolder, plan: Plan, bars: Bars, stop: threading.Event
             if time.monotonic() - shown > BAR_SECONDS:
                 shown = time.monotonic()
                 bars.show(f"seed {plan.seed}", step, steps, "running", score)
-        state = "succeeded" if step >= steps else "paused"
+        state = "succeeded" if step >= steps or folder.stopped_early else "paused"
+        if folder.stopped_early:
+            log.info("Seed %d stopped early. %s", plan.seed, folder.stopped_early)
     finally:
         bars.show(f"seed {plan.seed}", step, steps, state, score)
 

@@ -6,7 +6,6 @@ import pytest
 import rlcore
 from rlcore.folder import RunFolder, claim
 from rlcore.snapshots.reader import SnapshotFile
-from rlcore.spec.resolve import resolve
 from tests.training import plan_for, tiny_spec
 
 SPEC = tiny_spec(steps=1120, snapshots={"every": 80})
@@ -23,7 +22,7 @@ def outcome(folder):
 def broken_off(tmp_path):
     """A folder whose process died at step 1,072. Its snapshots end with 960 and 1,040."""
     run = RunFolder(tmp_path / "broken", plan_for(SPEC))
-    with claim(tmp_path / "broken", resolve(SPEC)):
+    with claim(tmp_path / "broken", SPEC):
         next(report for report in run.train() if report.step == 1072)
     return run
 
@@ -50,7 +49,7 @@ def test_with_no_whole_snapshot_nothing_is_trained_or_cut(broken_off, tmp_path):
 
 
 def test_another_spec_another_process_and_other_files_are_refused(tmp_path):
-    with claim(tmp_path / "out", resolve(SPEC)), pytest.raises(rlcore.RLCoreError, match="Another process"):
+    with claim(tmp_path / "out", SPEC), pytest.raises(rlcore.RLCoreError, match="Another process"):
         rlcore.train(SPEC, tmp_path / "out")
     with pytest.raises(rlcore.RLCoreError, match="steps is 1120 there and 16 here"):
         rlcore.train(SPEC | {"steps": 16}, tmp_path / "out")

@@ -59,14 +59,33 @@ def test_the_default_entry_serves_unless_another_version_is_tuned():
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "env"), [("ppo", "CartPole-v1"), ("dqn", "CartPole-v1"), ("sac", "Pendulum-v1")]
+    ("algorithm", "env"),
+    [
+        *((name, "CartPole-v1") for name in ("ppo", "a2c", "dqn")),
+        *((name, "Pendulum-v1") for name in ("sac", "td3", "ddpg")),
+    ],
 )
 def test_what_the_file_leaves_out_is_as_in_stable_baselines3_and_not_our_preset(algorithm, env):
     params = resolve(translated({}, algorithm, env).spec).params
     theirs = inspect.signature(getattr(stable_baselines3, algorithm.upper())).parameters
-    shared = params.keys() & theirs.keys()
-    assert len(shared) > 8
+    shared = params.keys() & theirs.keys() - {"sde_sample_freq"}
+    assert len(shared) > 7
     assert {name: params[name] for name in shared} == {name: theirs[name].default for name in shared}
+
+
+def test_noise_networks_frames_and_hindsight_carry_over():
+    spec, unhonoured = translated({"use_sde": True, "n_steps": 64, "frame_stack": 3})
+    resolved = resolve(spec)
+    assert (resolved.params["sde_sample_freq"], resolved.frame_stack, unhonoured) == (64, 3, {})
+    assert translated({"noise_type": "normal"}, "ddpg").spec["params"]["noise_type"] == "gaussian"
+
+    entry = {"policy_kwargs": "dict(net_arch=[32])", "policy": "CnnPolicy"}
+    params = resolve(translated(entry, "dqn", "rldeck/Arrows-v0").spec).params
+    assert (params["encoder"], params["net_arch"]) == ("nature_cnn", [32])
+
+    entry = {"replay_buffer_class": "HerReplayBuffer", "replay_buffer_kwargs": "dict(n_sampled_goal=8)"}
+    params = resolve(translated(entry, "dqn", "rldeck/BitFlipping-v0").spec).params
+    assert (params["replay"], params["n_sampled_goal"]) == ("hindsight", 8)
 
 
 def test_as_many_updates_as_steps():

@@ -37,6 +37,10 @@ def chart(runs: Sequence[Run], name: str, view: View, only_env: str = "") -> dic
     ]
     if any(SEEDS_FOR_AN_INTERVAL <= count < SEEDS_TO_TRUST_IT for band in bands for count in band["counts"]):
         notes.append(estimates.TOO_NARROW)
+    if early := sum(run.stopped_early for run in banded):
+        notes.append(
+            f"{early} of the runs stopped early. Past their ends, a band shows only the other seeds."
+        )
     homes = {run: group for group in grouped for run in group.runs}
     lines = [
         _line(run, trace, homes.get(run), run in banded, len(grouped) == 1, view)

@@ -27,12 +27,18 @@ _POLICY = {
     "train/entropy": "Exploration. It should fall slowly; an early plunge locks in a poor policy.",
     "train/entropy_loss": "Minus the entropy. An early jump to zero locks in a poor policy.",
     "train/approx_kl": "How far one update moves the policy. 0.01 is usual; above 0.05, lower the rate.",
+    "train/kl": "How far the update moved the policy. The line search holds it within target_kl.",
+    "train/step_share": "How much of the full step was taken. At 0, no step improved the policy.",
+    "train/effective_share": "How evenly the fit weighs its steps. Near 0, it imitates a lucky few.",
+    "train/sigma": "The spread of the candidates' weights. If it vanishes early, the search is stuck.",
     "train/clip_fraction": "The share of samples that hit the clip. Above 0.3, updates are too large.",
     "train/epsilon": "The share of random actions. While it is high, training returns lag evaluation's.",
     "train/temperature": "The weight of entropy. If it keeps climbing, the target entropy is out of reach.",
 }
 _VALUES = {
     "train/explained_variance": "1 is a perfect critic, 0 a useless one. Noisy once returns are alike.",
+    "train/mean_score": "Of a generation's candidates. Evaluation plays their mean, which is often better.",
+    "train/best_score": "Of a generation's best candidate, luck included.",
     "train/q_value": "The mean predicted return. Far above the real discounted return, it is overestimating.",
 }
 _OTHER = {
@@ -51,16 +57,21 @@ _GENERAL = {
     for section, readings in zip(SECTIONS, (_LOSSES, _POLICY, _VALUES, _OTHER, _MACHINE), strict=True)
     for name, reading in readings.items()
 }
-_BY_ALGORITHM = {
-    "dqn": {"train/loss": "The Q error. It jumps at each target update; growth without end is divergence."},
-    "sac": {
+_BY_ALGORITHMS = {
+    ("dqn", "dueling-dqn", "prioritized-dqn", "nfq"): {
+        "train/loss": "The Q error. It jumps at each target update; growth without end is divergence."
+    },
+    ("sac", "redq", "tqc"): {
         "train/entropy": "It should settle at the target entropy, by default minus the number of actions."
+    },
+    ("reps", "erwr"): {
+        "train/policy_loss": "Minus the weighted log likelihood. It falls as the policy grows surer."
     },
 }
 
 
 def entries(algorithm: str | None) -> dict[str, Entry]:
-    own = _BY_ALGORITHM.get(algorithm or "", {})
+    own = next((readings for kin, readings in _BY_ALGORITHMS.items() if algorithm in kin), {})
     return {name: entry._replace(reading=own.get(name, entry.reading)) for name, entry in _GENERAL.items()}
 
 

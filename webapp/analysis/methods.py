@@ -52,13 +52,8 @@ def on(env: str, runs: Sequence[Run]) -> list[Run]:
 def _places(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[Run, tuple[str, str]]:
     """Each run's method and environment. Runs share both only if they differ in nothing but their seed."""
     shared = groups.shared_settings(runs)
-    settings = {
-        run: shared[run.experiment_id] | ({"steps": run.steps} if by_budget and not run.external else {})
-        for run in runs
-    }
-    worlds = {
-        run: _part(settings[run], lambda key: key.startswith(("env_args.", "wrappers"))) for run in runs
-    }
+    settings = {run: shared[run.experiment_id] | (_budget(run) if by_budget else {}) for run in runs}
+    worlds = {run: _part(settings[run], setups.changes_env) for run in runs}
     envs = _labels(worlds, environment, lambda run: "")
 
     def base(run: Run) -> str:
@@ -67,11 +62,18 @@ def _places(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[Run, tuple
     # Imported runs say little of their settings, so two such experiments are never taken for one.
     outside = {run: {"experiment": run.experiment.name} if run.external else {} for run in runs}
     recipes = {
-        run: _part(settings[run], lambda key: not key.startswith(("env", "wrappers"))) | outside[run]
+        run: _part(settings[run], lambda key: key != "env" and not setups.changes_env(key)) | outside[run]
         for run in runs
     }
     methods = _labels(recipes, base, envs.__getitem__)
     return {run: (methods[run], envs[run]) for run in runs}
+
+
+def _budget(run: Run) -> Flat:
+    rule = {
+        f"stopping.{name}": value for name, value in run.spec.get("stopping", {}).items() if value is not None
+    }
+    return {} if run.external else {"steps": run.steps} | rule
 
 
 def _part(settings: Flat, wanted: Callable[[str], bool]) -> Flat:

@@ -72,6 +72,8 @@ def grid(runs: Sequence[Run], scoring: Scoring) -> Grid:
             if np.isfinite(values).any():
                 lowest[env] = min(lowest.get(env, np.inf), float(values[np.isfinite(values)].min()))
             arrived = run.step >= scoring.step if scoring.step else run.state == State.SUCCEEDED
+            # Leaving it out would leave out the seeds that did best, or worst.
+            arrived |= run.stopped_early
             with np.errstate(over="ignore", invalid="ignore"):
                 score = float(values[-last:].mean()) if len(values) else 0
             if not (np.isfinite(values).all() and np.isfinite(score)) or (
@@ -82,7 +84,13 @@ def grid(runs: Sequence[Run], scoring: Scoring) -> Grid:
                 cell.scores.append(score)
             else:
                 cell.unfinished += 1
-    return Grid(metric, last, dict(cells), colours, lowest, groups.doubts(runs, counted))
+    notes = groups.doubts(runs, counted)
+    if early := sum(run.stopped_early and run.step < (scoring.step or np.inf) for run in counted):
+        notes.append(
+            f"{early} of the runs stopped early, and count with the score that they had then. "
+            "The rule chose that moment by the score, so a fresh evaluation may differ."
+        )
+    return Grid(metric, last, dict(cells), colours, lowest, notes)
 
 
 def _commonest_return(runs: Sequence[Run]) -> str:

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-from rlcore.envs import catalog
 from rlcore.errors import SpecError
 from rlcore.references import is_reference
 from rlcore.spec.examine import Question, algorithm_facts
@@ -27,9 +26,8 @@ def known_algorithm(user: User, name: str, code: str | None, patience: float) ->
 
 
 class AlgorithmFields:
-    def __init__(self, facts: AlgorithmFacts | None, typed: dict[str, str]) -> None:
-        """It takes from `typed` what only an earlier preset had put there."""
-        env = _known_env(typed["env"])
+    def __init__(self, facts: AlgorithmFacts | None, env: str, typed: dict[str, str]) -> None:
+        """`env` names the preset. It takes from `typed` what only an earlier preset had put there."""
         self.name = facts.name if facts else ""
         self.preset_env = env if facts and env in facts.presets else None
         self.shown = f"{self.name} {self.preset_env or ''}".strip() if facts else typed.get("shown", "")
@@ -46,12 +44,6 @@ class AlgorithmFields:
     @property
     def advanced_errors(self) -> bool:
         return any(field.error for field in self.params if not field.basic)
-
-
-def _known_env(name: str) -> str:
-    with suppress(SpecError):
-        return catalog.find_env(name)
-    return name
 
 
 def _preset_fields(facts: AlgorithmFacts | None, env: str) -> list[Field]:

@@ -57,7 +57,8 @@ def plain_number(typed: str) -> str:
 def as_text(value: Any, name: str = "") -> str:
     if name == "tags":
         return ", ".join(value)
-    if value in (None, {}, []):
+    # An algorithm's setting has no `name` here. For it, an empty list is a value like any other.
+    if value in (None, {}) or (value == [] and name):
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 

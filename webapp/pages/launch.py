@@ -10,7 +10,6 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from rlcore import registry
 from rlcore.envs import catalog
 from rlcore.errors import Problem, SpecError
 from webapp.accounts.views import user_of
@@ -52,9 +51,7 @@ def _launched(request: HttpRequest, data: dict[str, Any]) -> HttpResponse:
 
 def _page(request: HttpRequest, form: LaunchForm, status: int) -> HttpResponse:
     context = {
-        "algorithms": {algorithm.name: algorithm.summary for algorithm in registry.algorithms()},
         "environments": [(name, catalog.install_command(spec)) for name, spec in catalog.env_specs().items()],
-        "may_run_code": permissions.may_run_code(user_of(request)),
         "code": Code.objects.defer("diff").filter(pk=form.fields["code"].value.replace("\0", "")).first(),
         "max_code_bytes": settings.MAX_CODE_BYTES,
     }
@@ -78,7 +75,7 @@ def take_code(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def preview(request: HttpRequest) -> HttpResponse:
-    form = LaunchForm(user_of(request), request.POST, PREVIEW_PATIENCE_SECONDS)
+    form = LaunchForm(user_of(request), request.POST, PREVIEW_PATIENCE_SECONDS, refit=True)
     form.check()
     return render(request, "launch/update.html", _preview_context(request, form))
 
@@ -92,7 +89,11 @@ def _preview_context(request: HttpRequest, form: LaunchForm) -> dict[str, Any]:
     route = "api:create_sweep" if "sweep" in form.data else "api:create_experiment"
     # Behind a proxy, the request does not know that it came by TLS.
     address = request.build_absolute_uri(settings.PUBLIC_URL + reverse(route))
-    return {"form": form, "curl": form.curl(address)}
+    return {
+        "form": form,
+        "curl": form.curl(address),
+        "may_run_code": permissions.may_run_code(user_of(request)),
+    }
 
 
 def form_key(request: HttpRequest) -> str:

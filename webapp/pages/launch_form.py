@@ -11,13 +11,23 @@ from rlcore.errors import CodeError, Problem, SpecError
 from rlcore.references import is_reference
 from rlcore.spec import text
 from rlcore.spec.examine import Findings, Question
-from rlcore.spec.experiment import MAX_SEEDS, Evaluation, ExperimentSpec, Resources, Seed, Snapshots, Videos
+from rlcore.spec.experiment import (
+    MAX_SEEDS,
+    Evaluation,
+    ExperimentSpec,
+    Resources,
+    Seed,
+    Snapshots,
+    Stopping,
+    Videos,
+)
 from rlcore.spec.fields import Count, Settings, validate
 from rlcore.spec.script import ScriptSpec
 from webapp.accounts.models import User
 from webapp.code import examining
 from webapp.pages.algorithm_fields import AlgorithmFields, known_algorithm
 from webapp.pages.fields import Field, as_text, collect, model_fields, place_errors
+from webapp.pages.offer import Offer
 from webapp.runs.errors import Pending
 from webapp.sweeps import preflight
 from webapp.sweeps.spec import Halving, Population, Search, Size
@@ -27,11 +37,21 @@ OWN = "own"
 """The choice of algorithm that stands for the name in `own_algorithm`."""
 GROUPS: dict[str, type[Settings]] = {
     "evaluation": Evaluation,
+    "stopping": Stopping,
     "snapshots": Snapshots,
     "videos": Videos,
     "resources": Resources,
 }
-OTHER = ("project", "tags", "priority", "execution", "env_args", "wrappers")
+OTHER = (
+    "project",
+    "tags",
+    "priority",
+    "execution",
+    "env_args",
+    "wrappers",
+    "frame_stack",
+    "atari_preprocessing",
+)
 SEARCH = ("space", "method", "trials", "concurrency", "seed", "metric", "last", "goal", "batch")
 NOT_FROM_LINKS = ("code", "own_algorithm", "wrappers", "env_args", "command", "sweep.space")
 KEY_ORDER = tuple(dict.fromkeys(["name", "project", "command", *ExperimentSpec.model_fields, "sweep"]))
@@ -43,8 +63,11 @@ class SeedRange(Settings):
 
 
 class LaunchForm:
-    def __init__(self, user: User, sent: Mapping[str, Any], patience: float) -> None:
-        """It waits `patience` seconds for a worker's word on a user's own code."""
+    def __init__(self, user: User, sent: Mapping[str, Any], patience: float, refit: bool = False) -> None:
+        """It waits `patience` seconds for a worker's word on a user's own code.
+
+        With `refit`, an algorithm that the environment rules out gives way to the recommended one.
+        """
         self._user, self._patience = user, patience
         self.script = "command" in sent
         typed = ({} if self.script else DEFAULTS) | {name: str(sent[name]).strip() for name in sent}
@@ -56,9 +79,13 @@ class LaunchForm:
             top += model_fields(model, only=("command", "steps", "params"))
             top[-1].lines = 3
         else:
+            self.offer = offer = Offer(user, typed)
+            ruled_out = refit and offer.changed and not self.own and typed["algorithm"] not in offer.names
+            if offer.recommended and (ruled_out or "algorithm" not in sent):
+                typed["algorithm"] = offer.recommended
             typed["algorithm"] = self.own_algorithm if self.own else typed["algorithm"]
             facts = known_algorithm(user, typed["algorithm"], typed.get("code"), patience)
-            self.algorithm = AlgorithmFields(facts, typed)
+            self.algorithm = AlgorithmFields(facts, offer.preset or typed["env"], typed)
             top += [self.algorithm.steps, *self.algorithm.params]
 
         self._seeds = model_fields(SeedRange)

@@ -88,7 +88,7 @@ class Lease:
         self._once(lambda run: _store(run, batch))
 
     def close(self, outcome: Outcome, message: str) -> None:
-        self._once(lambda run: lifecycle.close_attempt(run, outcome, message))
+        self._once(lambda run: _close(run, outcome, message))
 
     def _once(self, action: Callable[[Run], None]) -> None:
         with transaction.atomic():
@@ -97,6 +97,12 @@ class Lease:
             if self._attempt.filter(writes=self._writes).update(writes=self._writes + 1):
                 action(run)
         self._writes += 1
+
+
+def _close(run: Run, outcome: Outcome, message: str) -> None:
+    if outcome == Outcome.SUCCEEDED and (last := run.snapshots.last()):
+        playbacks.film_if_due(run, last, at_end=True)
+    lifecycle.close_attempt(run, outcome, message)
 
 
 def _store(run: Run, batch: Batch) -> None:

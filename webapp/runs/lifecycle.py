@@ -18,7 +18,7 @@ from webapp import broker
 from webapp.accounts.models import User
 from webapp.code import permissions
 from webapp.fleet.models import Worker
-from webapp.runs import retention
+from webapp.runs import retention, setups
 from webapp.runs.errors import Conflict
 from webapp.runs.models import Attempt, Event, Run, State, Wish
 
@@ -113,6 +113,11 @@ def resume(run_id: str, by: object, steps: int | None = None) -> None:
     if steps and steps != run.steps:
         fields |= {"plan": extended_plan(run, steps), "steps": steps}
         message = f"Extended to {steps:,} {run.step_unit} by {by}."
+    if run.stopped_early:
+        plan = fields.get("plan", run.plan)
+        spec = {name: value for name, value in plan["spec"].items() if name != "stopping"}
+        fields |= {"plan": plan | {"spec": spec}, "setup": setups.register(spec)}
+        message += " It no longer stops early."
     _move(run, State.QUEUED, message, **fields)
 
 
@@ -121,7 +126,11 @@ def carry_on(run_id: str, by: str, pause_at: int | None, steps: int | None) -> N
     """For a sweep: has a run go on to `pause_at`, or else to `steps`, unless it is there or has failed."""
     run = locked(run_id)
     longer = steps if steps and run.steps and run.steps < steps and run.step < steps else None
-    if (pause_at and run.step >= pause_at) or (run.state == State.SUCCEEDED and not longer):
+    if (
+        (pause_at and run.step >= pause_at)
+        or (run.state == State.SUCCEEDED and not longer)
+        or run.stopped_early
+    ):
         return
     if run.state in (State.PAUSED, State.SUCCEEDED):
         resume(run_id, by, longer)
@@ -143,7 +152,7 @@ def _has_reached_its_pause(run: Run) -> bool:
 
 
 def _check_extensible(run: Run, steps: int | None) -> None:
-    if steps in (None, run.steps):
+    if steps in (None, run.steps) and not run.stopped_early:
         raise Conflict(f"The run has used its budget. To carry on, give steps above {run.step:,}.")
     if steps and steps <= run.step:
         raise refusal("steps", f"Is the total, so it must be above the {run.step:,} already taken.")
@@ -199,7 +208,10 @@ def close_attempt(run: Run, outcome: Outcome, message: str = "") -> None:
     run.attempts.filter(number=run.attempt).update(closed=timezone.now(), outcome=outcome)
     retention.dispose_later(f"{retention.attempt_folder(run.id, run.attempt)}/")
     if outcome == Outcome.SUCCEEDED:
-        _move(run, State.SUCCEEDED, f"Finished at step {run.step:,}.")
+        ending = (
+            f"Stopped early at step {run.step:,}. {message}" if message else f"Finished at step {run.step:,}."
+        )
+        _move(run, State.SUCCEEDED, ending, reason=message)
         retention.thin(run, succeeded=True)
     elif outcome == Outcome.FAILED:
         _move(run, State.FAILED, message, error=message)

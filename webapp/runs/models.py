@@ -180,6 +180,11 @@ class Run(models.Model):
         return self.state in ACTIVE
 
     @property
+    def stopped_early(self) -> bool:
+        """By its spec's `stopping`. `reason` says why."""
+        return self.state == State.SUCCEEDED and self.kind == Kind.TRAIN and self.step < (self.steps or 0)
+
+    @property
     def percent(self) -> int | None:
         return min(100 * self.step // self.steps, 100) if self.steps else None
 

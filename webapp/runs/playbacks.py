@@ -53,12 +53,12 @@ def queue(snapshot_id: str, asked: Playing, filmed: bool, by: User | None) -> Pl
     )
 
 
-def film_if_due(run: Run, snapshot: Snapshot) -> None:
+def film_if_due(run: Run, snapshot: Snapshot, at_end: bool = False) -> None:
     if not (every := run.spec.get("videos", {}).get("every")):
         return
     steps = run.playbacks.filter(periodic=True).values_list("step", flat=True)
     last = steps.last() or (run.origin.step if run.origin else 0)
-    if snapshot.step // every > last // every or last < run.spec["steps"] <= snapshot.step:
+    if snapshot.step // every > last // every or (at_end and last < snapshot.step):
         queue(snapshot.id, Playing(), filmed=True, by=None)
 
 

@@ -69,7 +69,19 @@ def differing(flats: Iterable[Flat], *, count_absence: bool) -> list[str]:
 
 def shapes_learning(key: str) -> bool:
     """Whether runs that differ in this are different experiments, and not seeds of one."""
-    return key.partition(".")[0] in ("algorithm", "env", "env_args", "wrappers", "params", "code", "command")
+    return key.partition(".")[0] in (
+        "algorithm",
+        "env",
+        "params",
+        "frame_stack",
+        "code",
+        "command",
+    ) or changes_env(key)
+
+
+def changes_env(key: str) -> bool:
+    """Whether runs that differ in this face different tasks. Stacking frames is part of a method."""
+    return key.partition(".")[0] in ("env_args", "wrappers", "atari_preprocessing")
 
 
 def short(key: str) -> str:

@@ -64,6 +64,8 @@ def check(user: User, data: dict[str, Any], patience: float = examining.PATIENCE
     sound, misfits = _try_corners(user, experiment, axes, cells, patience)
     spec = sound.spec
     _check_scorable(search, spec, rungs)
+    if search.method == "pbt" and "stopping" in spec:
+        raise refusal("stopping", "A population's members must all reach each generation. Leave it out.")
     if misfits and search.method != "grid":
         raise refusal("sweep.space.algorithm", misfits[0][1])
     size = size_of(

@@ -17,7 +17,7 @@ from rlcore.spec.fields import Count, Real, Settings, validate
 MAX_AXES = 20
 MAX_CHOICES = 100
 SIGNIFICANT_DIGITS = 6
-WHOLE_KEYS = ("algorithm", "env", "wrappers")
+WHOLE_KEYS = ("algorithm", "env", "wrappers", "frame_stack")
 GROUPS = ("params", "env_args")
 
 Values = dict[str, Any]
@@ -127,7 +127,7 @@ def _key(typed: str, any_case: bool) -> str:
         if group.lower() in ExperimentSpec.model_fields or not typed.strip():
             raise refusal(
                 f"sweep.space.{typed}",
-                "A sweep varies algorithm, env, wrappers, params.NAME and env_args.NAME.",
+                "A sweep varies algorithm, env, wrappers, frame_stack, params.NAME and env_args.NAME.",
             )
         group, name = "params", typed.strip()
     if not name.isprintable() or len(name) > 100:

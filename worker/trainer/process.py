@@ -91,7 +91,7 @@ def _follow(order: Message, reporter: Reporter, stop: threading.Event) -> Messag
     if "play" in order:
         returns = _play(Path(order["snapshot"]), order["trusted"], **order["play"])
         return {"returns": returns, "ended": "succeeded"}
-    return {"ended": _train(order, reporter, stop)}
+    return _train(order, reporter, stop)
 
 
 def _listen(lines: Iterable[bytes], stop: threading.Event) -> None:
@@ -120,7 +120,7 @@ def _play(snapshot: Path, trusted: bool, episodes: int, seed: int, video: str | 
     return film(SnapshotFile(snapshot), Path(video), episodes, seed)
 
 
-def _train(order: Message, reporter: Reporter, stop: threading.Event) -> str:
+def _train(order: Message, reporter: Reporter, stop: threading.Event) -> Message:
     plan = Plan.model_validate(order["plan"])
     _seed_globals(plan.seed)
     if order["gpu"] and torch.cuda.is_available():
@@ -133,7 +133,7 @@ def _train(order: Message, reporter: Reporter, stop: threading.Event) -> str:
         reporter.say(started={"runtime": training.runtime, "approximate": training.approximate})
         pause_at = order["pause_at"] or math.inf
         if training.step >= pause_at and not training.finished:
-            return "stopped"
+            return {"ended": "stopped"}
         for report in training.run(reporter.add_points):
             reporter.add(report)
             if evaluated := [point.value for point in report.points if point.name == "eval/return"]:
@@ -144,8 +144,8 @@ def _train(order: Message, reporter: Reporter, stop: threading.Event) -> str:
                 training.save(path)
                 reporter.say(saved={"path": str(path), "eval_return": next(iter(evaluated), None)})
             if stopping:
-                return "stopped"
-    return "succeeded"
+                return {"ended": "stopped"}
+        return {"ended": "succeeded", "stopped_early": training.stopped_early}
 
 
 def _explain(error: BaseException) -> str:
