@@ -6,15 +6,19 @@ PIP := @echo "Installing the pinned Python packages into .venv. The first time t
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(TOOLS) $(BIN)/python -m pytest
 
-.PHONY: run test test-cluster test-cuda test-wheel lint scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools
+.PHONY: run test test-full test-cluster test-cuda test-wheel lint scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools
 
 run: .venv/installed
 	@$(INSTALL) redis-server
 	@$(TOOLS) exec $(BIN)/rldeck up $(ARGS)
 
-test: .venv/installed-dev
+test: .venv/installed-envs
 	@$(INSTALL) redis-server chromium g++
 	$(PYTEST) --numprocesses 2 $(ARGS)
+
+test-full: .venv/installed-envs
+	@$(INSTALL) redis-server chromium g++
+	$(PYTEST) --numprocesses 2 --full $(ARGS)
 
 test-cluster: cluster-tools
 	@$(INSTALL) chromium g++ ip
@@ -37,15 +41,16 @@ lint: .venv/installed-dev
 	$(BIN)/python scripts/settings_tables.py --check
 	$(BIN)/python -m django makemigrations --check --dry-run --settings tests.settings
 
-scores: .venv/installed
-	$(BIN)/python benchmarks/scores.py $(ARGS)
+scores: .venv/installed-envs
+	@$(INSTALL) g++
+	$(TOOLS) $(BIN)/python -m benchmarks.scores $(ARGS)
 
 chaos: cluster-tools
 	$(TOOLS) $(BIN)/python benchmarks/chaos.py $(ARGS)
 
 bench: bench-training bench-dashboard
 
-bench-training: .venv/installed-mujoco .tools/peers/installed
+bench-training: .venv/installed-envs .tools/peers/installed
 	@$(INSTALL) g++
 	$(TOOLS) $(BIN)/python -m benchmarks.training $(ARGS)
 
@@ -53,7 +58,7 @@ bench-dashboard: cluster-tools .tools/peers/installed
 	@$(INSTALL) chromium g++
 	$(TOOLS) $(BIN)/python -m benchmarks.dashboard $(ARGS)
 
-bench-cuda: .venv/installed-mujoco .tools/peers/installed
+bench-cuda: .venv/installed-envs .tools/peers/installed
 	$(TOOLS) $(BIN)/python -m benchmarks.training --cuda $(ARGS)
 
 bench-fleet: cluster-tools
@@ -77,8 +82,8 @@ cluster-tools: .venv/installed-dev
 	$(PIP) --editable ".[dev,postgres,s3]"
 	@touch .venv/installed $@
 
-.venv/installed-mujoco: .venv/installed-dev
-	$(PIP) --editable ".[mujoco]"
+.venv/installed-envs: .venv/installed-dev
+	$(PIP) --editable ".[atari,box2d,mujoco]"
 	@touch $@
 
 .tools/peers/installed: benchmarks/peers.txt | .venv/bin/python

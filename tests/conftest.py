@@ -9,6 +9,7 @@ pytest_plugins = ["tests.fixtures"]
 
 def pytest_addoption(parser):
     parser.addoption("--installed", metavar="PROGRAM", help="The rldeck command that the tests of `up` run.")
+    parser.addoption("--full", action="store_true", help="Also run the tests that take too long for CI.")
     parser.addoption(
         "--cluster", action="store_true", help="Run the servers on PostgreSQL, Redis and SeaweedFS."
     )
@@ -25,6 +26,7 @@ def pytest_collection_modifyitems(config, items):
         item
         for item in items
         if item.get_closest_marker(left_out)
+        or (item.get_closest_marker("full") and not config.getoption("--full"))
         or (cluster and "stack" not in item.fixturenames and not item.get_closest_marker("cluster"))
     ]
     config.hook.pytest_deselected(items=dropped)

@@ -17,6 +17,7 @@ SPACES = {
     "box": Box(-1, 1, (1,)),
     "shifted-box": Box(2, 10, (2,)),
     "matrix": Box(-1, 1, (2, 2)),
+    "picture": Box(0, 255, (8, 8, 1), np.uint8),
     "infinite": Box(-np.inf, np.inf, (1,)),
     "float-max": Box(-3.4e38, 3.4e38, (1,)),
     "half-open": Box(2, np.inf, (1,)),
@@ -104,6 +105,40 @@ class Delayed(Probe):
 
     def observe(self):
         return np.array([0 if not self.time else 1 if self.invested else -1], np.float32)
+
+
+@registered
+class Reach(gym.Env):
+    """Walks in a square for 10 steps. Each costs 1, unless it ends very near the goal."""
+
+    observation_space = Dict({name: Box(-1, 1, (2,)) for name in ("achieved_goal", "desired_goal")})
+    action_space = Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, (self.place, self.goal) = 0, self.np_random.uniform(-1, 1, (2, 2)).astype(np.float32)
+        return {"achieved_goal": self.place, "desired_goal": self.goal}, {}
+
+    def step(self, action):
+        self.time, self.place = self.time + 1, (self.place + 0.5 * action).clip(-1, 1)
+        seen = {"achieved_goal": self.place, "desired_goal": self.goal}
+        return seen, float(self.compute_reward(**seen, info={})), False, self.time == 10, {}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return -1.0 * (np.linalg.norm(achieved_goal - desired_goal, axis=-1) > 0.1)
+
+
+@registered
+class Recall(Probe):
+    """Shows a cue and then two blanks. Only the last action counts, and pays 1 if it repeats the cue."""
+
+    def observe(self):
+        if not self.time:
+            self.cue = bool(self.np_random.integers(2))
+        return np.array([0 if self.time else 2 * self.cue - 1], np.float32)
+
+    def outcome(self, action):
+        return float(self.time == 3 and self.says_yes(action) == self.cue), self.time == 3, False
 
 
 class StayOrQuit(Probe):

@@ -1,9 +1,11 @@
 """Trains in the test's own process, or resumes in a new one."""
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +27,16 @@ TINY = {
     "train_freq": 2,
     "gradient_steps": 1,
     "target_update_interval": 12,
+    "sequence_length": 4,
+    "lstm_hidden_size": 4,
+    "pop_size": 4,
+    "n_episodes": 2,
+    "n_critic_updates": 2,
+    "fit_steps": 2,
+    "cg_max_steps": 3,
+    "replay_ratio": 1,
+    "policy_delay": 2,
+    "update_unit": "steps",
 }
 
 
@@ -73,12 +85,22 @@ def train(plan, folder, start=None):
 
 def resume_elsewhere(snapshots, folder, **variables):
     """The result of carrying each snapshot on to its end, in one new process."""
+    if not variables:
+        # As on a worker, it is forked from a server that has only imported things.
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload([__name__, "tests.envs", "rlcore.algorithms.ppo"])
+        with ProcessPoolExecutor(1, context) as process:
+            return list(process.map(_carried_on, snapshots, [folder] * len(snapshots)))
     environment = os.environ | {"RLDECK_PLUGINS": "tests.envs"} | variables
     command = [sys.executable, "-m", __name__, folder, *snapshots]
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
     return [Result(*json.loads(line)) for line in output.splitlines()]
 
 
+def _carried_on(path, folder):
+    return train(SnapshotFile(path).manifest.plan, folder, path)
+
+
 if __name__ == "__main__":
     for path in map(Path, sys.argv[2:]):
-        print(json.dumps(train(SnapshotFile(path).manifest.plan, Path(sys.argv[1]), path), default=str))
+        print(json.dumps(_carried_on(path, Path(sys.argv[1])), default=str))

@@ -59,6 +59,9 @@ class Population:
         self.network = mlp(
             context.observation_size, config.net_arch, self._distribution.output_size, config.activation
         )
+        # Or the search could begin so set on one action that no candidate tries another.
+        for parameter in self.network[-1].parameters():
+            torch.nn.init.zeros_(parameter)
 
     @property
     def mean(self) -> Array:

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pytest
@@ -18,11 +19,13 @@ RETURN = "episode/return"
 def test_the_form_follows_the_algorithm_and_shows_the_same_spec_three_ways(page, stack, api):
     stack.drain("main")
     page.goto(f"{stack.url}/launch")
-    page.get_by_role("radio", name="SAC").check()
-    expect(page.locator("#algorithm-error")).to_contain_text("sac cannot train on CartPole-v1")
+    page.get_by_role("radio", name=re.compile("^DQN")).check()
+    expect(page.get_by_label("Steps", exact=True)).to_have_value("50000")
     page.get_by_role("combobox", name="Environment").fill("pendu")
     expect(page.get_by_role("option", name="CartPole-v1")).to_be_hidden()
     page.keyboard.press("Enter")
+    expect(page.get_by_role("radio", name="SAC Recommended")).to_be_checked()
+    expect(page.get_by_role("radio", name="DQN", include_hidden=True)).to_have_count(0)
     expect(page.get_by_label("Steps", exact=True)).to_have_value("20000")
     expect(page.get_by_label("learning_rate")).to_have_value("0.001")
     expect(page.get_by_label("tau")).to_be_hidden()
@@ -46,6 +49,29 @@ def test_the_form_follows_the_algorithm_and_shows_the_same_spec_three_ways(page,
     spec = api.get(f"/experiments/{page.url.rpartition('/')[2]}")["spec"]
     assert spec == from_yaml["spec"] == from_curl["spec"]
     assert (spec["params"]["learning_rate"], spec["params"]["gamma"], spec["seeds"]) == (0.0001, 0.9, [0, 1])
+
+
+def test_atari_launches_from_the_form_stops_at_its_target_and_can_go_on(page, stack, api):
+    page.goto(f"{stack.url}/launch")
+    page.get_by_role("combobox", name="Environment").fill("ALE/Breakout-v5")
+    expect(page.locator("#params")).to_contain_text("Preset tuned for Atari")
+    page.get_by_text("more that fit this environment").click()
+    page.get_by_role("radio", name=re.compile("^A2C")).check()
+    expect(page.locator("#params h2")).to_have_text("A2C settings")
+    page.get_by_text("Advanced settings").click()
+    page.get_by_text("resources and more").click()
+    typed = {"steps": 40, "params-n_envs": 2, "stopping-target_return": 0, "snapshots-every": 0}
+    for name, value in (
+        typed | {"evaluation-every": 20, "evaluation-episodes": 1, "evaluation-max_length": 5}
+    ).items():
+        page.fill(f"#{name}", str(value))
+    page.get_by_role("button", name="Launch").click()
+    expect(page.locator("#stopped-early")).to_contain_text("Its evaluation reached 0, and the target was 0.")
+    run_id = page.url.rpartition("/")[2]
+    assert (api.run(run_id)["step"], api.events(run_id)[-1][:25]) == (20, "Stopped early at step 20.")
+    page.get_by_role("button", name="Resume", exact=True).click()
+    expect(page.locator("#stopped-early")).to_have_count(0)
+    assert api.wait(run_id, step=40)["resume"] == "exact"
 
 
 def test_an_experiments_seeds_grow_together_and_keep_the_readers_zoom(page, stack, api, hold):

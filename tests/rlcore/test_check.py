@@ -7,10 +7,10 @@ import uuid
 import pytest
 from typer.testing import CliRunner
 
-from rlcore import registry
 from rlcore.conformance.algorithm import check_algorithm
 from rlcore.spec.resolve import resolve
 from rldeck.cli import app
+from tests.probes import ALGORITHMS, simplest_actions
 from tests.rig.processes import ROOT
 from tests.training import tiny_spec
 
@@ -46,9 +46,10 @@ def test_the_examples_pass(monkeypatch):
     assert not check("experiment.yaml")
 
 
-@pytest.mark.parametrize("name", [algorithm.name for algorithm in registry.algorithms()])
+@pytest.mark.parametrize("name", ALGORITHMS)
 def test_each_registered_algorithm_passes(name):
-    spec = resolve(tiny_spec(name, "Pendulum-v1" if name == "sac" else "CartPole-v1", params={"n_envs": 4}))
+    env = "Pendulum-v1" if simplest_actions(name) == "box" else "CartPole-v1"
+    spec = resolve(tiny_spec(name, env, params={"n_envs": 4}))
     assert [verdict for verdict in check_algorithm(spec) if verdict.outcome != "passed"] == []
 
 

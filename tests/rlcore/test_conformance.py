@@ -1,84 +1,83 @@
 """What every registered algorithm must do. None opts in: the registry supplies the cases."""
 
+import json
 import math
+import tempfile
+from functools import cache
+from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Discrete
 
 import rlcore
-from rlcore import registry
 from rlcore.config import traits
 from rlcore.envs.spaces import misfit
 from rlcore.snapshots.reader import SnapshotFile
-from rlcore.spec.resolve import resolve
-from rlcore.update_schedule import ReplayConfig
+from rlcore.spec.resolve import ATARI, resolve
 from tests.envs import SPACES
+from tests.probes import ALGORITHMS, EPISODIC, WITH_REPLAY, drifting, probe, simplest_actions
 from tests.training import known_params, resume_elsewhere, tiny_spec, train
 
-ALGORITHMS = {algorithm.name: algorithm for algorithm in registry.algorithms()}
-WITH_REPLAY = [name for name, algorithm in ALGORITHMS.items() if issubclass(algorithm.Config, ReplayConfig)]
-COMPILED = ("ppo", "dqn", "sac")
-MODES = [*((name, "eager") for name in ALGORITHMS), *((name, "compiled") for name in COMPILED)]
-# Enough to learn a probe in a second or two.
-PROBING = {
-    "net_arch": [32],
-    "n_envs": 8,
-    "batch_size": 64,
-    "learning_rate": "lin_2e-2_to_2e-3",
-    "gamma": 0.9,
-    "buffer_size": 2000,
-    "learning_starts": 200,
-    "train_freq": 1,
-    "gradient_steps": 2,
-    "target_update_interval": 32,
-    "tau": 0.5,
-    "ent_coef": 0.02,
-}
+# Between them they take every path through the shared code, so CI tries them in every case.
+THOROUGH = ("ppo", "dqn", "sac")
 
 
-def simplest_actions(name):
-    return "discrete" if Discrete in ALGORITHMS[name].spaces.actions else "box"
+def case(name, *rest, in_ci=False):
+    return pytest.param(name, *rest, marks=[] if in_ci or name in THOROUGH else [pytest.mark.full])
 
 
-def probe(name, env, steps=1600, execution="eager", **env_args):
-    params = known_params(name, PROBING | ({"n_steps": 1} if name in WITH_REPLAY else {"n_epochs": 4}))
-    env_args = {"actions": simplest_actions(name)} | env_args
-    evaluation = {"episodes": 20, "every": 0}
-    return tiny_spec(name, env, steps, params, env_args=env_args, evaluation=evaluation, execution=execution)
+MODES = [
+    *((name, "eager") for name in ALGORITHMS),
+    *(case(name, "compiled") for name, algorithm in ALGORITHMS.items() if not algorithm.Config.eager_only),
+]
 
 
-def drifting(name, params=None, **rest):
-    return tiny_spec(name, "Drifting-v0", params=params, env_args={"actions": simplest_actions(name)}, **rest)
+def assert_resumes_exactly(spec, folder):
+    twin = train(spec | {"evaluation": {"every": 100, "episodes": 3}, "snapshots": {"every": 16}}, folder)
+    # In warm-up, and after the buffer has wrapped.
+    steps = [min(twin.snapshots), min(step for step in twin.snapshots if step > 3 * 64)]
+    saved = [SnapshotFile(twin.snapshots[step]) for step in steps]
+    mid_episode = [any(copy["length"] for copy in file.section("sampler")["copies"]) for file in saved]
+    assert all(mid_episode) or spec["algorithm"] in EPISODIC
+    assert {file.manifest.runtime["execution"] for file in saved} == {spec["execution"]}
+    assert saved[1].manifest.weights_sha256 != twin.weights
+
+    results = resume_elsewhere([twin.snapshots[step] for step in steps], folder / "resumed")
+    for step, resumed in zip(steps, results, strict=True):
+        assert (resumed.weights, resumed.approximate) == (twin.weights, [])
+        assert resumed.points == twin.after(step)
 
 
 @pytest.mark.parametrize(("name", "execution"), MODES)
 def test_a_run_resumed_in_a_new_process_equals_its_twin(name, execution, tmp_path):
     moving = {"learning_rate": "lin_1e-2", "normalize_observations": True, "normalize_rewards": True}
-    spec = drifting(
-        name,
-        known_params(name, moving | {"exploration_fraction": 1}),
-        steps=640,
-        execution=execution,
-        evaluation={"every": 100, "episodes": 3},
-        snapshots={"every": 16},
-    )
-    twin = train(spec, tmp_path / "twin")
-    # In warm-up, and after the buffer has wrapped.
-    steps = [min(twin.snapshots), min(step for step in twin.snapshots if step > 3 * 64)]
-    saved = [SnapshotFile(twin.snapshots[step]) for step in steps]
-    assert all(any(copy["length"] for copy in file.section("sampler")["copies"]) for file in saved), (
-        "mid-episode"
-    )
-    assert {file.manifest.runtime["execution"] for file in saved} == {execution}
-    assert saved[1].manifest.weights_sha256 != twin.weights
+    params = known_params(name, moving | {"exploration_fraction": 1})
+    assert_resumes_exactly(drifting(name, params, steps=448, execution=execution), tmp_path)
 
-    for step, resumed in zip(
-        steps, resume_elsewhere([twin.snapshots[step] for step in steps], tmp_path), strict=True
-    ):
-        assert (resumed.weights, resumed.approximate) == (twin.weights, [])
-        assert resumed.points == twin.after(step)
+
+BOX, BITS = {"env": "Drifting-v0", "env_args": {"actions": "box"}}, {"env": "rldeck/BitFlipping-v0"}
+REACH, ARROWS = {"env": "Reach-v0"}, {"env": "rldeck/Arrows-v0"}
+HER = {"replay": "hindsight", "n_steps": 1}
+FEATURES = [
+    ("dqn", HER, BITS),
+    ("td3", HER, REACH),
+    ("sac", HER | {"normalize_observations": True}, REACH),
+    ("sac", {"replay": "prioritized"}, BOX),
+    ("sac", {"use_sde": True, "sde_sample_freq": 7}, BOX),
+    ("ppo", {"use_sde": True, "sde_sample_freq": 7}, BOX),
+    ("dqn", {"parameter_noise": True}, {"env": "Drifting-v0"}),
+    ("td3", {"noise_type": "parameter"}, BOX),
+    ("dqn", {"train_freq": 7}, ARROWS | {"frame_stack": 2}),
+    ("ppo", {"encoder": "impala_cnn", "n_epochs": 1, "batch_size": 16}, ARROWS),
+    ("ppo", {}, {"env": "SavesItself-v0", "env_args": {"length": 7}, "frame_stack": 3}),
+]
+
+
+@pytest.mark.parametrize("execution", ["eager", pytest.param("compiled", marks=pytest.mark.full)])
+@pytest.mark.parametrize(("name", "params", "world"), FEATURES)
+def test_so_does_one_with_each_replay_noise_and_network(name, params, world, execution, tmp_path):
+    assert_resumes_exactly(tiny_spec(name, steps=320, params=params, execution=execution, **world), tmp_path)
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -92,10 +91,9 @@ def test_seeds_differ(name, tmp_path):
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_evaluating_and_saving_leave_training_alone(name, tmp_path):
     params = {"normalize_observations": True}
-    alone = train(drifting(name, params), tmp_path)
-    busy = train(
-        drifting(name, params, evaluation={"every": 16, "episodes": 3}, snapshots={"every": 16}), tmp_path
-    )
+    spec = drifting(name, params, steps=640 if name in EPISODIC else 160)
+    alone = train(spec, tmp_path)
+    busy = train(spec | {"evaluation": {"every": 16, "episodes": 3}, "snapshots": {"every": 16}}, tmp_path)
     assert len(busy.series("eval/return")) == len(busy.snapshots) > 5
     assert busy.weights == alone.weights
     assert [point for point in busy.points if not point[0].startswith("eval/")] == alone.points
@@ -104,7 +102,8 @@ def test_evaluating_and_saving_leave_training_alone(name, tmp_path):
 @pytest.mark.parametrize(("name", "execution"), MODES)
 def test_it_bootstraps_through_a_time_limit_but_not_a_termination(name, execution, tmp_path):
     result = train(probe(name, "StayOrQuit-v0", 3200, execution), tmp_path)
-    assert result.series("eval/return") == [1.0]
+    # With no critic to stand in for what a time limit cuts off, quitting is the better episode.
+    assert result.series("eval/return") == [2.0 if name in EPISODIC else 1.0]
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -120,8 +119,10 @@ LEARNABLE = ["offset", "shifted-box", "matrix", "multi-discrete", "multi-binary"
 ENDLESS = ["infinite", "float-max", "half-open"]
 
 
-@pytest.mark.parametrize("observations", LEARNABLE)
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize(
+    ("name", "observations"),
+    [case(name, kind, in_ci=kind == "dict") for name in ALGORITHMS for kind in LEARNABLE],
+)
 def test_it_learns_from_each_kind_of_observation(name, observations, tmp_path):
     spec = probe(name, "Match-v0", observations=observations)
     spec["params"]["normalize_observations"] = True
@@ -131,7 +132,12 @@ def test_it_learns_from_each_kind_of_observation(name, observations, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "actions"),
-    [(name, kind) for name in ALGORITHMS for kind in LEARNABLE if fits(name, "box", kind)],
+    [
+        case(name, kind, in_ci=kind == "tuple")
+        for name in ALGORITHMS
+        for kind in LEARNABLE
+        if fits(name, "box", kind)
+    ],
 )
 def test_it_learns_each_kind_of_action_that_it_declares(name, actions, tmp_path):
     assert train(probe(name, "Match-v0", actions=actions), tmp_path).series("eval/return")[0] > 0.9
@@ -147,22 +153,29 @@ def test_any_other_action_space_is_refused_by_name(name, actions):
 
 
 @pytest.mark.parametrize(
-    ("name", "actions"), [(name, kind) for name in ALGORITHMS for kind in ENDLESS if fits(name, "box", kind)]
+    ("name", "actions"),
+    [
+        case(name, kind, in_ci=kind == "float-max")
+        for name in ALGORITHMS
+        for kind in ENDLESS
+        if fits(name, "box", kind)
+    ],
 )
 def test_actions_without_real_bounds_stay_modest(name, actions, tmp_path):
     # The environment checks each action against its space.
     result = train(tiny_spec(name, "Drifting-v0", env_args={"actions": actions}), tmp_path)
     assert all(abs(value) < 1000 for value in result.series("episode/return"))
-    assert np.abs(rlcore.load_policy(result.snapshots[160])([50.0])).max() < 100
+    assert np.abs(rlcore.load_policy(result.snapshots.popitem()[1])([50.0])).max() < 100
 
 
 @pytest.mark.parametrize("truncates", [False, True])
 @pytest.mark.parametrize(
     ("unit", "threshold"), [("steps", 0), ("steps", 20), ("episodes", 0), ("episodes", 4)]
 )
-@pytest.mark.parametrize("name", WITH_REPLAY)
+@pytest.mark.parametrize("name", [case(name) for name in WITH_REPLAY])
 def test_each_update_schedule_grants_its_ratio(name, unit, threshold, truncates, tmp_path):
     params = {"n_envs": 1, "update_unit": unit, "learning_starts": threshold, "train_freq": 2}
+    params |= known_params(name, {"policy_delay": 1, "fit_steps": 1})
     env_args = {"actions": simplest_actions(name), "length": 5, "truncates": truncates}
     result = train(tiny_spec(name, "Counting-v0", 100, params, env_args=env_args), tmp_path)
     state = SnapshotFile(result.snapshots[100]).section("algorithm")
@@ -182,42 +195,89 @@ def another_value(field, value):
     return value / 100 if isinstance(value, float) and value else 0.3
 
 
+# Large steps, so that limits on a step come into play.
+LIVELY = {
+    "learning_rate": 0.05,
+    "exploration_fraction": 0.9,
+    "exploration_initial_eps": 1.0,
+    "exploration_final_eps": 0.5,
+    "train_freq": 1,
+    "n_critics": 3,
+    "correction_term": 1.0,
+    "delta": 0.1,
+}
+# Where `another_value` would be refused, or too near to show.
+OTHER_VALUES = {
+    "learning_starts": 80,
+    "encoder": "impala_cnn",
+    "n_steps": 12,
+    "batch_size": 4,
+    "sequence_length": 8,
+    "max_episode_length": 5,
+    "n_target_critics": 1,
+    "elite_fraction": 0.5,
+    "target_update_interval": 30,
+}
+TRPO_OVERSHOOTS = {"target_kl": 2.0, "cg_damping": 1e-3, "line_search_max_iter": 10}
+# What else a setting needs before it can make a difference.
+ONLY_SHOWS_WITH = {
+    "line_search_shrinking_factor": TRPO_OVERSHOOTS,
+    "line_search_max_iter": TRPO_OVERSHOOTS | {"line_search_max_iter": 0},
+    "target_noise_clip": {"target_policy_noise": 0.2},
+    "n_policy_quantiles": {"n_policy_quantiles": 1},
+}
+
+
+@cache
+def final_weights(spec_json):
+    with tempfile.TemporaryDirectory() as folder:
+        return train(json.loads(spec_json), Path(folder)).weights
+
+
+def world_for(name, setting, params):
+    actions = next(kind for kind in ("box", "offset") if fits(name, "box", kind))
+    if params.get("replay") == "hindsight":
+        return REACH if actions == "box" else BITS
+    if setting == "encoder":
+        return {"env": "Match-v0", "env_args": {"actions": actions, "observations": "picture"}}
+    return {"env": "Drifting-v0", "env_args": {"actions": actions}}
+
+
+def declared_first_by(name, setting):
+    return name == next(
+        own for own, algorithm in ALGORITHMS.items() if setting in algorithm.Config.model_fields
+    )
+
+
 @pytest.mark.parametrize(
     ("name", "setting"),
-    [(name, setting) for name, one in ALGORITHMS.items() for setting in one.Config.model_fields],
+    [
+        case(name, setting, in_ci=declared_first_by(name, setting))
+        for name, algorithm in ALGORITHMS.items()
+        for setting in algorithm.Config.model_fields
+    ],
 )
-def test_a_setting_changes_the_run_unless_it_says_that_it_does_not(name, setting, tmp_path):
+def test_a_setting_changes_the_run_unless_it_says_that_it_does_not(name, setting):
     field = ALGORITHMS[name].Config.model_fields[setting]
-    actions = next(kind for kind in ("box", "offset") if fits(name, "box", kind))
-    params = known_params(
-        name, {"learning_rate": 0.05, "exploration_fraction": 0.9, "exploration_final_eps": 0.5}
-    )
-    spec = tiny_spec(
-        name,
-        "Drifting-v0",
-        240,
-        params | known_params(name, {"train_freq": 1}),
-        env_args={"actions": actions},
-    )
-    changed = spec | {
-        "params": spec["params"] | {setting: another_value(field, resolve(spec).params[setting])}
-    }
-    if setting == "learning_starts":
-        changed["params"][setting] = 80
-    assert (train(changed, tmp_path).weights != train(spec, tmp_path).weights) == traits(
-        field
-    ).affects_training
+    params = known_params(name, LIVELY) | dict(traits(field).only_with) | ONLY_SHOWS_WITH.get(setting, {})
+    if params.get("replay") == "hindsight":
+        params["n_steps"] = 1
+    spec = tiny_spec(name, steps=240, params=params, **world_for(name, setting, params))
+    other = OTHER_VALUES.get(setting) or another_value(field, resolve(spec).params[setting])
+    changed = spec | {"params": spec["params"] | {setting: other}}
+    same = final_weights(json.dumps(changed)) == final_weights(json.dumps(spec))
+    assert same != traits(field).affects_training
     assert field.description
 
 
 @pytest.mark.parametrize(
     ("name", "env"), [(name, env) for name, one in ALGORITHMS.items() for env in one.presets]
 )
-def test_presets_are_valid(name, env):
-    preset = ALGORITHMS[name].presets[env]
-    assert (
-        resolve({"algorithm": name, "env": env, "steps": preset.steps}).params.keys() >= preset.params.keys()
-    )
+def test_presets_are_valid_and_are_used(name, env):
+    algorithm = ALGORITHMS[name]
+    steps, params = algorithm.presets[env]
+    spec = resolve({"algorithm": name, "env": "ALE/Pong-v5" if env == ATARI else env, "steps": steps})
+    assert spec.params == algorithm.Config(**params).model_dump(mode="json")
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)

@@ -4,6 +4,7 @@ import os
 import pytest
 
 import rlcore
+from rlcore import registry
 from rlcore.folder import RunFolder, claim
 from rlcore.snapshots.reader import SnapshotFile
 from tests.training import plan_for, tiny_spec
@@ -55,6 +56,16 @@ def test_another_spec_another_process_and_other_files_are_refused(tmp_path):
         rlcore.train(SPEC | {"steps": 16}, tmp_path / "out")
     with pytest.raises(rlcore.RLCoreError, match="holds other files"):
         rlcore.train(SPEC, tmp_path)
+
+
+def test_a_folder_that_is_older_than_its_preset_carries_on_as_it_began(tmp_path, monkeypatch):
+    spec = SPEC | {"env": "CartPole-v1"}
+    with monkeypatch.context() as before:
+        before.setattr(registry.find_algorithm("ppo"), "presets", {})
+        (twin,) = rlcore.train(spec, tmp_path)
+    weights = SnapshotFile(twin).manifest.weights_sha256
+    twin.unlink()
+    assert SnapshotFile(rlcore.train(spec, tmp_path)[0]).manifest.weights_sha256 == weights
 
 
 def test_every_public_name_exists():

@@ -37,6 +37,20 @@ def test_it_equals_torchs_adam_with_clipping(compiled, device):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=1e-3)
 
 
+def test_it_equals_torchs_rmsprop():
+    torch.manual_seed(0)
+    ours = mlp(3, [5], 1, "tanh")
+    theirs = copy.deepcopy(ours)
+    step = GradientStep(ours, ours, lambda rows: (ours(rows).square().mean(), {}), False, 1e-5, "rmsprop")
+    rmsprop = torch.optim.RMSprop(theirs.parameters(), 0.01, eps=1e-5)
+    for rows in np.random.default_rng(0).normal(size=(20, 4, 3)).astype(np.float32):
+        step(0.01, rows=rows)
+        rmsprop.zero_grad()
+        theirs(torch.tensor(rows)).square().mean().backward()
+        rmsprop.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=1e-3)
+
+
 def test_logged_values_are_averaged_since_they_were_last_read():
     network = mlp(1, [1], 1, "tanh")
     step = GradientStep(network, network, lambda x: (network(x[None]).sum(), {"x": x}), False, 1e-8)

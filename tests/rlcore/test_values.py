@@ -5,7 +5,7 @@ import torch
 
 from rlcore.agent import restored
 from rlcore.snapshots.reader import SnapshotFile
-from tests.rlcore.test_conformance import probe
+from tests.probes import probe
 from tests.training import train
 
 STATE = torch.ones(1, 1)

@@ -1,0 +1,1 @@
+"""Trains the presets, scores them on fresh episodes, and writes the table in docs/algorithms.md."""

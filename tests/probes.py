@@ -1,0 +1,80 @@
+"""Specs in which any algorithm learns a tiny environment in a second or two, or just runs in one."""
+
+import torch
+from gymnasium.spaces import Discrete
+
+from rlcore import registry
+from rlcore.agent import Agent
+from rlcore.config import EpisodicConfig
+from rlcore.update_schedule import ReplayConfig
+from tests.envs import SPACES, Probe
+from tests.training import known_params, plan_for, tiny_spec
+
+ALGORITHMS = {algorithm.name: algorithm for algorithm in registry.algorithms()}
+WITH_REPLAY = [name for name, algorithm in ALGORITHMS.items() if issubclass(algorithm.Config, ReplayConfig)]
+EPISODIC = [name for name, algorithm in ALGORITHMS.items() if issubclass(algorithm.Config, EpisodicConfig)]
+
+PROBING = {
+    "net_arch": [32],
+    "n_envs": 8,
+    "batch_size": 64,
+    "learning_rate": "lin_2e-2_to_2e-3",
+    "gamma": 0.9,
+    "buffer_size": 2000,
+    "learning_starts": 200,
+    "train_freq": 1,
+    "gradient_steps": 2,
+    "target_update_interval": 32,
+    "tau": 0.5,
+    "ent_coef": 0.02,
+    "n_epochs": 4,
+    "lstm_hidden_size": 16,
+    "n_episodes": 64,
+    "pop_size": 32,
+    "fit_steps": 5,
+    "n_critics": 2,
+    "n_quantiles": 8,
+    "n_policy_quantiles": 8,
+    "v_min": -2,
+    "v_max": 12,
+    "n_atoms": 29,
+    "critic_learning_rate": 0.02,
+    "target_kl": 0.05,
+    "critic_target_kl": 0.1,
+    "noise_std": 0.5,
+}
+# One large step for each rollout, or none by gradients, needs other sizes.
+PROBING_BY_NAME = {
+    "vpg": {"learning_rate": 0.05},
+    "acktr": {"learning_rate": 0.25, "target_kl": 0.01},
+    "reps": {"epsilon": 0.5},
+    "nfq": {"gradient_steps": 1, "fit_steps": 2},
+    "cem": {"net_arch": [], "extra_std": 0.05},
+    "cma-es": {"net_arch": []},
+}
+
+
+def simplest_actions(name):
+    return "discrete" if Discrete in ALGORITHMS[name].spaces.actions else "box"
+
+
+def probe(name, env, steps=1600, execution="eager", **env_args):
+    params = PROBING | ({"n_steps": 1} if name in WITH_REPLAY else {}) | PROBING_BY_NAME.get(name, {})
+    env_args = {"actions": simplest_actions(name)} | env_args
+    rest = {"env_args": env_args, "evaluation": {"episodes": 20, "every": 0}, "execution": execution}
+    return tiny_spec(name, env, steps, known_params(name, params), **rest)
+
+
+def drifting(name, params=None, **rest):
+    rest = {"env_args": {"actions": simplest_actions(name)}} | rest
+    return tiny_spec(name, "Drifting-v0", params=params, **rest)
+
+
+def built(name, actions, **params):
+    """An untrained algorithm for observations of one number."""
+    plan = plan_for(drifting(name, params, env_args={"actions": actions}))
+    return Agent(plan, Probe.observation_space, SPACES[actions]).algorithm
+
+
+def normal(*shape, seed=0):
+    return torch.randn(*shape, generator=torch.Generator().manual_seed(seed))

@@ -1,0 +1,56 @@
+"""Atari, Box2D and MuJoCo."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import rlcore
+from rlcore.envs import catalog
+from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec.resolve import resolve
+from tests.training import resume_elsewhere, tiny_spec, train
+
+GAME = "ALE/SpaceInvaders-v5"
+
+
+@pytest.mark.parametrize("game", [GAME, "SpaceInvadersNoFrameskip-v4"])
+def test_a_game_gets_gymnasiums_preprocessing_and_four_frames(game):
+    spec = resolve({"algorithm": "dqn", "env": game, "steps": 1})
+    assert (spec.params["clip_rewards"], spec.evaluation.max_length) == (True, 27_000)
+    ours = catalog.maker(spec)()
+    theirs = gym.wrappers.FrameStackObservation(
+        gym.wrappers.AtariPreprocessing(gym.make(game, frameskip=1)), 4
+    )
+    for env in (ours, theirs):
+        env.reset(seed=3)
+    for action in np.random.default_rng(0).integers(6, size=60):
+        assert np.array_equal(ours.step(action)[0], theirs.step(action)[0])
+    assert ours.observation_space.shape == (4, 84, 84)
+
+
+def test_preprocessing_stays_off_for_the_consoles_memory_and_is_refused_elsewhere():
+    assert catalog.inspect(
+        resolve(tiny_spec(env=GAME, env_args={"obs_type": "ram"}))
+    ).observation_space.shape == (128,)
+    with pytest.raises(rlcore.SpecError, match="atari_preprocessing: CartPole-v1 is no Atari game"):
+        resolve(tiny_spec(atari_preprocessing=True))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "steps", "params"),
+    [
+        ("dqn", GAME, 900, {"n_envs": 1, "train_freq": 50, "exploration_final_eps": 1}),
+        pytest.param("ppo", GAME, 900, {"n_envs": 1, "n_steps": 50, "n_epochs": 1}, marks=pytest.mark.full),
+        ("ppo", "LunarLander-v3", 480, {}),
+        ("sac", "Hopper-v5", 240, {}),
+    ],
+)
+def test_it_runs_and_resumes_exactly(algorithm, env, steps, params, tmp_path):
+    twin = train(tiny_spec(algorithm, env, steps, params, snapshots={"every": steps // 6}), tmp_path)
+    step = sorted(twin.snapshots)[-2]
+    assert SnapshotFile(twin.snapshots[step]).section("sampler")["episodes_ended"]
+    (resumed,) = resume_elsewhere([twin.snapshots[step]], tmp_path / "resumed")
+    assert (resumed.weights, resumed.approximate, resumed.points) == (twin.weights, [], twin.after(step))
+    if env == GAME:
+        # An invader is worth 5 to 30 points, though learning sees 1.
+        assert all(score > 0 and score % 5 == 0 for score in twin.series("episode/return"))

@@ -1,0 +1,105 @@
+"""Networks for images and for memory."""
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from gymnasium.spaces import Box, Dict
+from torch import nn
+
+import rlcore
+from rlcore.encoders import Encoder
+from rlcore.spec.resolve import resolve
+from tests.probes import built, normal, probe
+from tests.training import tiny_spec, train
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "features", "size"),
+    [("nature_cnn", (4, 84, 84), 3136, 77_984), ("impala_cnn", (64, 64, 3), 2048, 97_600)],
+)
+def test_the_convolutions_have_their_papers_sizes(kind, shape, features, size):
+    encoder = Encoder(Box(0, 255, shape, np.uint8), kind, standardised=False)
+    assert (encoder.features, sum(own.numel() for own in encoder.parameters())) == (features, size)
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels_first"),
+    [
+        ((40, 36), lambda images: images[:, None]),
+        ((3, 40, 36), lambda images: images),
+        ((40, 36, 3), lambda images: images.permute(0, 3, 1, 2)),
+        ((2, 40, 36, 3), lambda images: images.permute(0, 1, 4, 2, 3).flatten(1, 2)),
+    ],
+)
+def test_an_image_is_read_in_any_layout_and_other_columns_pass_through(shape, channels_first):
+    encoder = Encoder(
+        Dict(a=Box(-1, 1, (2,)), b=Box(0, 255, shape, np.uint8)), "nature_cnn", standardised=False
+    )
+    before, images, after = normal(5, 2), 255 * normal(5, *shape).sigmoid(), normal(5, 1)
+    maps = encoder.readers[1].layers(channels_first(images) / 255).movedim(1, -1)
+    found = encoder(torch.cat([before, images.flatten(1), after], dim=1))
+    torch.testing.assert_close(found, torch.cat([before, maps.flatten(1), after], dim=1))
+
+
+def test_convolutions_are_refused_where_there_is_no_image():
+    with pytest.raises(
+        rlcore.SpecError, match=r"params.encoder: nature_cnn needs an image of at least 36 by 36"
+    ):
+        resolve(tiny_spec(params={"encoder": "nature_cnn"}))
+
+
+def test_a_policy_with_convolutions_is_exported(tmp_path):
+    policy = rlcore.load_policy(train(tiny_spec(env="rldeck/Arrows-v0", steps=16), tmp_path).snapshots[16])
+    policy.export_onnx(tmp_path / "policy.onnx")
+    seen = np.array([policy.observation_space.sample() for _ in range(3)])
+    (actions,) = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(
+        None, {"observation": seen.astype(np.float32)}
+    )
+    assert actions.tolist() == policy.act(seen).action.tolist()
+
+
+def test_the_lstm_is_torchs_and_forgets_where_an_episode_begins():
+    ours, theirs = built("recurrent-ppo", "discrete").networks.actor, nn.LSTM(1, 4, batch_first=True)
+    # Torch has the candidate before the output gate.
+    order = torch.arange(16).view(4, 4)[[0, 1, 3, 2]].flatten()
+    theirs.load_state_dict(
+        {
+            "weight_ih_l0": ours.from_input[0].weight[order],
+            "bias_ih_l0": ours.from_input[0].bias[order],
+            "weight_hh_l0": ours.from_output.weight[order],
+            "bias_hh_l0": torch.zeros(16),
+        }
+    )
+    seen, memory, first = normal(3, 7, 1), normal(3, 8, seed=1), (torch.arange(7) == 4).float().expand(3, 7)
+    wanted = [theirs(seen[:, :4], memory[None].chunk(2, dim=2))[0], theirs(seen[:, 4:])[0]]
+    outputs, memories = ours.along(seen, first, memory)
+    torch.testing.assert_close(memories[:, :, :4], torch.cat(wanted, dim=1))
+    torch.testing.assert_close(ours(seen[:, 1], memories[:, 0]), (outputs[:, 1], memories[:, 1]))
+
+
+@pytest.mark.parametrize(("frames", "lowest", "highest"), [(1, 0, 0.8), (3, 1, 1)])
+def test_plain_ppo_recalls_a_cue_only_from_stacked_frames(frames, lowest, highest, tmp_path):
+    result = train(probe("ppo", "Recall-v0", 3200) | {"frame_stack": frames}, tmp_path)
+    assert lowest <= result.series("eval/return")[0] <= highest
+
+
+def test_recurrent_ppo_recalls_it_and_so_do_its_loaded_and_exported_policies(tmp_path):
+    result = train(probe("recurrent-ppo", "Recall-v0", 3200), tmp_path)
+    assert result.series("eval/return") == [1]
+
+    policy, episodes = (
+        rlcore.load_policy(result.snapshots[3200]),
+        np.array([[1, 0, 0], [-1, 0, 0]], np.float32),
+    )
+    answers = []
+    for episode in episodes:
+        policy.reset()
+        answers.append([policy([seen]) for seen in episode][-1])
+    policy.export_onnx(tmp_path / "policy.onnx")
+    session, memory = onnxruntime.InferenceSession(tmp_path / "policy.onnx"), np.zeros((2, 32), np.float32)
+    for seen in episodes.T:
+        action, memory = session.run(
+            ["action", "next_memory"], {"observation": seen[:, None], "memory": memory}
+        )
+    assert answers == action.tolist() == [1, 0]
