@@ -33,7 +33,10 @@ x-worker: &worker
 
 services:
   secrets:
-    build: .
+    build:
+      context: .
+      args:
+        EXTRAS: postgres,s3${RLDECK_EXTRAS:+,}${RLDECK_EXTRAS:-}
     image: rldeck
     pull_policy: build
     command: [rldeck, manage, secrets, /secrets]

@@ -1,37 +1,63 @@
-"""Writes each algorithm's settings into docs/algorithms.md. With --check, fails if they are out of date."""
+"""Writes each algorithm's settings into docs/settings.md. With --check, fails if they are out of date."""
 
 import json
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from rlcore import registry
-from rlcore.config import traits
+from rlcore.spec.facts import AlgorithmFacts
 
-PAGE = Path(__file__).parents[1] / "docs" / "algorithms.md"
+PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 MARKER = "<!-- The rest is written by scripts/settings_tables.py. -->\n"
 
-
-def lines() -> Iterator[str]:
-    for algorithm in registry.algorithms():
-        presets = [algorithm.Config(**preset.params).model_dump() for preset in algorithm.presets.values()]
-        yield f"\n### {algorithm.name}\n\n{algorithm.summary}\n"
-        yield f"| Setting | Default | {' | '.join(algorithm.presets)} | Meaning |"
-        yield "|---" * (3 + len(presets)) + "|"
-        for name, field in algorithm.Config.model_fields.items():
-            tuned = [_cell(preset[name]) if preset[name] != field.default else "" for preset in presets]
-            label = f"`{name}`" + " \N{DAGGER}" * traits(field).shapes_state
-            yield f"| {label} | {_cell(field.default)} | {' | '.join(tuned)} | {field.description} |"
+FACTS = {algorithm.name: AlgorithmFacts.of(algorithm, algorithm.name) for algorithm in registry.algorithms()}
+PARENTS = {algorithm.name: getattr(algorithm, "variant_of", None) for algorithm in registry.algorithms()}
 
 
-def _cell(value: object) -> str:
-    return json.dumps(value).strip('"')
+def meanings() -> Iterator[str]:
+    takers: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for name in (name for name, parent in PARENTS.items() if not parent):
+        for setting in FACTS[name].settings:
+            choices = [f"`{choice}`" for choice in setting.choices if isinstance(choice, str)]
+            meaning = setting.help + f" One of {', '.join(choices)}." * bool(choices)
+            takers[setting.name][meaning + " \N{DAGGER}" * setting.shapes_state].append(name)
+    yield "\n## Meanings\n\n| Setting | Meaning |\n|---|---|"
+    for name, kinds in sorted(takers.items()):
+        usual, *others = sorted(kinds, key=lambda meaning: -len(kinds[meaning]))
+        exceptions = [f"In {', '.join(kinds[meaning])}: {meaning}" for meaning in others]
+        yield f"| `{name}` | {'<br>'.join([usual, *exceptions])} |"
+
+
+def values() -> Iterator[str]:
+    yield "\n## Defaults and presets"
+    for name, facts in FACTS.items():
+        parent, defaults = PARENTS[name], _defaults(name)
+        yield f"\n### {name}\n"
+        yield f"- **Defaults**{f', where not as in {parent}' * bool(parent)}: " + _changes(
+            defaults, _defaults(parent) if parent else {}
+        )
+        for env, preset in facts.presets.items():
+            yield f"- **{env}**, {preset.steps:,} steps: {_changes(preset.params, defaults)}"
+
+
+def _defaults(name: str) -> dict[str, Any]:
+    return {setting.name: setting.default for setting in FACTS[name].settings}
+
+
+def _changes(params: dict[str, Any], base: dict[str, Any]) -> str:
+    changed = {
+        name: json.dumps(value).strip('"') for name, value in params.items() if value != base.get(name)
+    }
+    return ", ".join(f"`{name}` {value}" for name, value in sorted(changed.items())) or "the defaults"
 
 
 if __name__ == "__main__":
     page = PAGE.read_text(encoding="utf-8")
-    current = page.partition(MARKER)[0] + MARKER + "\n".join(lines()) + "\n"
+    current = page.partition(MARKER)[0] + MARKER + "\n".join([*meanings(), *values()]) + "\n"
     if "--check" not in sys.argv:
         PAGE.write_text(current, encoding="utf-8")
     elif page != current:
-        sys.exit("docs/algorithms.md is out of date. Run: python scripts/settings_tables.py")
+        sys.exit("docs/settings.md is out of date. Run: python scripts/settings_tables.py")

@@ -34,6 +34,7 @@ class Row(NamedTuple):
         known = registry.find_algorithm(self.algorithm).Config.model_fields
         params = {name: value for name, value in params.items() if name in known}
         given = {"algorithm": self.algorithm, "env": self.env, "steps": steps, "seeds": self.seeds}
+        given |= {"evaluation": {"episodes": 20, "envs": 10}, "execution": "compiled"}
         return resolve(given | self.changes | {"params": params | self.changes.get("params", {})})
 
 

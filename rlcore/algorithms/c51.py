@@ -22,7 +22,7 @@ from rlcore.envs.catalog import EnvFacts
 from rlcore.envs.spaces import Spaces
 from rlcore.errors import Problem
 from rlcore.families.experience import weighted_mean
-from rlcore.families.q_learning import ATARI, QConfig, QLearning, by_action
+from rlcore.families.q_learning import ATARI, CARTPOLE, QConfig, QLearning, by_action
 from rlcore.gradient import PRIORITY
 from rlcore.networks import predict
 from rlcore.noisy_layers import NoisyNetwork
@@ -75,18 +75,7 @@ def project(probabilities: Tensor, returns: Tensor, atoms: Tensor) -> Tensor:
     return (share * probabilities.unsqueeze(1)).sum(dim=2)
 
 
-CARTPOLE = {
-    "net_arch": [128, 128],
-    "learning_rate": "lin_2e-3_to_1e-4",
-    "buffer_size": 100_000,
-    "n_steps": 5,
-    "learning_starts": 1000,
-    "train_freq": 250,
-    "gradient_steps": 125,
-    "target_update_interval": 250,
-    "v_min": 0,
-    "v_max": 100,
-}
+C51_CARTPOLE = CARTPOLE | {"v_min": 0, "v_max": 100}
 
 
 @register_algorithm
@@ -96,7 +85,7 @@ class C51:
     Config = C51Config
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
-    presets = {"CartPole-v1": Preset(50_000, CARTPOLE), "Atari": Preset(10_000_000, ATARI)}
+    presets = {"CartPole-v1": Preset(50_000, C51_CARTPOLE), "Atari": Preset(10_000_000, ATARI)}
 
     def __init__(self, config: C51Config, context: Context) -> None:
         self._config, self._context = config, context
@@ -165,7 +154,7 @@ register_variant(
         "exploration_final_eps": 0.0,
     },
     {
-        "CartPole-v1": Preset(50_000, CARTPOLE),
+        "CartPole-v1": Preset(50_000, C51_CARTPOLE),
         "Atari": Preset(10_000_000, ATARI | {"learning_rate": 6.25e-5}),
     },
 )

@@ -20,7 +20,7 @@ from rlcore.context import Context
 from rlcore.distributions import pick
 from rlcore.envs.spaces import Spaces
 from rlcore.families.experience import weighted_mean
-from rlcore.families.q_learning import ATARI, QConfig, QLearning, by_action
+from rlcore.families.q_learning import ATARI, CARTPOLE, QConfig, QLearning, by_action
 from rlcore.gradient import PRIORITY
 from rlcore.noise import ADAPT_EVERY, ParameterNoise
 from rlcore.policies import Deterministic, Remembering
@@ -47,18 +47,7 @@ class QNetwork(nn.Module):
         return by_action(self.layers(observation), self.dueling)
 
 
-CARTPOLE = {
-    "net_arch": [128, 128],
-    "learning_rate": "lin_2e-3_to_1e-4",
-    "buffer_size": 100_000,
-    "n_steps": 5,
-    "learning_starts": 1000,
-    "train_freq": 250,
-    "gradient_steps": 125,
-    "target_update_interval": 250,
-    "exploration_fraction": 0.16,
-    "exploration_final_eps": 0.04,
-}
+DQN_CARTPOLE = CARTPOLE | {"exploration_fraction": 0.16, "exploration_final_eps": 0.04}
 
 
 @register_algorithm
@@ -69,7 +58,7 @@ class DQN:
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
     presets = {
-        "CartPole-v1": Preset(50_000, CARTPOLE),
+        "CartPole-v1": Preset(50_000, DQN_CARTPOLE),
         "Atari": Preset(10_000_000, ATARI),
     }
 
@@ -143,12 +132,12 @@ register_variant(
     "dueling-dqn",
     "DQN for many actions of like value: it learns a state's worth apart from theirs.",
     {"dueling": True},
-    {"CartPole-v1": Preset(50_000, CARTPOLE), "Atari": Preset(10_000_000, ATARI)},
+    {"CartPole-v1": Preset(50_000, DQN_CARTPOLE), "Atari": Preset(10_000_000, ATARI)},
 )
 register_variant(
     DQN,
     "prioritized-dqn",
     "DQN for rare rewards: it replays the transitions that surprised it most.",
     {"replay": "prioritized"},
-    {"CartPole-v1": Preset(50_000, CARTPOLE), "Atari": Preset(10_000_000, ATARI)},
+    {"CartPole-v1": Preset(50_000, DQN_CARTPOLE), "Atari": Preset(10_000_000, ATARI)},
 )

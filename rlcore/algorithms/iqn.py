@@ -19,7 +19,7 @@ from rlcore.context import Context
 from rlcore.distributions import pick
 from rlcore.envs.spaces import Spaces
 from rlcore.families.experience import weighted_mean
-from rlcore.families.q_learning import ATARI, QConfig, QLearning, by_action
+from rlcore.families.q_learning import ATARI, CARTPOLE, QConfig, QLearning, by_action
 from rlcore.gradient import PRIORITY
 from rlcore.networks import ACTIVATIONS, mlp
 from rlcore.policies import Deterministic
@@ -70,19 +70,7 @@ class IQN:
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
     presets = {
-        "CartPole-v1": Preset(
-            50_000,
-            {
-                "net_arch": [128, 128],
-                "learning_rate": "lin_2e-3_to_1e-4",
-                "buffer_size": 100_000,
-                "n_steps": 5,
-                "learning_starts": 1000,
-                "train_freq": 250,
-                "gradient_steps": 125,
-                "target_update_interval": 250,
-            },
-        ),
+        "CartPole-v1": Preset(50_000, CARTPOLE),
         "Atari": Preset(10_000_000, ATARI | {"learning_rate": 5e-5}),
     }
 

@@ -24,6 +24,10 @@ class PPOConfig(SmoothConfig, ClippedConfig):
     pass
 
 
+MANY_COPIES = {"n_envs": 16, "n_epochs": 4, "gae_lambda": 0.98}
+NORMALISED = {"normalize_observations": True, "normalize_rewards": True}
+
+
 @register_algorithm
 class PPO:
     name = "ppo"
@@ -42,6 +46,21 @@ class PPO:
                 "gamma": 0.98,
                 "gae_lambda": 0.8,
                 "learning_rate": "lin_1e-3_to_1e-4",
+            },
+        ),
+        "Acrobot-v1": Preset(1_000_000, MANY_COPIES | NORMALISED | {"n_steps": 256, "gae_lambda": 0.94}),
+        "MountainCar-v0": Preset(1_000_000, MANY_COPIES | NORMALISED | {"n_steps": 16}),
+        "LunarLander-v3": Preset(
+            1_000_000, MANY_COPIES | {"n_steps": 1024, "gamma": 0.999, "ent_coef": 0.01}
+        ),
+        "Pendulum-v1": Preset(
+            100_000,
+            {
+                "n_envs": 4,
+                "n_steps": 1024,
+                "gamma": 0.9,
+                "learning_rate": "lin_1e-3_to_1e-4",
+                "use_sde": True,
             },
         ),
         "Atari": Preset(

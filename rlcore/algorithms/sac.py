@@ -47,6 +47,10 @@ class SAC:
     step_unit = "steps"
     presets = {
         "Pendulum-v1": Preset(20_000, {"learning_rate": 1e-3, "net_arch": [64, 64]}),
+        # The settings of Tianshou's MuJoCo benchmark.
+        "HalfCheetah-v5": Preset(
+            100_000, {"learning_rate": 1e-3, "ent_coef": 0.2, "learning_starts": 10_000}
+        ),
     }
 
     def __init__(self, config: SACConfig, context: Context) -> None:

@@ -18,6 +18,17 @@ from rlcore.spec.fields import Count, Real
 
 EXPLORATION = ("exploration_initial_eps", "exploration_final_eps", "exploration_fraction")
 
+# Presets that the family shares.
+CARTPOLE = {
+    "net_arch": [128, 128],
+    "learning_rate": "lin_2e-3_to_1e-4",
+    "buffer_size": 100_000,
+    "n_steps": 5,
+    "learning_starts": 1000,
+    "train_freq": 250,
+    "gradient_steps": 125,
+    "target_update_interval": 250,
+}
 # Mnih et al. 2015, with a tenth of their buffer, since each transition holds four frames.
 ATARI = {
     "net_arch": [512],

@@ -54,7 +54,7 @@ def test_the_form_follows_the_algorithm_and_shows_the_same_spec_three_ways(page,
 def test_atari_launches_from_the_form_stops_at_its_target_and_can_go_on(page, stack, api):
     page.goto(f"{stack.url}/launch")
     page.get_by_role("combobox", name="Environment").fill("ALE/Breakout-v5")
-    expect(page.locator("#params")).to_contain_text("Preset tuned for Atari")
+    expect(page.locator("#params")).to_contain_text("Preset for Atari")
     page.get_by_text("more that fit this environment").click()
     page.get_by_role("radio", name=re.compile("^A2C")).check()
     expect(page.locator("#params h2")).to_have_text("A2C settings")
