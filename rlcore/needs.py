@@ -10,9 +10,9 @@ from rlcore.config import NetworkConfig
 from rlcore.envs import catalog
 from rlcore.envs.images import chosen_encoder
 from rlcore.envs.spaces import stored_bytes
+from rlcore.families.population import PopulationConfig
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.script import ScriptSpec
-from rlcore.update_schedule import ReplayConfig
 
 # Below this many weights in a network, launching GPU kernels costs more than the arithmetic.
 WEIGHTS_THAT_REPAY_A_GPU = 200_000
@@ -39,9 +39,9 @@ def needs(spec: ExperimentSpec) -> Needs:
     convolves = (
         isinstance(config, NetworkConfig) and chosen_encoder(config.encoder, env.observation_space) != "mlp"
     )
-    large = resources.device == "auto" and (convolves or weights >= WEIGHTS_THAT_REPAY_A_GPU)
+    large = (convolves or weights >= WEIGHTS_THAT_REPAY_A_GPU) and not isinstance(config, PopulationConfig)
     transition_bytes = stored_bytes(env.observation_space) + 4 * flatdim(env.action_space) + 16
-    if not isinstance(config, ReplayConfig):
+    if not hasattr(config, "buffer_size"):
         # A rollout is float32, and is held before and after each step.
         transition_bytes += 8 * inputs
     return Needs(
@@ -49,7 +49,11 @@ def needs(spec: ExperimentSpec) -> Needs:
         env="" if spec.runs_own_code else spec.env,
         cpus=resources.cpus,
         memory=TRAINER_BYTES + config.transitions_held(spec.steps) * transition_bytes,
-        gpu="required" if resources.device == "cuda" else "preferred" if large else "no",
+        gpu="required"
+        if resources.device == "cuda"
+        else "preferred"
+        if large and resources.device == "auto"
+        else "no",
         gpu_share=resources.gpu_share,
         compiler=spec.execution == "compiled" and resources.device != "cuda" and not config.eager_only,
     )

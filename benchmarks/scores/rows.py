@@ -20,7 +20,7 @@ class Row(NamedTuple):
     changes: dict[str, Any] = {}
     """Laid over the spec."""
     like: str = ""
-    """Whose preset it takes, where that is not its own."""
+    """Whose settings it takes, all but the widths, where it has no preset of its own."""
     beats: "Row | None" = None
     """Its worst seed must beat the best seed of this."""
     seeds: tuple[int, ...] = (0, 1, 2)
@@ -30,9 +30,14 @@ class Row(NamedTuple):
         return f"`{self.algorithm}` {self.variant}".strip()
 
     def spec(self) -> ExperimentSpec:
-        steps, params = registry.find_algorithm(self.like or self.algorithm).presets[self.env]
-        known = registry.find_algorithm(self.algorithm).Config.model_fields
-        params = {name: value for name, value in params.items() if name in known}
+        model = registry.find_algorithm(self.like or self.algorithm)
+        steps, tuned = model.presets[self.env]
+        known = (
+            registry.find_algorithm(self.algorithm).Config.model_fields.keys() - {"net_arch"}
+            if self.like
+            else None
+        )
+        params = model.Config(**tuned).model_dump(mode="json", include=known)
         given = {"algorithm": self.algorithm, "env": self.env, "steps": steps, "seeds": self.seeds}
         given |= {"evaluation": {"episodes": 20, "envs": 10}, "execution": "compiled"}
         return resolve(given | self.changes | {"params": params | self.changes.get("params", {})})
@@ -44,7 +49,10 @@ def _near(algorithm: str, env: str, published: int, budget: str) -> Row:
 
 _UNIFORM = Row("dqn", BITS, variant="with uniform replay", changes={"params": {"replay": "uniform"}})
 _FORGETFUL = Row("ppo", NO_VELOCITIES, like="recurrent-ppo")
-_FLAT = Row("ppo", ARROWS, variant="with mlp", changes={"params": {"encoder": "mlp"}})
+# Or its inputs would run to 255, which would be no fair test.
+_FLAT = Row(
+    "ppo", ARROWS, variant="with mlp", changes={"params": {"encoder": "mlp", "normalize_observations": True}}
+)
 
 ROWS = [
     Row("ppo", CARTPOLE, 475, "500 (100k)"),
@@ -90,6 +98,12 @@ ROWS = [
     _FORGETFUL._replace(variant="with 2 frames", changes={"frame_stack": 2}, beats=_FORGETFUL),
     _FORGETFUL,
     Row("ppo", ARROWS, variant="with nature_cnn", beats=_FLAT),
-    Row("ppo", ARROWS, variant="with impala_cnn", changes={"params": {"encoder": "impala_cnn"}}, beats=_FLAT),
+    Row(
+        "ppo",
+        ARROWS,
+        variant="with impala_cnn",
+        changes={"steps": 10_000, "params": {"encoder": "impala_cnn"}},
+        beats=_FLAT,
+    ),
     _FLAT,
 ]

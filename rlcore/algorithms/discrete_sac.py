@@ -59,7 +59,20 @@ class DiscreteSAC:
     Config = DiscreteSACConfig
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
-    presets = {"CartPole-v1": Preset(50_000, {"learning_rate": 1e-3})}
+    presets = {
+        "CartPole-v1": Preset(
+            50_000,
+            {
+                "n_envs": 2,
+                "normalize_observations": True,
+                "n_steps": 5,
+                "learning_starts": 1000,
+                "learning_rate": "lin_2e-3_to_2e-4",
+                "tau": 0.05,
+                "target_entropy_share": 0.85,
+            },
+        )
+    }
 
     def __init__(self, config: DiscreteSACConfig, context: Context) -> None:
         self._config, self._context = config, context

@@ -48,6 +48,41 @@ class QNetwork(nn.Module):
 
 
 DQN_CARTPOLE = CARTPOLE | {"exploration_fraction": 0.16, "exploration_final_eps": 0.04}
+CONTROL = {
+    "net_arch": [128, 128],
+    "learning_rate": "lin_1e-3_to_1e-4",
+    "batch_size": 128,
+    "buffer_size": 100_000,
+    "n_steps": 3,
+    "train_freq": 4,
+    "gradient_steps": 2,
+    "target_update_interval": 250,
+    "exploration_fraction": 0.12,
+    "exploration_final_eps": 0.1,
+}
+MOUNTAIN_CAR = {
+    "normalize_observations": True,
+    "gamma": 0.98,
+    "learning_rate": "lin_3e-3_to_2e-4",
+    "buffer_size": 20_000,
+    "learning_starts": 1000,
+    "train_freq": 16,
+    "gradient_steps": 8,
+    "target_update_interval": 600,
+    "exploration_fraction": 0.2,
+    "exploration_final_eps": 0.07,
+}
+BIT_FLIPPING = {
+    "replay": "hindsight",
+    "net_arch": [256],
+    "n_envs": 8,
+    "gamma": 0.9,
+    "learning_rate": 1e-3,
+    "batch_size": 128,
+    "learning_starts": 1000,
+    "gradient_steps": 2,
+    "exploration_final_eps": 0.1,
+}
 
 
 @register_algorithm
@@ -59,6 +94,12 @@ class DQN:
     step_unit = "steps"
     presets = {
         "CartPole-v1": Preset(50_000, DQN_CARTPOLE),
+        "Acrobot-v1": Preset(
+            100_000, CONTROL | {"buffer_size": 50_000, "gamma": 0.98, "normalize_observations": True}
+        ),
+        "MountainCar-v0": Preset(120_000, CONTROL | MOUNTAIN_CAR),
+        "LunarLander-v3": Preset(100_000, CONTROL),
+        "rldeck/BitFlipping-v0": Preset(50_000, BIT_FLIPPING),
         "Atari": Preset(10_000_000, ATARI),
     }
 
@@ -139,5 +180,8 @@ register_variant(
     "prioritized-dqn",
     "DQN for rare rewards: it replays the transitions that surprised it most.",
     {"replay": "prioritized"},
-    {"CartPole-v1": Preset(50_000, DQN_CARTPOLE), "Atari": Preset(10_000_000, ATARI)},
+    {
+        "CartPole-v1": Preset(50_000, DQN_CARTPOLE | {"normalize_observations": True}),
+        "Atari": Preset(10_000_000, ATARI),
+    },
 )

@@ -51,7 +51,9 @@ class NFQ:
     Config = NFQConfig
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
-    presets = {"CartPole-v1": Preset(10_000, {})}
+    presets = {
+        "CartPole-v1": Preset(10_000, {"normalize_observations": True, "gamma": 0.98, "gradient_steps": 30})
+    }
 
     def __init__(self, config: NFQConfig, context: Context) -> None:
         self._config, self._context = config, context

@@ -63,6 +63,18 @@ class PPO:
                 "use_sde": True,
             },
         ),
+        "rldeck/Arrows-v0": Preset(
+            60_000,
+            {
+                "net_arch": [64],
+                "activation": "relu",
+                "n_envs": 8,
+                "n_steps": 32,
+                "n_epochs": 4,
+                "gamma": 0,
+                "learning_rate": 1e-3,
+            },
+        ),
         "Atari": Preset(
             10_000_000,
             {

@@ -58,7 +58,9 @@ class QRDQN:
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
     presets = {
-        "CartPole-v1": Preset(50_000, CARTPOLE),
+        "CartPole-v1": Preset(
+            50_000, CARTPOLE | {"n_quantiles": 10, "double_q": True, "normalize_observations": True}
+        ),
         "Atari": Preset(10_000_000, ATARI | {"n_quantiles": 200, "learning_rate": 5e-5}),
     }
 

@@ -61,6 +61,21 @@ class Networks(nn.Module):
         return output, value[:, :, 0], torch.cat([actors, critics], dim=2)
 
 
+CARTPOLE = Preset(
+    100_000,
+    {
+        "normalize_observations": True,
+        "normalize_rewards": True,
+        "activation": "relu",
+        "batch_size": 128,
+        "gae_lambda": 0.9,
+        "learning_rate": "lin_2e-3_to_2e-5",
+        "lstm_hidden_size": 32,
+        "sequence_length": 8,
+    },
+)
+
+
 @register_algorithm
 class RecurrentPPO:
     name = "recurrent-ppo"
@@ -68,7 +83,7 @@ class RecurrentPPO:
     Config = RecurrentPPOConfig
     spaces = Spaces()
     step_unit = "steps"
-    presets: dict[str, Preset] = {}
+    presets = {"CartPole-v1": CARTPOLE, "rldeck/CartPoleNoVel-v1": CARTPOLE}
 
     def __init__(self, config: RecurrentPPOConfig, context: Context) -> None:
         self._config, self._context = config, context

@@ -56,6 +56,15 @@ def test_a_run_resumed_in_a_new_process_equals_its_twin(name, execution, tmp_pat
     assert_resumes_exactly(drifting(name, params, steps=448, execution=execution), tmp_path)
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_so_does_one_on_a_gpu(name, tmp_path):
+    execution = "eager" if ALGORITHMS[name].Config.eager_only else "compiled"
+    assert_resumes_exactly(
+        drifting(name, steps=448, execution=execution, resources={"device": "cuda"}), tmp_path
+    )
+
+
 BOX, BITS = {"env": "Drifting-v0", "env_args": {"actions": "box"}}, {"env": "rldeck/BitFlipping-v0"}
 REACH, ARROWS = {"env": "Reach-v0"}, {"env": "rldeck/Arrows-v0"}
 HER = {"replay": "hindsight", "n_steps": 1}

@@ -6,6 +6,7 @@ import pytest
 
 import rlcore
 from rlcore.envs import catalog
+from rlcore.needs import TRAINER_BYTES, needs
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.resolve import resolve
 from tests.training import resume_elsewhere, tiny_spec, train
@@ -54,3 +55,12 @@ def test_it_runs_and_resumes_exactly(algorithm, env, steps, params, tmp_path):
     if env == GAME:
         # An invader is worth 5 to 30 points, though learning sees 1.
         assert all(score > 0 and score % 5 == 0 for score in twin.series("episode/return"))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "gpu", "stacks"),
+    [("dqn", "preferred", 100_000), ("acer", "preferred", 50_000), ("cem", "no", 0)],
+)
+def test_a_game_asks_for_memory_for_its_frames_as_bytes(algorithm, gpu, stacks):
+    asked = needs(resolve({"algorithm": algorithm, "env": GAME, "steps": 10**7}))
+    assert (asked.gpu, asked.memory) == (gpu, pytest.approx(TRAINER_BYTES + stacks * 4 * 84 * 84, rel=0.01))
