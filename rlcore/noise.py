@@ -34,7 +34,7 @@ class StateDependentConfig(AlgorithmConfig):
         False, "Explore with smooth noise that is a function of the state (gSDE).", shapes_state=True
     )
     sde_sample_freq: Count = setting(
-        4, "Steps for which one such function is kept.", ge=1, le=10**6, only_with={"use_sde": True}
+        4, "Steps between draws of the noise's weights.", ge=1, le=10**6, only_with={"use_sde": True}
     )
 
 

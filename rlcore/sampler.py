@@ -11,6 +11,7 @@ from rlcore import pulse
 from rlcore.envs import catalog
 from rlcore.envs.copy import Ending, EnvCopy
 from rlcore.envs.vector import Copies, LocalCopies, SubprocessCopies
+from rlcore.errors import DivergedError
 from rlcore.normalizer import Normalizer
 from rlcore.protocols import Array, Policy, State
 from rlcore.spec.experiment import ExperimentSpec
@@ -106,6 +107,14 @@ class Sampler:
         if moments := self.normalizer.observation_moments:
             moments.update(np.concatenate([trajectory.observation for trajectory in whole]))
         return whole
+
+    def require_finite(self, *samples: Array) -> None:
+        """For an algorithm whose weights would not show it."""
+        if not all(np.isfinite(own).all() for own in samples):
+            raise DivergedError(
+                f"The environment gave NaN or infinity by step {self.steps_taken:,}. "
+                "Check that its rewards and observations are finite."
+            )
 
     def _shares(self, n: int) -> Iterator[list[int]]:
         """The copies that still owe some of `n` episodes, for the caller to step."""

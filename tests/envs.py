@@ -196,6 +196,24 @@ class Drifting(Probe):
 
 
 @registered
+class Poisoned(Drifting):
+    """From its 30th step on, its rewards or its observations are NaN."""
+
+    lifetime = 0
+
+    def __init__(self, actions, part):
+        super().__init__(actions)
+        self.part = part
+
+    def step(self, action):
+        self.lifetime += 1
+        action = self.action_space.sample() if np.isnan(action).any() else action
+        observation, reward, *rest = super().step(action)
+        poison = {self.part: np.nan} if self.lifetime >= 30 else {}
+        return observation * poison.get("observation", 1), reward * poison.get("reward", 1), *rest
+
+
+@registered
 class Unrepeatable(Counting):
     def observe(self):
         return np.random.default_rng().random(1, np.float32)

@@ -41,7 +41,7 @@ SMALLEST_PROBABILITY = 1e-6
 
 @defaults(activation="tanh", n_envs=8)
 class ACERConfig(NetworkConfig, DiscountedConfig):
-    learning_rate: Rate = setting(7e-4, "The step size. lin_7e-4 falls linearly to zero.", basic=True)
+    learning_rate: Rate = setting(7e-4, "The step size. lin_3e-4 falls linearly to zero.", basic=True)
     n_steps: Count = setting(20, "Steps of each copy in a rollout.", ge=1, le=10**4, basic=True)
     buffer_size: Count = setting(50_000, "Transitions that replay holds.", ge=1, le=10**8, shapes_state=True)
     learning_starts: Count = setting(1000, "Steps before anything is replayed.", ge=0, le=10**9)

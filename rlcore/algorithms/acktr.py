@@ -9,16 +9,20 @@ information, 2. The steps are always eager.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
+from gymnasium.spaces import flatdim
 from torch import Tensor
 
 from rlcore import weights
 from rlcore.config import Preset, defaults, setting
 from rlcore.context import Context
+from rlcore.envs.catalog import EnvFacts
+from rlcore.envs.images import chosen_encoder
 from rlcore.envs.spaces import Spaces
+from rlcore.errors import Problem
 from rlcore.families.rollouts import ActorCritic, AdvantageConfig, standardised
 from rlcore.kfac import KroneckerFactors
 from rlcore.protocols import Policy, State
@@ -29,6 +33,7 @@ from rlcore.spec.fields import Count, Real
 from rlcore.state import Parts
 
 LOG_STD_INFORMATION = 2.0
+MOST_INPUTS = 8192
 
 
 @defaults(n_envs=8, n_steps=20, learning_rate=0.25, gae_lambda=1.0, normalize_advantage=False)
@@ -36,11 +41,21 @@ class ACKTRConfig(AdvantageConfig):
     eager_only = True
 
     target_kl: Rate = setting(0.001, "How far an update may move the policy, as a KL divergence.", basic=True)
-    critic_target_kl: Rate = setting(0.01, "The same for the critic.")
+    critic_target_kl: Rate = setting(0.01, "How far an update may move the critic, as a KL divergence.")
     ent_coef: Coefficient = setting(0.01, "Weight of the entropy bonus, which keeps the policy exploring.")
     damping: Real = setting(0.01, "Added to the Fisher matrix's diagonal.", gt=0, le=100)
     curvature_decay: Real = setting(0.99, "Share of the curvature estimate that an update keeps.", ge=0, lt=1)
-    inverse_interval: Count = setting(10, "Updates between inversions of that estimate.", ge=1, le=10**4)
+    inverse_interval: Count = setting(10, "Updates between inversions of the curvature.", ge=1, le=10**4)
+
+    def problems_with(self, env: EnvFacts) -> Iterator[Problem]:
+        yield from super().problems_with(env)
+        inputs = flatdim(env.observation_space)
+        if inputs > MOST_INPUTS and chosen_encoder(self.encoder, env.observation_space) == "mlp":
+            yield Problem(
+                "encoder",
+                f"ACKTR keeps a curvature for each pair of inputs, so it takes at most {MOST_INPUTS:,}, "
+                f"and {env.id} has {inputs:,}. Read them with convolutions, or use a2c.",
+            )
 
 
 @register_algorithm

@@ -28,7 +28,7 @@ from rlcore.spec.fields import Count
 @defaults(gradient_steps=20)
 class REDQConfig(SoftConfig):
     n_critics: Count = setting(10, "Critics in the ensemble.", ge=1, le=100, shapes_state=True, basic=True)
-    n_target_critics: Count = setting(2, "How many are drawn for each target.", ge=1, le=100)
+    n_target_critics: Count = setting(2, "Critics drawn for each target.", ge=1, le=100)
     policy_delay: Count = setting(20, "Updates of the critics for each one of the actor.", ge=1, le=1000)
 
     def problems_with(self, env: EnvFacts) -> Iterator[Problem]:

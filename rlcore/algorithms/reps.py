@@ -109,6 +109,7 @@ class REPS:
             sampler.normalizer.observations(seen).reshape(steps.reward.size, -1)
             for seen in (steps.observation, steps.next_observation)
         )
+        sampler.require_finite(observation, reached, steps.reward)
         here, there = fourier_features(observation, reached, config.n_features, rng)
         change = config.gamma * ~steps.terminated.reshape(-1, 1) * there - here
         reward = sampler.normalizer.rewards(steps.reward).ravel().astype(np.float64)

@@ -40,18 +40,13 @@ class TD3Config(ExperienceConfig):
     n_critics: Count = setting(2, "Critics in the ensemble.", ge=1, le=100, shapes_state=True)
     policy_delay: Count = setting(2, "Updates of the critics for each one of the actor.", ge=1, le=1000)
     target_policy_noise: Real = setting(0.2, "Deviation of the noise on a target's action.", ge=0, le=10)
-    target_noise_clip: Real = setting(
-        0.5,
-        "The furthest that this noise may go.",
-        ge=0,
-        le=10,
-    )
+    target_noise_clip: Real = setting(0.5, "Where the noise on a target's action is cut.", ge=0, le=10)
     noise_type: Annotated[Literal["gaussian", "ornstein-uhlenbeck", "parameter"], ANY_CASE] = setting(
         "gaussian",
         "How to explore: fresh noise on each action, noise that drifts, or noise on the weights.",
         shapes_state=True,
     )
-    noise_std: Coefficient = setting(0.1, "How far that noise moves an action, as a deviation.", basic=True)
+    noise_std: Coefficient = setting(0.1, "How far exploring moves an action, as a deviation.", basic=True)
 
 
 @register_algorithm

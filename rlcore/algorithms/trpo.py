@@ -30,7 +30,7 @@ class TRPOConfig(CriticFitConfig):
     cg_max_steps: Count = setting(15, "Steps of conjugate gradient.", ge=1, le=1000)
     cg_damping: Real = setting(0.1, "Added to the Fisher matrix's diagonal.", gt=0, le=100)
     line_search_max_iter: Count = setting(10, "Step lengths to try. 0: take the full step.", ge=0, le=100)
-    line_search_shrinking_factor: Real = setting(0.8, "Each is this share of the last.", gt=0, lt=1)
+    line_search_shrinking_factor: Real = setting(0.8, "Each step tried, as a share of the last.", gt=0, lt=1)
 
 
 @register_algorithm

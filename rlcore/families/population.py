@@ -78,7 +78,9 @@ class Population:
         for start in range(0, len(queue), config.n_envs):
             wave = queue[start : start + config.n_envs]
             policy = self._playing(np.resize(wave, (config.n_envs, wave.shape[1])))
-            returns += [played.reward.sum() for played in sampler.trajectories(policy, len(wave))]
+            for played in sampler.trajectories(policy, len(wave)):
+                sampler.require_finite(played.observation, played.reward)
+                returns.append(played.reward.sum())
         return np.asarray(np.reshape(returns, (len(candidates), -1)).mean(axis=1))
 
     def _playing(self, vectors: Array) -> Policy:

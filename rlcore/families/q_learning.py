@@ -44,9 +44,9 @@ ATARI = {
 
 class GreedyConfig(ExperienceConfig):
     exploration_initial_eps: Real = setting(1.0, "Share of random actions at the start.", ge=0, le=1)
-    exploration_final_eps: Real = setting(0.05, "Share of random actions once it has fallen.", ge=0, le=1)
+    exploration_final_eps: Real = setting(0.05, "Share of random actions in the end.", ge=0, le=1)
     exploration_fraction: Real = setting(
-        0.1, "Share of the budget over which it falls.", gt=0, le=1, basic=True
+        0.1, "Share of the budget over which random actions fall.", gt=0, le=1, basic=True
     )
 
 

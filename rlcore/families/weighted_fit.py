@@ -15,7 +15,7 @@ from rlcore.state import Parts
 
 @defaults(activation="tanh")
 class WeightedFitConfig(ActorConfig):
-    learning_rate: Rate = setting(1e-3, "The step size. lin_1e-3 falls linearly to zero.", basic=True)
+    learning_rate: Rate = setting(1e-3, "The step size. lin_3e-4 falls linearly to zero.", basic=True)
     fit_steps: Count = setting(50, "Gradient steps in each fit of the policy.", ge=1, le=10**5)
     batch_size: Count = setting(256, "Transitions in a gradient step.", ge=1, le=10**6)
 

@@ -13,6 +13,7 @@ import pytest
 import rlcore
 from rlcore.config import traits
 from rlcore.envs.spaces import misfit
+from rlcore.errors import DivergedError
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.resolve import ATARI, resolve
 from tests.envs import SPACES
@@ -294,3 +295,12 @@ def test_it_logs_finite_figures(name, tmp_path):
     logged = [point for point in train(drifting(name), tmp_path).points if point[0].startswith("train/")]
     assert logged
     assert all(math.isfinite(value) for _, _, value in logged)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("part", ["reward", "observation"])
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_nan_from_the_environment_ends_the_run_and_names_the_cause(name, part, tmp_path):
+    spec = tiny_spec(name, "Poisoned-v0", 400, env_args={"actions": simplest_actions(name), "part": part})
+    with pytest.raises(DivergedError, match="rewards and observations are finite"):
+        train(spec, tmp_path)

@@ -6,11 +6,14 @@ import torch
 from scipy import optimize
 from torch import distributions, nn
 
+import rlcore
 from rlcore import weights
 from rlcore.algorithms import acer, erwr, reps
 from rlcore.kfac import KroneckerFactors
 from rlcore.returns import retrace
+from rlcore.spec.resolve import resolve
 from tests.probes import built, normal
+from tests.training import tiny_spec
 
 SEEN, ADVANTAGE = normal(64, 1), normal(64, seed=1)
 
@@ -178,3 +181,8 @@ def test_erwr_weighs_each_step_by_the_return_that_follows_it():
     # The returns are 2, 2 and -1, which are 0.71, 0.71 and -1.41 deviations from their mean.
     found = erwr.return_weights([np.array([1.0, 2.0]), np.array([-1.0])], gamma=0.5, temperature=2)
     np.testing.assert_allclose(found, [1, 1, np.exp(-(2**0.5 + 2**-0.5) / 2)], rtol=1e-6)
+
+
+def test_acktr_refuses_more_inputs_than_its_curvature_can_hold():
+    with pytest.raises(rlcore.SpecError, match="at most 8,192, and Wide-v0 has 65,536"):
+        resolve(tiny_spec("acktr", "Wide-v0"))
