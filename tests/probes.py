@@ -30,7 +30,6 @@ PROBING = {
     "n_epochs": 4,
     "lstm_hidden_size": 16,
     "n_episodes": 64,
-    "pop_size": 32,
     "fit_steps": 5,
     "n_critics": 2,
     "n_quantiles": 8,
@@ -43,14 +42,15 @@ PROBING = {
     "critic_target_kl": 0.1,
     "noise_std": 0.5,
 }
+SEARCHING = {"net_arch": [], "pop_size": 16, "n_eval_episodes": 4}
 # One large step for each rollout, or none by gradients, needs other sizes.
 PROBING_BY_NAME = {
     "vpg": {"learning_rate": 0.05},
     "acktr": {"learning_rate": 0.25, "target_kl": 0.01},
     "reps": {"epsilon": 0.5},
     "nfq": {"gradient_steps": 1, "fit_steps": 2},
-    "cem": {"net_arch": [], "extra_std": 0.05},
-    "cma-es": {"net_arch": []},
+    "cem": SEARCHING | {"extra_std": 0.3},
+    "cma-es": SEARCHING,
 }
 
 

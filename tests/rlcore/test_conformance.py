@@ -68,7 +68,7 @@ def test_so_does_one_on_a_gpu(name, tmp_path):
 
 BOX, BITS = {"env": "Drifting-v0", "env_args": {"actions": "box"}}, {"env": "rldeck/BitFlipping-v0"}
 REACH, ARROWS = {"env": "Reach-v0"}, {"env": "rldeck/Arrows-v0"}
-HER = {"replay": "hindsight", "n_steps": 1}
+HER = {"replay": "hindsight", "n_steps": 1, "learning_starts": 42}
 FEATURES = [
     ("dqn", HER, BITS),
     ("td3", HER, REACH),
@@ -78,7 +78,7 @@ FEATURES = [
     ("ppo", {"use_sde": True, "sde_sample_freq": 7}, BOX),
     ("dqn", {"parameter_noise": True}, {"env": "Drifting-v0"}),
     ("td3", {"noise_type": "parameter"}, BOX),
-    ("dqn", {"train_freq": 7}, ARROWS | {"frame_stack": 2}),
+    ("dqn", {"train_freq": 7, "learning_starts": 42}, ARROWS | {"frame_stack": 2}),
     ("ppo", {"encoder": "impala_cnn", "n_epochs": 1, "batch_size": 16}, ARROWS),
     ("ppo", {}, {"env": "SavesItself-v0", "env_args": {"length": 7}, "frame_stack": 3}),
 ]
