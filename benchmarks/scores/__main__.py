@@ -43,6 +43,8 @@ def main() -> int:
                 lines.append(table.line(chosen.pop(0), [*filter(None, own)], [*filter(None, rival)]))
                 print(lines[-1], flush=True)
                 table.write(options.page, ROWS, lines)
+        pool.close()
+        pool.join()
     return int(any(table.MISS in line for line in lines))
 
 
