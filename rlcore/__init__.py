@@ -7,8 +7,9 @@ if TYPE_CHECKING:
     from rlcore.agent import TrainedPolicy, evaluate, load_policy
     from rlcore.config import AlgorithmConfig, DiscountedConfig, Preset, setting
     from rlcore.context import Context
+    from rlcore.datasets.playing import record
     from rlcore.envs.spaces import Spaces
-    from rlcore.errors import RLCoreError, SnapshotError, SpecError
+    from rlcore.errors import DatasetError, RLCoreError, SnapshotError, SpecError
     from rlcore.folder import train
     from rlcore.protocols import Algorithm, Decision, Policy
     from rlcore.registry import register_algorithm
@@ -19,6 +20,7 @@ __all__ = [
     "Algorithm",
     "AlgorithmConfig",
     "Context",
+    "DatasetError",
     "Decision",
     "DiscountedConfig",
     "Parts",
@@ -32,6 +34,7 @@ __all__ = [
     "TrainedPolicy",
     "evaluate",
     "load_policy",
+    "record",
     "register_algorithm",
     "setting",
     "train",
@@ -49,6 +52,7 @@ _HOMES = (
     "context",
     "agent",
     "folder",
+    "datasets.playing",
 )
 
 

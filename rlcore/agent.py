@@ -15,12 +15,13 @@ from rlcore.context import Context
 from rlcore.envs.spaces import ActionCodec, flatten_observation, rebuild
 from rlcore.errors import SnapshotError, refusal
 from rlcore.normalizer import Normalizer
-from rlcore.protocols import Array, Decision
+from rlcore.protocols import Adaptive, Algorithm, Array, Decision
 from rlcore.randomness import generator
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.experiment import Evaluation
 from rlcore.spec.fields import validate
 from rlcore.spec.plan import Plan
+from rlcore.update_schedule import ReplayConfig
 
 
 class Agent:
@@ -53,10 +54,31 @@ class Agent:
             self.algorithm = algorithm(self.config, context)
 
 
+def acting_weights(algorithm: Algorithm) -> set[str]:
+    """The names in `networks` that its policy needs. Where that cannot be told, all of them."""
+    weights, policy = algorithm.networks.state_dict(keep_vars=True), algorithm.policy()
+    if isinstance(algorithm, Adaptive) or not isinstance(policy, torch.nn.Module):
+        return set(weights)
+    used = set(map(id, policy.state_dict(keep_vars=True).values()))
+    return {name for name, tensor in weights.items() if id(tensor) in used}
+
+
 def restored(snapshot: SnapshotFile) -> Agent:
-    spaces = snapshot.section("spaces")
-    agent = Agent(snapshot.manifest.plan, rebuild(spaces["observation"]), rebuild(spaces["action"]))
-    agent.algorithm.networks.load_state_dict(snapshot.section("networks"))
+    """To act, not to train."""
+    spaces, plan = snapshot.section("spaces"), snapshot.manifest.plan
+    if isinstance(registry.config_of(plan.spec), ReplayConfig):
+        # The machine that acts may not be able to set a full replay's memory aside.
+        spec = plan.spec.model_copy(update={"params": plan.spec.params | {"buffer_size": 1}})
+        plan = plan.model_copy(update={"spec": spec})
+    agent = Agent(plan, rebuild(spaces["observation"]), rebuild(spaces["action"]))
+    weights = snapshot.section("networks")
+    if snapshot.policy_only:
+        # A weight that the policy needs is never left as it was built: its absence is an error.
+        built, needed = agent.algorithm.networks.state_dict(), acting_weights(agent.algorithm)
+        if missing := needed - weights.keys():
+            raise SnapshotError(f"The policy's file is damaged: it lacks {min(missing)}.")
+        weights = built | weights
+    agent.algorithm.networks.load_state_dict(weights)
     agent.normalizer.load_state_dict(snapshot.section("normalizer"))
     return agent
 
@@ -75,6 +97,11 @@ class TrainedPolicy:
         decision = self.act([observation], self._memory)
         self._memory = decision.memory
         return decision.action[0]
+
+    def feedback(self, reward: float, ended: bool = False) -> None:
+        """Call it after each step for rl2, which adapts to its rewards. Other policies ignore it."""
+        if self._memory is not None and hasattr(self._policy, "feedback"):
+            self._memory = self._policy.feedback(self._memory, *np.array([[reward], [ended]], np.float32))
 
     def reset(self) -> None:
         """Call it when an episode begins."""
@@ -105,11 +132,11 @@ def load_policy(path: str | PathLike[str], *, trust_code: bool = False) -> Train
     A snapshot of a user's own algorithm names a module to import, and so needs `trust_code`.
     """
     snapshot = SnapshotFile(Path(path))
-    with _trust(trust_code, snapshot.manifest.plan.spec.algorithm):
+    with trust(trust_code, snapshot.manifest.plan.spec.algorithm):
         return TrainedPolicy(restored(snapshot))
 
 
-def _trust(given: bool, *names: str) -> AbstractContextManager[None]:
+def trust(given: bool, *names: str) -> AbstractContextManager[None]:
     if not given and (own := list(filter(references.is_reference, names))):
         raise SnapshotError(f"The snapshot would import {own[0]}. If you trust it, pass trust_code=True.")
     return references.trusted() if given else nullcontext()
@@ -132,8 +159,7 @@ def evaluate(
         raise refusal("episodes", "Give at least 1.")
     spec = plan.spec.model_copy(update={"evaluation": settings})
     own_seed = plan.seed if seed is None else seed
-    with _trust(trust_code, spec.algorithm, spec.env, *(wrapper.name for wrapper in spec.wrappers)):
-        agent = restored(snapshot)
-        return evaluation.play(
-            agent.algorithm.policy(), agent.normalizer, spec, agent.config, own_seed, snapshot.manifest.step
+    with trust(trust_code, *spec.names):
+        return evaluation.returns_of(
+            evaluation.play(restored(snapshot), spec, own_seed, snapshot.manifest.step)
         )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Space, flatdim
+from gymnasium.spaces import Dict, Space, flatdim
 from torch import nn
 
 from rlcore import schedules
@@ -35,6 +35,21 @@ class Context:
     @property
     def observation_size(self) -> int:
         return flatdim(self.observation_space)
+
+    @property
+    def training_tasks(self) -> int:
+        """How many the environment has: 0 unless it is a task family. For use in `iterate`."""
+        return catalog.inspect(self._plan.spec).tasks.training
+
+    @property
+    def observed_tasks(self) -> int:
+        """With `observe_task`, so many one-hot columns end a flat observation."""
+        space = self.observation_space
+        return flatdim(space["task"]) if self._plan.spec.observe_task and isinstance(space, Dict) else 0
+
+    @property
+    def warm_started(self) -> bool:
+        return bool(self._plan.spec.start_from)
 
     def generator(self, name: str) -> np.random.Generator:
         """A random stream fixed by the run's seed and `name`. The algorithm saves it with its state."""

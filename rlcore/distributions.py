@@ -21,7 +21,7 @@ class ActionDistribution:
     """
 
     def __init__(self, actions: ActionCodec) -> None:
-        self._continuous = actions.continuous
+        self._continuous, self._bounded = actions.continuous, actions.bounded
         edges = np.cumsum([actions.continuous, *actions.choices]).tolist()
         self._logits = [slice(start, stop) for start, stop in pairwise(edges)]
         self.output_size: int = edges[-1]
@@ -49,11 +49,22 @@ class ActionDistribution:
             action[:, column] = output[:, logits].argmax(axis=1)
         return action
 
+    def as_input(self, action: Array) -> Array:
+        """Actions as they took effect, for a network to read: cut to their bounds, with choices one-hot."""
+        amounts = action[..., : self._continuous]
+        choices = [
+            action[..., column, None] == np.arange(logits.stop - logits.start)
+            for column, logits in enumerate(self._logits, self._continuous)
+        ]
+        return np.concatenate(
+            [amounts.clip(-1, 1) if self._bounded else amounts, *choices], axis=-1, dtype=np.float32
+        )
+
     def log_prob_and_entropy(self, output: Tensor, log_std: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         log_prob = entropy = output.new_zeros(len(output))
         if self._continuous:
             noise = (action[:, : self._continuous] - output[:, : self._continuous]) / log_std.exp()
-            log_prob = log_prob + _gaussian_log_prob(noise, log_std)
+            log_prob = log_prob + gaussian_log_prob(noise, log_std)
             entropy = entropy + (0.5 + _LOG_ROOT_TWO_PI + log_std).sum(dim=-1)
         for column, logits in enumerate(self._logits, self._continuous):
             log_probs = output[:, logits].log_softmax(dim=1)
@@ -83,8 +94,8 @@ def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Ten
     unbounded = mean + log_std.exp() * noise
     # log(1 - tanh(x)^2), in a form that stays finite for large x.
     log_slope = 2 * (math.log(2) - unbounded - functional.softplus(-2 * unbounded))
-    return unbounded.tanh(), _gaussian_log_prob(noise, log_std) - log_slope.sum(dim=1)
+    return unbounded.tanh(), gaussian_log_prob(noise, log_std) - log_slope.sum(dim=1)
 
 
-def _gaussian_log_prob(noise: Tensor, log_std: Tensor) -> Tensor:
+def gaussian_log_prob(noise: Tensor, log_std: Tensor) -> Tensor:
     return (-0.5 * noise.square() - log_std - _LOG_ROOT_TWO_PI).sum(dim=1)

@@ -40,6 +40,10 @@ class SnapshotError(RLCoreError):
     """A file that is damaged, or is no snapshot."""
 
 
+class DatasetError(RLCoreError):
+    """A file that is damaged, or is no dataset that can be used."""
+
+
 class DivergedError(RLCoreError):
     """The networks' weights are no longer finite."""
 

@@ -14,7 +14,6 @@ from rlcore.agent import restored
 from rlcore.envs import catalog
 from rlcore.errors import RLCoreError
 from rlcore.protocols import Array, Decision, Policy
-from rlcore.sampler import Sampler, open_copies
 from rlcore.snapshots.reader import SnapshotFile
 
 DEFAULT_FRAMES_PER_SECOND = 30
@@ -36,21 +35,30 @@ def film(snapshot: SnapshotFile, target: Path, episodes: int, seed: int) -> list
         metadata = plain.metadata
     if "rgb_array" not in metadata.get("render_modes", ()):
         raise CannotRender(f"{spec.env} draws no pictures: it has no rgb_array among its render_modes.")
-    drawing = spec.model_copy(update={"env_args": spec.env_args | {"render_mode": "rgb_array"}})
-    seeds = evaluation.generators(seed, snapshot.manifest.step, copies=1)
+    settings, step = (
+        spec.evaluation.model_copy(update={"episodes": episodes, "envs": 1}),
+        snapshot.manifest.step,
+    )
+    drawing = spec.model_copy(
+        update={"env_args": spec.env_args | {"render_mode": "rgb_array"}, "evaluation": settings}
+    )
     with _rendering(spec.env):
-        copies = open_copies(drawing, seeds, subprocesses=False, max_length=spec.evaluation.max_length)
+        copies = evaluation.open_own_copies(drawing, seed, step, subprocesses=False)
     with closing(copies), closing(_Reel(target, metadata.get("render_fps"))) as reel:
 
         class Filmed(Policy):
+            def __init__(self, policy: Policy) -> None:
+                self._policy = policy
+
+            def __getattr__(self, name: str) -> Any:
+                return getattr(self._policy, name)
+
             def act(self, observation: Array, memory: Array | None) -> Decision:
                 with _rendering(spec.env):
                     reel.add(copies.call("render", {0: ()})[0])
-                return policy.act(observation, memory)
+                return self._policy.act(observation, memory)
 
-        policy = agent.algorithm.policy()
-        played = Sampler(copies, agent.normalizer).episodes(Filmed(), episodes)
-    return [episode.total_reward for episode in played]
+        return evaluation.returns_of(list(evaluation.play_on(copies, agent, drawing, seed, step, Filmed)))
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from rlcore import references
 from rlcore.errors import RLCoreError, SnapshotError, SpecError
+from rlcore.local_inputs import with_inputs
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.experiment import ExperimentSpec, Stopping
 from rlcore.spec.plan import Plan, plans
@@ -31,6 +32,9 @@ _UNWRITTEN: dict[str, Any] = {
     "wrappers": [],
     "atari_preprocessing": None,
     "frame_stack": None,
+    "observe_task": None,
+    "dataset": None,
+    "start_from": None,
     "stopping": Stopping().model_dump(),
 }
 
@@ -49,7 +53,8 @@ def train(experiment: dict[str, Any], out: str | os.PathLike[str]) -> list[Path]
 @contextmanager
 def claim(folder: Path, experiment: dict[str, Any]) -> Iterator[ExperimentSpec]:
     """Holds `folder` and gives the spec to train. Refuses one that is in use, or holds anything else."""
-    spec, spec_file = resolve(experiment), folder / "spec.json"
+    experiment, spec_file = with_inputs(experiment), folder / "spec.json"
+    spec = resolve(experiment)
     folder.mkdir(parents=True, exist_ok=True)
     if not spec_file.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
         raise RLCoreError(f"{folder} holds other files. Give an empty or a new folder.")

@@ -1,5 +1,8 @@
 """Running statistics that bring observations and rewards to a scale that networks can learn from."""
 
+import copy
+from typing import Self
+
 import numpy as np
 from torch import Tensor
 
@@ -50,6 +53,13 @@ class Normalizer:
         self._clips = isinstance(config, DiscountedConfig) and config.clip_rewards
         self._returns = RunningMoments(1)
         self._running_return: Array = np.zeros(config.n_envs)
+        self._learns = True
+
+    def resting(self) -> Self:
+        """The same, but it learns nothing: for evaluation."""
+        twin = copy.copy(self)
+        twin._learns = False
+        return twin
 
     def observations(self, raw: Array) -> Array:
         if self.observation_moments is None:
@@ -73,10 +83,13 @@ class Normalizer:
     def _cut(self, raw: Array) -> Array:
         return raw.clip(-1, 1) if self._clips else raw
 
+    def see(self, observations: Array) -> None:
+        if self.observation_moments and self._learns:
+            self.observation_moments.update(observations)
+
     def update(self, transitions: Transitions) -> None:
-        if self.observation_moments:
-            self.observation_moments.update(transitions.observation)
-        if self._gamma is not None:
+        self.see(transitions.observation)
+        if self._gamma is not None and self._learns:
             returns = np.empty(transitions.reward.shape)
             rewards = self._cut(transitions.reward)
             for time, (reward, first) in enumerate(zip(rewards, transitions.first, strict=True)):

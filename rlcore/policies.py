@@ -48,3 +48,10 @@ class Deterministic(nn.Module):
 
     def act(self, observation: Array, memory: Array | None) -> Decision:
         return Decision(predict(self, observation, self._device))
+
+
+def kept_or(fresh: Array, memory: Array | None) -> Array:
+    """Each row of memory, or the fresh one where that is blank because an episode begins."""
+    if memory is None:
+        return fresh
+    return np.where(memory.any(axis=1, keepdims=True), memory, fresh)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
@@ -36,10 +37,16 @@ class Decision(NamedTuple):
 
 class Policy(Protocol):
     def act(self, observation: Array, memory: Array | None) -> Decision:
-        """Acts on a batch, and never learns. A row of `memory` is zero where its episode begins."""
+        """Acts on a batch, and never learns. A row of `memory` is zero where its episode begins.
+
+        One that must know its rewards also has `feedback(memory, reward, ended)`, which is called after
+        each step and gives the next memory. It alone then decides what outlasts an episode.
+        """
 
 
 class Algorithm(Stateful, Protocol):
+    """It may also set `needs_tasks`, `observes_task` or `needs_dataset`. `rlcore.spec.kinds` reads them."""
+
     name: ClassVar[str]
     summary: ClassVar[str]
     Config: ClassVar[type[AlgorithmConfig]]
@@ -59,3 +66,13 @@ class Algorithm(Stateful, Protocol):
 
     def policy(self) -> Policy:
         """The policy to evaluate: it does not explore. If it is a torch module, it can become ONNX."""
+
+
+@runtime_checkable
+class Adaptive(Protocol):
+    """What a meta-RL algorithm has besides. Its `policy()` is the one before any adaptation."""
+
+    needs_tasks: ClassVar[bool]
+
+    def adapt(self, sampler: Sampler, rng: Generator) -> Policy:
+        """A policy for the one task that all the sampler's copies are in. It changes no trained state."""

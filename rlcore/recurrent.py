@@ -16,12 +16,18 @@ class Recurrent(nn.Module):
     """A row of memory is the LSTM's output, then its cell."""
 
     def __init__(
-        self, config: NetworkConfig, context: Context, width: int, outputs: int, output_gain: float
+        self,
+        config: NetworkConfig,
+        context: Context,
+        width: int,
+        outputs: int,
+        output_gain: float,
+        more_inputs: int = 0,
     ) -> None:
         super().__init__()
         encoder, features = context.encoder(config)
         self.memory_size = 2 * width
-        self.from_input = nn.Sequential(*encoder, nn.Linear(features, 4 * width))
+        self.from_input = nn.Sequential(*encoder, nn.Linear(features + more_inputs, 4 * width))
         self.from_output = nn.Linear(width, 4 * width, bias=False)
         self.head = orthogonal(mlp(width, config.net_arch, outputs, config.activation), output_gain)
         orthogonal(self.from_input, output_gain=1.0)

@@ -9,6 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic import create_model
+
 from rlcore import references
 from rlcore.config import AlgorithmConfig, Preset, defaults
 from rlcore.errors import refusal, suggestion
@@ -33,6 +35,9 @@ FAMILIES = {
     "Value": ("dqn", "dueling-dqn", "prioritized-dqn", "nfq", "c51", "rainbow", "qr-dqn", "iqn"),
     "Actor-critic with replay": ("sac", "td3", "ddpg", "discrete-sac", "redq", "tqc"),
     "Evolution": ("cem", "cma-es"),
+    "Multi-task": ("mt-ppo", "mt-trpo", "mtsac", "te-ppo"),
+    "Meta-RL": ("maml-trpo", "maml-ppo", "maml-vpg", "rl2", "pearl"),
+    "From recordings": ("bc", "gail", "td3+bc", "cql"),
 }
 _BUILT_IN = [name for family in FAMILIES.values() for name in family]
 # A plugin keeps any other name, since it may have had it first, and its stored runs go by it.
@@ -45,6 +50,11 @@ _OTHER_NAMES = {
     "doubledqn": "dqn",
     "prioritiseddqn": "prioritized-dqn",
     "sacdiscrete": "discrete-sac",
+    "maml": "maml-trpo",
+    "rl\N{SUPERSCRIPT TWO}": "rl2",
+    "rl^2": "rl2",
+    "rl2ppo": "rl2",
+    "td3bc": "td3+bc",
 }
 _REPLAYS = {"her": "hindsight", "per": "prioritized"}
 _MEMBERS = (
@@ -71,11 +81,20 @@ def register_algorithm(algorithm: AlgorithmClass) -> AlgorithmClass:
 
 
 def register_variant(
-    algorithm: Any, name: str, summary: str, settings: dict[str, Any], presets: dict[str, Preset]
+    algorithm: Any,
+    name: str,
+    summary: str,
+    settings: dict[str, Any],
+    presets: dict[str, Preset],
+    **more: bool,
 ) -> None:
     """A named preset: the same algorithm with other defaults."""
     members = {"name": name, "summary": summary, "presets": presets, "variant_of": algorithm.name}
-    members |= {"Config": defaults(**settings)(algorithm.Config), "__module__": algorithm.__module__}
+    # Under a name of its own, or it would take its parent's place in the OpenAPI document.
+    config = create_model(
+        f"{name.title().replace('-', '')}Config", __base__=defaults(**settings)(algorithm.Config)
+    )
+    members |= {"Config": config, "__module__": algorithm.__module__, **more}
     register_algorithm(type(algorithm.__name__, (algorithm,), members))
 
 

@@ -44,3 +44,8 @@ def explained_variance(prediction: Array, target: Array) -> float:
     """1 for a perfect prediction, and 0 for one no better than a constant or for a constant target."""
     spread = target.var(dtype=np.float64)
     return float(1 - (target - prediction).var(dtype=np.float64) / spread) if spread else 0.0
+
+
+def compressed(reward: Array) -> Array:
+    """For a network that reads rewards: as they are near zero, and logarithmic beyond."""
+    return np.asarray(np.sign(reward) * np.log1p(np.abs(reward)))

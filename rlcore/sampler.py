@@ -1,8 +1,8 @@
 """The one place that steps environments, counts steps and records episodes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium.spaces import flatdim
@@ -16,6 +16,9 @@ from rlcore.normalizer import Normalizer
 from rlcore.protocols import Array, Policy, State
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.transitions import Episode, Trajectory, Transitions
+
+if TYPE_CHECKING:
+    from rlcore.datasets.recordings import Recordings
 
 
 def open_copies(
@@ -31,11 +34,16 @@ def open_copies(
 class Sampler:
     """Policies see normalised observations. The transitions that come back hold raw ones."""
 
-    def __init__(self, copies: Copies, normalizer: Normalizer) -> None:
+    def __init__(
+        self, copies: Copies, normalizer: Normalizer, recordings: "Recordings | None" = None
+    ) -> None:
         self.normalizer = normalizer
+        self._recordings = recordings
         self.steps_taken = 0
         self.episodes_ended = 0
         self.on_episode: Callable[[Episode], None] = lambda episode: None
+        self.on_success: Callable[[bool], None] = lambda success: None
+        """At the end of each episode of a task family that says whether it succeeded."""
         self._copies = copies
         self._everyone = list(range(len(copies)))
         self._call_all("reset")
@@ -104,9 +112,29 @@ class Sampler:
             for index, (reward, _) in zip(playing, outcomes, strict=True):
                 played[index][-1].append((seen[index], action[index], reward))
         whole = [Trajectory(*map(np.array, zip(*steps, strict=True))) for own in played for steps in own]
-        if moments := self.normalizer.observation_moments:
-            moments.update(np.concatenate([trajectory.observation for trajectory in whole]))
+        if self.normalizer.observation_moments:
+            self.normalizer.see(np.concatenate([trajectory.observation for trajectory in whole]))
         return whole
+
+    def set_tasks(self, tasks: Sequence[int], *, held_out: bool = False) -> None:
+        """Each copy begins an episode of the task with its index, and stays with that. Memory is cleared."""
+        arguments = {index: (int(task), held_out) for index, task in zip(self._everyone, tasks, strict=True)}
+        self._copies.call("set_task", arguments)
+        self._beginning, self._memory = set(self._everyone), None
+
+    @property
+    def copies(self) -> int:
+        return len(self._everyone)
+
+    @property
+    def recordings(self) -> "Recordings":
+        """The transitions of the spec's `dataset`."""
+        assert self._recordings, "Only an algorithm with needs_dataset has one."
+        return self._recordings
+
+    def count_updates(self, updates: int) -> None:
+        """For an algorithm that steps no environment, and so has its budget in updates."""
+        self.steps_taken += updates
 
     def require_finite(self, *samples: Array) -> None:
         """For an algorithm whose weights would not show it."""
@@ -146,7 +174,12 @@ class Sampler:
                 self.episodes_ended += 1
                 self._unreported.append(Episode(self.steps_taken, ending.total_reward, ending.length))
                 self.on_episode(self._unreported[-1])
+                if ending.success is not None:
+                    self.on_success(ending.success)
                 self._begin(playing[place])
+        if self._memory is not None and decision.memory is not None and hasattr(policy, "feedback"):
+            reward, ended = np.array([(reward, bool(end)) for reward, end in outcomes], np.float32).T
+            self._memory[playing] = policy.feedback(decision.memory[playing], reward, ended)
         return action, decision.extras, outcomes
 
     def _begin(self, index: int) -> None:

@@ -7,17 +7,20 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from rlcore import evaluation, registry, runtime
+from rlcore import evaluation, registry, runtime, warm_start
 from rlcore.agent import Agent
 from rlcore.config import EpisodicConfig
+from rlcore.datasets.recordings import Recordings
 from rlcore.envs import catalog
 from rlcore.envs.spaces import describe
-from rlcore.errors import DivergedError
+from rlcore.errors import DivergedError, RLCoreError
 from rlcore.randomness import generator
 from rlcore.sampler import Sampler, open_copies
 from rlcore.snapshots import writer
 from rlcore.snapshots.manifest import Description, Manifest
 from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec import kinds
+from rlcore.spec.inputs import Inputs
 from rlcore.spec.plan import Plan
 from rlcore.stopping import Watch
 from rlcore.transitions import Episode
@@ -48,9 +51,19 @@ def _episode_points(episode: Episode) -> list[Point]:
 
 
 class Training:
-    def __init__(self, plan: Plan, snapshot: SnapshotFile | None = None, packages: str = "") -> None:
-        """`packages` names what was installed for a user's code, which a twin must have too."""
+    def __init__(
+        self,
+        plan: Plan,
+        snapshot: SnapshotFile | None = None,
+        packages: str = "",
+        inputs: Inputs | None = None,
+    ) -> None:
+        """`packages` names what was installed for a user's code, which a twin must have too.
+
+        With no `inputs`, the spec's `dataset` and `start_from` are paths.
+        """
         spec = plan.spec
+        inputs = inputs or Inputs.named_in(spec)
         self.plan = plan
         config = registry.config_of(spec)
         env = catalog.inspect(spec)
@@ -67,12 +80,15 @@ class Training:
         self._logged_step = self._next_duty = 0
         self._earlier_seconds = 0.0
         self._watch = Watch(spec.stopping)
+        self._recordings = Recordings(inputs.dataset, env) if spec.dataset else None
+        if not snapshot:
+            self._prepare(inputs)
 
         seeds = [generator(plan.seed, "environment", index) for index in range(config.n_envs)]
         limit = config.max_episode_length if isinstance(config, EpisodicConfig) else None
         self._copies = open_copies(spec, seeds, config.subprocess_envs, limit)
         try:
-            self._sampler = Sampler(self._copies, self.agent.normalizer)
+            self._sampler = Sampler(self._copies, self.agent.normalizer, self._recordings)
             if snapshot:
                 self._restore(snapshot)
         except BaseException:
@@ -80,6 +96,12 @@ class Training:
             raise
         self._saved_at = self._started_at = time.monotonic()
         self._pace_since = time.monotonic(), self.step
+
+    def _prepare(self, inputs: Inputs) -> None:
+        if inputs.start:
+            warm_start.transplant(SnapshotFile(inputs.start, "The snapshot of start_from"), self.agent)
+        elif self._recordings and kinds.is_offline(type(self.agent.algorithm)):
+            self._recordings.show_to(self.agent.normalizer)
 
     def __enter__(self) -> Self:
         return self
@@ -166,12 +188,9 @@ class Training:
         ]
 
     def _evaluation_points(self) -> list[Point]:
-        agent, plan = self.agent, self.plan
-        returns = evaluation.play(
-            agent.algorithm.policy(), agent.normalizer, plan.spec, agent.config, plan.seed, self.step
-        )
-        self._watch.see(mean := sum(returns) / len(returns))
-        return [Point("eval/return", self.step, mean), Point("eval/episodes", self.step, len(returns))]
+        figures = evaluation.figures(evaluation.play(self.agent, self.plan.spec, self.plan.seed, self.step))
+        self._watch.see(figures["return"])
+        return [Point(f"eval/{name}", self.step, value) for name, value in figures.items()]
 
     def _weights_are_finite(self) -> bool:
         return all(weights.isfinite().all() for weights in self.agent.algorithm.networks.parameters())
@@ -206,6 +225,7 @@ class Training:
                 "logged_step": self._logged_step,
                 "seconds": self._seconds(),
                 "watch": self._watch.state_dict(),
+                "dataset": self._recordings and self._recordings.digest,
             },
         }
         manifest = writer.write(path, description, sections)
@@ -219,6 +239,10 @@ class Training:
         )
         self.agent.normalizer.load_state_dict(snapshot.section("normalizer"))
         loop = snapshot.section("loop")
+        if self._recordings and loop["dataset"] != self._recordings.digest:
+            raise RLCoreError(
+                f"The dataset {self.plan.spec.dataset} no longer holds the episodes that this run began with."
+            )
         self._logged_step, self._earlier_seconds = loop["logged_step"], loop.get("seconds", 0.0)
         if "watch" in loop:
             self._watch.load_state_dict(loop["watch"])

@@ -4,12 +4,15 @@ from typing import Annotated
 
 import typer
 
-from rldeck.commands import launching, results, runs, serving, snapshots, sweeps
+from rldeck.commands import datasets, launching, policies, results, runs, serving, snapshots, sweeps
 
 # Plain help, as Rich takes longer to load than all the rest.
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for module in (serving, launching, runs, results, snapshots):
     app.add_typer(module.app)
+app.add_typer(policies.acting)
+app.add_typer(datasets.app, name="dataset")
+app.add_typer(policies.app, name="policy")
 app.add_typer(sweeps.app, name="sweep")
 
 

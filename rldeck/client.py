@@ -14,6 +14,7 @@ import numpy as np
 from rldeck import replies
 from rldeck.connection import Connection
 from rldeck.errors import ClientError, Refused, Unreachable
+from rldeck.recordings import Datasets, Policies
 from rldeck.replies import Event, Experiment, Metric, Playback, Run, Seed, Snapshot, Sweep, SweepBrief, Worker
 from rldeck.session import Progress, Result, Session
 from webapp.datafolder import DataFolder
@@ -42,6 +43,7 @@ class Client:
     def __init__(self, url: str | None = None, token: str | None = None, *, retries: int = 4) -> None:
         self._session = Session(Connection(DataFolder(), url, token), retries)
         self._get, self._items, self._change = self._session.get, self._session.items, self._session.change
+        self.datasets, self.policies = Datasets(self._session), Policies(self._session)
         self.url = self._session.connection.url
 
     def __enter__(self) -> Self:
@@ -298,8 +300,18 @@ class Client:
         self._session.download(_path("playbacks", playback, "video"), Path(target))
         return playback
 
-    def _play(self, snapshot: SnapshotId, how: str, episodes: int | None, seed: int | None) -> Playback:
-        row = self._change("POST", _path("snapshots", snapshot, how), {"episodes": episodes, "seed": seed})
+    def record(
+        self, snapshot: SnapshotId, dataset: str, episodes: int = 10, *, seed: int = 0, noise: float = 0.0
+    ) -> Playback:
+        """Waits for a worker to add the episodes to that dataset."""
+        return self._play(snapshot, "record", episodes, seed, dataset=dataset, noise=noise)
+
+    def _play(
+        self, snapshot: SnapshotId, how: str, episodes: int | None, seed: int | None, **more: Any
+    ) -> Playback:
+        row = self._change(
+            "POST", _path("snapshots", snapshot, how), {"episodes": episodes, "seed": seed} | more
+        )
         path = _path("playbacks", row["id"])
         while row["state"] in ACTIVE:
             time.sleep(POLL_SECONDS)

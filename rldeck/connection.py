@@ -61,14 +61,14 @@ class Connection:
             if reply.status_code == httpx.codes.NO_CONTENT:
                 return None
             reply.read()
-            return self._json(reply)
+            return self.json(reply)
 
     @contextmanager
     def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
         """A reply that is no refusal, with its body still to be read."""
         try:
             with self._http.stream(method, path, **options) as reply:
-                if not reply.is_success:
+                if not (reply.is_success or reply.status_code == httpx.codes.NOT_MODIFIED):
                     reply.read()
                     self._refuse(reply)
                 yield reply
@@ -77,12 +77,12 @@ class Connection:
 
     def _refuse(self, reply: httpx.Response) -> NoReturn:
         if not reply.is_server_error:
-            raise Refused(self._json(reply))
+            raise Refused(self.json(reply))
         if "problem+json" in reply.headers.get("Content-Type", "") and reply.json().get("pending"):
             raise Pending(reply.json()["pending"])
         raise Unreachable(f"{self.url} answered {reply.status_code} {reply.reason_phrase}.")
 
-    def _json(self, reply: httpx.Response) -> Any:
+    def json(self, reply: httpx.Response) -> Any:
         if "json" not in reply.headers.get("Content-Type", ""):
             raise ClientError(
                 f"{self.url} is not an rldeck server: it answered {reply.status_code} with no JSON."

@@ -63,13 +63,39 @@ class Snapshot(Reply):
 
 
 class Playback(Reply):
-    """An evaluation or a video."""
+    """An evaluation, a video or a recording."""
 
     id: str
     state: RunState
     step: int
     returns: list[float]
     error: str | None
+
+
+class Dataset(Reply):
+    name: str
+    env: str | None
+    observation_space: str
+    action_space: str
+    episodes: int
+    steps: int
+    size: int
+
+
+class Version(Reply):
+    version: int
+    sha256: str
+    step: int
+    source: str
+
+
+class Policy(Reply):
+    """A published name."""
+
+    name: str
+    dataset: str
+    current: Version | None
+    follows: str | None
 
 
 class Worker(Reply):

@@ -53,6 +53,7 @@ def extreme(space, high):
 
 class Probe(gym.Env):
     observation_space = Box(-np.inf, np.inf, (1,))
+    task = 0
 
     def __init__(self, actions="discrete"):
         self.action_space = SPACES[actions]
@@ -70,6 +71,9 @@ class Probe(gym.Env):
 
     def observe(self):
         return np.array([self.time], np.float32)
+
+    def best_action(self):
+        return extreme(self.action_space, getattr(self, "high", True))
 
     def says_yes(self, action):
         return bool(np.ravel(action)[0] > 0)
@@ -191,7 +195,7 @@ class Drifting(Probe):
         return np.array([self.place], np.float32)
 
     def outcome(self, action):
-        reward = 5 * np.sin(self.place / 9) * (np.ravel(action)[0] - 0.3)
+        reward = 5 * np.sin(self.place / 9 + self.task) * (np.ravel(action)[0] - 0.3)
         return float(reward), self.np_random.random() < 0.05, self.time == 23
 
 
@@ -331,3 +335,49 @@ class Faulty(Counting):
                 print("threads:", sys.modules["torch"].get_num_threads())
                 return 1.0
         return float(self.fault)
+
+
+class WithTasks(gym.Wrapper):
+    """Makes a family of any environment. Few of them mind which task it is."""
+
+    training_tasks, held_out_tasks = (0, 1), (2,)
+
+    def set_task(self, task):
+        self.unwrapped.task = task
+
+
+def _with_tasks(inner, **arguments):
+    return WithTasks(gym.make(inner, disable_env_checker=True, **arguments))
+
+
+for _inner in ("Match", "Delayed", "StayOrQuit", "Counting", "Drifting", "Poisoned", "ShortOrLong"):
+    gym.register(f"Tasks/{_inner}-v0", f"{__name__}:_with_tasks", kwargs={"inner": f"{_inner}-v0"})
+
+
+class Labelled(Probe):
+    """Pays its task's number at each step, and succeeds at its first step where that is even."""
+
+    ID = "Tasks/Labelled-v0"
+    training_tasks, held_out_tasks = (1, 2, 3), (10, 11)
+
+    def __init__(self):
+        super().__init__("box")
+
+    def set_task(self, task):
+        self.task = task
+
+    def step(self, action):
+        self.time += 1
+        return self.observe(), self.task, False, False, {"success": self.time == 1 and self.task % 2 == 0}
+
+
+gym.register(Labelled.ID, f"{__name__}:Labelled", max_episode_steps=3)
+
+
+@registered
+class Unhurried(CartPoleEnv):
+    """As a simulator that runs in real time, so that an actor leaves the machine to the server."""
+
+    def step(self, action):
+        time.sleep(0.005)
+        return super().step(action)

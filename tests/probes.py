@@ -6,13 +6,18 @@ from gymnasium.spaces import Discrete
 from rlcore import registry
 from rlcore.agent import Agent
 from rlcore.config import EpisodicConfig
+from rlcore.envs import catalog
+from rlcore.spec import kinds
 from rlcore.update_schedule import ReplayConfig
-from tests.envs import SPACES, Probe
+from tests.recordings import recorded
 from tests.training import known_params, plan_for, tiny_spec
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in registry.algorithms()}
 WITH_REPLAY = [name for name, algorithm in ALGORITHMS.items() if issubclass(algorithm.Config, ReplayConfig)]
 EPISODIC = [name for name, algorithm in ALGORITHMS.items() if issubclass(algorithm.Config, EpisodicConfig)]
+OFFLINE = [name for name, algorithm in ALGORITHMS.items() if kinds.is_offline(algorithm)]
+ADAPTIVE = [name for name, algorithm in ALGORITHMS.items() if kinds.adapts(algorithm)]
+IMITATING = ("bc", "gail")
 
 PROBING = {
     "net_arch": [32],
@@ -51,6 +56,13 @@ PROBING_BY_NAME = {
     "nfq": {"gradient_steps": 1, "fit_steps": 2},
     "cem": SEARCHING | {"extra_std": 0.3},
     "cma-es": SEARCHING,
+    "maml-trpo": {"n_envs": 2, "n_episodes": 16, "target_kl": 0.2, "inner_learning_rate": 0.01},
+    "gail": {"discriminator_learning_rate": 0.02, "discriminator_steps": 5, "gamma": 0.5},
+    "maml-ppo": {"n_envs": 2, "n_episodes": 16, "learning_rate": 0.05},
+    "maml-vpg": {"n_envs": 2, "n_episodes": 16, "learning_rate": 0.05},
+    "pearl": {"gradient_steps": 25, "batch_size": 32},
+    "td3+bc": {"alpha": 20, "learning_rate": "lin_5e-3"},
+    "cql": {"conservative_weight": 0.02},
 }
 
 
@@ -62,6 +74,10 @@ def probe(name, env, steps=1600, execution="eager", **env_args):
     params = PROBING | ({"n_steps": 1} if name in WITH_REPLAY else {}) | PROBING_BY_NAME.get(name, {})
     env_args = {"actions": simplest_actions(name)} | env_args
     rest = {"env_args": env_args, "evaluation": {"episodes": 20, "every": 0}, "execution": execution}
+    if kinds.needs_dataset(ALGORITHMS[name]):
+        # The others must find the best action for themselves.
+        rest["dataset"] = recorded(env, env_args, *((20, True) if name in IMITATING else (200, False)))
+    steps //= 4 if name in OFFLINE else 1
     return tiny_spec(name, env, steps, known_params(name, params), **rest)
 
 
@@ -73,7 +89,8 @@ def drifting(name, params=None, **rest):
 def built(name, actions, **params):
     """An untrained algorithm for observations of one number."""
     plan = plan_for(drifting(name, params, env_args={"actions": actions}))
-    return Agent(plan, Probe.observation_space, SPACES[actions]).algorithm
+    env = catalog.inspect(plan.spec)
+    return Agent(plan, env.observation_space, env.action_space).algorithm
 
 
 def normal(*shape, seed=0):

@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 from rlcore import registry
 from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec import kinds
 from rlcore.spec.plan import plans
 from rlcore.spec.resolve import resolve
 from rlcore.training import Training
+from tests.recordings import recorded
 
 # By the names that algorithms share, so that a new one is shrunk without a line here.
 TINY = {
@@ -37,7 +39,13 @@ TINY = {
     "replay_ratio": 1,
     "policy_delay": 2,
     "update_unit": "steps",
+    "n_action_samples": 2,
+    "discriminator_steps": 2,
+    "meta_batch_size": 2,
+    "context_size": 4,
+    "recent_trials": 2,
 }
+TINY_BY_NAME = {"pearl": {"buffer_size": 80}}
 
 
 class Result(NamedTuple):
@@ -62,7 +70,12 @@ def known_params(algorithm, params):
 
 def tiny_spec(algorithm="ppo", env="CartPole-v1", steps=160, params=None, **rest):
     quiet = {"evaluation": {"episodes": 0}, "snapshots": {"every": 0}, "execution": "eager"}
-    params = known_params(algorithm, TINY) | (params or {})
+    params = known_params(algorithm, TINY | TINY_BY_NAME.get(algorithm, {})) | (params or {})
+    found = registry.find_algorithm(algorithm)
+    if kinds.needs_dataset(found) and "dataset" not in rest:
+        rest["dataset"] = recorded(env, rest.get("env_args"))
+    if (kinds.needs_tasks(found) or kinds.observes_task(found)) and "/" not in env:
+        env = f"Tasks/{env}"
     return {"algorithm": algorithm, "env": env, "steps": steps, "params": params} | quiet | rest
 
 

@@ -9,7 +9,8 @@ from django.conf import settings
 from webapp.api.problems import CONTENT_TYPE, problem_body
 
 MAX_BODY_BYTES = 2**20
-UPLOAD_PATHS = ("/snapshots", "/api/v1/snapshots", "/api/v1/imports")
+MAX_EPISODES_BYTES = 256 * 2**20
+UPLOAD_PATHS = ("/snapshots", "/api/v1/snapshots", "/api/v1/imports", "/datasets", "/api/v1/datasets")
 CODE_PATHS = ("/launch/code", "/api/v1/code")
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
@@ -44,6 +45,8 @@ def gated(application: Callable[..., Awaitable[None]]) -> Application:
 def _limit(path: str) -> int:
     if path in UPLOAD_PATHS:
         return int(settings.MAX_UPLOAD_BYTES)
+    if path.startswith("/api/v1/policies/") and path.endswith("/episodes"):
+        return MAX_EPISODES_BYTES
     if path in CODE_PATHS:
         # With room for a diff, and for what a zipped folder holds that is left out.
         return int(2 * settings.MAX_CODE_BYTES + settings.DATA_UPLOAD_MAX_MEMORY_SIZE)

@@ -73,6 +73,8 @@ INSTALLED_APPS = [
     "webapp.metrics",
     "webapp.code",
     "webapp.sweeps",
+    "webapp.datasets",
+    "webapp.publishing",
     "webapp.pages",
 ]
 MIDDLEWARE = [

@@ -78,6 +78,7 @@ class _Attempt:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=host.scratch)))
         order = workspace.prepare(host, run.spec, folder)
         snapshot, path, damaged = self._newest_whole_snapshot(folder, cleanup)
+        files = workspace.fetch_inputs(host, run, folder, cleanup, fresh=snapshot is None)
         counts = self._patiently(partial(self._lease.begin, snapshot, damaged))
         run.step = snapshot.step if snapshot else 0
         # Training may take days, and the recorder has a connection of its own.
@@ -91,7 +92,7 @@ class _Attempt:
             post = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rldeck-script-", dir="/tmp"))
             order |= {"script": run.spec, "post": post, "id": run.id, "step": run.step, "resumed": resumed}
         else:
-            order |= {"plan": run.plan}
+            order |= {"plan": run.plan} | files
         with (
             closing(Archiver(run, recorder)) as archiver,
             host.fork_server.start_trainer() as trainer,

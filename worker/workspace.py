@@ -1,14 +1,19 @@
-"""Lays a user's stored code out for one job. Each job gets a fresh copy, so none sees another's changes."""
+"""Lays out the stored files that one job reads. Its code is a fresh copy, which no other job has changed."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from rlcore.errors import RLCoreError
+from rlcore.snapshots.reader import file_sha256
 from rlcore.spec import trust
 from webapp.code import archive
 from webapp.code.models import Code
+from webapp.datasets.models import Part
 from webapp.outage import patiently
+from webapp.runs import inputs
+from webapp.runs.models import Run, Snapshot
 from webapp.storage import store
 from worker.host import Host
 from worker.trainer.channel import Message
@@ -28,3 +33,27 @@ def prepare(host: Host, spec: Mapping[str, Any], folder: Path) -> Message:
     except FileNotFoundError:
         raise RLCoreError(f"The code's file {code.key} is missing. Send the same code again.") from None
     return order | {"code": str(folder / sha256)}
+
+
+def fetch_inputs(host: Host, run: Run, folder: Path, cleanup: ExitStack, fresh: bool) -> Message:
+    """The part of an order that says where a run's dataset is and, for a fresh run, its `start_from`."""
+
+    def fetched(row: Part | Snapshot, what: str) -> str:
+        try:
+            path = cleanup.enter_context(store().local_copy(row.key, folder))
+        except FileNotFoundError:
+            raise RLCoreError(f"The file {row.key} of {what} is missing. Upload the same again.") from None
+        if file_sha256(path) != row.sha256:
+            raise RLCoreError(f"The file {row.key} of {what} is damaged. Upload the same again.")
+        return str(path)
+
+    parts = patiently(lambda: list(inputs.parts(run.spec)), host.give_up) if run.spec.get("dataset") else []
+    start = (
+        patiently(lambda: run.experiment.start, host.give_up)
+        if fresh and run.spec.get("start_from")
+        else None
+    )
+    return {
+        "dataset": [fetched(part, "its dataset") for part in parts],
+        "start": start and fetched(start, "its start_from"),
+    }

@@ -8,7 +8,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from benchmarks.scores import seeds, table
+from benchmarks.scores import datasets, seeds, table
 from benchmarks.scores.rows import ROWS, Row
 from rlcore.spec.plan import plans
 
@@ -30,17 +30,21 @@ def main() -> int:
         for row in ROWS
         if row.algorithm in (options.algorithms or [row.algorithm]) and row.env in (options.envs or [row.env])
     ]
-    wanted = [plan for row in chosen for own in (row, row.beats) if own for plan in plans(own.spec())]
+    root = options.folder.resolve()
+    wanted = [plan for row in chosen for own in (row, row.beats) if own for plan in plans(own.spec(root))]
+    recorded = sorted({(row.env, row.dataset) for row in chosen if row.dataset})
+    ends = {env: datasets.prepare(root, env, kind) for env, kind in recorded}
 
     def scores(row: Row | None) -> list[seeds.Scores | None]:
-        return [seeds.stored(options.folder, plan) for plan in plans(row.spec())] if row else []
+        return [seeds.stored(root, plan) for plan in plans(row.spec(root))] if row else []
 
     lines: list[str] = []
     context = multiprocessing.get_context("spawn")
     with context.Pool(options.jobs, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
-        for _ in pool.imap(partial(seeds.score, options.folder), wanted):
+        for _ in pool.imap(partial(seeds.score, root), wanted):
             while chosen and all(own := scores(chosen[0])) and all(rival := scores(chosen[0].beats)):
-                lines.append(table.line(chosen.pop(0), [*filter(None, own)], [*filter(None, rival)]))
+                row = chosen.pop(0)
+                lines.append(table.line(row, [*filter(None, own)], [*filter(None, rival)], ends.get(row.env)))
                 print(lines[-1], flush=True)
                 table.write(options.page, ROWS, lines)
         pool.close()

@@ -1,8 +1,11 @@
 """What is trained, and what it is held against. No figure here is our own."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmarks.scores import datasets
 from rlcore import registry
+from rlcore.envs.task_families import BANDITS, POINTS
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.resolve import resolve
 
@@ -24,12 +27,16 @@ class Row(NamedTuple):
     beats: "Row | None" = None
     """Its worst seed must beat the best seed of this."""
     seeds: tuple[int, ...] = (0, 1, 2)
+    dataset: str = ""
+    """Such a row goes by its final snapshot, as choosing a best would take the environment's rewards."""
+    of_the_expert: float | None = None
+    """Its mark, as a share of the way from random play to the expert."""
 
     @property
     def label(self) -> str:
         return f"`{self.algorithm}` {self.variant}".strip()
 
-    def spec(self) -> ExperimentSpec:
+    def spec(self, root: Path = Path()) -> ExperimentSpec:
         model = registry.find_algorithm(self.like or self.algorithm)
         steps, tuned = model.presets[self.env]
         known = (
@@ -39,7 +46,12 @@ class Row(NamedTuple):
         )
         params = model.Config(**tuned).model_dump(mode="json", include=known)
         given = {"algorithm": self.algorithm, "env": self.env, "steps": steps, "seeds": self.seeds}
-        given |= {"evaluation": {"episodes": 20, "envs": 10}, "execution": "compiled"}
+        given |= {
+            "evaluation": {"episodes": 32 if self.env == POINTS else 20, "envs": 10},
+            "execution": "compiled",
+        }
+        if self.dataset:
+            given["dataset"] = str(datasets.path(root, self.env, self.dataset))
         return resolve(given | self.changes | {"params": params | self.changes.get("params", {})})
 
 
@@ -53,6 +65,17 @@ _FORGETFUL = Row("ppo", NO_VELOCITIES, like="recurrent-ppo")
 _FLAT = Row(
     "ppo", ARROWS, variant="with mlp", changes={"params": {"encoder": "mlp", "normalize_observations": True}}
 )
+_BLIND = Row("ppo", POINTS, variant="blind, on training tasks")
+_HELD_OUT = {"evaluation": {"episodes": 32, "tasks": "held_out"}}
+# With the largest budget of any that must beat it.
+_BLIND_HELD_OUT = Row(
+    "ppo", POINTS, variant="blind, on held-out tasks", changes=_HELD_OUT | {"steps": 500_000}
+)
+_MANY_PULLS = {"evaluation": {"episodes": 1000, "tasks": "held_out"}}
+_BLIND_GAMBLER = Row(
+    "ppo", BANDITS, variant="blind, on held-out tasks", changes=_MANY_PULLS | {"steps": 500_000}
+)
+_CLONED_MIXTURE = Row("bc", PENDULUM, variant="on mixed data", dataset="mixed")
 
 ROWS = [
     Row("ppo", CARTPOLE, 475, "500 (100k)"),
@@ -106,4 +129,23 @@ ROWS = [
         beats=_FLAT,
     ),
     _FLAT,
+    *(Row(name, POINTS, beats=_BLIND) for name in ("mt-ppo", "mt-trpo", "mtsac", "te-ppo")),
+    _BLIND,
+    *(
+        Row(name, POINTS, beats=_BLIND_HELD_OUT)
+        for name in ("maml-trpo", "maml-ppo", "maml-vpg", "rl2", "pearl")
+    ),
+    _BLIND_HELD_OUT,
+    Row("rl2", BANDITS, changes=_MANY_PULLS, beats=_BLIND_GAMBLER),
+    _BLIND_GAMBLER,
+    *(
+        Row(name, env, variant="on expert data", dataset="expert", of_the_expert=0.9)
+        for env in (CARTPOLE, PENDULUM)
+        for name in ("bc", "gail")
+    ),
+    *(
+        Row(name, PENDULUM, variant="on mixed data", dataset="mixed", beats=_CLONED_MIXTURE)
+        for name in ("td3+bc", "cql")
+    ),
+    _CLONED_MIXTURE,
 ]

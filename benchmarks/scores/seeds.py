@@ -3,14 +3,17 @@
 import csv
 import hashlib
 from pathlib import Path
-from statistics import fmean
 
 from filelock import FileLock
 from pydantic import BaseModel
 
-import rlcore
+from rlcore import evaluation
+from rlcore.agent import Agent, restored
+from rlcore.envs import catalog
 from rlcore.folder import RunFolder
 from rlcore.runtime import REVISION
+from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.plan import Plan
 
 FRESH_EPISODES = 100
@@ -22,6 +25,8 @@ class Scores(BaseModel):
     best: float
     final: float
     seconds: float
+    unadapted: float | None = None
+    """Of the best snapshot, on the same tasks."""
 
 
 def _file(root: Path, plan: Plan) -> Path:
@@ -53,9 +58,32 @@ def _trained(run: RunFolder) -> Scores:
     # Of equals, the latest.
     _, best = max((value, step) for name, value, step in points if name == "eval/return")
     snapshots = run.snapshots()
-    fresh = {
-        step: fmean(rlcore.evaluate(snapshots[step], episodes=FRESH_EPISODES, envs=20, seed=FRESH_SEED))
-        for step in {best, max(snapshots)}
-    }
+    files = {step: SnapshotFile(snapshots[step]) for step in {best, max(snapshots)}}
+    fresh = {step: _fresh(restored(file), file.manifest.plan.spec, step) for step, file in files.items()}
     seconds = max(value for name, value, _ in points if name == "time/seconds")
-    return Scores(best=fresh[best], final=fresh[max(snapshots)], seconds=seconds)
+    return Scores(
+        best=fresh[best]["return"],
+        final=fresh[max(snapshots)]["return"],
+        seconds=seconds,
+        unadapted=fresh[best].get("return_before"),
+    )
+
+
+def _fresh(agent: Agent, spec: ExperimentSpec, step: int) -> dict[str, float]:
+    """On a family each task has as many, and it never plays fewer than the run's own evaluations."""
+    tasks = getattr(catalog.inspect(spec).tasks, spec.evaluation.tasks, 1)
+    settings = spec.evaluation.model_copy(
+        update={"episodes": max(-(-FRESH_EPISODES // tasks) * tasks, spec.evaluation.episodes), "envs": 20}
+    )
+    return evaluation.figures(
+        evaluation.play(agent, spec.model_copy(update={"evaluation": settings}), FRESH_SEED, step)
+    )
+
+
+def standing_still(plan: Plan) -> float:
+    """The score of a PPO whose weights are all zero, and so all its actions too."""
+    env = catalog.inspect(plan.spec)
+    agent = Agent(plan, env.observation_space, env.action_space)
+    for weights in agent.algorithm.networks.parameters():
+        weights.data.zero_()
+    return _fresh(agent, plan.spec, 0)["return"]

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
+from benchmarks.scores.datasets import Ends
 from benchmarks.scores.rows import Row
-from benchmarks.scores.seeds import Scores
+from benchmarks.scores.seeds import Scores, standing_still
+from rlcore.envs.task_families import BANDITS, POINTS
+from rlcore.spec.plan import plans
 
 START, END = "<!-- Written by make scores. -->\n", "<!-- End of the scores. -->"
 HEAD = [
@@ -16,12 +19,18 @@ HEAD = [
 MISS = "**Miss**"
 
 
-def line(row: Row, scores: Sequence[Scores], rival: Sequence[Scores]) -> str:
+def line(row: Row, scores: Sequence[Scores], rival: Sequence[Scores], ends: Ends | None = None) -> str:
     """`rival` has the scores of `row.beats`."""
     best, mark, verdict = [own.best for own in scores], "", ""
+    judged = [own.final for own in scores] if row.dataset else best
     if row.beats:
-        bar = max(own.best for own in rival)
-        mark, verdict = f"all above {_figure(bar)}", "Met" if min(best) > bar else MISS
+        bars = _bars(row.beats, scores, rival)
+        mark = "all above " + ", ".join(f"{_figure(bar)} {name}".strip() for name, bar in bars.items())
+        verdict = "Met" if min(judged) > max(bars.values()) else MISS
+    elif row.of_the_expert and ends:
+        bar = ends.random + row.of_the_expert * (ends.expert - ends.random)
+        mark = f"{_figure(bar)}, from {_figure(ends.random)} to {_figure(ends.expert)}"
+        verdict = "Met" if median(judged) >= bar else MISS
     elif row.mark is not None:
         mark, verdict = f"{row.mark:g}", "Met" if median(best) >= row.mark else MISS
     cells = [
@@ -32,6 +41,15 @@ def line(row: Row, scores: Sequence[Scores], rival: Sequence[Scores]) -> str:
         *(row.published, mark, verdict),
     ]
     return f"{_opening(row)} {' | '.join(cells)} |"
+
+
+def _bars(beaten: Row, scores: Sequence[Scores], rival: Sequence[Scores]) -> dict[str, float]:
+    bars = {"blind" if beaten.env in (POINTS, BANDITS) else "": max(own.best for own in rival)}
+    if unadapted := [own.unadapted for own in scores if own.unadapted is not None]:
+        bars["unadapted"] = max(unadapted)
+    if beaten.env == POINTS:
+        bars["still"] = standing_still(plans(beaten.spec())[0])
+    return bars
 
 
 def _opening(row: Row) -> str:

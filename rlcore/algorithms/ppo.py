@@ -7,15 +7,16 @@ Departures: bounded actions are learned on a scale of -1 to 1. Old probabilities
 computed in one batch after the rollout, under the normaliser as it then stands.
 """
 
-from torch import Tensor
+from functools import partial
 
 from rlcore.config import Preset
 from rlcore.context import Context
 from rlcore.envs.spaces import Spaces
-from rlcore.families.clipping import ClippedConfig, clipped_loss
-from rlcore.families.rollouts import ActorCritic, SmoothConfig, minibatches, standardised
+from rlcore.envs.task_families import BANDITS, POINTS
+from rlcore.families.clipping import ClippedConfig, ppo_loss
+from rlcore.families.rollouts import ActorCritic, SmoothConfig, minibatches
 from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm
+from rlcore.registry import register_algorithm, register_variant
 from rlcore.sampler import Sampler
 from rlcore.state import Parts
 
@@ -26,6 +27,10 @@ class PPOConfig(SmoothConfig, ClippedConfig):
 
 MANY_COPIES = {"n_envs": 16, "n_epochs": 4, "gae_lambda": 0.98}
 NORMALISED = {"normalize_observations": True, "normalize_rewards": True}
+ON_POINTS = Preset(
+    100_000,
+    {"n_envs": 16, "n_steps": 100, "batch_size": 200, "gamma": 0.9, "learning_rate": "lin_1e-3_to_1e-4"},
+)
 
 
 @register_algorithm
@@ -75,6 +80,8 @@ class PPO:
                 "learning_rate": 1e-3,
             },
         ),
+        POINTS: ON_POINTS,
+        BANDITS: Preset(200_000, MANY_COPIES | {"n_steps": 100, "batch_size": 400, "ent_coef": 0.01}),
         "Atari": Preset(
             10_000_000,
             {
@@ -95,7 +102,8 @@ class PPO:
     def __init__(self, config: PPOConfig, context: Context) -> None:
         self._config, self._context = config, context
         self.networks = ActorCritic(config, context).to(context.device)
-        self._step = context.gradient_step(self.networks, self.networks, self._loss, epsilon=1e-5)
+        loss = partial(ppo_loss, self.networks, config.normalize_advantage)
+        self._step = context.gradient_step(self.networks, self.networks, loss, epsilon=1e-5)
         self._rng = context.generator("ppo")
         self._state = Parts(networks=self.networks, step=self._step, rng=self._rng)
 
@@ -108,20 +116,6 @@ class PPO:
             self._step(**controls, **batch)
         return self._step.means() | figures | {"learning_rate": controls["learning_rate"]}
 
-    def _loss(
-        self,
-        observation: Tensor,
-        action: Tensor,
-        old_log_prob: Tensor,
-        advantage: Tensor,
-        value_target: Tensor,
-        **coefficients: Tensor,
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        advantage = standardised(advantage, self._config.normalize_advantage)
-        log_prob, entropy = self.networks.log_prob_and_entropy(observation, action)
-        value_error = self.networks.critic(observation)[:, 0] - value_target
-        return clipped_loss(log_prob - old_log_prob, advantage, value_error, entropy, **coefficients)
-
     def policy(self) -> Policy:
         return self.networks.deterministic()
 
@@ -130,3 +124,13 @@ class PPO:
 
     def load_state_dict(self, state: State) -> None:
         self._state.load_state_dict(state)
+
+
+register_variant(
+    PPO,
+    "mt-ppo",
+    "A sturdy first choice for a task family: PPO on all its tasks at once, told which it is in.",
+    {},
+    {POINTS: ON_POINTS},
+    observes_task=True,
+)

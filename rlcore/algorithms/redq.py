@@ -17,7 +17,8 @@ from rlcore.envs.catalog import EnvFacts
 from rlcore.envs.spaces import Spaces
 from rlcore.errors import Problem
 from rlcore.families.experience import weighted_mean
-from rlcore.families.soft_learning import SoftActor, SoftConfig, SoftLearning
+from rlcore.families.soft_actor import SoftActor
+from rlcore.families.soft_learning import SoftConfig, SoftLearning
 from rlcore.gradient import PRIORITY
 from rlcore.protocols import Policy, State
 from rlcore.registry import register_algorithm
@@ -47,9 +48,11 @@ class REDQ:
     presets = {"Pendulum-v1": Preset(5000, {"learning_rate": 1e-3, "net_arch": [64, 64], "batch_size": 64})}
 
     def __init__(self, config: REDQConfig, context: Context) -> None:
-        self._config, actor = config, SoftActor(config, context)
+        self._config, self._actor = config, SoftActor(config, context)
         self._critics = context.ensemble(config, config.n_critics, 1, context.actions.continuous)
-        self._learning = SoftLearning(config, context, actor, self._critics, self._critic_loss, self._value)
+        self._learning = SoftLearning(
+            config, context, self._actor, self._critics, self._critic_loss, self._value
+        )
         self.networks = self._learning.networks
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
@@ -74,7 +77,7 @@ class REDQ:
         weight: Tensor | None = None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         with torch.no_grad():
-            next_action, bonus = self._learning.act_softly(next_observation, noise, ent_coef)
+            next_action, bonus = self._actor.softly(next_observation, noise, ent_coef)
             next_values = self._learning.targets(next_observation, next_action, members=drawn)
             target = reward + discount * (next_values.amin(dim=0)[:, 0] + bonus)
         values = self._critics(observation, action)[:, :, 0]
@@ -86,7 +89,7 @@ class REDQ:
         return torch.mean(self._critics(observation, action), dim=(0, 2))
 
     def policy(self) -> Policy:
-        return self._learning.policy()
+        return self._actor.deterministic()
 
     def state_dict(self) -> State:
         return self._learning.state.state_dict()

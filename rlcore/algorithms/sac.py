@@ -1,39 +1,44 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018, arXiv:1812.05905).
 
 Twin critics learn the return plus an entropy bonus. The actor climbs the smaller of the two, and
-the temperature moves to hold the policy's entropy at a target.
+the temperature moves to hold the policy's entropy at a target. MTSAC (Yu et al. 2019,
+arXiv:1910.10897) has one for each task, so that mastering an easy task ends no exploring in a hard one.
 
 Departures: the temperature's loss is on its logarithm, and it shares the actor's gradient step.
-Entropy is measured with actions scaled from -1 to 1.
+Entropy is measured with actions scaled from -1 to 1. MTSAC draws each episode's task at random, into
+one replay.
 """
+
+from collections.abc import Iterator
 
 import torch
 from gymnasium.spaces import Box
-from torch import Tensor, nn
+from torch import Tensor
 
-from rlcore.config import Preset
+from rlcore.config import Preset, setting
 from rlcore.context import Context
+from rlcore.envs.catalog import EnvFacts
 from rlcore.envs.spaces import Spaces
+from rlcore.envs.task_families import POINTS
+from rlcore.errors import Problem
 from rlcore.families.experience import weighted_mean
-from rlcore.families.soft_learning import SoftActor, SoftConfig, SoftLearning
+from rlcore.families.soft_actor import SoftActor, TwinCritics
+from rlcore.families.soft_learning import SoftConfig, SoftLearning
 from rlcore.gradient import PRIORITY
 from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm
+from rlcore.registry import register_algorithm, register_variant
 from rlcore.sampler import Sampler
 
 
 class SACConfig(SoftConfig):
-    pass
+    temperature_per_task: bool = setting(
+        False, "Learn a temperature for each task of a family. Needs observe_task.", shapes_state=True
+    )
 
-
-class TwinCritics(nn.Module):
-    def __init__(self, config: SACConfig, context: Context) -> None:
-        super().__init__()
-        self.first, self.second = (context.network(config, 1, context.actions.continuous) for _ in range(2))
-
-    def forward(self, observation: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        both = torch.cat([observation, action], dim=1)
-        return self.first(both)[:, 0], self.second(both)[:, 0]
+    def problems_with(self, env: EnvFacts) -> Iterator[Problem]:
+        yield from super().problems_with(env)
+        if self.temperature_per_task and not env.observes_task:
+            yield Problem("temperature_per_task", "Needs a task family, and observe_task: true.")
 
 
 @register_algorithm
@@ -54,8 +59,13 @@ class SAC:
     }
 
     def __init__(self, config: SACConfig, context: Context) -> None:
-        actor, self._critics = SoftActor(config, context), TwinCritics(config, context)
-        self._learning = SoftLearning(config, context, actor, self._critics, self._critic_loss, self._value)
+        self._actor = SoftActor(
+            config, context, tasks=context.observed_tasks if config.temperature_per_task else 0
+        )
+        self._critics = critics = TwinCritics(config, context)
+        self._learning = SoftLearning(
+            config, context, self._actor, critics, self._critic_loss, critics.smaller
+        )
         self.networks = self._learning.networks
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
@@ -76,7 +86,7 @@ class SAC:
         weight: Tensor | None = None,
     ) -> tuple[Tensor, dict[str, Tensor]]:
         with torch.no_grad():
-            next_action, bonus = self._learning.act_softly(next_observation, noise, ent_coef)
+            next_action, bonus = self._actor.softly(next_observation, noise, ent_coef)
             next_value = torch.minimum(*self._learning.targets(next_observation, next_action))
             target = reward + discount * (next_value + bonus)
         first, second = self._critics(observation, action)
@@ -84,14 +94,21 @@ class SAC:
         error = 0.5 * ((first - target).abs() + (second - target).abs())
         return loss, {"critic_loss": loss, "q_value": first.mean(), PRIORITY: error}
 
-    def _value(self, observation: Tensor, action: Tensor) -> Tensor:
-        return torch.minimum(*self._critics(observation, action))
-
     def policy(self) -> Policy:
-        return self._learning.policy()
+        return self._actor.deterministic()
 
     def state_dict(self) -> State:
         return self._learning.state.state_dict()
 
     def load_state_dict(self, state: State) -> None:
         self._learning.state.load_state_dict(state)
+
+
+register_variant(
+    SAC,
+    "mtsac",
+    "SAC on all the tasks of a family at once, told which it is in, and with a temperature for each.",
+    {"temperature_per_task": True},
+    {POINTS: Preset(40_000, {"net_arch": [64, 64], "learning_rate": 1e-3, "gamma": 0.9, "n_envs": 4})},
+    observes_task=True,
+)

@@ -12,35 +12,28 @@ from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
-import torch
 from gymnasium.spaces import Box
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from rlcore.config import Preset, defaults, setting
 from rlcore.context import Context
 from rlcore.envs.spaces import Spaces
-from rlcore.families.experience import Experience, ExperienceConfig, weighted_mean
-from rlcore.gradient import PRIORITY
-from rlcore.networks import Lagging, frozen_copy
+from rlcore.families.experience import Experience, ExperienceConfig
+from rlcore.families.twin_delayed import TwinDelayed, TwinDelayedConfig
 from rlcore.noise import ADAPT_EVERY, ParameterNoise, ornstein_uhlenbeck
-from rlcore.policies import Deterministic, Remembering, uniform
+from rlcore.policies import Remembering, uniform
 from rlcore.predictor import Predictor
 from rlcore.protocols import Array, Policy, State
 from rlcore.registry import register_algorithm, register_variant
 from rlcore.sampler import Sampler
 from rlcore.schedules import Coefficient
-from rlcore.spec.fields import ANY_CASE, Count, Real
+from rlcore.spec.fields import ANY_CASE
 from rlcore.state import Parts
 
 
 @defaults(learning_rate=1e-3, net_arch=(256, 256))
-class TD3Config(ExperienceConfig):
-    tau: Real = setting(0.005, "How far the target networks move at each update of the actor.", gt=0, le=1)
-    n_critics: Count = setting(2, "Critics in the ensemble.", ge=1, le=100, shapes_state=True)
-    policy_delay: Count = setting(2, "Updates of the critics for each one of the actor.", ge=1, le=1000)
-    target_policy_noise: Real = setting(0.2, "Deviation of the noise on a target's action.", ge=0, le=10)
-    target_noise_clip: Real = setting(0.5, "Where the noise on a target's action is cut.", ge=0, le=10)
+class TD3Config(TwinDelayedConfig, ExperienceConfig):
     noise_type: Annotated[Literal["gaussian", "ornstein-uhlenbeck", "parameter"], ANY_CASE] = setting(
         "gaussian",
         "How to explore: fresh noise on each action, noise that drifts, or noise on the weights.",
@@ -61,14 +54,8 @@ class TD3:
     def __init__(self, config: TD3Config, context: Context) -> None:
         self._config, self._context = config, context
         self._actions = context.actions.continuous
-        self._actor = context.network(config, self._actions).append(nn.Tanh())
-        self._critics = context.ensemble(config, config.n_critics, 1, self._actions)
-        online = nn.ModuleDict({"actor": self._actor, "critics": self._critics})
-        self._targets = frozen_copy(online)
-        self.networks = nn.ModuleDict({"online": online, "targets": self._targets}).to(context.device)
-        self._critic_step = context.gradient_step(self.networks, self._critics, self._critic_loss)
-        self._actor_step = context.gradient_step(self.networks, self._actor, self._actor_loss)
-        self._lagging = Lagging(self._targets, online)
+        self._learning = TwinDelayed(config, context, self._actor_loss)
+        self.networks, self._actor = self._learning.networks, self._learning.actor
         self._experience = Experience(config, context)
         self._predict = Predictor(self._actor, context.device)
         self._rng = context.generator("noise")
@@ -78,33 +65,25 @@ class TD3:
             else None
         )
         self._state = Parts(
-            networks=self.networks,
-            critic_step=self._critic_step,
-            actor_step=self._actor_step,
-            replay=self._experience.replay,
-            rng=self._rng,
-            noisy=self._noisy,
+            **self._learning.parts, replay=self._experience.replay, rng=self._rng, noisy=self._noisy
         )
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
-        config, experience = self._config, self._experience
+        config, experience, learning = self._config, self._experience, self._learning
         std = self._context.scheduled("noise_std", sampler.steps_taken)
         exploring: Policy = Remembering(self._noisy or partial(self._explore, std=std))
         if experience.warming_up(sampler):
             exploring = uniform(self._actions, self._rng)
         for _ in range(experience.collect(sampler, exploring)):
-            blur = self._rng.normal(0, config.target_policy_noise, (config.batch_size, self._actions))
-            blur = blur.clip(-config.target_noise_clip, config.target_noise_clip)
-            observation = experience.learn(sampler, self._critic_step, blur=blur)
-            if self._critic_step.count % config.policy_delay == 0:
-                learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)
-                self._actor_step(learning_rate, observation=observation)
-                self._lagging.move(config.tau)
-            if self._noisy and self._critic_step.count % ADAPT_EVERY == 0:
+            blur = learning.blur(config.batch_size, self._rng)
+            observation = experience.learn(sampler, learning.critic_step, blur=blur)
+            learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)
+            learning.update_actor_if_due(learning_rate, observation=observation)
+            if self._noisy and learning.critic_step.count % ADAPT_EVERY == 0:
                 self._noisy.adapt(
                     observation, lambda clean, noisy: functional.mse_loss(noisy, clean).sqrt(), std
                 )
-        return experience.figures(sampler, self._actor_step, self._critic_step)
+        return experience.figures(sampler, learning.actor_step, learning.critic_step)
 
     def _explore(self, observation: Array, memory: Array | None, std: float) -> tuple[Array, Array | None]:
         white = self._rng.standard_normal((len(observation), self._actions), np.float32)
@@ -113,31 +92,12 @@ class TD3:
         drift = ornstein_uhlenbeck(np.zeros_like(white) if memory is None else memory, std, white)
         return (self._predict(observation) + drift).clip(-1, 1), drift
 
-    def _critic_loss(
-        self,
-        observation: Tensor,
-        action: Tensor,
-        reward: Tensor,
-        next_observation: Tensor,
-        discount: Tensor,
-        blur: Tensor,
-        weight: Tensor | None = None,
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        with torch.no_grad():
-            next_action = (self._targets["actor"](next_observation) + blur).clamp(-1, 1)
-            next_values = self._targets["critics"](next_observation, next_action)
-            target = reward + discount * next_values.amin(dim=0)[:, 0]
-        values = self._critics(observation, action)[:, :, 0]
-        loss = weighted_mean((values - target).square(), weight)
-        error = (values - target).abs().mean(dim=0)
-        return loss, {"critic_loss": loss, "q_value": values.mean(), PRIORITY: error}
-
     def _actor_loss(self, observation: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        loss = -self._critics(observation, self._actor(observation), members=slice(1)).mean()
+        loss = -self._learning.value(observation, self._actor(observation)).mean()
         return loss, {"actor_loss": loss}
 
     def policy(self) -> Policy:
-        return Deterministic(self._actor, lambda action: action, self._context.device)
+        return self._learning.policy()
 
     def state_dict(self) -> State:
         return self._state.state_dict()

@@ -18,7 +18,8 @@ from rlcore.envs.catalog import EnvFacts
 from rlcore.envs.spaces import Spaces
 from rlcore.errors import Problem
 from rlcore.families.experience import weighted_mean
-from rlcore.families.soft_learning import SoftActor, SoftConfig, SoftLearning
+from rlcore.families.soft_actor import SoftActor
+from rlcore.families.soft_learning import SoftConfig, SoftLearning
 from rlcore.gradient import PRIORITY
 from rlcore.protocols import Policy, State
 from rlcore.quantiles import midpoints, quantile_huber
@@ -60,11 +61,13 @@ class TQC:
     presets = {"Pendulum-v1": Preset(20_000, {"learning_rate": 1e-3, "net_arch": [64, 64]})}
 
     def __init__(self, config: TQCConfig, context: Context) -> None:
-        self._config, actor = config, SoftActor(config, context)
+        self._config, self._actor = config, SoftActor(config, context)
         self._critics = context.ensemble(
             config, config.n_critics, config.n_quantiles, context.actions.continuous
         )
-        self._learning = SoftLearning(config, context, actor, self._critics, self._critic_loss, self._value)
+        self._learning = SoftLearning(
+            config, context, self._actor, self._critics, self._critic_loss, self._value
+        )
         self.networks = self._learning.networks
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
@@ -86,7 +89,7 @@ class TQC:
     ) -> tuple[Tensor, dict[str, Tensor]]:
         config = self._config
         with torch.no_grad():
-            next_action, bonus = self._learning.act_softly(next_observation, noise, ent_coef)
+            next_action, bonus = self._actor.softly(next_observation, noise, ent_coef)
             following = self._learning.targets(next_observation, next_action)
             kept = truncated(following, config.top_quantiles_to_drop_per_net)
             samples = reward[:, None] + discount[:, None] * (kept + bonus[:, None])
@@ -99,7 +102,7 @@ class TQC:
         return torch.mean(self._critics(observation, action), dim=(0, 2))
 
     def policy(self) -> Policy:
-        return self._learning.policy()
+        return self._actor.deterministic()
 
     def state_dict(self) -> State:
         return self._learning.state.state_dict()

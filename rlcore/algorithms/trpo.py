@@ -10,27 +10,22 @@ Departure: advantages come from a learned critic (Schulman et al. 2016). Only it
 import torch
 from torch import Tensor
 
-from rlcore import weights
-from rlcore.config import Preset, defaults, setting
+from rlcore.config import Preset, defaults
 from rlcore.context import Context
 from rlcore.envs.spaces import Spaces
+from rlcore.envs.task_families import POINTS
+from rlcore.families import trust_region
 from rlcore.families.rollouts import ActorCritic, CriticFitConfig, standardised
-from rlcore.natural_gradient import fisher_product, flat_gradient, natural_step
+from rlcore.families.trust_region import TrustRegionConfig
 from rlcore.protocols import Policy, State
 from rlcore.registry import register_algorithm, register_variant
 from rlcore.sampler import Sampler
-from rlcore.schedules import Rate
-from rlcore.spec.fields import Count, Real
 from rlcore.state import Parts
 
 
 @defaults(learning_rate=1e-3)
-class TRPOConfig(CriticFitConfig):
-    target_kl: Rate = setting(0.01, "How far an update may move the policy, as a KL divergence.", basic=True)
-    cg_max_steps: Count = setting(15, "Steps of conjugate gradient.", ge=1, le=1000)
-    cg_damping: Real = setting(0.1, "Added to the Fisher matrix's diagonal.", gt=0, le=100)
-    line_search_max_iter: Count = setting(10, "Step lengths to try. 0: take the full step.", ge=0, le=100)
-    line_search_shrinking_factor: Real = setting(0.8, "Each step tried, as a share of the last.", gt=0, lt=1)
+class TRPOConfig(TrustRegionConfig, CriticFitConfig):
+    pass
 
 
 @register_algorithm
@@ -93,24 +88,8 @@ class TRPO:
             gain = ((log_prob - old_log_prob).expm1() * advantage).mean()
             return gain, distribution.divergence(old, old_log_std, output, log_std).mean()
 
-        gain, divergence = gain_and_divergence()
-        product = fisher_product(divergence, parameters, config.cg_damping)
-        full_step = natural_step(flat_gradient(gain, parameters), product, target_kl, config.cg_max_steps)
-        start = weights.gather(parameters)
-        shares = [config.line_search_shrinking_factor**tried for tried in range(config.line_search_max_iter)]
-        # No step at all is the last resort.
-        for share in [*shares, 0.0] if shares else [1.0]:
-            weights.scatter(start + share * full_step, parameters)
-            with torch.no_grad():
-                gain, divergence = gain_and_divergence()
-            if gain > 0 and divergence <= target_kl:
-                break
-        return {
-            "policy_loss": -gain.item(),
-            "kl": divergence.item(),
-            "step_share": share,
-            "entropy": entropy.mean().item(),
-        }
+        figures = trust_region.improve(gain_and_divergence, parameters, config, target_kl)
+        return figures | {"entropy": entropy.mean().item()}
 
     def policy(self) -> Policy:
         return self.networks.deterministic()
@@ -128,4 +107,12 @@ register_variant(
     "The natural gradient itself: TRPO with no line search. Choose it to study that step.",
     {"line_search_max_iter": 0},
     TRPO.presets,
+)
+register_variant(
+    TRPO,
+    "mt-trpo",
+    "TRPO on all the tasks of a family at once, told which it is in.",
+    {},
+    {POINTS: Preset(100_000, {"n_envs": 16, "n_steps": 100, "batch_size": 200, "gamma": 0.9})},
+    observes_task=True,
 )

@@ -14,9 +14,10 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import AtariPreprocessing, TimeLimit
 
 from rlcore import references
-from rlcore.envs import tasks
+from rlcore.envs import recorded, task_families, tasks
 from rlcore.envs.frames import FrameStack
 from rlcore.envs.goals import has_goals
+from rlcore.envs.task_switch import HOW_TO_MAKE_ONE, TaskCounts, TaskSwitch, is_family
 from rlcore.errors import CodeError, nearest, refusal
 from rlcore.registry import load_plugins
 from rlcore.spec.experiment import ExperimentSpec, World
@@ -32,6 +33,7 @@ class _Extra(NamedTuple):
 _EXTRAS = {
     "gymnasium.envs.box2d": _Extra("Box2D", "gymnasium[box2d]"),
     "gymnasium.envs.mujoco": _Extra("mujoco", "gymnasium[mujoco]"),
+    "rlcore.envs.mujoco_tasks": _Extra("mujoco", "gymnasium[mujoco]"),
     "gymnasium.envs.phys2d": _Extra("jax", "gymnasium[jax]"),
     "gymnasium.envs.tabular": _Extra("jax", "gymnasium[jax]"),
 }
@@ -46,11 +48,14 @@ class EnvFacts:
     action_space: gym.Space[Any]
     time_limit: int | None
     has_goals: bool
+    tasks: TaskCounts
+    observes_task: bool
 
 
 @cache
 def _register() -> None:
-    tasks.register()
+    for ours in (tasks, task_families, recorded):
+        ours.register()
     if find_spec("ale_py"):
         import_module("ale_py")
 
@@ -72,7 +77,7 @@ def env_specs() -> dict[str, EnvSpec]:
 
 def install_command(spec: EnvSpec) -> str | None:
     """What to run before this environment can be made, if anything."""
-    extra = _EXTRAS.get(".".join(str(spec.entry_point).split(".")[:3]))
+    extra = _EXTRAS.get(".".join(str(spec.entry_point).partition(":")[0].split(".")[:3]))
     return f'pip install "{extra.requirement}"' if extra and not find_spec(extra.module) else None
 
 
@@ -129,14 +134,23 @@ def maker(world: World | ExperimentSpec) -> Callable[[], Env]:
         env_args = env_args | {"frameskip": 1}
     if (world.frame_stack or 1) > 1:
         wrappers.append((FrameStack, {"stack_size": world.frame_stack}))
-    return partial(_make, spec, env_args, wrappers)
+    return partial(_make, spec, env_args, wrappers, bool(world.observe_task))
 
 
-def _make(spec: EnvSpec, env_args: dict[str, Any], wrappers: Sequence[tuple[Any, dict[str, Any]]]) -> Env:
+def _make(
+    spec: EnvSpec,
+    env_args: dict[str, Any],
+    wrappers: Sequence[tuple[Any, dict[str, Any]]],
+    observe_task: bool,
+) -> Env:
     # A copy of the arguments each time, since an environment may keep and change what it is given.
     env = gym.make(spec, **{"disable_env_checker": True} | deepcopy(env_args))
     for wrapper, args in wrappers:
         env = wrapper(env, **deepcopy(args))
+    if is_family(env):
+        return TaskSwitch(env, observe_task)
+    if observe_task:
+        raise refusal("observe_task", f"Needs a task family: {HOW_TO_MAKE_ONE}.")
     return env
 
 
@@ -160,8 +174,15 @@ def _inspect(world_json: str) -> EnvFacts:
             limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
             limits += _game_limits(env)
             goals = has_goals(env) and (world.frame_stack or 1) == 1
+            counts = env.counts if isinstance(env, TaskSwitch) else TaskCounts()
             return EnvFacts(
-                world.env, env.observation_space, env.action_space, min(limits, default=None), goals
+                world.env,
+                env.observation_space,
+                env.action_space,
+                min(limits, default=None),
+                goals,
+                counts,
+                bool(world.observe_task),
             )
     except CodeError as error:
         # Gymnasium's own traceback would tell a user nothing.

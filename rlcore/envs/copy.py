@@ -10,6 +10,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from rlcore import pulse
 from rlcore.envs import catalog
 from rlcore.envs.spaces import ActionCodec, flatten_observation
+from rlcore.envs.task_switch import TaskSwitch
 from rlcore.errors import RLCoreError
 from rlcore.protocols import Array, State
 
@@ -20,6 +21,7 @@ class Ending(NamedTuple):
     truncated: bool
     total_reward: float
     length: int
+    success: bool | None
 
 
 class EnvCopy:
@@ -33,6 +35,7 @@ class EnvCopy:
         self._codec = ActionCodec(self._env.action_space)
         self._seeds = seeds
         self._max_length = max_length
+        self._switch = self._env if isinstance(self._env, TaskSwitch) else None
         self.layers = [
             layer
             for layer in catalog.layers(self._env)
@@ -57,13 +60,21 @@ class EnvCopy:
         self.observation[...] = flat
         self._comes_flat = type(self._observation_space) is Box and np.shape(given) == flat.shape
 
+    def set_task(self, index: int, held_out: bool) -> None:
+        """It begins an episode of that task, and stays with it."""
+        if not self._switch:
+            raise RLCoreError("set_tasks needs a task family, and this environment is none.")
+        self._switch.pinned = index, held_out
+        self.reset()
+
     def step(self, action: Array) -> tuple[float, Ending | None]:
         """The reward. If the episode ended, the next one has begun."""
         reward, terminated, truncated = self._advance(action)
         if not (terminated or truncated):
             return reward, None
+        success = self._switch.success if self._switch else None
         ending = Ending(
-            self.observation.copy(), bool(terminated), bool(truncated), self._return, self._length
+            self.observation.copy(), bool(terminated), bool(truncated), self._return, self._length, success
         )
         self.reset()
         return reward, ending
@@ -84,6 +95,7 @@ class EnvCopy:
         return {
             "seeds": self._seeds.bit_generator.state,
             "seed": self._seed,
+            "task": self._switch and self._switch.pinned,
             "actions": np.frombuffer(bytes(self._actions), np.float32).reshape(-1, self._codec.size),
             "observation": self.observation.copy(),
             "return": self._return,
@@ -99,6 +111,8 @@ class EnvCopy:
 
     def go_back_to(self, state: State) -> bool:
         self._seeds.bit_generator.state = state["seeds"]
+        if self._switch:
+            self._switch.pinned = state.get("task")
         self.reset(state["seed"])
         return self._load(state) if state["layers"] is not None else self._replay(state)
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from rlcore.config import setting
 from rlcore.context import Context
-from rlcore.families.rollouts import AdvantageConfig
+from rlcore.families.rollouts import ActorCritic, AdvantageConfig, standardised
 from rlcore.schedules import Coefficient, Rate
 from rlcore.spec.fields import Count, Real
 
@@ -27,6 +27,22 @@ class ClippedConfig(AdvantageConfig):
             name: context.scheduled(name, step) for name in ("learning_rate", "clip_range", "ent_coef")
         }
         return {"max_grad_norm": self.max_grad_norm, "vf_coef": self.vf_coef} | scheduled
+
+
+def ppo_loss(
+    networks: ActorCritic,
+    normalize_advantage: bool,
+    observation: Tensor,
+    action: Tensor,
+    old_log_prob: Tensor,
+    advantage: Tensor,
+    value_target: Tensor,
+    **coefficients: Tensor,
+) -> tuple[Tensor, dict[str, Tensor]]:
+    advantage = standardised(advantage, normalize_advantage)
+    log_prob, entropy = networks.log_prob_and_entropy(observation, action)
+    value_error = networks.critic(observation)[:, 0] - value_target
+    return clipped_loss(log_prob - old_log_prob, advantage, value_error, entropy, **coefficients)
 
 
 def clipped_loss(

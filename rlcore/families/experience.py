@@ -69,8 +69,11 @@ class Experience:
     def __init__(self, config: ExperienceConfig, context: Context) -> None:
         self._config, self._context = config, context
         self._schedule = UpdateSchedule(config)
-        self.warming_up = self._schedule.warming_up
         self.replay = _replay(config, context)
+
+    def warming_up(self, sampler: Sampler) -> bool:
+        """Whether to act at random. A policy that came trained fills the replay itself."""
+        return self._schedule.warming_up(sampler) and not self._context.warm_started
 
     def collect(self, sampler: Sampler, exploring: Policy) -> int:
         """Gives the number of updates that are due."""

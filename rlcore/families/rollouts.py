@@ -15,6 +15,7 @@ from rlcore.envs.spaces import ActionCodec
 from rlcore.errors import Problem
 from rlcore.networks import orthogonal
 from rlcore.noise import StateDependentConfig, state_dependent_log_std, state_dependent_noise
+from rlcore.normalizer import Normalizer
 from rlcore.policies import Deterministic, Memoryless, Remembering
 from rlcore.predictor import Predictor
 from rlcore.protocols import Array, Policy
@@ -22,6 +23,7 @@ from rlcore.returns import explained_variance, generalized_advantages
 from rlcore.sampler import Sampler
 from rlcore.schedules import Rate
 from rlcore.spec.fields import Count, Real
+from rlcore.transitions import Transitions
 
 
 class ActorConfig(NetworkConfig):
@@ -115,14 +117,18 @@ class ActorCritic(StochasticActor):
         self, sampler: Sampler, rng: np.random.Generator
     ) -> tuple[dict[str, Array], dict[str, float]]:
         """A rollout as columns with a row for each step, and what to log of it."""
+        steps = sampler.steps(self.exploring(rng), self._config.n_steps)
+        return self.valued(steps, sampler.normalizer.rewards(steps.reward), sampler.normalizer)
+
+    def valued(
+        self, steps: Transitions, reward: Array, normalizer: Normalizer
+    ) -> tuple[dict[str, Array], dict[str, float]]:
         config = self._config
-        steps = sampler.steps(self.exploring(rng), config.n_steps)
         observation, reached = (
-            sampler.normalizer.observations(seen).reshape(steps.reward.size, -1)
+            normalizer.observations(seen).reshape(steps.reward.size, -1)
             for seen in (steps.observation, steps.next_observation)
         )
         value, next_value = (self._value(seen).reshape(steps.reward.shape) for seen in (observation, reached))
-        reward = sampler.normalizer.rewards(steps.reward)
         advantage = generalized_advantages(
             reward, value, next_value, steps.terminated, steps.truncated, config.gamma, config.gae_lambda
         )

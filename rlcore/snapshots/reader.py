@@ -43,6 +43,11 @@ class SnapshotFile:
             self._check_sizes(archive)
             self.manifest = self._read_manifest(archive)
 
+    @property
+    def policy_only(self) -> bool:
+        """Then it can act, but not be carried on."""
+        return "algorithm" not in self.manifest.sections
+
     def verify(self) -> None:
         with self._open() as archive:
             for member in self.manifest.members:

@@ -5,7 +5,9 @@ import json
 import os
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from safetensors.numpy import save
@@ -27,18 +29,23 @@ MEMBER_BYTES = 16 * 2**20
 
 def write(path: Path, description: Description, sections: dict[str, State]) -> Manifest:
     """`sections["networks"]` holds the weights."""
+    with written_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
+        return _fill(archive, description, sections)
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[BinaryIO]:
+    """A file that gets its name only once all of it is on the disk."""
     unfinished = path.with_name(f".{path.name}.partial")
     try:
         with unfinished.open("wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                manifest = _fill(archive, description, sections)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
     sync_folder(path.parent)
-    return manifest
 
 
 def sync_folder(folder: Path) -> None:

@@ -8,6 +8,8 @@ from pydantic import BaseModel
 
 from rlcore import references, registry
 from rlcore.envs import catalog
+from rlcore.envs.layouts import Layout
+from rlcore.envs.recorded import RECORDED
 from rlcore.envs.spaces import ActionCodec, in_words
 from rlcore.errors import CodeError, Problem, SpecError
 from rlcore.needs import Needs, needs, script_needs
@@ -50,6 +52,7 @@ class Findings(BaseModel):
     """The name that a preset for this environment has."""
     observation_space: str = ""
     action_space: str = ""
+    layout: Layout | None = None
     continuous_actions: int = 0
     plan: dict[str, Any] = {}
     """A run's plan, but with all the seeds in its spec."""
@@ -116,6 +119,7 @@ def _examine_training(question: Question, findings: Findings, rehearse: bool) ->
     env = catalog.inspect(spec)
     findings.observation_space = in_words(env.observation_space)
     findings.action_space = in_words(env.action_space)
+    findings.layout = Layout.of(env)
     findings.continuous_actions = ActionCodec(env.action_space).continuous
     # A probe sees no GPU, and code that requires one may take it for granted.
     if rehearse and spec.resources.device != "cuda":
@@ -139,6 +143,7 @@ def _rehearse(spec: ExperimentSpec, plan: Plan, facts: catalog.EnvFacts) -> None
 
     with references.blamed("env", f"{spec.env} cannot take a step"), closing(catalog.maker(spec)()) as env:
         env.reset(seed=plan.seed)
-        env.step(env.action_space.sample())
+        if spec.env != RECORDED:
+            env.step(env.action_space.sample())
     with references.blamed("algorithm", f"{spec.algorithm} cannot be built"):
         Agent(plan, facts.observation_space, facts.action_space).algorithm.state_dict()["networks"]

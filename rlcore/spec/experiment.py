@@ -113,6 +113,14 @@ AtariFlag = Annotated[
         exclude_if=_unset,
     ),
 ]
+TaskFlag = Annotated[
+    bool | None,
+    Field(
+        description="Show the policy which task of a family it is in. Default: on for multi-task algorithms.",
+        exclude_if=_unset,
+    ),
+]
+Source = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000), NO_NUL]
 
 
 class World(Settings):
@@ -123,6 +131,7 @@ class World(Settings):
     atari_preprocessing: AtariFlag = None
     wrappers: Wrappers = ()
     frame_stack: FrameCount = None
+    observe_task: TaskFlag = None
 
 
 class Evaluation(Settings):
@@ -131,13 +140,23 @@ class Evaluation(Settings):
         ge=0,
         description="Steps between evaluations. 0: only at the end. Default: a tenth of the budget.",
     )
-    episodes: Count = Field(10, ge=0, le=100_000, description="Episodes per evaluation, in total. 0: none.")
+    episodes: Count = Field(
+        10,
+        ge=0,
+        le=100_000,
+        description="Episodes per evaluation, in total. 0: none. A family rounds the default up.",
+    )
     envs: Count = Field(4, ge=1, le=256, description="Copies of the environment that share those episodes.")
     max_length: Count | None = Field(
         None,
         ge=1,
         description="Steps after which an evaluation episode is cut. "
         "Default: the environment's time limit, or 10,000 where it has none.",
+    )
+    tasks: Annotated[Literal["auto", "training", "held_out"], ANY_CASE] = Field(
+        "auto",
+        description="A family's tasks that share the episodes. auto: held_out for meta-RL, else training.",
+        exclude_if=lambda tasks: tasks == "auto",
     )
 
 
@@ -194,7 +213,18 @@ class ExperimentSpec(Settings):
     atari_preprocessing: AtariFlag = None
     wrappers: Wrappers = ()
     frame_stack: FrameCount = None
+    observe_task: TaskFlag = None
     code: CodeHash = None
+    dataset: Source | None = Field(
+        None,
+        description="The recorded episodes to learn from, for bc, gail, td3+bc and cql.",
+        exclude_if=_unset,
+    )
+    start_from: Source | None = Field(
+        None,
+        description="A snapshot whose networks the run begins with. Their shape replaces the preset's.",
+        exclude_if=_unset,
+    )
     steps: Count = Field(ge=1, description="The budget over all copies, met to within one iteration.")
     seeds: Seeds = (0,)
     params: dict[str, Any] = Field({}, description="The algorithm's settings, laid over its preset.")
@@ -208,6 +238,11 @@ class ExperimentSpec(Settings):
     )
     priority: Priority = 0
     tags: Tags = ()
+
+    @property
+    def names(self) -> list[str]:
+        """All that may be a reference to a user's own code."""
+        return [self.algorithm, self.env, *(wrapper.name for wrapper in self.wrappers)]
 
     @property
     def runs_own_code(self) -> bool:

@@ -9,6 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from rlcore.config import traits
 from rlcore.protocols import Algorithm
+from rlcore.spec import kinds
 
 _SWITCHES: dict[Any, tuple[bool | None, ...]] = {bool: (True, False), bool | None: (None, True, False)}
 
@@ -32,6 +33,7 @@ class AlgorithmFacts(BaseModel):
     name: str
     summary: str
     step_unit: str
+    needs_dataset: bool = False
     settings: list[SettingFacts]
     json_schema: dict[str, Any]
     presets: dict[str, PresetFacts]
@@ -46,6 +48,7 @@ class AlgorithmFacts(BaseModel):
             name=name,
             summary=algorithm.summary,
             step_unit=algorithm.step_unit,
+            needs_dataset=kinds.needs_dataset(algorithm),
             settings=settings_of(algorithm.Config),
             json_schema=algorithm.Config.model_json_schema(),
             presets=presets,

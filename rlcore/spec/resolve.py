@@ -2,22 +2,26 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from rlcore import registry
 from rlcore.config import AlgorithmConfig
 from rlcore.envs import catalog
+from rlcore.envs.recorded import RECORDED
 from rlcore.envs.spaces import misfit
+from rlcore.envs.task_families import BANDITS
 from rlcore.errors import CodeError, Problem, SpecError, refusal
 from rlcore.protocols import Algorithm
 from rlcore.references import is_reference
+from rlcore.spec import kinds
 from rlcore.spec.experiment import ExperimentSpec, World
 from rlcore.spec.fields import tidy_keys, validate
 
 UNLIMITED_EPISODE_CUTOFF = 10_000
 # The name of a preset for every game.
 ATARI = "Atari"
-_NEEDED = {"rldeck/CartPoleNoVel-v1": "recurrent-ppo"}
+_NEEDED = {"rldeck/CartPoleNoVel-v1": "recurrent-ppo", BANDITS: "rl2", RECORDED: "bc"}
 
 
 class Misfit(Problem):
@@ -42,6 +46,13 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
         with _collect(problems):
             found = world_of(given, use_preset)
             env = catalog.inspect(found)
+            if (
+                algorithm
+                and kinds.observes_task(algorithm)
+                and env.tasks.training
+                and found.observe_task is None
+            ):
+                env = catalog.inspect(found := found.model_copy(update={"observe_task": True}))
     if algorithm and env:
         problems += _space_problems(algorithm, env)
     if algorithm and ("params" in sound or "params" not in given):
@@ -54,6 +65,8 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
     if problems or not (algorithm and env):
         raise SpecError(*(_point_to_params(problem, algorithm) for problem in problems))
     filled = _filled(spec.model_copy(update=dict(found)), algorithm, config, env)
+    if problems := list(kinds.problems(filled, algorithm, env)):
+        raise SpecError(*problems)
     if filled.stopping.is_set and not (filled.evaluation.episodes and filled.evaluation.every):
         raise refusal("stopping", "Goes by evaluations, so evaluation.episodes and .every must be above 0.")
     return filled
@@ -95,7 +108,9 @@ def _filled(
             "algorithm": spec.algorithm if is_reference(spec.algorithm) else algorithm.name,
             "env": env.id,
             "params": config.model_dump(mode="json"),
-            "evaluation": defaults | spec.evaluation.model_dump(exclude_none=True),
+            "evaluation": defaults
+            | spec.evaluation.model_dump(exclude_none=True)
+            | kinds.evaluation_defaults(spec, algorithm, env),
             "snapshots": {"every": tenth} | spec.snapshots.model_dump(exclude_none=True),
         },
     )
@@ -103,26 +118,27 @@ def _filled(
 
 def fitting(env: catalog.EnvFacts) -> list[type[Algorithm]]:
     """The algorithms that can train on it, with the recommended one first."""
-    fit = [
-        own
-        for own in registry.algorithms()
-        if not (misfit(own.spaces, env.observation_space, env.action_space) or _defaults_fail(own, env))
-    ]
-    # SAC wherever it fits. With goals, what can replay in hindsight.
-    wishes = [_NEEDED.get(env.id), "sac", "dqn" if env.has_goals else None, "ppo"]
+    fit = [own for own in registry.algorithms() if not (_misfit(own, env) or _defaults_fail(own, env))]
+    # SAC wherever it fits, but on a task family. With goals, what can replay in hindsight.
+    wishes = [_NEEDED.get(env.id), "mt-ppo", "sac", "dqn" if env.has_goals else None, "ppo"]
     best = next((own for name in wishes for own in fit if own.name == name), None)
     return sorted(fit, key=lambda own: own is not best)
 
 
+def _misfit(algorithm: type[Algorithm], env: catalog.EnvFacts) -> str | None:
+    return kinds.misfit(algorithm, env) or misfit(algorithm.spaces, env.observation_space, env.action_space)
+
+
 def _defaults_fail(algorithm: type[Algorithm], env: catalog.EnvFacts) -> bool:
     """A plugin may have settings with no default, which is no reason to hide it."""
+    told = replace(env, observes_task=env.observes_task or kinds.observes_task(algorithm))
     with suppress(SpecError):
-        return any(validate(algorithm.Config, {}).problems_with(env))
+        return any(validate(algorithm.Config, {}).problems_with(told))
     return False
 
 
 def _space_problems(algorithm: type[Algorithm], env: catalog.EnvFacts) -> Iterator[Problem]:
-    if reason := misfit(algorithm.spaces, env.observation_space, env.action_space):
+    if reason := _misfit(algorithm, env):
         first, *others = [other.name for other in fitting(env)] or [""]
         mend = (
             f"Use {first}, or one of {', '.join(others)}."

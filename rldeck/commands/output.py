@@ -1,6 +1,7 @@
 """How commands print: as JSON, or as tables in which users' text cannot drive the terminal."""
 
 import json
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -24,6 +25,19 @@ def harmless(text: str) -> str:
 def harmless_log(text: str) -> str:
     """Progress bars need their carriage returns, and lose only their colours."""
     return "\r".join(map(harmless, _STYLES.sub("", text).split("\r")))
+
+
+def log_harmlessly(logger: str) -> None:
+    """For messages that hold a server's words."""
+
+    class Harmless(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return harmless(super().format(record))
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(Harmless())
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger(logger).setLevel(logging.INFO)
 
 
 def print_json(content: Any, one_line: bool = False) -> None:

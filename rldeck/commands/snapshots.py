@@ -50,7 +50,7 @@ def download(
     from rldeck.commands.bars import Bars
 
     client = connect(data)
-    snapshot = _snapshot(client, id)
+    snapshot = snapshot_of(client, id)
     if out.suffix.lower() == ".onnx":
         return output.print_saved(client.download_onnx(snapshot, out), as_json)
     with Bars() as bars:
@@ -76,7 +76,7 @@ def pin(
 ) -> None:
     """Keep a snapshot, whatever snapshots.keep says."""
     client = connect(data)
-    _report([client.pin(_snapshot(client, id), not undo)], as_json)
+    _report([client.pin(snapshot_of(client, id), not undo)], as_json)
 
 
 @command(app)
@@ -98,7 +98,7 @@ def fork(
     if set(changes) - {"params"} or not isinstance(changes.get("params", {}), dict):
         raise CommandError("A fork's --set changes params, as in params.gamma=0.9.")
     client = connect(data)
-    forked = client.fork(_snapshot(client, id), changes.get("params"), steps=count(steps), name=name)
+    forked = client.fork(snapshot_of(client, id), changes.get("params"), steps=count(steps), name=name)
     submit.announce(client, forked, wait, as_json)
 
 
@@ -115,7 +115,7 @@ def evaluate(
     from rldeck.commands import output
 
     client = connect(data)
-    snapshot = _snapshot(client, id)
+    snapshot = snapshot_of(client, id)
     played = (
         client.film(snapshot, video, episodes, seed=seed)
         if video
@@ -128,7 +128,7 @@ def evaluate(
     return output.print_table(("STEP", "EPISODES", "MEAN", "LOWEST", "HIGHEST"), [row])
 
 
-def _snapshot(client: "Client", id: str) -> "Snapshot":
+def snapshot_of(client: "Client", id: str) -> "Snapshot":
     try:
         return client.snapshot(id)
     except Refused as refusal:

@@ -1,8 +1,6 @@
 """`rldeck train`."""
 
 import logging
-import signal
-import sys
 import threading
 import time
 import traceback
@@ -15,6 +13,7 @@ from rlcore.folder import RunFolder, claim
 from rlcore.spec.plan import Plan, plans
 from rldeck.commands import output
 from rldeck.commands.bars import Bars
+from rldeck.commands.interrupts import stop_on_signals
 from rldeck.errors import CommandError
 
 log = logging.getLogger(__name__)
@@ -24,7 +23,7 @@ BAR_SECONDS = 0.1
 
 @references.trusted()
 def run(experiment: dict[str, Any], out: Path, as_json: bool) -> None:
-    stop, failures = _stop_on_signals(), []
+    stop, failures = stop_on_signals("Saving a snapshot. Press Ctrl-C again to stop without one."), []
     with claim(out, experiment) as spec, Bars() as bars:
         logging.basicConfig(format="%(message)s")
         for name in ("rlcore", __name__):
@@ -68,17 +67,3 @@ def _train_seed(folder: RunFolder, plan: Plan, bars: Bars, stop: threading.Event
             log.info("Seed %d stopped early. %s", plan.seed, folder.stopped_early)
     finally:
         bars.show(f"seed {plan.seed}", step, steps, state, score)
-
-
-def _stop_on_signals() -> threading.Event:
-    stop = threading.Event()
-
-    def handle(*_: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        print("Saving a snapshot. Press Ctrl-C again to stop without one.", file=sys.stderr)
-        stop.set()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, handle)
-    return stop

@@ -140,7 +140,7 @@ def test_the_form_takes_a_zip_and_shows_the_codes_own_settings(page, api, folder
     page.fill("#params-n_steps", "50")
     page.fill("#steps", "100")
     page.fill("#env", "maze:Maze")
-    page.get_by_text("Evaluation, snapshots").click()
+    page.get_by_text("Evaluation, stopping").click()
     page.fill("#env_args", "{max_episode_steps: 20}")
     expect(page.locator("#spaces")).to_contain_text("Discrete(25)")
     assert not serious_violations(page)

@@ -8,11 +8,13 @@ import pytest
 from typer.testing import CliRunner
 
 from rlcore.conformance.algorithm import check_algorithm
+from rlcore.envs.task_families import POINTS
+from rlcore.spec import kinds
 from rlcore.spec.resolve import resolve
 from rldeck.cli import app
 from tests.probes import ALGORITHMS, simplest_actions
 from tests.rig.processes import ROOT
-from tests.training import tiny_spec
+from tests.training import known_params, tiny_spec
 
 EXAMPLES = ROOT / "examples/own_code"
 
@@ -49,7 +51,9 @@ def test_the_examples_pass(monkeypatch):
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_each_registered_algorithm_passes(name):
     env = "Pendulum-v1" if simplest_actions(name) == "box" else "CartPole-v1"
-    spec = resolve(tiny_spec(name, env, params={"n_envs": 4}))
+    if kinds.needs_tasks(ALGORITHMS[name]) or kinds.observes_task(ALGORITHMS[name]):
+        env = POINTS
+    spec = resolve(tiny_spec(name, env, params=known_params(name, {"n_envs": 4})))
     assert [verdict for verdict in check_algorithm(spec) if verdict.outcome != "passed"] == []
 
 

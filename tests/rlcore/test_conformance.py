@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -15,9 +16,20 @@ from rlcore.config import traits
 from rlcore.envs.spaces import misfit
 from rlcore.errors import DivergedError
 from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec import kinds
 from rlcore.spec.resolve import ATARI, resolve
 from tests.envs import SPACES
-from tests.probes import ALGORITHMS, EPISODIC, WITH_REPLAY, drifting, probe, simplest_actions
+from tests.probes import (
+    ADAPTIVE,
+    ALGORITHMS,
+    EPISODIC,
+    OFFLINE,
+    WITH_REPLAY,
+    drifting,
+    probe,
+    simplest_actions,
+)
+from tests.recordings import recorded
 from tests.training import known_params, resume_elsewhere, tiny_spec, train
 
 # Between them they take every path through the shared code, so CI tries them in every case.
@@ -34,13 +46,15 @@ MODES = [
 ]
 
 
-def assert_resumes_exactly(spec, folder):
-    twin = train(spec | {"evaluation": {"every": 100, "episodes": 3}, "snapshots": {"every": 16}}, folder)
+def assert_resumes_exactly(spec, folder, episodes=4):
+    twin = train(
+        spec | {"evaluation": {"every": 100, "episodes": episodes}, "snapshots": {"every": 16}}, folder
+    )
     # In warm-up, and after the buffer has wrapped.
     steps = [min(twin.snapshots), min(step for step in twin.snapshots if step > 3 * 64)]
     saved = [SnapshotFile(twin.snapshots[step]) for step in steps]
     mid_episode = [any(copy["length"] for copy in file.section("sampler")["copies"]) for file in saved]
-    assert all(mid_episode) or spec["algorithm"] in EPISODIC
+    assert all(mid_episode) or spec["algorithm"] in (*EPISODIC, *OFFLINE)
     assert {file.manifest.runtime["execution"] for file in saved} == {spec["execution"]}
     assert saved[1].manifest.weights_sha256 != twin.weights
 
@@ -101,9 +115,9 @@ def test_seeds_differ(name, tmp_path):
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_evaluating_and_saving_leave_training_alone(name, tmp_path):
     params = {"normalize_observations": True}
-    spec = drifting(name, params, steps=640 if name in EPISODIC else 160)
+    spec = drifting(name, params, steps=800 if name in (*EPISODIC, *ADAPTIVE) else 160)
     alone = train(spec, tmp_path)
-    busy = train(spec | {"evaluation": {"every": 16, "episodes": 3}, "snapshots": {"every": 16}}, tmp_path)
+    busy = train(spec | {"evaluation": {"every": 16, "episodes": 4}, "snapshots": {"every": 16}}, tmp_path)
     assert len(busy.series("eval/return")) == len(busy.snapshots) > 5
     assert busy.weights == alone.weights
     assert [point for point in busy.points if not point[0].startswith("eval/")] == alone.points
@@ -112,8 +126,9 @@ def test_evaluating_and_saving_leave_training_alone(name, tmp_path):
 @pytest.mark.parametrize(("name", "execution"), MODES)
 def test_it_bootstraps_through_a_time_limit_but_not_a_termination(name, execution, tmp_path):
     result = train(probe(name, "StayOrQuit-v0", 3200, execution), tmp_path)
-    # With no critic to stand in for what a time limit cuts off, quitting is the better episode.
-    assert result.series("eval/return") == [2.0 if name in EPISODIC else 1.0]
+    # With no critic to stand in for what a time limit cuts off, quitting is the better episode. For rl2,
+    # another follows either way.
+    assert result.series("eval/return") == [2.0 if name in (*EPISODIC, "rl2") else 1.0]
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -158,8 +173,10 @@ def test_it_learns_each_kind_of_action_that_it_declares(name, actions, tmp_path)
     [(name, kind) for name in ALGORITHMS for kind in SPACES if not fits(name, "box", kind)],
 )
 def test_any_other_action_space_is_refused_by_name(name, actions):
-    with pytest.raises(rlcore.SpecError, match=rf"{name} cannot train .*{type(SPACES[actions]).__name__}\("):
-        resolve(probe(name, "Match-v0", actions=actions))
+    with pytest.raises(
+        rlcore.SpecError, match=rf"{re.escape(name)} cannot train .*{type(SPACES[actions]).__name__}\("
+    ):
+        resolve(tiny_spec(name, "Match-v0", env_args={"actions": actions}, dataset=None))
 
 
 @pytest.mark.parametrize(
@@ -175,7 +192,11 @@ def test_actions_without_real_bounds_stay_modest(name, actions, tmp_path):
     # The environment checks each action against its space.
     result = train(tiny_spec(name, "Drifting-v0", env_args={"actions": actions}), tmp_path)
     assert all(abs(value) < 1000 for value in result.series("episode/return"))
-    assert np.abs(rlcore.load_policy(result.snapshots.popitem()[1])([50.0])).max() < 100
+    policy = rlcore.load_policy(result.snapshots.popitem()[1])
+    assert (
+        np.abs(policy([50.0] if policy.observation_space.shape else {"observation": [50.0], "task": 0})).max()
+        < 100
+    )
 
 
 @pytest.mark.parametrize("truncates", [False, True])
@@ -219,6 +240,7 @@ LIVELY = {
 # Where `another_value` would be refused, or too near to show.
 OTHER_VALUES = {
     "learning_starts": 80,
+    "buffer_size": 160,
     "encoder": "impala_cnn",
     "n_steps": 12,
     "batch_size": 4,
@@ -248,6 +270,8 @@ def world_for(name, setting, params):
     actions = next(kind for kind in ("box", "offset") if fits(name, "box", kind))
     if params.get("replay") == "hindsight":
         return REACH if actions == "box" else BITS
+    if setting == "temperature_per_task":
+        return {"env": "Tasks/Drifting-v0", "env_args": {"actions": actions}, "observe_task": True}
     if setting == "encoder":
         return {"env": "Match-v0", "env_args": {"actions": actions, "observations": "picture"}}
     return {"env": "Drifting-v0", "env_args": {"actions": actions}}
@@ -286,7 +310,8 @@ def test_a_setting_changes_the_run_unless_it_says_that_it_does_not(name, setting
 def test_presets_are_valid_and_are_used(name, env):
     algorithm = ALGORITHMS[name]
     steps, params = algorithm.presets[env]
-    spec = resolve({"algorithm": name, "env": "ALE/Pong-v5" if env == ATARI else env, "steps": steps})
+    given = {"algorithm": name, "env": "ALE/Pong-v5" if env == ATARI else env, "steps": steps}
+    spec = resolve(given | {"dataset": "any" if kinds.needs_dataset(algorithm) else None})
     assert spec.params == algorithm.Config(**params).model_dump(mode="json")
 
 
@@ -298,9 +323,21 @@ def test_it_logs_finite_figures(name, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("part", ["reward", "observation"])
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [
+        (name, part)
+        for name in ALGORITHMS
+        for part in ("reward", "observation")
+        # These never see it.
+        if name not in OFFLINE and (name, part) != ("gail", "reward")
+    ],
+)
 def test_nan_from_the_environment_ends_the_run_and_names_the_cause(name, part, tmp_path):
-    spec = tiny_spec(name, "Poisoned-v0", 400, env_args={"actions": simplest_actions(name), "part": part})
+    env_args, dataset = (
+        {"actions": simplest_actions(name), "part": part},
+        recorded("Drifting-v0") if name == "gail" else None,
+    )
+    spec = tiny_spec(name, "Poisoned-v0", 400, env_args=env_args, dataset=dataset)
     with pytest.raises(DivergedError, match="rewards and observations are finite"):
         train(spec, tmp_path)

@@ -161,7 +161,7 @@ def test_td3_takes_its_smallest_critic_at_a_blurred_action_and_climbs_its_first(
     values = torch.cat([member(online["critics"], index, SEEN, AMOUNT) for index in range(critics)], dim=1)
     target = REWARD + DISCOUNT * following.min(dim=1).values
     torch.testing.assert_close(
-        algorithm._critic_loss(*CONTINUOUS, NOISE)[0], (values.T - target).square().mean()
+        algorithm._learning.critic_loss(*CONTINUOUS, NOISE)[0], (values.T - target).square().mean()
     )
     climbed = member(online["critics"], 0, SEEN, online["actor"](SEEN))
     torch.testing.assert_close(algorithm._actor_loss(SEEN)[0], -climbed.mean())

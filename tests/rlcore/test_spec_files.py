@@ -86,7 +86,7 @@ def test_rates_that_are_refused(rate):
         ("evaluation.episode=1", "evaluation.episode", "Did you mean episodes?"),
         ("gamma=0.9", "gamma", "as params.gamma"),
         ("params.gamma=1.5", "params.gamma", "less than or equal to 1"),
-        ("algorithm=sac", "algorithm", "Discrete(2), and only Box can be handled. Use ppo or dqn."),
+        ("algorithm=sac", "algorithm", "Discrete(2), and only Box can be handled. Use ppo, or one of"),
         ("seeds=[1, 1]", "seeds", "listed twice"),
         ("seeds=3", "seeds", "Must be a list"),
         ("snapshots.keep=some", "snapshots.keep", "'all', 'last' or 'none'"),

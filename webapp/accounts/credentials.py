@@ -12,32 +12,38 @@ from webapp.datafolder import DataFolder, write_private
 LINK_LIFETIME = timedelta(days=1)
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
+def new_secret(prefix: str) -> tuple[str, str]:
+    """With its digest."""
+    secret = f"{prefix}_{secrets.token_urlsafe(32)}"
+    return secret, digest_of(secret)
+
+
 def issue_token(user: User, name: str) -> str:
-    secret = f"rld_{secrets.token_urlsafe(32)}"
-    Token.objects.create(user=user, name=name, digest=_digest(secret))
+    secret, digest = new_secret("rld")
+    Token.objects.create(user=user, name=name, digest=digest)
     return secret
 
 
 def token_user(secret: str) -> User | None:
-    return User.objects.filter(tokens__digest=_digest(secret), is_active=True).first()
+    return User.objects.filter(tokens__digest=digest_of(secret), is_active=True).first()
 
 
 def issue_link(user: User) -> str:
     """The link's path."""
     secret, now = secrets.token_urlsafe(24), timezone.now()
     SignInLink.objects.filter(expires__lt=now).delete()
-    SignInLink.objects.create(user=user, digest=_digest(secret), expires=now + LINK_LIFETIME)
+    SignInLink.objects.create(user=user, digest=digest_of(secret), expires=now + LINK_LIFETIME)
     # Not reverse(): loading the URLs would load torch.
     return f"/sign-in/{secret}"
 
 
 def redeem_link(secret: str) -> User | None:
     links = SignInLink.objects.filter(
-        digest=_digest(secret), expires__gt=timezone.now(), user__is_active=True
+        digest=digest_of(secret), expires__gt=timezone.now(), user__is_active=True
     )
     link = links.select_related("user").first()
     # Of two requests at once, only the one that deletes the row gets in.

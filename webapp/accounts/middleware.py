@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponseBase
 
 from webapp.accounts.credentials import token_user
 from webapp.api.problems import problem
+from webapp.publishing import tokens
 
 
 class UserRequired(LoginRequiredMiddleware):
@@ -16,6 +17,20 @@ class UserRequired(LoginRequiredMiddleware):
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer":
             request.user = token_user(secret.strip()) or AnonymousUser()
+
+    def process_view(self, request: HttpRequest, *view: Any) -> Any:
+        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+        if (
+            scheme.lower() == "bearer"
+            and not request.user.is_authenticated
+            and (token := tokens.find(secret.strip()))
+        ):
+            if not tokens.allows(token, request.resolver_match):
+                return problem(
+                    403, f"An actor's token can only fetch {token.publication} and upload its episodes."
+                )
+            request.user, request.META["rldeck.actor"] = token.user, token.name
+        return super().process_view(request, *view)
 
     def handle_no_permission(self, request: HttpRequest, view_func: Callable[..., Any]) -> Any:
         if not request.path.startswith("/api/") or "text/html" in request.headers.get("Accept", ""):

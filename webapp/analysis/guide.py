@@ -21,6 +21,9 @@ _LOSSES = {
     "train/critic_loss": "The critics' squared error. Bumps are usual; growth without end is divergence.",
     "train/actor_loss": "Mostly minus the Q value, so it falls as the policy improves.",
     "train/loss": "What the optimiser minimises. Its targets move, so it need not fall.",
+    "train/cloning_loss": "How far the actor's actions lie from the dataset's.",
+    "train/discriminator_loss": "1.39 is a discriminator that cannot tell the policy from the expert.",
+    "train/inference_loss": "Falls as behaviour comes to show which latent the policy was given.",
     "train/grad_norm": "Before clipping. Spikes often come just before a collapse.",
 }
 _POLICY = {
@@ -33,12 +36,17 @@ _POLICY = {
     "train/sigma": "The spread of the candidates' weights. If it vanishes early, the search is stuck.",
     "train/clip_fraction": "The share of samples that hit the clip. Above 0.3, updates are too large.",
     "train/epsilon": "The share of random actions. While it is high, training returns lag evaluation's.",
+    "train/discriminator_accuracy": "It should fall towards 0.5. Stuck near 1, the reward teaches little.",
+    "train/belief_kl": "How much a task's latent says. Near 0, the policy ignores the task.",
     "train/temperature": "The weight of entropy. If it keeps climbing, the target entropy is out of reach.",
 }
 _VALUES = {
     "train/explained_variance": "1 is a perfect critic, 0 a useless one. Noisy once returns are alike.",
     "train/mean_score": "Of a generation's candidates. Evaluation plays their mean, which is often better.",
     "train/best_score": "Of a generation's best candidate, luck included.",
+    "train/conservative_gap": "How far the critics value unseen actions above recorded ones.",
+    "train/return_before": "Of training tasks, with exploration. It need not rise: adapting is what counts.",
+    "train/return_after": "The same, after adaptation. Far above evaluation's, it is overfitting its tasks.",
     "train/q_value": "The mean predicted return. Far above the real discounted return, it is overestimating.",
 }
 _OTHER = {
@@ -64,6 +72,7 @@ _BY_ALGORITHMS = {
     ("sac", "redq", "tqc"): {
         "train/entropy": "It should settle at the target entropy, by default minus the number of actions."
     },
+    ("bc",): {"train/policy_loss": "Minus the log likelihood of the dataset's actions. It should fall."},
     ("reps", "erwr"): {
         "train/policy_loss": "Minus the weighted log likelihood. It falls as the policy grows surer."
     },

@@ -3,6 +3,7 @@
 import re
 
 from django.http import HttpRequest, HttpResponseBase
+from django.utils.cache import get_conditional_response
 
 from webapp.api.bodies import attachment
 from webapp.api.problems import problem
@@ -22,6 +23,9 @@ def stored_file(
     if expected_size not in (None, size):
         return problem(409, f"The file {key} is damaged: its size has changed.")
     etag = f'"{version}"'
+    if known := get_conditional_response(request, etag):
+        known["ETag"] = etag
+        return known
     unchanged = request.headers.get("If-Range", etag) == etag
     part = _byte_range(request.headers.get("Range", ""), size) if unchanged else None
     start, stop = part or (0, size)

@@ -11,6 +11,7 @@ from rlcore.spec.fields import spell_bounds
 from rlcore.spec.script import ScriptSpec
 from webapp.api.problems import CONTENT_TYPE
 from webapp.api.schemas import ProblemOut, RunChange, SnapshotChange
+from webapp.publishing import releasing, tokens
 from webapp.runs import external, playbacks
 from webapp.runs.labels import ExperimentLabels
 from webapp.sweeps import control
@@ -28,6 +29,10 @@ _MODELS: tuple[type[BaseModel], ...] = (
     external.Report,
     external.Ending,
     playbacks.Playing,
+    playbacks.Recording,
+    releasing.Publishing,
+    releasing.Rollback,
+    tokens.Naming,
     ScriptSpec,
     SweepSpec,
     control.SweepChange,

@@ -10,15 +10,17 @@ from ninja.errors import HttpError, ValidationError
 from ninja.renderers import JSONRenderer
 from ninja.security import HttpBearer, django_auth
 
-from rlcore.errors import CodeError, Problem, SnapshotError, SpecError
+from rlcore.errors import CodeError, DatasetError, Problem, SnapshotError, SpecError
 from webapp.api import (
     analysis,
     catalog,
     code,
+    datasets,
     experiments,
     metrics,
     openapi,
     playbacks,
+    policies,
     runs,
     snapshots,
     sweeps,
@@ -58,7 +60,20 @@ api = API(
     renderer=StrictJSON(),
     docs=Swagger(settings={"validatorUrl": None}),
 )
-for module in (experiments, sweeps, code, runs, metrics, snapshots, playbacks, analysis, workers, catalog):
+for module in (
+    experiments,
+    sweeps,
+    code,
+    runs,
+    metrics,
+    snapshots,
+    playbacks,
+    datasets,
+    policies,
+    analysis,
+    workers,
+    catalog,
+):
     api.add_router("", module.router)
 
 
@@ -70,7 +85,7 @@ def _reply(request: HttpRequest, error: Any) -> HttpResponse:
             return problem(422, str(error), error.problems, traceback=error.traceback)
         case SpecError():
             return problem(422, str(error), error.problems)
-        case SnapshotError():
+        case SnapshotError() | DatasetError():
             return problem(422, str(error), [Problem("file", str(error))])
         case ValidationError():
             faults = [Problem(str(detail["loc"][-1]), f"{detail['msg']}.") for detail in error.errors]
@@ -91,6 +106,7 @@ def _reply(request: HttpRequest, error: Any) -> HttpResponse:
 _REFUSALS = (
     SpecError,
     SnapshotError,
+    DatasetError,
     ValidationError,
     Conflict,
     Pending,

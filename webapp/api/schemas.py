@@ -202,6 +202,7 @@ class PlaybackOut(Row):
     episodes: int
     seed: int
     filmed: bool
+    dataset: Text = Field(description="That it records into.")
     state: State
     reason: Text = Field(description="Why it waits.")
     error: Text

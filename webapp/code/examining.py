@@ -6,6 +6,7 @@ from rlcore.spec.examine import Findings, Question, examine
 from webapp.accounts.models import User
 from webapp.code import permissions, probes
 from webapp.code.models import Code
+from webapp.runs import inputs
 
 # Well within what proxies and clients wait for a reply.
 PATIENCE_SECONDS = 20
@@ -17,6 +18,17 @@ def findings(user: User, question: Question, patience: float = PATIENCE_SECONDS)
 
 def all_findings(user: User, questions: list[Question], patience: float = PATIENCE_SECONDS) -> list[Findings]:
     """Of questions that share their `code`. It raises `Pending` while a worker has yet to answer."""
+    questions = list(map(inputs.completed, questions))
+    found = without_inputs(user, questions, patience)
+    for question, own in zip(questions, found, strict=True):
+        inputs.check(question, own)
+    return found
+
+
+def without_inputs(
+    user: User, questions: list[Question], patience: float = PATIENCE_SECONDS
+) -> list[Findings]:
+    """Whether or not their dataset and their first snapshot are here."""
     specs = [question.spec for question in questions]
     for spec in specs:
         permissions.check(user, spec)

@@ -2,6 +2,7 @@
 
 EPISODE_RETURN = "episode/return"
 EVAL_RETURN = "eval/return"
+BY_TASK = "eval/tasks/"
 SECONDS = "time/seconds"
 
 # In order of preference: ours, then Stable-Baselines3's, OpenAI Baselines' and garage's.

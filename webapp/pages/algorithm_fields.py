@@ -9,6 +9,7 @@ from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.facts import AlgorithmFacts
 from webapp.accounts.models import User
 from webapp.code import examining
+from webapp.datasets.models import Dataset
 from webapp.pages.fields import Field, as_text, field_of, model_fields
 from webapp.runs.errors import Pending
 
@@ -36,14 +37,23 @@ class AlgorithmFields:
         if facts and self.changed:
             _drop_old_preset(typed, facts)
         self.steps, *self.params = _preset_fields(facts, env)
+        self.step_unit = facts.step_unit if facts else "steps"
+        if facts.needs_dataset if facts else "dataset" in typed:
+            self.params.insert(0, _dataset_field(typed.get("dataset", "")))
         if not facts:
             # So that nothing typed is lost while the code is being checked.
             names = [name for name in typed if name.startswith("params.")]
-            self.params = [Field(name, "", "", name.removeprefix("params."), basic=True) for name in names]
+            self.params += [Field(name, "", "", name.removeprefix("params."), basic=True) for name in names]
 
     @property
     def advanced_errors(self) -> bool:
         return any(field.error for field in self.params if not field.basic)
+
+
+def _dataset_field(typed: str) -> Field:
+    names = list(Dataset.objects.filter(episode_count__gt=0).values_list("name", flat=True))
+    help = "The episodes to learn from." if names else "Record or upload one on the Datasets page first."
+    return Field("dataset", help, "", "dataset", tuple(dict.fromkeys(["", *names, typed])), basic=True)
 
 
 def _preset_fields(facts: AlgorithmFacts | None, env: str) -> list[Field]:

@@ -25,6 +25,10 @@ _TITLES = {
     ),
     names.EVAL_RETURN: ("Evaluation return", "mean, without exploration", "No evaluation yet."),
 }
+_OF_FAMILIES = {
+    "eval/return_before": ("Return before adaptation", "on the same tasks", ""),
+    "eval/success": ("Success", "the share of evaluation episodes", ""),
+}
 
 
 def board(
@@ -38,7 +42,7 @@ def board(
         {"name": name, "env": "", "title": name, "points": counts[name]}
         | entries.get(name, guide.unknown(name))._asdict()
         for name in dict.fromkeys([*entries, *counts])
-        if name in counts and name not in (*names.RETURNS, *guide.NOT_WORTH_A_CHART)
+        if name in counts and name not in (*names.RETURNS, *_OF_FAMILIES, *guide.NOT_WORTH_A_CHART)
     ]
     # Returns on different environments have no scale in common.
     envs = sorted({environment(run) for run in runs})
@@ -59,11 +63,14 @@ def grouping(runs: Sequence[Run]) -> Grouping:
 
 
 def _returns(runs: list[Run], env: str) -> Iterator[dict[str, Any]]:
-    counts = totals(runs, name__in=names.RETURNS)
-    awaited = _TITLES if any(run.kind == Kind.TRAIN for run in runs) else {}
-    for name in dict.fromkeys([*_TITLES, *names.RETURNS]):
+    counts = totals(runs, name__in=[*names.RETURNS, *_OF_FAMILIES])
+    awaited = {name for run in runs for name in _awaited(run)}
+    titles = _TITLES | _OF_FAMILIES
+    if "eval/return_before" in counts:
+        titles[names.EVAL_RETURN] = ("Return after adaptation", *_TITLES[names.EVAL_RETURN][1:])
+    for name in dict.fromkeys([*titles, *names.RETURNS]):
         if name in counts or name in awaited:
-            title, note, waiting = _TITLES.get(name, (name, "", ""))
+            title, note, waiting = titles.get(name, (name, "", ""))
             words = {
                 "title": f"{title} on {env}" if env else title,
                 "note": "" if env else note,
@@ -72,8 +79,18 @@ def _returns(runs: list[Run], env: str) -> Iterator[dict[str, Any]]:
             yield {"name": name, "env": env, "points": counts.get(name, 0)} | words
 
 
+def _awaited(run: Run) -> list[str]:
+    if run.kind != Kind.TRAIN:
+        return []
+    if run.step_unit != "updates":
+        return list(_TITLES)
+    return [names.EVAL_RETURN] if run.spec["evaluation"]["episodes"] else []
+
+
 def totals(runs: Sequence[Run], **only: object) -> dict[str, int]:
     held = Series.objects.filter(run__in=runs, count__gt=0, **only).order_by("name")
+    # They have a table of their own.
+    held = held.exclude(name__startswith=names.BY_TASK, run__kind=Kind.TRAIN)
     return dict(held.values_list("name").annotate(Sum("count"))[:MAX_METRICS])
 
 

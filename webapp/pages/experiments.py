@@ -15,6 +15,7 @@ from webapp.pages.actions import back, perform
 from webapp.pages.board import board
 from webapp.pages.queries import refusing
 from webapp.pages.runs import spec_yaml
+from webapp.pages.tasks import by_task
 from webapp.runs import labels, lifecycle
 from webapp.runs.errors import Conflict, Forbidden
 from webapp.runs.models import Experiment, State
@@ -39,6 +40,7 @@ def experiment_page(request: HttpRequest, experiment_id: str) -> HttpResponse:
         "any_active": any(run.active for run in own),
         "any_stopped": any(run.state in STOPPED for run in own),
         "doubts": groups.doubts(runs, runs),
+        "tasks": by_task(runs),
         "spec": spec_yaml(experiment.spec),
         "board": board(runs, selection, stream, "both" if len(runs) <= SEEDS_DRAWN_SINGLY else "groups"),
     }

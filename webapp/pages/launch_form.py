@@ -51,6 +51,8 @@ OTHER = (
     "wrappers",
     "frame_stack",
     "atari_preprocessing",
+    "observe_task",
+    "start_from",
 )
 SEARCH = ("space", "method", "trials", "concurrency", "seed", "metric", "last", "goal", "batch")
 NOT_FROM_LINKS = ("code", "own_algorithm", "wrappers", "env_args", "command", "sweep.space")

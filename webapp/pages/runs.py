@@ -19,6 +19,7 @@ from webapp.pages.board import board
 from webapp.pages.fields import plain_number, split_tags
 from webapp.pages.launch_form import KEY_ORDER
 from webapp.pages.playbacks import played
+from webapp.pages.tasks import by_task
 from webapp.pages.trash import offer_undo
 from webapp.runs import labels, lifecycle, listing, retention, trash
 from webapp.runs.models import Run
@@ -52,6 +53,7 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
         "snapshot_count": len(snapshots),
         "snapshot_bytes": sum(snapshot.size for snapshot in snapshots),
         "best": retention.best(snapshots),
+        "tasks": by_task([run]),
         "doubled": 2 * (run.steps or 0),
         "board": board([run], Selection(runs=run.id), reverse("api:stream_run", args=[run.id]), "seeds"),
     }

@@ -1,5 +1,7 @@
 """Snapshots outside a run's page: use of storage, uploads, a snapshot's own page and the fork form."""
 
+from urllib.parse import urlencode
+
 from django.db.models import Count, Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -48,7 +50,16 @@ def storage_page(request: HttpRequest) -> HttpResponse:
 @require_safe
 def snapshot_page(request: HttpRequest, snapshot_id: str) -> HttpResponse:
     snapshot = get_object_or_404(Snapshot.objects.visible(), pk=snapshot_id)
-    return render(request, "snapshot.html", {"snapshot": snapshot, **played(snapshot.playbacks.all())})
+    context = {"snapshot": snapshot, "start": "" if snapshot.of_script else _start_link(snapshot)}
+    return render(request, "snapshot.html", context | played(snapshot.playbacks.all()))
+
+
+def _start_link(snapshot: Snapshot) -> str:
+    spec = snapshot.plan["spec"]
+    online = {"bc": "ppo", "gail": "ppo", "td3+bc": "td3", "cql": "sac"}.get(
+        spec["algorithm"], spec["algorithm"]
+    )
+    return urlencode({"algorithm": online, "env": spec["env"], "start_from": snapshot.id})
 
 
 def fork(request: HttpRequest, snapshot_id: str) -> HttpResponse:
@@ -110,10 +121,16 @@ def _holding(fields: list[Field], values: dict[str, object]) -> list[Field]:
 def act(request: HttpRequest, snapshot_id: str, action: str) -> HttpResponse:
     snapshot = get_object_or_404(Snapshot.objects.visible(), pk=snapshot_id)
     typed = {name: plain_number(request.POST.get(name, "")) or None for name in ("episodes", "seed")}
-    user = user_of(request)
+    user, recording = (
+        user_of(request),
+        {name: request.POST.get(name) or None for name in ("dataset", "noise")},
+    )
     actions = {
         "evaluate": lambda: playbacks.queue(snapshot_id, validate(playbacks.Playing, typed), False, user),
         "film": lambda: playbacks.queue(snapshot_id, validate(playbacks.Playing, typed), True, user),
+        "record": lambda: playbacks.record(
+            snapshot_id, validate(playbacks.Recording, typed | recording), user
+        ),
         "pin": lambda: retention.pin(snapshot_id, True),
         "unpin": lambda: retention.pin(snapshot_id, False),
         "delete": lambda: retention.delete_snapshot(snapshot),

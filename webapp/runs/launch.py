@@ -16,7 +16,7 @@ from webapp.accounts.models import User
 from webapp.accounts.receipts import checked_key, digest, key_reused
 from webapp.code import examining
 from webapp.metrics import series
-from webapp.runs import lifecycle, setups
+from webapp.runs import inputs, lifecycle, setups
 from webapp.runs.errors import Conflict
 from webapp.runs.models import COLOURS, Event, Experiment, Kind, Project, Run, Snapshot, State, Tag
 
@@ -51,7 +51,7 @@ def submit(owner: User, data: dict[str, Any], idempotency_key: str = "") -> Expe
     if "sweep" in trust.lowered(data):
         raise refusal("sweep", "This is a sweep. Send it to /api/v1/sweeps.")
     findings = examining.findings(owner, Question(experiment=data)).sound()
-    return _once(_request(owner, idempotency_key, findings.spec), findings, {})
+    return _once(_request(owner, idempotency_key, inputs.unpinned(findings.spec)), findings, {})
 
 
 def fork(owner: User, snapshot: Snapshot, data: dict[str, Any], idempotency_key: str = "") -> Experiment:
@@ -108,6 +108,7 @@ def create(
         needs=findings.needs._asdict(),
         code_id=spec.get("code"),
         continuous_actions=findings.continuous_actions,
+        **inputs.held(spec, is_fork=bool(origins)),
         **fields,
     )
     shared = {

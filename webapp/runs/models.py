@@ -65,6 +65,10 @@ class Experiment(models.Model):
     spec = models.JSONField()
     needs = models.JSONField(help_text="The `Needs` of each of its runs.")
     code = models.ForeignKey("code.Code", models.PROTECT, null=True, related_name="experiments")
+    dataset = models.ForeignKey("datasets.Dataset", models.PROTECT, null=True, related_name="experiments")
+    start = models.ForeignKey(
+        "Snapshot", models.PROTECT, null=True, related_name="+", help_text="Its `start_from`."
+    )
     continuous_actions = models.PositiveIntegerField(default=0, help_text="Tells how to read its entropy.")
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
@@ -331,7 +335,7 @@ class Errand(models.Model):
 
 
 class Playback(Errand):
-    """Plays a snapshot's policy, to score it or to film it."""
+    """Plays a snapshot's policy, to score it, film it or record it."""
 
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="playbacks")
     snapshot = models.ForeignKey(Snapshot, models.SET_NULL, null=True, related_name="playbacks")
@@ -340,6 +344,9 @@ class Playback(Errand):
     seed = models.BigIntegerField()
     filmed = models.BooleanField()
     periodic = models.BooleanField(default=False, help_text="The spec asked for it, and no user waits.")
+    dataset = models.CharField(max_length=100, blank=True, help_text="The name to record into, if any.")
+    noise = models.FloatField(default=0)
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
     returns = models.JSONField(default=list)
     video_key = models.CharField(max_length=200, blank=True, db_index=True)
 
@@ -347,7 +354,8 @@ class Playback(Errand):
         ordering = ["step", "created"]
 
     def __str__(self) -> str:
-        return f"{'video' if self.filmed else 'evaluation'} at step {self.step:,}"
+        kind = "video" if self.filmed else "recording" if self.dataset else "evaluation"
+        return f"{kind} at step {self.step:,}"
 
 
 class Disposal(models.Model):

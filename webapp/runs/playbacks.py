@@ -1,4 +1,4 @@
-"""The queue of evaluations and videos. Each worker plays one at a time, beside its runs."""
+"""The queue of evaluations, videos and recordings. Each worker plays one at a time, beside its runs."""
 
 from typing import Any
 
@@ -6,13 +6,18 @@ from django.db import transaction
 from django.db.models import QuerySet
 from pydantic import Field
 
-from rlcore.errors import refusal
+from rlcore.datasets.settings import RecordingSettings
+from rlcore.envs.recorded import CANNOT_PLAY, RECORDED
+from rlcore.errors import DatasetError, refusal
 from rlcore.spec import trust
-from rlcore.spec.experiment import Seed
+from rlcore.spec.experiment import Label, Seed
 from rlcore.spec.fields import Count, Settings
 from webapp import broker
 from webapp.accounts.models import User
 from webapp.code import permissions
+from webapp.datasets import storing
+from webapp.datasets.files import Survey
+from webapp.datasets.models import Part
 from webapp.fleet.models import Worker
 from webapp.runs import errands, retention, snapshots
 from webapp.runs.errors import Conflict
@@ -29,13 +34,19 @@ class Playing(Settings):
     seed: Seed | None = Field(None, description="Default: the run's, which repeats its own evaluation.")
 
 
+class Recording(RecordingSettings):
+    dataset: Label = Field(description="Its name. One that exists is added to.")
+
+
 @transaction.atomic
-def queue(snapshot_id: str, asked: Playing, filmed: bool, by: User | None) -> Playback:
+def queue(snapshot_id: str, asked: Playing, filmed: bool, by: User | None, **recording: Any) -> Playback:
     """With no user, it is one of the videos that the spec asks for."""
     # The lock keeps retention from taking the snapshot meanwhile.
     snapshot = Snapshot.objects.visible().select_for_update(of=["self"]).get(pk=snapshot_id)
     spec = snapshot.plan["spec"]
     snapshots.check_has_policy(snapshot)
+    if spec["env"] == RECORDED:
+        raise Conflict(f"{CANNOT_PLAY} Publish the policy, and play it with rldeck act.")
     if by:
         permissions.check(by, spec)
     episodes = asked.episodes or (1 if filmed else spec["evaluation"]["episodes"] or 10)
@@ -50,7 +61,15 @@ def queue(snapshot_id: str, asked: Playing, filmed: bool, by: User | None) -> Pl
         seed=spec["seeds"][0] if asked.seed is None else asked.seed,
         filmed=filmed,
         periodic=by is None,
+        user=by,
+        **recording,
     )
+
+
+def record(snapshot_id: str, asked: Recording, by: User) -> Playback:
+    name = storing.checked_name(asked.dataset, "dataset")
+    playing = Playing(episodes=asked.episodes, seed=asked.seed)
+    return queue(snapshot_id, playing, False, by, dataset=name, noise=asked.noise)
 
 
 def film_if_due(run: Run, snapshot: Snapshot, at_end: bool = False) -> None:
@@ -122,11 +141,24 @@ class PlaybackTurn(errands.Turn[Playback]):
     def __init__(self, playback_id: str, number: int) -> None:
         super().__init__(Playback, playback_id, number)
         self.key = f"videos/{playback_id}-{number}.webm"
-        self._held = self._held.select_related("snapshot")
+        self.part_key = f"datasets/{playback_id}-{number}.zip"
+        self._held = self._held.select_related("snapshot__run__experiment", "user")
+
+    def succeed(self, recorded: tuple[str, Part, Survey] | None = None, **fields: Any) -> None:
+        try:
+            with transaction.atomic():
+                if self._end(state=State.SUCCEEDED, **fields) and recorded:
+                    storing.attach(*recorded)
+        except DatasetError as error:
+            self.fail(str(error))
+        if recorded:
+            # It goes only if no row names it.
+            retention.dispose_later(self.part_key)
 
     def retry(self, cause: str, fault: bool = True) -> None:
         super().retry(cause, fault)
         retention.dispose_later(self.key)
+        retention.dispose_later(self.part_key)
 
     @transaction.atomic
     def _end(self, **fields: Any) -> bool:

@@ -9,8 +9,10 @@ from django.db.models import QuerySet
 
 from rlcore.spec.experiment import Snapshots
 from webapp.code.models import Code
+from webapp.datasets.models import Part
+from webapp.publishing.models import Version
 from webapp.runs.errors import Conflict
-from webapp.runs.models import ACTIVE, Disposal, Playback, Run, Snapshot, State
+from webapp.runs.models import ACTIVE, Disposal, Experiment, Playback, Run, Snapshot, State
 from webapp.storage import store
 
 # One may turn out damaged.
@@ -30,7 +32,8 @@ def dispose() -> None:
         keys = store().keys(disposal.path) if disposal.path.endswith("/") else [disposal.path]
         named = set(Snapshot.objects.filter(key__in=keys).values_list("key", flat=True))
         named |= set(Playback.objects.filter(video_key__in=keys).values_list("video_key", flat=True))
-        named |= set(Code.objects.filter(key__in=keys).values_list("key", flat=True))
+        for model in (Code, Part, Version):
+            named |= set(model.objects.filter(key__in=keys).values_list("key", flat=True))
         for key in set(keys) - named:
             store().delete(key)
         disposal.delete()
@@ -66,7 +69,9 @@ def _in_use(snapshot: Snapshot) -> bool:
 
 
 def _has_forks(snapshot: Snapshot) -> bool:
-    return Run.with_trash.filter(origin=snapshot).exists()
+    return (
+        Run.with_trash.filter(origin=snapshot).exists() or Experiment.objects.filter(start=snapshot).exists()
+    )
 
 
 def _locked(snapshot: Snapshot) -> Snapshot:
@@ -74,7 +79,7 @@ def _locked(snapshot: Snapshot) -> Snapshot:
 
 
 def discard(snapshot: Snapshot) -> None:
-    """Takes it from its run. Its file stays for as long as a fork starts from it."""
+    """Takes it from its run. Its file stays for as long as a fork or another run starts from it."""
     if _has_forks(_locked(snapshot)):
         Snapshot.objects.filter(pk=snapshot.pk).update(run=None, uploader=None)
     else:

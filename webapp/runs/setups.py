@@ -74,6 +74,9 @@ def shapes_learning(key: str) -> bool:
         "env",
         "params",
         "frame_stack",
+        "observe_task",
+        "dataset",
+        "start_from",
         "code",
         "command",
     ) or changes_env(key)
@@ -81,7 +84,9 @@ def shapes_learning(key: str) -> bool:
 
 def changes_env(key: str) -> bool:
     """Whether runs that differ in this face different tasks. Stacking frames is part of a method."""
-    return key.partition(".")[0] in ("env_args", "wrappers", "atari_preprocessing")
+    return (
+        key.partition(".")[0] in ("env_args", "wrappers", "atari_preprocessing") or key == "evaluation.tasks"
+    )
 
 
 def short(key: str) -> str:

@@ -56,8 +56,13 @@ def upload(user: User, sent: "UploadedFile[Any]") -> Snapshot:
     path, name = Path(sent.temporary_file_path()), str(sent.name)
     file = SnapshotFile(path, name)
     file.verify()
+    if file.policy_only:
+        raise SnapshotError(
+            f"{name} holds only a policy, so it cannot be carried on. Upload a whole snapshot."
+        )
     try:
-        examining.findings(user, Question(experiment=file.manifest.plan.spec.model_dump(mode="json"))).sound()
+        question = Question(experiment=file.manifest.plan.spec.model_dump(mode="json"))
+        examining.without_inputs(user, [question])[0].sound()
     except Forbidden:
         raise
     except SpecError as error:

@@ -55,11 +55,12 @@ def purge(run_id: str) -> None:
     for snapshot in run.snapshots.all():
         retention.discard(snapshot)
     retention.dispose_later(f"runs/{run.id}/")
-    origin, experiment_id = run.origin, run.experiment_id
+    sources, experiment_id = {run.origin, run.experiment.start}, run.experiment_id
     run.delete()
     Experiment.objects.filter(pk=experiment_id, runs=None).delete()
-    if origin and not (origin.run_id or origin.uploader_id):
-        retention.discard(origin)
+    for source in sources:
+        if source and not (source.run_id or source.uploader_id):
+            retention.discard(source)
 
 
 def purge_expired() -> None:

@@ -14,7 +14,7 @@ from webapp.accounts import receipts
 from webapp.accounts.models import User
 from webapp.analysis.estimates import SEEDS_TO_TRUST_IT
 from webapp.code import permissions
-from webapp.runs import lifecycle
+from webapp.runs import inputs, lifecycle
 from webapp.runs.errors import Conflict
 from webapp.runs.models import ACTIVE, Run
 from webapp.sweeps import preflight, ranking, space, trials
@@ -43,7 +43,7 @@ def create(user: User, data: dict[str, Any], idempotency_key: str = "") -> Sweep
         sweep.save(force_insert=True)
         return sweep
 
-    content = [sweep.experiment, sweep.search_json, sweep.axes_json]
+    content = [inputs.unpinned(sweep.experiment), sweep.search_json, sweep.axes_json]
     if made := Sweep.objects.filter(pk=receipts.once(user, idempotency_key, content, save)).first():
         return made
     raise Conflict("That request made a sweep before, which has since been deleted.")

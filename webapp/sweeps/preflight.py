@@ -14,6 +14,7 @@ from rlcore.spec.fields import Count, Settings, tidy_keys, validate
 from webapp.accounts.models import User
 from webapp.analysis.scores import EPISODES_IN_A_SCORE
 from webapp.code import examining
+from webapp.runs import inputs
 from webapp.sweeps import space
 from webapp.sweeps.models import Sweep
 from webapp.sweeps.space import Axis, Values
@@ -37,7 +38,7 @@ class _Budget(Settings):
 
 def check(user: User, data: dict[str, Any], patience: float = examining.PATIENCE_SECONDS) -> Checked:
     try:
-        experiment = tidy_keys(data)
+        experiment = inputs.pinned(tidy_keys(data))
     except ValueError as error:
         raise refusal("", str(error)) from None
     if "sweep" not in experiment:

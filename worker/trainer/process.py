@@ -19,11 +19,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
+import rlcore
 from rlcore import references, registry
 from rlcore.agent import evaluate
 from rlcore.errors import CodeError, RLCoreError
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.examine import Question, examine
+from rlcore.spec.inputs import Inputs
 from rlcore.spec.plan import Plan
 from rlcore.training import Training
 from worker.trainer import requirements
@@ -110,8 +112,20 @@ def _seed_globals(seed: int) -> None:
     torch.manual_seed(seed)
 
 
-def _play(snapshot: Path, trusted: bool, episodes: int, seed: int, video: str | None) -> list[float]:
+def _play(
+    snapshot: Path,
+    trusted: bool,
+    episodes: int,
+    seed: int,
+    video: str | None,
+    recording: str = "",
+    noise: float = 0,
+) -> list[float]:
     _seed_globals(seed)
+    if recording:
+        return rlcore.record(
+            snapshot, recording, episodes=episodes, seed=seed, noise=noise, trust_code=trusted
+        )
     if not video:
         return evaluate(snapshot, episodes=episodes, seed=seed, trust_code=trusted)
     # Only now, so that trainers do not carry the video library.
@@ -127,7 +141,8 @@ def _train(order: Message, reporter: Reporter, stop: threading.Event) -> Message
         torch.cuda.set_per_process_memory_fraction(plan.spec.resources.gpu_share * CAPPED_PART_OF_SHARE)
 
     snapshot = SnapshotFile(Path(order["snapshot"])) if order["snapshot"] else None
-    with Training(plan, snapshot, order.get("packages", "")) as training:
+    inputs = Inputs(list(map(Path, order["dataset"])), order["start"] and Path(order["start"]))
+    with Training(plan, snapshot, order.get("packages", ""), inputs) as training:
         device, mode = training.runtime["device"], training.runtime["execution"]
         log.info("Training from step %s on %s, %s.", f"{training.step:,}", device, mode)
         reporter.say(started={"runtime": training.runtime, "approximate": training.approximate})

@@ -25,6 +25,11 @@ def score(value: float | str | None) -> str:
 
 
 @register.filter
+def percent(share: float | str) -> str:
+    return score(share) if isinstance(share, str) else f"{share:.0%}"
+
+
+@register.filter
 def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"

@@ -13,6 +13,7 @@ from webapp.accounts import receipts
 from webapp.code import storing
 from webapp.fleet.scheduler import Scheduler
 from webapp.outage import first_line, patiently
+from webapp.publishing import releasing
 from webapp.runs import retention, trash
 from webapp.sweeps import engine
 
@@ -34,6 +35,7 @@ class Command(BaseCommand):
         # Apart, so that neither slow storage nor a search delays a placement.
         threading.Thread(target=_tidy_forever, daemon=True).start()
         threading.Thread(target=_advance_sweeps_forever, daemon=True).start()
+        threading.Thread(target=_publish_forever, daemon=True).start()
         scheduler = Scheduler()
         while True:
             patiently(scheduler.run_pass)
@@ -60,3 +62,14 @@ def _advance_sweeps_forever() -> None:
     while True:
         patiently(engine.advance_all)
         time.sleep(SWEEP_SECONDS)
+
+
+def _publish_forever() -> None:
+    while True:
+        try:
+            patiently(releasing.follow_runs)
+        except Exception:
+            # Storage may be down, or a plugin may raise. Other names must not stay stale for good.
+            log.exception("Cannot publish a run's best snapshot yet.")
+            time.sleep(30)
+        time.sleep(PASS_SECONDS)

@@ -1,0 +1,78 @@
+"""The experts, and the datasets that they record for the rows that learn from one."""
+
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+import gymnasium as gym
+from pydantic import BaseModel
+
+import rlcore
+from benchmarks.scores.seeds import FRESH_EPISODES, FRESH_SEED
+from rlcore import registry
+from rlcore.datasets.survey import join
+from rlcore.envs.layouts import Layout
+
+# No row trains on it.
+EXPERT_SEED = 100
+TEACHERS = {"CartPole-v1": "ppo", "Pendulum-v1": "sac"}
+
+
+class Share(NamedTuple):
+    episodes: int
+    noise: float = 0
+    trained: bool = True
+    """Else it is the run's first snapshot, after a tenth of its budget."""
+
+
+RECIPES = {"expert": [Share(20)], "mixed": [Share(25, noise=0.2), Share(75, noise=1, trained=False)]}
+
+
+class Ends(BaseModel):
+    """Mean returns on fresh episodes."""
+
+    random: float
+    expert: float
+
+
+def path(root: Path, env: str, kind: str) -> Path:
+    return root / "datasets" / env / f"{kind}.zip"
+
+
+def prepare(root: Path, env: str, kind: str) -> Ends:
+    target, algorithm = path(root, env, kind), TEACHERS[env]
+    steps = registry.find_algorithm(algorithm).presets[env].steps
+    teaching = {
+        "algorithm": algorithm,
+        "env": env,
+        "steps": steps,
+        "seeds": [EXPERT_SEED],
+        "execution": "compiled",
+    }
+    (expert,) = rlcore.train(teaching, target.with_name("teacher"))
+    if not target.exists():
+        first = min(expert.parent.glob("step-*.zip"), key=lambda file: int(file.stem.removeprefix("step-")))
+        parts = [target.with_name(f"{kind}-{index}.zip") for index in range(len(RECIPES[kind]))]
+        for seed, (part, share) in enumerate(zip(parts, RECIPES[kind], strict=True)):
+            rlcore.record(
+                expert if share.trained else first,
+                part,
+                episodes=share.episodes,
+                seed=seed,
+                noise=share.noise,
+            )
+        join([(str(part), {}) for part in parts], target, kind, Layout.of(rlcore.load_policy(expert)))
+    returns = rlcore.evaluate(expert, episodes=FRESH_EPISODES, envs=20, seed=FRESH_SEED)
+    return Ends(random=_random_return(env), expert=fmean(returns))
+
+
+def _random_return(env_id: str) -> float:
+    env, total = gym.make(env_id), 0.0
+    env.action_space.seed(FRESH_SEED)
+    for episode in range(FRESH_EPISODES):
+        env.reset(seed=FRESH_SEED + episode)
+        ended = False
+        while not ended:
+            _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+            total, ended = total + float(reward), terminated or truncated
+    return total / FRESH_EPISODES

@@ -1,0 +1,1 @@
+"""Recorded episodes: reading, writing and playing them, and their transitions to learn from."""

@@ -1,0 +1,77 @@
+"""Sums datasets up, and joins them. A server runs it as a program, so that no stranger's file can crash it.
+
+It takes an order as JSON on its input, and answers in JSON.
+"""
+
+import json
+import re
+import resource
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rlcore.datasets import minari_files
+from rlcore.datasets.episodes import Recording
+from rlcore.datasets.minari_files import DatasetFile
+from rlcore.envs.layouts import Layout, from_json
+from rlcore.errors import DatasetError
+
+# For one episode at a time. Arrow's files may unpack to any size, and do not say so beforehand.
+MAX_MEMORY_BYTES = 8 * 2**30
+
+
+def survey(path: Path, name: str, max_bytes: int) -> dict[str, Any]:
+    with DatasetFile(path, name, max_bytes) as file:
+        return {
+            "layout": Layout.of(file),
+            "made_by": "".join(filter(str.isprintable, str(file.metadata.get("algorithm_name") or "")[:200])),
+            "env": _env_id(file.metadata),
+            "episodes": [_summary(episode) for episode in file.episodes()],
+        }
+
+
+def _env_id(metadata: dict[str, Any]) -> str:
+    """Only a name to show and to suggest."""
+    found = re.search(r'"id": "([\w/.-]{1,200})"', str(metadata.get("env_spec")))
+    return found[1] if found else ""
+
+
+def _summary(episode: Recording) -> dict[str, Any]:
+    policy = str(episode.tags.get("policy_sha256", ""))
+    return {
+        "length": len(episode.rewards),
+        "total_reward": float(episode.rewards.sum(dtype=float)),
+        "policy_sha256": policy if re.fullmatch(r"[0-9a-f]{64}", policy) else "",
+        "evaluation": str(episode.tags.get("evaluation")) == "True",
+    }
+
+
+def join(parts: list[tuple[str, dict[str, str]]], target: Path, name: str, layout: Layout) -> None:
+    """Each part comes with tags that all its episodes get."""
+
+    def episodes() -> Iterator[Recording]:
+        for path, tags in parts:
+            with DatasetFile(Path(path)) as file:
+                yield from (episode._replace(tags=episode.tags | tags) for episode in file.episodes())
+
+    observation_space, action_space = map(from_json, layout)
+    minari_files.write(target, name, observation_space, action_space, episodes())
+
+
+def _answer(order: dict[str, Any]) -> dict[str, Any] | None:
+    tempfile.tempdir = order["scratch"]
+    if "parts" not in order:
+        return survey(Path(order["path"]), order["name"], order["max_bytes"])
+    join(order["parts"], Path(order["target"]), order["name"], Layout(*order["layout"]))
+    return None
+
+
+if __name__ == "__main__":
+    if sys.platform == "linux" and resource.getrlimit(resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+    try:
+        json.dump({"answer": _answer(json.load(sys.stdin))}, sys.stdout)
+    except DatasetError as error:
+        json.dump({"refusal": str(error)}, sys.stdout)

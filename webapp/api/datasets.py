@@ -1,0 +1,84 @@
+from datetime import datetime
+from typing import Any
+
+from django.http import HttpRequest, HttpResponseBase
+from ninja import File, Form, Query, Router, Status, UploadedFile
+from pydantic import AliasPath, Field
+
+from rlcore.spec.fields import validate
+from webapp.accounts.views import user_of
+from webapp.api import openapi
+from webapp.api.bodies import attachment, read_body
+from webapp.api.idempotency import IdempotencyKey, once
+from webapp.api.schemas import Page, PlaybackOut, Row, Text, Window
+from webapp.datasets import files, storing, summaries
+from webapp.datasets.models import Dataset
+from webapp.runs import playbacks
+
+router = Router(tags=["datasets"])
+
+
+class DatasetOut(Row):
+    name: str
+    env: Text
+    observation_space: str
+    action_space: str
+    episodes: int = Field(validation_alias="episode_count")
+    steps: int
+    size: int
+    created: datetime
+
+
+class EpisodeOut(Row):
+    length: int
+    total_reward: float
+    policy_sha256: Text = Field(description="Of the snapshot or the published file that played it.")
+    evaluation: bool
+    user: str = Field(validation_alias=AliasPath("part", "user", "username"))
+    actor: Text = Field(validation_alias=AliasPath("part", "actor"))
+
+
+@router.get("/datasets", response=Page[DatasetOut])
+def list_datasets(request: HttpRequest, window: Query[Window]) -> Any:
+    return window.of(Dataset.objects.all())
+
+
+@router.post("/datasets", response={201: DatasetOut})
+def upload_dataset(request: HttpRequest, file: File[UploadedFile], name: Form[str]) -> Any:
+    """Takes a zip of a Minari dataset's folder. A name that exists is added to, once for each file."""
+    return Status(201, Dataset.objects.get(pk=storing.upload(user_of(request), name, file).dataset_id))
+
+
+@router.get("/datasets/{name}", response=DatasetOut)
+def get_dataset(request: HttpRequest, name: str) -> Any:
+    return Dataset.objects.get(name=name)
+
+
+@router.delete("/datasets/{name}", response={204: None})
+def delete_dataset(request: HttpRequest, name: str, key: IdempotencyKey = "") -> Any:
+    once(request, key, lambda: storing.delete(name))
+    return Status(204, None)
+
+
+@router.get("/datasets/{name}/episodes", response=Page[EpisodeOut])
+def list_episodes(request: HttpRequest, name: str, window: Query[Window]) -> Any:
+    """In the order in which they came."""
+    return window.of(summaries.episodes_of(Dataset.objects.get(name=name)).select_related("part__user"))
+
+
+@router.get("/datasets/{name}/download", openapi_extra=openapi.replies_with("application/zip"))
+def download_dataset(request: HttpRequest, name: str) -> HttpResponseBase:
+    """A zip of one Minari dataset, with the id NAME-v0."""
+    return attachment(files.joined(Dataset.objects.get(name=name)), "application/zip", f"{name}-v0.zip")
+
+
+@router.post(
+    "/snapshots/{snapshot_id}/record",
+    response={201: PlaybackOut},
+    openapi_extra=openapi.body(playbacks.Recording, {"dataset": "expert", "episodes": 50}),
+)
+def record_snapshot(request: HttpRequest, snapshot_id: str, key: IdempotencyKey = "") -> Any:
+    """Queues a playback that adds its episodes to a dataset."""
+    asked = validate(playbacks.Recording, read_body(request))
+    made = once(request, key, lambda: playbacks.record(snapshot_id, asked, user_of(request)))
+    return Status(201, playbacks.visible().get(pk=made))

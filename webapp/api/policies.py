@@ -1,0 +1,178 @@
+from datetime import datetime
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.utils.cache import get_conditional_response
+from ninja import File, Query, Router, Status, UploadedFile
+from pydantic import AliasPath, BaseModel, Field
+
+from rlcore.spec.fields import validate
+from webapp.accounts.views import user_of
+from webapp.api import openapi
+from webapp.api.bodies import read_body
+from webapp.api.downloads import stored_file
+from webapp.api.idempotency import IdempotencyKey, once
+from webapp.api.schemas import Page, Row, Text, Window
+from webapp.publishing import releasing, results, tokens
+from webapp.publishing.models import Publication, Release, Version
+from webapp.runs.errors import Conflict
+
+router = Router(tags=["published policies"])
+
+NAMED = "/policies/{group}/{label}"
+
+
+class VersionOut(Row):
+    version: int = Field(validation_alias="number")
+    sha256: str
+    size: int
+    step: int
+    eval_return: float | None = Field(description="Of its snapshot, in training.")
+    source: str
+
+
+class PolicyOut(Row):
+    name: str
+    dataset: str = Field(validation_alias="dataset_name")
+    current: VersionOut | None
+    follows: str | None = Field(validation_alias="follows_id", description="The run whose best it publishes.")
+    error: Text
+
+
+class SettingsOut(VersionOut):
+    spec: dict[str, Any]
+
+
+class ReturnsOut(Row):
+    episodes: int
+    mean: float
+    margin: float | None = Field(description="Half the width of the mean's 95% interval.")
+
+
+class PlayedOut(Row):
+    version: VersionOut
+    evaluation: ReturnsOut | None
+    exploring: ReturnsOut | None
+
+
+class ReleaseOut(Row):
+    version: int = Field(validation_alias=AliasPath("version", "number"))
+    message: str
+    time: datetime
+
+
+class ArrivedOut(Row):
+    episodes: int = Field(validation_alias="episode_count")
+
+
+class TokenOut(BaseModel):
+    id: int
+    token: str = Field(description="It is shown only now.")
+
+
+def _named(group: str, label: str) -> Publication:
+    return Publication.objects.select_related("current").get(name=f"{group}/{label}")
+
+
+def _current(publication: Publication) -> Version:
+    if not publication.current:
+        raise Conflict(f"{publication} has no version yet: its run has not been evaluated.")
+    return publication.current
+
+
+@router.get("/policies", response=Page[PolicyOut])
+def list_policies(request: HttpRequest, window: Query[Window]) -> Any:
+    return window.of(Publication.objects.select_related("current"))
+
+
+@router.post(
+    "/policies",
+    response={201: PolicyOut},
+    openapi_extra=openapi.body(releasing.Publishing, {"name": "lander/latest", "snapshot": "ID"}),
+)
+def publish_policy(request: HttpRequest) -> Any:
+    """Makes the name stand for a snapshot, or for a run's best from now on. A snapshot is one version."""
+    return Status(
+        201, releasing.publish(user_of(request), validate(releasing.Publishing, read_body(request)))
+    )
+
+
+@router.get(NAMED, response=PolicyOut)
+def get_policy(request: HttpRequest, group: str, label: str) -> Any:
+    return _named(group, label)
+
+
+@router.delete(NAMED, response={204: None})
+def withdraw_policy(request: HttpRequest, group: str, label: str, key: IdempotencyKey = "") -> Any:
+    """With its versions and its actors' tokens. Their episodes stay."""
+    once(request, key, lambda: releasing.withdraw(f"{group}/{label}"))
+    return Status(204, None)
+
+
+@router.post(
+    f"{NAMED}/rollback",
+    response=PolicyOut,
+    openapi_extra=openapi.body(releasing.Rollback, {"version": 1}, required=False),
+)
+def roll_back_policy(request: HttpRequest, group: str, label: str, key: IdempotencyKey = "") -> Any:
+    """It also stops following a run."""
+    asked = validate(releasing.Rollback, read_body(request))
+    once(request, key, lambda: releasing.roll_back(user_of(request), f"{group}/{label}", asked))
+    return _named(group, label)
+
+
+@router.get(f"{NAMED}/versions", response=Page[PlayedOut])
+def list_versions(request: HttpRequest, group: str, label: str, window: Query[Window]) -> Any:
+    """Oldest first, with the returns that actors got."""
+    return window.of(results.by_version(_named(group, label)))
+
+
+@router.get(f"{NAMED}/history", response=Page[ReleaseOut])
+def list_releases(request: HttpRequest, group: str, label: str, window: Query[Window]) -> Any:
+    return window.of(
+        Release.objects.filter(version__publication=_named(group, label)).select_related("version")
+    )
+
+
+@router.post(
+    f"{NAMED}/tokens",
+    response={201: TokenOut},
+    openapi_extra=openapi.body(tokens.Naming, {"name": "robot-1"}),
+)
+def create_actor_token(request: HttpRequest, group: str, label: str) -> Any:
+    """It opens only this name's `settings`, `file` and `episodes`."""
+    token, secret = tokens.issue(
+        _named(group, label), user_of(request), validate(tokens.Naming, read_body(request))
+    )
+    return Status(201, {"id": token.pk, "token": secret})
+
+
+@router.delete(f"{NAMED}/tokens/{{int:token_id}}", response={204: None})
+def revoke_actor_token(request: HttpRequest, group: str, label: str, token_id: int) -> Any:
+    _named(group, label).tokens.filter(pk=token_id).delete()
+    return Status(204, None)
+
+
+@router.get(f"{NAMED}/settings", response={200: SettingsOut, 304: None})
+def get_policy_settings(request: HttpRequest, response: HttpResponse, group: str, label: str) -> Any:
+    """Of the present version. The ETag is its file's SHA-256, and `If-None-Match` is honoured."""
+    version = _current(_named(group, label))
+    response["ETag"], response["Cache-Control"] = f'"{version.sha256}"', "no-cache"
+    return Status(304, None) if get_conditional_response(request, response["ETag"]) else version
+
+
+@router.get(f"{NAMED}/file", openapi_extra=openapi.replies_with("application/zip"))
+def download_policy_file(request: HttpRequest, group: str, label: str, version: int = 0) -> HttpResponseBase:
+    """A snapshot with only what acting needs. The ETag is its SHA-256. Default: the present version."""
+    publication = _named(group, label)
+    own = publication.versions.get(number=version) if version else _current(publication)
+    reply = stored_file(request, own.key, own.sha256, f"{group}-{label}-{own.number}.zip", own.size)
+    reply["Cache-Control"] = "no-cache"
+    return reply
+
+
+@router.post(f"{NAMED}/episodes", response={201: ArrivedOut})
+def upload_episodes(request: HttpRequest, group: str, label: str, file: File[UploadedFile]) -> Any:
+    """A zipped Minari dataset whose episodes name their `policy_sha256`. Sent twice, it counts once."""
+    actor = request.META.get("rldeck.actor", "")
+    return Status(201, results.take(_named(group, label), user_of(request), actor, file))

@@ -1,0 +1,1 @@
+"""Datasets of recorded episodes, which only ever grow."""

@@ -1,0 +1,79 @@
+from django.conf import settings
+from django.db import models
+from django.urls import reverse
+
+from rlcore.envs.layouts import Layout, outline
+from webapp import ids
+
+
+class Dataset(models.Model):
+    id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
+    name = models.CharField(max_length=100, unique=True)
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
+    env = models.CharField(
+        max_length=200, blank=True, help_text="Where its first episodes say they were played."
+    )
+    spaces = models.JSONField(help_text="A `Layout`.")
+    episode_count = models.BigIntegerField(default=0)
+    steps = models.BigIntegerField(default=0)
+    size = models.BigIntegerField(default=0)
+    created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("dataset", args=[self.name])
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(*self.spaces)
+
+    @property
+    def observation_space(self) -> str:
+        return outline(self.layout.observation_space)
+
+    @property
+    def action_space(self) -> str:
+        return outline(self.layout.action_space)
+
+
+class Part(models.Model):
+    """One zipped Minari dataset, as it came. A run trains on the first so many."""
+
+    id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
+    dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="parts", db_index=False)
+    key = models.CharField(max_length=200, unique=True)
+    size = models.BigIntegerField()
+    sha256 = models.CharField(max_length=64)
+    episode_count = models.PositiveIntegerField()
+    steps = models.BigIntegerField()
+    episodes_so_far = models.BigIntegerField(help_text="In the dataset, with its own.")
+    made_by = models.CharField(max_length=500, blank=True, help_text="The policy, in words.")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
+    actor = models.CharField(max_length=200, blank=True, help_text="The name of the actor's token.")
+    created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["episodes_so_far"]
+        constraints = [models.UniqueConstraint(fields=["dataset", "sha256"], name="one_part_per_file")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Episode(models.Model):
+    part = models.ForeignKey(Part, models.CASCADE, related_name="episodes")
+    length = models.PositiveIntegerField()
+    total_reward = models.FloatField()
+    policy_sha256 = models.CharField(max_length=64, blank=True)
+    evaluation = models.BooleanField(help_text="It was played with no noise.")
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return f"episode of {self.length} steps"

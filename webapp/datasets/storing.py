@@ -1,0 +1,103 @@
+"""Adds episodes to datasets, and deletes those."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from django.core.files.uploadedfile import TemporaryUploadedFile, UploadedFile
+from django.db import transaction
+
+from rlcore.envs.layouts import Layout
+from rlcore.errors import DatasetError, refusal
+from rlcore.snapshots.reader import file_sha256
+from webapp.accounts.models import User
+from webapp.datasets import files
+from webapp.datasets.files import Survey
+from webapp.datasets.models import Dataset, Episode, Part
+from webapp.ids import new_id
+from webapp.runs import retention
+from webapp.runs.errors import Conflict
+from webapp.storage import store
+
+NAME = r"[a-z0-9][a-z0-9_-]{0,49}"
+
+
+def checked_name(typed: str, field: str) -> str:
+    if not re.fullmatch(NAME, name := typed.strip().lower()):
+        raise refusal(
+            field, "Give a name of up to 50 letters, digits, hyphens and underscores, such as lander-1."
+        )
+    return name
+
+
+def upload(
+    user: User,
+    name: str,
+    sent: "UploadedFile[Any]",
+    actor: str = "",
+    vet: Callable[[Survey], None] = lambda survey: None,
+) -> Part:
+    """A file that comes again is added once. `vet` may refuse it."""
+    assert isinstance(sent, TemporaryUploadedFile)
+    name, path = checked_name(name, "name"), Path(sent.temporary_file_path())
+    part = described(path, f"datasets/{new_id()}.zip", user=user, actor=actor)
+    if known := Part.objects.filter(dataset__name=name, sha256=part.sha256).first():
+        # It mends any damage to the stored copy.
+        store().put(known.key, path)
+        return known
+    vet(survey := files.survey(path, str(sent.name)))
+    store().put(part.key, path)
+    try:
+        return attach(name, part, survey)
+    finally:
+        # It goes only if no row names it.
+        retention.dispose_later(part.key)
+
+
+def described(path: Path, key: str, **fields: Any) -> Part:
+    """Unsaved."""
+    return Part(key=key, size=path.stat().st_size, sha256=file_sha256(path), **fields)
+
+
+def fitting(name: str, owner: User, layout: Layout, env: str, holder: str) -> Dataset:
+    """That dataset, locked, and made if need be. `holder` names what has this layout."""
+    defaults = {"owner": owner, "spaces": layout, "env": env}
+    dataset, _ = Dataset.objects.select_for_update().get_or_create(name=name, defaults=defaults)
+    if reason := layout.misfit(dataset.layout, holder, f"the dataset {name}"):
+        raise DatasetError(reason)
+    return dataset
+
+
+@transaction.atomic
+def attach(name: str, part: Part, survey: Survey) -> Part:
+    dataset = fitting(name, part.user, survey.layout, survey.env, "The file")
+    if known := dataset.parts.filter(sha256=part.sha256).first():
+        return known
+    part.episode_count, part.steps = len(survey.episodes), sum(own.length for own in survey.episodes)
+    dataset.episode_count += part.episode_count
+    dataset.steps += part.steps
+    dataset.size += part.size
+    dataset.save()
+    part.dataset, part.episodes_so_far, part.made_by = (
+        dataset,
+        dataset.episode_count,
+        part.made_by or survey.made_by,
+    )
+    part.save(force_insert=True)
+    Episode.objects.bulk_create((Episode(part=part, **dict(own)) for own in survey.episodes), batch_size=1000)
+    return part
+
+
+@transaction.atomic
+def delete(name: str) -> None:
+    dataset = Dataset.objects.select_for_update().get(name=name)
+    if experiment := dataset.experiments.first():
+        raise Conflict(
+            f"The experiment {experiment} needs it to resume. Delete its runs, and empty the trash."
+        )
+    if publication := dataset.publications.first():
+        raise Conflict(f"The actors of {publication} upload to it. Withdraw that first.")
+    for key in dataset.parts.values_list("key", flat=True):
+        retention.dispose_later(key)
+    dataset.delete()

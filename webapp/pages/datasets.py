@@ -1,0 +1,72 @@
+"""The list of datasets, and a dataset's own page."""
+
+from urllib.parse import urlencode
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from rlcore.envs import catalog
+from rlcore.envs.recorded import RECORDED
+from rlcore.errors import DatasetError, SpecError
+from webapp.accounts.views import user_of
+from webapp.datasets import storing, summaries
+from webapp.datasets.models import Dataset
+from webapp.pages.actions import back, perform
+from webapp.publishing.models import Version
+from webapp.runs import playbacks
+from webapp.runs.models import Snapshot, State
+
+ROWS_SHOWN = 200
+
+
+def dataset_list(request: HttpRequest) -> HttpResponse:
+    error, name = "", request.POST.get("name", "")
+    if request.method == "POST":
+        try:
+            return redirect(storing.upload(user_of(request), name, request.FILES.getlist("file")[0]).dataset)
+        except IndexError:
+            error = "Choose a zip file first."
+        except (DatasetError, SpecError) as refusal:
+            error = str(refusal)
+    recordings = playbacks.visible().exclude(dataset="").exclude(state=State.SUCCEEDED)
+    context = {
+        "datasets": Dataset.objects.all(),
+        "recordings": recordings[:ROWS_SHOWN],
+        "error": error,
+        "name": name,
+    }
+    return render(request, "datasets.html", context, status=422 if error else 200)
+
+
+@require_safe
+def dataset_page(request: HttpRequest, name: str) -> HttpResponse:
+    dataset = get_object_or_404(Dataset, name=name)
+    episodes = summaries.episodes_of(dataset)
+    found = list(summaries.returns_by(episodes, "policy_sha256", "part__made_by").items())[-ROWS_SHOWN:]
+    hashes = [sha256 for (sha256, _), _ in found]
+    versions = {
+        own.sha256: own for own in Version.objects.filter(sha256__in=hashes).select_related("publication")
+    }
+    snapshots = dict(Snapshot.objects.visible().filter(sha256__in=hashes).values_list("sha256", "id"))
+    env = dataset.env if dataset.env in catalog.env_specs() else RECORDED
+    context = {
+        "dataset": dataset,
+        "overall": summaries.returns_by(episodes, "part__dataset").get((dataset.pk,)),
+        "policies": [
+            (sha256, made_by, versions.get(sha256), snapshots.get(sha256), returns)
+            for (sha256, made_by), returns in found
+        ],
+        "contributors": summaries.contributors(episodes)[:ROWS_SHOWN],
+        "figures": {"histogram": summaries.histogram(episodes)},
+        "launch": urlencode({"algorithm": "bc", "env": env, "dataset": dataset.name}),
+        "experiments": dataset.experiments.visible().order_by("-created")[:ROWS_SHOWN],
+    }
+    return render(request, "dataset.html", context)
+
+
+@require_POST
+def delete(request: HttpRequest, name: str) -> HttpResponse:
+    if perform(request, {"delete": lambda: storing.delete(name)}, "delete"):
+        return redirect("datasets")
+    return back(request, "datasets")

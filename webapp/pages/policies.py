@@ -1,0 +1,87 @@
+"""The list of published policies, and a name's own page."""
+
+from typing import Any
+
+from django.conf import settings
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from rlcore.envs.recorded import RECORDED
+from rlcore.spec.fields import validate, whole_number
+from webapp.accounts.views import user_of
+from webapp.datasets import summaries
+from webapp.pages.actions import back, perform
+from webapp.publishing import releasing, results, tokens
+from webapp.publishing.models import Publication, Release
+
+ROWS_SHOWN = 200
+
+
+@require_safe
+def policy_list(request: HttpRequest) -> HttpResponse:
+    published = Publication.objects.select_related("current", "dataset", "follows__experiment")
+    return render(request, "policies.html", {"publications": published})
+
+
+@require_POST
+def publish(request: HttpRequest) -> HttpResponse:
+    typed = {name: request.POST.get(name) or None for name in ("name", "snapshot", "run")}
+    made: list[Publication] = []
+
+    def action() -> None:
+        made.append(releasing.publish(user_of(request), validate(releasing.Publishing, typed)))
+
+    return (
+        redirect(made[0]) if perform(request, {"publish": action}, "publish") else back(request, "policies")
+    )
+
+
+@require_safe
+def policy_page(request: HttpRequest, group: str, label: str) -> HttpResponse:
+    publication = get_object_or_404(Publication, name=f"{group}/{label}")
+    played = results.by_version(publication)[-ROWS_SHOWN:]
+    context = {
+        "publication": publication,
+        "played": played[::-1],
+        "figures": {"versions": [_drawn(own) for own in played]},
+        "contributors": summaries.contributors(results.episodes_of(publication))[:ROWS_SHOWN],
+        "history": Release.objects.filter(version__publication=publication)
+        .select_related("version")
+        .reverse()[:ROWS_SHOWN],
+        "tokens": publication.tokens.select_related("user"),
+        "url": settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/"),
+        "needs_env": publication.current and publication.current.spec["env"] == RECORDED,
+    }
+    return render(request, "policy.html", context)
+
+
+def _drawn(played: results.Played) -> dict[str, Any]:
+    kinds = {"evaluation": played.evaluation, "exploring": played.exploring}
+    return {"number": played.version.number} | {name: own and own._asdict() for name, own in kinds.items()}
+
+
+@require_POST
+def act(request: HttpRequest, group: str, label: str, action: str) -> HttpResponse:
+    publication, user, typed = (
+        get_object_or_404(Publication, name=f"{group}/{label}"),
+        user_of(request),
+        request.POST,
+    )
+
+    def make_token() -> None:
+        token, secret = tokens.issue(publication, user, validate(tokens.Naming, {"name": typed.get("name")}))
+        messages.success(request, f"The token for {token}, shown only now: {secret}")
+
+    actions = {
+        "rollback": lambda: releasing.roll_back(
+            user, publication.name, validate(releasing.Rollback, {"version": typed.get("version")})
+        ),
+        "withdraw": lambda: releasing.withdraw(publication.name),
+        "token": make_token,
+        "revoke": lambda: publication.tokens.filter(pk=whole_number(typed.get("token"), "token")).delete(),
+    }
+    if perform(request, actions, action) and action == "withdraw":
+        return redirect("policies")
+    return redirect(publication)

@@ -1,0 +1,1 @@
+"""Policies under names, which actors on other machines fetch and play."""

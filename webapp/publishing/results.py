@@ -1,0 +1,45 @@
+"""The episodes that actors send for a name."""
+
+from typing import Any, NamedTuple
+
+from django.core.files.uploadedfile import UploadedFile
+from django.db.models import QuerySet
+
+from rlcore.errors import DatasetError
+from webapp.accounts.models import User
+from webapp.datasets import storing, summaries
+from webapp.datasets.files import Survey
+from webapp.datasets.models import Episode, Part
+from webapp.datasets.summaries import Returns
+from webapp.publishing.models import Publication, Version
+
+
+class Played(NamedTuple):
+    version: Version
+    evaluation: Returns | None
+    exploring: Returns | None
+
+
+def take(publication: Publication, user: User, actor: str, sent: "UploadedFile[Any]") -> Part:
+    def vet(survey: Survey) -> None:
+        known = set(publication.versions.values_list("sha256", flat=True))
+        for number, episode in enumerate(survey.episodes):
+            if episode.policy_sha256 not in known:
+                raise DatasetError(
+                    f"Episode {number} is refused: its policy_sha256 is no version of {publication}."
+                )
+
+    return storing.upload(user, publication.dataset_name, sent, actor, vet)
+
+
+def episodes_of(publication: Publication) -> QuerySet[Episode]:
+    hashes = publication.versions.values("sha256")
+    return Episode.objects.filter(part__dataset=publication.dataset_id or "", policy_sha256__in=hashes)
+
+
+def by_version(publication: Publication) -> list[Played]:
+    returns = summaries.returns_by(episodes_of(publication), "policy_sha256", "evaluation")
+    return [
+        Played(version, returns.get((version.sha256, True)), returns.get((version.sha256, False)))
+        for version in publication.versions.defer("spec")
+    ]

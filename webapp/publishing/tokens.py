@@ -1,0 +1,35 @@
+"""Tokens for actors, which may be on strangers' machines."""
+
+from django.urls import ResolverMatch
+from pydantic import Field
+
+from rlcore.spec.experiment import Label
+from rlcore.spec.fields import Settings
+from webapp.accounts import credentials
+from webapp.accounts.models import User
+from webapp.publishing.models import ActorToken, Publication
+
+# Each has a path to itself, as one view answers all the methods of a path.
+ROUTES = ("api:get_policy_settings", "api:download_policy_file", "api:upload_episodes")
+
+
+class Naming(Settings):
+    name: Label = Field(description="Whose machine it is for. Its episodes are counted under this.")
+
+
+def issue(publication: Publication, user: User, asked: Naming) -> tuple[ActorToken, str]:
+    secret, digest = credentials.new_secret("rla")
+    return ActorToken.objects.create(
+        publication=publication, user=user, name=asked.name, digest=digest
+    ), secret
+
+
+def find(secret: str) -> ActorToken | None:
+    tokens = ActorToken.objects.select_related("user", "publication")
+    return tokens.filter(digest=credentials.digest_of(secret), user__is_active=True).first()
+
+
+def allows(token: ActorToken, route: ResolverMatch | None) -> bool:
+    return bool(
+        route and route.view_name in ROUTES and list(route.kwargs.values()) == token.publication.words
+    )

@@ -1,0 +1,120 @@
+"""On a server, a spec's `dataset` is a stored one's name, and its `start_from` a snapshot's id.
+
+A dataset grows, so a stored spec says how many episodes it had, as in `lander@120`.
+"""
+
+from typing import Any
+
+from django.db.models import QuerySet, Sum
+
+from rlcore.envs.layouts import from_json
+from rlcore.envs.spaces import stored_bytes
+from rlcore.errors import SpecError, nearest, refusal
+from rlcore.spec import starting
+from rlcore.spec.examine import Findings, Question
+from rlcore.spec.inputs import replaced, with_stand_in
+from rlcore.spec.trust import lowered
+from webapp.datasets.models import Dataset, Part
+from webapp.runs.errors import Conflict
+from webapp.runs.models import Snapshot
+
+# An action, a reward, a flag and a row's number, about.
+BYTES_BESIDE_AN_OBSERVATION = 64
+
+
+def _text(experiment: dict[str, Any], key: str) -> str:
+    value = lowered(experiment).get(key)
+    return value.replace("\0", "").strip().lower() if isinstance(value, str) else ""
+
+
+def _dataset(experiment: dict[str, Any]) -> Dataset | None:
+    name = _text(experiment, "dataset").partition("@")[0]
+    return Dataset.objects.filter(name=name).first() if name else None
+
+
+def _start(experiment: dict[str, Any]) -> Snapshot | None:
+    own = _text(experiment, "start_from")
+    return Snapshot.objects.visible().filter(pk=own).first() if own else None
+
+
+def pinned(experiment: dict[str, Any]) -> dict[str, Any]:
+    if not (dataset := _dataset(experiment)):
+        return experiment
+    _, at, count = _text(experiment, "dataset").partition("@")
+    return replaced(experiment, dataset=f"{dataset.name}@{count if at else dataset.episode_count}")
+
+
+def unpinned(spec: dict[str, Any]) -> dict[str, Any]:
+    """So that a request that is made again is the same one, though the dataset has grown."""
+    return spec | {"dataset": _text(spec, "dataset").partition("@")[0]} if "dataset" in spec else spec
+
+
+def completed(question: Question) -> Question:
+    """With what its dataset and its snapshot decide. `check` reports those that are not there."""
+    if question.fork:
+        return question
+    experiment = question.experiment
+    if dataset := _dataset(experiment):
+        experiment = with_stand_in(pinned(experiment), dataset.layout)
+    if (start := _start(experiment)) and not start.of_script:
+        experiment = starting.with_its_shape(replaced(experiment, start_from=start.id), start.plan["spec"])
+    return Question(experiment=experiment)
+
+
+def check(question: Question, findings: Findings) -> None:
+    """Adds to the findings' problems, and to the memory that they say a run needs."""
+    try:
+        if findings.plan and findings.spec.get("dataset"):
+            _check_dataset(findings)
+        # A fork has its parent's networks.
+        if findings.plan and findings.spec.get("start_from") and not question.fork:
+            _check_start(findings.spec)
+    except SpecError as error:
+        findings.problems += error.problems
+
+
+def parts(spec: dict[str, Any]) -> QuerySet[Part]:
+    name, _, count = _text(spec, "dataset").partition("@")
+    return Part.objects.filter(dataset__name=name, episodes_so_far__lte=int(count or 0))
+
+
+def _check_dataset(findings: Findings) -> None:
+    assert findings.layout
+    assert findings.needs
+    name, _, count = _text(findings.spec, "dataset").partition("@")
+    if not (dataset := _dataset(findings.spec)):
+        match = nearest(name, Dataset.objects.values_list("name", flat=True))
+        mend = f"Did you mean {match}?" if match else "Record or upload one on the Datasets page."
+        raise refusal("dataset", f"No dataset is named {name}. {mend}")
+    if not dataset.episode_count:
+        raise refusal("dataset", f"{name} holds no episode yet.")
+    if not (
+        count.isdecimal() and len(count) < 18 and dataset.parts.filter(episodes_so_far=int(count)).exists()
+    ):
+        raise refusal("dataset", f"{name} never had just {count} episodes. For all that it has, give {name}.")
+    if reason := dataset.layout.misfit(findings.layout, name, findings.spec["env"]):
+        raise refusal("dataset", reason)
+    steps = parts(findings.spec).aggregate(steps=Sum("steps"))["steps"]
+    each = stored_bytes(from_json(dataset.layout.observation_space)) + BYTES_BESIDE_AN_OBSERVATION
+    findings.needs = findings.needs._replace(memory=findings.needs.memory + steps * each)
+
+
+def _check_start(spec: dict[str, Any]) -> None:
+    if not (start := _start(spec)):
+        raise refusal("start_from", "No snapshot has that id. A snapshot's page shows its own.")
+    if start.of_script:
+        raise refusal("start_from", "That snapshot holds a script's own files, and no networks.")
+    if problems := list(starting.problems(spec, start.plan["spec"])):
+        raise SpecError(*problems)
+
+
+def held(spec: dict[str, Any], is_fork: bool) -> dict[str, Any]:
+    """An experiment's fields that keep its inputs from being deleted. Call it in the same transaction."""
+    found: dict[str, Any] = {}
+    if spec.get("dataset"):
+        found["dataset"] = Dataset.objects.select_for_update().filter(name=unpinned(spec)["dataset"]).first()
+    if spec.get("start_from") and not is_fork:
+        found["start"] = Snapshot.objects.select_for_update().filter(pk=spec["start_from"]).first()
+    if None in found.values():
+        raise Conflict("Its dataset, or the snapshot that it starts from, has just been removed.")
+    return found
