@@ -40,7 +40,7 @@ class Policy(Protocol):
         """Acts on a batch, and never learns. A row of `memory` is zero where its episode begins.
 
         One that must know its rewards also has `feedback(memory, reward, ended)`, which is called after
-        each step and gives the next memory. It alone then decides what outlasts an episode.
+        each step and gives the next memory. With `through_episodes`, that outlasts an episode's end.
         """
 
 

@@ -179,7 +179,9 @@ class Sampler:
                 self._begin(playing[place])
         if self._memory is not None and decision.memory is not None and hasattr(policy, "feedback"):
             reward, ended = np.array([(reward, bool(end)) for reward, end in outcomes], np.float32).T
-            self._memory[playing] = policy.feedback(decision.memory[playing], reward, ended)
+            heard = policy.feedback(decision.memory[playing], reward, ended)
+            kept = getattr(policy, "through_episodes", False)
+            self._memory[playing] = heard if kept else heard * (1 - ended[:, None])
         return action, decision.extras, outcomes
 
     def _begin(self, index: int) -> None:

@@ -301,7 +301,13 @@ class Client:
         return playback
 
     def record(
-        self, snapshot: SnapshotId, dataset: str, episodes: int = 10, *, seed: int = 0, noise: float = 0.0
+        self,
+        snapshot: SnapshotId,
+        dataset: str,
+        episodes: int = 10,
+        *,
+        seed: int | None = None,
+        noise: float = 0.0,
     ) -> Playback:
         """Waits for a worker to add the episodes to that dataset."""
         return self._play(snapshot, "record", episodes, seed, dataset=dataset, noise=noise)

@@ -59,6 +59,7 @@ class Listening:
     start: Array
     """What a blank memory stands for."""
     through_episodes: bool
+    """Else the sampler blanks it when an episode ends."""
 
     @torch.no_grad()
     def act(self, observation: Array, memory: Array | None) -> Decision:
@@ -75,7 +76,7 @@ class Listening:
 
     def feedback(self, memory: Array, reward: Array, ended: Array) -> Array:
         self.latest = np.column_stack([memory[:, :-2], compressed(reward), ended])
-        return self.latest if self.through_episodes else self.latest * (1 - ended[:, None])
+        return self.latest
 
 
 class Networks(nn.Module):

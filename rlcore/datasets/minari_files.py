@@ -4,13 +4,15 @@ import errno
 import tempfile
 import uuid
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
+from types import MappingProxyType
 from typing import Any, Self
 
 import h5py
 import minari
+import numpy as np
 from gymnasium import Space
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
@@ -71,7 +73,12 @@ class DatasetFile:
     def _open(self, data: Path) -> None:
         if (data / METADATA.name).stat().st_size > MAX_METADATA_BYTES:
             raise self._too_large()
-        self.metadata: dict[str, Any] = MinariStorage.read_raw_metadata(data)
+        try:
+            self.metadata: dict[str, Any] = MinariStorage.read_raw_metadata(data)
+        except ValueError as error:
+            raise DatasetError(f"The {METADATA} of {self._name} is not valid JSON: {error}.") from None
+        if not isinstance(self.metadata.get("total_episodes"), int):
+            raise DatasetError(f"The {METADATA} of {self._name} gives no whole number as total_episodes.")
         # Minari would otherwise make the environment that the file names, which can import any module.
         if missing := [key for key in ("observation_space", "action_space") if not self.metadata.get(key)]:
             raise DatasetError(
@@ -151,9 +158,12 @@ def write(
     observation_space: Space[Any],
     action_space: Space[Any],
     episodes: Iterable[Recording],
-    **metadata: Any,
+    metadata: Mapping[str, Any] = MappingProxyType({}),
 ) -> None:
-    """A zip that `minari.load_dataset(f"{name}-v0")` opens, once unpacked where Minari keeps its datasets."""
+    """A zip that `minari.load_dataset(f"{name}-v0")` opens, once unpacked where Minari keeps its datasets.
+
+    `metadata` is read after the last episode.
+    """
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, f"{name}-v0", "data")
         data.mkdir(parents=True)
@@ -162,8 +172,9 @@ def write(
         tags = []
 
         def buffers() -> Iterator[EpisodeBuffer]:
-            for episode in episodes:
-                tags.append(episode.tags)
+            for given in episodes:
+                tags.append(given.tags)
+                episode = given._replace(infos=_storable(given.infos))
                 yield EpisodeBuffer(**{key: own for key, own in episode._asdict().items() if key != "tags"})
 
         storage.update_episodes(buffers())
@@ -174,10 +185,19 @@ def write(
             "minari_version": minari.__version__,
             "uuid": str(uuid.uuid4()),
         }
-        storage.update_metadata(metadata | unique)
+        storage.update_metadata({**metadata, **unique})
         with (
             written_whole(target) as file,
             zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
         ):
             for path in sorted(data.iterdir()):
                 archive.write(path, path.relative_to(folder))
+
+
+def _storable(infos: Any) -> Any:
+    """Arrow gives texts as NumPy's own, and nested infos as an array of mappings. HDF5 takes neither."""
+    if isinstance(infos, dict):
+        return {key: _storable(value) for key, value in infos.items()}
+    if isinstance(infos, np.ndarray) and infos.size and isinstance(first := infos.flat[0], dict):
+        return {key: _storable(np.array([own[key] for own in infos.flat])) for key in first}
+    return infos.tolist() if isinstance(infos, np.ndarray) and infos.dtype.kind == "U" else infos

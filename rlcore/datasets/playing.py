@@ -22,6 +22,7 @@ from rlcore.errors import DatasetError
 from rlcore.protocols import Array
 from rlcore.randomness import generator
 from rlcore.snapshots.reader import SnapshotFile, file_sha256
+from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.fields import validate
 
 
@@ -79,9 +80,9 @@ def record(
     trust_code: bool = False,
 ) -> list[float]:
     """Plays a snapshot's policy into `out`, a zipped Minari dataset, and gives the episodes' returns."""
-    asked = validate(RecordingSettings, {"episodes": episodes, "seed": seed, "noise": noise})
+    asked = validate(RecordingSettings, {"episodes": episodes, "noise": noise})
     snapshot, returns = SnapshotFile(Path(path)), []
-    spec, rng = snapshot.manifest.plan.spec, generator(asked.seed, "recording", snapshot.manifest.step)
+    spec, rng = snapshot.manifest.plan.spec, generator(seed, "recording", snapshot.manifest.step)
     tags = {"policy_sha256": file_sha256(Path(path)), "evaluation": not asked.noise}
     with trust(trust_code, *spec.names), closing(catalog.maker(spec)()) as env:
         agent = restored(snapshot)
@@ -97,6 +98,19 @@ def record(
             agent.observation_space,
             agent.action_space,
             (played() for _ in range(asked.episodes)),
-            algorithm_name=f"{spec.algorithm} on {spec.env}, step {snapshot.manifest.step:,}",
+            {"algorithm_name": f"{spec.algorithm} on {spec.env}, step {snapshot.manifest.step:,}"}
+            | _env_spec(spec),
         )
     return returns
+
+
+def _env_spec(spec: ExperimentSpec) -> dict[str, str]:
+    """For Minari's `recover_environment`, where Gymnasium alone makes the same environment."""
+    registered = catalog.env_specs().get(spec.env)
+    wrapped = (
+        spec.wrappers or spec.frame_stack or spec.atari_preprocessing or catalog.inspect(spec).tasks.training
+    )
+    if wrapped or not (registered and isinstance(registered.entry_point, str)):
+        return {}
+    with closing(catalog.maker(spec)()) as env:
+        return {"env_spec": env.spec.to_json()} if env.spec else {}

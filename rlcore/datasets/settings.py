@@ -2,13 +2,11 @@
 
 from pydantic import Field
 
-from rlcore.spec.experiment import Seed
 from rlcore.spec.fields import Count, Real, Settings
 
 
 class RecordingSettings(Settings):
     episodes: Count = Field(10, ge=1, le=100_000, description="Exactly this many.")
-    seed: Seed = Field(0, description="Fixes the episodes and the noise.")
     noise: Real = Field(
         0, ge=0, le=1, description="The chance of a random choice, and the deviation added to other actions."
     )

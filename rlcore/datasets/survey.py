@@ -20,16 +20,27 @@ from rlcore.errors import DatasetError
 
 # For one episode at a time. Arrow's files may unpack to any size, and do not say so beforehand.
 MAX_MEMORY_BYTES = 8 * 2**30
+CREDITS = ("author", "author_email")
+DESCRIPTIONS: dict[str, Any] = {
+    **dict.fromkeys(("env_spec", "eval_env_spec", "algorithm_name", "description", "code_permalink"), str),
+    **dict.fromkeys(("ref_min_score", "ref_max_score"), (int, float)),
+    "requirements": list,
+}
 
 
 def survey(path: Path, name: str, max_bytes: int) -> dict[str, Any]:
     with DatasetFile(path, name, max_bytes) as file:
         return {
             "layout": Layout.of(file),
-            "made_by": "".join(filter(str.isprintable, str(file.metadata.get("algorithm_name") or "")[:200])),
+            "made_by": _storable(str(file.metadata.get("algorithm_name") or "")[:200]),
             "env": _env_id(file.metadata),
             "episodes": [_summary(episode) for episode in file.episodes()],
         }
+
+
+def _storable(text: str) -> str:
+    """On one line, and without what a database refuses."""
+    return " ".join(re.sub("[\0\ud800-\udfff]", " ", text).split())
 
 
 def _env_id(metadata: dict[str, Any]) -> str:
@@ -51,13 +62,29 @@ def _summary(episode: Recording) -> dict[str, Any]:
 def join(parts: list[tuple[str, dict[str, str]]], target: Path, name: str, layout: Layout) -> None:
     """Each part comes with tags that all its episodes get."""
 
+    metadata: dict[str, Any] = {}
+
     def episodes() -> Iterator[Recording]:
-        for path, tags in parts:
+        for number, (path, tags) in enumerate(parts):
             with DatasetFile(Path(path)) as file:
+                _merge(metadata, file.metadata, first=not number)
                 yield from (episode._replace(tags=episode.tags | tags) for episode in file.episodes())
 
     observation_space, action_space = map(from_json, layout)
-    minari_files.write(target, name, observation_space, action_space, episodes())
+    minari_files.write(target, name, observation_space, action_space, episodes(), metadata)
+
+
+def _merge(metadata: dict[str, Any], more: dict[str, Any], first: bool) -> None:
+    """Everyone keeps their credit. The rest stays where it is true of all the parts."""
+    for key in CREDITS:
+        named = more.get(key) or []
+        if people := set(map(str, named if isinstance(named, list) else [named])):
+            metadata[key] = metadata.get(key, set()) | people
+    for key, kind in DESCRIPTIONS.items():
+        if first and isinstance(more.get(key), kind):
+            metadata[key] = more[key]
+        elif metadata.get(key) != more.get(key):
+            metadata.pop(key, None)
 
 
 def _answer(order: dict[str, Any]) -> dict[str, Any] | None:

@@ -104,7 +104,8 @@ def _filled(
         ExperimentSpec,
         spec.model_dump()
         | {
-            "name": spec.name or f"{algorithm.name}-{env.id.rpartition(':')[2]}".lower()[:200],
+            "name": spec.name
+            or f"{algorithm.name}-{env.id.rpartition(':')[2].removeprefix('rldeck/')}".lower()[:200],
             "algorithm": spec.algorithm if is_reference(spec.algorithm) else algorithm.name,
             "env": env.id,
             "params": config.model_dump(mode="json"),

@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 
 from rlcore import references, registry
 from rlcore.conformance.algorithm import check_algorithm
 from rlcore.conformance.environment import check_environment
 from rlcore.conformance.verdicts import Verdict
 from rlcore.envs import catalog
-from rlcore.spec import text, trust
+from rlcore.envs.task_families import BANDITS, POINTS
+from rlcore.local_inputs import with_inputs
+from rlcore.spec import kinds, text, trust
 from rlcore.spec.experiment import World
 from rlcore.spec.fields import validate
 from rlcore.spec.resolve import resolve
@@ -52,15 +54,20 @@ def _spec_of(what: str) -> dict[str, Any]:
         is_algorithm = what.lower() in (algorithm.name for algorithm in registry.algorithms())
     if not is_algorithm:
         return {"env": what}
-    actions = registry.find_algorithm(what).spaces.actions
-    return {"algorithm": what, "env": "CartPole-v1" if Discrete in actions else "Pendulum-v1"}
+    algorithm = registry.find_algorithm(what)
+    if kinds.needs_tasks(algorithm) or kinds.observes_task(algorithm):
+        return {"algorithm": what, "env": POINTS if Box in algorithm.spaces.actions else BANDITS}
+    return {
+        "algorithm": what,
+        "env": "CartPole-v1" if Discrete in algorithm.spaces.actions else "Pendulum-v1",
+    }
 
 
 def _verdicts(given: dict[str, Any]) -> Iterator[Verdict]:
     if "command" in given:
         raise CommandError("A script saves its own state, so there is nothing that rldeck could check.")
     spec = (
-        resolve({"steps": 1} | {key: given[key] for key in given.keys() - {"sweep"}})
+        resolve(with_inputs({"steps": 1} | {key: given[key] for key in given.keys() - {"sweep"}}))
         if "algorithm" in given
         else None
     )

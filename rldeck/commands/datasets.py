@@ -33,7 +33,7 @@ def record(
     name: Name,
     id: Source,
     episodes: Annotated[int, typer.Option(min=1)] = 10,
-    seed: int = 0,
+    seed: Annotated[int | None, typer.Option(help="Default: a fresh one.")] = None,
     noise: Noise = 0,
     as_json: AsJson = False,
     data: Data = None,

@@ -42,7 +42,7 @@ def start_actor(stack, deck, name, tmp_path):
             "RLDECK_TOKEN": deck.policies.token(name, actor),
             "RLDECK_DATA": str(tmp_path / actor),
         }
-        command = ["rldeck", "act", name, "--every=1", "--env=Unhurried-v0", "--evaluate-every=2", *options]
+        command = ["rldeck", "act", name, "--every=3", "--env=Unhurried-v0", "--evaluate-every=2", *options]
         started.append(Process(command, base_environment() | own, tmp_path / f"{actor}.log"))
         return started[-1]
 

@@ -19,6 +19,7 @@ from rlcore import policy_file
 from rlcore.datasets.episodes import flat_actions, flat_observations
 from rlcore.datasets.minari_files import DatasetFile
 from rlcore.datasets.recordings import Recordings
+from rlcore.datasets.survey import join
 from rlcore.envs import catalog
 from rlcore.envs.layouts import Layout, from_json, to_json
 from rlcore.envs.recorded import RECORDED
@@ -63,6 +64,7 @@ def test_minari_itself_opens_a_recording_and_its_pictures_are_exact(tmp_path, mo
     about = next(iter(dataset.storage.get_episode_metadata([0])))
     replayed = [env.reset(seed=about["seed"])[0], *(env.step(action)[0] for action in dataset[0].actions)]
     assert np.array_equal(replayed, dataset[0].observations)
+    assert dataset.recover_environment().observation_space == env.observation_space
     assert (about["policy_sha256"], about["evaluation"]) == (file_sha256(snapshot), False)
 
 
@@ -83,6 +85,30 @@ def test_each_of_minaris_formats_opens_however_it_is_packed(data_format, given, 
     found = read(shutil.make_archive(tmp_path / "sent", "zip", inside) if "zip" in given else inside)
     for own, wanted in zip(found, episodes, strict=True):
         assert all(map(np.array_equal, own[:5], wanted[:5]))
+
+
+def test_joining_keeps_infos_every_author_and_what_the_parts_agree_on(tmp_path):
+    env, parts = gym.make("CartPole-v1"), []
+    for author, data_format in [("A", "arrow"), ("B", "hdf5")]:
+        episode = episode_of(env, 0)
+        rows = len(episode.observations)
+        infos = {"word": ["é"] * rows, "inner": {"count": np.arange(rows)}}
+        storage = MinariStorage.new(tmp_path / author, env_spec=env.spec, data_format=data_format)
+        storage.update_episodes(
+            [EpisodeBuffer(**dict(zip(episode._fields[:5], episode, strict=False)), infos=infos)]
+        )
+        storage.update_metadata({"author": {author}, "description": author, "ref_max_score": 500.0})
+        parts.append((str(tmp_path / author), {}))
+    join(parts, tmp_path / "both.zip", "both", Layout.of(env))
+    with DatasetFile(tmp_path / "both.zip") as file:
+        kept = [
+            sorted(file.metadata["author"]),
+            file.metadata["ref_max_score"],
+            "description" in file.metadata,
+        ]
+        assert kept == [["A", "B"], 500, False]
+        for own in file.episodes():
+            assert (own.infos["word"][0].decode(), own.infos["inner"]["count"].ravel()[-1]) == ("é", rows - 1)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -26,7 +26,7 @@ def stage(seed):
     observation, action = (normal(2, 6, 1, seed=seed + own).double() for own in (0, 1))
     advantage, log_prob = (normal(2, 6, seed=seed + own).double() for own in (2, 3))
     return Experience(
-        observation, action, advantage, torch.full((2, 6), 1 / 6).double(), 0.1 * log_prob - 1.4
+        observation, action, 4 * advantage, torch.full((2, 6), 1 / 6).double(), 0.1 * log_prob - 1.4
     )
 
 

@@ -111,12 +111,30 @@ def test_a_film_shows_the_adapted_policy_with_its_feedback(tmp_path):
     assert film(SnapshotFile(path), tmp_path / "video.webm", 2, 0) == rlcore.evaluate(path, episodes=2)
 
 
+def test_rl2s_scored_episodes_do_not_learn_from_one_another(tmp_path):
+    _, path = train(tiny_spec("rl2", Labelled.ID), tmp_path).snapshots.popitem()
+    agent, spec, actions = (
+        restored(SnapshotFile(path)),
+        resolve(tiny_spec("rl2", Labelled.ID, evaluation={"episodes": 4, "envs": 1})),
+        [],
+    )
+
+    def watched(policy):
+        act = policy.act
+        policy.act = lambda *given: actions.append(decision := act(*given)) or decision
+        return policy
+
+    list(evaluation.play_on(evaluation.open_own_copies(spec, 0, 0, False), agent, spec, 0, 0, watched))
+    first, second, other_task, _ = np.reshape([own.action for own in actions], (4, 3)).tolist()
+    assert first == second != other_task
+
+
 def test_a_loaded_rl2_policy_acts_on_its_feedback(tmp_path):
     policy, actions = rlcore.load_policy(train(tiny_spec("rl2", POINTS), tmp_path).snapshots.popitem()[1]), []
     for reward in (-1, 1, -1):
         policy.reset()
         policy([0, 0])
-        policy.feedback(reward)
+        policy.feedback(reward, ended=True)
         actions.append(policy([0, 0]).tolist())
     assert actions[0] == actions[2] != actions[1]
 

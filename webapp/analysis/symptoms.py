@@ -38,6 +38,9 @@ def symptoms(run: Run) -> list[Symptom]:
         steps, means = Sketch.decode(summary.sketch).means()
         if len(steps) >= FEWEST_STRETCHES:
             courses[summary.name] = Course(steps.tolist(), means)
+    if any(own.name.endswith("/return_before") for own in summaries):
+        # Meta-RL's training episodes come from before and after adaptation in turn.
+        courses.pop(names.EPISODE_RETURN, None)
     odd = [own.name for own in summaries if own.non_finite and not own.name.endswith(MAY_BE_NAN)]
     with np.errstate(all="ignore"):
         found = (_non_finite(run, odd), _explosion(courses), _lost_entropy(run, courses), _collapse(courses))
@@ -74,7 +77,8 @@ def _explosion(courses: dict[str, Course]) -> Iterator[Symptom]:
 
 
 def _lost_entropy(run: Run, courses: dict[str, Course]) -> Iterator[Symptom]:
-    for name in (name for name in names.ENTROPIES if name in courses):
+    # Offline there is no exploring to lose.
+    for name in (name for name in names.ENTROPIES if name in courses and run.step_unit != "updates"):
         entropy = names.ENTROPIES[name] * courses[name].means
         recent = entropy[-3:]
         if continuous := run.experiment.continuous_actions:

@@ -28,7 +28,9 @@ from webapp.api import (
 )
 from webapp.api.problems import problem
 from webapp.code.probes import NoWorker
+from webapp.datasets.models import Dataset
 from webapp.outage import DATABASE_DOWN
+from webapp.publishing.models import Publication
 from webapp.runs.errors import Conflict, Forbidden, Pending
 
 
@@ -96,6 +98,10 @@ def _reply(request: HttpRequest, error: Any) -> HttpResponse:
             reply = problem(503, f"{error} Send the same request again.", pending=str(error))
             reply["Retry-After"] = 1
             return reply
+        case Dataset.DoesNotExist():
+            return problem(404, "No dataset has that name.")
+        case Publication.DoesNotExist():
+            return problem(404, "No policy is published under that name.")
         case Http404() | ObjectDoesNotExist():
             return problem(404, "Nothing has that id.")
         case HttpError():

@@ -67,6 +67,11 @@ def _returns(runs: list[Run], env: str) -> Iterator[dict[str, Any]]:
     awaited = {name for run in runs for name in _awaited(run)}
     titles = _TITLES | _OF_FAMILIES
     if "eval/return_before" in counts:
+        titles[names.EPISODE_RETURN] = (
+            "Episode return",
+            "in training, before and after adaptation in turn",
+            "",
+        )
         titles[names.EVAL_RETURN] = ("Return after adaptation", *_TITLES[names.EVAL_RETURN][1:])
     for name in dict.fromkeys([*titles, *names.RETURNS]):
         if name in counts or name in awaited:

@@ -1,5 +1,6 @@
 """The queue of evaluations, videos and recordings. Each worker plays one at a time, beside its runs."""
 
+import secrets
 from typing import Any
 
 from django.db import transaction
@@ -36,6 +37,7 @@ class Playing(Settings):
 
 class Recording(RecordingSettings):
     dataset: Label = Field(description="Its name. One that exists is added to.")
+    seed: Seed | None = Field(None, description="Fixes the episodes and the noise. Default: a fresh one.")
 
 
 @transaction.atomic
@@ -68,7 +70,9 @@ def queue(snapshot_id: str, asked: Playing, filmed: bool, by: User | None, **rec
 
 def record(snapshot_id: str, asked: Recording, by: User) -> Playback:
     name = storing.checked_name(asked.dataset, "dataset")
-    playing = Playing(episodes=asked.episodes, seed=asked.seed)
+    # So that recording again adds other episodes, and not the same.
+    fresh = secrets.randbelow(2**31)
+    playing = Playing(episodes=asked.episodes, seed=fresh if asked.seed is None else asked.seed)
     return queue(snapshot_id, playing, False, by, dataset=name, noise=asked.noise)
 
 
