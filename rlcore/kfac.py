@@ -58,9 +58,14 @@ class KroneckerFactors:
         for factor, values, vectors in zip(self._factors, self._values, self._vectors, strict=True):
             pulse.beat()
             # Dead units make these matrices too singular for floats. NaN is for the loop to report.
-            found = torch.linalg.eigh(factor.double().nan_to_num(0, 0, 0))
-            values.copy_(found.eigenvalues.clamp(min=0))
-            vectors.copy_(found.eigenvectors)
+            matrix = factor.double().nan_to_num(0, 0, 0)
+            try:
+                scales, axes = torch.linalg.eigh(matrix)
+            except torch.linalg.LinAlgError:
+                # Even doubles can fail on a great many zero eigenvalues. Of such a matrix, this is the same.
+                axes, scales, _ = torch.linalg.svd(matrix)
+            values.copy_(scales.clamp(min=0))
+            vectors.copy_(axes)
 
     def solve(self, gradients: list[Tensor], damping: float) -> list[Tensor]:
         """The natural gradient, from that of each layer's weight and bias in turn."""

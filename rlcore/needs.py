@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from gymnasium.spaces import flatdim
 
 from rlcore import registry
-from rlcore.config import NetworkConfig
+from rlcore.config import AlgorithmConfig, NetworkConfig
 from rlcore.envs import catalog
 from rlcore.envs.images import chosen_encoder
 from rlcore.envs.spaces import stored_bytes
@@ -48,7 +48,9 @@ def needs(spec: ExperimentSpec) -> Needs:
         algorithm="" if spec.runs_own_code else spec.algorithm,
         env="" if spec.runs_own_code else spec.env,
         cpus=resources.cpus,
-        memory=TRAINER_BYTES + config.transitions_held(spec.steps) * transition_bytes,
+        memory=TRAINER_BYTES
+        + config.transitions_held(spec.steps) * transition_bytes
+        + weights * _bytes_per_weight(config),
         gpu="required"
         if resources.device == "cuda"
         else "preferred"
@@ -57,6 +59,13 @@ def needs(spec: ExperimentSpec) -> Needs:
         gpu_share=resources.gpu_share,
         compiler=spec.execution == "compiled" and resources.device != "cuda" and not config.eager_only,
     )
+
+
+def _bytes_per_weight(config: AlgorithmConfig) -> int:
+    """About. A weight is float32, and has a gradient, Adam's two moments and a target, in each network."""
+    if isinstance(config, PopulationConfig):
+        return 16 * config.pop_size
+    return 20 * (1 + int(getattr(config, "n_critics", 2)))
 
 
 def script_needs(spec: ScriptSpec) -> Needs:

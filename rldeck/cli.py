@@ -4,11 +4,21 @@ from typing import Annotated
 
 import typer
 
-from rldeck.commands import datasets, launching, policies, results, runs, serving, snapshots, sweeps
+from rldeck.commands import (
+    datasets,
+    launching,
+    operating,
+    policies,
+    results,
+    runs,
+    serving,
+    snapshots,
+    sweeps,
+)
 
 # Plain help, as Rich takes longer to load than all the rest.
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (serving, launching, runs, results, snapshots):
+for module in (serving, launching, runs, results, snapshots, operating):
     app.add_typer(module.app)
 app.add_typer(policies.acting)
 app.add_typer(datasets.app, name="dataset")

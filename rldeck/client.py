@@ -263,9 +263,12 @@ class Client:
     def download_onnx(self, snapshot: SnapshotId, target: File) -> Path:
         return self._session.download(_path("snapshots", snapshot, "onnx"), Path(target))
 
-    def upload(self, file: File) -> Snapshot:
+    def upload(self, file: File, project: str | None = None) -> Snapshot:
+        """Default: into the project that the file names."""
         with Path(file).open("rb") as opened:
-            return Snapshot(**self._session.upload("/snapshots", "file", [(Path(file).name, opened)]))
+            return Snapshot(
+                **self._session.upload("/snapshots", "file", [(Path(file).name, opened)], project=project)
+            )
 
     def pin(self, snapshot: SnapshotId, pinned: bool = True) -> Snapshot:
         return Snapshot(**self._change("PATCH", _path("snapshots", snapshot), {"pinned": pinned}))

@@ -10,16 +10,14 @@ from urllib.parse import urlsplit
 import httpx
 
 from rldeck.errors import ClientError, Pending, Refused, Unreachable
-from webapp.datafolder import DataFolder
+from webapp.datafolder import DEFAULT_URL, DataFolder
 
-DEFAULT_URL = "http://127.0.0.1:8000"
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class Connection:
     def __init__(self, data: DataFolder, url: str | None = None, token: str | None = None) -> None:
-        local_url = data.url.read_text().strip() if data.url.exists() else DEFAULT_URL
-        self.url = (url or os.environ.get("RLDECK_URL") or local_url).rstrip("/")
+        self.url = (url or os.environ.get("RLDECK_URL") or data.address()).rstrip("/")
         parts = urlsplit(self.url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ClientError(
@@ -76,6 +74,8 @@ class Connection:
             raise Unreachable(f"Cannot reach {self.url} ({error}). Is `rldeck up` running?") from None
 
     def _refuse(self, reply: httpx.Response) -> NoReturn:
+        if reply.status_code == httpx.codes.TOO_MANY_REQUESTS:
+            raise Pending(f"{self.url} gets too many requests from this user, so this one waits.")
         if not reply.is_server_error:
             raise Refused(self.json(reply))
         if "problem+json" in reply.headers.get("Content-Type", "") and reply.json().get("pending"):

@@ -16,7 +16,7 @@ class Unreachable(ClientError):
 
 
 class Pending(Unreachable):
-    """The server waits for a worker to check a user's code."""
+    """The server waits for a worker to check a user's code, or has had too many requests."""
 
 
 class Refused(ClientError):

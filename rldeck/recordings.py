@@ -35,13 +35,17 @@ class Datasets:
         """Each one's `length`, `total_reward`, `policy_sha256`, `evaluation`, `user` and `actor`."""
         return list(self._session.items(f"/datasets/{_word(name)}/episodes"))
 
-    def upload(self, name: str, source: str | PathLike[str]) -> Dataset:
+    def upload(self, name: str, source: str | PathLike[str], project: str | None = None) -> Dataset:
         """A Minari dataset's folder, or a zip of it. A name that exists is added to."""
         with tempfile.TemporaryDirectory() as folder:
             if (path := Path(source)).is_dir():
                 path = Path(shutil.make_archive(f"{folder}/{path.resolve().name}", "zip", path))
             with path.open("rb") as file:
-                return Dataset(**self._session.upload("/datasets", "file", [(path.name, file)], name=name))
+                return Dataset(
+                    **self._session.upload(
+                        "/datasets", "file", [(path.name, file)], name=name, project=project
+                    )
+                )
 
     def download(self, name: str, target: str | PathLike[str] = ".") -> Path:
         """Into a file or a folder, as a zip of one Minari dataset."""

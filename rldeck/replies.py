@@ -104,6 +104,10 @@ class Worker(Reply):
     slots: int
     draining: bool
     running: list[Seed]
+    """Those that you may see."""
+    busy: int = 0
+    misfit: str | None = None
+    """Why it gets no runs, if its release is not the server's."""
 
 
 class Trial(Reply):

@@ -12,5 +12,8 @@ atexit.register(shutil.rmtree, os.environ["RLDECK_DATA"], ignore_errors=True)
 
 from webapp.settings import *  # noqa: E402, F403
 
+# Hashing a password takes a third of a second otherwise.
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
 # A file, since threads must share it as processes do.
 DATABASES["default"]["TEST"] = {"NAME": str(DATA.path / "test.sqlite3")}  # noqa: F405

@@ -9,6 +9,8 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
+DEFAULT_URL = "http://127.0.0.1:8000"
+
 
 class DataFolder:
     def __init__(self, path: Path | None = None) -> None:
@@ -28,6 +30,10 @@ class DataFolder:
         # Not TMPDIR either, which may differ in the shell that starts a second worker.
         folder = hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]
         return Path("/tmp", f"rldeck-{os.getuid()}-{folder}", "redis.sock")
+
+    def address(self, public_url: str = "") -> str:
+        """Where people reach the server."""
+        return public_url or (self.url.read_text().strip() if self.url.exists() else DEFAULT_URL)
 
     def create(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)

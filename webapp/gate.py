@@ -1,12 +1,23 @@
 """Refuses a request before Django reads it. Django spools a whole body to disk before it checks anything."""
 
+import io
 import json
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
+from asgiref.sync import sync_to_async
 from django.conf import settings
+from django.contrib.auth.middleware import AuthenticationMiddleware
+from django.contrib.sessions.middleware import SessionMiddleware
+from django.core.handlers.asgi import ASGIRequest
+from django.db import connection
+from django.http import HttpResponse
 
+from webapp.accounts.middleware import UserRequired, why_unknown
 from webapp.api.problems import CONTENT_TYPE, problem_body
+from webapp.outage import DATABASE_DOWN
 
 MAX_BODY_BYTES = 2**20
 MAX_EPISODES_BYTES = 256 * 2**20
@@ -26,6 +37,11 @@ def gated(application: Callable[..., Awaitable[None]]) -> Application:
         too_large = f"The request is over the limit of {limit / 2**20:,.0f} MiB."
         if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
             return await _refuse(send, 413, too_large)
+        if _may_be_large(scope, limit) and (refusal := await _stranger(scope)):
+            return await _refuse(send, 401, refusal)
+        if settings.SECURE_SSL_REDIRECT:
+            # A proxy ends TLS. Only one that says otherwise, by X-Forwarded-Proto, gets a redirect.
+            scope = scope | {"scheme": "https"}
         received = 0
 
         async def counted() -> Mapping[str, Any]:
@@ -40,6 +56,24 @@ def gated(application: Callable[..., Awaitable[None]]) -> Application:
         return await application(scope, counted, send)
 
     return gate
+
+
+def _may_be_large(scope: dict[str, Any], limit: int) -> bool:
+    headers = dict(scope["headers"])
+    length = limit if b"transfer-encoding" in headers else int(headers.get(b"content-length", 0))
+    return bool(length > settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+
+
+@partial(sync_to_async, thread_sensitive=False)
+def _stranger(scope: dict[str, Any]) -> str:
+    """Or anyone could fill the disk. While the database is down, Django gives that as its answer."""
+    request = ASGIRequest(scope, io.BytesIO())
+    with closing(connection), suppress(*DATABASE_DOWN):
+        for middleware in (SessionMiddleware, AuthenticationMiddleware, UserRequired):
+            middleware(lambda _: HttpResponse()).process_request(request)
+        if not request.user.is_authenticated:
+            return why_unknown(request)
+    return ""
 
 
 def _limit(path: str) -> int:

@@ -26,13 +26,21 @@ MAX_RETRIES: int = env.int("MAX_RETRIES", 8)
 MAX_UPLOAD_BYTES: int = int(env.float("MAX_UPLOAD_GB", 20) * 2**30)
 MAX_CODE_BYTES: int = int(env.float("MAX_CODE_MB", 100) * 2**20)
 MAX_SWEEP_RUNS: int = env.int("MAX_SWEEP_RUNS", 5000)
+MAX_RUN_BYTES: int = int(env.float("MAX_RUN_GB", 256) * 2**30)
+MAX_REQUESTS_PER_MINUTE: int = env.int("MAX_REQUESTS_PER_MINUTE", 60_000)
+MAX_STRANGERS_REQUESTS_PER_MINUTE: int = env.int("MAX_STRANGERS_REQUESTS_PER_MINUTE", 600)
+NOTICE_SECONDS: float = env.float("NOTICE_SECONDS", 30)
 TRAINER_ENV: list[str] = env.list("TRAINER_ENV", default=[])
 
 SECRET_KEY = env.str("SECRET_KEY", "") or DATA.secret_key()
 DEBUG = env.bool("DEBUG", False)
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *filter(None, [urlsplit(PUBLIC_URL).hostname])]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = PUBLIC_URL.startswith("https:")
+if SECURE_SSL_REDIRECT:
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_HSTS_SECONDS = env.int("HSTS_SECONDS", 30 * 86400)
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 # Browsers share cookies between ports, so two installs on one machine need different names.
 _install = hashlib.sha256(f"cookie names {SECRET_KEY}".encode()).hexdigest()[:8]
 SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = f"rldeck-session-{_install}", f"rldeck-csrf-{_install}"
@@ -65,6 +73,9 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "allauth.socialaccount",
     "django_htmx",
     "ninja",
     "webapp.accounts",
@@ -75,17 +86,25 @@ INSTALLED_APPS = [
     "webapp.sweeps",
     "webapp.datasets",
     "webapp.publishing",
+    "webapp.people",
+    "webapp.notices",
     "webapp.pages",
 ]
 MIDDLEWARE = [
+    "webapp.operations.monitoring.Timing",
     "django.middleware.security.SecurityMiddleware",
+    "webapp.pages.content_policy.ContentPolicy",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "webapp.accounts.middleware.UserRequired",
+    "webapp.accounts.rate.RateLimit",
+    "webapp.people.record.Recording",
+    "webapp.people.guard.Guard",
     "webapp.api.problems.WrongMethod",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 ROOT_URLCONF = "webapp.urls"
@@ -123,14 +142,39 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "runs"
+SECRET_MESSAGE = 26
+MESSAGE_TAGS = {SECRET_MESSAGE: "secret"}
+
+OIDC_URL: str = env.str("OIDC_URL", "").rstrip("/")
+OIDC_NAME: str = env.str("OIDC_NAME", "") or "single sign-on"
+OIDC_OPEN: bool = env.str("OIDC_OPEN", "") != "" and env.bool("OIDC_OPEN")
+ACCOUNT_ADAPTER, SOCIALACCOUNT_ADAPTER = "webapp.accounts.sso.Accounts", "webapp.accounts.sso.Provider"
+SOCIALACCOUNT_ONLY, ACCOUNT_UNIQUE_EMAIL, ACCOUNT_EMAIL_VERIFICATION = True, False, "none"
+if OIDC_URL:
+    # Only then, as every process would load its cryptography.
+    INSTALLED_APPS.append("allauth.socialaccount.providers.openid_connect")
+    _provider = {
+        "provider_id": "oidc",
+        "name": OIDC_NAME,
+        "client_id": env.str("OIDC_CLIENT_ID"),
+        "secret": env.str("OIDC_CLIENT_SECRET", ""),
+        "settings": {"server_url": OIDC_URL, "oauth_pkce_enabled": True},
+    }
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_provider]}}
+
+EMAIL_URL: str = env.str("EMAIL_URL", "")
+if EMAIL_URL:
+    globals().update(env.email_url("EMAIL_URL"))
+DEFAULT_FROM_EMAIL = env.str("EMAIL_FROM", "") or f"rldeck@{urlsplit(PUBLIC_URL).hostname or 'localhost'}"
+EMAIL_TIMEOUT = 10
 
 TIME_ZONE = "UTC"
 USE_I18N = False
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"ours": {"()": "webapp.logs.Formatter", "as_json": env.str("LOG_FORMAT", "") == "json"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "ours"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "ERROR"},

@@ -1,10 +1,10 @@
-from django.contrib.auth.views import LoginView, LogoutView
+from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from webapp import health
-from webapp.accounts import views as accounts
 from webapp.api.root import api
+from webapp.operations import health, monitoring
 from webapp.pages import (
+    account,
     code,
     compare,
     curves,
@@ -12,11 +12,16 @@ from webapp.pages import (
     experiments,
     failures,
     imports,
+    lab,
     launch,
     playbacks,
     policies,
+    projects,
+    record,
+    report,
     run_list,
     runs,
+    sign_in,
     snapshots,
     sweeps,
     trash,
@@ -28,7 +33,9 @@ urlpatterns = [
     path("chosen/<slug:action>", run_list.act, name="chosen-action"),
     path("compare", compare.curves_page, name="compare"),
     path("compare/statistics", compare.statistics_page, name="statistics"),
-    path("compare/report", compare.report, name="report"),
+    path("compare/report", report.report, name="report"),
+    path("compare/share", report.share, name="share"),
+    path("shared/<slug:secret>", report.shared, name="shared"),
     path("curves", curves.curves_json, name="curves"),
     path("curves.csv", curves.curves_csv),
     path("import", imports.import_page, name="import"),
@@ -62,14 +69,25 @@ urlpatterns = [
     path("playbacks/<slug:playback_id>/delete", playbacks.delete, name="delete-playback"),
     path("workers", workers.workers_page, name="workers"),
     path("workers/<slug:worker_id>/<slug:action>", workers.act, name="worker-action"),
-    path("account", accounts.account, name="account"),
-    path("account/tokens", accounts.create_token, name="create-token"),
-    path("account/tokens/<int:token_id>/revoke", accounts.revoke_token, name="revoke-token"),
-    path("sign-in", LoginView.as_view(template_name="sign_in.html"), name="sign-in"),
-    path("sign-in/<str:secret>", accounts.sign_in_by_link),
+    path("projects", projects.project_list, name="projects"),
+    path("projects/new", projects.make, name="make-project"),
+    path("projects/<slug:project_id>", projects.project_page, name="project"),
+    path("projects/<slug:project_id>/<slug:action>", projects.act, name="project-action"),
+    path("lab", lab.lab_page, name="lab"),
+    path("lab/<slug:action>", lab.act, name="lab-action"),
+    path("record", record.record_page, name="record"),
+    path("account", account.account, name="account"),
+    path("account/<slug:action>", account.act, name="account-action"),
+    path("sign-in", sign_in.by_password, name="sign-in"),
+    path("sign-in/<str:secret>", sign_in.by_link),
+    path("invitation/<slug:secret>", sign_in.by_invitation, name="invitation"),
+    # django-allauth finds these two by their names.
+    path("sso/<slug:provider_id>", sign_in.to_provider, name="openid_connect_login"),
+    path("sso/<slug:provider_id>/callback", sign_in.from_provider, name="openid_connect_callback"),
     path("sign-out", LogoutView.as_view(), name="sign-out"),
     path("api/v1/", api.urls),
     path("healthz", health.healthz),
+    path("metrics", monitoring.metrics),
 ]
 
 handler400 = failures.bad_request

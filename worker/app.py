@@ -11,9 +11,11 @@ from typing import Any
 
 from celery import Celery, bootsteps, signals
 from django.conf import settings
+from django.db import connection
 from filelock import FileLock, Timeout
 
-from webapp import broker
+from webapp import broker, release
+from webapp.outage import patiently
 from webapp.storage import store
 from worker import player, prober
 from worker.forkserver import ForkServer
@@ -31,13 +33,15 @@ def run_worker(name: str, slots: int | None) -> None:
     """Returns after SIGTERM or Ctrl-C, once its runs are saved and back in the queue."""
     # A wrong RLDECK_STORAGE_URL should stop the worker now, not its first run.
     store()
+    patiently(release.check_database)
+    connection.close()
     with _scratch_folder() as scratch, closing(ForkServer()) as fork_server:
         host = Host(name, scratch, fork_server)
         with closing(Presence(host, slots)) as presence:
             worker = presence.worker
             presence.start()
             threading.Thread(target=_give_up_in_time, args=(host,), daemon=True).start()
-            log.info("Worker %s is ready, with %d slots.", name, worker.slots)
+            log.info("Worker %s is ready, with rldeck %s and %d slots.", name, worker.release, worker.slots)
             _celery_app(host).Worker(
                 hostname=f"{worker.id}@rldeck",
                 queues=[worker.queue],

@@ -4,6 +4,7 @@ import errno
 import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 
 from webapp.outage import first_line
@@ -25,7 +26,7 @@ class Archiver:
         self._thread = ThreadPoolExecutor(1)
 
     def add(self, saved: Message, step: int, counts: dict[str, int]) -> None:
-        self._thread.submit(self._archive, saved, step, counts)
+        self._thread.submit(copy_context().run, self._archive, saved, step, counts)
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -42,7 +43,7 @@ class Archiver:
                 _put(key, path)
                 self._recorder.snapshot(snapshot)
         except Exception as error:
-            log.exception("Run %s: cannot store %s", run.id, key)
+            log.exception("Cannot store %s", key)
             self.error = f"A snapshot could not be stored: {first_line(error)}. Earlier ones are whole."
         finally:
             path.unlink(missing_ok=True)

@@ -46,4 +46,4 @@ def _play(
     made_by = str(snapshot) + f", with noise {playback.noise:g}" * bool(playback.noise)
     part = storing.described(path, turn.part_key, user=playback.user, made_by=made_by)
     store().put(part.key, path)
-    return fields | {"recorded": (playback.dataset, part, survey)}
+    return fields | {"recorded": (snapshot.project, playback.dataset, part, survey)}

@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -31,7 +32,7 @@ class Recorder:
         self._points: dict[str, list[Points]] = defaultdict(list)
         self._log_room, self._log_tail = MAX_LOG_CHARACTERS, ""
         self._urgent, self._closing = threading.Event(), False
-        self._thread = threading.Thread(target=self._keep_writing, daemon=True)
+        self._thread = threading.Thread(target=copy_context().run, args=[self._keep_writing], daemon=True)
         self._thread.start()
 
     def points(self, name: str, points: Points) -> None:

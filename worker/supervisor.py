@@ -12,6 +12,7 @@ from django.db import connection
 
 from rlcore.errors import RLCoreError, SnapshotError
 from rlcore.snapshots.reader import file_sha256
+from webapp import logs
 from webapp.outage import DATABASE_DOWN, first_line, patiently
 from webapp.runs import retention
 from webapp.runs.errors import Fenced
@@ -32,6 +33,11 @@ Result = TypeVar("Result")
 
 
 def supervise(host: Host, run_id: str, number: int) -> None:
+    with logs.about(run_id, number):
+        _supervise(host, run_id, number)
+
+
+def _supervise(host: Host, run_id: str, number: int) -> None:
     lease = Lease(run_id, number)
     try:
         try:
@@ -39,12 +45,12 @@ def supervise(host: Host, run_id: str, number: int) -> None:
         except Fenced:
             # A message that came twice, or too late.
             return
-        log.info("Run %s, attempt %d: started.", run_id, number)
+        log.info("Started.")
         ending = _Attempt(host, lease, run).carry_out()
         patiently(partial(lease.close, ending.outcome, storable(ending.message)), host.give_up)
-        log.info("Run %s, attempt %d: %s. %s", run_id, number, ending.outcome, ending.message)
+        log.info("Ended: %s. %s", ending.outcome, ending.message)
     except Fenced:
-        log.warning("Run %s, attempt %d: no longer this worker's, so its work is dropped.", run_id, number)
+        log.warning("No longer this worker's, so its work is dropped.")
         # The scheduler has cleared its folder, but files may have come after that.
         patiently(
             partial(retention.dispose_later, f"{retention.attempt_folder(run_id, number)}/"), host.give_up
@@ -68,7 +74,7 @@ class _Attempt:
             except RLCoreError as error:
                 return Ending(Outcome.FAILED, str(error))
             except Exception as error:
-                log.exception("Run %s, attempt %d", self._run.id, self._run.attempt)
+                log.exception("Cannot run it.")
                 return Ending(
                     Outcome.FAULT, f"Worker {self._host.name} could not run it: {first_line(error)}"
                 )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from django.conf import settings
 
+from rlcore.spec.fields import MAX_SERIES
 from webapp.metrics.live import Slice
 from webapp.metrics.points import Points
 from webapp.runs.lifecycle import Outcome
@@ -70,6 +71,9 @@ class Watch:
         self._script_pid = message.get("script_pid", self._script_pid)
         if self._run.gpu and not self._run.script:
             self._host.gpu_memory[self._run.id] = self._run.gpu, message["gpu_memory"]
+        if not self._run.script and len(self._counts.keys() | message["points"]) > MAX_SERIES:
+            self._end(Ending(Outcome.FAILED, f"A run may have {MAX_SERIES:,} metrics at most."))
+            return
         self._record({name: Points.of(*zip(*rows, strict=True)) for name, rows in message["points"].items()})
         if (step := message["step"]) is not None:
             self._step = step

@@ -76,6 +76,8 @@ class Bandits(gym.Env[Array, Any]):
     TRAINING_DRAWS, HELD_OUT_DRAWS = 40, 8
 
     def __init__(self, n_arms: int = 5) -> None:
+        if not 2 <= n_arms <= 100:
+            raise ValueError("n_arms must be from 2 to 100.")
         self.observation_space, self.action_space = Box(0, 1, (1,)), Discrete(n_arms)
         draws = np.random.default_rng(0).random((self.TRAINING_DRAWS + self.HELD_OUT_DRAWS, n_arms))
         tasks = [np.roll(chances, shift).tolist() for chances in draws for shift in range(n_arms)]

@@ -18,6 +18,8 @@ class BitFlipping(gym.Env[Any, Any]):
     """
 
     def __init__(self, n_bits: int = 15) -> None:
+        if not 1 <= n_bits <= 1000:
+            raise ValueError("n_bits must be from 1 to 1,000.")
         self._size = n_bits
         self.observation_space = Dict(achieved_goal=MultiBinary(n_bits), desired_goal=MultiBinary(n_bits))
         self.action_space = Discrete(n_bits)

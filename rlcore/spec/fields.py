@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from rlcore.errors import Problem, SpecError, suggestion
 
 MAX_COUNT = 10**15
+MAX_SERIES = 2000
 
 
 def _not_a_flag(value: Any) -> Any:

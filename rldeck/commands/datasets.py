@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rldeck.commands.options import AsJson, Data, command, connect
+from rldeck.commands.options import AsJson, Data, Project, command, connect
 from rldeck.commands.snapshots import Source, snapshot_of
 
 if TYPE_CHECKING:
@@ -45,9 +45,11 @@ def record(
 
 
 @command(app)
-def upload(name: Name, path: Path, as_json: AsJson = False, data: Data = None) -> None:
+def upload(
+    name: Name, path: Path, project: Project = None, as_json: AsJson = False, data: Data = None
+) -> None:
     """Add a Minari dataset's folder, or a zip of it."""
-    _report([connect(data).datasets.upload(name, path)], as_json)
+    _report([connect(data).datasets.upload(name, path, project)], as_json)
 
 
 @command(app)

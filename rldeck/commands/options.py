@@ -50,6 +50,7 @@ Overrides = Annotated[
 Filter = Annotated[
     str, typer.Option("--filter", "-q", help="As on the runs page: 'state:failed gamma>0.98'.")
 ]
+Project = Annotated[str | None, typer.Option(metavar="NAME", help="The project that it goes into.")]
 Steps = Annotated[str | None, typer.Option(metavar="N", help="A new total budget.")]
 RunId = Annotated[str, id_argument("A run.")]
 AnyId = Annotated[str, id_argument("A run, an experiment or a sweep.")]

@@ -39,9 +39,12 @@ def worker(
     name: Annotated[str | None, typer.Option(help="Default: the machine's name.")] = None,
 ) -> None:
     """Start one more worker. Ctrl-C or SIGTERM saves its runs and gives them back."""
-    from rldeck.commands.work import run
+    from rldeck.commands.installed import opened
 
-    run(use(data), (name or socket.gethostname())[:200], slots)
+    with opened(use(data)):
+        from worker.app import run_worker
+
+        run_worker((name or socket.gethostname())[:200], slots)
 
 
 @command(app)
@@ -52,11 +55,12 @@ def workers(as_json: AsJson = False, data: Data = None) -> None:
     found = connect(data).workers()
     if as_json:
         return output.print_json(found)
-    rows = (
-        (own.id, own.name, f"{len(own.running)}/{own.slots}", "yes" if own.draining else "no")
-        for own in found
-    )
-    return output.print_table(("WORKER", "NAME", "SLOTS", "DRAINING"), rows)
+    rows = ((own.id, own.name, f"{own.busy}/{own.slots}", "yes" if own.draining else "no") for own in found)
+    output.print_table(("WORKER", "NAME", "SLOTS", "DRAINING"), rows)
+    for own in found:
+        if own.misfit:
+            typer.echo(output.harmless(own.misfit), err=True)
+    return None
 
 
 @command(app)

@@ -9,6 +9,7 @@ from rldeck.commands.options import (
     AsJson,
     Data,
     Overrides,
+    Project,
     RunId,
     Steps,
     Wait,
@@ -62,9 +63,9 @@ def download(
 
 
 @command(app)
-def upload(file: Path, as_json: AsJson = False, data: Data = None) -> None:
+def upload(file: Path, project: Project = None, as_json: AsJson = False, data: Data = None) -> None:
     """Send a snapshot file, to fork or evaluate it."""
-    _report([connect(data).upload(file)], as_json)
+    _report([connect(data).upload(file, project)], as_json)
 
 
 @command(app)

@@ -168,6 +168,10 @@ def _prepare(data: DataFolder) -> str:
     from django.core.management import call_command
 
     from webapp.accounts.credentials import first_admin, issue_link
+    from webapp.release import Misfit
 
-    call_command("prepare")
+    try:
+        call_command("prepare")
+    except Misfit as error:
+        raise CommandError(error) from None
     return issue_link(first_admin(data))

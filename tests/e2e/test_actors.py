@@ -18,7 +18,7 @@ from rldeck.connection import Connection
 from rldeck.errors import CommandError
 from rldeck.session import Session
 from tests.recordings import recorded
-from tests.rig.browsing import drawn, serious_violations
+from tests.rig.browsing import drawn, serious_violations, until
 from tests.rig.processes import Process, base_environment, free_port, wait_for
 from tests.training import tiny_spec, train
 from webapp.datafolder import DataFolder
@@ -158,7 +158,7 @@ def test_an_offline_run_on_a_worker_equals_its_twin_and_starts_an_online_one(api
 def fits_and_is_accessible(page):
     for width in (360, 1280):
         page.set_viewport_size({"width": width, "height": 900})
-        page.wait_for_function("width => document.documentElement.scrollWidth === width", arg=width)
+        until(page, "width => document.documentElement.scrollWidth === width", arg=width)
     assert not serious_violations(page)
 
 

@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 from playwright.sync_api import expect
 
+from tests.rig.browsing import until
 from tests.rig.processes import wait_for
 from tests.training import tiny_spec
 
@@ -56,7 +57,7 @@ def test_watch_evaluate_and_export_an_agent_in_the_browser(page, stack, api):
     page.get_by_role("slider", name="Training step").press("ArrowLeft")
     expect(page.locator("#video-label")).to_contain_text("Step 80")
     page.evaluate(f"{VIDEO}.play()")
-    page.wait_for_function(f"newest => {VIDEO}.currentTime > 0 && {VIDEO}.src !== newest", arg=newest)
+    until(page, f"newest => {VIDEO}.currentTime > 0 && {VIDEO}.src !== newest", arg=newest)
 
     page.get_by_role("link", name="More").first.click()
     page.get_by_label("Episodes").fill("7")

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import rlcore
 from tests.rig.api import Listener
-from tests.rig.browsing import plot
+from tests.rig.browsing import plot, until
 from tests.rig.processes import wait_for
 
 CURVE = f"{plot('episode/return')}?.data?.[0]"
@@ -25,8 +25,8 @@ def test_launch_watch_pause_download_and_resume_in_the_browser(page, stack, api)
     page.evaluate("window.neverReloaded = true")
 
     stack.drain("main", False)
-    seen = page.wait_for_function(f"{CURVE}?.x.length").json_value()
-    page.wait_for_function(f"{CURVE}.x.length > {seen}")
+    seen = until(page, f"{CURVE}?.x.length")
+    until(page, f"{CURVE}.x.length > {seen}")
     assert page.evaluate("window.neverReloaded")
     page.get_by_role("button", name="Pause").click()
     expect(page.locator("#status .state")).to_have_text("paused")
@@ -47,8 +47,8 @@ def test_launch_watch_pause_download_and_resume_in_the_browser(page, stack, api)
     outcome = api.outcome(run_id)
     assert outcome == api.outcome(twin)
     assert max(outcome.curves["eval/return"][1]) >= 475
-    page.wait_for_function(
-        f"expected => String({CURVE}.y) === String(expected)", arg=outcome.curves["episode/return"][1]
+    until(
+        page, f"expected => String({CURVE}.y) === String(expected)", arg=outcome.curves["episode/return"][1]
     )
     for fact in ("eager on CPU", "exact", "100%"):
         expect(page.locator("#status")).to_contain_text(fact)

@@ -164,7 +164,7 @@ def test_the_workers_page_drains_and_reorders_the_queue(page, stack, api, hold):
     wait_for(lambda: [run["id"] for run in api.get("/queue")["items"]] == [second, first], "the new order")
     expect(page.locator("#queue tbody tr").first).to_contain_text("seed 1")
     page.get_by_role("button", name="Take runs again").click()
-    expect(page.locator("#queue")).to_contain_text("Nothing is waiting.")
+    expect(page.locator("#queue")).to_contain_text("Nothing of your projects is waiting.")
 
 
 def test_the_api_docs_need_no_other_host(page, stack):

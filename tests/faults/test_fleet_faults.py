@@ -123,7 +123,8 @@ def test_runs_go_on_without_the_scheduler_and_the_web_server(stack, api, hold):
         process.end()
     hold.release()
     wait_for(
-        lambda: f"{run_id}, attempt 1: succeeded" in stack.workers["main"].log.read_text(), "the run to end"
+        lambda: f"run={run_id} attempt=1: Ended: succeeded" in stack.workers["main"].log.read_text(),
+        "the run to end",
     )
     stack.web.start()
     twin = api.submit(hold.spec())

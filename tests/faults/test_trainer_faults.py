@@ -9,6 +9,7 @@ import pytest
 
 from tests.e2e.test_main_job import CURVE
 from tests.rig.api import Listener
+from tests.rig.browsing import until
 from tests.rig.processes import alive, wait_for
 from tests.training import tiny_spec
 
@@ -45,9 +46,7 @@ def test_twenty_kills_leave_one_point_per_episode_everywhere(stack, api, page, h
         io.StringIO(api.http.get(f"/runs/{run_id}/metrics.csv?name=episode/return").text)
     )
     assert [int(row["step"]) for row in exported] == steps
-    page.wait_for_function(
-        f"expected => String([{CURVE}?.x, {CURVE}?.y]) === String(expected)", arg=[steps, returns]
-    )
+    until(page, f"expected => String([{CURVE}?.x, {CURVE}?.y]) === String(expected)", arg=[steps, returns])
     wait_for(lambda: len(stack.backend.stored(run_id)) == len(api.snapshots(run_id)), "stray files to go")
 
 

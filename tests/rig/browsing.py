@@ -6,6 +6,8 @@ from typing import Any
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import Locator, Page
 
+from tests.rig.processes import wait_for
+
 
 def card(page: Page, metric: str) -> Locator:
     return page.locator(f'[data-metric="{metric}"]')
@@ -16,10 +18,15 @@ def plot(metric: str) -> str:
     return f"document.querySelector({json.dumps(f'[data-metric={json.dumps(metric)}] .plot')})"
 
 
+def until(page: Page, script: str, arg: Any = None) -> Any:
+    """Playwright's own `wait_for_function` needs eval, which the pages' policy forbids."""
+    return wait_for(lambda: page.evaluate(script, arg), script)
+
+
 def drawn(page: Page, metric: str, condition: str, arg: Any = None) -> Any:
     """Waits until `condition`, an expression of `data`, `layout` and `arg`, is truthy, and gives it."""
     script = f"arg => {{ const {{ data, layout }} = {plot(metric)} ?? {{}}; return data && ({condition}); }}"
-    return page.wait_for_function(script, arg=arg).json_value()
+    return until(page, script, arg)
 
 
 def drag_across(page: Page, metric: str, start: float, stop: float) -> None:

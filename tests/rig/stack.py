@@ -34,12 +34,16 @@ class WorkerProcess(Process):
 
 
 class Stack:
-    def __init__(self, cluster: bool = False, variables: dict[str, str] = QUICK) -> None:
+    def __init__(
+        self, cluster: bool = False, variables: dict[str, str] = QUICK, backup: Path | None = None
+    ) -> None:
         # Short, as a socket's path must be.
         self.folder = Path(tempfile.mkdtemp(prefix="rldeck-rig-", dir="/tmp"))
         self.backend = (Cluster if cluster else Local)(self.folder)
         self._variables = variables
         self.workers: dict[str, WorkerProcess] = {}
+        if backup:
+            subprocess.run(["rldeck", "restore", backup], env=self.environment("web"), check=True)
         subprocess.run(compose_command("migrate"), env=self.environment("web"), check=True)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"

@@ -165,7 +165,9 @@ def test_it_learns_from_each_kind_of_observation(name, observations, tmp_path):
     ],
 )
 def test_it_learns_each_kind_of_action_that_it_declares(name, actions, tmp_path):
-    assert train(probe(name, "Match-v0", actions=actions), tmp_path).series("eval/return")[0] > 0.9
+    # Several numbers, each to be pushed to its bound, take these longer than one does.
+    steps = 6400 if actions != "tuple" and name in ("acktr", "td3", "ddpg", "td3+bc", "cql") else 1600
+    assert train(probe(name, "Match-v0", steps, actions=actions), tmp_path).series("eval/return")[0] > 0.9
 
 
 @pytest.mark.parametrize(
@@ -243,7 +245,7 @@ OTHER_VALUES = {
     "buffer_size": 160,
     "encoder": "impala_cnn",
     "n_steps": 12,
-    "batch_size": 4,
+    "batch_size": 16,
     "sequence_length": 8,
     "max_episode_length": 5,
     "n_target_critics": 1,
@@ -255,6 +257,7 @@ TRPO_OVERSHOOTS = {"target_kl": 2.0, "cg_damping": 1e-3, "line_search_max_iter":
 ONLY_SHOWS_WITH = {
     "line_search_shrinking_factor": TRPO_OVERSHOOTS,
     "line_search_max_iter": TRPO_OVERSHOOTS | {"line_search_max_iter": 0},
+    "encoder": {"learning_rate": 1e-3},
     "target_noise_clip": {"target_policy_noise": 0.2},
     "n_policy_quantiles": {"n_policy_quantiles": 1},
 }
@@ -293,7 +296,8 @@ def declared_first_by(name, setting):
 )
 def test_a_setting_changes_the_run_unless_it_says_that_it_does_not(name, setting):
     field = ALGORITHMS[name].Config.model_fields[setting]
-    params = known_params(name, LIVELY) | dict(traits(field).only_with) | ONLY_SHOWS_WITH.get(setting, {})
+    params = known_params(name, LIVELY) | dict(traits(field).only_with)
+    params |= known_params(name, ONLY_SHOWS_WITH.get(setting, {}))
     if params.get("replay") == "hindsight":
         params["n_steps"] = 1
     spec = tiny_spec(name, steps=240, params=params, **world_for(name, setting, params))

@@ -9,6 +9,8 @@ from webapp.fleet.inventory import Inventory
 from webapp.fleet.models import Worker
 from webapp.ids import new_id
 from webapp.metrics.points import Points
+from webapp.people import access
+from webapp.people.models import Membership
 from webapp.runs import external, launch, lifecycle
 from webapp.runs.fence import Batch, Lease
 from webapp.runs.models import Snapshot
@@ -22,6 +24,34 @@ def user(db):
 @pytest.fixture
 def client(user):
     return Client(enforce_csrf_checks=True, headers={"Authorization": f"Bearer {issue_token(user, 'test')}"})
+
+
+@pytest.fixture
+def person(db):
+    """A new user's browser, with the user as `user`."""
+
+    def person(name, project=None, role=None, **fields):
+        browser = Client()
+        browser.user = User.objects.create_user(name, **fields)
+        browser.force_login(browser.user)
+        if project:
+            Membership.objects.create(project=project, user=browser.user, role=role)
+        return browser
+
+    return person
+
+
+@pytest.fixture
+def project(user):
+    """A private one, of which `user` is the admin."""
+    return access.project_to_add_to(user, "walking")
+
+
+@pytest.fixture
+def signed_in(user):
+    browser = Client()
+    browser.force_login(user)
+    return browser
 
 
 @pytest.fixture

@@ -67,31 +67,30 @@ def test_any_setting_or_metric_sorts_and_runs_without_it_come_last(found):
     assert found(order="-env").endswith("near outside")
 
 
-def test_only_settings_that_differ_get_a_column(submit):
+def test_only_settings_that_differ_get_a_column(submit, user):
     submit(params={"gamma": 0.5})
     submit(params={"gamma": 0.6})
-    shown = table.flat(listing.runs(), None)
+    shown = table.flat(listing.runs(user), None)
     assert (shown.keys, shown.shared) == (["params.gamma"], ["ppo", "CartPole-v1"])
     assert [row.settings for row in shown.rows] == [["0.6"], ["0.5"]]
 
 
-def test_experiments_rank_by_their_iqm_and_no_failed_seed_counts(reported):
+def test_experiments_rank_by_their_iqm_and_no_failed_seed_counts(reported, user):
     for name, scores in {"lucky": [1, 2, 4, 1000], "steady": [10] * 12}.items():
         for score in scores:
             reported({"eval/return": [score]}, experiment=name)
     reported({"eval/return": [5000]}, "failed", experiment="lucky")
-    groups = table.grouped(listing.runs("-return"), None, "-return").groups
+    groups = table.grouped(listing.runs(user, "-return"), None, "-return", by_result=True).groups
     assert [(own.experiment.name, own.eval_return, own.scored, own.hidden) for own in groups] == [
         ("steady", pytest.approx(10), 12, 2),
         ("lucky", 3, 4, 0),
     ]
 
 
-def test_an_action_on_many_says_what_it_left_and_needs_a_choice(client, user, submit, reported):
-    client.handler.enforce_csrf_checks = False
+def test_an_action_on_many_says_what_it_left_and_needs_a_choice(signed_in, submit, reported):
     queued, outside, spared = submit(tags=["x"]), reported({}, "running", tags=["x"]), submit()
-    assert "Choose some runs first." in client.post("/chosen/delete", follow=True).text
-    said = client.post("/chosen/pause", {"all": "1", "q": "tag:x"}, follow=True).text
+    assert "Choose some runs first." in signed_in.post("/chosen/delete", follow=True).text
+    said = signed_in.post("/chosen/pause", {"all": "1", "q": "tag:x"}, follow=True).text
     assert "Paused 1 run." in said
     assert "1 left as it was. The run trains elsewhere" in said
     assert dict(Run.objects.values_list("id", "state")) == {

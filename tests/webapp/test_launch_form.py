@@ -20,7 +20,10 @@ def test_it_offers_what_fits_with_the_recommended_one_first_and_chosen(user, env
     assert form.offer.names[0] == form.data["algorithm"] == first
     assert (fit | unfit) & set(form.offer.names) == fit
     assert form.algorithm.preset_env
-    assert all(LaunchForm(user, {"env": env, "algorithm": name}, 0).check() for name in form.offer.names)
+    for name in form.offer.names:
+        chosen = LaunchForm(user, {"env": env, "algorithm": name}, 0)
+        chosen.check()
+        assert {problem.field for problem in chosen.problems} == {"dataset"} & chosen.fields.keys(), name
 
 
 def test_the_environments_arguments_count(user):

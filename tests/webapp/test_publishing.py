@@ -7,14 +7,14 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from django.test import Client
-from django.urls import get_resolver
 from scipy import stats
 
 from rlcore.datasets.minari_files import DatasetFile
 from rlcore.envs.recorded import RECORDED
 from tests.recordings import episode_of, recorded, write
 from tests.training import tiny_spec, train
-from tests.webapp.test_access import OPEN, every_path
+from tests.webapp.browsers import post
+from tests.webapp.routes import OPEN, PART, every_route
 from webapp.datasets import summaries
 from webapp.datasets.models import Dataset
 from webapp.publishing import releasing
@@ -23,10 +23,6 @@ from webapp.runs.models import Experiment, Snapshot
 from webapp.storage import store
 
 NAMED = "/api/v1/policies/pole/latest"
-
-
-def post(client, path, body):
-    return client.post(f"/api/v1{path}", body, content_type="application/json")
 
 
 def send(client, path, file, **fields):
@@ -120,7 +116,7 @@ def test_a_policy_of_other_spaces_cannot_take_the_name(client, published, tmp_pa
 
 def test_an_actors_token_can_do_nothing_else(client, actor, uploaded):
     post(client, "/policies", {"name": "pole/other", "snapshot": uploaded[0]})
-    paths = set(every_path(get_resolver().url_patterns))
+    paths = {PART.sub("1", route) for route in every_route() - OPEN}
     paths = {
         path.replace("policies/1/1", f"policies/pole/{label}")
         for path in paths
@@ -128,7 +124,7 @@ def test_an_actors_token_can_do_nothing_else(client, actor, uploaded):
     }
     answered = {
         (method, path)
-        for path in paths - OPEN
+        for path in paths
         for method in ("GET", "POST", "PUT", "PATCH", "DELETE")
         if actor.generic(method, path).status_code not in (403, 405)
     }

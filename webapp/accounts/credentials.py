@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from datetime import timedelta
+from typing import Any
 
 from django.utils import timezone
 
@@ -10,6 +11,7 @@ from webapp.accounts.models import SignInLink, Token, User
 from webapp.datafolder import DataFolder, write_private
 
 LINK_LIFETIME = timedelta(days=1)
+USE_NOTED_EVERY = timedelta(hours=1)
 
 
 def digest_of(secret: str) -> str:
@@ -22,14 +24,24 @@ def new_secret(prefix: str) -> tuple[str, str]:
     return secret, digest_of(secret)
 
 
-def issue_token(user: User, name: str) -> str:
+def issue_token(user: User, name: str, days: int | None = None, **scope: Any) -> str:
     secret, digest = new_secret("rld")
-    Token.objects.create(user=user, name=name, digest=digest)
+    expires = timezone.now() + timedelta(days) if days else None
+    Token.objects.create(user=user, name=name, digest=digest, expires=expires, **scope)
     return secret
 
 
-def token_user(secret: str) -> User | None:
-    return User.objects.filter(tokens__digest=digest_of(secret), is_active=True).first()
+def find_token(secret: str) -> Token | None:
+    """It may have expired."""
+    return Token.objects.select_related("user").filter(digest=digest_of(secret), user__is_active=True).first()
+
+
+def holder(token: Token) -> User:
+    """Its user, able to do only what the token allows."""
+    if not token.used or timezone.now() - token.used > USE_NOTED_EVERY:
+        Token.objects.filter(pk=token.pk).update(used=timezone.now())
+    token.user.token = token
+    return token.user
 
 
 def issue_link(user: User) -> str:
@@ -55,6 +67,6 @@ def first_admin(data: DataFolder) -> User:
     admin = User.objects.filter(is_superuser=True, is_active=True).order_by("pk").first()
     if admin is None:
         admin = User.objects.create_superuser("admin", password=None)
-    if not (data.token.exists() and token_user(data.token.read_text().strip())):
+    if not (data.token.exists() and find_token(data.token.read_text().strip())):
         write_private(data.token, issue_token(admin, "token file"))
     return admin

@@ -3,7 +3,7 @@ from typing import Any, Literal
 from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Query, Router, Status, UploadedFile
 
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
 from webapp.analysis import tables
 from webapp.analysis.statistics import Question, Statistics, statistics
 from webapp.api import openapi
@@ -25,7 +25,7 @@ _TABLES = {
 @router.get("/statistics", response=Statistics)
 def get_statistics(request: HttpRequest, selection: Query[Selection], question: Query[Question]) -> Any:
     """Final scores by method and environment, and their aggregates after Agarwal et al. 2021."""
-    return statistics(selection.compared(), question)
+    return statistics(selection.compared(user_of(request)), question)
 
 
 @router.get("/statistics.{suffix}", openapi_extra=openapi.replies_with("text/*"))
@@ -37,7 +37,7 @@ def export_statistics(
 ) -> HttpResponseBase:
     """The same as tables: CSV, Markdown or LaTeX."""
     write, content_type = _TABLES[suffix]
-    content = write(statistics(selection.compared(), question)).encode(
+    content = write(statistics(selection.compared(user_of(request)), question)).encode(
         "utf-8-sig" if suffix == "csv" else "utf-8"
     )
     return small_attachment(content, f"{content_type}; charset=utf-8", f"statistics.{suffix}")
@@ -52,7 +52,7 @@ def export_runs(
 ) -> HttpResponseBase:
     """Every point of the chosen runs, or of their one metric `name`."""
     pieces, content_type, suffix = export.FORMATS[format]
-    return attachment(pieces(list(selection.found()), name), content_type, f"runs{suffix}")
+    return attachment(pieces(list(selection.found(user_of(request))), name), content_type, f"runs{suffix}")
 
 
 @router.post("/imports", response={200: ImportOut, 201: ImportOut})

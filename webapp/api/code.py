@@ -4,7 +4,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Router, Status, UploadedFile
 
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.downloads import stored_file
 from webapp.api.schemas import CodeLimitsOut, CodeOut

@@ -5,14 +5,16 @@ from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Query, Router, Status, UploadedFile
 from pydantic import AliasPath, Field
 
+from rlcore.spec.experiment import Label
 from rlcore.spec.fields import validate
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import attachment, read_body
 from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import Page, PlaybackOut, Row, Text, Window
 from webapp.datasets import files, storing, summaries
 from webapp.datasets.models import Dataset
+from webapp.people import access
 from webapp.runs import playbacks
 
 router = Router(tags=["datasets"])
@@ -20,6 +22,7 @@ router = Router(tags=["datasets"])
 
 class DatasetOut(Row):
     name: str
+    project: str = Field(validation_alias=AliasPath("project", "name"))
     env: Text
     observation_space: str
     action_space: str
@@ -40,13 +43,17 @@ class EpisodeOut(Row):
 
 @router.get("/datasets", response=Page[DatasetOut])
 def list_datasets(request: HttpRequest, window: Query[Window]) -> Any:
-    return window.of(Dataset.objects.all())
+    return window.of(Dataset.objects.filter(access.within(user_of(request))).select_related("project"))
 
 
 @router.post("/datasets", response={201: DatasetOut})
-def upload_dataset(request: HttpRequest, file: File[UploadedFile], name: Form[str]) -> Any:
+def upload_dataset(
+    request: HttpRequest, file: File[UploadedFile], name: Form[str], project: Form[Label | None] = None
+) -> Any:
     """Takes a zip of a Minari dataset's folder. A name that exists is added to, once for each file."""
-    return Status(201, Dataset.objects.get(pk=storing.upload(user_of(request), name, file).dataset_id))
+    user = user_of(request)
+    part = storing.upload(user, storing.home(user, name, project), name, file)
+    return Status(201, Dataset.objects.get(pk=part.dataset_id))
 
 
 @router.get("/datasets/{name}", response=DatasetOut)

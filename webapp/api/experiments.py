@@ -6,12 +6,13 @@ from ninja import Query, Router, Status
 from rlcore.spec.examine import Question
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.fields import validate
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.idempotency import IdempotencyKey
 from webapp.api.schemas import CheckOut, ExperimentOut, Page, Window
 from webapp.code import examining
+from webapp.people import access
 from webapp.runs import labels, launch
 from webapp.runs.models import Experiment
 
@@ -38,8 +39,8 @@ def check_experiment(request: HttpRequest) -> Any:
 
 @router.get("/experiments", response=Page[ExperimentOut])
 def list_experiments(request: HttpRequest, window: Query[Window]) -> Any:
-    newest_first = Experiment.objects.visible().order_by("-created").select_related("project", "owner")
-    page = window.of(newest_first.prefetch_related("runs"))
+    newest_first = Experiment.objects.visible().filter(access.within(user_of(request))).order_by("-created")
+    page = window.of(newest_first.select_related("project", "owner").prefetch_related("runs"))
     return page | {"items": [ExperimentOut.of(experiment) for experiment in page["items"]]}
 
 

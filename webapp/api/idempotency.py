@@ -7,7 +7,7 @@ from django.http import HttpRequest
 from ninja import Header
 
 from webapp.accounts import receipts
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
 
 IdempotencyKey = Annotated[
     str, Header(alias="Idempotency-Key", description="A repeat with the same key takes effect only once.")

@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponseBase
 from ninja import Query, Router, Status
 
 from rlcore.spec.fields import validate
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.downloads import stored_file

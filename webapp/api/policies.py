@@ -7,12 +7,13 @@ from ninja import File, Query, Router, Status, UploadedFile
 from pydantic import AliasPath, BaseModel, Field
 
 from rlcore.spec.fields import validate
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.downloads import stored_file
 from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import Page, Row, Text, Window
+from webapp.people import access
 from webapp.publishing import releasing, results, tokens
 from webapp.publishing.models import Publication, Release, Version
 from webapp.runs.errors import Conflict
@@ -82,7 +83,7 @@ def _current(publication: Publication) -> Version:
 
 @router.get("/policies", response=Page[PolicyOut])
 def list_policies(request: HttpRequest, window: Query[Window]) -> Any:
-    return window.of(Publication.objects.select_related("current"))
+    return window.of(Publication.objects.filter(access.within(user_of(request))).select_related("current"))
 
 
 @router.post(
@@ -174,5 +175,5 @@ def download_policy_file(request: HttpRequest, group: str, label: str, version: 
 @router.post(f"{NAMED}/episodes", response={201: ArrivedOut})
 def upload_episodes(request: HttpRequest, group: str, label: str, file: File[UploadedFile]) -> Any:
     """A zipped Minari dataset whose episodes name their `policy_sha256`. Sent twice, it counts once."""
-    actor = request.META.get("rldeck.actor", "")
+    actor = str(request.META.get("rldeck.actor", ""))
     return Status(201, results.take(_named(group, label), user_of(request), actor, file))

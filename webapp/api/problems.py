@@ -26,6 +26,15 @@ def problem(status: int, detail: str, errors: Iterable[Problem] = (), **more: ob
     return JsonResponse(problem_body(status, detail, errors) | more, status=status, content_type=CONTENT_TYPE)
 
 
+def missing(error: Exception) -> JsonResponse:
+    model = type(error).__qualname__.partition(".")[0]
+    by_name = {
+        "Dataset": "No dataset has that name.",
+        "Publication": "No policy is published under that name.",
+    }
+    return problem(404, by_name.get(model, "Nothing has that id."))
+
+
 class WrongMethod(MiddlewareMixin):
     """django-ninja answers a 405 in plain text, with no hook to change that."""
 

@@ -1,5 +1,7 @@
 """Puts the routes together, with their authentication, their errors and their OpenAPI document."""
 
+from collections.abc import Callable
+from functools import wraps
 from importlib.metadata import version
 from typing import Any
 
@@ -21,16 +23,16 @@ from webapp.api import (
     openapi,
     playbacks,
     policies,
+    projects,
     runs,
     snapshots,
     sweeps,
     workers,
 )
-from webapp.api.problems import problem
+from webapp.api.problems import missing, problem
 from webapp.code.probes import NoWorker
-from webapp.datasets.models import Dataset
 from webapp.outage import DATABASE_DOWN
-from webapp.publishing.models import Publication
+from webapp.people import record
 from webapp.runs.errors import Conflict, Forbidden, Pending
 
 
@@ -62,6 +64,20 @@ api = API(
     renderer=StrictJSON(),
     docs=Swagger(settings={"validatorUrl": None}),
 )
+
+
+def _recorded(view: Callable[..., Any]) -> Callable[..., Any]:
+    """A route has one name for all its methods, so only its function tells what was done."""
+
+    @wraps(view)
+    def named(*args: Any, **options: Any) -> Any:
+        record.called(view.__name__)
+        return view(*args, **options)
+
+    return named
+
+
+api.add_decorator(_recorded)
 for module in (
     experiments,
     sweeps,
@@ -74,6 +90,7 @@ for module in (
     policies,
     analysis,
     workers,
+    projects,
     catalog,
 ):
     api.add_router("", module.router)
@@ -98,12 +115,8 @@ def _reply(request: HttpRequest, error: Any) -> HttpResponse:
             reply = problem(503, f"{error} Send the same request again.", pending=str(error))
             reply["Retry-After"] = 1
             return reply
-        case Dataset.DoesNotExist():
-            return problem(404, "No dataset has that name.")
-        case Publication.DoesNotExist():
-            return problem(404, "No policy is published under that name.")
         case Http404() | ObjectDoesNotExist():
-            return problem(404, "Nothing has that id.")
+            return missing(error)
         case HttpError():
             return problem(error.status_code, str(error))
     return problem(503, "The database cannot be reached. Try again shortly.")

@@ -5,7 +5,7 @@ from ninja import Query, Router, Status
 
 from rlcore.spec.derive import Extension
 from rlcore.spec.fields import validate
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.idempotency import IdempotencyKey, once
@@ -27,7 +27,9 @@ def list_runs(
     order: str = listing.NEWEST,
 ) -> Any:
     """`q` is a filter such as `tag:baseline gamma>0.98`. `order` is a key of one, as in `-eval/return`."""
-    page = window.of(listing.runs(order, q, state=state, experiment=experiment, project=project))
+    page = window.of(
+        listing.runs(user_of(request), order, q, state=state, experiment=experiment, project=project)
+    )
     return page | {"items": RunOut.all_of(page["items"])}
 
 
@@ -53,7 +55,7 @@ def finish_run(request: HttpRequest, run_id: str) -> Any:
 
 @router.get("/runs/{run_id}", response=RunOut)
 def get_run(request: HttpRequest, run_id: str) -> Any:
-    return RunOut.all_of([listing.runs().get(pk=run_id)])[0]
+    return RunOut.all_of([listing.runs(user_of(request)).get(pk=run_id)])[0]
 
 
 @router.post("/runs/{run_id}/pause", response=RunOut)
@@ -107,7 +109,7 @@ def restore_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> 
 
 @router.get("/trash", response=Page[TrashedOut])
 def list_trash(request: HttpRequest, window: Query[Window]) -> Any:
-    return window.of(trash.contents())
+    return window.of(trash.contents(user_of(request)))
 
 
 @router.delete("/trash/{run_id}", response={204: None})

@@ -94,6 +94,7 @@ class RunOut(RunBrief):
     notes: str
     tags: list[str]
     experiment: str
+    project: str
     owner: str
     created: datetime
     priority: int
@@ -122,6 +123,7 @@ class RunOut(RunBrief):
             "notes": run.notes,
             "tags": [tag.name for tag in run.tags.all()],
             "experiment": run.experiment_id,
+            "project": run.project.name,
             "owner": run.experiment.owner.username,
             "worker": run.worker and run.worker.name,
             "place": place,
@@ -225,7 +227,10 @@ class WorkerOut(Row):
     heartbeat: datetime
     inventory: Inventory
     usage: Usage
-    running: list[RunBrief]
+    release: Text
+    misfit: Text = Field(description="Why it gets no runs, if its release is not the server's.")
+    busy: int = Field(description="How many slots are in use.")
+    running: list[RunBrief] = Field(description="Those of its runs that you may see.")
 
 
 class PresetOut(BaseModel):

@@ -1,11 +1,12 @@
 from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
-from ninja import File, Query, Router, Status, UploadedFile
+from ninja import File, Form, Query, Router, Status, UploadedFile
 
 from rlcore.spec.derive import Fork
+from rlcore.spec.experiment import Label
 from rlcore.spec.fields import validate
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body, small_attachment
 from webapp.api.downloads import stored_file
@@ -27,9 +28,11 @@ def list_snapshots(request: HttpRequest, run_id: str, window: Query[Window]) -> 
 
 
 @router.post("/snapshots", response={201: SnapshotOut})
-def upload_snapshot(request: HttpRequest, file: File[UploadedFile]) -> Any:
-    """Takes a snapshot from any install, or from `rldeck train`. Fork it to carry it on."""
-    return Status(201, snapshots.upload(user_of(request), file))
+def upload_snapshot(
+    request: HttpRequest, file: File[UploadedFile], project: Form[Label | None] = None
+) -> Any:
+    """Takes one from any install, into the project that it names or `project`. Fork it to carry it on."""
+    return Status(201, snapshots.upload(user_of(request), file, project))
 
 
 @router.get("/snapshots/{snapshot_id}", response=SnapshotOut)
@@ -86,4 +89,4 @@ def download_policy(request: HttpRequest, snapshot_id: str) -> HttpResponseBase:
 
 @router.get("/storage", response=StorageOut)
 def get_storage(request: HttpRequest) -> Any:
-    return snapshots.usage()
+    return snapshots.usage(user_of(request))

@@ -4,11 +4,12 @@ from django.http import HttpRequest
 from ninja import Query, Router, Status
 
 from rlcore.spec.fields import validate
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import Page, Window
+from webapp.people import access
 from webapp.runs import launch
 from webapp.sweeps import control, preflight
 from webapp.sweeps.control import Confirmation, SweepChange, SweepExtension
@@ -34,7 +35,9 @@ def check_sweep(request: HttpRequest) -> Any:
 
 @router.get("/sweeps", response=Page[SweepBrief])
 def list_sweeps(request: HttpRequest, window: Query[Window]) -> Any:
-    page = window.of(Sweep.objects.select_related("owner").order_by("-created"))
+    page = window.of(
+        Sweep.objects.filter(access.within(user_of(request))).select_related("owner").order_by("-created")
+    )
     return page | {"items": briefs(page["items"])}
 
 

@@ -3,6 +3,7 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Query, Router
 
+from webapp.accounts.middleware import user_of
 from webapp.api.schemas import Page, RunOut, Window, WorkerOut
 from webapp.fleet import overview
 
@@ -12,22 +13,22 @@ router = Router(tags=["workers"])
 @router.get("/workers", response=Page[WorkerOut])
 def list_workers(request: HttpRequest, window: Query[Window]) -> Any:
     """Those that are online."""
-    return window.of(overview.workers())
+    return window.of(overview.workers(user_of(request)))
 
 
 @router.post("/workers/{worker_id}/drain", response=WorkerOut)
 def drain_worker(request: HttpRequest, worker_id: str) -> Any:
     """Its runs save and go back to the queue, and it gets no more."""
-    return overview.set_draining(worker_id, True)
+    return overview.set_draining(user_of(request), worker_id, True)
 
 
 @router.post("/workers/{worker_id}/undrain", response=WorkerOut)
 def undrain_worker(request: HttpRequest, worker_id: str) -> Any:
-    return overview.set_draining(worker_id, False)
+    return overview.set_draining(user_of(request), worker_id, False)
 
 
 @router.get("/queue", response=Page[RunOut])
 def list_queue(request: HttpRequest, window: Query[Window]) -> Any:
     """Queued runs, in the order of their turns."""
-    runs, count = overview.queued(window.offset, window.limit)
-    return {"items": RunOut.all_of(runs), "count": count}
+    runs, count = overview.queued(user_of(request), window.offset, window.limit)
+    return {"items": RunOut.all_of(list(runs)), "count": count}

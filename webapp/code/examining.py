@@ -1,11 +1,14 @@
 """Checks experiments: here if they name only what is installed, and by a probe if they name a user's code."""
 
-from rlcore.errors import refusal
+from django.conf import settings
+
+from rlcore.errors import Problem, refusal
 from rlcore.spec import trust
 from rlcore.spec.examine import Findings, Question, examine
 from webapp.accounts.models import User
 from webapp.code import permissions, probes
 from webapp.code.models import Code
+from webapp.people import access
 from webapp.runs import inputs
 
 # Well within what proxies and clients wait for a reply.
@@ -18,11 +21,25 @@ def findings(user: User, question: Question, patience: float = PATIENCE_SECONDS)
 
 def all_findings(user: User, questions: list[Question], patience: float = PATIENCE_SECONDS) -> list[Findings]:
     """Of questions that share their `code`. It raises `Pending` while a worker has yet to answer."""
-    questions = list(map(inputs.completed, questions))
+    questions = [inputs.completed(user, question) for question in questions]
     found = without_inputs(user, questions, patience)
     for question, own in zip(questions, found, strict=True):
-        inputs.check(question, own)
+        inputs.check(user, question, own)
+        _check_memory(own)
+    for name in {own.spec["project"] for own in found if own.plan}:
+        access.check_may_add_to(user, name)
     return found
+
+
+def _check_memory(findings: Findings) -> None:
+    if findings.needs and findings.needs.memory > settings.MAX_RUN_BYTES:
+        findings.problems.append(
+            Problem(
+                "params",
+                f"A run would need {findings.needs.memory / 2**30:,.0f} GB of memory for its replay, "
+                f"data and networks, over the limit of {settings.MAX_RUN_BYTES / 2**30:,.4g} GB.",
+            )
+        )
 
 
 def without_inputs(

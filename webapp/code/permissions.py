@@ -6,7 +6,9 @@ from typing import Any
 from django.contrib.auth.models import Permission
 
 from rlcore.spec import trust
-from webapp.accounts.models import User
+from webapp.accounts.models import Role, User
+from webapp.code.models import Code
+from webapp.people import access
 from webapp.runs.errors import Forbidden
 
 
@@ -14,10 +16,17 @@ def may_run_code(user: User) -> bool:
     return user.has_perm("code.run_code")
 
 
+def may_read(user: User, code: Code) -> bool:
+    """Those who may run code can read all of it on a worker anyway."""
+    used = (rows.filter(access.within(user)).exists() for rows in (code.experiments, code.sweeps))
+    return (may_run_code(user) and access.unconfined(user, Role.VIEWER)) or any(used)
+
+
 def require(user: User, field: str, what: str) -> None:
     if not may_run_code(user):
         raise Forbidden(
-            field, f"{what} needs the permission to run code. An admin gives it: rldeck manage allow {user}"
+            field,
+            f"{what} needs the permission to run code. An admin gives it: rldeck manage allow {user}",
         )
 
 

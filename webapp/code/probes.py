@@ -46,7 +46,10 @@ def answer(questions: list[dict[str, object]], patience: float) -> list[object]:
             broker.wake_scheduler()
         elif timezone.now() - probe.asked > KEPT / 10:
             row.update(asked=timezone.now())
-        if probe.state == State.QUEUED and not Worker.objects.online().filter(draining=False).exists():
+        if (
+            probe.state == State.QUEUED
+            and not Worker.objects.online().fitting().filter(draining=False).exists()
+        ):
             raise NoWorker(
                 "A worker must check the code first, and none takes jobs. Start one: rldeck worker"
             )
@@ -65,7 +68,7 @@ def place() -> None:
     queued = Probe.objects.filter(state=State.QUEUED)
     if not (waiting := list(queued.order_by("created").values_list("id", flat=True))):
         return
-    workers = list(Worker.objects.responsive().filter(draining=False))
+    workers = list(Worker.objects.responsive().fitting().filter(draining=False))
     load = Counter(Probe.objects.filter(state=State.RUNNING).values_list("worker", flat=True))
     for probe_id in waiting:
         if not (free := [worker for worker in workers if load[worker.id] < PER_WORKER]):

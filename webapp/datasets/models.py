@@ -9,6 +9,7 @@ from webapp import ids
 class Dataset(models.Model):
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
     name = models.CharField(max_length=100, unique=True)
+    project = models.ForeignKey("runs.Project", models.PROTECT, related_name="+")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     env = models.CharField(
         max_length=200, blank=True, help_text="Where its first episodes say they were played."

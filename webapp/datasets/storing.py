@@ -16,8 +16,10 @@ from webapp.datasets import files
 from webapp.datasets.files import Survey
 from webapp.datasets.models import Dataset, Episode, Part
 from webapp.ids import new_id
+from webapp.people import access, record
 from webapp.runs import retention
 from webapp.runs.errors import Conflict
+from webapp.runs.models import Project
 from webapp.storage import store
 
 NAME = r"[a-z0-9][a-z0-9_-]{0,49}"
@@ -31,8 +33,23 @@ def checked_name(typed: str, field: str) -> str:
     return name
 
 
+def check_within(name: str, project: Project) -> None:
+    if Dataset.objects.filter(name=name).exclude(project=project).exists():
+        raise DatasetError(
+            f"The dataset {name} belongs to another project than {project}. Give another name."
+        )
+
+
+def home(user: User, name: str, project_name: str | None) -> Project:
+    """Where an upload goes. Default: the project that the dataset is in already, or the user's usual one."""
+    known = Dataset.objects.filter(access.within(user), name=checked_name(name, "name")).first()
+    usual = known.project.name if known else access.usual_project(user)
+    return access.project_to_add_to(user, project_name or usual)
+
+
 def upload(
     user: User,
+    project: Project,
     name: str,
     sent: "UploadedFile[Any]",
     actor: str = "",
@@ -41,6 +58,8 @@ def upload(
     """A file that comes again is added once. `vet` may refuse it."""
     assert isinstance(sent, TemporaryUploadedFile)
     name, path = checked_name(name, "name"), Path(sent.temporary_file_path())
+    check_within(name, project)
+    record.about(project, name)
     part = described(path, f"datasets/{new_id()}.zip", user=user, actor=actor)
     if known := Part.objects.filter(dataset__name=name, sha256=part.sha256).first():
         # It mends any damage to the stored copy.
@@ -49,7 +68,7 @@ def upload(
     vet(survey := files.survey(path, str(sent.name)))
     store().put(part.key, path)
     try:
-        return attach(name, part, survey)
+        return attach(project, name, part, survey)
     finally:
         # It goes only if no row names it.
         retention.dispose_later(part.key)
@@ -60,18 +79,19 @@ def described(path: Path, key: str, **fields: Any) -> Part:
     return Part(key=key, size=path.stat().st_size, sha256=file_sha256(path), **fields)
 
 
-def fitting(name: str, owner: User, layout: Layout, env: str, holder: str) -> Dataset:
+def fitting(project: Project, name: str, owner: User, layout: Layout, env: str, holder: str) -> Dataset:
     """That dataset, locked, and made if need be. `holder` names what has this layout."""
-    defaults = {"owner": owner, "spaces": layout, "env": env}
+    defaults = {"project": project, "owner": owner, "spaces": layout, "env": env}
     dataset, _ = Dataset.objects.select_for_update().get_or_create(name=name, defaults=defaults)
+    check_within(name, project)
     if reason := layout.misfit(dataset.layout, holder, f"the dataset {name}"):
         raise DatasetError(reason)
     return dataset
 
 
 @transaction.atomic
-def attach(name: str, part: Part, survey: Survey) -> Part:
-    dataset = fitting(name, part.user, survey.layout, survey.env, "The file")
+def attach(project: Project, name: str, part: Part, survey: Survey) -> Part:
+    dataset = fitting(project, name, part.user, survey.layout, survey.env, "The file")
     if known := dataset.parts.filter(sha256=part.sha256).first():
         return known
     part.episode_count, part.steps = len(survey.episodes), sum(own.length for own in survey.episodes)
@@ -93,9 +113,8 @@ def attach(name: str, part: Part, survey: Survey) -> Part:
 def delete(name: str) -> None:
     dataset = Dataset.objects.select_for_update().get(name=name)
     if experiment := dataset.experiments.first():
-        raise Conflict(
-            f"The experiment {experiment} needs it to resume. Delete its runs, and empty the trash."
-        )
+        which = f"The experiment {experiment}" if experiment.project == dataset.project else "Another project"
+        raise Conflict(f"{which} needs it to resume. Delete its runs, and empty the trash.")
     if publication := dataset.publications.first():
         raise Conflict(f"The actors of {publication} upload to it. Withdraw that first.")
     for key in dataset.parts.values_list("key", flat=True):

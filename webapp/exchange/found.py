@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlcore.errors import Problem, SpecError
-from rlcore.spec.fields import MAX_COUNT, brief
+from rlcore.spec.fields import MAX_COUNT, MAX_SERIES, brief
 from webapp.metrics.points import Points
-from webapp.runs.external import LATEST_TIME, MAX_SERIES
+from webapp.runs.external import LATEST_TIME
 
 MAX_NAME_LENGTH = 200
 

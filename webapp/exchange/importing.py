@@ -15,11 +15,12 @@ from rlcore.spec.experiment import Label
 from rlcore.spec.fields import Count, Settings, validate
 from webapp import lognames
 from webapp.accounts import receipts
-from webapp.accounts.models import User
+from webapp.accounts.models import Role, User
 from webapp.exchange import csv_logs, event_files
 from webapp.exchange.found import Found, Unreadable
 from webapp.metrics import names, series
 from webapp.metrics.points import Points
+from webapp.people import access, record
 from webapp.runs import external, lifecycle
 from webapp.runs.models import Run
 
@@ -54,10 +55,12 @@ def import_files(owner: User, origin: Origin, files: Sequence["UploadedFile[Any]
     with transaction.atomic():
         external.hold_creations(owner)
         for earlier in Run.objects.filter(source=source).select_for_update():
+            access.require(owner, earlier.project, Role.MEMBER)
             if (fresh := _beyond(earlier, found.series)) is not None:
                 added = sum(map(len, fresh.values()))
                 if added:
                     external.store(earlier, fresh)
+                    record.about(earlier.project, earlier)
                     lifecycle.event(earlier, f"{added:,} more points imported by {owner}.").save()
                 return Imported(earlier, "extended" if added else "unchanged", added, found.notes)
         run = external.begin(owner, given, f"Imported by {owner} from {len(files)} files.", source)
@@ -70,6 +73,8 @@ def import_files(owner: User, origin: Origin, files: Sequence["UploadedFile[Any]
             external.Ending(error="Its logs do not say how it ended, so it counts as succeeded."),
             owner,
         )
+        # It ended long ago, so nobody waits to hear of it.
+        run.events.update(untold=False)
     return Imported(run, "created", sum(map(len, found.series.values())), found.notes)
 
 

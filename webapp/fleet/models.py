@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import models
 from django.db.models.functions import Now
 
-from webapp import ids
+from webapp import ids, release
 
 
 def lost_before() -> models.Expression:
@@ -18,7 +18,12 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
 
     def responsive(self) -> "WorkerQuerySet":
         """Stricter, or a lost run could go straight back to its worker, which is about to be lost too."""
-        return self.filter(stopped=False, heartbeat__gte=Now() - timedelta(seconds=settings.LOST_SECONDS / 2))
+        lately = Now() - timedelta(seconds=settings.LOST_SECONDS / 2)
+        return self.filter(stopped=False, heartbeat__gte=lately)
+
+    def fitting(self) -> "WorkerQuerySet":
+        """Only these get jobs."""
+        return self.filter(release=release.name())
 
 
 class Worker(models.Model):
@@ -27,6 +32,8 @@ class Worker(models.Model):
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
     name = models.CharField(max_length=200)
     host = models.CharField(max_length=255)
+    # A worker too old to know of this column leaves it to the database.
+    release = models.CharField(max_length=100, db_default="", default=release.name)
     slots = models.PositiveIntegerField()
     inventory = models.JSONField(help_text="An `Inventory`: what it has and can run.")
     usage = models.JSONField(default=dict, help_text="A `Usage`, as of the last heartbeat.")
@@ -39,6 +46,13 @@ class Worker(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def misfit(self) -> str:
+        if self.release == release.name():
+            return ""
+        own = f"rldeck {self.release}" if self.release else "an older rldeck"
+        return f"Worker {self.name} has {own} and the server has {release.name()}, so it gets no runs."
 
     @property
     def queue(self) -> str:

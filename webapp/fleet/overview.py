@@ -1,33 +1,48 @@
 """The fleet as users see and steer it."""
 
-from django.db.models import Prefetch
+from django.db.models import Count, OuterRef, Prefetch, Subquery
+from django.db.models.functions import Coalesce
 
 from webapp import broker
+from webapp.accounts.models import User
 from webapp.fleet import queue
 from webapp.fleet.models import Worker, WorkerQuerySet
+from webapp.people import access, record
 from webapp.runs import listing
+from webapp.runs.errors import Forbidden
 from webapp.runs.models import Run, State
 
 
-def workers() -> WorkerQuerySet:
-    """Those online, each with its present runs as `running`."""
-    running = listing.runs(state=State.RUNNING)
+def workers(user: User) -> WorkerQuerySet:
+    """Those online. `busy` counts each one's present runs, and `running` has those that the user may see."""
+    running = listing.runs(user, state=State.RUNNING)
+    busy = (
+        Run.objects.filter(worker=OuterRef("pk"), state=State.RUNNING)
+        .values("worker")
+        .annotate(n=Count("pk"))
+    )
     return (
         Worker.objects.online()
+        .annotate(busy=Coalesce(Subquery(busy.values("n")), 0))
         .order_by("name", "started")
         .prefetch_related(Prefetch("runs", running, "running"))
     )
 
 
-def set_draining(worker_id: str, draining: bool) -> Worker:
+def set_draining(user: User, worker_id: str, draining: bool) -> Worker:
+    record.about(None, Worker.objects.online().get(pk=worker_id))
+    if not access.may_drain(user):
+        raise Forbidden("", "Draining a worker needs a permission, which an admin gives on the Lab page.")
     Worker.objects.filter(pk=worker_id).update(draining=draining)
     broker.wake_scheduler()
-    return workers().get(pk=worker_id)
+    return workers(user).get(pk=worker_id)
 
 
-def queued(offset: int, limit: int) -> tuple[list[Run], int]:
-    """A stretch of the queue, and its whole length."""
-    order = list(queue.places())
+def queued(user: User, offset: int, limit: int) -> tuple[dict[Run, int], int]:
+    """A stretch of the queued runs that the user may see, each with its place, and how many there are."""
+    places, own = queue.places(), queue.waiting().filter(access.within(user, "experiment__project"))
+    seen = set(own.values_list("id", flat=True))
+    order = [run_id for run_id in places if run_id in seen]
     chosen = order[offset : offset + limit]
-    by_id = {run.id: run for run in listing.runs().filter(pk__in=chosen)}
-    return [by_id[run_id] for run_id in chosen if run_id in by_id], len(order)
+    by_id = {run.id: run for run in listing.runs(user).filter(pk__in=chosen)}
+    return {by_id[run_id]: places[run_id] for run_id in chosen if run_id in by_id}, len(order)

@@ -13,7 +13,7 @@ from django.db.models.functions import Now
 from kombu.exceptions import OperationalError as BrokerDown
 from redis import RedisError
 
-from webapp import broker
+from webapp import broker, logs
 from webapp.code import probes
 from webapp.code.models import Probe
 from webapp.fleet import placement, queue
@@ -114,7 +114,8 @@ def _take_back_lost() -> None:
     for run in _running(Q(heartbeat__lt=lost_before())):
         name = run.attempts.get(number=run.attempt).worker_name
         message = f"Worker {name} was lost: it sent no heartbeat for {settings.LOST_SECONDS:g} s."
-        log.warning("Run %s, attempt %d: %s", run.id, run.attempt, message)
+        with logs.about(run.id, run.attempt):
+            log.warning("%s", message)
         lifecycle.close_attempt(run, Outcome.FAULT, message)
 
 
@@ -128,13 +129,15 @@ def _place() -> None:
     ready = list(queue.jobs(queue.waiting().exclude(not_before__gt=Now()), "reason"))
     if not ready:
         return
-    workers = list(Worker.objects.responsive())
+    workers = list(Worker.objects.responsive().fitting())
     decisions = placement.decide([job for job, _ in ready], queue.machines(workers))
     by_id = {worker.id: worker for worker in workers}
     lifecycle.open_attempts({run_id: (by_id[home], gpu) for run_id, (home, gpu) in decisions.starts.items()})
     for run_id in decisions.preempted:
         lifecycle.ask_to_requeue(run_id, "Pre-empted by a run of higher priority.")
 
+    if not workers and (other := Worker.objects.responsive().first()):
+        decisions.reasons.update(dict.fromkeys(decisions.reasons, other.misfit))
     stored = {job.id: reason for job, (reason,) in ready}
     stale = ((run_id, reason) for run_id, reason in decisions.reasons.items() if reason != stored[run_id])
     by_reason = defaultdict(list)

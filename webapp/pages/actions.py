@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
+from django.conf import settings
 from django.contrib import messages
 from django.core.exceptions import ObjectDoesNotExist
 from django.http import Http404, HttpRequest, HttpResponse
@@ -9,6 +10,7 @@ from django.shortcuts import redirect
 from django.utils.http import url_has_allowed_host_and_scheme
 
 from rlcore.errors import RLCoreError
+from webapp.people import record
 from webapp.runs.errors import Conflict
 
 
@@ -20,9 +22,23 @@ def perform(request: HttpRequest, actions: Mapping[str, Callable[[], object]], n
     except ObjectDoesNotExist:
         raise Http404 from None
     except (Conflict, RLCoreError) as error:
-        messages.error(request, str(error))
+        refuse(request, error)
         return False
     return True
+
+
+def refuse(request: HttpRequest, error: Exception) -> None:
+    messages.error(request, str(error))
+    record.refused()
+
+
+def show_once(request: HttpRequest, what: str, secret: str) -> None:
+    messages.add_message(request, settings.SECRET_MESSAGE, secret, extra_tags=what)
+
+
+def address(request: HttpRequest, path: str = "") -> str:
+    """Behind a proxy, the request may not know how users reach the server."""
+    return (settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")) + path
 
 
 def back(request: HttpRequest, otherwise: str) -> HttpResponse:

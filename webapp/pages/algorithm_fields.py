@@ -11,6 +11,7 @@ from webapp.accounts.models import User
 from webapp.code import examining
 from webapp.datasets.models import Dataset
 from webapp.pages.fields import Field, as_text, field_of, model_fields
+from webapp.people import access
 from webapp.runs.errors import Pending
 
 STEPS_WITHOUT_PRESET = 1_000_000
@@ -27,7 +28,7 @@ def known_algorithm(user: User, name: str, code: str | None, patience: float) ->
 
 
 class AlgorithmFields:
-    def __init__(self, facts: AlgorithmFacts | None, env: str, typed: dict[str, str]) -> None:
+    def __init__(self, user: User, facts: AlgorithmFacts | None, env: str, typed: dict[str, str]) -> None:
         """`env` names the preset. It takes from `typed` what only an earlier preset had put there."""
         self.name = facts.name if facts else ""
         self.preset_env = env if facts and env in facts.presets else None
@@ -39,7 +40,7 @@ class AlgorithmFields:
         self.steps, *self.params = _preset_fields(facts, env)
         self.step_unit = facts.step_unit if facts else "steps"
         if facts.needs_dataset if facts else "dataset" in typed:
-            self.params.insert(0, _dataset_field(typed.get("dataset", "")))
+            self.params.insert(0, _dataset_field(user, typed.get("dataset", "")))
         if not facts:
             # So that nothing typed is lost while the code is being checked.
             names = [name for name in typed if name.startswith("params.")]
@@ -50,8 +51,10 @@ class AlgorithmFields:
         return any(field.error for field in self.params if not field.basic)
 
 
-def _dataset_field(typed: str) -> Field:
-    names = list(Dataset.objects.filter(episode_count__gt=0).values_list("name", flat=True))
+def _dataset_field(user: User, typed: str) -> Field:
+    names = list(
+        Dataset.objects.filter(access.within(user), episode_count__gt=0).values_list("name", flat=True)
+    )
     help = "The episodes to learn from." if names else "Record or upload one on the Datasets page first."
     return Field("dataset", help, "", "dataset", tuple(dict.fromkeys(["", *names, typed])), basic=True)
 

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from django.db.models import Sum
 from django.urls import reverse
 
+from rlcore.spec.fields import MAX_SERIES
 from webapp.accounts import receipts
 from webapp.analysis import guide
 from webapp.analysis.methods import Grouping, environment, on
@@ -15,7 +16,6 @@ from webapp.metrics.models import Series
 from webapp.runs.models import Kind, Run
 from webapp.runs.selection import Selection
 
-MAX_METRICS = 2000
 MAX_ENVIRONMENTS = 60
 _TITLES = {
     names.EPISODE_RETURN: (
@@ -96,7 +96,7 @@ def totals(runs: Sequence[Run], **only: object) -> dict[str, int]:
     held = Series.objects.filter(run__in=runs, count__gt=0, **only).order_by("name")
     # They have a table of their own.
     held = held.exclude(name__startswith=names.BY_TASK, run__kind=Kind.TRAIN)
-    return dict(held.values_list("name").annotate(Sum("count"))[:MAX_METRICS])
+    return dict(held.values_list("name").annotate(Sum("count"))[:MAX_SERIES])
 
 
 def version(runs: Sequence[Run]) -> str:

@@ -4,7 +4,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
+from webapp.accounts.middleware import user_of
 from webapp.code.models import Code
+from webapp.people import access
 
 ROWS_SHOWN = 1000
 
@@ -12,7 +14,9 @@ ROWS_SHOWN = 1000
 @require_safe
 def code_page(request: HttpRequest, sha256: str) -> HttpResponse:
     code = get_object_or_404(Code, pk=sha256)
-    experiments = code.experiments.visible().order_by("-created")[:ROWS_SHOWN]
+    experiments = (
+        code.experiments.visible().filter(access.within(user_of(request))).order_by("-created")[:ROWS_SHOWN]
+    )
     return render(
         request, "code.html", {"code": code, "files": code.files[:ROWS_SHOWN], "experiments": experiments}
     )

@@ -1,23 +1,18 @@
-"""Any runs side by side: their curves, their statistics, and a report of both in one file."""
+"""Any runs side by side: their curves and their statistics."""
 
-import base64
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from django.contrib.staticfiles import finders
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase, QueryDict
 from django.shortcuts import redirect, render
-from django.template.loader import render_to_string
-from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from rlcore.errors import SpecError
+from webapp.accounts.middleware import user_of
 from webapp.analysis import curves, groups, methods, tables
 from webapp.analysis.statistics import Question, statistics
-from webapp.api.bodies import small_attachment
 from webapp.pages import table
 from webapp.pages.board import board, grouping, totals
 from webapp.pages.fields import plain_number
@@ -27,13 +22,11 @@ from webapp.runs.models import Run
 from webapp.runs.selection import Selection
 
 GROUPS_IN_A_DIFF = 12
-CHARTS_IN_A_REPORT = 24
-_REPORT_MODULES = ("report", "panel", "plotting", "curve_figure", "score_figures")
 
 
 def _chosen(request: HttpRequest) -> dict[str, Any]:
     selection = asked(Selection, request.GET)
-    runs = selection.compared()
+    runs = selection.compared(user_of(request))
     return {
         "selection": selection,
         "chosen": urlencode(selection.model_dump(exclude_defaults=True)),
@@ -42,8 +35,8 @@ def _chosen(request: HttpRequest) -> dict[str, Any]:
     }
 
 
-def _view(request: HttpRequest, runs: Sequence[Run]) -> curves.View:
-    return asked(curves.View, request.GET, group=request.GET.get("group") or grouping(runs))
+def view_of(query: QueryDict, runs: Sequence[Run]) -> curves.View:
+    return asked(curves.View, query, group=query.get("group") or grouping(runs))
 
 
 @require_safe
@@ -51,12 +44,12 @@ def _view(request: HttpRequest, runs: Sequence[Run]) -> curves.View:
 def curves_page(request: HttpRequest) -> HttpResponseBase:
     context = _chosen(request)
     runs, selection = context["runs"], context["selection"]
-    grouped = methods.grouped(runs, _view(request, runs).group)
+    grouped = methods.grouped(runs, view_of(request.GET, runs).group)
     context |= {
         "board": board(runs, selection),
         "doubts": groups.doubts(runs, (run for group in grouped for run in group.runs)),
         "diff": spec_diff(grouped),
-        "table": table.grouped(selection.found(), request.GET.get("page"), "created"),
+        "table": table.grouped(selection.found(user_of(request)), request.GET.get("page"), "created"),
     }
     return render(request, "compare.html", context)
 
@@ -104,7 +97,7 @@ def statistics_page(request: HttpRequest) -> HttpResponseBase:
     context["kept"] = [item for item in request.GET.items() if item[0] not in Question.model_fields]
     try:
         question = asked(Question, request.GET)
-        context |= _scored(context["runs"], question)
+        context |= scored(context["runs"], question)
         given = json.loads(question.bounds or "{}")
         context["bounds"] = [(env, *given.get(env.name, ("", ""))) for env in context["result"].environments]
     except SpecError as error:
@@ -122,7 +115,7 @@ def _with_bounds_joined(request: HttpRequest) -> str:
     return urlencode({name: value for name, value in query.items() if value})
 
 
-def _scored(runs: Sequence[Run], question: Question) -> dict[str, Any]:
+def scored(runs: Sequence[Run], question: Question) -> dict[str, Any]:
     result = statistics(runs, question)
     return {
         "result": result,
@@ -130,46 +123,3 @@ def _scored(runs: Sequence[Run], question: Question) -> dict[str, Any]:
         "question": question,
         "aggregates": list(tables.tables(result))[1:],
     }
-
-
-@require_safe
-@refusing
-def report(request: HttpRequest) -> HttpResponseBase:
-    """It holds its scripts, its styles and its data, so it opens anywhere with no server."""
-    context, wanted = _chosen(request), request.GET.get("find", "").lower()
-    runs = context["runs"]
-    view = _view(request, runs)
-    charts = [
-        chart | {"curves": curves.chart(runs, chart["name"], view, chart["env"])}
-        for chart in [
-            chart
-            for chart in board(runs, context["selection"])["charts"]
-            if chart["points"] and ("section" not in chart or (wanted and wanted in chart["name"].lower()))
-        ][:CHARTS_IN_A_REPORT]
-    ]
-    grouped = methods.grouped(runs, view.group)
-    context |= _scored(runs, asked(Question, request.GET)) | {
-        "charts": {"charts": charts, "log": "log" in request.GET},
-        "view": view,
-        "groups": grouped,
-        "diff": spec_diff(grouped),
-        "now": timezone.now(),
-        "styles": _static("rldeck/rldeck.css"),
-        "plotly": _inlined(_static("plotly/plotly.min.js")),
-        "modules": json.dumps({"imports": {f"rldeck/{name}.js": _module(name) for name in _REPORT_MODULES}}),
-    }
-    content = render_to_string("report.html", context).encode()
-    return small_attachment(content, "text/html; charset=utf-8", "report.html")
-
-
-def _static(path: str) -> str:
-    return Path(str(finders.find(path))).read_text("utf-8")
-
-
-def _module(name: str) -> str:
-    # A module in a data: URL has no folder for "./" to mean.
-    return _inlined(_static(f"rldeck/{name}.js").replace('from "./', 'from "rldeck/'))
-
-
-def _inlined(source: str) -> str:
-    return f"data:text/javascript;base64,{base64.b64encode(source.encode()).decode()}"

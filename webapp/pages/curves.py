@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.http import require_safe
 
 from rlcore.errors import SpecError
+from webapp.accounts.middleware import user_of
 from webapp.analysis import curves, methods
 from webapp.api.bodies import small_attachment
 from webapp.api.problems import problem
@@ -19,7 +20,7 @@ from webapp.runs.selection import Selection
 
 
 def _drawn(request: HttpRequest) -> dict[str, Any]:
-    chosen, name = asked(Selection, request.GET).compared(), request.GET.get("name", "")
+    chosen, name = asked(Selection, request.GET).compared(user_of(request)), request.GET.get("name", "")
     env = request.GET.get("env", "")
     # Counted first, so that points which come meanwhile leave the chart out of date.
     stamp = {

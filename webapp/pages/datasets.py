@@ -9,10 +9,12 @@ from django.views.decorators.http import require_POST, require_safe
 from rlcore.envs import catalog
 from rlcore.envs.recorded import RECORDED
 from rlcore.errors import DatasetError, SpecError
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
 from webapp.datasets import storing, summaries
 from webapp.datasets.models import Dataset
 from webapp.pages.actions import back, perform
+from webapp.pages.queries import Placing, asked
+from webapp.people import access
 from webapp.publishing.models import Version
 from webapp.runs import playbacks
 from webapp.runs.models import Snapshot, State
@@ -21,18 +23,19 @@ ROWS_SHOWN = 200
 
 
 def dataset_list(request: HttpRequest) -> HttpResponse:
-    error, name = "", request.POST.get("name", "")
+    user, error, name = user_of(request), "", request.POST.get("name", "")
     if request.method == "POST":
         try:
-            return redirect(storing.upload(user_of(request), name, request.FILES.getlist("file")[0]).dataset)
+            sent, project = request.FILES.getlist("file")[0], asked(Placing, request.POST).project
+            return redirect(storing.upload(user, storing.home(user, name, project), name, sent).dataset)
         except IndexError:
             error = "Choose a zip file first."
         except (DatasetError, SpecError) as refusal:
             error = str(refusal)
-    recordings = playbacks.visible().exclude(dataset="").exclude(state=State.SUCCEEDED)
+    recordings = playbacks.visible().filter(access.within(user, "snapshot__project"))
     context = {
-        "datasets": Dataset.objects.all(),
-        "recordings": recordings[:ROWS_SHOWN],
+        "datasets": Dataset.objects.filter(access.within(user)).select_related("project"),
+        "recordings": recordings.exclude(dataset="").exclude(state=State.SUCCEEDED)[:ROWS_SHOWN],
         "error": error,
         "name": name,
     }
@@ -42,13 +45,12 @@ def dataset_list(request: HttpRequest) -> HttpResponse:
 @require_safe
 def dataset_page(request: HttpRequest, name: str) -> HttpResponse:
     dataset = get_object_or_404(Dataset, name=name)
-    episodes = summaries.episodes_of(dataset)
+    episodes, seen = summaries.episodes_of(dataset), access.within(user_of(request))
     found = list(summaries.returns_by(episodes, "policy_sha256", "part__made_by").items())[-ROWS_SHOWN:]
     hashes = [sha256 for (sha256, _), _ in found]
-    versions = {
-        own.sha256: own for own in Version.objects.filter(sha256__in=hashes).select_related("publication")
-    }
-    snapshots = dict(Snapshot.objects.visible().filter(sha256__in=hashes).values_list("sha256", "id"))
+    published = Version.objects.filter(access.within(user_of(request), "publication__project"))
+    versions = {own.sha256: own for own in published.filter(sha256__in=hashes).select_related("publication")}
+    snapshots = dict(Snapshot.objects.visible().filter(seen, sha256__in=hashes).values_list("sha256", "id"))
     env = dataset.env if dataset.env in catalog.env_specs() else RECORDED
     context = {
         "dataset": dataset,
@@ -60,7 +62,7 @@ def dataset_page(request: HttpRequest, name: str) -> HttpResponse:
         "contributors": summaries.contributors(episodes)[:ROWS_SHOWN],
         "figures": {"histogram": summaries.histogram(episodes)},
         "launch": urlencode({"algorithm": "bc", "env": env, "dataset": dataset.name}),
-        "experiments": dataset.experiments.visible().order_by("-created")[:ROWS_SHOWN],
+        "experiments": dataset.experiments.visible().filter(seen).order_by("-created")[:ROWS_SHOWN],
     }
     return render(request, "dataset.html", context)
 

@@ -2,16 +2,16 @@
 
 import contextlib
 
-from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.spec.fields import validate
+from webapp.accounts.middleware import user_of
 from webapp.analysis import groups
 from webapp.pages import table
-from webapp.pages.actions import back, perform
+from webapp.pages.actions import back, perform, refuse
 from webapp.pages.board import board
 from webapp.pages.queries import refusing
 from webapp.pages.runs import spec_yaml
@@ -30,13 +30,13 @@ SEEDS_DRAWN_SINGLY = 10
 def experiment_page(request: HttpRequest, experiment_id: str) -> HttpResponse:
     experiment = get_object_or_404(Experiment.objects.visible(), pk=experiment_id)
     selection = Selection(experiments=experiment.id)
-    runs = selection.compared()
+    runs = selection.compared(user_of(request))
     own = [run for run in runs if not run.external]
     stream = reverse("api:stream_experiment", args=[experiment.id])
     context = {
         "experiment": experiment,
         "chosen": f"experiments={experiment.id}",
-        "table": table.flat(selection.found(), request.GET.get("page")),
+        "table": table.flat(selection.found(user_of(request)), request.GET.get("page")),
         "any_active": any(run.active for run in own),
         "any_stopped": any(run.state in STOPPED for run in own),
         "doubts": groups.doubts(runs, runs),
@@ -70,6 +70,6 @@ def act(request: HttpRequest, experiment_id: str, action: str) -> HttpResponse:
             with contextlib.suppress(Conflict):
                 change(run_id, request.user)
         except Forbidden as error:
-            messages.error(request, str(error))
+            refuse(request, error)
             break
     return back(request, experiment.get_absolute_url())

@@ -4,6 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
 from webapp.api.problems import problem
+from webapp.runs.errors import Forbidden
 
 
 def failure(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
@@ -20,8 +21,19 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     return failure(request, 400, "Bad request", detail)
 
 
+def forbidden(request: HttpRequest, error: Forbidden) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return problem(403, str(error), error.problems)
+    return failure(request, 403, "Not allowed", error.problems[0].message)
+
+
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return failure(request, 404, "Not found", "Nothing is at this address. It may have been deleted.")
+    return failure(
+        request,
+        404,
+        "Not found",
+        "Nothing is at this address. It may have been deleted, or be in a project that you are not in.",
+    )
 
 
 def server_error(request: HttpRequest) -> HttpResponse:

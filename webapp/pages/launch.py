@@ -12,13 +12,17 @@ from django.views.decorators.http import require_POST
 
 from rlcore.envs import catalog
 from rlcore.errors import Problem, SpecError
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
+from webapp.accounts.models import Role
 from webapp.code import examining, permissions, storing
 from webapp.code.models import Code
+from webapp.pages.actions import address
 from webapp.pages.launch_form import LaunchForm, as_typed, linked
+from webapp.people import access
+from webapp.runs import listing
 from webapp.runs.errors import Conflict, Pending
 from webapp.runs.launch import EXAMPLE, submit
-from webapp.runs.models import Experiment, Kind, Run
+from webapp.runs.models import Experiment, Kind
 from webapp.sweeps import control as sweeps
 
 # The preview asks again by itself, so it need not hold a thread for long.
@@ -35,8 +39,10 @@ def launch(request: HttpRequest) -> HttpResponse:
         except (SpecError, Conflict, Pending) as error:
             form.problems.append(Problem("", str(error)))
     else:
-        cloned, ours = request.GET.get("clone"), Run.objects.exclude(kind=Kind.EXTERNAL)
+        cloned, ours = request.GET.get("clone"), listing.runs(user).exclude(kind=Kind.EXTERNAL)
         typed = as_typed(get_object_or_404(ours, pk=cloned).spec) if cloned else linked(request.GET)
+        if not access.projects(user, Role.MEMBER).filter(name=typed.get("project")).exists():
+            typed["project"] = request.GET.get("project") or access.usual_project(user)
         form = LaunchForm(user, typed, PREVIEW_PATIENCE_SECONDS)
         if typed.get("command") != "":
             form.check()
@@ -50,9 +56,10 @@ def _launched(request: HttpRequest, data: dict[str, Any]) -> HttpResponse:
 
 
 def _page(request: HttpRequest, form: LaunchForm, status: int) -> HttpResponse:
+    code = Code.objects.defer("diff").filter(pk=form.fields["code"].value.replace("\0", "")).first()
     context = {
         "environments": [(name, catalog.install_command(spec)) for name, spec in catalog.env_specs().items()],
-        "code": Code.objects.defer("diff").filter(pk=form.fields["code"].value.replace("\0", "")).first(),
+        "code": code if code and permissions.may_read(user_of(request), code) else None,
         "max_code_bytes": settings.MAX_CODE_BYTES,
     }
     return render(request, "launch.html", context | _preview_context(request, form), status=status)
@@ -82,16 +89,15 @@ def preview(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def example(request: HttpRequest) -> HttpResponse:
-    return go_to(submit(user_of(request), EXAMPLE, form_key(request)))
+    user = user_of(request)
+    return go_to(submit(user, EXAMPLE | {"project": access.usual_project(user)}, form_key(request)))
 
 
 def _preview_context(request: HttpRequest, form: LaunchForm) -> dict[str, Any]:
     route = "api:create_sweep" if "sweep" in form.data else "api:create_experiment"
-    # Behind a proxy, the request does not know that it came by TLS.
-    address = request.build_absolute_uri(settings.PUBLIC_URL + reverse(route))
     return {
         "form": form,
-        "curl": form.curl(address),
+        "curl": form.curl(address(request, reverse(route))),
         "may_run_code": permissions.may_run_code(user_of(request)),
     }
 

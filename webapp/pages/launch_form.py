@@ -87,7 +87,7 @@ class LaunchForm:
                 typed["algorithm"] = offer.recommended
             typed["algorithm"] = self.own_algorithm if self.own else typed["algorithm"]
             facts = known_algorithm(user, typed["algorithm"], typed.get("code"), patience)
-            self.algorithm = AlgorithmFields(facts, offer.preset or typed["env"], typed)
+            self.algorithm = AlgorithmFields(user, facts, offer.preset or typed["env"], typed)
             top += [self.algorithm.steps, *self.algorithm.params]
 
         self._seeds = model_fields(SeedRange)

@@ -2,17 +2,16 @@
 
 from typing import Any
 
-from django.conf import settings
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.envs.recorded import RECORDED
 from rlcore.spec.fields import validate, whole_number
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
 from webapp.datasets import summaries
-from webapp.pages.actions import back, perform
+from webapp.pages.actions import address, back, perform, show_once
+from webapp.people import access
 from webapp.publishing import releasing, results, tokens
 from webapp.publishing.models import Publication, Release
 
@@ -21,7 +20,9 @@ ROWS_SHOWN = 200
 
 @require_safe
 def policy_list(request: HttpRequest) -> HttpResponse:
-    published = Publication.objects.select_related("current", "dataset", "follows__experiment")
+    published = Publication.objects.filter(access.within(user_of(request))).select_related(
+        "current", "dataset", "follows__experiment"
+    )
     return render(request, "policies.html", {"publications": published})
 
 
@@ -51,7 +52,7 @@ def policy_page(request: HttpRequest, group: str, label: str) -> HttpResponse:
         .select_related("version")
         .reverse()[:ROWS_SHOWN],
         "tokens": publication.tokens.select_related("user"),
-        "url": settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/"),
+        "url": address(request),
         "needs_env": publication.current and publication.current.spec["env"] == RECORDED,
     }
     return render(request, "policy.html", context)
@@ -72,7 +73,7 @@ def act(request: HttpRequest, group: str, label: str, action: str) -> HttpRespon
 
     def make_token() -> None:
         token, secret = tokens.issue(publication, user, validate(tokens.Naming, {"name": typed.get("name")}))
-        messages.success(request, f"The token for {token}, shown only now: {secret}")
+        show_once(request, f"The token for {token}", secret)
 
     actions = {
         "rollback": lambda: releasing.roll_back(

@@ -5,10 +5,16 @@ from functools import wraps
 from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase, QueryDict
+from pydantic import BaseModel
 
 from rlcore.errors import SpecError
+from rlcore.spec.experiment import Label
 from rlcore.spec.fields import Model, validate
 from webapp.pages.failures import failure
+
+
+class Placing(BaseModel):
+    project: Label | None = None
 
 
 def asked(model: type[Model], sent: QueryDict, **fixed: Any) -> Model:

@@ -14,11 +14,14 @@ from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.errors import SpecError, refusal
 from rlcore.spec.fields import validate
+from webapp.accounts.middleware import user_of
+from webapp.accounts.models import Role, User
 from webapp.pages import table
-from webapp.pages.actions import back
+from webapp.pages.actions import back, refuse
 from webapp.pages.fields import split_tags
 from webapp.pages.queries import asked
 from webapp.pages.trash import offer_undo
+from webapp.people import access, record
 from webapp.runs import filters, labels, lifecycle, listing, trash
 from webapp.runs.errors import Conflict
 from webapp.runs.models import Run, State
@@ -40,13 +43,14 @@ _DONE = {
 def run_list(request: HttpRequest) -> HttpResponse:
     q, order = request.GET.get("q", ""), request.GET.get("order", "").strip() or listing.NEWEST
     state = request.GET.get("state") if request.GET.get("state") in State.values else None
+    user = user_of(request)
     context: dict[str, Any] = {
         "q": q,
         "order": order,
         "state": state,
-        "any_runs": Run.objects.exists(),
-        "in_trash": trash.contents().count(),
-        "known_keys": ["created", *(key for key in filters.known_keys() if key != "tag")],
+        "any_runs": Run.objects.filter(access.within(user, "experiment__project")).exists(),
+        "in_trash": trash.contents(user).count(),
+        "known_keys": ["created", *(key for key in filters.known_keys(user) if key != "tag")],
     }
     try:
         context |= _found(request, q, order, state)
@@ -56,12 +60,13 @@ def run_list(request: HttpRequest) -> HttpResponse:
 
 
 def _found(request: HttpRequest, q: str, order: str, state: str | None) -> dict[str, Any]:
-    runs, number = listing.runs(order, q, state=state), request.GET.get("page")
+    user = user_of(request)
+    runs, number = listing.runs(user, order, q, state=state), request.GET.get("page")
     if request.GET.get("group") == "none":
         shown = table.flat(runs, number)
     else:
-        shown = table.grouped(runs, number, order)
-    counts = listing.count_states(listing.runs(q=q)) if state else shown.states
+        shown = table.grouped(runs, number, order, listing.is_by_result(user, order))
+    counts = listing.count_states(listing.runs(user, q=q)) if state else shown.states
     key = order.removeprefix("-")
     return {
         "table": shown,
@@ -77,7 +82,7 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
     """Applies to each chosen run whose state allows it, and says why the others were left."""
     if action not in _DONE:
         raise Http404
-    moment = timezone.now()
+    user, moment = user_of(request), timezone.now()
     try:
         selection = asked(Selection, request.POST)
         if not (selection.runs or selection.experiments or request.POST.get("all")):
@@ -92,13 +97,16 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
             "delete": lambda run_id: trash.delete(run_id, request.user, moment),
         }[action]
         # Queued runs first, so that none takes the slot of one that stops.
-        done, reasons = _each(list(selection.found().order_by("state").values_list("id", flat=True)), change)
+        done, reasons = _each(user, list(selection.found(user).order_by("state").defer("plan")), change)
     except SpecError as error:
-        messages.error(request, str(error))
+        refuse(request, error)
         return back(request, "runs")
-    if done and action == "delete":
+    record.called(f"{action} runs")
+    if not done:
+        record.refused()
+    elif action == "delete":
         offer_undo(request, done, moment)
-    elif done:
+    else:
         messages.success(request, f"{_DONE[action]} {done:,} run{pluralize(done)}.")
     for reason, count in reasons.most_common(REASONS_SHOWN):
         messages.warning(request, f"{count:,} left as {pluralize(count, 'it was,they were')}. {reason}")
@@ -111,13 +119,16 @@ def _tags(request: HttpRequest) -> tuple[str, ...]:
     return tags
 
 
-def _each(run_ids: list[str], change: Callable[[str], None]) -> tuple[int, Counter[str]]:
-    reasons = Counter[str]()
-    for run_id in run_ids:
+def _each(user: User, runs: list[Run], change: Callable[[str], None]) -> tuple[int, Counter[str]]:
+    reasons, allowed = Counter[str](), set(access.projects(user, Role.MEMBER))
+    for run in runs:
         try:
-            change(run_id)
+            if run.project not in allowed:
+                raise Conflict(f"You are only a viewer in {run.project}.")
+            change(run.id)
+            record.about(run.project, run)
         except (Conflict, SpecError) as error:
             reasons[str(error)] += 1
         except ObjectDoesNotExist:
             reasons["The run has just been deleted."] += 1
-    return len(run_ids) - reasons.total(), reasons
+    return len(runs) - reasons.total(), reasons

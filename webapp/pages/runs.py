@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST, require_safe
 from rlcore.spec.derive import Extension
 from rlcore.spec.fields import validate
 from rlcore.spec.text import to_yaml
+from webapp.accounts.middleware import user_of
 from webapp.analysis.symptoms import symptoms
 from webapp.api.schemas import RunChange
 from webapp.fleet import queue
@@ -21,8 +22,9 @@ from webapp.pages.launch_form import KEY_ORDER
 from webapp.pages.playbacks import played
 from webapp.pages.tasks import by_task
 from webapp.pages.trash import offer_undo
+from webapp.people import access
 from webapp.runs import labels, lifecycle, listing, retention, trash
-from webapp.runs.models import Run
+from webapp.runs.models import Run, Snapshot
 from webapp.runs.selection import Selection
 
 ROWS_SHOWN = 200
@@ -36,7 +38,7 @@ def spec_yaml(spec: dict[str, Any]) -> str:
 
 @require_safe
 def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
-    run = get_object_or_404(listing.runs(), pk=run_id)
+    run = get_object_or_404(listing.runs(user_of(request)), pk=run_id)
     snapshots = list(run.snapshots.defer("plan", "runtime", "counts").reverse())
     warnings = [
         (symptom, next((own for own in snapshots if own.step <= (symptom.sound_until or -1)), None))
@@ -44,6 +46,9 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
     ]
     context = {
         "run": run,
+        "start": Snapshot.objects.filter(
+            access.within(user_of(request)), pk=run.experiment.start_id or ""
+        ).first(),
         "tags": [tag.name for tag in run.tags.all()],
         "place": queue.places_of([run]).get(run.id),
         "spec": spec_yaml(run.spec),

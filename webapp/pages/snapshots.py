@@ -11,14 +11,16 @@ from rlcore.errors import Problem, SnapshotError, SpecError
 from rlcore.spec.derive import Fork
 from rlcore.spec.experiment import Resources
 from rlcore.spec.fields import validate
+from webapp.accounts.middleware import user_of
 from webapp.accounts.models import User
-from webapp.accounts.views import user_of
 from webapp.code import examining
 from webapp.pages.actions import back, perform
 from webapp.pages.algorithm_fields import known_algorithm
 from webapp.pages.fields import Field, as_text, collect, field_of, model_fields, place_errors, plain_number
 from webapp.pages.launch import form_key, go_to
 from webapp.pages.playbacks import played
+from webapp.pages.queries import Placing, asked
+from webapp.people import access
 from webapp.runs import launch, playbacks, retention, snapshots
 from webapp.runs.errors import Conflict, Pending
 from webapp.runs.models import Experiment, Snapshot
@@ -27,22 +29,27 @@ ROWS_SHOWN = 50
 
 
 def storage_page(request: HttpRequest) -> HttpResponse:
-    error = ""
+    user, error = user_of(request), ""
     if request.method == "POST":
         try:
-            return redirect("fork", snapshots.upload(user_of(request), request.FILES.getlist("file")[0]).id)
+            sent, project = request.FILES.getlist("file")[0], asked(Placing, request.POST).project
+            return redirect("fork", snapshots.upload(user, sent, project).id)
         except IndexError:
             error = "Choose a snapshot file first."
         except (SnapshotError, SpecError, Pending) as refusal:
             error = str(refusal)
-    sized = Experiment.objects.visible().annotate(
-        size=Sum("runs__snapshots__size"), files=Count("runs__snapshots")
+    sized = (
+        Experiment.objects.visible()
+        .filter(access.within(user))
+        .annotate(size=Sum("runs__snapshots__size"), files=Count("runs__snapshots"))
     )
     context = {
         "error": error,
-        "usage": snapshots.usage(),
+        "usage": snapshots.usage(user),
         "largest": sized.filter(files__gt=0).select_related("owner").order_by("-size")[:ROWS_SHOWN],
-        "uploads": Snapshot.objects.filter(uploader__isnull=False).order_by("-created")[:ROWS_SHOWN],
+        "uploads": Snapshot.objects.filter(access.within(user), uploader__isnull=False).order_by("-created")[
+            :ROWS_SHOWN
+        ],
     }
     return render(request, "snapshots.html", context, status=422 if error else 200)
 

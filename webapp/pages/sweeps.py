@@ -9,11 +9,12 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.spec.fields import validate
-from webapp.accounts.views import user_of
+from webapp.accounts.middleware import user_of
 from webapp.analysis.estimates import SEEDS_FOR_AN_INTERVAL, SEEDS_TO_TRUST_IT
 from webapp.pages.actions import back, perform
 from webapp.pages.fields import plain_number
 from webapp.pages.runs import spec_yaml
+from webapp.people import access
 from webapp.runs import setups
 from webapp.runs.selection import MAX_COMPARED
 from webapp.sweeps import control
@@ -26,7 +27,9 @@ TRIALS_COMPARED = 8
 
 @require_safe
 def sweep_list(request: HttpRequest) -> HttpResponse:
-    newest_first = Sweep.objects.select_related("owner").order_by("-created")
+    newest_first = (
+        Sweep.objects.filter(access.within(user_of(request))).select_related("owner").order_by("-created")
+    )
     page = Paginator(newest_first, ROWS_SHOWN).get_page(request.GET.get("page"))
     return render(request, "sweeps.html", {"page": page, "sweeps": briefs(list(page))})
 

@@ -86,12 +86,12 @@ def flat(runs: QuerySet[Run], page_number: str | None) -> Table:
     return Table(page, states, *_laid_out(list(runs[start : start + RUNS_PER_PAGE])), groups=[])
 
 
-def grouped(runs: QuerySet[Run], page_number: str | None, order: str) -> Table:
+def grouped(runs: QuerySet[Run], page_number: str | None, order: str, by_result: bool = False) -> Table:
     """Experiments rank by the IQM of what their runs are sorted by, so that one lucky seed lifts none."""
     members: dict[str, list[_Brief]] = defaultdict(list)
     for brief in map(_Brief._make, runs.values_list(*_Brief._fields)):
         members[brief.experiment].append(brief)
-    counted = _sound if listing.is_by_result(order) else list
+    counted = _sound if by_result else list
     levels = {name: _iqm(brief.sort_number for brief in counted(own)) for name, own in members.items()}
     sign = -1 if order.startswith("-") else 1
     ranked = sorted(members, key=lambda name: (levels[name] is None, sign * (levels[name] or 0)))

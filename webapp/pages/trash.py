@@ -10,7 +10,10 @@ from django.shortcuts import render
 from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST, require_safe
 
+from webapp.accounts.middleware import user_of
+from webapp.accounts.models import Role
 from webapp.pages.actions import back, perform
+from webapp.people import record
 from webapp.runs import trash
 from webapp.runs.models import Run
 
@@ -25,7 +28,7 @@ def offer_undo(request: HttpRequest, count: int, moment: datetime) -> None:
 
 @require_safe
 def trash_page(request: HttpRequest) -> HttpResponse:
-    page = Paginator(trash.contents(), RUNS_PER_PAGE).get_page(request.GET.get("page"))
+    page = Paginator(trash.contents(user_of(request)), RUNS_PER_PAGE).get_page(request.GET.get("page"))
     return render(request, "trash.html", {"page": page})
 
 
@@ -35,16 +38,19 @@ def undo(request: HttpRequest) -> HttpResponse:
         moment = datetime.fromisoformat(request.POST.get("deleted", ""))
     except ValueError:
         raise Http404 from None
-    run_ids = list(trash.contents().filter(deleted=moment).values_list("id", flat=True))
-    for run_id in run_ids:
+    runs = list(trash.contents(user_of(request), Role.MEMBER).filter(deleted=moment))
+    record.called("restore runs")
+    for run in runs:
         with contextlib.suppress(Run.DoesNotExist):
-            trash.restore(run_id, request.user)
-    messages.success(request, f"Restored {len(run_ids):,} run{pluralize(len(run_ids))}.")
+            trash.restore(run.id, request.user)
+            record.about(run.project, run)
+    messages.success(request, f"Restored {len(runs):,} run{pluralize(len(runs))}.")
     return back(request, "runs")
 
 
 @require_POST
 def act(request: HttpRequest, run_id: str, action: str) -> HttpResponse:
     actions = {"restore": lambda: trash.restore(run_id, request.user), "purge": lambda: trash.purge(run_id)}
+    record.called(f"{action} run")
     perform(request, actions, action)
     return back(request, "trash")

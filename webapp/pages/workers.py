@@ -6,17 +6,27 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from webapp.accounts.middleware import user_of
+from webapp.accounts.models import Role
 from webapp.fleet import overview
 from webapp.fleet.inventory import GpuUsage, Inventory, Usage
 from webapp.pages.actions import perform
+from webapp.people import access
 
 QUEUE_SHOWN = 100
 
 
 @require_safe
 def workers_page(request: HttpRequest) -> HttpResponse:
-    queued, length = overview.queued(0, QUEUE_SHOWN)
-    context = {"cards": [_card(worker) for worker in overview.workers()], "queued": queued, "length": length}
+    user = user_of(request)
+    queued, length = overview.queued(user, 0, QUEUE_SHOWN)
+    context = {
+        "cards": [_card(worker) for worker in overview.workers(user)],
+        "queued": list(queued.items()),
+        "length": length,
+        "may_drain": access.may_drain(user),
+        "changeable": set(access.projects(user, Role.MEMBER)),
+    }
     return render(request, "workers.html", context)
 
 
@@ -31,14 +41,22 @@ def _card(worker: Any) -> dict[str, Any]:
         for gpu in inventory.gpus
     ]
     on_cpu = [run for run in worker.running if not run.gpu]
-    return {"worker": worker, "inventory": inventory, "usage": usage, "gpus": gpus, "on_cpu": on_cpu}
+    hidden = worker.busy - len(worker.running)
+    return {
+        "worker": worker,
+        "inventory": inventory,
+        "usage": usage,
+        "gpus": gpus,
+        "on_cpu": on_cpu,
+        "hidden": hidden,
+    }
 
 
 @require_POST
 def act(request: HttpRequest, worker_id: str, action: str) -> HttpResponse:
     actions = {
-        "drain": lambda: overview.set_draining(worker_id, True),
-        "undrain": lambda: overview.set_draining(worker_id, False),
+        "drain": lambda: overview.set_draining(user_of(request), worker_id, True),
+        "undrain": lambda: overview.set_draining(user_of(request), worker_id, False),
     }
     perform(request, actions, action)
     return redirect("workers")

@@ -7,6 +7,7 @@ class Publication(models.Model):
     """A name such as `lander/latest`, which stands for one of its versions at a time."""
 
     name = models.CharField(max_length=101, unique=True)
+    project = models.ForeignKey("runs.Project", models.PROTECT, related_name="+")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     dataset_name = models.CharField(max_length=100, help_text="Where its actors' episodes go.")
     dataset = models.ForeignKey(

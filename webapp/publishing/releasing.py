@@ -15,9 +15,10 @@ from rlcore.errors import RLCoreError, refusal
 from rlcore.snapshots.reader import SnapshotFile, file_sha256
 from rlcore.spec.experiment import Label
 from rlcore.spec.fields import Count, Settings
-from webapp.accounts.models import User
+from webapp.accounts.models import Role, User
 from webapp.datasets import storing
 from webapp.ids import new_id
+from webapp.people import access, record
 from webapp.publishing.models import Publication, Release, Version
 from webapp.runs import retention, snapshots
 from webapp.runs.errors import Conflict
@@ -53,16 +54,22 @@ def checked_name(typed: str) -> str:
 
 
 def publish(user: User, asked: Publishing) -> Publication:
-    name, run = checked_name(asked.name), Run.objects.get(pk=asked.run) if asked.run else None
+    name, source = checked_name(asked.name), _source(user, asked)
+    run, project = source if isinstance(source, Run) else None, source.project
+    record.about(project, f"{source} as {name}")
+    access.require(user, project, Role.MEMBER)
     dataset_name = storing.checked_name(asked.dataset or name.partition("/")[0], "dataset")
     if run and not (run.kind == Kind.TRAIN and run.spec["evaluation"]["episodes"]):
         raise Conflict(
             "That run has no evaluated snapshots, so it has no best. Publish one of its snapshots."
         )
-    snapshot = _best(run.id) if run else Snapshot.objects.visible().get(pk=asked.snapshot or "")
+    snapshot = _best(source.id) if isinstance(source, Run) else source
     with closing(_Candidate(snapshot)) if snapshot else nullcontext() as candidate, transaction.atomic():
-        defaults = {"owner": user, "dataset_name": dataset_name}
+        defaults = {"project": project, "owner": user, "dataset_name": dataset_name}
         publication, _ = Publication.objects.select_for_update().get_or_create(name=name, defaults=defaults)
+        if publication.project != project:
+            raise Conflict(f"The name {name} belongs to another project than {project}. Give another.")
+        storing.check_within(publication.dataset_name, project)
         if asked.dataset and dataset_name != publication.dataset_name:
             raise Conflict(f"The actors of {name} upload to {publication.dataset_name}. Give another name.")
         publication.follows, publication.error = run, ""
@@ -70,6 +77,12 @@ def publish(user: User, asked: Publishing) -> Publication:
         if candidate:
             candidate.release(publication, f"Published by {user}{f', as the best of {run}' * bool(run)}.")
     return publication
+
+
+def _source(user: User, asked: Publishing) -> Run | Snapshot:
+    if asked.run:
+        return Run.objects.get(access.within(user, "experiment__project"), pk=asked.run)
+    return Snapshot.objects.visible().get(access.within(user), pk=asked.snapshot)
 
 
 @transaction.atomic
@@ -142,6 +155,7 @@ class _Candidate:
         """The caller holds the publication's lock."""
         snapshot = self._snapshot
         publication.dataset = storing.fitting(
+            publication.project,
             publication.dataset_name,
             publication.owner,
             self._layout,

@@ -29,7 +29,7 @@ def take(publication: Publication, user: User, actor: str, sent: "UploadedFile[A
                     f"Episode {number} is refused: its policy_sha256 is no version of {publication}."
                 )
 
-    return storing.upload(user, publication.dataset_name, sent, actor, vet)
+    return storing.upload(user, publication.project, publication.dataset_name, sent, actor, vet)
 
 
 def episodes_of(publication: Publication) -> QuerySet[Episode]:

@@ -13,17 +13,17 @@ from redis import RedisError
 
 from rlcore.errors import refusal
 from rlcore.spec.experiment import MAX_TAGS, Label, PlainValues
-from rlcore.spec.fields import ANY_CASE, MAX_COUNT, Count, Settings
+from rlcore.spec.fields import ANY_CASE, MAX_COUNT, MAX_SERIES, Count, Settings
 from webapp.accounts import receipts
-from webapp.accounts.models import User
+from webapp.accounts.models import Role, User
 from webapp.metrics import live, series
 from webapp.metrics.points import Points
+from webapp.people import access, record
 from webapp.runs import launch, lifecycle, setups
 from webapp.runs.errors import Conflict
 from webapp.runs.labels import Notes
-from webapp.runs.models import COLOURS, Experiment, Kind, Project, Run, State, Tag
+from webapp.runs.models import COLOURS, Experiment, Kind, Run, State, Tag
 
-MAX_SERIES = 2000
 # The year 5138, which also catches times in milliseconds.
 LATEST_TIME = 10**11
 # More than this at once is history. Open pages get it from the database.
@@ -94,6 +94,7 @@ def create(owner: User, given: ExternalRun, idempotency_key: str = "") -> Run:
     if source and (earlier := Run.objects.filter(source=source).first()):
         if earlier.plan["request"] != request:
             raise receipts.key_reused()
+        access.require(owner, earlier.project, Role.MEMBER)
         return earlier
     return begin(owner, given, f"Reported by {owner}.", source, request=request)
 
@@ -118,16 +119,18 @@ def begin(owner: User, given: ExternalRun, message: str, source: str, **remember
     )
     Tag.objects.bulk_create(Tag(run=run, name=name) for name in dict.fromkeys(given.tags))
     lifecycle.event(run, message, State.RUNNING).save()
+    record.about(experiment.project, run)
     return run
 
 
 def _experiment_for(owner: User, given: ExternalRun, spec: dict[str, Any]) -> Experiment:
-    project = Project.objects.get_or_create(name=given.project)[0]
+    if named := Experiment.objects.filter(access.within(owner), pk=given.experiment or "").first():
+        access.require(owner, named.project, Role.MEMBER)
+        if named.kind != Kind.EXTERNAL:
+            raise refusal("experiment", "That experiment trains here, so no other run can join it.")
+        return named
+    project = access.project_to_add_to(owner, given.project)
     if given.experiment:
-        if named := Experiment.objects.filter(pk=given.experiment).first():
-            if named.kind != Kind.EXTERNAL:
-                raise refusal("experiment", "That experiment trains here, so no other run can join it.")
-            return named
         # By the name that it was made with, which a later renaming does not change.
         own = owner.experiments.filter(kind=Kind.EXTERNAL, project=project)
         if joined := own.filter(request_digest=receipts.digest(given.experiment)).first():

@@ -116,6 +116,7 @@ def _store(run: Run, batch: Batch) -> None:
         lifecycle.event(run, note).save()
     for snapshot in batch.snapshots:
         snapshot.number = (run.snapshots.aggregate(last=Max("number"))["last"] or 0) + 1
+        snapshot.project_id = run.experiment.project_id
         snapshot.save(force_insert=True)
         playbacks.film_if_due(run, snapshot)
     if batch.snapshots:

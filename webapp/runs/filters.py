@@ -7,13 +7,15 @@ from functools import reduce
 from operator import or_
 from typing import Literal, NamedTuple
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from rlcore.errors import SpecError, nearest, refusal, suggestion
 from rlcore.spec.fields import MAX_COUNT
+from webapp.accounts.models import Role, User
 from webapp.metrics.models import Series
+from webapp.people import access
 from webapp.runs import setups
-from webapp.runs.models import Kind, Setting, State, Tag
+from webapp.runs.models import Kind, Run, Setting, State, Tag
 
 MAX_LENGTH = 2000
 MAX_VALUES = 100
@@ -51,40 +53,52 @@ class Key(NamedTuple):
     name: str
 
 
-def find_key(typed: str, field: str) -> Key:
+def _names(user: User) -> tuple[QuerySet[Setting], QuerySet[Series]]:
+    """Only those of runs that the user may see, or a suggestion would give others' away."""
+    if access.in_all_projects(user, Role.VIEWER):
+        return Setting.objects.all(), Series.objects.all()
+    seen = Run.objects.filter(access.within(user, "experiment__project"))
+    return Setting.objects.filter(setup__in=seen.values("setup")), Series.objects.filter(run__in=seen)
+
+
+def find_key(user: User, typed: str, field: str) -> Key:
     """A column, a setting with or without `params.`, or a metric, which stands for its last value."""
     plain = _ALIASES.get(typed.lower(), typed.lower())
     if plain in TEXT_COLUMNS or plain in NUMBER_COLUMNS or plain == "tag":
         return Key("tag" if plain == "tag" else "text" if plain in TEXT_COLUMNS else "number", plain)
     if plain in ("algorithm", "env"):
         return Key("setting", plain)
-    if "/" in typed and Series.objects.filter(name=typed).exists():
+    settings, metrics = _names(user)
+    if "/" in typed and metrics.filter(name=typed).exists():
         return Key("metric", typed)
     for name in dict.fromkeys([typed, f"params.{typed}", plain, f"params.{plain}"]):
-        if Setting.objects.filter(key=name).exists():
+        if settings.filter(key=name).exists():
             return Key("setting", name)
-    if Series.objects.filter(name=typed).exists():
+    if metrics.filter(name=typed).exists():
         return Key("metric", typed)
-    spellings = {spelling: key for key in known_keys() for spelling in (setups.short(key), key)}
+    spellings = {spelling: key for key in known_keys(user) for spelling in (setups.short(key), key)}
     match = nearest(typed, spellings)
     mend = f"Did you mean {spellings[match]}?" if match else "Put text in quotes to search names for it."
     raise refusal(field, f"No run has a setting or metric named {typed!r}. {mend}")
 
 
-def known_keys() -> list[str]:
-    settings = Setting.objects.order_by("key").values_list("key", flat=True).distinct()
-    metrics = Series.objects.order_by("name").values_list("name", flat=True).distinct()
-    return [*TEXT_COLUMNS, *NUMBER_COLUMNS, "tag", *settings[:1000], *metrics[:1000]]
+def known_keys(user: User) -> list[str]:
+    settings, metrics = _names(user)
+    keys = settings.order_by("key").values_list("key", flat=True).distinct()
+    names = metrics.order_by("name").values_list("name", flat=True).distinct()
+    return [*TEXT_COLUMNS, *NUMBER_COLUMNS, "tag", *keys[:1000], *names[:1000]]
 
 
-def parse(text: str) -> Q:
+def parse(user: User, text: str) -> Q:
     """Terms must all hold. For runs from `listing.runs`."""
     if len(text) > MAX_LENGTH:
         raise _bad(f"A filter may have {MAX_LENGTH:,} characters at most.")
     terms = list(_terms(text.translate(_PLAIN_QUOTES).strip()))
     if sum(len(values) or 1 for _, _, values in terms) > MAX_VALUES:
         raise _bad(f"A filter may have {MAX_VALUES} values at most.")
-    return Q(*(_condition(key, sign, values) if sign else _mentions(key) for key, sign, values in terms))
+    return Q(
+        *(_condition(user, key, sign, values) if sign else _mentions(key) for key, sign, values in terms)
+    )
 
 
 def _terms(text: str) -> Iterator[tuple[str, str, list[str]]]:
@@ -103,8 +117,8 @@ def _mentions(word: str) -> Q:
     return reduce(or_, (Q(**{f"{place}__icontains": word}) for place in places), Q(pk=word))
 
 
-def _condition(typed: str, sign: str, values: list[str]) -> Q:
-    key = find_key(typed, "q")
+def _condition(user: User, typed: str, sign: str, values: list[str]) -> Q:
+    key = find_key(user, typed, "q")
     if sign in _ORDERINGS and (key.kind in ("text", "tag") or len(values) > 1):
         raise _bad(f"{sign} compares a number with one other, as in params.gamma{sign}0.98.")
     matches = reduce(or_, (_matches(key, _ORDERINGS.get(sign, "exact"), value) for value in values))

@@ -14,7 +14,9 @@ from rlcore.spec import starting
 from rlcore.spec.examine import Findings, Question
 from rlcore.spec.inputs import replaced, with_stand_in
 from rlcore.spec.trust import lowered
+from webapp.accounts.models import User
 from webapp.datasets.models import Dataset, Part
+from webapp.people import access
 from webapp.runs.errors import Conflict
 from webapp.runs.models import Snapshot
 
@@ -27,18 +29,18 @@ def _text(experiment: dict[str, Any], key: str) -> str:
     return value.replace("\0", "").strip().lower() if isinstance(value, str) else ""
 
 
-def _dataset(experiment: dict[str, Any]) -> Dataset | None:
+def _dataset(user: User, experiment: dict[str, Any]) -> Dataset | None:
     name = _text(experiment, "dataset").partition("@")[0]
-    return Dataset.objects.filter(name=name).first() if name else None
+    return Dataset.objects.filter(access.within(user), name=name).first() if name else None
 
 
-def _start(experiment: dict[str, Any]) -> Snapshot | None:
+def _start(user: User, experiment: dict[str, Any]) -> Snapshot | None:
     own = _text(experiment, "start_from")
-    return Snapshot.objects.visible().filter(pk=own).first() if own else None
+    return Snapshot.objects.visible().filter(access.within(user), pk=own).first() if own else None
 
 
-def pinned(experiment: dict[str, Any]) -> dict[str, Any]:
-    if not (dataset := _dataset(experiment)):
+def pinned(user: User, experiment: dict[str, Any]) -> dict[str, Any]:
+    if not (dataset := _dataset(user, experiment)):
         return experiment
     _, at, count = _text(experiment, "dataset").partition("@")
     return replaced(experiment, dataset=f"{dataset.name}@{count if at else dataset.episode_count}")
@@ -49,26 +51,26 @@ def unpinned(spec: dict[str, Any]) -> dict[str, Any]:
     return spec | {"dataset": _text(spec, "dataset").partition("@")[0]} if "dataset" in spec else spec
 
 
-def completed(question: Question) -> Question:
+def completed(user: User, question: Question) -> Question:
     """With what its dataset and its snapshot decide. `check` reports those that are not there."""
     if question.fork:
         return question
     experiment = question.experiment
-    if dataset := _dataset(experiment):
-        experiment = with_stand_in(pinned(experiment), dataset.layout)
-    if (start := _start(experiment)) and not start.of_script:
+    if dataset := _dataset(user, experiment):
+        experiment = with_stand_in(pinned(user, experiment), dataset.layout)
+    if (start := _start(user, experiment)) and not start.of_script:
         experiment = starting.with_its_shape(replaced(experiment, start_from=start.id), start.plan["spec"])
     return Question(experiment=experiment)
 
 
-def check(question: Question, findings: Findings) -> None:
+def check(user: User, question: Question, findings: Findings) -> None:
     """Adds to the findings' problems, and to the memory that they say a run needs."""
     try:
         if findings.plan and findings.spec.get("dataset"):
-            _check_dataset(findings)
+            _check_dataset(user, findings)
         # A fork has its parent's networks.
         if findings.plan and findings.spec.get("start_from") and not question.fork:
-            _check_start(findings.spec)
+            _check_start(user, findings.spec)
     except SpecError as error:
         findings.problems += error.problems
 
@@ -78,12 +80,12 @@ def parts(spec: dict[str, Any]) -> QuerySet[Part]:
     return Part.objects.filter(dataset__name=name, episodes_so_far__lte=int(count or 0))
 
 
-def _check_dataset(findings: Findings) -> None:
+def _check_dataset(user: User, findings: Findings) -> None:
     assert findings.layout
     assert findings.needs
     name, _, count = _text(findings.spec, "dataset").partition("@")
-    if not (dataset := _dataset(findings.spec)):
-        match = nearest(name, Dataset.objects.values_list("name", flat=True))
+    if not (dataset := _dataset(user, findings.spec)):
+        match = nearest(name, Dataset.objects.filter(access.within(user)).values_list("name", flat=True))
         mend = f"Did you mean {match}?" if match else "Record or upload one on the Datasets page."
         raise refusal("dataset", f"No dataset is named {name}. {mend}")
     if not dataset.episode_count:
@@ -99,8 +101,8 @@ def _check_dataset(findings: Findings) -> None:
     findings.needs = findings.needs._replace(memory=findings.needs.memory + steps * each)
 
 
-def _check_start(spec: dict[str, Any]) -> None:
-    if not (start := _start(spec)):
+def _check_start(user: User, spec: dict[str, Any]) -> None:
+    if not (start := _start(user, spec)):
         raise refusal("start_from", "No snapshot has that id. A snapshot's page shows its own.")
     if start.of_script:
         raise refusal("start_from", "That snapshot holds a script's own files, and no networks.")

@@ -16,9 +16,10 @@ from webapp.accounts.models import User
 from webapp.accounts.receipts import checked_key, digest, key_reused
 from webapp.code import examining
 from webapp.metrics import series
+from webapp.people import access, record
 from webapp.runs import inputs, lifecycle, setups
 from webapp.runs.errors import Conflict
-from webapp.runs.models import COLOURS, Event, Experiment, Kind, Project, Run, Snapshot, State, Tag
+from webapp.runs.models import COLOURS, Event, Experiment, Kind, Run, Snapshot, State, Tag
 
 EXAMPLE = {"algorithm": "ppo", "env": "CartPole-v1", "steps": 100_000, "seeds": [0, 1, 2]}
 
@@ -99,7 +100,7 @@ def create(
     spec: dict[str, Any] = findings.spec | ({"seeds": list(origins)} if origins else {})
     kind = Kind.TRAIN if findings.algorithm else Kind.SCRIPT
     experiment = Experiment.objects.create(
-        project=Project.objects.get_or_create(name=spec["project"])[0],
+        project=access.project_to_add_to(owner, spec["project"]),
         owner=owner,
         name=spec["name"],
         colour=next_colour(),
@@ -111,6 +112,7 @@ def create(
         **inputs.held(spec, is_fork=bool(origins)),
         **fields,
     )
+    record.about(experiment.project, experiment)
     shared = {
         "experiment": experiment,
         "kind": kind,

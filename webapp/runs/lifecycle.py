@@ -20,7 +20,7 @@ from webapp.code import permissions
 from webapp.fleet.models import Worker
 from webapp.runs import retention, setups
 from webapp.runs.errors import Conflict
-from webapp.runs.models import Attempt, Event, Run, State, Wish
+from webapp.runs.models import ENDED, Attempt, Event, Run, State, Wish
 
 MAX_BACKOFF_SECONDS = 60
 
@@ -60,7 +60,9 @@ def _move(run: Run, state: State, message: str, **fields: Any) -> None:
     unchanged = Run.objects.filter(pk=run.pk, state=run.state, attempt=run.attempt)
     if state not in _NEXT[State(run.state)] or not unchanged.update(**fields):
         raise Conflict(f"A {run.state} run cannot be {state}.")
-    event(run, message, state).save()
+    moved = event(run, message, state)
+    moved.untold = state in ENDED
+    moved.save()
     broker.wake_scheduler()
 
 

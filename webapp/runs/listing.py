@@ -20,8 +20,10 @@ from django.db.models.expressions import Combinable
 from django.db.models.functions import Cast, Lower
 
 from rlcore.errors import refusal
+from webapp.accounts.models import User
 from webapp.metrics import names
 from webapp.metrics.models import Series
+from webapp.people import access
 from webapp.runs import filters
 from webapp.runs.models import LogPiece, Run, Setting
 
@@ -29,10 +31,10 @@ LOG_PIECES_PER_REPLY = 200
 NEWEST = "-created"
 
 
-def runs(order: str = NEWEST, q: str = "", **columns: str | None) -> QuerySet[Run]:
+def runs(user: User, order: str = NEWEST, q: str = "", **columns: str | None) -> QuerySet[Run]:
     """`order` is a key of the filter language, with a minus sign for the highest first.
 
-    Each run has `eval_return`, and the `sort_number` and `sort_text` that it is ordered by.
+    Only those that the user may see. Each has `eval_return`, and its `sort_number` and `sort_text`.
     """
     lookups = {"state": "state", "experiment": "experiment", "project": "experiment__project__name"}
     chosen = Q(**{lookups[name]: value for name, value in columns.items() if value})
@@ -41,9 +43,9 @@ def runs(order: str = NEWEST, q: str = "", **columns: str | None) -> QuerySet[Ru
         .defer("worker__inventory", "worker__usage", "experiment__spec")
         .alias(evaluations=_joined(names.EVAL_RETURN))
         .annotate(eval_return=_final(names.EVAL_RETURN))
-        .filter(chosen, filters.parse(q))
+        .filter(access.within(user, "experiment__project"), chosen, filters.parse(user, q))
     )
-    key, descending = _sort_key(order), order.startswith("-")
+    key, descending = _sort_key(user, order), order.startswith("-")
     number, text = _sort_values(key) if key else (None, None)
     if key and key.kind == "metric":
         found = found.alias(sorted_series=_joined(key.name))
@@ -60,14 +62,14 @@ def count_states(found: QuerySet[Run]) -> Counter[str]:
     return Counter(dict(found.order_by().values_list("state").annotate(Count("pk"))))
 
 
-def is_by_result(order: str) -> bool:
-    key = _sort_key(order)
+def is_by_result(user: User, order: str) -> bool:
+    key = _sort_key(user, order)
     return key is not None and (key.kind == "metric" or key.name == "return")
 
 
-def _sort_key(order: str) -> filters.Key | None:
+def _sort_key(user: User, order: str) -> filters.Key | None:
     typed = order.removeprefix("-")
-    return None if typed == "created" else filters.find_key(typed, "order")
+    return None if typed == "created" else filters.find_key(user, typed, "order")
 
 
 def _joined(metric: str) -> FilteredRelation:

@@ -7,6 +7,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from webapp import ids
+from webapp.accounts.models import Role
 from webapp.fleet.models import Worker
 
 COLOURS = 8
@@ -29,6 +30,7 @@ class State(models.TextChoices):
 
 
 ACTIVE = (State.QUEUED, State.RUNNING)
+ENDED = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
 
 
 class Wish(models.TextChoices):
@@ -42,10 +44,16 @@ class Wish(models.TextChoices):
 class Project(models.Model):
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
     name = models.CharField(max_length=200, unique=True)
+    everyone = models.PositiveSmallIntegerField(
+        choices=Role, null=True, help_text="The role of all who are not guests. Null for none."
+    )
     created = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:
         return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("project", args=[self.id])
 
 
 class ExperimentQuerySet(models.QuerySet["Experiment"]):
@@ -160,6 +168,10 @@ class Run(models.Model):
         return reverse("run", args=[self.id])
 
     @property
+    def project(self) -> Project:
+        return self.experiment.project
+
+    @property
     def label(self) -> str:
         return self.name or f"seed {self.seed}"
 
@@ -254,9 +266,13 @@ class Event(models.Model):
     step = models.BigIntegerField()
     attempt = models.PositiveIntegerField()
     time = models.DateTimeField(auto_now_add=True)
+    untold = models.BooleanField(
+        db_default=False, default=False, help_text="An end for which no notices have been written yet."
+    )
 
     class Meta:
         ordering = ["id"]
+        indexes = [models.Index(fields=["run"], condition=models.Q(untold=True), name="untold_events")]
 
     def __str__(self) -> str:
         return self.message
@@ -287,6 +303,7 @@ class Snapshot(models.Model):
         related_name="snapshots",
         help_text="Null for an upload, and for one that only its forks still need.",
     )
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     uploader = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
     number = models.PositiveIntegerField(default=0, help_text="Counts a run's snapshots from 1.")
     step = models.BigIntegerField()
@@ -357,6 +374,12 @@ class Playback(Errand):
         kind = "video" if self.filmed else "recording" if self.dataset else "evaluation"
         return f"{kind} at step {self.step:,}"
 
+    @property
+    def project(self) -> Project:
+        source = self.run or self.snapshot
+        assert source, "It goes with the last of the two."
+        return source.project
+
 
 class Disposal(models.Model):
     """A file or folder in storage whose files are to go, except those that a row names."""
@@ -365,3 +388,12 @@ class Disposal(models.Model):
 
     def __str__(self) -> str:
         return self.path
+
+
+class Hold(models.Model):
+    """Keeps every file in storage while a backup copies them."""
+
+    until = models.DateTimeField(help_text="So that a backup that is killed does not hold them for good.")
+
+    def __str__(self) -> str:
+        return f"hold until {self.until}"

@@ -22,7 +22,7 @@ from webapp.datasets.models import Part
 from webapp.fleet.models import Worker
 from webapp.runs import errands, retention, snapshots
 from webapp.runs.errors import Conflict
-from webapp.runs.models import Playback, Run, Snapshot, State
+from webapp.runs.models import Playback, Project, Run, Snapshot, State
 
 MAX_FILMED_EPISODES = 10
 LOOKED_AT_PER_PASS = 200
@@ -70,6 +70,7 @@ def queue(snapshot_id: str, asked: Playing, filmed: bool, by: User | None, **rec
 
 def record(snapshot_id: str, asked: Recording, by: User) -> Playback:
     name = storing.checked_name(asked.dataset, "dataset")
+    storing.check_within(name, Snapshot.objects.visible().get(pk=snapshot_id).project)
     # So that recording again adds other episodes, and not the same.
     fresh = secrets.randbelow(2**31)
     playing = Playing(episodes=asked.episodes, seed=fresh if asked.seed is None else asked.seed)
@@ -113,7 +114,9 @@ def place() -> None:
         waiting := list(queued.order_by("periodic", "created").values_list(*wanted)[:LOOKED_AT_PER_PASS])
     ):
         return
-    workers = list(Worker.objects.responsive().filter(draining=False).order_by("usage__cpu_percent"))
+    workers = list(
+        Worker.objects.responsive().fitting().filter(draining=False).order_by("usage__cpu_percent")
+    )
     busy = set(Playback.objects.filter(state=State.RUNNING).values_list("worker", flat=True))
     for playback_id, stored, spec in waiting:
         algorithm, env = spec["algorithm"], spec["env"]
@@ -146,9 +149,9 @@ class PlaybackTurn(errands.Turn[Playback]):
         super().__init__(Playback, playback_id, number)
         self.key = f"videos/{playback_id}-{number}.webm"
         self.part_key = f"datasets/{playback_id}-{number}.zip"
-        self._held = self._held.select_related("snapshot__run__experiment", "user")
+        self._held = self._held.select_related("snapshot__run__experiment", "snapshot__project", "user")
 
-    def succeed(self, recorded: tuple[str, Part, Survey] | None = None, **fields: Any) -> None:
+    def succeed(self, recorded: tuple[Project, str, Part, Survey] | None = None, **fields: Any) -> None:
         try:
             with transaction.atomic():
                 if self._end(state=State.SUCCEEDED, **fields) and recorded:

@@ -4,15 +4,18 @@ A row goes first, in one transaction with a `Disposal`; the scheduler removes th
 So no crash leaves a snapshot without its file, or a file that nothing will ever remove.
 """
 
+from typing import Any
+
 from django.db import transaction
 from django.db.models import QuerySet
+from django.db.models.functions import Now
 
 from rlcore.spec.experiment import Snapshots
 from webapp.code.models import Code
 from webapp.datasets.models import Part
 from webapp.publishing.models import Version
 from webapp.runs.errors import Conflict
-from webapp.runs.models import ACTIVE, Disposal, Experiment, Playback, Run, Snapshot, State
+from webapp.runs.models import ACTIVE, Disposal, Experiment, Hold, Playback, Run, Snapshot, State
 from webapp.storage import store
 
 # One may turn out damaged.
@@ -27,14 +30,30 @@ def dispose_later(path: str) -> None:
     Disposal.objects.create(path=path)
 
 
+def named_files(among: list[str] | None = None) -> set[str]:
+    """The keys that rows name."""
+    columns: dict[Any, str] = {
+        Snapshot: "key",
+        Playback: "video_key",
+        Code: "key",
+        Part: "key",
+        Version: "key",
+    }
+    found: set[str] = set()
+    for model, column in columns.items():
+        rows = model.objects.filter(**{} if among is None else {f"{column}__in": among})
+        found |= set(rows.values_list(column, flat=True))
+    return found - {""}
+
+
 def dispose() -> None:
     for disposal in list(Disposal.objects.order_by("pk")[:1000]):
         keys = store().keys(disposal.path) if disposal.path.endswith("/") else [disposal.path]
-        named = set(Snapshot.objects.filter(key__in=keys).values_list("key", flat=True))
-        named |= set(Playback.objects.filter(video_key__in=keys).values_list("video_key", flat=True))
-        for model in (Code, Part, Version):
-            named |= set(model.objects.filter(key__in=keys).values_list("key", flat=True))
-        for key in set(keys) - named:
+        unnamed = set(keys) - named_files(keys)
+        # Only now: a row that a backup can see went after its hold began.
+        if Hold.objects.filter(until__gt=Now()).exists():
+            return
+        for key in unnamed:
             store().delete(key)
         disposal.delete()
 

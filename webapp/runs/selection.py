@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from rlcore.errors import refusal
 from rlcore.spec.fields import NO_NUL
+from webapp.accounts.models import User
 from webapp.runs import listing
 from webapp.runs.models import Run
 
@@ -23,13 +24,13 @@ class Selection(BaseModel):
         "", description="A filter. With no ids, every run that passes it is chosen."
     )
 
-    def found(self) -> QuerySet[Run]:
+    def found(self, user: User) -> QuerySet[Run]:
         """Oldest first, so that a chart's legend only ever grows at its end."""
         named = Q(pk__in=self.runs.split(",")) | Q(experiment__in=self.experiments.split(","))
-        return listing.runs("created", self.q).filter(named if self.runs or self.experiments else Q())
+        return listing.runs(user, "created", self.q).filter(named if self.runs or self.experiments else Q())
 
-    def compared(self) -> list[Run]:
-        runs = list(self.found()[: MAX_COMPARED + 1])
+    def compared(self, user: User) -> list[Run]:
+        runs = list(self.found(user)[: MAX_COMPARED + 1])
         if len(runs) > MAX_COMPARED:
             raise refusal("q", f"At most {MAX_COMPARED:,} runs can be compared at once. Filter them further.")
         return runs

@@ -13,6 +13,7 @@ from rlcore.spec.examine import Question
 from webapp.accounts.models import User
 from webapp.code import examining
 from webapp.ids import file_stem, new_id
+from webapp.people import access, record
 from webapp.runs.errors import Conflict, Forbidden
 from webapp.runs.models import Run, Snapshot
 from webapp.storage import store
@@ -50,8 +51,8 @@ def check_has_policy(snapshot: Snapshot) -> None:
         raise Conflict("This snapshot holds a script's own files, in which rldeck knows no policy.")
 
 
-def upload(user: User, sent: "UploadedFile[Any]") -> Snapshot:
-    """Refuses a file that is damaged, or that this install could not carry on."""
+def upload(user: User, sent: "UploadedFile[Any]", project_name: str | None = None) -> Snapshot:
+    """Refuses a file that is damaged, or that this install could not carry on. Default: its own project."""
     assert isinstance(sent, TemporaryUploadedFile)
     path, name = Path(sent.temporary_file_path()), str(sent.name)
     file = SnapshotFile(path, name)
@@ -67,17 +68,22 @@ def upload(user: User, sent: "UploadedFile[Any]") -> Snapshot:
         raise
     except SpecError as error:
         raise SnapshotError(f"{name} cannot be carried on here. {error}") from None
-    snapshot = describe(path, f"uploads/{new_id()}.zip", uploader=user)
+    project = access.project_to_add_to(user, project_name or file.manifest.plan.spec.project)
+    snapshot = describe(path, f"uploads/{new_id()}.zip", uploader=user, project=project)
+    snapshot.plan["spec"]["project"] = project.name
     # A file that is known here keeps its run's history, and the upload mends any damage to the stored copy.
-    snapshot = Snapshot.objects.visible().filter(sha256=snapshot.sha256).first() or snapshot
+    snapshot = Snapshot.objects.visible().filter(sha256=snapshot.sha256, project=project).first() or snapshot
     store().put(snapshot.key, path)
     if snapshot._state.adding:
         snapshot.save()
+    record.about(project, snapshot)
     return snapshot
 
 
-def usage() -> dict[str, Any]:
-    totals = Snapshot.objects.aggregate(snapshots=Count("pk"), used_bytes=Sum("size", default=0))
+def usage(user: User) -> dict[str, Any]:
+    totals = Snapshot.objects.filter(access.within(user)).aggregate(
+        snapshots=Count("pk"), used_bytes=Sum("size", default=0)
+    )
     return totals | {"free_bytes": store().free_bytes()}
 
 

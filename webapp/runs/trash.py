@@ -7,6 +7,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from webapp.accounts.models import Role, User
+from webapp.people import access
 from webapp.runs import lifecycle, retention
 from webapp.runs.errors import Conflict
 from webapp.runs.models import ACTIVE, KEPT_IN_TRASH, Experiment, Run, State
@@ -14,8 +16,9 @@ from webapp.runs.models import ACTIVE, KEPT_IN_TRASH, Experiment, Run, State
 PURGES_PER_ROUND = 100
 
 
-def contents() -> QuerySet[Run]:
-    return Run.with_trash.exclude(deleted=None).select_related("experiment").order_by("-deleted", "seed")
+def contents(user: User, role: Role = Role.VIEWER) -> QuerySet[Run]:
+    deleted = Run.with_trash.exclude(deleted=None).filter(access.within(user, "experiment__project", role))
+    return deleted.select_related("experiment__project").order_by("-deleted", "seed")
 
 
 @transaction.atomic

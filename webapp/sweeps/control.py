@@ -14,9 +14,10 @@ from webapp.accounts import receipts
 from webapp.accounts.models import User
 from webapp.analysis.estimates import SEEDS_TO_TRUST_IT
 from webapp.code import permissions
+from webapp.people import access, record
 from webapp.runs import inputs, lifecycle
 from webapp.runs.errors import Conflict
-from webapp.runs.models import ACTIVE, Run
+from webapp.runs.models import ACTIVE, Event, Run
 from webapp.sweeps import preflight, ranking, space, trials
 from webapp.sweeps.models import Sweep, SweepState, Trial, TrialState
 from webapp.sweeps.spec import MAX_TRIALS, Concurrency, replaced
@@ -37,10 +38,12 @@ class Confirmation(Settings):
 
 
 def create(user: User, data: dict[str, Any], idempotency_key: str = "") -> Sweep:
-    sweep = preflight.check(user, data).sweep
+    sweep, _, findings = preflight.check(user, data)
 
     def save() -> Sweep:
+        sweep.project = access.project_to_add_to(user, findings.spec["project"])
         sweep.save(force_insert=True)
+        record.about(sweep.project, sweep)
         return sweep
 
     content = [inputs.unpinned(sweep.experiment), sweep.search_json, sweep.axes_json]
@@ -167,4 +170,6 @@ def delete(sweep_id: str) -> None:
     if sweep.state == SweepState.RUNNING:
         raise Conflict("The sweep is running. Pause it first.")
     Run.with_trash.filter(experiment__trial__sweep=sweep).update(pause_at=None)
+    # Or each trial would now be announced as an experiment that has ended.
+    Event.objects.filter(untold=True, run__experiment__trial__sweep=sweep).update(untold=False)
     sweep.delete()

@@ -33,6 +33,7 @@ OPEN = (TrialState.WAITING, TrialState.RUNNING, TrialState.JUDGED)
 
 class Sweep(models.Model):
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
+    project = models.ForeignKey("runs.Project", models.PROTECT, related_name="+")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="sweeps")
     name = models.CharField(max_length=200)
     experiment = models.JSONField(help_text="The spec that each trial's values are laid over.")

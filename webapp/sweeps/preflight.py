@@ -26,7 +26,7 @@ MAX_CHECKS = 3000
 
 class Checked(NamedTuple):
     sweep: Sweep
-    """Not saved."""
+    """Not saved, and in no project yet."""
     size: Size
     findings: Findings
     """Of one of its trials."""
@@ -38,7 +38,7 @@ class _Budget(Settings):
 
 def check(user: User, data: dict[str, Any], patience: float = examining.PATIENCE_SECONDS) -> Checked:
     try:
-        experiment = inputs.pinned(tidy_keys(data))
+        experiment = inputs.pinned(user, tidy_keys(data))
     except ValueError as error:
         raise refusal("", str(error)) from None
     if "sweep" not in experiment:

@@ -22,6 +22,7 @@ import psutil
 from rlcore import pulse
 from rlcore.errors import RLCoreError
 from rlcore.snapshots.reader import file_sha256
+from rlcore.spec.fields import MAX_SERIES
 from rlcore.spec.script import ScriptSpec
 from rlcore.training import Point, Report
 from worker.trainer import requirements
@@ -34,7 +35,6 @@ TICK_SECONDS = 0.1
 EXIT_SECONDS = 5
 # Of one core. The tracker's own thread takes far less.
 BUSY_SHARE = 0.03
-MAX_SERIES = 2000
 OWN_STATE = "A script restores its own state, so rldeck cannot vouch for it."
 
 

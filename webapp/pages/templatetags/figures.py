@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from django import template
+from django.conf import settings
 from django.utils import timezone
 
 from webapp.analysis import tables
@@ -53,6 +54,11 @@ def reversed_order(key: str, order: str) -> str:
 @register.filter
 def value_of(values: dict[str, object], key: str) -> str:
     return setups.as_text(values[key])
+
+
+@register.simple_tag
+def sso_name() -> str:
+    return str(settings.OIDC_NAME) if settings.OIDC_URL else ""
 
 
 register.filter(setups.short)

@@ -3,6 +3,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand, call_command
 
+from webapp import release
 from webapp.accounts.credentials import first_admin
 
 
@@ -11,5 +12,6 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, *args: Any, **options: Any) -> None:
+        release.check_database(may_be_older=True)
         call_command("migrate", verbosity=0, interactive=False)
         first_admin(settings.DATA)

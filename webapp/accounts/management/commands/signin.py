@@ -2,10 +2,11 @@ from argparse import ArgumentParser
 from typing import Any
 
 from django.conf import settings
-from django.core.management import BaseCommand
+from django.core.management import BaseCommand, CommandError
 
 from webapp.accounts.credentials import issue_link
 from webapp.accounts.models import User
+from webapp.people import record
 
 
 class Command(BaseCommand):
@@ -17,5 +18,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, name: str, **options: Any) -> None:
         user = User.objects.filter(username=name).first() or User.objects.create_user(name)
-        local = settings.DATA.url.read_text() if settings.DATA.url.exists() else "http://127.0.0.1:8000"
-        self.stdout.write((settings.PUBLIC_URL or local) + issue_link(user))
+        if not user.is_active:
+            raise CommandError(f"{name} is shut out. An admin lets them back in on the Lab page.")
+        record.write(record.OPERATOR, "make sign in link", user)
+        self.stdout.write(settings.DATA.address(settings.PUBLIC_URL) + issue_link(user))

@@ -5,6 +5,7 @@ from django.core.management import BaseCommand, CommandError
 
 from webapp.accounts.models import User
 from webapp.code import permissions
+from webapp.people import record
 
 
 class Command(BaseCommand):
@@ -21,4 +22,5 @@ class Command(BaseCommand):
         if revoke and user.is_superuser:
             raise CommandError(f"{name} is an admin, and an admin can always run code.")
         permissions.grant(user, not revoke)
+        record.write(record.OPERATOR, "forbid code" if revoke else "allow code", user)
         self.stdout.write(f"{name} may {'no longer ' * revoke}run code.")

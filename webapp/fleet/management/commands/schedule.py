@@ -3,16 +3,19 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
-from django.core.management import BaseCommand
+from django.core.management import BaseCommand, call_command
 from redis import RedisError
 
-from webapp import broker
-from webapp.accounts import receipts
+from webapp import broker, release
+from webapp.accounts import receipts, throttle
 from webapp.code import storing
 from webapp.fleet.scheduler import Scheduler
-from webapp.outage import first_line, patiently
+from webapp.notices import news
+from webapp.notices.post import Post
+from webapp.outage import patiently
 from webapp.publishing import releasing
 from webapp.runs import retention, trash
 from webapp.sweeps import engine
@@ -21,6 +24,8 @@ log = logging.getLogger(__name__)
 
 PASS_SECONDS = 1
 SWEEP_SECONDS = 0.25
+FORGETTING_SECONDS = 3600
+FAULT_SECONDS = 30
 
 
 class Command(BaseCommand):
@@ -32,10 +37,13 @@ class Command(BaseCommand):
         # It keeps no state of its own, so it may end at any moment.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        # Apart, so that neither slow storage nor a search delays a placement.
-        threading.Thread(target=_tidy_forever, daemon=True).start()
-        threading.Thread(target=_advance_sweeps_forever, daemon=True).start()
-        threading.Thread(target=_publish_forever, daemon=True).start()
+        patiently(release.check_database)
+        # Apart, so that neither slow storage, a search nor a message delays a placement.
+        _repeat(PASS_SECONDS, trash.purge_expired, storing.forget_unused, retention.dispose)
+        _repeat(FORGETTING_SECONDS, receipts.forget_old, throttle.forget_old, _forget_sessions)
+        _repeat(SWEEP_SECONDS, engine.advance_all)
+        _repeat(PASS_SECONDS, releasing.follow_runs)
+        _repeat(PASS_SECONDS, news.write_due, Post().send_due)
         scheduler = Scheduler()
         while True:
             patiently(scheduler.run_pass)
@@ -45,31 +53,20 @@ class Command(BaseCommand):
                 time.sleep(PASS_SECONDS)
 
 
-def _tidy_forever() -> None:
-    while True:
-        try:
-            patiently(trash.purge_expired)
-            patiently(storing.forget_unused)
-            patiently(receipts.forget_old)
-            patiently(retention.dispose)
-        except OSError as error:
-            log.warning("Cannot remove old snapshot files yet: %s", first_line(error))
-            time.sleep(30)
-        time.sleep(PASS_SECONDS)
+def _repeat(seconds: float, *chores: Callable[[], None]) -> None:
+    def forever() -> None:
+        while True:
+            for chore in chores:
+                try:
+                    patiently(chore)
+                except Exception:
+                    # Storage may be down, or a plugin may raise. The chore must not stop for good.
+                    log.exception("%s.%s failed, and will be tried again.", chore.__module__, chore.__name__)
+                    time.sleep(FAULT_SECONDS)
+            time.sleep(seconds)
+
+    threading.Thread(target=forever, daemon=True).start()
 
 
-def _advance_sweeps_forever() -> None:
-    while True:
-        patiently(engine.advance_all)
-        time.sleep(SWEEP_SECONDS)
-
-
-def _publish_forever() -> None:
-    while True:
-        try:
-            patiently(releasing.follow_runs)
-        except Exception:
-            # Storage may be down, or a plugin may raise. Other names must not stay stale for good.
-            log.exception("Cannot publish a run's best snapshot yet.")
-            time.sleep(30)
-        time.sleep(PASS_SECONDS)
+def _forget_sessions() -> None:
+    call_command("clearsessions")

@@ -6,12 +6,15 @@ from typing import Any
 
 import uvicorn
 from django.core.management import BaseCommand, CommandError
+from django.db import connection
 from django.urls import get_resolver
 
 from rlcore import registry
 from rlcore.errors import RLCoreError
+from webapp import release
 from webapp.application import application
 from webapp.metrics import stream
+from webapp.outage import patiently
 
 
 class Server(uvicorn.Server):
@@ -31,6 +34,8 @@ class Command(BaseCommand):
         parser.add_argument("--fd", type=int, help="A listening socket to use instead.")
 
     def handle(self, *args: Any, host: str, port: int, fd: int | None, **options: Any) -> None:
+        patiently(release.check_database)
+        connection.close()
         try:
             # Now, so that no user waits for torch to load.
             registry.algorithms()

@@ -21,6 +21,7 @@ document.addEventListener("change", ({ target }) => {
 
 document.addEventListener("submit", ({ target: form }) => {
   if ("borrowsToken" in form.dataset) form.append(document.querySelector("#act input").cloneNode());
+  if ("sendsView" in form.dataset) form.action += `&${location.search.slice(1)}`;
 });
 
 const shown = new Map([...document.querySelectorAll("[data-live]")].map((region) => [region, region.innerHTML]));
@@ -54,7 +55,7 @@ addEventListener("submit", ({ target: form, defaultPrevented }) => {
 });
 
 async function refresh() {
-  const reply = await fetch(location.href, { cache: "no-store", signal: refreshing.signal });
+  const reply = await fetch(location.href, { cache: "no-store", headers: { "X-Refresh": "1" }, signal: refreshing.signal });
   // Signed out, or the thing is deleted: the server's own page says which.
   if (reply.redirected || reply.status === 404) return location.reload();
   if (!reply.ok) throw new Error(reply.statusText);

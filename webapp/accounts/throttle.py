@@ -1,0 +1,37 @@
+"""Slows down the guessing of one name's password. Links and single sign-on work all the while."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from webapp.accounts.credentials import digest_of
+from webapp.accounts.models import Failures
+
+FREE_TRIES = 5
+LONGEST_WAIT_SECONDS = 900
+FORGOTTEN_AFTER = timedelta(days=1)
+
+
+@transaction.atomic
+def take_turn(name: str) -> float:
+    """Gives the seconds still to wait. A try counts before it is judged, so many at once gain nothing."""
+    now = timezone.now()
+    row, _ = Failures.objects.select_for_update().get_or_create(
+        pk=digest_of(name), defaults={"not_before": now}
+    )
+    if row.not_before > now and row.count >= FREE_TRIES:
+        return (row.not_before - now).total_seconds()
+    row.count += 1
+    wait = min(2 ** (row.count - FREE_TRIES + 1), LONGEST_WAIT_SECONDS) if row.count >= FREE_TRIES else 0
+    row.not_before = now + timedelta(seconds=wait)
+    row.save()
+    return 0
+
+
+def forgive(name: str) -> None:
+    Failures.objects.filter(pk=digest_of(name)).delete()
+
+
+def forget_old() -> None:
+    Failures.objects.filter(not_before__lt=timezone.now() - FORGOTTEN_AFTER).delete()

@@ -1,0 +1,17 @@
+from django.db import migrations, models
+
+import webapp.release
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("fleet", "0001_initial"),
+    ]
+
+    operations = [
+        migrations.AddField(
+            model_name="worker",
+            name="release",
+            field=models.CharField(db_default="", default=webapp.release.name, max_length=100),
+        ),
+    ]

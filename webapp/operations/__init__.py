@@ -1,0 +1,1 @@
+"""Keeping an install: its health, its figures for Prometheus, and its backups."""

@@ -1,0 +1,49 @@
+"""What a backup's folder holds. docs/operations.md describes it."""
+
+import base64
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from django.db import models
+from pydantic import BaseModel
+
+from rlcore.errors import RLCoreError
+
+FORMAT_VERSION = 1
+MANIFEST, TABLES, FILES = "manifest.json", "tables", "files"
+# Sessions are signed with the install's own key, and a hold is the backup's own.
+LEFT_OUT = ("sessions.Session", "runs.Hold")
+
+
+class BackupError(RLCoreError):
+    pass
+
+
+class Manifest(BaseModel):
+    format_version: int
+    release: str
+    made: datetime
+    migrations: list[tuple[str, str]]
+    """The last of each app. They fix the tables' columns."""
+    rows: dict[str, int]
+    sha256: dict[str, str]
+    """Of every other file in the folder."""
+    missing: list[str]
+
+    def __str__(self) -> str:
+        files = sum(name.startswith(f"{FILES}/") for name in self.sha256)
+        return f"{self.rows['runs.Run']:,} runs and {files:,} files as of {self.made:%Y-%m-%d %H:%M} UTC"
+
+
+def table_file(model: type[models.Model]) -> str:
+    return f"{TABLES}/{model._meta.label}.jsonl.gz"
+
+
+def backed_up(every: Iterable[type[models.Model]]) -> list[type[models.Model]]:
+    return [model for model in every if model._meta.label not in LEFT_OUT]
+
+
+def as_json(value: Any) -> str:
+    """For what JSON has no type of its own for. Each field's `to_python` reads it back."""
+    return value.isoformat() if isinstance(value, datetime) else base64.b64encode(value).decode()

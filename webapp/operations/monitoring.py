@@ -1,0 +1,98 @@
+"""Figures for Prometheus: the install's from the database, and this web process's own."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from django.db.models import Count, Min, Sum
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from redis import RedisError
+
+from webapp import broker, release
+from webapp.accounts.middleware import user_of
+from webapp.accounts.models import Role
+from webapp.fleet.models import Worker
+from webapp.notices.models import Notice
+from webapp.people import access
+from webapp.runs.lifecycle import Outcome
+from webapp.runs.models import Attempt, Run, Snapshot, State
+from webapp.storage import store
+
+_REGISTRY = CollectorRegistry()
+_REQUESTS = Histogram(
+    "rldeck_request_seconds",
+    "Until a reply begins.",
+    ["route", "status"],
+    registry=_REGISTRY,
+    buckets=(0.01, 0.05, 0.25, 1, 5),
+)
+
+
+class Timing:
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self._get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        began, response = time.monotonic(), self._get_response(request)
+        # The pattern and not the path, which would make a series for each run, and give secrets away.
+        route = f"/{request.resolver_match.route}" if request.resolver_match else ""
+        _REQUESTS.labels(route, f"{response.status_code // 100}xx").observe(time.monotonic() - began)
+        return response
+
+
+def _gauge(name: str, help: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"rldeck_{name}", help, value)
+
+
+def _gauges(name: str, help: str, label: str, values: dict[str, int]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"rldeck_{name}", help, labels=[label])
+    for kind, value in values.items():
+        family.add_metric([kind], value)
+    return family
+
+
+class _Install(Collector):
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield _gauges("info", "The server's release.", "release", {release.name(): 1})
+        states = dict(Run.objects.values_list("state").annotate(Count("pk")))
+        yield _gauges("runs", "Outside the trash.", "state", dict.fromkeys(State.values, 0) | states)
+        ends = dict(Attempt.objects.exclude(outcome="").values_list("outcome").annotate(Count("pk")))
+        yield _gauges("attempts", "That have ended.", "outcome", {own: ends.get(own, 0) for own in Outcome})
+        oldest = Run.objects.filter(state=State.QUEUED).aggregate(at=Min("created"))["at"]
+        waited = (timezone.now() - oldest).total_seconds() if oldest else 0
+        yield _gauge("queue_oldest_seconds", "Since the oldest queued run was submitted.", waited)
+
+        workers = list(Worker.objects.online().defer("inventory", "usage"))
+        taking = [own for own in workers if not (own.misfit or own.draining)]
+        misfits = sum(bool(own.misfit) for own in workers)
+        kinds = {"ready": len(taking), "draining": len(workers) - len(taking) - misfits, "misfit": misfits}
+        yield _gauges("workers", "Online.", "state", kinds)
+        yield _gauge("slots", "Of the workers that take runs.", sum(own.slots for own in taking))
+        busy = Run.objects.filter(state=State.RUNNING, worker__isnull=False).count()
+        yield _gauge("slots_busy", "Runs on workers.", busy)
+
+        yield _gauge(
+            "snapshot_bytes", "In storage.", Snapshot.objects.aggregate(n=Sum("size", default=0))["n"]
+        )
+        if (free := store().free_bytes()) is not None:
+            yield _gauge("storage_free_bytes", "Absent for a bucket.", free)
+        yield _gauge("notices_undelivered", "That wait for a try.", Notice.objects.count())
+        redis = scheduler = False
+        with suppress(RedisError):
+            scheduler, redis = broker.scheduler_is_alive(), True
+        yield _gauge("redis_up", "Whether the web process reaches it.", redis)
+        yield _gauge("scheduler_up", "Whether Redis has heard from one in the last 30 s.", scheduler)
+
+
+_REGISTRY.register(_Install())
+
+
+@require_safe
+def metrics(request: HttpRequest) -> HttpResponse:
+    access.require_lab_admin(user_of(request), Role.VIEWER)
+    return HttpResponse(generate_latest(_REGISTRY), CONTENT_TYPE_LATEST)

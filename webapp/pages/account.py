@@ -1,0 +1,85 @@
+"""A user's own password, e-mail address, tokens and shared links."""
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.forms import SetPasswordForm
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+from pydantic import BaseModel, Field
+
+from rlcore.errors import refusal
+from rlcore.spec.experiment import Label
+from rlcore.spec.fields import whole_number
+from webapp.accounts import credentials
+from webapp.accounts.middleware import user_of
+from webapp.accounts.models import Role, User
+from webapp.pages.actions import perform, show_once
+from webapp.pages.queries import asked
+from webapp.people import access, record, shares
+
+
+class NewToken(BaseModel):
+    name: Label = Field("unnamed", max_length=100)
+    role: Role = Role.MEMBER
+    project: Label | None = None
+    days: int | None = Field(None, ge=1, le=3660)
+
+
+class NoticesForm(forms.ModelForm):  # type: ignore[type-arg]
+    class Meta:
+        model = User
+        fields = ("email", "wants_notices")
+
+
+def account(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    form = SetPasswordForm(user, request.POST or None)
+    if form.is_valid():
+        update_session_auth_hash(request, form.save())
+        record.called("set password")
+        messages.success(request, "Your password is set.")
+        return redirect("account")
+    context = {
+        "form": form,
+        "tokens": user.tokens.select_related("project").order_by("pk"),
+        "sends_mail": bool(settings.EMAIL_URL),
+        "projects": access.projects(user),
+        "shares": shares.alive().filter(owner=user),
+    }
+    return render(request, "account.html", context, status=422 if form.errors else 200)
+
+
+@require_POST
+def act(request: HttpRequest, action: str) -> HttpResponse:
+    user, typed = user_of(request), request.POST
+
+    def make_token() -> None:
+        new = asked(NewToken, typed)
+        project = access.projects(user).get(pk=new.project) if new.project else None
+        secret = credentials.issue_token(user, new.name, new.days, role=new.role, project=project)
+        record.about(project, f"{new.name}, as {new.role.label}")
+        show_once(request, f"The token {new.name}", secret)
+
+    def revoke_token() -> None:
+        token = user.tokens.get(pk=whole_number(typed.get("token"), "token"))
+        record.about(token.project, token)
+        token.delete()
+
+    def set_notices() -> None:
+        if not (form := NoticesForm(typed, instance=user)).is_valid():
+            raise refusal("", "That is not an e-mail address.")
+        form.save()
+        messages.success(request, "Saved.")
+
+    actions = {
+        "make-token": make_token,
+        "revoke-token": revoke_token,
+        "set-notices": set_notices,
+        "revoke-link": lambda: shares.revoke(user.shares.all(), whole_number(typed.get("share"), "share")),
+    }
+    record.called(action)
+    perform(request, actions, action)
+    return redirect("account")

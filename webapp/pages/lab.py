@@ -1,0 +1,65 @@
+"""For the lab's admins: its people, and where webhooks may go."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
+
+from rlcore.errors import refusal
+from rlcore.spec.fields import whole_number
+from webapp.accounts import credentials
+from webapp.accounts.middleware import user_of
+from webapp.accounts.models import User
+from webapp.notices import webhooks
+from webapp.notices.models import Allowance
+from webapp.pages.actions import address, perform, show_once
+from webapp.pages.projects import invite
+from webapp.people import access, invitations, members, record
+
+
+@require_safe
+def lab_page(request: HttpRequest) -> HttpResponse:
+    access.require_lab_admin(user_of(request))
+    coders = set(User.objects.filter(user_permissions__codename="run_code"))
+    context = {
+        "people": [(own, members.standing(own), own in coders) for own in User.objects.order_by("username")],
+        "standings": members.STANDINGS,
+        "invitations": invitations.pending().filter(project=None),
+        "allowances": Allowance.objects.all(),
+    }
+    return render(request, "lab.html", context)
+
+
+@require_POST
+def act(request: HttpRequest, action: str) -> HttpResponse:
+    access.require_lab_admin(user := user_of(request))
+    typed = request.POST
+
+    def chosen(field: str) -> int:
+        return whole_number(typed.get(field), field)
+
+    def set_standing() -> None:
+        if (standing := typed.get("standing")) not in members.STANDINGS:
+            raise refusal("standing", f"Choose one of {', '.join(members.STANDINGS)}.")
+        members.set_standing(User.objects.get(pk=chosen("user")), standing, "code" in typed, "drain" in typed)
+
+    def make_link() -> None:
+        record.about(None, person := User.objects.get(pk=chosen("user")))
+        link = address(request, credentials.issue_link(person))
+        show_once(request, f"The link that signs {person} in, once, within a day", link)
+
+    def forbid() -> None:
+        record.about(None, allowance := Allowance.objects.get(pk=chosen("allowance")))
+        allowance.delete()
+
+    actions = {
+        "set-standing": set_standing,
+        "make-sign-in-link": make_link,
+        "invite": lambda: invite(request, None),
+        "withdraw-invitation": lambda: invitations.pending().get(pk=chosen("invitation")).delete(),
+        "allow-webhooks": lambda: webhooks.allow(typed.get("url", "")),
+        "forbid-webhooks": forbid,
+    }
+    record.called(action)
+    perform(request, actions, action)
+    user.refresh_from_db()
+    return redirect("lab" if user.is_superuser else "runs")

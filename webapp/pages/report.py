@@ -1,0 +1,122 @@
+"""A comparison on one page that asks nothing more of the server: as a file, or behind a shared link."""
+
+import base64
+import json
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.staticfiles import finders
+from django.http import HttpRequest, HttpResponseBase, QueryDict
+from django.shortcuts import render
+from django.template.loader import render_to_string
+from django.urls import reverse
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST, require_safe
+from pydantic import BaseModel, Field
+
+from rlcore.spec.experiment import Label
+from webapp.accounts.middleware import user_of
+from webapp.analysis import curves, methods
+from webapp.analysis.statistics import Question
+from webapp.api.bodies import small_attachment
+from webapp.pages.actions import address, back, perform, show_once
+from webapp.pages.board import board
+from webapp.pages.compare import scored, spec_diff, view_of
+from webapp.pages.failures import failure
+from webapp.pages.queries import asked, refusing
+from webapp.people import shares
+from webapp.people.models import Share
+from webapp.runs.models import Run
+from webapp.runs.selection import Selection
+
+CHARTS_IN_A_REPORT = 24
+_MODULES = ("report", "panel", "plotting", "curve_figure", "score_figures")
+_VIEW = (*curves.View.model_fields, *Question.model_fields, "log", "find")
+
+
+class Sharing(BaseModel):
+    title: Label
+    days: int | None = Field(None, ge=1, le=3660)
+
+
+def _content(runs: list[Run], query: QueryDict) -> dict[str, Any]:
+    view, wanted = view_of(query, runs), query.get("find", "").lower()
+    shown = [
+        chart
+        for chart in board(runs, Selection())["charts"]
+        if chart["points"] and ("section" not in chart or (wanted and wanted in chart["name"].lower()))
+    ]
+    charts = [
+        chart | {"curves": curves.chart(runs, chart["name"], view, chart["env"])}
+        for chart in shown[:CHARTS_IN_A_REPORT]
+    ]
+    grouped = methods.grouped(runs, view.group)
+    return scored(runs, asked(Question, query)) | {
+        "runs": runs,
+        "charts": {"charts": charts, "log": "log" in query},
+        "view": view,
+        "groups": grouped,
+        "diff": spec_diff(grouped),
+        "now": timezone.now(),
+    }
+
+
+@require_safe
+@refusing
+def report(request: HttpRequest) -> HttpResponseBase:
+    """It holds its scripts, its styles and its data, so it opens anywhere with no server."""
+    context = _content(asked(Selection, request.GET).compared(user_of(request)), request.GET) | {
+        "styles": _static("rldeck/rldeck.css"),
+        "plotly": _inlined(_static("plotly/plotly.min.js")),
+        "modules": json.dumps({"imports": {f"rldeck/{name}.js": _module(name) for name in _MODULES}}),
+    }
+    content = render_to_string("report.html", context).encode()
+    return small_attachment(content, "text/html; charset=utf-8", "report.html")
+
+
+@require_POST
+def share(request: HttpRequest) -> HttpResponseBase:
+    """The query string is that of the page that is shared."""
+
+    def issue() -> None:
+        user, sharing = user_of(request), asked(Sharing, request.POST)
+        runs = asked(Selection, request.GET).compared(user)
+        # Now, so that the link does not show its readers an error.
+        view_of(request.GET, runs), asked(Question, request.GET)
+        view = urlencode({name: value for name, value in request.GET.items() if name in _VIEW})
+        secret = shares.issue(user, runs, sharing.title, view, sharing.days)
+        link = address(request, reverse("shared", args=[secret]))
+        show_once(request, "The link, which you can revoke on your account page", link)
+
+    perform(request, {"share": issue}, "share")
+    return back(request, "account")
+
+
+@login_not_required
+@require_safe
+@never_cache
+@refusing
+def shared(request: HttpRequest, secret: str) -> HttpResponseBase:
+    try:
+        link, runs = shares.opened(secret)
+    except Share.DoesNotExist:
+        return failure(request, 404, "Nothing is shared here", "The link has expired or been revoked.")
+    reply = render(request, "report.html", _content(runs, QueryDict(link.view)) | {"share": link})
+    reply["X-Robots-Tag"] = "noindex"
+    return reply
+
+
+def _static(path: str) -> str:
+    return Path(str(finders.find(path))).read_text("utf-8")
+
+
+def _module(name: str) -> str:
+    # A module in a data: URL has no folder for "./" to mean.
+    return _inlined(_static(f"rldeck/{name}.js").replace('from "./', 'from "rldeck/'))
+
+
+def _inlined(source: str) -> str:
+    return f"data:text/javascript;base64,{base64.b64encode(source.encode()).decode()}"

@@ -1,0 +1,58 @@
+"""Links that let one person in."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from webapp.accounts import credentials
+from webapp.accounts.models import Role, User
+from webapp.people import access, record
+from webapp.people.models import Entry, Invitation, Membership
+from webapp.runs.errors import Conflict
+from webapp.runs.models import Project
+
+LIFETIME = timedelta(days=7)
+SPENT = "That invitation has been used or withdrawn, or is over a week old. Ask for another."
+
+
+def issue(by: User, project: Project | None, role: Role, note: str) -> str:
+    """The link's secret."""
+    secret, digest = credentials.new_secret("rli")
+    Invitation.objects.filter(expires__lt=timezone.now()).delete()
+    invitation = Invitation.objects.create(
+        digest=digest, note=note, project=project, role=role, inviter=by, expires=timezone.now() + LIFETIME
+    )
+    record.about(project, f"{invitation}, as {role.label}")
+    return secret
+
+
+def pending() -> QuerySet[Invitation]:
+    return Invitation.objects.filter(expires__gt=timezone.now()).select_related("project", "inviter")
+
+
+def find(digest: str) -> Invitation | None:
+    """It is good only while its inviter could still make it."""
+    if not (found := pending().filter(digest=digest).first()):
+        return None
+    if found.project:
+        return found if access.role_in(found.inviter, found.project) == Role.ADMIN else None
+    return found if access.in_all_projects(found.inviter) else None
+
+
+@transaction.atomic
+def accept(invitation: Invitation, user: User) -> None:
+    """A user who is not saved yet becomes a guest, unless it is to the lab. It lowers no role."""
+    # Of two requests at once, only the one that deletes the row gets in.
+    if not Invitation.objects.filter(pk=invitation.pk).delete()[0]:
+        raise Conflict(SPENT)
+    user.is_guest = bool(invitation.project) and (user.is_guest or user.pk is None)
+    user.save()
+    if project := invitation.project:
+        own, _ = Membership.objects.get_or_create(
+            project=project, user=user, defaults={"role": invitation.role}
+        )
+        Membership.objects.filter(pk=own.pk, role__lt=invitation.role).update(role=invitation.role)
+    subject = f"{invitation} from {invitation.inviter}, as {invitation.get_role_display()}"
+    Entry.objects.create(who=str(user), action="accept invitation", subject=subject, project=project)

@@ -1,0 +1,53 @@
+"""What admins change: a project's roles, and what a person may do in the lab."""
+
+from django.db import transaction
+
+from webapp.accounts.models import Role, User
+from webapp.code import permissions
+from webapp.people import record
+from webapp.people.models import Membership
+from webapp.runs.errors import Conflict
+from webapp.runs.models import Project
+
+STANDINGS = ("guest", "member", "admin", "shut out")
+
+
+@transaction.atomic
+def set_role(by: User, project: Project, user: User, role: Role | None) -> None:
+    Project.objects.select_for_update().get(pk=project.pk)
+    if role:
+        Membership.objects.update_or_create(project=project, user=user, defaults={"role": role})
+    else:
+        project.memberships.filter(user=user).delete()
+    if not (by.is_superuser or project.memberships.filter(role=Role.ADMIN, user__is_active=True).exists()):
+        raise Conflict("The project would have no admin. Make someone else one first.")
+    record.about(project, f"{user} as {role.label if role else 'nothing'}")
+
+
+def open_to_everyone(project: Project, role: Role | None) -> None:
+    if role == Role.ADMIN:
+        raise Conflict("Admins are made one by one.")
+    Project.objects.filter(pk=project.pk).update(everyone=role)
+    record.about(project, f"everyone in the lab as {role.label if role else 'nothing'}")
+
+
+def standing(user: User) -> str:
+    if not user.is_active:
+        return "shut out"
+    return "admin" if user.is_superuser else "guest" if user.is_guest else "member"
+
+
+@transaction.atomic
+def set_standing(user: User, new: str, may_run_code: bool, may_drain: bool) -> None:
+    """One who is shut out keeps their runs, but their sessions, tokens and links stop working."""
+    # Locked, or two admins could each step down while counting on the other.
+    admins = list(User.objects.filter(is_superuser=True, is_active=True).order_by("pk").select_for_update())
+    if new != "admin" and admins == [user]:
+        raise Conflict("The lab would have no admin. Make someone else one first.")
+    user.is_active, user.is_superuser, user.is_guest = new != "shut out", new == "admin", new == "guest"
+    user.may_drain = may_drain
+    user.save(update_fields=["is_active", "is_superuser", "is_guest", "may_drain"])
+    permissions.grant(user, may_run_code)
+    record.about(
+        None, f"{user} as {new}" + ", who may run code" * may_run_code + ", who may drain" * may_drain
+    )
