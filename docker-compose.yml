@@ -7,6 +7,7 @@ x-rldeck: &rldeck
   pull_policy: never
   init: true
   restart: unless-stopped
+  env_file: [{path: .env, required: false}]
   environment:
     RLDECK_SECRET_KEY_FILE: /secrets/secret-key
     RLDECK_DATABASE_URL_FILE: /secrets/database-url

@@ -350,7 +350,7 @@ def _with_tasks(inner, **arguments):
     return WithTasks(gym.make(inner, disable_env_checker=True, **arguments))
 
 
-for _inner in ("Match", "Delayed", "StayOrQuit", "Counting", "Drifting", "Poisoned", "ShortOrLong", "Reach"):
+for _inner in ("Match", "Delayed", "StayOrQuit", "Counting", "Drifting", "Poisoned", "ShortOrLong"):
     gym.register(f"Tasks/{_inner}-v0", f"{__name__}:_with_tasks", kwargs={"inner": f"{_inner}-v0"})
 
 

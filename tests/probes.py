@@ -62,7 +62,7 @@ PROBING_BY_NAME = {
     "maml-vpg": {"n_envs": 2, "n_episodes": 16, "learning_rate": 0.05},
     "pearl": {"gradient_steps": 25, "batch_size": 32},
     "td3+bc": {"alpha": 20, "learning_rate": "lin_5e-3"},
-    "cql": {"conservative_weight": 0.02},
+    "cql": {"conservative_weight": 0.001, "ent_coef": 0.001},
 }
 
 

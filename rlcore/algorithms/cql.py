@@ -54,13 +54,15 @@ class CQL:
     needs_dataset = True
     presets = {
         "Pendulum-v1": Preset(
-            8000,
+            20_000,
             {
                 "net_arch": [64, 64],
-                "learning_rate": 1e-3,
-                "critic_learning_rate": 1e-3,
-                "gamma": 0.98,
-                "conservative_weight": 1,
+                "activation": "tanh",
+                "learning_rate": "lin_1e-3",
+                "critic_learning_rate": "lin_2e-3",
+                "gamma": 0.95,
+                "tau": 0.02,
+                "conservative_weight": 0.1,
                 "n_action_samples": 2,
             },
         )

@@ -37,7 +37,16 @@ class TD3BC:
     needs_dataset = True
     presets = {
         "Pendulum-v1": Preset(
-            30_000, {"net_arch": [64, 64], "learning_rate": 1e-3, "gamma": 0.98, "alpha": 10}
+            30_000,
+            # ReLU critics rise without bound where the data is thin, and tanh ones level off.
+            {
+                "net_arch": [64, 64],
+                "activation": "tanh",
+                "learning_rate": "lin_2e-3",
+                "gamma": 0.95,
+                "tau": 0.02,
+                "alpha": 30,
+            },
         )
     }
 

@@ -1,6 +1,7 @@
 """Schemathesis sends every route what its schema allows, and what it forbids."""
 
 import io
+import json
 from contextlib import closing
 from pathlib import Path
 
@@ -62,7 +63,10 @@ def test_no_request_gets_a_5xx_or_a_reply_outside_the_schema(cluster, examples, 
     # Its own, with no worker, as nothing that it submits should train.
     with closing(Stack(cluster)) as stack:
         known, headers = things(stack, tmp_path), {"Authorization": f"Bearer {stack.api.token}"}
-        schema = schemathesis.openapi.from_url(f"{stack.url}/api/v1/openapi.json", headers=headers)
+        # Schemathesis rewrites this keyword into a form that it then refuses. One list of pairs has it.
+        document = stack.api.http.get("/openapi.json").text.replace('"prefixItems"', '"x-prefixItems"')
+        schema = schemathesis.openapi.from_dict(json.loads(document))
+        schema.config.update(base_url=stack.url)
         operations = sorted(
             (own.ok() for own in schema.get_all_operations()), key=lambda own: own.method == "delete"
         )

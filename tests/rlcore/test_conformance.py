@@ -291,7 +291,9 @@ def declared_first_by(name, setting):
     [
         case(name, setting, in_ci=declared_first_by(name, setting))
         for name, algorithm in ALGORITHMS.items()
-        for setting in algorithm.Config.model_fields
+        for setting, field in algorithm.Config.model_fields.items()
+        # Hindsight is refused where the observation holds a task.
+        if not (kinds.observes_task(algorithm) and traits(field).only_with.get("replay") == "hindsight")
     ],
 )
 def test_a_setting_changes_the_run_unless_it_says_that_it_does_not(name, setting):
@@ -300,7 +302,11 @@ def test_a_setting_changes_the_run_unless_it_says_that_it_does_not(name, setting
     params |= known_params(name, ONLY_SHOWS_WITH.get(setting, {}))
     if params.get("replay") == "hindsight":
         params["n_steps"] = 1
-    spec = tiny_spec(name, steps=240, params=params, **world_for(name, setting, params))
+    steps = 240
+    if name == "maml-trpo" and setting.startswith("line_search"):
+        # Its long steps fall short of their bound, and only some of its short ones overshoot.
+        steps, params["target_kl"] = 1200, 0.01
+    spec = tiny_spec(name, steps=steps, params=params, **world_for(name, setting, params))
     other = OTHER_VALUES.get(setting) or another_value(field, resolve(spec).params[setting])
     changed = spec | {"params": spec["params"] | {setting: other}}
     same = final_weights(json.dumps(changed)) == final_weights(json.dumps(spec))

@@ -43,7 +43,12 @@ def export_statistics(
     return small_attachment(content, f"{content_type}; charset=utf-8", f"statistics.{suffix}")
 
 
-@router.get("/export", openapi_extra=openapi.replies_with("application/octet-stream"))
+@router.get(
+    "/export",
+    openapi_extra=openapi.replies_with(
+        "application/octet-stream", *(kind for _, kind, _ in export.FORMATS.values())
+    ),
+)
 def export_runs(
     request: HttpRequest,
     selection: Query[Selection],

@@ -51,8 +51,10 @@ def body(model: type[BaseModel], example: dict[str, Any], required: bool = True)
     return {"requestBody": {"required": required, "content": content}}
 
 
-def replies_with(media_type: str) -> dict[str, Any]:
-    content = {media_type: {"schema": {"type": "string", "format": "binary"}}}
+def replies_with(*media_types: str) -> dict[str, Any]:
+    content = {
+        kind.partition(";")[0]: {"schema": {"type": "string", "format": "binary"}} for kind in media_types
+    }
     return {"responses": {200: {"description": "OK", "content": content}}}
 
 
