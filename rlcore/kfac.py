@@ -61,7 +61,7 @@ class KroneckerFactors:
             matrix = factor.double().nan_to_num(0, 0, 0)
             try:
                 scales, axes = torch.linalg.eigh(matrix)
-            except torch.linalg.LinAlgError:
+            except torch.linalg.LinAlgError:  # type: ignore[attr-defined]
                 # Even doubles can fail on a great many zero eigenvalues. Of such a matrix, this is the same.
                 axes, scales, _ = torch.linalg.svd(matrix)
             values.copy_(scales.clamp(min=0))

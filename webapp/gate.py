@@ -4,7 +4,6 @@ import io
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing, suppress
-from functools import partial
 from typing import Any
 
 from asgiref.sync import sync_to_async
@@ -37,7 +36,9 @@ def gated(application: Callable[..., Awaitable[None]]) -> Application:
         too_large = f"The request is over the limit of {limit / 2**20:,.0f} MiB."
         if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
             return await _refuse(send, 413, too_large)
-        if _may_be_large(scope, limit) and (refusal := await _stranger(scope)):
+        if _may_be_large(scope, limit) and (
+            refusal := await sync_to_async(_stranger, thread_sensitive=False)(scope)
+        ):
             return await _refuse(send, 401, refusal)
         if settings.SECURE_SSL_REDIRECT:
             # A proxy ends TLS. Only one that says otherwise, by X-Forwarded-Proto, gets a redirect.
@@ -64,7 +65,6 @@ def _may_be_large(scope: dict[str, Any], limit: int) -> bool:
     return bool(length > settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
 
 
-@partial(sync_to_async, thread_sensitive=False)
 def _stranger(scope: dict[str, Any]) -> str:
     """Or anyone could fill the disk. While the database is down, Django gives that as its answer."""
     request = ASGIRequest(scope, io.BytesIO())

@@ -16,7 +16,7 @@ class HalfCheetahDirection(HalfCheetahEnv):
         self._direction = task
 
     def step(self, action: Any) -> Any:
-        observation, _, terminated, truncated, info = super().step(action)
+        observation, _, terminated, truncated, info = super().step(action)  # type: ignore[no-untyped-call]
         reward = self._direction * info["x_velocity"] + info["reward_ctrl"]
         return observation, reward, terminated, truncated, info
 
@@ -32,6 +32,6 @@ class HalfCheetahVelocity(HalfCheetahEnv):
         self._speed = task
 
     def step(self, action: Any) -> Any:
-        observation, _, terminated, truncated, info = super().step(action)
+        observation, _, terminated, truncated, info = super().step(action)  # type: ignore[no-untyped-call]
         reward = info["reward_ctrl"] - abs(info["x_velocity"] - self._speed)
         return observation, reward, terminated, truncated, info

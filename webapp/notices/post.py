@@ -52,7 +52,7 @@ def _try(notice: Notice) -> None:
     except (webhooks.Undelivered, OSError) as error:
         outcome = f"Not delivered, as {first_line(error)}. {'Given up' if last else 'To be tried again'}"
         log.warning("The %s: %s.", notice, outcome)
-    Webhook.objects.filter(pk=notice.webhook_id).update(
+    Webhook.objects.filter(pk=notice.webhook_id or 0).update(
         outcome=f"{timezone.now():%b %d, %H:%M} UTC: {outcome}."
     )
     if last:
