@@ -18,6 +18,7 @@ from webapp.accounts.middleware import UserRequired, why_unknown
 from webapp.api.problems import CONTENT_TYPE, problem_body
 from webapp.outage import DATABASE_DOWN
 
+MAX_URL_BYTES = 64 * 1024
 MAX_BODY_BYTES = 2**20
 MAX_EPISODES_BYTES = 256 * 2**20
 UPLOAD_PATHS = ("/snapshots", "/api/v1/snapshots", "/api/v1/imports", "/datasets", "/api/v1/datasets")
@@ -32,6 +33,8 @@ def gated(application: Callable[..., Awaitable[None]]) -> Application:
     async def gate(scope: dict[str, Any], receive: Receive, send: Send) -> None:
         if b"%00" in scope["raw_path"] + scope["query_string"]:
             return await _refuse(send, 400, "A URL must not hold a NUL character.")
+        if len(scope["raw_path"] + scope["query_string"]) > MAX_URL_BYTES:
+            return await _refuse(send, 414, f"The URL is over the limit of {MAX_URL_BYTES // 1024} KiB.")
         limit = _limit(scope["path"])
         too_large = f"The request is over the limit of {limit / 2**20:,.0f} MiB."
         if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:

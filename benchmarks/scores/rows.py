@@ -69,7 +69,7 @@ _BLIND = Row("ppo", POINTS, variant="blind, on training tasks")
 _HELD_OUT = {"evaluation": {"episodes": 32, "tasks": "held_out"}}
 # With the largest budget of any that must beat it.
 _BLIND_HELD_OUT = Row(
-    "ppo", POINTS, variant="blind, on held-out tasks", changes=_HELD_OUT | {"steps": 500_000}
+    "ppo", POINTS, variant="blind, on held-out tasks", changes=_HELD_OUT | {"steps": 1_500_000}
 )
 _MANY_PULLS = {"evaluation": {"episodes": 1000, "tasks": "held_out"}}
 _BLIND_GAMBLER = Row(

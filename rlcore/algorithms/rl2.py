@@ -106,7 +106,7 @@ class RL2:
     needs_tasks = True
     presets = {
         POINTS: Preset(
-            500_000,
+            1_500_000,
             {
                 "n_envs": 64,
                 "n_steps": 40,
@@ -114,7 +114,7 @@ class RL2:
                 "gamma": 0.9,
                 "gae_lambda": 0.7,
                 "learning_rate": "lin_3e-3_to_1e-4",
-                "lstm_hidden_size": 32,
+                "lstm_hidden_size": 64,
                 "normalize_observations": True,
                 "normalize_rewards": True,
             },

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from rldeck.commands.options import AsJson, Data, command, use
+from rldeck.commands.options import AsJson, Data, command, connect, id_argument, use
 
 app = typer.Typer()
 
@@ -26,14 +26,30 @@ def backup(folder: Annotated[Path, typer.Argument(help="A new folder.")], data: 
 
 
 @command(app)
-def restore(folder: Annotated[Path, typer.Argument(help="A backup.")], data: Data = None) -> None:
-    """Fill a new install from a backup: a new --data, or an empty RLDECK_DATABASE_URL."""
+def restore(
+    id: Annotated[str, id_argument("A run, or a backup's folder.")],
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """Take a run out of the trash, or fill a new install from a backup.
+
+    A new install is a new --data, or an empty database at RLDECK_DATABASE_URL.
+    """
+    from rldeck.commands import output, watching
+
+    # An id is letters and digits alone, and a run's own folder of downloads may be named by it.
+    if id.isalnum() and not Path(id, "manifest.json").is_file():
+        watching.report([connect(data).restore(id)], as_json)
+        return
     from rldeck.commands.installed import opened
 
     with opened(use(data), must_exist=False):
         from webapp.operations.restore import restore_from
 
-        manifest = restore_from(folder)
+        manifest = restore_from(Path(id))
+    if as_json:
+        output.print_json(manifest.model_dump(mode="json", exclude={"sha256"}))
+        return
     typer.echo(
         f"Restored {manifest}. Runs that were running go on from their last snapshots once rldeck is up."
     )

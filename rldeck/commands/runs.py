@@ -151,14 +151,6 @@ def delete(
     _steer(client, id, as_json, remove)
 
 
-@command(app)
-def restore(id: RunId, as_json: AsJson = False, data: Data = None) -> None:
-    """Take a run out of the trash."""
-    from rldeck.commands import watching
-
-    watching.report([connect(data).restore(id)], as_json)
-
-
 def _runs_of(client: "Client", id: str) -> list["Run"]:
     return client.runs(experiment=id, order="seed") or [client.run(id)]
 

@@ -1,5 +1,7 @@
 import hashlib
 import itertools
+import urllib.error
+import urllib.request
 
 import pytest
 
@@ -160,6 +162,8 @@ def test_oversized_and_malformed_requests_are_refused_at_the_door(api):
     assert api.http.post("/experiments", content=b" " * 2**21).status_code == 413
     assert api.http.post("/experiments", content=iter([b" " * 2**19] * 3)).status_code == 413
     assert api.http.get("/runs/%00").status_code == 400
+    with pytest.raises(urllib.error.HTTPError, match="414"):
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{api.url}/?q={'a' * 200_000}")
 
 
 @pytest.mark.parametrize("service", ["worker", "scheduler"])

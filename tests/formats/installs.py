@@ -96,11 +96,28 @@ def replies():
     return found
 
 
+def commands():
+    """Whether each argument and option of each command is required."""
+    import typer
+
+    from rldeck.cli import app
+
+    def below(group, prefix):
+        for name, own in group.commands.items():
+            if hasattr(own, "commands"):
+                yield from below(own, f"{prefix}{name} ")
+            else:
+                yield prefix + name, {own.opts[-1]: own.required for own in own.params}
+
+    return dict(below(typer.main.get_command(app), ""))
+
+
 def make(folder, number):
     with closing(Stack()) as stack, tempfile.TemporaryDirectory() as scratch:
         fill(stack)
         schema = json.dumps(stack.api.get("/openapi.json")).encode()
         (folder / f"openapi-{number}.json.gz").write_bytes(gzip.compress(schema, mtime=0))
+        (folder / f"commands-{number}.json").write_text(json.dumps(commands()) + "\n")
         for process in (stack.web, stack.scheduler):
             process.end(signal.SIGTERM)
         environment, data = stack.environment("web"), stack.backend.data_folder("web")

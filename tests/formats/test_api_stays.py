@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.formats.installs import commands
 from webapp.api.root import api
 
 RELEASED = sorted(Path(__file__).parent.glob("openapi-*.json.gz"))
@@ -111,6 +112,16 @@ def today():
 @pytest.mark.parametrize("file", RELEASED, ids=lambda file: file.name)
 def test_nothing_that_was_released_is_broken(today, file):
     assert list(breaks(json.loads(gzip.decompress(file.read_bytes())), today)) == []
+
+
+@pytest.mark.parametrize(
+    "file", sorted(Path(__file__).parent.glob("commands-*.json")), ids=lambda file: file.name
+)
+def test_each_released_command_takes_what_it_took_and_needs_no_more(file):
+    now = commands()
+    for name, was in json.loads(file.read_text()).items():
+        assert was.keys() <= now[name].keys(), name
+        assert all(was.get(part) for part, required in now[name].items() if required), name
 
 
 @pytest.mark.parametrize(

@@ -166,7 +166,7 @@ def test_the_record_says_who_did_what_and_what_was_refused(user, project, page, 
     script.delete(f"/api/v1/runs/{run}")
     signed_in.post(f"/trash/{run}/purge")
     signed_in.post(f"{page}/set-role", {"name": "viewer", "role": Role.MEMBER})
-    by_token, subject = "researcher, with the token laptop", f"walk, seed 0 ({run})"
+    by_token, subject = "researcher (token: laptop)", f"walk, seed 0 ({run})"
     assert list(
         Entry.objects.filter(project=project).reverse().values_list("who", "action", "subject", "refused")
     ) == [

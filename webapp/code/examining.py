@@ -54,7 +54,18 @@ def without_inputs(
     if not any(trust.own_code(spec) and not trust.is_script(spec) for spec in specs):
         return list(map(examine, questions))
     asked = [question.model_dump(exclude_unset=True) for question in questions]
-    return list(map(Findings.model_validate, probes.answer(asked, patience)))
+    found = list(map(Findings.model_validate, probes.answer(asked, patience)))
+    for own in [] if code else found:
+        own.problems = list(map(_without_code, own.problems))
+    return found
+
+
+def _without_code(problem: Problem) -> Problem:
+    if "ModuleNotFoundError" not in problem.message:
+        return problem
+    return problem._replace(
+        message=f"{problem.message}. No code was sent: give --code DIR, or a zip on the form."
+    )
 
 
 def _is_stored(code: object) -> bool:

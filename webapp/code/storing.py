@@ -15,6 +15,7 @@ from webapp.accounts.models import User
 from webapp.code import archive, permissions
 from webapp.code.models import Code
 from webapp.ids import new_id
+from webapp.people import record
 from webapp.runs import retention
 from webapp.runs.models import Snapshot
 from webapp.storage import store
@@ -51,6 +52,7 @@ def upload(user: User, sent: "UploadedFile[Any]", source: Source) -> Code:
         if source.commit and (not code.commit or (code.diff and not source.diff)):
             code.commit, code.diff = source.commit, source.diff.replace("\0", "")
         code.save()
+    record.about(None, code)
     return code
 
 

@@ -88,7 +88,7 @@ class Recording:
 
 
 def _store(user: User, deed: _Deed) -> None:
-    who = f"{user}, with the token {user.token}" if user.token else str(user)
+    who = f"{user} (token: {user.token})" if user.token else str(user)
     # A refusal may have undone the making of a project.
     kept = set(Project.objects.filter(pk__in=[own.pk for own in deed.subjects if own]))
     Entry.objects.bulk_create(
