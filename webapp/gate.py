@@ -74,7 +74,8 @@ def _stranger(scope: dict[str, Any]) -> str:
     with closing(connection), suppress(*DATABASE_DOWN):
         for middleware in (SessionMiddleware, AuthenticationMiddleware, UserRequired):
             middleware(lambda _: HttpResponse()).process_request(request)
-        if not request.user.is_authenticated:
+        out_of_bounds = "rldeck.actor" in request.META and not request.path.endswith("/episodes")
+        if out_of_bounds or not request.user.is_authenticated:
             return why_unknown(request)
     return ""
 

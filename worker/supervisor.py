@@ -48,7 +48,7 @@ def _supervise(host: Host, run_id: str, number: int) -> None:
         log.info("Started.")
         ending = _Attempt(host, lease, run).carry_out()
         patiently(partial(lease.close, ending.outcome, storable(ending.message)), host.give_up)
-        log.info("Ended: %s. %s", ending.outcome, ending.message)
+        log.info("Ended: %s", f"{ending.outcome}. {ending.message}".strip())
     except Fenced:
         log.warning("No longer this worker's, so its work is dropped.")
         # The scheduler has cleared its folder, but files may have come after that.

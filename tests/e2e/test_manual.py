@@ -44,7 +44,8 @@ def test_every_link_leads_to_a_file_and_a_heading():
                 )
 
 
-def test_every_command_has_the_options_and_the_files_that_it_is_shown_with():
+def test_every_command_has_the_options_and_the_files_that_it_is_shown_with(monkeypatch):
+    monkeypatch.chdir(ROOT)
     lines = re.findall(
         r"(?:^|[ /])rldeck ([a-z].*)", "".join(block for _, block in blocks("sh")), re.MULTILINE
     )
@@ -55,7 +56,8 @@ def test_every_command_has_the_options_and_the_files_that_it_is_shown_with():
         command = typer.main.get_command(app)
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
-        command.make_context("rldeck", words)
+        # A path in the reader's home stands for any that exists.
+        command.make_context("rldeck", ["." if word.startswith("~/") else word for word in words])
 
 
 def test_every_setting_is_in_the_manual():
@@ -66,7 +68,7 @@ def test_every_setting_is_in_the_manual():
 
 def test_every_spec_is_accepted(api, deck, tmp_path):
     deck.datasets.upload("pendulum", recorded("Pendulum-v1"))
-    snapshot = deck.upload(train(tiny_spec("sac", "Pendulum-v1", 8), tmp_path).snapshots[8])
+    snapshot = deck.upload(train(tiny_spec("sac", "Pendulum-v1", 8), tmp_path).snapshots.popitem()[1])
     files = {path.name: path.read_text() for path in (ROOT / "examples/own_code").glob("*.py")}
     code = api.http.post("/code", files={"file": zipped(files)}).json()["sha256"]
     specs = [text.parse(block.encode(), "yaml") for _, block in blocks("yaml")]

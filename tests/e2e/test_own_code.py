@@ -102,6 +102,22 @@ def test_a_mistake_is_refused_with_the_users_own_traceback(deck, folder):
 
 
 @pytest.mark.local
+def test_code_that_was_not_sent_is_named_as_the_likely_cause(deck):
+    with pytest.raises(Refused, match=r"No module named 'maze'\. No code was sent: give --code"):
+        deck.submit(tiny_spec(env="maze:Maze"))
+
+
+def test_a_run_that_logs_too_many_names_fails_and_stores_none_of_them(deck, api, folder, hold):
+    hold.release()
+    (folder / "chatty.py").write_text(
+        "from reinforce import Reinforce\n\nclass Chatty(Reinforce):\n    def iterate(self, sampler):\n"
+        "        return super().iterate(sampler) | {f'n{index}': 0 for index in range(2001)}\n"
+    )
+    (run,) = deck.submit(OWN | {"algorithm": "chatty:Chatty"}, code=folder).runs
+    assert api.wait(run.id, "failed")["error"] == "A run may have 2,000 metrics at most."
+    assert "train/n0" not in deck.metric_names(run)
+
+
 def test_requirements_are_installed_once_and_apart_from_the_worker(stack, deck, api, tmp_path):
     folder = tmp_path / "project"
     folder.mkdir()

@@ -6,7 +6,7 @@ from typing import Literal
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 from pydantic import BaseModel
 
@@ -34,40 +34,38 @@ def link(path: str) -> str:
 
 
 def write_due() -> None:
-    """For the scheduler."""
-    untold, path = Event.objects.filter(untold=True), "run__experiment__trial__sweep"
-    for sweep in Sweep.objects.filter(pk__in=untold.values(path)):
-        _tell(sweep, Run.with_trash.filter(experiment__trial__sweep=sweep))
-    for experiment in Experiment.objects.filter(
-        pk__in=untold.filter(**{path: None}).values("run__experiment")
-    ):
-        _tell(experiment, Run.with_trash.filter(experiment=experiment))
-
-
-def _tell(source: Experiment | Sweep, runs: QuerySet[Run]) -> None:
-    untold, kept = Event.objects.filter(untold=True, run__in=runs), runs.filter(deleted=None)
-    ended = (
-        source.state == SweepState.FINISHED
-        if isinstance(source, Sweep)
-        else not kept.exclude(state__in=ENDED).exists()
-    )
-    failures = dict(untold.filter(kind=State.FAILED).values_list("pk", "time"))
+    """For the scheduler. Only a failure is told before its whole experiment or sweep has ended."""
+    untold, of_sweep = Event.objects.filter(untold=True), "run__experiment__trial__sweep"
     # Seeds tend to fail together, so the first waits a little for the others.
-    ripe = any(
-        timezone.now() - time >= timedelta(seconds=settings.NOTICE_SECONDS) for time in failures.values()
+    ripe = untold.filter(
+        kind=State.FAILED, time__lte=timezone.now() - timedelta(seconds=settings.NOTICE_SECONDS)
     )
-    if not (ended or ripe):
-        return
-    with transaction.atomic():
-        # Until the end, the others stay untold: they bring this here again, and the end may be a deletion.
-        told = untold if ended else untold.filter(pk__in=failures)
-        failed = list(kept.filter(state=State.FAILED).order_by("created", "seed"))
-        if not ended:
-            lately = set(told.values_list("run", flat=True))
-            failed = [run for run in failed if run.pk in lately]
-        # Of two schedulers, only the one whose UPDATE counts rows writes.
-        if told.update(untold=False) and (failed or (ended and kept.exists())):
-            _address(source, _ending(source, kept, failed) if ended else _failure(source, failed))
+    sweeps = Sweep.objects.filter(pk__in=untold.values(of_sweep))
+    for sweep in sweeps.filter(Q(state=SweepState.FINISHED) | Q(pk__in=ripe.values(of_sweep))):
+        _tell(
+            sweep, Run.with_trash.filter(experiment__trial__sweep=sweep), sweep.state == SweepState.FINISHED
+        )
+    going = Run.objects.filter(experiment=OuterRef("pk")).exclude(state__in=ENDED)
+    alone = Experiment.objects.filter(pk__in=untold.values("run__experiment"), trial=None).annotate(
+        ended=~Exists(going)
+    )
+    for experiment in alone.filter(Q(ended=True) | Q(pk__in=ripe.values("run__experiment"))):
+        _tell(experiment, Run.with_trash.filter(experiment=experiment), experiment.ended)
+
+
+@transaction.atomic
+def _tell(source: Experiment | Sweep, runs: QuerySet[Run], ended: bool) -> None:
+    told, kept = Event.objects.filter(untold=True, run__in=runs), runs.filter(deleted=None)
+    failed = kept.filter(state=State.FAILED).order_by("created", "seed")
+    if not ended:
+        told = Event.objects.filter(
+            pk__in=list(told.filter(kind=State.FAILED).values_list("pk", flat=True)), untold=True
+        )
+        failed = failed.filter(pk__in=told.values("run"))
+    named = list(failed)
+    # Of two schedulers, only the one whose UPDATE counts rows writes.
+    if told.update(untold=False) and (named or (ended and kept.exists())):
+        _address(source, _ending(source, kept, named) if ended else _failure(source, named))
 
 
 def _ending(source: Experiment | Sweep, runs: QuerySet[Run], failed: list[Run]) -> News:

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from django.db import models
@@ -33,7 +33,8 @@ class Manifest(BaseModel):
 
     def __str__(self) -> str:
         files = sum(name.startswith(f"{FILES}/") for name in self.sha256)
-        return f"{self.rows['runs.Run']:,} runs and {files:,} files as of {self.made:%Y-%m-%d %H:%M} UTC"
+        made = self.made.astimezone(UTC)
+        return f"{self.rows['runs.Run']:,} runs and {files:,} files as of {made:%Y-%m-%d %H:%M} UTC"
 
 
 def table_file(model: type[models.Model]) -> str:

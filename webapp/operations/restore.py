@@ -14,7 +14,6 @@ from django.core.management import call_command
 from django.core.management.color import no_style
 from django.db import connection, models, transaction
 from django.db.migrations.executor import MigrationExecutor
-from pydantic import ValidationError
 
 from rlcore.snapshots.reader import file_sha256
 from webapp import release
@@ -48,8 +47,8 @@ def restore_from(folder: Path) -> Manifest:
 
 def _checked(folder: Path) -> Manifest:
     try:
-        manifest = Manifest.model_validate_json((folder / archive.MANIFEST).read_bytes())
-    except (OSError, ValidationError):
+        manifest = Manifest.model_validate_json((folder / archive.MANIFEST).read_text("utf-8-sig"))
+    except (OSError, ValueError):
         raise BackupError(f"{folder} is not a backup: it has no readable {archive.MANIFEST}.") from None
     known = MigrationExecutor(connection).loader.graph.nodes
     if manifest.format_version > archive.FORMAT_VERSION or any(
