@@ -8,7 +8,7 @@ from gymnasium.spaces import flatdim
 from rlcore import registry
 from rlcore.config import AlgorithmConfig, NetworkConfig
 from rlcore.envs import catalog
-from rlcore.envs.images import chosen_encoder
+from rlcore.envs.images import chosen_encoder, feature_count
 from rlcore.envs.spaces import stored_bytes
 from rlcore.families.population import PopulationConfig
 from rlcore.spec.experiment import ExperimentSpec
@@ -35,11 +35,13 @@ def needs(spec: ExperimentSpec) -> Needs:
     config = registry.config_of(spec)
     env = catalog.inspect(spec)
     inputs, resources = flatdim(env.observation_space), spec.resources
-    weights = sum(narrow * wide for narrow, wide in pairwise([inputs, *getattr(config, "net_arch", ())]))
-    convolves = (
-        isinstance(config, NetworkConfig) and chosen_encoder(config.encoder, env.observation_space) != "mlp"
+    encoder = (
+        chosen_encoder(config.encoder, env.observation_space) if isinstance(config, NetworkConfig) else "mlp"
     )
-    large = (convolves or weights >= WEIGHTS_THAT_REPAY_A_GPU) and not isinstance(config, PopulationConfig)
+    widths = [feature_count(encoder, env.observation_space), *getattr(config, "net_arch", ())]
+    weights = sum(narrow * wide for narrow, wide in pairwise(widths))
+    large = encoder != "mlp" or weights >= WEIGHTS_THAT_REPAY_A_GPU
+    large = large and not isinstance(config, PopulationConfig)
     transition_bytes = stored_bytes(env.observation_space) + 4 * flatdim(env.action_space) + 16
     if not hasattr(config, "buffer_size"):
         # A rollout is float32, and is held before and after each step.

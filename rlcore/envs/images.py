@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, flatdim
 
 from rlcore.envs.spaces import in_words, leaves
 
@@ -37,6 +37,20 @@ def chosen_encoder(encoder: str, space: Space[Any]) -> str:
         return encoder
     pictured = any(leaf.dtype == np.uint8 and image_in(leaf, "nature_cnn") for leaf in leaves(space))
     return "nature_cnn" if pictured else "mlp"
+
+
+def feature_count(encoder: str, space: Space[Any]) -> int:
+    """How many numbers the encoder hands to the fully connected layers, without building it."""
+    count = 0
+    for leaf in leaves(space):
+        image = image_in(leaf, encoder) if encoder in SMALLEST_SIDE else None
+        if image is None:
+            count += flatdim(leaf)
+        elif encoder == "nature_cnn":
+            count += 64 * math.prod((side - 28) // 8 for side in (image.height, image.width))
+        else:
+            count += 32 * math.prod(math.ceil(side / 8) for side in (image.height, image.width))
+    return count
 
 
 def convolution_problem(encoder: str, space: Space[Any]) -> str | None:

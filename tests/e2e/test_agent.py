@@ -60,7 +60,7 @@ def test_watch_evaluate_and_export_an_agent_in_the_browser(page, stack, api):
     until(page, f"newest => {VIDEO}.currentTime > 0 && {VIDEO}.src !== newest", arg=newest)
 
     page.get_by_role("link", name="More").first.click()
-    page.get_by_label("Episodes").fill("7")
+    page.get_by_label("Episodes", exact=True).fill("7")
     page.get_by_role("button", name="Evaluate").click()
     expect(page.get_by_role("row", name="7 episodes")).to_contain_text("mean return")
     with page.expect_download() as download:

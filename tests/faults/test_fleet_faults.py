@@ -79,7 +79,8 @@ def replaced_while_away(stack, hold, worker, go_away, come_back):
     api.wait(run_id, "running", attempt=2, step=1500)
     come_back()
     wait_for(lambda: not alive(trainer), "the old trainer to be ended")
-    wait_for(lambda: "no longer this worker's" in worker.log.read_text(), "the worker to give the run up")
+    given_up = f"run={run_id} attempt=1: No longer this worker's"
+    wait_for(lambda: given_up in worker.log.read_text(), "the worker to give the run up")
     hold.release()
 
     outcome = api.outcome(run_id)

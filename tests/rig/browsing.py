@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from axe_playwright_python.sync_playwright import Axe
-from playwright.sync_api import Locator, Page
+from playwright.sync_api import Error, Locator, Page
 
 from tests.rig.processes import wait_for
 
@@ -20,7 +20,17 @@ def plot(metric: str) -> str:
 
 def until(page: Page, script: str, arg: Any = None) -> Any:
     """Playwright's own `wait_for_function` needs eval, which the pages' policy forbids."""
-    return wait_for(lambda: page.evaluate(script, arg), script)
+
+    def value() -> Any:
+        try:
+            return page.evaluate(script, arg)
+        except Error as error:
+            if "Execution context was destroyed" not in error.message:
+                raise
+            # The page is being replaced, and the next one is asked.
+            return None
+
+    return wait_for(value, script)
 
 
 def drawn(page: Page, metric: str, condition: str, arg: Any = None) -> Any:

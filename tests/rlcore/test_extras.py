@@ -58,9 +58,15 @@ def test_it_runs_and_resumes_exactly(algorithm, env, steps, params, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "gpu", "stacks"),
-    [("dqn", "preferred", 100_000), ("acer", "preferred", 50_000), ("cem", "no", 0)],
+    ("algorithm", "gpu", "stacks", "network_bytes"),
+    [
+        ("dqn", "preferred", 100_000, 60 * 3136 * 512),
+        ("acer", "preferred", 50_000, 60 * 3136 * 64),
+        # A population of 32, with no convolutions.
+        ("cem", "no", 0, 32 * 16 * (4 * 84 * 84) * 16),
+    ],
 )
-def test_a_game_asks_for_memory_for_its_frames_as_bytes(algorithm, gpu, stacks):
+def test_a_game_asks_for_memory_for_its_frames_as_bytes(algorithm, gpu, stacks, network_bytes):
     asked = needs(resolve({"algorithm": algorithm, "env": GAME, "steps": 10**7}))
-    assert (asked.gpu, asked.memory) == (gpu, pytest.approx(TRAINER_BYTES + stacks * 4 * 84 * 84, rel=0.01))
+    wanted = TRAINER_BYTES + stacks * 4 * 84 * 84 + network_bytes
+    assert (asked.gpu, asked.memory) == (gpu, pytest.approx(wanted, rel=0.01))

@@ -9,6 +9,7 @@ from torch import nn
 
 import rlcore
 from rlcore.encoders import Encoder
+from rlcore.envs.images import feature_count
 from rlcore.spec.resolve import resolve
 from tests.probes import built, normal, probe
 from tests.training import tiny_spec, train
@@ -21,6 +22,13 @@ from tests.training import tiny_spec, train
 def test_the_convolutions_have_their_papers_sizes(kind, shape, features, size):
     encoder = Encoder(Box(0, 255, shape, np.uint8), kind, standardised=False)
     assert (encoder.features, sum(own.numel() for own in encoder.parameters())) == (features, size)
+
+
+@pytest.mark.parametrize("kind", ["nature_cnn", "impala_cnn"])
+@pytest.mark.parametrize("shape", [(36, 43), (44, 51, 3), (2, 84, 65), (9, 17)])
+def test_the_features_that_memory_is_asked_for_are_the_encoders(kind, shape):
+    space = Dict(image=Box(0, 255, shape, np.uint8), speed=Box(-1, 1, (3,)))
+    assert feature_count(kind, space) == Encoder(space, kind, standardised=False).features
 
 
 @pytest.mark.parametrize(
