@@ -36,8 +36,10 @@ def find_token(secret: str) -> Token | None:
     return Token.objects.select_related("user").filter(digest=digest_of(secret), user__is_active=True).first()
 
 
-def holder(token: Token) -> User:
-    """Its user, able to do only what the token allows."""
+def holder(secret: str) -> User | None:
+    """The user of a token that still works, able to do only what the token allows."""
+    if not (token := find_token(secret)) or token.expired:
+        return None
     if not token.used or timezone.now() - token.used > USE_NOTED_EVERY:
         Token.objects.filter(pk=token.pk).update(used=timezone.now())
     token.user.token = token

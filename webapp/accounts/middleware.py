@@ -43,8 +43,8 @@ class UserRequired(LoginRequiredMiddleware):
         if (secret := bearer(request)) is None:
             return
         request.user = AnonymousUser()
-        if (token := credentials.find_token(secret)) and not token.expired:
-            request.user = credentials.holder(token)
+        if holder := credentials.holder(secret):
+            request.user = holder
         elif actor := tokens.find(secret):
             request.user, request.META["rldeck.actor"] = actor.user, actor
 

@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated, Any
 
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
@@ -9,6 +10,7 @@ from webapp.api.bodies import attachment, one_by_one, read_numbers
 from webapp.api.schemas import CountOut, MetricsOut, Page, SeriesOut, Window
 from webapp.exchange import export
 from webapp.metrics import columns, series, stream
+from webapp.people.recheck import may_still_see
 from webapp.runs import external
 from webapp.runs.models import Experiment, Run
 
@@ -67,16 +69,20 @@ def stream_run(
     request: HttpRequest, run_id: str, last_id: Annotated[str | None, Header(alias="Last-Event-ID")] = None
 ) -> StreamingHttpResponse:
     """Server-sent events: `points`, `cut`, `state` and `reset`. Open it first, then fetch the history."""
-    return _event_stream([Run.objects.get(pk=run_id).id], last_id)
+    run = Run.objects.get(pk=run_id)
+    return _event_stream(request, run.experiment_id, [run.id], last_id)
 
 
 @router.get("/experiments/{experiment_id}/stream", openapi_extra=openapi.replies_with(EVENT_STREAM))
 def stream_experiment(request: HttpRequest, experiment_id: str) -> StreamingHttpResponse:
     """The events of its first 32 runs on one connection. Each names its `run`."""
     runs = Experiment.objects.visible().get(pk=experiment_id).runs_in_order()[:MAX_STREAMED_RUNS]
-    return _event_stream([run.id for run in runs], None)
+    return _event_stream(request, experiment_id, [run.id for run in runs], None)
 
 
-def _event_stream(run_ids: list[str], last_id: str | None) -> StreamingHttpResponse:
+def _event_stream(
+    request: HttpRequest, experiment_id: str, run_ids: list[str], last_id: str | None
+) -> StreamingHttpResponse:
+    events = stream.events(run_ids, partial(may_still_see, request, experiment_id), last_id)
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamingHttpResponse(stream.events(run_ids, last_id), EVENT_STREAM, headers=headers)
+    return StreamingHttpResponse(events, EVENT_STREAM, headers=headers)

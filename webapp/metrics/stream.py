@@ -5,7 +5,7 @@ import contextlib
 import re
 import threading
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -19,6 +19,7 @@ from webapp.metrics.stored import Stored
 from webapp.outage import DATABASE_DOWN
 
 KEEP_ALIVE_SECONDS = 15
+RECHECK_SECONDS = 15
 BACKLOG_PIECE = 250
 _EVENT_ID = re.compile(r"(\d{1,9})\.(\d{1,18}-\d{1,18})", re.ASCII)
 
@@ -28,7 +29,9 @@ _hub = Hub()
 _reading = ThreadPoolExecutor(1, "stream")
 
 
-async def events(run_ids: list[str], last_event_id: str | None = None) -> AsyncIterator[str]:
+async def events(
+    run_ids: list[str], allowed: Callable[[], bool], last_event_id: str | None = None
+) -> AsyncIterator[str]:
     """A stream of several runs cannot be resumed: its reader fetches the history again."""
     woken = asyncio.Event()
     async with _hub.following(run_ids, woken) as feeds:
@@ -37,10 +40,16 @@ async def events(run_ids: list[str], last_event_id: str | None = None) -> AsyncI
         if last_event_id and not (len(readers) == 1 and await readers[0].resume(last_event_id)):
             # The empty id makes a browser forget the one that it sent.
             yield "id:\nevent: reset\ndata: {}\n\n"
-        spoke, looked = time.monotonic(), False
+        spoke = checked = time.monotonic()
+        looked = False
         while not closing.is_set():
             woken.clear()
             with contextlib.suppress(*DATABASE_DOWN):
+                if time.monotonic() - checked > RECHECK_SECONDS:
+                    # Noted first, so that a database that is down does not keep live points from the reader.
+                    checked = time.monotonic()
+                    if not await in_database(_reading, allowed):
+                        return
                 if not looked:
                     # The last look may be from before something that this reader has just done.
                     await _hub.look(feeds)

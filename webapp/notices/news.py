@@ -50,7 +50,7 @@ def write_due() -> None:
         ended=~Exists(going)
     )
     for experiment in alone.filter(Q(ended=True) | Q(pk__in=ripe.values("run__experiment"))):
-        _tell(experiment, Run.with_trash.filter(experiment=experiment), experiment.ended)
+        _tell(experiment, Run.with_trash.filter(experiment=experiment), vars(experiment)["ended"])
 
 
 @transaction.atomic
