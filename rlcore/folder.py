@@ -17,6 +17,7 @@ from rlcore import references
 from rlcore.errors import RLCoreError, SnapshotError, SpecError
 from rlcore.local_inputs import with_inputs
 from rlcore.snapshots.reader import SnapshotFile
+from rlcore.snapshots.writer import written_whole
 from rlcore.spec.experiment import ExperimentSpec, Stopping
 from rlcore.spec.plan import Plan, plans
 from rlcore.spec.resolve import resolve
@@ -67,7 +68,8 @@ def claim(folder: Path, experiment: dict[str, Any]) -> Iterator[ExperimentSpec]:
         if spec_file.exists():
             spec = _stored_spec(spec_file, experiment)
         else:
-            _replace(spec_file, spec.model_dump_json(indent=2).encode())
+            with written_whole(spec_file) as file:
+                file.write(spec.model_dump_json(indent=2).encode())
         yield spec
     finally:
         lock.release()
@@ -177,9 +179,3 @@ class RunFolder:
                     f"{self._metrics} has fewer rows than the snapshot covers. Restore it, or start anew."
                 )
             file.truncate(file.tell())
-
-
-def _replace(path: Path, content: bytes) -> None:
-    unfinished = path.with_name(f".{path.name}.partial")
-    unfinished.write_bytes(content)
-    unfinished.replace(path)

@@ -12,6 +12,7 @@ from rlcore import cuda, pulse
 from rlcore.compiler import compile_function
 from rlcore.packed import Packed, Value
 from rlcore.protocols import Array, State
+from rlcore.weights import gather
 
 Loss = Callable[..., tuple[Tensor, dict[str, Tensor]]]
 """Takes tensors by keyword, and gives the loss and scalars to log. It may not branch on their values.
@@ -58,7 +59,7 @@ class GradientStep:
         self._compiled, self._epsilon = compiled, epsilon
         self._betas, self._corrects = BETAS[optimizer], optimizer == "adam"
         self._parameters = list(trained.parameters())
-        self._flat = torch.cat([parameter.detach().flatten() for parameter in self._parameters])
+        self._flat = gather(self._parameters)
         for parameter, view in zip(self._parameters, self._unflatten(self._flat), strict=True):
             parameter.data = view
         self._mean, self._square = torch.zeros_like(self._flat), torch.zeros_like(self._flat)
