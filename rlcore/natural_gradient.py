@@ -1,5 +1,6 @@
 """The natural gradient, found without ever forming the Fisher matrix."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import torch
@@ -44,6 +45,12 @@ def natural_step(
     gradient: Tensor, product: Callable[[Tensor], Tensor], target_kl: float, steps: int
 ) -> Tensor:
     """Along the natural gradient, as far as the divergence is `target_kl` to second order."""
-    direction = conjugate_gradient(product, gradient, steps)
+    # The gradient of a policy that has made up its mind is so small that its squares underflow.
+    # Its length does not matter, and a power of two rounds nothing.
+    _, exponent = math.frexp(gradient.abs().max().item())
+    direction = conjugate_gradient(product, (gradient.double() * 2.0**-exponent).to(gradient), steps)
     curvature = direction @ product(direction)
-    return direction * (2 * target_kl / curvature).sqrt() if curvature != 0 else direction
+    if curvature <= 0:
+        # From no gradient, or from rounding. NaN goes on, for the loop to report.
+        return torch.zeros_like(direction)
+    return direction * (2 * target_kl / curvature).sqrt()

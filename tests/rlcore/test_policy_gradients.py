@@ -10,6 +10,7 @@ import rlcore
 from rlcore import weights
 from rlcore.algorithms import acer, erwr, reps
 from rlcore.kfac import KroneckerFactors
+from rlcore.natural_gradient import natural_step
 from rlcore.returns import retrace
 from rlcore.spec.resolve import resolve
 from tests.probes import built, normal
@@ -52,6 +53,18 @@ def explicit_fisher(policy, parameters):
         ]
     parts = [(scores(policy.log_prob(action), parameters), chance) for action, chance in outcomes]
     return sum((rows.T * chance) @ rows for rows, chance in parts) / len(SEEN)
+
+
+@pytest.mark.parametrize("size", [1e-40, 5e-23, 1, 1e25])
+def test_a_natural_step_is_as_long_as_its_bound_however_small_or_large_the_gradient(size):
+    fisher = torch.tensor([0.04, 0.01])
+    step = natural_step(torch.tensor([size, size / 2]), fisher.mul, target_kl=0.01, steps=10)
+    assert step.tolist() == pytest.approx([0.5, 1], rel=1e-3)
+
+
+@pytest.mark.parametrize(("gradient", "curvature"), [(0.0, 1.0), (1.0, -1e-9)])
+def test_there_is_no_natural_step_without_a_gradient_or_a_curvature(gradient, curvature):
+    assert natural_step(torch.tensor([gradient]), torch.tensor([curvature]).mul, 0.01, 10).tolist() == [0]
 
 
 @pytest.mark.parametrize("kind", ["discrete", "box"])
