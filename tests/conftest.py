@@ -21,12 +21,13 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     cluster = config.getoption("--cluster")
-    left_out = "local" if cluster else "cluster"
+    left_out = {"local" if cluster else "cluster"}
+    if not config.getoption("--full"):
+        left_out |= {"full"} if cluster else {"full", "slow"}
     dropped = [
         item
         for item in items
-        if item.get_closest_marker(left_out)
-        or (item.get_closest_marker("full") and not config.getoption("--full"))
+        if any(map(item.get_closest_marker, left_out))
         or (cluster and "stack" not in item.fixturenames and not item.get_closest_marker("cluster"))
     ]
     config.hook.pytest_deselected(items=dropped)

@@ -1,5 +1,6 @@
 """Specs in which any algorithm learns a tiny environment in a second or two, or just runs in one."""
 
+import pytest
 import torch
 from gymnasium.spaces import Discrete
 
@@ -18,6 +19,8 @@ EPISODIC = [name for name, algorithm in ALGORITHMS.items() if issubclass(algorit
 OFFLINE = [name for name, algorithm in ALGORITHMS.items() if kinds.is_offline(algorithm)]
 ADAPTIVE = [name for name, algorithm in ALGORITHMS.items() if kinds.adapts(algorithm)]
 IMITATING = ("bc", "gail")
+# Between them they take every path through the shared code, so CI tries them in every case.
+THOROUGH = ("ppo", "dqn", "sac")
 
 PROBING = {
     "net_arch": [32],
@@ -64,6 +67,10 @@ PROBING_BY_NAME = {
     "td3+bc": {"alpha": 20, "learning_rate": "lin_5e-3"},
     "cql": {"conservative_weight": 0.001, "ent_coef": 0.001},
 }
+
+
+def case(name, *rest, in_ci=False):
+    return pytest.param(name, *rest, marks=[] if in_ci or name in THOROUGH else [pytest.mark.full])
 
 
 def simplest_actions(name):

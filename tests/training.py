@@ -101,7 +101,7 @@ def resume_elsewhere(snapshots, folder, **variables):
     if not variables:
         # As on a worker, it is forked from a server that has only imported things.
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload([__name__, "tests.envs", "rlcore.algorithms.ppo"])
+        context.set_forkserver_preload(["tests.probes", "tests.envs"])
         with ProcessPoolExecutor(1, context) as process:
             return list(process.map(_carried_on, snapshots, [folder] * len(snapshots)))
     environment = os.environ | {"RLDECK_PLUGINS": "tests.envs"} | variables

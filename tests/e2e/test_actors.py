@@ -56,6 +56,7 @@ def played_by(process):
     return sum(map(int, re.findall(r"Version \d+: (\d+) episode", process.log.read_text())))
 
 
+@pytest.mark.slow
 def test_two_actors_upload_an_offline_run_learns_from_them_and_they_switch_to_it(
     deck, api, name, start_actor
 ):

@@ -36,6 +36,7 @@ def rows(backup):
     }
 
 
+@pytest.mark.slow
 def test_a_live_backup_moves_to_another_install_where_its_runs_go_on_exactly(
     stack, api, hold, tmp_path, request
 ):

@@ -8,6 +8,7 @@ from tests.rig.processes import wait_for
 from tests.training import tiny_spec
 
 
+@pytest.mark.slow
 def test_a_sweep_survives_a_restart_of_everything_and_its_stopped_trial_carries_on_exactly(
     stack, deck, api, hold
 ):

@@ -1,5 +1,6 @@
 import signal
 
+import pytest
 from celery import Celery
 
 from tests.rig.api import Listener
@@ -92,6 +93,7 @@ def replaced_while_away(stack, hold, worker, go_away, come_back):
     wait_for(lambda: len(stack.backend.stored(run_id)) == len(api.snapshots(run_id)), "its stray files to go")
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_that_thaws_changes_nothing(stack, hold):
     stack.drain("main")
     worker = stack.start_worker("frozen", 1)
@@ -117,6 +119,7 @@ def test_sigterm_saves_requeues_and_exits(stack, api, hold):
     assert not stack.online("leaving")
 
 
+@pytest.mark.slow
 def test_runs_go_on_without_the_scheduler_and_the_web_server(stack, api, hold):
     run_id = api.submit(hold.spec())
     api.wait(run_id, "running", step=1000)
@@ -133,6 +136,7 @@ def test_runs_go_on_without_the_scheduler_and_the_web_server(stack, api, hold):
     assert api.outcome(run_id) == api.outcome(twin)
 
 
+@pytest.mark.slow
 def test_a_higher_priority_preempts_and_the_victim_equals_its_twin(stack, api, hold):
     older, newer = api.submit_seeds(hold.spec(seeds=[0, 1]))
     for run_id in (older, newer):

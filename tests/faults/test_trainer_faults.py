@@ -16,6 +16,7 @@ from tests.training import tiny_spec
 KILLS = 20
 
 
+@pytest.mark.slow
 def test_twenty_kills_leave_one_point_per_episode_everywhere(stack, api, page, hold):
     # Each attempt gets 300 steps, and with a snapshot in every iteration much of that time is saving.
     hold.after(300)

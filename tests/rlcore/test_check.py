@@ -12,7 +12,7 @@ from rlcore.envs.task_families import POINTS
 from rlcore.spec import kinds
 from rlcore.spec.resolve import resolve
 from rldeck.cli import app
-from tests.probes import ALGORITHMS, simplest_actions
+from tests.probes import ALGORITHMS, case, simplest_actions
 from tests.rig.processes import ROOT
 from tests.training import known_params, tiny_spec
 
@@ -48,7 +48,7 @@ def test_the_examples_pass(monkeypatch):
     assert not check("experiment.yaml")
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", [case(name, in_ci=name in ("maml-vpg", "bc")) for name in ALGORITHMS])
 def test_each_registered_algorithm_passes(name):
     env = "Pendulum-v1" if simplest_actions(name) == "box" else "CartPole-v1"
     if kinds.needs_tasks(ALGORITHMS[name]) or kinds.observes_task(ALGORITHMS[name]):

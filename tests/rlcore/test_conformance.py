@@ -25,6 +25,7 @@ from tests.probes import (
     EPISODIC,
     OFFLINE,
     WITH_REPLAY,
+    case,
     drifting,
     probe,
     simplest_actions,
@@ -32,18 +33,8 @@ from tests.probes import (
 from tests.recordings import recorded
 from tests.training import known_params, resume_elsewhere, tiny_spec, train
 
-# Between them they take every path through the shared code, so CI tries them in every case.
-THOROUGH = ("ppo", "dqn", "sac")
-
-
-def case(name, *rest, in_ci=False):
-    return pytest.param(name, *rest, marks=[] if in_ci or name in THOROUGH else [pytest.mark.full])
-
-
-MODES = [
-    *((name, "eager") for name in ALGORITHMS),
-    *(case(name, "compiled") for name, algorithm in ALGORITHMS.items() if not algorithm.Config.eager_only),
-]
+EAGER = [(name, "eager") for name in ALGORITHMS]
+COMPILABLE = [name for name, algorithm in ALGORITHMS.items() if not algorithm.Config.eager_only]
 
 
 def assert_resumes_exactly(spec, folder, episodes=4):
@@ -64,7 +55,7 @@ def assert_resumes_exactly(spec, folder, episodes=4):
         assert resumed.points == twin.after(step)
 
 
-@pytest.mark.parametrize(("name", "execution"), MODES)
+@pytest.mark.parametrize(("name", "execution"), [*EAGER, *(case(name, "compiled") for name in COMPILABLE)])
 def test_a_run_resumed_in_a_new_process_equals_its_twin(name, execution, tmp_path):
     moving = {"learning_rate": "lin_1e-2", "normalize_observations": True, "normalize_rewards": True}
     params = known_params(name, moving | {"exploration_fraction": 1})
@@ -123,7 +114,10 @@ def test_evaluating_and_saving_leave_training_alone(name, tmp_path):
     assert [point for point in busy.points if not point[0].startswith("eval/")] == alone.points
 
 
-@pytest.mark.parametrize(("name", "execution"), MODES)
+@pytest.mark.parametrize(
+    ("name", "execution"),
+    [*EAGER, *(pytest.param(name, "compiled", marks=pytest.mark.full) for name in COMPILABLE)],
+)
 def test_it_bootstraps_through_a_time_limit_but_not_a_termination(name, execution, tmp_path):
     result = train(probe(name, "StayOrQuit-v0", 3200, execution), tmp_path)
     # With no critic to stand in for what a time limit cuts off, quitting is the better episode. For rl2,
@@ -146,7 +140,7 @@ ENDLESS = ["infinite", "float-max", "half-open"]
 
 @pytest.mark.parametrize(
     ("name", "observations"),
-    [case(name, kind, in_ci=kind == "dict") for name in ALGORITHMS for kind in LEARNABLE],
+    [case(name, kind) for name in ALGORITHMS for kind in LEARNABLE],
 )
 def test_it_learns_from_each_kind_of_observation(name, observations, tmp_path):
     spec = probe(name, "Match-v0", observations=observations)

@@ -134,6 +134,7 @@ def test_without_a_compiler_auto_is_eager_and_compiled_is_refused(monkeypatch):
         execution_of(tiny_spec(execution="compiled"))
 
 
+@pytest.mark.full
 def test_a_broken_library_in_the_cache_is_compiled_again():
     program = (
         "import os, torch; from rlcore.compiler import compile_function\n"

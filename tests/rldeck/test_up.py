@@ -49,6 +49,8 @@ def up(tmp_path, request):
         process.end(signal.SIGTERM)
 
 
+# `make test-wheel` runs it too.
+@pytest.mark.full
 def test_the_main_job_from_an_empty_install(up, blank_page):
     server, page = up("--slots", 1), blank_page
     api = server.ready()
