@@ -13,7 +13,7 @@ from tests.rig.processes import wait_for
 CURVE = f"{plot('episode/return')}?.data?.[0]"
 
 
-@pytest.mark.local
+@pytest.mark.slow
 def test_launch_watch_pause_download_and_resume_in_the_browser(page, stack, api):
     stack.drain("main")
     page.get_by_role("link", name="New experiment").click()

@@ -118,6 +118,7 @@ def test_a_run_that_logs_too_many_names_fails_and_stores_none_of_them(deck, api,
     assert "train/n0" not in deck.metric_names(run)
 
 
+@pytest.mark.slow
 def test_requirements_are_installed_once_and_apart_from_the_worker(stack, deck, api, tmp_path):
     folder = tmp_path / "project"
     folder.mkdir()

@@ -106,6 +106,7 @@ def test_a_frozen_worker_that_thaws_changes_nothing(stack, hold):
     replaced_while_away(stack, hold, worker, freeze, lambda: worker.popen.send_signal(signal.SIGCONT))
 
 
+@pytest.mark.slow
 def test_sigterm_saves_requeues_and_exits(stack, api, hold):
     stack.drain("main")
     worker = stack.start_worker("leaving", 1)

@@ -151,12 +151,7 @@ def test_it_learns_from_each_kind_of_observation(name, observations, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "actions"),
-    [
-        case(name, kind, in_ci=kind == "tuple")
-        for name in ALGORITHMS
-        for kind in LEARNABLE
-        if fits(name, "box", kind)
-    ],
+    [case(name, kind) for name in ALGORITHMS for kind in LEARNABLE if fits(name, "box", kind)],
 )
 def test_it_learns_each_kind_of_action_that_it_declares(name, actions, tmp_path):
     # Several numbers, each to be pushed to its bound, take these longer than one does.

@@ -142,6 +142,7 @@ def test_without_redis_it_prints_the_command_that_installs_it(tmp_path):
     )
 
 
+@pytest.mark.full
 def test_a_plugin_that_cannot_be_imported_stops_up_with_its_name(tmp_path):
     assert "RLDECK_PLUGINS names nope" in refusal(tmp_path, "up", "--port", 0, RLDECK_PLUGINS="nope")
 
