@@ -54,7 +54,7 @@ SEARCHING = {"net_arch": [], "pop_size": 16, "n_eval_episodes": 4}
 # One large step for each rollout, or none by gradients, needs other sizes.
 PROBING_BY_NAME = {
     "vpg": {"learning_rate": 0.05},
-    "acktr": {"learning_rate": 0.25, "target_kl": 0.01},
+    "acktr": {"learning_rate": 0.25, "target_kl": 0.002},
     "reps": {"epsilon": 0.5},
     "nfq": {"gradient_steps": 1, "fit_steps": 2},
     "cem": SEARCHING | {"extra_std": 0.3},
