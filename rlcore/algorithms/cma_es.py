@@ -31,6 +31,7 @@ SIGMA_RANGE = (1e-12, 1e6)
 
 class CMAESConfig(PopulationConfig):
     def problems_with(self, env: EnvFacts) -> Iterator[Problem]:
+        yield from super().problems_with(env)
         if (size := self.weights_on(env)) > MOST_WEIGHTS:
             yield Problem(
                 "net_arch",

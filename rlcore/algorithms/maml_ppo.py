@@ -15,7 +15,7 @@ from rlcore.config import Preset, setting
 from rlcore.context import Context
 from rlcore.envs.spaces import Spaces
 from rlcore.envs.task_families import POINTS
-from rlcore.families.meta_gradient import Experience, MetaGradient, MetaGradientConfig
+from rlcore.families.meta_gradient import MetaGradient, MetaGradientConfig, Stage
 from rlcore.protocols import Policy, State
 from rlcore.registry import register_algorithm, register_variant
 from rlcore.sampler import Sampler
@@ -46,7 +46,7 @@ class MAMLPPO:
         self._config, self._context, self._meta = config, context, MetaGradient(config, context)
         self.networks = self._meta.actor
         # Not inputs of the step, which would keep room for each length that episodes come to.
-        self._stages: list[Experience] = []
+        self._stages: list[Stage] = []
         self._step = context.gradient_step(self.networks, self.networks, self._loss)
         self._state = Parts(networks=self.networks, step=self._step, rng=self._meta.rng)
 

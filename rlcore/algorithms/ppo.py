@@ -13,7 +13,7 @@ from rlcore.config import Preset
 from rlcore.context import Context
 from rlcore.envs.spaces import Spaces
 from rlcore.envs.task_families import BANDITS, POINTS
-from rlcore.families.clipping import ClippedConfig, ppo_loss
+from rlcore.families.clipping import ON_POINTS, ClippedConfig, ppo_loss
 from rlcore.families.rollouts import ActorCritic, SmoothConfig, minibatches
 from rlcore.protocols import Policy, State
 from rlcore.registry import register_algorithm, register_variant
@@ -27,10 +27,6 @@ class PPOConfig(SmoothConfig, ClippedConfig):
 
 MANY_COPIES = {"n_envs": 16, "n_epochs": 4, "gae_lambda": 0.98}
 NORMALISED = {"normalize_observations": True, "normalize_rewards": True}
-ON_POINTS = Preset(
-    100_000,
-    {"n_envs": 16, "n_steps": 100, "batch_size": 200, "gamma": 0.9, "learning_rate": "lin_1e-3_to_1e-4"},
-)
 
 
 @register_algorithm

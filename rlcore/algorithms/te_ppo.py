@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcore.config import Preset, setting
+from rlcore.config import setting
 from rlcore.context import Context
 from rlcore.distributions import ActionDistribution, gaussian_log_prob
 from rlcore.envs.spaces import Spaces
 from rlcore.envs.task_families import POINTS
-from rlcore.families.clipping import ClippedConfig, clipped_loss
+from rlcore.families.clipping import ON_POINTS, ClippedConfig, clipped_loss
 from rlcore.families.rollouts import minibatches, standardised
 from rlcore.networks import mlp, orthogonal, predict
 from rlcore.policies import Deterministic, kept_or
@@ -101,18 +101,7 @@ class TEPPO:
     spaces = Spaces()
     step_unit = "steps"
     observes_task = True
-    presets = {
-        POINTS: Preset(
-            100_000,
-            {
-                "n_envs": 16,
-                "n_steps": 100,
-                "batch_size": 200,
-                "gamma": 0.9,
-                "learning_rate": "lin_1e-3_to_1e-4",
-            },
-        )
-    }
+    presets = {POINTS: ON_POINTS}
 
     def __init__(self, config: TEPPOConfig, context: Context) -> None:
         self._config, self._context = config, context

@@ -3,11 +3,17 @@
 import torch
 from torch import Tensor
 
-from rlcore.config import setting
+from rlcore.config import Preset, setting
 from rlcore.context import Context
 from rlcore.families.rollouts import ActorCritic, AdvantageConfig, standardised
 from rlcore.schedules import Coefficient, Rate
 from rlcore.spec.fields import Count, Real
+
+# The family's preset for point navigation.
+ON_POINTS = Preset(
+    100_000,
+    {"n_envs": 16, "n_steps": 100, "batch_size": 200, "gamma": 0.9, "learning_rate": "lin_1e-3_to_1e-4"},
+)
 
 
 class ClippedConfig(AdvantageConfig):

@@ -33,7 +33,7 @@ class MetaGradientConfig(ActorConfig, EpisodicConfig):
     gae_lambda: Real = setting(1.0, "From trusting the critic (0) to trusting returns (1).", ge=0, le=1)
 
 
-class Experience(NamedTuple):
+class Stage(NamedTuple):
     """Shaped (task, step, ...). A task's `weight` sums to 1, and is 0 where its steps are padding."""
 
     observation: Tensor
@@ -69,20 +69,20 @@ class MetaGradient:
         self.actor = StochasticActor(config, context).to(context.device)
         self.rng = context.generator("actions")
 
-    def collect(self, sampler: Sampler) -> tuple[list[Experience], dict[str, float]]:
+    def collect(self, sampler: Sampler) -> tuple[list[Stage], dict[str, float]]:
         """On a task for each copy: before each step of adaptation, and after the last."""
         tasks = sampler.copies
         sampler.set_tasks(np.resize(self.rng.permutation(self._context.training_tasks), tasks).tolist())
-        stages: list[Experience] = []
+        stages: list[Stage] = []
         returns = []
         for _ in range(self._config.inner_steps + 1):
-            experience, mean_return = self._play(sampler, stages, tasks, self.rng)
-            stages.append(experience)
+            stage, mean_return = self._play(sampler, stages, tasks, self.rng)
+            stages.append(stage)
             returns.append(mean_return)
         return stages, {"return_before": returns[0], "return_after": returns[-1]}
 
     def adapt(self, sampler: Sampler, rng: np.random.Generator) -> Policy:
-        stages: list[Experience] = []
+        stages: list[Stage] = []
         for _ in range(self._config.inner_steps):
             stages.append(self._play(sampler, stages, 1, rng)[0])
         with torch.no_grad():
@@ -94,17 +94,17 @@ class MetaGradient:
         output, _ = functional_call(self.actor, weights, self._tensor(observation))
         return self.actor.distribution.likeliest(output.cpu().numpy())
 
-    def adapted(self, stages: Sequence[Experience], tasks: int) -> Weights:
+    def adapted(self, stages: Sequence[Stage], tasks: int) -> Weights:
         """Each task's weights after a step on each stage, as a function of the actor's own."""
         weights = {name: own.expand(tasks, *own.shape) for name, own in self.actor.named_parameters()}
-        for experience in stages:
-            slope = vmap(grad(self._inner_gain))(weights, experience)
+        for stage in stages:
+            slope = vmap(grad(self._inner_gain))(weights, stage)
             weights = {
                 name: own + self._config.inner_learning_rate * slope[name] for name, own in weights.items()
             }
         return weights
 
-    def _inner_gain(self, weights: Weights, own: Experience) -> Tensor:
+    def _inner_gain(self, weights: Weights, own: Stage) -> Tensor:
         ratio = (self._log_prob(weights, own.observation, own.action) - own.log_prob).exp()
         return (own.weight * ratio * own.advantage).sum()
 
@@ -117,7 +117,7 @@ class MetaGradient:
         found: tuple[Tensor, Tensor] = vmap(partial(functional_call, self.actor))(weights, observation)
         return found
 
-    def after(self, stages: Sequence[Experience]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    def after(self, stages: Sequence[Stage]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
         """For the last stage's steps: their probability ratios under the adapted policies, and `outputs`."""
         *before, last = stages
         outputs = self.outputs(self.adapted(before, len(last.weight)), last.observation)
@@ -126,8 +126,8 @@ class MetaGradient:
 
     @torch.no_grad()
     def _play(
-        self, sampler: Sampler, earlier: Sequence[Experience], tasks: int, rng: np.random.Generator
-    ) -> tuple[Experience, float]:
+        self, sampler: Sampler, earlier: Sequence[Stage], tasks: int, rng: np.random.Generator
+    ) -> tuple[Stage, float]:
         """With one task, all copies play that one."""
         config, weights = self._config, self.adapted(earlier, tasks)
         std = weights["log_std"].exp().cpu().numpy()
@@ -151,7 +151,7 @@ class MetaGradient:
         )
         log_prob = vmap(self._log_prob)(weights, observation, action)
         mean_return = float(np.mean([own.reward.sum() for own in played]))
-        return Experience(observation, action, rest[0], rest[1], log_prob), mean_return
+        return Stage(observation, action, rest[0], rest[1], log_prob), mean_return
 
     def _tensor(self, values: Array) -> Tensor:
         return torch.tensor(values, dtype=self.actor.log_std.dtype, device=self._context.device)

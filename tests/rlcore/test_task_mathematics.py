@@ -11,7 +11,7 @@ from rlcore import weights
 from rlcore.algorithms.cql import soft_maximum
 from rlcore.algorithms.pearl import product_of_gaussians
 from rlcore.algorithms.te_ppo import windows
-from rlcore.families.meta_gradient import Experience, advantages
+from rlcore.families.meta_gradient import Stage, advantages
 from rlcore.natural_gradient import flat_gradient
 from rlcore.replay.trials import TrialReplay
 from rlcore.snapshots.reader import SnapshotFile
@@ -25,9 +25,7 @@ def stage(seed):
     """Of 2 tasks with 6 steps each, which another policy played."""
     observation, action = (normal(2, 6, 1, seed=seed + own).double() for own in (0, 1))
     advantage, log_prob = (normal(2, 6, seed=seed + own).double() for own in (2, 3))
-    return Experience(
-        observation, action, 4 * advantage, torch.full((2, 6), 1 / 6).double(), 0.1 * log_prob - 1.4
-    )
+    return Stage(observation, action, 4 * advantage, torch.full((2, 6), 1 / 6).double(), 0.1 * log_prob - 1.4)
 
 
 @pytest.mark.parametrize("inner_steps", [1, 2])
