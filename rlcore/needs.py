@@ -1,5 +1,6 @@
 """What a run asks of a machine, worked out from its spec before it is queued."""
 
+import sys
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -29,6 +30,13 @@ class Needs(NamedTuple):
     gpu: Literal["no", "preferred", "required"]
     gpu_share: float
     compiler: bool
+    steps: int = 0
+    """The budget that `memory` is for. Each further step adds `growth` bytes, until a replay is full."""
+    growth: int = 0
+    most_growth: int = 0
+
+    def memory_for(self, steps: int | None) -> int:
+        return self.memory + min(max((steps or 0) - self.steps, 0) * self.growth, self.most_growth)
 
 
 def needs(spec: ExperimentSpec) -> Needs:
@@ -46,13 +54,15 @@ def needs(spec: ExperimentSpec) -> Needs:
     if not hasattr(config, "buffer_size"):
         # A rollout is float32, and is held before and after each step.
         transition_bytes += 8 * inputs
+    held, a_step_later, at_most = (
+        config.transitions_held(steps) * transition_bytes
+        for steps in (spec.steps, spec.steps + 1, sys.maxsize)
+    )
     return Needs(
         algorithm="" if spec.runs_own_code else spec.algorithm,
         env="" if spec.runs_own_code else spec.env,
         cpus=resources.cpus,
-        memory=TRAINER_BYTES
-        + config.transitions_held(spec.steps) * transition_bytes
-        + weights * _bytes_per_weight(config),
+        memory=TRAINER_BYTES + held + weights * _bytes_per_weight(config),
         gpu="required"
         if resources.device == "cuda"
         else "preferred"
@@ -60,6 +70,9 @@ def needs(spec: ExperimentSpec) -> Needs:
         else "no",
         gpu_share=resources.gpu_share,
         compiler=spec.execution == "compiled" and resources.device != "cuda" and not config.eager_only,
+        steps=spec.steps,
+        growth=a_step_later - held,
+        most_growth=at_most - held,
     )
 
 

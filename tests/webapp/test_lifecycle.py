@@ -1,5 +1,7 @@
 import pytest
 
+from tests.training import known_params
+from webapp.fleet import queue
 from webapp.metrics import series
 from webapp.metrics.points import Points
 from webapp.runs import lifecycle, retention, trash
@@ -166,3 +168,26 @@ def test_pinned_and_forked_snapshots_stay_and_a_run_without_its_last_is_not_exte
         trash.delete(run.id, "someone")
     with pytest.raises(Conflict, match="was not kept"):
         lifecycle.resume(run.id, "someone", 999)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env"),
+    [("dqn", "CartPole-v1"), ("pearl", "rldeck/PointNavigation-v0"), ("ppo", "CartPole-v1")],
+)
+@pytest.mark.parametrize("steps", [5000, 10**9])
+def test_an_extended_run_asks_for_the_memory_of_one_submitted_that_long(submit, algorithm, env, steps):
+    spec = {"algorithm": algorithm, "env": env, "params": known_params(algorithm, {"buffer_size": 10**6})}
+    short, long = submit(**spec), submit(**spec, steps=steps)
+    lifecycle.pause(short.id, "someone")
+    lifecycle.resume(short.id, "someone", steps)
+    asked = {job.id: job.needs.memory for job, _ in queue.jobs(queue.waiting())}
+    assert asked[short.id] == asked[long.id] == long.experiment.needs["memory"]
+
+
+def test_an_extension_past_the_memory_limit_is_refused_and_changes_nothing(client, submit):
+    run = submit(algorithm="dqn", env="rldeck/Arrows-v0", frame_stack=4, params={"buffer_size": 10**8})
+    lifecycle.pause(run.id, "someone")
+    reply = client.post(f"/api/v1/runs/{run.id}/resume", {"steps": 10**9}, content_type="application/json")
+    assert reply.status_code == 422
+    assert "over the limit of 256 GB" in reply.text
+    assert (state(run), run.steps) == ("paused", 160)

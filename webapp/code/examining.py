@@ -1,7 +1,5 @@
 """Checks experiments: here if they name only what is installed, and by a probe if they name a user's code."""
 
-from django.conf import settings
-
 from rlcore.errors import Problem, refusal
 from rlcore.spec import trust
 from rlcore.spec.examine import Findings, Question, examine
@@ -9,7 +7,7 @@ from webapp.accounts.models import User
 from webapp.code import permissions, probes
 from webapp.code.models import Code
 from webapp.people import access
-from webapp.runs import inputs
+from webapp.runs import inputs, memory
 
 # Well within what proxies and clients wait for a reply.
 PATIENCE_SECONDS = 20
@@ -25,21 +23,11 @@ def all_findings(user: User, questions: list[Question], patience: float = PATIEN
     found = without_inputs(user, questions, patience)
     for question, own in zip(questions, found, strict=True):
         inputs.check(user, question, own)
-        _check_memory(own)
+        if own.needs and (reason := memory.over_limit(own.needs.memory)):
+            own.problems.append(Problem("params", reason))
     for name in {own.spec["project"] for own in found if own.plan}:
         access.check_may_add_to(user, name)
     return found
-
-
-def _check_memory(findings: Findings) -> None:
-    if findings.needs and findings.needs.memory > settings.MAX_RUN_BYTES:
-        findings.problems.append(
-            Problem(
-                "params",
-                f"A run would need {findings.needs.memory / 2**30:,.0f} GB of memory for its replay, "
-                f"data and networks, over the limit of {settings.MAX_RUN_BYTES / 2**30:,.4g} GB.",
-            )
-        )
 
 
 def without_inputs(

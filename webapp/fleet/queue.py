@@ -21,10 +21,15 @@ def jobs(runs: QuerySet[Run], *extra: str) -> Iterator[tuple[Job, Any]]:
     """Each run as a job, with the values of the `extra` fields."""
     # As text, so that what a thousand seeds share is decoded once.
     texts = Cast("experiment__needs", TextField()), Cast("runtime", TextField())
-    decoded = cache(lambda needs, runtime: (Needs(**json.loads(needs)), tuple(json.loads(runtime).items())))
-    rows = runs.values_list("id", "experiment__owner", "priority", *texts, *extra)
-    for run_id, owner, priority, needs, runtime, *rest in rows:
-        yield Job(run_id, owner, priority, *decoded(needs, runtime)), rest
+    decoded = cache(_decoded)
+    rows = runs.values_list("id", "experiment__owner", "priority", "steps", *texts, *extra)
+    for run_id, owner, priority, steps, needs, runtime, *rest in rows:
+        yield Job(run_id, owner, priority, *decoded(needs, steps, runtime)), rest
+
+
+def _decoded(needs: str, steps: int | None, runtime: str) -> tuple[Needs, tuple[tuple[str, Any], ...]]:
+    submitted = Needs(**json.loads(needs))
+    return submitted._replace(memory=submitted.memory_for(steps)), tuple(json.loads(runtime).items())
 
 
 def waiting() -> QuerySet[Run]:

@@ -12,13 +12,14 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from rlcore.errors import refusal
+from rlcore.needs import Needs
 from rlcore.spec.derive import extended
 from rlcore.spec.plan import Plan
 from webapp import broker
 from webapp.accounts.models import User
 from webapp.code import permissions
 from webapp.fleet.models import Worker
-from webapp.runs import retention, setups
+from webapp.runs import memory, retention, setups
 from webapp.runs.errors import Conflict
 from webapp.runs.models import ENDED, Attempt, Event, Run, State, Wish
 
@@ -142,6 +143,8 @@ def carry_on(run_id: str, by: str, pause_at: int | None, steps: int | None) -> N
 
 
 def extended_plan(run: Run, steps: int) -> dict[str, Any]:
+    if reason := memory.over_limit(Needs(**run.experiment.needs).memory_for(steps)):
+        raise refusal("steps", reason)
     if not run.script:
         return extended(Plan.model_validate(run.plan), steps).model_dump(mode="json")
     if steps < (run.steps or 0):
