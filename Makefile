@@ -6,7 +6,7 @@ PIP := @echo "Installing the pinned Python packages into .venv. The first time t
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PYTEST := $(TOOLS) $(BIN)/python -m pytest
 
-.PHONY: run test test-full test-cluster test-cuda test-wheel lint scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools
+.PHONY: run test test-full test-cluster test-cuda test-wheel lint golden scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -40,6 +40,9 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/settings_tables.py --check
 	$(BIN)/python -m django makemigrations --check --dry-run --settings tests.settings
+
+golden: .venv/installed-dev
+	$(BIN)/python -m tests.rlcore.golden.runs
 
 scores: .venv/installed-envs
 	@$(INSTALL) g++

@@ -8,8 +8,10 @@ from rlcore import registry
 from rlcore.agent import Agent
 from rlcore.config import EpisodicConfig
 from rlcore.envs import catalog
+from rlcore.envs.spaces import misfit
 from rlcore.spec import kinds
 from rlcore.update_schedule import ReplayConfig
+from tests.envs import SPACES
 from tests.recordings import recorded
 from tests.training import known_params, plan_for, tiny_spec
 
@@ -71,6 +73,10 @@ PROBING_BY_NAME = {
 
 def case(name, *rest, in_ci=False):
     return pytest.param(name, *rest, marks=[] if in_ci or name in THOROUGH else [pytest.mark.full])
+
+
+def fits(name, observations, actions):
+    return not misfit(ALGORITHMS[name].spaces, SPACES[observations], SPACES[actions])
 
 
 def simplest_actions(name):

@@ -13,7 +13,6 @@ import pytest
 
 import rlcore
 from rlcore.config import traits
-from rlcore.envs.spaces import misfit
 from rlcore.errors import DivergedError
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec import kinds
@@ -27,6 +26,7 @@ from tests.probes import (
     WITH_REPLAY,
     case,
     drifting,
+    fits,
     probe,
     simplest_actions,
 )
@@ -128,10 +128,6 @@ def test_it_bootstraps_through_a_time_limit_but_not_a_termination(name, executio
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_it_pays_now_for_a_later_reward(name, tmp_path):
     assert train(probe(name, "Delayed-v0"), tmp_path).series("eval/return") == [pytest.approx(0.7)]
-
-
-def fits(name, observations, actions):
-    return not misfit(ALGORITHMS[name].spaces, SPACES[observations], SPACES[actions])
 
 
 LEARNABLE = ["offset", "shifted-box", "matrix", "multi-discrete", "multi-binary", "tuple", "dict"]
