@@ -3,7 +3,7 @@
 
 import sys
 
-from webapp.boot import manage
+from webapp.core.boot import manage
 
 if __name__ == "__main__":
     manage(sys.argv[1:])

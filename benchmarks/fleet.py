@@ -15,7 +15,7 @@ import psutil
 from benchmarks.measuring import memory_growth, seconds
 from tests.rig.processes import wait_for
 from tests.rig.stack import Stack
-from webapp import boot
+from webapp.core import boot
 from worker import devices
 
 CARTPOLE = {"algorithm": "ppo", "env": "CartPole-v1", "steps": 50_000, "execution": "eager"}

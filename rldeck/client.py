@@ -17,7 +17,7 @@ from rldeck.errors import ClientError, Refused, Unreachable
 from rldeck.recordings import Datasets, Policies
 from rldeck.replies import Event, Experiment, Metric, Playback, Run, Seed, Snapshot, Sweep, SweepBrief, Worker
 from rldeck.session import Progress, Result, Session
-from webapp.datafolder import DataFolder
+from webapp.core.datafolder import DataFolder
 
 if TYPE_CHECKING:
     import pandas

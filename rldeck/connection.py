@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from rldeck.errors import ClientError, Pending, Refused, Unreachable
-from webapp.datafolder import DEFAULT_URL, DataFolder
+from webapp.core.datafolder import DEFAULT_URL, DataFolder
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from rlcore.errors import refusal
+from rlcore.core.errors import spec_error
 from webapp.code import archive
 
 log = logging.getLogger("rldeck")
@@ -20,7 +20,7 @@ MAX_DIFF_CHARACTERS = 1_000_000
 def pack(folder: Path, target: IO[bytes], limit: int) -> dict[str, str]:
     """Gives `commit` and `diff`, where there is one."""
     if not folder.is_dir():
-        raise refusal("code", f"{folder} is no folder.")
+        raise spec_error("code", f"{folder} is no folder.")
     folder, sizes = folder.resolve(), {}
     for path in _files(folder):
         name = path.relative_to(folder).as_posix()
@@ -38,7 +38,7 @@ def pack(folder: Path, target: IO[bytes], limit: int) -> dict[str, str]:
             try:
                 zipped.write(folder / name, name)
             except UnicodeError:
-                raise refusal("code", f"The name {name!r} is not valid Unicode. Rename it.") from None
+                raise spec_error("code", f"The name {name!r} is not valid Unicode. Rename it.") from None
     return _origin(folder)
 
 

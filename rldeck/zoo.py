@@ -4,7 +4,7 @@ import ast
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from rlcore.errors import nearest, refusal
+from rlcore.core.errors import nearest, spec_error
 
 MAX_EXPRESSION_CHARACTERS = 2000
 # What a zoo file leaves out has Stable-Baselines3's default, so these are ours that differ from that.
@@ -112,7 +112,7 @@ def _entry(data: Mapping[str, Any], env: str) -> tuple[str, dict[str, Any]]:
     if "default" in entries and not same_family:
         return env, entries["default"]
     mend = f" To use the settings of {match}, give --env {match} --set env={env}." if match else ""
-    raise refusal("env", f"The file has no entry for {env}.{mend}")
+    raise spec_error("env", f"The file has no entry for {env}.{mend}")
 
 
 def _apply(spec: dict[str, Any], key: str, value: Any) -> None:

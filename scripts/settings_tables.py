@@ -7,20 +7,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rlcore import registry
-from rlcore.spec.facts import AlgorithmFacts
+from rlcore.algorithms import registry
+from rlcore.planning.descriptions import AlgorithmDescription
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 MARKER = "<!-- The rest is written by scripts/settings_tables.py. -->\n"
 
-FACTS = {algorithm.name: AlgorithmFacts.of(algorithm, algorithm.name) for algorithm in registry.algorithms()}
+FACTS = {
+    algorithm.name: AlgorithmDescription.of(algorithm, algorithm.name) for algorithm in registry.algorithms()
+}
 PARENTS = {algorithm.name: getattr(algorithm, "variant_of", None) for algorithm in registry.algorithms()}
 
 
 def meanings() -> Iterator[str]:
     takers: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name in (name for name, parent in PARENTS.items() if not parent):
-        for setting in FACTS[name].settings:
+        for setting in FACTS[name].hyperparameters:
             choices = [f"`{choice}`" for choice in setting.choices if isinstance(choice, str)]
             meaning = setting.help + f" One of {', '.join(choices)}." * bool(choices)
             takers[setting.name][meaning + " \N{DAGGER}" * setting.shapes_state].append(name)
@@ -44,7 +46,7 @@ def values() -> Iterator[str]:
 
 
 def _defaults(name: str) -> dict[str, Any]:
-    return {setting.name: setting.default for setting in FACTS[name].settings}
+    return {setting.name: setting.default for setting in FACTS[name].hyperparameters}
 
 
 def _changes(params: dict[str, Any], base: dict[str, Any]) -> str:

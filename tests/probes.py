@@ -4,13 +4,13 @@ import pytest
 import torch
 from gymnasium.spaces import Discrete
 
-from rlcore import registry
-from rlcore.agent import Agent
-from rlcore.config import EpisodicConfig
+from rlcore.algorithms import registry
+from rlcore.algorithms.agent import Agent
+from rlcore.algorithms.common.config import EpisodicConfig
+from rlcore.algorithms.common.update_schedule import ReplayConfig
 from rlcore.envs import catalog
-from rlcore.envs.spaces import misfit
-from rlcore.spec import kinds
-from rlcore.update_schedule import ReplayConfig
+from rlcore.envs.spaces import unsupported_reason
+from rlcore.planning import requirements
 from tests.envs import SPACES
 from tests.recordings import recorded
 from tests.training import known_params, plan_for, tiny_spec
@@ -18,8 +18,8 @@ from tests.training import known_params, plan_for, tiny_spec
 ALGORITHMS = {algorithm.name: algorithm for algorithm in registry.algorithms()}
 WITH_REPLAY = [name for name, algorithm in ALGORITHMS.items() if issubclass(algorithm.Config, ReplayConfig)]
 EPISODIC = [name for name, algorithm in ALGORITHMS.items() if issubclass(algorithm.Config, EpisodicConfig)]
-OFFLINE = [name for name, algorithm in ALGORITHMS.items() if kinds.is_offline(algorithm)]
-ADAPTIVE = [name for name, algorithm in ALGORITHMS.items() if kinds.adapts(algorithm)]
+OFFLINE = [name for name, algorithm in ALGORITHMS.items() if requirements.is_offline(algorithm)]
+ADAPTIVE = [name for name, algorithm in ALGORITHMS.items() if requirements.adapts(algorithm)]
 IMITATING = ("bc", "gail")
 # Between them they take every path through the shared code, so CI tries them in every case.
 THOROUGH = ("ppo", "dqn", "sac")
@@ -76,7 +76,7 @@ def case(name, *rest, in_ci=False):
 
 
 def fits(name, observations, actions):
-    return not misfit(ALGORITHMS[name].spaces, SPACES[observations], SPACES[actions])
+    return not unsupported_reason(ALGORITHMS[name].spaces, SPACES[observations], SPACES[actions])
 
 
 def simplest_actions(name):
@@ -87,7 +87,7 @@ def probe(name, env, steps=1600, execution="eager", **env_args):
     params = PROBING | ({"n_steps": 1} if name in WITH_REPLAY else {}) | PROBING_BY_NAME.get(name, {})
     env_args = {"actions": simplest_actions(name)} | env_args
     rest = {"env_args": env_args, "evaluation": {"episodes": 20, "every": 0}, "execution": execution}
-    if kinds.needs_dataset(ALGORITHMS[name]):
+    if requirements.needs_dataset(ALGORITHMS[name]):
         # The others must find the best action for themselves.
         rest["dataset"] = recorded(env, env_args, *((20, True) if name in IMITATING else (200, False)))
     steps //= 4 if name in OFFLINE else 1

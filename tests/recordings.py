@@ -9,8 +9,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from rlcore.datasets import minari_files
-from rlcore.datasets.episodes import Recording
+from rlcore.data.datasets import minari_files
+from rlcore.data.datasets.episodes import EpisodeData
 
 _FOLDER = tempfile.TemporaryDirectory()
 
@@ -32,7 +32,7 @@ def episode_of(env, seed, expert=False):
         concatenate(space, values, create_empty_array(space, len(values)))
         for space, values in ((env.observation_space, observations), (env.action_space, actions))
     ]
-    return Recording(*stacked, *map(np.array, zip(*outcomes, strict=True)))
+    return EpisodeData(*stacked, *map(np.array, zip(*outcomes, strict=True)))
 
 
 def write(path, env, episodes):

@@ -9,12 +9,12 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from rlcore import registry
+from rlcore.algorithms import registry
+from rlcore.planning import requirements
+from rlcore.planning.resolve import resolve
 from rlcore.snapshots.reader import SnapshotFile
-from rlcore.spec import kinds
 from rlcore.spec.plan import plans
-from rlcore.spec.resolve import resolve
-from rlcore.training import Training
+from rlcore.training.loop import Training
 from tests.recordings import recorded
 
 # By the names that algorithms share, so that a new one is shrunk without a line here.
@@ -72,9 +72,9 @@ def tiny_spec(algorithm="ppo", env="CartPole-v1", steps=160, params=None, **rest
     quiet = {"evaluation": {"episodes": 0}, "snapshots": {"every": 0}, "execution": "eager"}
     params = known_params(algorithm, TINY | TINY_BY_NAME.get(algorithm, {})) | (params or {})
     found = registry.find_algorithm(algorithm)
-    if kinds.needs_dataset(found) and "dataset" not in rest:
+    if requirements.needs_dataset(found) and "dataset" not in rest:
         rest["dataset"] = recorded(env, rest.get("env_args"))
-    if (kinds.needs_tasks(found) or kinds.observes_task(found)) and "/" not in env:
+    if (requirements.needs_tasks(found) or requirements.observes_task(found)) and "/" not in env:
         env = f"Tasks/{env}"
     return {"algorithm": algorithm, "env": env, "steps": steps, "params": params} | quiet | rest
 

@@ -16,7 +16,7 @@ from django.http import HttpResponse
 
 from webapp.accounts.middleware import UserRequired, why_unknown
 from webapp.api.problems import CONTENT_TYPE, problem_body
-from webapp.outage import DATABASE_DOWN
+from webapp.core.retry import DATABASE_DOWN
 
 MAX_URL_BYTES = 64 * 1024
 MAX_BODY_BYTES = 2**20

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import environ
 
-from webapp.datafolder import DataFolder
+from webapp.core.datafolder import DataFolder
 
 env = environ.FileAwareEnv()
 env.prefix = "RLDECK_"
@@ -173,7 +173,9 @@ USE_I18N = False
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"ours": {"()": "webapp.logs.Formatter", "as_json": env.str("LOG_FORMAT", "") == "json"}},
+    "formatters": {
+        "ours": {"()": "webapp.core.logs.Formatter", "as_json": env.str("LOG_FORMAT", "") == "json"}
+    },
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "ours"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {

@@ -14,9 +14,9 @@ from django.conf import settings
 from django.db import connection
 from filelock import FileLock, Timeout
 
-from webapp import broker, release
-from webapp.outage import patiently
-from webapp.storage import store
+from webapp.core import broker, release
+from webapp.core.retry import patiently
+from webapp.core.storage import store
 from worker import player, prober
 from worker.forkserver import ForkServer
 from worker.host import Host

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from pathlib import Path
 
-from webapp.outage import first_line
+from webapp.core.retry import first_line
+from webapp.core.storage import store
 from webapp.runs import retention, snapshots
 from webapp.runs.models import Run
-from webapp.storage import store
 from worker.recorder import Recorder
 from worker.trainer.channel import Message
 

@@ -13,10 +13,10 @@ from typing import Any, Self
 from django.conf import settings
 from django.db import connection
 
-from rlcore.errors import RLCoreError
-from webapp.outage import DATABASE_DOWN, first_line, patiently
+from rlcore.core.errors import RLCoreError
+from webapp.core.errors import Fenced
+from webapp.core.retry import DATABASE_DOWN, first_line, patiently
 from webapp.runs.errands import Turn
-from webapp.runs.errors import Fenced
 from worker.host import Host
 from worker.recorder import storable
 from worker.trainer.channel import Message, signal_name

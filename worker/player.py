@@ -4,12 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rlcore.errors import RLCoreError
+from rlcore.core.errors import RLCoreError
+from webapp.core.storage import store
 from webapp.datasets import files, storing
 from webapp.metrics.points import json_numbers
 from webapp.runs import playbacks
 from webapp.runs.models import Playback
-from webapp.storage import store
 from worker import errand, workspace
 from worker.host import Host
 

@@ -11,10 +11,10 @@ from django.db import connection
 from django.db.models.functions import Now
 from redis import RedisError
 
-from webapp import broker
+from webapp.core import broker
+from webapp.core.retry import DATABASE_DOWN, patiently
 from webapp.fleet.inventory import Inventory, Usage
 from webapp.fleet.models import Worker
-from webapp.outage import DATABASE_DOWN, patiently
 from worker import devices
 from worker.host import Host
 

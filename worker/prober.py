@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rlcore.spec.examine import Question
+from rlcore.planning.validation import ValidationRequest
 from webapp.code.models import Probe
 from webapp.runs.errands import Turn
 from worker import errand, workspace
@@ -18,6 +18,6 @@ def probe(host: Host, probe_id: str, number: int) -> None:
 
 def _probe(host: Host, row: Probe, folder: Path, ask: errand.Ask) -> dict[str, Any]:
     questions = json.loads(row.questions)
-    code = Question.model_validate(questions[0]).spec.get("code")
+    code = ValidationRequest.model_validate(questions[0]).spec.get("code")
     order = workspace.prepare(host, {"code": code}, folder) | {"trusted": True, "probe": questions}
     return {"findings": json.dumps(ask(order)["findings"])}

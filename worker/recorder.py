@@ -9,8 +9,8 @@ from typing import Any
 from django.conf import settings
 from django.db import connection
 
+from webapp.core.retry import patiently
 from webapp.metrics.points import Points
-from webapp.outage import patiently
 from webapp.runs.fence import Batch, Lease
 from webapp.runs.models import Snapshot
 

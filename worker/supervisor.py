@@ -10,16 +10,16 @@ from typing import TypeVar
 
 from django.db import connection
 
-from rlcore.errors import RLCoreError, SnapshotError
-from rlcore.snapshots.reader import file_sha256
-from webapp import logs
-from webapp.outage import DATABASE_DOWN, first_line, patiently
+from rlcore.core.errors import RLCoreError, SnapshotError
+from rlcore.core.files import file_sha256
+from webapp.core import logs
+from webapp.core.errors import Fenced
+from webapp.core.retry import DATABASE_DOWN, first_line, patiently
+from webapp.core.storage import store
 from webapp.runs import retention
-from webapp.runs.errors import Fenced
 from webapp.runs.fence import Lease
 from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Run, Snapshot
-from webapp.storage import store
 from worker import workspace
 from worker.archiver import Archiver
 from worker.host import Host

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.conf import settings
 
-from rlcore.spec.fields import MAX_SERIES
+from rlcore.core.fields import MAX_SERIES
 from webapp.metrics.live import Slice
 from webapp.metrics.points import Points
 from webapp.runs.lifecycle import Outcome

@@ -5,23 +5,23 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from rlcore.errors import RLCoreError
-from rlcore.snapshots.reader import file_sha256
-from rlcore.spec import trust
+from rlcore.core.errors import RLCoreError
+from rlcore.core.files import file_sha256
+from rlcore.spec import own_code
 from webapp.code import archive
 from webapp.code.models import Code
+from webapp.core.retry import patiently
+from webapp.core.storage import store
 from webapp.datasets.models import Part
-from webapp.outage import patiently
 from webapp.runs import inputs
 from webapp.runs.models import Run, Snapshot
-from webapp.storage import store
 from worker.host import Host
 from worker.trainer.channel import Message
 
 
 def prepare(host: Host, spec: Mapping[str, Any], folder: Path) -> Message:
     """The part of an order that says whether it runs a user's code, and where that is."""
-    order = {"trusted": bool(trust.own_code(spec)), "code": None}
+    order = {"trusted": bool(own_code.field_with_code(spec)), "code": None}
     if not (sha256 := spec.get("code")):
         return order
     code = patiently(Code.objects.filter(pk=sha256).first, host.give_up)

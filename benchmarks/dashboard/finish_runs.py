@@ -3,7 +3,7 @@
 import numpy as np
 from django.db import transaction
 
-from webapp import boot
+from webapp.core import boot
 
 
 def main() -> None:

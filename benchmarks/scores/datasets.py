@@ -9,9 +9,9 @@ from pydantic import BaseModel
 
 import rlcore
 from benchmarks.scores.seeds import FRESH_EPISODES, FRESH_SEED
-from rlcore import registry
-from rlcore.datasets.survey import join
-from rlcore.envs.layouts import Layout
+from rlcore.algorithms import registry
+from rlcore.data.datasets.summary import join
+from rlcore.envs.space_json import EnvSpaces
 
 # No row trains on it.
 EXPERT_SEED = 100
@@ -61,7 +61,7 @@ def prepare(root: Path, env: str, kind: str) -> Ends:
                 seed=seed,
                 noise=share.noise,
             )
-        join([(str(part), {}) for part in parts], target, kind, Layout.of(rlcore.load_policy(expert)))
+        join([(str(part), {}) for part in parts], target, kind, EnvSpaces.of(rlcore.load_policy(expert)))
     returns = rlcore.evaluate(expert, episodes=FRESH_EPISODES, envs=20, seed=FRESH_SEED)
     return Ends(random=_random_return(env), expert=fmean(returns))
 

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.scores import datasets
-from rlcore import registry
-from rlcore.envs.task_families import BANDITS, POINTS
+from rlcore.algorithms import registry
+from rlcore.envs.task_families import BANDITS, POINT_NAVIGATION
+from rlcore.planning.resolve import resolve
 from rlcore.spec.experiment import ExperimentSpec
-from rlcore.spec.resolve import resolve
 
 CARTPOLE, PENDULUM = "CartPole-v1", "Pendulum-v1"
 BITS, NO_VELOCITIES, ARROWS = "rldeck/BitFlipping-v0", "rldeck/CartPoleNoVel-v1", "rldeck/Arrows-v0"
@@ -47,7 +47,7 @@ class Row(NamedTuple):
         params = model.Config(**tuned).model_dump(mode="json", include=known)
         given = {"algorithm": self.algorithm, "env": self.env, "steps": steps, "seeds": self.seeds}
         given |= {
-            "evaluation": {"episodes": 32 if self.env == POINTS else 20, "envs": 10},
+            "evaluation": {"episodes": 32 if self.env == POINT_NAVIGATION else 20, "envs": 10},
             "execution": "compiled",
         }
         if self.dataset:
@@ -65,11 +65,11 @@ _FORGETFUL = Row("ppo", NO_VELOCITIES, like="recurrent-ppo")
 _FLAT = Row(
     "ppo", ARROWS, variant="with mlp", changes={"params": {"encoder": "mlp", "normalize_observations": True}}
 )
-_BLIND = Row("ppo", POINTS, variant="blind, on training tasks")
+_BLIND = Row("ppo", POINT_NAVIGATION, variant="blind, on training tasks")
 _HELD_OUT = {"evaluation": {"episodes": 32, "tasks": "held_out"}}
 # With the largest budget of any that must beat it.
 _BLIND_HELD_OUT = Row(
-    "ppo", POINTS, variant="blind, on held-out tasks", changes=_HELD_OUT | {"steps": 1_500_000}
+    "ppo", POINT_NAVIGATION, variant="blind, on held-out tasks", changes=_HELD_OUT | {"steps": 1_500_000}
 )
 _MANY_PULLS = {"evaluation": {"episodes": 1000, "tasks": "held_out"}}
 _BLIND_GAMBLER = Row(
@@ -129,10 +129,10 @@ ROWS = [
         beats=_FLAT,
     ),
     _FLAT,
-    *(Row(name, POINTS, beats=_BLIND) for name in ("mt-ppo", "mt-trpo", "mtsac", "te-ppo")),
+    *(Row(name, POINT_NAVIGATION, beats=_BLIND) for name in ("mt-ppo", "mt-trpo", "mtsac", "te-ppo")),
     _BLIND,
     *(
-        Row(name, POINTS, beats=_BLIND_HELD_OUT)
+        Row(name, POINT_NAVIGATION, beats=_BLIND_HELD_OUT)
         for name in ("maml-trpo", "maml-ppo", "maml-vpg", "rl2", "pearl")
     ),
     _BLIND_HELD_OUT,

@@ -7,14 +7,14 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import BaseModel
 
-from rlcore import evaluation
-from rlcore.agent import Agent, restored
+from rlcore.algorithms.agent import Agent, load_agent
 from rlcore.envs import catalog
-from rlcore.folder import RunFolder
-from rlcore.runtime import REVISION
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.plan import Plan
+from rlcore.training import evaluation
+from rlcore.training.folder import RunFolder
+from rlcore.training.runtime import REVISION
 
 FRESH_EPISODES = 100
 # No run has this seed, so none of these episodes helped to choose a snapshot.
@@ -59,7 +59,7 @@ def _trained(run: RunFolder) -> Scores:
     _, best = max((value, step) for name, value, step in points if name == "eval/return")
     snapshots = run.snapshots()
     files = {step: SnapshotFile(snapshots[step]) for step in {best, max(snapshots)}}
-    fresh = {step: _fresh(restored(file), file.manifest.plan.spec, step) for step, file in files.items()}
+    fresh = {step: _fresh(load_agent(file), file.manifest.plan.spec, step) for step, file in files.items()}
     seconds = max(value for name, value, _ in points if name == "time/seconds")
     return Scores(
         best=fresh[best]["return"],
@@ -75,8 +75,8 @@ def _fresh(agent: Agent, spec: ExperimentSpec, step: int) -> dict[str, float]:
     settings = spec.evaluation.model_copy(
         update={"episodes": max(-(-FRESH_EPISODES // tasks) * tasks, spec.evaluation.episodes), "envs": 20}
     )
-    return evaluation.figures(
-        evaluation.play(agent, spec.model_copy(update={"evaluation": settings}), FRESH_SEED, step)
+    return evaluation.eval_metrics(
+        evaluation.evaluate_agent(agent, spec.model_copy(update={"evaluation": settings}), FRESH_SEED, step)
     )
 
 

@@ -8,7 +8,7 @@ from statistics import median
 from benchmarks.scores.datasets import Ends
 from benchmarks.scores.rows import Row
 from benchmarks.scores.seeds import Scores, standing_still
-from rlcore.envs.task_families import BANDITS, POINTS
+from rlcore.envs.task_families import BANDITS, POINT_NAVIGATION
 from rlcore.spec.plan import plans
 
 START, END = "<!-- Written by make scores. -->\n", "<!-- End of the scores. -->"
@@ -44,10 +44,10 @@ def line(row: Row, scores: Sequence[Scores], rival: Sequence[Scores], ends: Ends
 
 
 def _bars(beaten: Row, scores: Sequence[Scores], rival: Sequence[Scores]) -> dict[str, float]:
-    bars = {"blind" if beaten.env in (POINTS, BANDITS) else "": max(own.best for own in rival)}
+    bars = {"blind" if beaten.env in (POINT_NAVIGATION, BANDITS) else "": max(own.best for own in rival)}
     if unadapted := [own.unadapted for own in scores if own.unadapted is not None]:
         bars["unadapted"] = max(unadapted)
-    if beaten.env == POINTS:
+    if beaten.env == POINT_NAVIGATION:
         bars["still"] = standing_still(plans(beaten.spec())[0])
     return bars
 

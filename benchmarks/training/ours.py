@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.training.workloads import EVALUATE_EVERY, EVALUATION_EPISODES, Workload
-from rlcore.folder import RunFolder
+from rlcore.planning.resolve import resolve
 from rlcore.spec.plan import plans
-from rlcore.spec.resolve import resolve
-from rlcore.training import Report
+from rlcore.training.folder import RunFolder
+from rlcore.training.loop import Report
 
 
 def spec_of(workload: Workload, **rest: Any) -> dict[str, Any]:

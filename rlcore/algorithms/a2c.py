@@ -7,23 +7,28 @@ Departures: actor and critic share no layers. RMSProp's epsilon is outside the r
 
 from torch import Tensor
 
-from rlcore.config import Preset, defaults, setting
-from rlcore.context import Context
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.on_policy import ActorCritic, SmoothConfig, standardised
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.fields import Real
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Policy, State
+from rlcore.core.schedules import Coefficient
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.rollouts import ActorCritic, SmoothConfig, standardised
-from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.schedules import Coefficient
-from rlcore.spec.fields import Real
-from rlcore.state import Parts
 
 
 @defaults(n_envs=8, n_steps=5, learning_rate=7e-4, gae_lambda=1.0, normalize_advantage=False)
 class A2CConfig(SmoothConfig):
-    ent_coef: Coefficient = setting(0.0, "Weight of the entropy bonus, which keeps the policy exploring.")
-    vf_coef: Real = setting(0.5, "Weight of the critic's loss.", ge=0, le=100)
-    max_grad_norm: Real = setting(0.5, "Gradients are scaled down to this norm. 0: never.", ge=0, le=10**6)
+    ent_coef: Coefficient = hyperparameter(
+        0.0, "Weight of the entropy bonus, which keeps the policy exploring."
+    )
+    vf_coef: Real = hyperparameter(0.5, "Weight of the critic's loss.", ge=0, le=100)
+    max_grad_norm: Real = hyperparameter(
+        0.5, "Gradients are scaled down to this norm. 0: never.", ge=0, le=10**6
+    )
 
     def gradient_steps_in(self, steps: int) -> int:
         return steps // (self.n_steps * self.n_envs)
@@ -56,7 +61,7 @@ class A2C:
         self.networks = ActorCritic(config, context).to(context.device)
         self._step = context.gradient_step(self.networks, self.networks, self._loss, 1e-5, "rmsprop")
         self._rng = context.generator("actions")
-        self._state = Parts(networks=self.networks, step=self._step, rng=self._rng)
+        self._state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config = self._config

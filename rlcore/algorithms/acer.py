@@ -16,42 +16,51 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from rlcore.config import DiscountedConfig, NetworkConfig, Preset, defaults, setting
-from rlcore.context import Context
-from rlcore.distributions import pick
-from rlcore.envs.catalog import EnvFacts
+from rlcore.algorithms.common.config import DiscountedConfig, NetworkConfig, Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.errors import Problem
+from rlcore.core.fields import Count, Real
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Decision, Policy, State
+from rlcore.core.schedules import Coefficient, Rate
+from rlcore.core.state import TrainingState
+from rlcore.core.transitions import Transitions
+from rlcore.data.replay.observations import ObservationStorage
+from rlcore.data.replay.segments import SegmentReplayBuffer
+from rlcore.data.returns import retrace
+from rlcore.data.sampler import Sampler
+from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
-from rlcore.errors import Problem
-from rlcore.networks import Lagging, frozen_copy, orthogonal
-from rlcore.policies import Deterministic
-from rlcore.predictor import Predictor
-from rlcore.protocols import Array, Decision, Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.replay.rows import ObservationRows
-from rlcore.replay.segments import SegmentReplay
-from rlcore.returns import retrace
-from rlcore.sampler import Sampler
-from rlcore.schedules import Coefficient, Rate
-from rlcore.spec.fields import Count, Real
-from rlcore.state import Parts
-from rlcore.transitions import Transitions
+from rlcore.nn.distributions import pick
+from rlcore.nn.inference import Predictor
+from rlcore.nn.networks import TargetNetwork, frozen_copy, orthogonal
+from rlcore.nn.policies import DeterministicPolicy
 
 SMALLEST_PROBABILITY = 1e-6
 
 
 @defaults(activation="tanh", n_envs=8)
 class ACERConfig(NetworkConfig, DiscountedConfig):
-    learning_rate: Rate = setting(7e-4, "The step size. lin_3e-4 falls linearly to zero.", basic=True)
-    n_steps: Count = setting(20, "Steps of each copy in a rollout.", ge=1, le=10**4, basic=True)
-    buffer_size: Count = setting(50_000, "Transitions that replay holds.", ge=1, le=10**8, shapes_state=True)
-    learning_starts: Count = setting(1000, "Steps before anything is replayed.", ge=0, le=10**9)
-    replay_ratio: Count = setting(4, "Replayed batches after each rollout.", ge=0, le=1000, basic=True)
-    correction_term: Real = setting(10.0, "Where importance weights are cut.", gt=0, le=10**6)
-    delta: Real = setting(1.0, "How fast a step may lead away from the average policy.", ge=0, le=10**6)
-    alpha: Real = setting(0.99, "Share of the average policy that a step keeps.", ge=0, le=1)
-    ent_coef: Coefficient = setting(0.01, "Weight of the entropy bonus, which keeps the policy exploring.")
-    q_coef: Real = setting(0.5, "Weight of the critic's loss.", ge=0, le=100)
-    max_grad_norm: Real = setting(10.0, "Gradients are scaled down to this norm. 0: never.", ge=0, le=10**6)
+    learning_rate: Rate = hyperparameter(7e-4, "The step size. lin_3e-4 falls linearly to zero.", basic=True)
+    n_steps: Count = hyperparameter(20, "Steps of each copy in a rollout.", ge=1, le=10**4, basic=True)
+    buffer_size: Count = hyperparameter(
+        50_000, "Transitions that replay holds.", ge=1, le=10**8, shapes_state=True
+    )
+    learning_starts: Count = hyperparameter(1000, "Steps before anything is replayed.", ge=0, le=10**9)
+    replay_ratio: Count = hyperparameter(4, "Replayed batches after each rollout.", ge=0, le=1000, basic=True)
+    correction_term: Real = hyperparameter(10.0, "Where importance weights are cut.", gt=0, le=10**6)
+    delta: Real = hyperparameter(
+        1.0, "How fast a step may lead away from the average policy.", ge=0, le=10**6
+    )
+    alpha: Real = hyperparameter(0.99, "Share of the average policy that a step keeps.", ge=0, le=1)
+    ent_coef: Coefficient = hyperparameter(
+        0.01, "Weight of the entropy bonus, which keeps the policy exploring."
+    )
+    q_coef: Real = hyperparameter(0.5, "Weight of the critic's loss.", ge=0, le=100)
+    max_grad_norm: Real = hyperparameter(
+        10.0, "Gradients are scaled down to this norm. 0: never.", ge=0, le=10**6
+    )
 
     def gradient_steps_in(self, steps: int) -> int:
         return steps * (1 + self.replay_ratio) // (self.n_steps * self.n_envs)
@@ -59,7 +68,7 @@ class ACERConfig(NetworkConfig, DiscountedConfig):
     def transitions_held(self, steps: int) -> int:
         return min(self.buffer_size, steps)
 
-    def problems_with(self, env: EnvFacts) -> Iterator[Problem]:
+    def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)
         if self.buffer_size < self.n_steps * self.n_envs:
             yield Problem("buffer_size", f"Must hold a rollout: {self.n_steps * self.n_envs:,} transitions.")
@@ -104,14 +113,16 @@ class ACER:
         trained = nn.ModuleDict({"actor": self._actor, "critic": self._critic})
         self.networks = nn.ModuleDict({"trained": trained, "average": self._average}).to(context.device)
         self._step = context.gradient_step(self.networks, trained, self._loss, 1e-5, "rmsprop")
-        self._lagging = Lagging(self._average, self._actor)
+        self._lagging = TargetNetwork(self._average, self._actor)
         self._logits, self._values = (Predictor(own, context.device) for own in (self._actor, self._critic))
-        rows = partial(ObservationRows, context.observation_space)
-        self._replay = SegmentReplay(
+        rows = partial(ObservationStorage, context.observation_space)
+        self._replay = SegmentReplayBuffer(
             config.buffer_size, config.n_envs, actions, rows, context.generator("replay")
         )
         self._rng = context.generator("actions")
-        self._state = Parts(networks=self.networks, step=self._step, replay=self._replay, rng=self._rng)
+        self._state = TrainingState(
+            networks=self.networks, step=self._step, replay=self._replay, rng=self._rng
+        )
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config = self._config
@@ -184,7 +195,7 @@ class ACER:
         return loss, {"value_loss": value_loss, "q_value": values.mean(), "entropy": entropy}
 
     def policy(self) -> Policy:
-        return Deterministic(self._actor, lambda logits: logits.argmax(dim=1), self._context.device)
+        return DeterministicPolicy(self._actor, lambda logits: logits.argmax(dim=1), self._context.device)
 
     def state_dict(self) -> State:
         return self._state.state_dict()

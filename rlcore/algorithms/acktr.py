@@ -16,21 +16,22 @@ import torch
 from gymnasium.spaces import flatdim
 from torch import Tensor
 
-from rlcore import weights
-from rlcore.config import Preset, defaults, setting
-from rlcore.context import Context
-from rlcore.envs.catalog import EnvFacts
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.on_policy import ActorCritic, AdvantageConfig, standardised
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.errors import Problem
+from rlcore.core.fields import Count, Real
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Policy, State
+from rlcore.core.schedules import Coefficient, Rate
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
+from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.images import chosen_encoder
 from rlcore.envs.spaces import Spaces
-from rlcore.errors import Problem
-from rlcore.families.rollouts import ActorCritic, AdvantageConfig, standardised
-from rlcore.kfac import KroneckerFactors
-from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.schedules import Coefficient, Rate
-from rlcore.spec.fields import Count, Real
-from rlcore.state import Parts
+from rlcore.nn.parameters import parameters_to_vector, vector_to_parameters
+from rlcore.optim.kfac import KroneckerFactors
 
 LOG_STD_INFORMATION = 2.0
 MOST_INPUTS = 8192
@@ -40,14 +41,24 @@ MOST_INPUTS = 8192
 class ACKTRConfig(AdvantageConfig):
     eager_only = True
 
-    target_kl: Rate = setting(0.001, "How far an update may move the policy, as a KL divergence.", basic=True)
-    critic_target_kl: Rate = setting(0.01, "How far an update may move the critic, as a KL divergence.")
-    ent_coef: Coefficient = setting(0.01, "Weight of the entropy bonus, which keeps the policy exploring.")
-    damping: Real = setting(0.01, "Added to the Fisher matrix's diagonal.", gt=0, le=100)
-    curvature_decay: Real = setting(0.99, "Share of the curvature estimate that an update keeps.", ge=0, lt=1)
-    inverse_interval: Count = setting(10, "Updates between inversions of the curvature.", ge=1, le=10**4)
+    target_kl: Rate = hyperparameter(
+        0.001, "How far an update may move the policy, as a KL divergence.", basic=True
+    )
+    critic_target_kl: Rate = hyperparameter(
+        0.01, "How far an update may move the critic, as a KL divergence."
+    )
+    ent_coef: Coefficient = hyperparameter(
+        0.01, "Weight of the entropy bonus, which keeps the policy exploring."
+    )
+    damping: Real = hyperparameter(0.01, "Added to the Fisher matrix's diagonal.", gt=0, le=100)
+    curvature_decay: Real = hyperparameter(
+        0.99, "Share of the curvature estimate that an update keeps.", ge=0, lt=1
+    )
+    inverse_interval: Count = hyperparameter(
+        10, "Updates between inversions of the curvature.", ge=1, le=10**4
+    )
 
-    def problems_with(self, env: EnvFacts) -> Iterator[Problem]:
+    def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)
         inputs = flatdim(env.observation_space)
         if inputs > MOST_INPUTS and chosen_encoder(self.encoder, env.observation_space) == "mlp":
@@ -73,7 +84,7 @@ class ACKTR:
         self._actor_factors = KroneckerFactors(self.networks.actor)
         self._critic_factors = KroneckerFactors(self.networks.critic)
         self._rng = context.generator("actions")
-        self._state = Parts(
+        self._state = TrainingState(
             networks=self.networks, actor=self._actor_factors, critic=self._critic_factors, rng=self._rng
         )
 
@@ -123,10 +134,10 @@ class ACKTR:
         gradients = list(torch.autograd.grad(loss, parameters, materialize_grads=True))
         solved = factors.solve(gradients[: len(layered)], damping)
         solved += [gradient / (LOG_STD_INFORMATION + damping) for gradient in gradients[len(layered) :]]
-        natural = weights.gather(solved)
-        curvature = (natural @ weights.gather(gradients)).item()
+        natural = parameters_to_vector(solved)
+        curvature = (natural @ parameters_to_vector(gradients)).item()
         step_size = min(rate, math.sqrt(2 * target_kl / curvature)) if curvature > 0 else rate
-        weights.scatter(weights.gather(parameters) - step_size * natural, parameters)
+        vector_to_parameters(parameters_to_vector(parameters) - step_size * natural, parameters)
         return step_size
 
     def policy(self) -> Policy:

@@ -5,15 +5,15 @@ It reads no reward, so it copies mistakes as faithfully as skill. Its network is
 
 from torch import Tensor
 
-from rlcore.config import Preset, defaults
-from rlcore.context import Context
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.offline import UPDATES_PER_ITERATION, OfflineConfig
+from rlcore.algorithms.common.on_policy import ActorConfig, StochasticActor
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.protocols import Policy, State
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.offline import UPDATES_PER_ITERATION, OfflineConfig
-from rlcore.families.rollouts import ActorConfig, StochasticActor
-from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.state import Parts
 
 
 @defaults(activation="tanh", learning_rate=1e-3)
@@ -36,7 +36,7 @@ class BC:
         self.networks = StochasticActor(config, context).to(context.device)
         self._step = context.gradient_step(self.networks, self.networks, self._loss)
         self._rng = context.generator("batches")
-        self._state = Parts(networks=self.networks, step=self._step, rng=self._rng)
+        self._state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)

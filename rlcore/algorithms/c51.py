@@ -15,33 +15,34 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from rlcore.config import Preset, defaults, setting
-from rlcore.context import Context
-from rlcore.distributions import pick
-from rlcore.envs.catalog import EnvFacts
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.off_policy import weighted_mean
+from rlcore.algorithms.common.q_learning import ATARI, CARTPOLE, QConfig, QLearning, by_action
+from rlcore.algorithms.registry import register_algorithm, register_variant
+from rlcore.core.errors import Problem
+from rlcore.core.fields import Count, Real
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Policy, State
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
+from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
-from rlcore.errors import Problem
-from rlcore.families.experience import weighted_mean
-from rlcore.families.q_learning import ATARI, CARTPOLE, QConfig, QLearning, by_action
-from rlcore.gradient import PRIORITY
-from rlcore.networks import predict
-from rlcore.noisy_layers import NoisyNetwork
-from rlcore.policies import Deterministic
-from rlcore.protocols import Array, Policy, State
-from rlcore.registry import register_algorithm, register_variant
-from rlcore.sampler import Sampler
-from rlcore.spec.fields import Count, Real
-from rlcore.state import Parts
+from rlcore.nn.distributions import pick
+from rlcore.nn.networks import predict
+from rlcore.nn.noisy_layers import NoisyNetwork
+from rlcore.nn.policies import DeterministicPolicy
+from rlcore.optim.gradient_step import PRIORITY
 
 
 @defaults(double_q=False)
 class C51Config(QConfig):
-    n_atoms: Count = setting(51, "Returns that get a probability.", ge=2, le=1000, shapes_state=True)
-    v_min: Real = setting(-10.0, "The lowest discounted return.", basic=True, shapes_state=True)
-    v_max: Real = setting(10.0, "The highest discounted return.", basic=True, shapes_state=True)
-    noisy: bool = setting(False, "Explore by learned noise in the hidden layers.", shapes_state=True)
+    n_atoms: Count = hyperparameter(51, "Returns that get a probability.", ge=2, le=1000, shapes_state=True)
+    v_min: Real = hyperparameter(-10.0, "The lowest discounted return.", basic=True, shapes_state=True)
+    v_max: Real = hyperparameter(10.0, "The highest discounted return.", basic=True, shapes_state=True)
+    noisy: bool = hyperparameter(False, "Explore by learned noise in the hidden layers.", shapes_state=True)
 
-    def problems_with(self, env: EnvFacts) -> Iterator[Problem]:
+    def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)
         if self.v_max <= self.v_min:
             yield Problem("v_max", f"Must be above v_min, which is {self.v_min:g}.")
@@ -92,7 +93,7 @@ class C51:
         self._online = Categorical(config, context)
         self._learning = QLearning(config, context, self._online, self._loss)
         self.networks = self._learning.networks
-        self._state = Parts(**self._learning.parts)
+        self._state = TrainingState(**self._learning.parts)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         learning = self._learning
@@ -130,7 +131,7 @@ class C51:
         return loss, {"loss": loss, "q_value": online.mean(logits).mean(), PRIORITY: divergence}
 
     def policy(self) -> Policy:
-        return Deterministic(self._online, lambda values: values.argmax(dim=1), self._context.device)
+        return DeterministicPolicy(self._online, lambda values: values.argmax(dim=1), self._context.device)
 
     def state_dict(self) -> State:
         return self._state.state_dict()

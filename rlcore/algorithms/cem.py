@@ -6,21 +6,26 @@ weight has its own deviation. The added noise keeps them from shrinking before t
 
 import numpy as np
 
-from rlcore.config import Preset, setting
-from rlcore.context import Context
+from rlcore.algorithms.common.config import Preset
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.evolution import Population, PopulationConfig, score_figures
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.fields import Real
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Policy, State
+from rlcore.core.schedules import Coefficient
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.population import Population, PopulationConfig, score_figures
-from rlcore.protocols import Array, Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.schedules import Coefficient
-from rlcore.spec.fields import Real
-from rlcore.state import Parts
 
 
 class CEMConfig(PopulationConfig):
-    elite_fraction: Real = setting(0.2, "Share of a generation that the next is fitted to.", gt=0, le=1)
-    extra_std: Coefficient = setting("lin_0.3_to_0.02", "Deviation of the noise that is added to each fit.")
+    elite_fraction: Real = hyperparameter(
+        0.2, "Share of a generation that the next is fitted to.", gt=0, le=1
+    )
+    extra_std: Coefficient = hyperparameter(
+        "lin_0.3_to_0.02", "Deviation of the noise that is added to each fit."
+    )
 
 
 def refit(candidates: Array, scores: Array, elite_fraction: float, extra_std: float) -> tuple[Array, Array]:
@@ -44,7 +49,7 @@ class CEM:
         self.networks = self._population.network
         self._std: Array = np.full_like(self._population.mean, config.sigma_init)
         self._rng = context.generator("candidates")
-        self._state = Parts(networks=self.networks, rng=self._rng)
+        self._state = TrainingState(networks=self.networks, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config, population = self._config, self._population

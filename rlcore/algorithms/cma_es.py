@@ -12,17 +12,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rlcore import pulse
-from rlcore.config import Preset
-from rlcore.context import Context
-from rlcore.envs.catalog import EnvFacts
+from rlcore.algorithms.common.config import Preset
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.evolution import Population, PopulationConfig, score_figures
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core import heartbeat
+from rlcore.core.errors import Problem
+from rlcore.core.protocols import Array, Policy, State
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
+from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
-from rlcore.errors import Problem
-from rlcore.families.population import Population, PopulationConfig, score_figures
-from rlcore.protocols import Array, Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.state import Parts
 
 # The covariance then takes 32 MB, and seconds to decompose in each generation.
 MOST_WEIGHTS = 2000
@@ -30,7 +30,7 @@ SIGMA_RANGE = (1e-12, 1e6)
 
 
 class CMAESConfig(PopulationConfig):
-    def problems_with(self, env: EnvFacts) -> Iterator[Problem]:
+    def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)
         if (size := self.weights_on(env)) > MOST_WEIGHTS:
             yield Problem(
@@ -65,7 +65,7 @@ class Search:
 
     def draw(self, white: Array) -> Array:
         """Steps from the mean, before `sigma` scales them."""
-        with pulse.long_job():
+        with heartbeat.long_operation():
             variances, axes = np.linalg.eigh(self.covariance)
         return np.asarray((white @ axes) * np.sqrt(variances.clip(min=0)) @ axes.T)
 
@@ -122,7 +122,7 @@ class CMAES:
         self.networks = self._population.network
         self._search = Search(len(self._population.mean), config.pop_size, config.sigma_init)
         self._rng = context.generator("candidates")
-        self._state = Parts(networks=self.networks, search=self._search, rng=self._rng)
+        self._state = TrainingState(networks=self.networks, search=self._search, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         search, mean = self._search, self._population.mean

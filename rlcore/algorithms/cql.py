@@ -15,28 +15,29 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from rlcore.config import Preset, defaults, setting
-from rlcore.context import Context
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.offline import UPDATES_PER_ITERATION, OfflineConfig
+from rlcore.algorithms.common.soft_actor import SoftActor, SoftActorConfig, TwinCritics
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.fields import Count, Real
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Policy, State
+from rlcore.core.schedules import Coefficient, Rate
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.offline import UPDATES_PER_ITERATION, OfflineConfig
-from rlcore.families.soft_actor import SoftActor, SoftActorConfig, TwinCritics
-from rlcore.networks import Lagging, frozen_copy
-from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.schedules import Coefficient, Rate
-from rlcore.spec.fields import Count, Real
-from rlcore.state import Parts
+from rlcore.nn.networks import TargetNetwork, frozen_copy
 
 
 @defaults(net_arch=(256, 256), learning_rate=1e-4)
 class CQLConfig(OfflineConfig, SoftActorConfig):
-    gamma: Real = setting(0.99, "Discount per step on future rewards.", ge=0, le=1, basic=True)
-    critic_learning_rate: Rate = setting(3e-4, "The critic's step size.")
-    conservative_weight: Coefficient = setting(
+    gamma: Real = hyperparameter(0.99, "Discount per step on future rewards.", ge=0, le=1, basic=True)
+    critic_learning_rate: Rate = hyperparameter(3e-4, "The critic's step size.")
+    conservative_weight: Coefficient = hyperparameter(
         5.0, "From plain SAC (0) to staying with the data.", basic=True
     )
-    n_action_samples: Count = setting(10, "Actions drawn from each of three sources.", ge=1, le=1000)
+    n_action_samples: Count = hyperparameter(10, "Actions drawn from each of three sources.", ge=1, le=1000)
 
 
 def soft_maximum(values: Tensor, log_density: Tensor) -> Tensor:
@@ -80,8 +81,8 @@ class CQL:
         self._actor_step = context.gradient_step(
             self.networks, self._actor, partial(self._actor.loss, self._critics.smaller)
         )
-        self._lagging, self._rng = Lagging(self._targets, self._critics), context.generator("batches")
-        self._state = Parts(
+        self._lagging, self._rng = TargetNetwork(self._targets, self._critics), context.generator("batches")
+        self._state = TrainingState(
             networks=self.networks, critic_step=self._critic_step, actor_step=self._actor_step, rng=self._rng
         )
 

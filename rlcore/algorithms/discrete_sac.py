@@ -14,26 +14,27 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from rlcore.config import Preset, defaults, setting
-from rlcore.context import Context
-from rlcore.distributions import pick
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.off_policy import Experience, weighted_mean
+from rlcore.algorithms.common.soft_learning import TemperatureConfig
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.fields import Real
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Policy, State
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.experience import Experience, weighted_mean
-from rlcore.families.soft_learning import TemperatureConfig
-from rlcore.gradient import PRIORITY
-from rlcore.networks import Lagging, frozen_copy
-from rlcore.policies import Deterministic, Memoryless
-from rlcore.predictor import Predictor
-from rlcore.protocols import Array, Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.spec.fields import Real
-from rlcore.state import Parts
+from rlcore.nn.distributions import pick
+from rlcore.nn.inference import Predictor
+from rlcore.nn.networks import TargetNetwork, frozen_copy
+from rlcore.nn.policies import DeterministicPolicy, StatelessPolicy
+from rlcore.optim.gradient_step import PRIORITY
 
 
 @defaults(net_arch=(64, 64), batch_size=64)
 class DiscreteSACConfig(TemperatureConfig):
-    target_entropy_share: Real = setting(
+    target_entropy_share: Real = hyperparameter(
         0.5, "The entropy that a learned temperature holds, as a share of a uniform policy's.", ge=0, le=1
     )
 
@@ -85,11 +86,11 @@ class DiscreteSAC:
         self.networks.to(context.device)
         self._critic_step = context.gradient_step(self.networks, self._critics, self._critic_loss)
         self._actor_step = context.gradient_step(self.networks, self._actor, self._actor_loss)
-        self._lagging = Lagging(self._targets, self._critics)
+        self._lagging = TargetNetwork(self._targets, self._critics)
         self._experience = Experience(config, context)
         self._predict = Predictor(self._actor.layers, context.device)
         self._rng = context.generator("exploration")
-        self._state = Parts(
+        self._state = TrainingState(
             networks=self.networks,
             critic_step=self._critic_step,
             actor_step=self._actor_step,
@@ -99,7 +100,7 @@ class DiscreteSAC:
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config, experience = self._config, self._experience
-        exploring = Memoryless(partial(self._explore, at_random=experience.warming_up(sampler)))
+        exploring = StatelessPolicy(partial(self._explore, at_random=experience.warming_up(sampler)))
         ent_coef = math.nan if config.ent_coef == "auto" else config.ent_coef
         for _ in range(experience.collect(sampler, exploring)):
             observation = experience.learn(sampler, self._critic_step, ent_coef=ent_coef)
@@ -151,7 +152,9 @@ class DiscreteSAC:
         return loss, {"actor_loss": actor_loss, "entropy": entropy, "temperature": temperature}
 
     def policy(self) -> Policy:
-        return Deterministic(self._actor.layers, lambda logits: logits.argmax(dim=1), self._context.device)
+        return DeterministicPolicy(
+            self._actor.layers, lambda logits: logits.argmax(dim=1), self._context.device
+        )
 
     def state_dict(self) -> State:
         return self._state.state_dict()

@@ -15,24 +15,25 @@ from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rlcore.config import Preset, setting
-from rlcore.context import Context
-from rlcore.distributions import pick
+from rlcore.algorithms.common.config import Preset
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.off_policy import weighted_mean
+from rlcore.algorithms.common.q_learning import ATARI, CARTPOLE, QConfig, QLearning, by_action
+from rlcore.algorithms.registry import register_algorithm, register_variant
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Policy, State
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.experience import weighted_mean
-from rlcore.families.q_learning import ATARI, CARTPOLE, QConfig, QLearning, by_action
-from rlcore.gradient import PRIORITY
-from rlcore.noise import ADAPT_EVERY, ParameterNoise
-from rlcore.policies import Deterministic, Remembering
-from rlcore.predictor import Predictor
-from rlcore.protocols import Array, Policy, State
-from rlcore.registry import register_algorithm, register_variant
-from rlcore.sampler import Sampler
-from rlcore.state import Parts
+from rlcore.nn.distributions import pick
+from rlcore.nn.exploration import ADAPT_EVERY, ParameterNoise
+from rlcore.nn.inference import Predictor
+from rlcore.nn.policies import DeterministicPolicy, StatefulPolicy
+from rlcore.optim.gradient_step import PRIORITY
 
 
 class DQNConfig(QConfig):
-    parameter_noise: bool = setting(
+    parameter_noise: bool = hyperparameter(
         False, "Explore by noise on the weights, as strong as epsilon's random actions.", shapes_state=True
     )
 
@@ -113,13 +114,13 @@ class DQN:
         self._noisy = None
         if config.parameter_noise:
             self._noisy = ParameterNoise(self._online.layers, context.device, self._learning.rng)
-        self._state = Parts(**self._learning.parts, noisy=self._noisy)
+        self._state = TrainingState(**self._learning.parts, noisy=self._noisy)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         learning = self._learning
         exploring = learning.greedy.policy(lambda seen: self._of_actions(self._predict(seen)), sampler)
         if self._noisy and not learning.experience.warming_up(sampler):
-            exploring = Remembering(self._perturbed)
+            exploring = StatefulPolicy(self._perturbed)
         for _ in range(learning.collect(sampler, exploring)):
             observation = learning.update(sampler)
             if self._noisy and learning.step.count % ADAPT_EVERY == 0:
@@ -159,7 +160,7 @@ class DQN:
         return loss, {"loss": loss, "q_value": value.mean(), PRIORITY: value - target}
 
     def policy(self) -> Policy:
-        return Deterministic(self._online, lambda values: values.argmax(dim=1), self._context.device)
+        return DeterministicPolicy(self._online, lambda values: values.argmax(dim=1), self._context.device)
 
     def state_dict(self) -> State:
         return self._state.state_dict()

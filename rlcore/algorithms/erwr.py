@@ -11,29 +11,32 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rlcore.config import EpisodicConfig, Preset, setting
-from rlcore.context import Context
+from rlcore.algorithms.common.config import EpisodicConfig, Preset
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.weighted_fit import WeightedFit, WeightedFitConfig
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.fields import Count, Real
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Policy, State
+from rlcore.data.returns import discounted_cumsum
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.weighted_fit import WeightedFit, WeightedFitConfig
-from rlcore.protocols import Array, Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.returns import summed_ahead
-from rlcore.sampler import Sampler
-from rlcore.spec.fields import Count, Real
 
 # In deviations. One lucky step must not outweigh all the others.
 FURTHEST = 3.0
 
 
 class ERWRConfig(WeightedFitConfig, EpisodicConfig):
-    gamma: Real = setting(0.99, "Discount per step on future rewards.", ge=0, le=1, basic=True)
-    n_episodes: Count = setting(20, "Episodes before each fit.", ge=1, le=10**5, basic=True)
-    temperature: Real = setting(1.0, "Lower favours the best returns more.", ge=0.01, le=100, basic=True)
+    gamma: Real = hyperparameter(0.99, "Discount per step on future rewards.", ge=0, le=1, basic=True)
+    n_episodes: Count = hyperparameter(20, "Episodes before each fit.", ge=1, le=10**5, basic=True)
+    temperature: Real = hyperparameter(
+        1.0, "Lower favours the best returns more.", ge=0.01, le=100, basic=True
+    )
 
 
 def return_weights(rewards: Sequence[Array], gamma: float, temperature: float) -> Array:
     """For each step of each episode in turn."""
-    returns = np.concatenate([summed_ahead(own, np.full(len(own), gamma)) for own in rewards])
+    returns = np.concatenate([discounted_cumsum(own, np.full(len(own), gamma)) for own in rewards])
     deviations = ((returns - returns.mean()) / (returns.std() + 1e-8)).clip(max=FURTHEST)
     return np.asarray(np.exp((deviations - deviations.max()) / temperature))
 

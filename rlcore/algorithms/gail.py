@@ -16,18 +16,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rlcore.config import Preset, defaults, setting
-from rlcore.context import Context
+from rlcore.algorithms.common.clipping import ClippedConfig, ppo_loss
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.on_policy import ActorCritic, minibatches
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.fields import Count, Real
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Policy, State
+from rlcore.core.schedules import Rate
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.clipping import ClippedConfig, ppo_loss
-from rlcore.families.rollouts import ActorCritic, minibatches
-from rlcore.networks import predict
-from rlcore.protocols import Array, Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.schedules import Rate
-from rlcore.spec.fields import Count, Real
-from rlcore.state import Parts
+from rlcore.nn.networks import predict
 
 
 @defaults(normalize_observations=True)
@@ -36,11 +37,11 @@ class GAILConfig(ClippedConfig):
     normalize_rewards: ClassVar[bool] = False  # type: ignore[misc]
     clip_rewards: ClassVar[bool] = False  # type: ignore[misc]
 
-    discriminator_learning_rate: Rate = setting(1e-3, "The discriminator's step size.")
-    discriminator_steps: Count = setting(
+    discriminator_learning_rate: Rate = hyperparameter(1e-3, "The discriminator's step size.")
+    discriminator_steps: Count = hyperparameter(
         10, "Its gradient steps on each rollout.", ge=1, le=10**5, basic=True
     )
-    gradient_penalty: Real = setting(
+    gradient_penalty: Real = hyperparameter(
         0.1, "Weight of the penalty on the discriminator's slope.", ge=0, le=1000
     )
 
@@ -86,7 +87,7 @@ class GAIL:
             networks, networks.discriminator, self._discriminator_loss
         )
         self._rng = context.generator("ppo")
-        self._state = Parts(
+        self._state = TrainingState(
             networks=networks, step=self._step, discriminator_step=self._discriminator_step, rng=self._rng
         )
 

@@ -14,30 +14,33 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from rlcore.config import Preset, defaults, setting
-from rlcore.context import Context
-from rlcore.distributions import pick
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.losses import midpoints, quantile_huber
+from rlcore.algorithms.common.off_policy import weighted_mean
+from rlcore.algorithms.common.q_learning import ATARI, CARTPOLE, QConfig, QLearning, by_action
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.fields import Count
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Policy, State
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.experience import weighted_mean
-from rlcore.families.q_learning import ATARI, CARTPOLE, QConfig, QLearning, by_action
-from rlcore.gradient import PRIORITY
-from rlcore.networks import ACTIVATIONS, mlp
-from rlcore.policies import Deterministic
-from rlcore.predictor import Predictor
-from rlcore.protocols import Policy, State
-from rlcore.quantiles import midpoints, quantile_huber
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.spec.fields import Count
-from rlcore.state import Parts
+from rlcore.nn.distributions import pick
+from rlcore.nn.inference import Predictor
+from rlcore.nn.networks import ACTIVATIONS, mlp
+from rlcore.nn.policies import DeterministicPolicy
+from rlcore.optim.gradient_step import PRIORITY
 
 COSINES = 64
 
 
 @defaults(double_q=False)
 class IQNConfig(QConfig):
-    n_quantiles: Count = setting(8, "Fractions drawn for each prediction and each target.", ge=1, le=256)
-    n_policy_quantiles: Count = setting(32, "Fractions averaged to choose an action.", ge=1, le=256)
+    n_quantiles: Count = hyperparameter(
+        8, "Fractions drawn for each prediction and each target.", ge=1, le=256
+    )
+    n_policy_quantiles: Count = hyperparameter(32, "Fractions averaged to choose an action.", ge=1, le=256)
 
 
 class QuantileFunction(nn.Module):
@@ -80,7 +83,7 @@ class IQN:
         self._learning = QLearning(config, context, self._online, self._loss)
         self.networks = self._learning.networks
         self._predict = Predictor(self._online, context.device)
-        self._state = Parts(**self._learning.parts)
+        self._state = TrainingState(**self._learning.parts)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         learning, shape = self._learning, (2, self._config.batch_size, self._config.n_quantiles)
@@ -111,7 +114,7 @@ class IQN:
         return loss, {"loss": loss, "q_value": quantiles.mean(), PRIORITY: losses}
 
     def policy(self) -> Policy:
-        return Deterministic(self._online, lambda values: values.argmax(dim=1), self._context.device)
+        return DeterministicPolicy(self._online, lambda values: values.argmax(dim=1), self._context.device)
 
     def state_dict(self) -> State:
         return self._state.state_dict()

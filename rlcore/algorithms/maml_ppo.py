@@ -11,25 +11,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlcore.config import Preset, setting
-from rlcore.context import Context
+from rlcore.algorithms.common.config import Preset
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.maml import MetaGradient, MetaGradientConfig, Stage
+from rlcore.algorithms.registry import register_algorithm, register_variant
+from rlcore.core.fields import Count
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Policy, State
+from rlcore.core.schedules import Rate
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.envs.task_families import POINTS
-from rlcore.families.meta_gradient import MetaGradient, MetaGradientConfig, Stage
-from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm, register_variant
-from rlcore.sampler import Sampler
-from rlcore.schedules import Rate
-from rlcore.spec.fields import Count
-from rlcore.state import Parts
+from rlcore.envs.task_families import POINT_NAVIGATION
 
 
 class MAMLPPOConfig(MetaGradientConfig):
     eager_only = True
 
-    learning_rate: Rate = setting(1e-3, "The step size. lin_3e-4 falls linearly to zero.", basic=True)
-    n_epochs: Count = setting(5, "Passes over each rollout.", ge=1, le=1000)
-    clip_range: Rate = setting(0.2, "How far from 1 a probability ratio is still rewarded.")
+    learning_rate: Rate = hyperparameter(1e-3, "The step size. lin_3e-4 falls linearly to zero.", basic=True)
+    n_epochs: Count = hyperparameter(5, "Passes over each rollout.", ge=1, le=1000)
+    clip_range: Rate = hyperparameter(0.2, "How far from 1 a probability ratio is still rewarded.")
 
 
 @register_algorithm
@@ -40,7 +41,7 @@ class MAMLPPO:
     spaces = Spaces()
     step_unit = "steps"
     needs_tasks = True
-    presets = {POINTS: Preset(300_000, {"gamma": 0.9})}
+    presets = {POINT_NAVIGATION: Preset(300_000, {"gamma": 0.9})}
 
     def __init__(self, config: MAMLPPOConfig, context: Context) -> None:
         self._config, self._context, self._meta = config, context, MetaGradient(config, context)
@@ -48,7 +49,7 @@ class MAMLPPO:
         # Not inputs of the step, which would keep room for each length that episodes come to.
         self._stages: list[Stage] = []
         self._step = context.gradient_step(self.networks, self.networks, self._loss)
-        self._state = Parts(networks=self.networks, step=self._step, rng=self._meta.rng)
+        self._state = TrainingState(networks=self.networks, step=self._step, rng=self._meta.rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         self._stages, figures = self._meta.collect(sampler)
@@ -85,5 +86,5 @@ register_variant(
     "maml-vpg",
     "MAML with one plain gradient as its outer step. Choose it to teach with.",
     {"n_epochs": 1, "learning_rate": 3e-3},
-    {POINTS: Preset(500_000, {"gamma": 0.9})},
+    {POINT_NAVIGATION: Preset(500_000, {"gamma": 0.9})},
 )

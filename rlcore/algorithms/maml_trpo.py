@@ -12,17 +12,17 @@ import torch
 from torch import Tensor
 from torch.func import vmap
 
-from rlcore.config import Preset, defaults
-from rlcore.context import Context
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.maml import MetaGradient, MetaGradientConfig
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.protocols import Policy, State
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.envs.task_families import POINTS
-from rlcore.families import trust_region
-from rlcore.families.meta_gradient import MetaGradient, MetaGradientConfig
-from rlcore.families.trust_region import TrustRegionConfig
-from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.state import Parts
+from rlcore.envs.task_families import POINT_NAVIGATION
+from rlcore.optim import trust_region
+from rlcore.optim.trust_region import TrustRegionConfig
 
 
 @defaults(n_envs=16, cg_max_steps=10, cg_damping=1e-2)
@@ -38,12 +38,12 @@ class MAMLTRPO:
     spaces = Spaces()
     step_unit = "steps"
     needs_tasks = True
-    presets = {POINTS: Preset(200_000, {"gamma": 0.9})}
+    presets = {POINT_NAVIGATION: Preset(200_000, {"gamma": 0.9})}
 
     def __init__(self, config: MAMLTRPOConfig, context: Context) -> None:
         self._config, self._context, self._meta = config, context, MetaGradient(config, context)
         self.networks = self._meta.actor
-        self._state = Parts(networks=self.networks, rng=self._meta.rng)
+        self._state = TrainingState(networks=self.networks, rng=self._meta.rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         stages, figures = self._meta.collect(sampler)

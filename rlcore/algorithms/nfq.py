@@ -10,21 +10,22 @@ The network has an output for each action. A round's targets come from a copy th
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from rlcore.config import Preset, defaults, setting
-from rlcore.context import Context
-from rlcore.distributions import pick
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.off_policy import Experience, weighted_mean
+from rlcore.algorithms.common.q_learning import EpsilonGreedy, GreedyConfig
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.fields import Count
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Policy, State
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.experience import Experience, weighted_mean
-from rlcore.families.q_learning import EpsilonGreedy, GreedyConfig
-from rlcore.gradient import PRIORITY
-from rlcore.networks import Lagging, frozen_copy
-from rlcore.policies import Deterministic
-from rlcore.predictor import Predictor
-from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.spec.fields import Count
-from rlcore.state import Parts
+from rlcore.nn.distributions import pick
+from rlcore.nn.inference import Predictor
+from rlcore.nn.networks import TargetNetwork, frozen_copy
+from rlcore.nn.policies import DeterministicPolicy
+from rlcore.optim.gradient_step import PRIORITY
 
 
 @defaults(
@@ -38,7 +39,9 @@ from rlcore.state import Parts
     gradient_steps=10,
 )
 class NFQConfig(GreedyConfig):
-    fit_steps: Count = setting(10, "Gradient steps in each update, on the same targets.", ge=1, le=10**4)
+    fit_steps: Count = hyperparameter(
+        10, "Gradient steps in each update, on the same targets.", ge=1, le=10**4
+    )
 
     def gradient_steps_in(self, steps: int) -> int:
         return super().gradient_steps_in(steps) * self.fit_steps
@@ -61,11 +64,11 @@ class NFQ:
         self._frozen = frozen_copy(self._values)
         self.networks = nn.ModuleDict({"online": self._values, "frozen": self._frozen}).to(context.device)
         self._step = context.gradient_step(self.networks, self._values, self._loss, optimizer="rmsprop")
-        self._lagging = Lagging(self._frozen, self._values)
+        self._lagging = TargetNetwork(self._frozen, self._values)
         self._predict = Predictor(self._values, context.device)
         self._experience = Experience(config, context)
         self._greedy = EpsilonGreedy(config, context, self._experience)
-        self._state = Parts(
+        self._state = TrainingState(
             networks=self.networks, step=self._step, replay=self._experience.replay, rng=self._greedy.rng
         )
 
@@ -92,7 +95,7 @@ class NFQ:
         return loss, {"loss": loss, "q_value": value.mean(), PRIORITY: error}
 
     def policy(self) -> Policy:
-        return Deterministic(self._values, lambda values: values.argmax(dim=1), self._context.device)
+        return DeterministicPolicy(self._values, lambda values: values.argmax(dim=1), self._context.device)
 
     def state_dict(self) -> State:
         return self._state.state_dict()

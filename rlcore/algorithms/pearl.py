@@ -17,34 +17,35 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rlcore.config import DiscountedConfig, Preset, defaults, setting
-from rlcore.context import Context
-from rlcore.envs.catalog import EnvFacts
+from rlcore.algorithms.common.config import DiscountedConfig, Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.soft_actor import SoftActor, SoftActorConfig, TwinCritics
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.errors import Problem
+from rlcore.core.fields import Count
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Policy, State
+from rlcore.core.schedules import Coefficient, Rate
+from rlcore.core.state import TrainingState
+from rlcore.core.transitions import Transitions
+from rlcore.data.normalizer import Normalizer
+from rlcore.data.replay.trials import TrialReplayBuffer
+from rlcore.data.returns import symlog
+from rlcore.data.sampler import Sampler
+from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
-from rlcore.envs.task_families import POINTS
-from rlcore.errors import Problem
-from rlcore.families.soft_actor import SoftActor, SoftActorConfig, TwinCritics
-from rlcore.networks import Lagging, frozen_copy, predict
-from rlcore.normalizer import Normalizer
-from rlcore.policies import Deterministic, Remembering, kept_or
-from rlcore.predictor import Predictor
-from rlcore.protocols import Array, Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.replay.trials import TrialReplay
-from rlcore.returns import compressed
-from rlcore.sampler import Sampler
-from rlcore.schedules import Coefficient, Rate
-from rlcore.spec.fields import Count
-from rlcore.state import Parts
-from rlcore.transitions import Transitions
+from rlcore.envs.task_families import POINT_NAVIGATION
+from rlcore.nn.inference import Predictor
+from rlcore.nn.networks import TargetNetwork, frozen_copy, predict
+from rlcore.nn.policies import DeterministicPolicy, StatefulPolicy, memory_or_initial
 
 SMALLEST_VARIANCE = 1e-7
 
 
 @defaults(n_envs=5, net_arch=(256, 256))
 class PEARLConfig(SoftActorConfig, DiscountedConfig):
-    learning_rate: Rate = setting(3e-4, "The step size. lin_3e-4 falls linearly to zero.", basic=True)
-    n_steps: Count = setting(
+    learning_rate: Rate = hyperparameter(3e-4, "The step size. lin_3e-4 falls linearly to zero.", basic=True)
+    n_steps: Count = hyperparameter(
         200,
         "Steps in each half of a trial: an episode or more.",
         ge=1,
@@ -52,17 +53,19 @@ class PEARLConfig(SoftActorConfig, DiscountedConfig):
         basic=True,
         shapes_state=True,
     )
-    gradient_steps: Count = setting(500, "Updates after each round of trials.", ge=1, le=10**5, basic=True)
-    buffer_size: Count = setting(
+    gradient_steps: Count = hyperparameter(
+        500, "Updates after each round of trials.", ge=1, le=10**5, basic=True
+    )
+    buffer_size: Count = hyperparameter(
         1_000_000, "Transitions that replay holds.", ge=1, le=10**8, shapes_state=True
     )
-    meta_batch_size: Count = setting(16, "Tasks in a gradient step.", ge=1, le=1000)
-    batch_size: Count = setting(64, "Transitions of each task in a gradient step.", ge=1, le=10**5)
-    context_size: Count = setting(64, "Transitions that a belief is drawn from.", ge=1, le=10**5)
-    recent_trials: Count = setting(100, "The newest trials, which give the contexts.", ge=1, le=10**6)
-    latent_size: Count = setting(5, "Dimensions of a task's latent.", ge=1, le=1000, shapes_state=True)
-    kl_coef: Coefficient = setting(0.1, "Weight of a belief's divergence from the prior.")
-    adapt_episodes: Count = setting(
+    meta_batch_size: Count = hyperparameter(16, "Tasks in a gradient step.", ge=1, le=1000)
+    batch_size: Count = hyperparameter(64, "Transitions of each task in a gradient step.", ge=1, le=10**5)
+    context_size: Count = hyperparameter(64, "Transitions that a belief is drawn from.", ge=1, le=10**5)
+    recent_trials: Count = hyperparameter(100, "The newest trials, which give the contexts.", ge=1, le=10**6)
+    latent_size: Count = hyperparameter(5, "Dimensions of a task's latent.", ge=1, le=1000, shapes_state=True)
+    kl_coef: Coefficient = hyperparameter(0.1, "Weight of a belief's divergence from the prior.")
+    adapt_episodes: Count = hyperparameter(
         2, "Episodes of a new task before it is scored.", ge=1, le=1000, affects_training=False
     )
 
@@ -73,7 +76,7 @@ class PEARLConfig(SoftActorConfig, DiscountedConfig):
         # Each holds the observations before and after it.
         return 2 * min(self.buffer_size, steps)
 
-    def problems_with(self, env: EnvFacts) -> Iterator[Problem]:
+    def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)
         if self.buffer_size < (least := 2 * self.n_steps * self.n_envs):
             yield Problem("buffer_size", f"Must hold a round of trials, which is {least:,} transitions.")
@@ -118,7 +121,7 @@ class PEARL:
     step_unit = "steps"
     needs_tasks = True
     presets = {
-        POINTS: Preset(
+        POINT_NAVIGATION: Preset(
             60_000,
             {
                 "net_arch": [64, 64],
@@ -154,13 +157,13 @@ class PEARL:
         judges = nn.ModuleList([self._critics, self._encoder])
         self._critic_step = context.gradient_step(self.networks, judges, self._critic_loss)
         self._actor_step = context.gradient_step(self.networks, self._actor, self._actor_loss)
-        self._lagging = Lagging(self._targets, self._critics)
+        self._lagging = TargetNetwork(self._targets, self._critics)
         self._predict, self._rng = Predictor(self._actor.layers, context.device), context.generator("noise")
         # An observation, an action, a reward, the next observation, and whether that has a value.
         self._edges = np.cumsum([context.observation_size, context.actions.size, 1, context.observation_size])
         length = 2 * config.n_steps
-        self._replay = TrialReplay(config.buffer_size // length, length, self._edges[-1] + 1, self._rng)
-        self._state = Parts(
+        self._replay = TrialReplayBuffer(config.buffer_size // length, length, self._edges[-1] + 1, self._rng)
+        self._state = TrainingState(
             networks=self.networks,
             critic_step=self._critic_step,
             actor_step=self._actor_step,
@@ -196,7 +199,7 @@ class PEARL:
     def _as_context(self, rows: Array, normalizer: Normalizer) -> Array:
         observation, action, reward, _ = np.split(rows, self._edges[:3], axis=2)
         return np.concatenate(
-            [normalizer.observations(observation), action, compressed(reward)], axis=2, dtype=np.float32
+            [normalizer.observations(observation), action, symlog(reward)], axis=2, dtype=np.float32
         )
 
     def _exploring(self, belief: Array, rng: np.random.Generator) -> Policy:
@@ -205,10 +208,10 @@ class PEARL:
             latent = belief[0] + belief[1] * rng.standard_normal(
                 (len(observation), belief.shape[2]), np.float32
             )
-            latent = kept_or(latent, memory)
+            latent = memory_or_initial(latent, memory)
             return self._actor.sample(self._predict(np.hstack([observation, latent])), rng), latent
 
-        return Remembering(act)
+        return StatefulPolicy(act)
 
     def _update(self, normalizer: Normalizer, learning_rate: float, kl_coef: float) -> None:
         config, actor = self._config, self._actor
@@ -297,7 +300,7 @@ class PEARL:
     def _acting_on(self, latent: Array) -> Policy:
         device = self._context.device
         layers = nn.Sequential(Given(torch.tensor(latent, device=device)), self._actor.layers)
-        return Deterministic(layers, self._actor.mode, device)
+        return DeterministicPolicy(layers, self._actor.mode, device)
 
     def state_dict(self) -> State:
         return self._state.state_dict()

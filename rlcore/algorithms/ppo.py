@@ -9,16 +9,16 @@ computed in one batch after the rollout, under the normaliser as it then stands.
 
 from functools import partial
 
-from rlcore.config import Preset
-from rlcore.context import Context
+from rlcore.algorithms.common.clipping import ON_POINTS, ClippedConfig, ppo_loss
+from rlcore.algorithms.common.config import Preset
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.on_policy import ActorCritic, SmoothConfig, minibatches
+from rlcore.algorithms.registry import register_algorithm, register_variant
+from rlcore.core.protocols import Policy, State
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.envs.task_families import BANDITS, POINTS
-from rlcore.families.clipping import ON_POINTS, ClippedConfig, ppo_loss
-from rlcore.families.rollouts import ActorCritic, SmoothConfig, minibatches
-from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm, register_variant
-from rlcore.sampler import Sampler
-from rlcore.state import Parts
+from rlcore.envs.task_families import BANDITS, POINT_NAVIGATION
 
 
 class PPOConfig(SmoothConfig, ClippedConfig):
@@ -76,7 +76,7 @@ class PPO:
                 "learning_rate": 1e-3,
             },
         ),
-        POINTS: ON_POINTS,
+        POINT_NAVIGATION: ON_POINTS,
         BANDITS: Preset(200_000, MANY_COPIES | {"n_steps": 100, "batch_size": 400, "ent_coef": 0.01}),
         "Atari": Preset(
             10_000_000,
@@ -101,7 +101,7 @@ class PPO:
         loss = partial(ppo_loss, self.networks, config.normalize_advantage)
         self._step = context.gradient_step(self.networks, self.networks, loss, epsilon=1e-5)
         self._rng = context.generator("ppo")
-        self._state = Parts(networks=self.networks, step=self._step, rng=self._rng)
+        self._state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config = self._config
@@ -127,6 +127,6 @@ register_variant(
     "mt-ppo",
     "A sturdy first choice for a task family: PPO on all its tasks at once, told which it is in.",
     {},
-    {POINTS: ON_POINTS},
+    {POINT_NAVIGATION: ON_POINTS},
     observes_task=True,
 )

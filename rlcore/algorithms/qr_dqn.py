@@ -10,26 +10,27 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from rlcore.config import Preset, defaults, setting
-from rlcore.context import Context
-from rlcore.distributions import pick
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.losses import midpoints, quantile_huber
+from rlcore.algorithms.common.off_policy import weighted_mean
+from rlcore.algorithms.common.q_learning import ATARI, CARTPOLE, QConfig, QLearning, by_action
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.fields import Count
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Policy, State
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.experience import weighted_mean
-from rlcore.families.q_learning import ATARI, CARTPOLE, QConfig, QLearning, by_action
-from rlcore.gradient import PRIORITY
-from rlcore.policies import Deterministic
-from rlcore.predictor import Predictor
-from rlcore.protocols import Array, Policy, State
-from rlcore.quantiles import midpoints, quantile_huber
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.spec.fields import Count
-from rlcore.state import Parts
+from rlcore.nn.distributions import pick
+from rlcore.nn.inference import Predictor
+from rlcore.nn.policies import DeterministicPolicy
+from rlcore.optim.gradient_step import PRIORITY
 
 
 @defaults(double_q=False)
 class QRDQNConfig(QConfig):
-    n_quantiles: Count = setting(
+    n_quantiles: Count = hyperparameter(
         32, "Quantiles for each action.", ge=1, le=1000, shapes_state=True, basic=True
     )
 
@@ -70,7 +71,7 @@ class QRDQN:
         self._learning = QLearning(config, context, self._online, self._loss)
         self.networks = self._learning.networks
         self._predict = Predictor(self._online.layers, context.device)
-        self._state = Parts(**self._learning.parts)
+        self._state = TrainingState(**self._learning.parts)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         learning = self._learning
@@ -102,7 +103,7 @@ class QRDQN:
         return loss, {"loss": loss, "q_value": quantiles.mean(), PRIORITY: losses}
 
     def policy(self) -> Policy:
-        return Deterministic(self._online, best_action, self._context.device)
+        return DeterministicPolicy(self._online, best_action, self._context.device)
 
     def state_dict(self) -> State:
         return self._state.state_dict()

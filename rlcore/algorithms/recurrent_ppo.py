@@ -13,29 +13,32 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcore.config import Preset, Width, defaults, setting
-from rlcore.context import Context
-from rlcore.distributions import ActionDistribution
-from rlcore.envs.catalog import EnvFacts
+from rlcore.algorithms.common.clipping import ClippedConfig, clipped_loss
+from rlcore.algorithms.common.config import Preset, Width, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.on_policy import minibatches, standardised
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.errors import Problem
+from rlcore.core.fields import Count
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Decision, Policy, State
+from rlcore.core.state import TrainingState
+from rlcore.data.returns import explained_variance, generalized_advantages
+from rlcore.data.sampler import Sampler
+from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
-from rlcore.errors import Problem
-from rlcore.families.clipping import ClippedConfig, clipped_loss
-from rlcore.families.rollouts import minibatches, standardised
-from rlcore.protocols import Array, Decision, Policy, State
-from rlcore.recurrent import Recurrent, RecurrentPolicy
-from rlcore.registry import register_algorithm
-from rlcore.returns import explained_variance, generalized_advantages
-from rlcore.sampler import Sampler
-from rlcore.spec.fields import Count
-from rlcore.state import Parts
+from rlcore.nn.distributions import ActionDistribution
+from rlcore.nn.recurrent import Recurrent, RecurrentPolicy
 
 
 @defaults(n_envs=8, n_steps=128, batch_size=256, net_arch=(64,))
 class RecurrentPPOConfig(ClippedConfig):
-    lstm_hidden_size: Width = setting(64, "Width of each LSTM.", shapes_state=True, basic=True)
-    sequence_length: Count = setting(16, "Steps that gradients run back through.", ge=1, le=256, basic=True)
+    lstm_hidden_size: Width = hyperparameter(64, "Width of each LSTM.", shapes_state=True, basic=True)
+    sequence_length: Count = hyperparameter(
+        16, "Steps that gradients run back through.", ge=1, le=256, basic=True
+    )
 
-    def problems_with(self, env: EnvFacts) -> Iterator[Problem]:
+    def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)
         for name in ("n_steps", "batch_size"):
             if getattr(self, name) % self.sequence_length:
@@ -91,7 +94,7 @@ class RecurrentPPO:
         self.networks = Networks(config, context, self._distribution.output_size).to(context.device)
         self._step = context.gradient_step(self.networks, self.networks, self._loss, epsilon=1e-5)
         self._rng = context.generator("ppo")
-        self._state = Parts(networks=self.networks, step=self._step, rng=self._rng)
+        self._state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config = self._config

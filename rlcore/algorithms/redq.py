@@ -11,28 +11,33 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from rlcore.config import Preset, defaults, setting
-from rlcore.context import Context
-from rlcore.envs.catalog import EnvFacts
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.off_policy import weighted_mean
+from rlcore.algorithms.common.soft_actor import SoftActor
+from rlcore.algorithms.common.soft_learning import SoftConfig, SoftLearning
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.errors import Problem
+from rlcore.core.fields import Count
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Policy, State
+from rlcore.data.sampler import Sampler
+from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
-from rlcore.errors import Problem
-from rlcore.families.experience import weighted_mean
-from rlcore.families.soft_actor import SoftActor
-from rlcore.families.soft_learning import SoftConfig, SoftLearning
-from rlcore.gradient import PRIORITY
-from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.spec.fields import Count
+from rlcore.optim.gradient_step import PRIORITY
 
 
 @defaults(gradient_steps=20)
 class REDQConfig(SoftConfig):
-    n_critics: Count = setting(10, "Critics in the ensemble.", ge=1, le=100, shapes_state=True, basic=True)
-    n_target_critics: Count = setting(2, "Critics drawn for each target.", ge=1, le=100)
-    policy_delay: Count = setting(20, "Updates of the critics for each one of the actor.", ge=1, le=1000)
+    n_critics: Count = hyperparameter(
+        10, "Critics in the ensemble.", ge=1, le=100, shapes_state=True, basic=True
+    )
+    n_target_critics: Count = hyperparameter(2, "Critics drawn for each target.", ge=1, le=100)
+    policy_delay: Count = hyperparameter(
+        20, "Updates of the critics for each one of the actor.", ge=1, le=1000
+    )
 
-    def problems_with(self, env: EnvFacts) -> Iterator[Problem]:
+    def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)
         if self.n_target_critics > self.n_critics:
             yield Problem("n_target_critics", f"Must be at most n_critics, which is {self.n_critics}.")

@@ -15,26 +15,27 @@ import math
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rlcore import pulse
-from rlcore.config import DiscountedConfig, Preset, setting
-from rlcore.context import Context
+from rlcore.algorithms.common.config import DiscountedConfig, Preset
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.weighted_fit import WeightedFit, WeightedFitConfig
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core import heartbeat
+from rlcore.core.fields import Count, Real
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Policy, State
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.weighted_fit import WeightedFit, WeightedFitConfig
-from rlcore.protocols import Array, Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.spec.fields import Count, Real
 
 # Beyond it, a trial point of the dual's search would overflow.
 LARGEST_EXPONENT = 30.0
 
 
 class REPSConfig(WeightedFitConfig, DiscountedConfig):
-    n_steps: Count = setting(2048, "Steps of each copy in a rollout.", ge=1, le=10**6, basic=True)
-    epsilon: Real = setting(
+    n_steps: Count = hyperparameter(2048, "Steps of each copy in a rollout.", ge=1, le=10**6, basic=True)
+    epsilon: Real = hyperparameter(
         0.1, "How uneven the weights may be, as a KL divergence.", gt=0, le=10, basic=True
     )
-    n_features: Count = setting(64, "Random features of the value function.", ge=1, le=2048)
+    n_features: Count = hyperparameter(64, "Random features of the value function.", ge=1, le=2048)
 
     def transitions_held(self, steps: int) -> int:
         return self.n_steps * self.n_envs
@@ -74,7 +75,7 @@ def solve_dual(reward: Array, change: Array, epsilon: float) -> tuple[Array, flo
         return np.asarray((residual / scale + basis @ point[1:]) / point[0]).clip(max=LARGEST_EXPONENT)
 
     def dual(point: Array) -> tuple[float, Array]:
-        pulse.beat()
+        heartbeat.beat()
         exponent = exponents(point)
         weight = np.exp(exponent)
         value = point[0] * (epsilon + weight.mean() - 1) - balance @ point[1:]

@@ -14,21 +14,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcore.config import Preset, Width, defaults, setting
-from rlcore.context import Context
-from rlcore.distributions import ActionDistribution
+from rlcore.algorithms.common.clipping import ClippedConfig, clipped_loss
+from rlcore.algorithms.common.config import Preset, Width, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.on_policy import minibatches, standardised
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.fields import Count
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Decision, Policy, State
+from rlcore.core.state import TrainingState
+from rlcore.data.returns import explained_variance, generalized_advantages, symlog
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.envs.task_families import BANDITS, POINTS
-from rlcore.families.clipping import ClippedConfig, clipped_loss
-from rlcore.families.rollouts import minibatches, standardised
-from rlcore.policies import kept_or
-from rlcore.protocols import Array, Decision, Policy, State
-from rlcore.recurrent import Recurrent
-from rlcore.registry import register_algorithm
-from rlcore.returns import compressed, explained_variance, generalized_advantages
-from rlcore.sampler import Sampler
-from rlcore.spec.fields import Count
-from rlcore.state import Parts
+from rlcore.envs.task_families import BANDITS, POINT_NAVIGATION
+from rlcore.nn.distributions import ActionDistribution
+from rlcore.nn.policies import memory_or_initial
+from rlcore.nn.recurrent import Recurrent
 
 
 @defaults(n_envs=32, batch_size=2048, n_epochs=4, net_arch=(64,), learning_rate=1e-3)
@@ -36,11 +37,11 @@ class RL2Config(ClippedConfig):
     # Compiling would unroll a whole trial.
     eager_only = True
 
-    n_steps: Count = setting(
+    n_steps: Count = hyperparameter(
         400, "Steps in a trial. Make it hold several episodes.", ge=1, le=10**4, basic=True
     )
-    lstm_hidden_size: Width = setting(64, "Width of each LSTM.", shapes_state=True, basic=True)
-    adapt_episodes: Count = setting(
+    lstm_hidden_size: Width = hyperparameter(64, "Width of each LSTM.", shapes_state=True, basic=True)
+    adapt_episodes: Count = hyperparameter(
         1,
         "Episodes of a new task before it is scored. A trial should hold one more.",
         ge=1,
@@ -63,7 +64,7 @@ class Listening:
 
     @torch.no_grad()
     def act(self, observation: Array, memory: Array | None) -> Decision:
-        memory = kept_or(np.tile(self.start, (len(observation), 1)), memory)
+        memory = memory_or_initial(np.tile(self.start, (len(observation), 1)), memory)
         state, heard = np.hsplit(memory, [self.actor.memory_size])
         device = self.actor.from_output.weight.device
         inputs = (torch.tensor(own, device=device) for own in (np.hstack([observation, heard]), state))
@@ -75,7 +76,7 @@ class Listening:
         return Decision(action, following, {"heard": heard})
 
     def feedback(self, memory: Array, reward: Array, ended: Array) -> Array:
-        self.latest = np.column_stack([memory[:, :-2], compressed(reward), ended])
+        self.latest = np.column_stack([memory[:, :-2], symlog(reward), ended])
         return self.latest
 
 
@@ -105,7 +106,7 @@ class RL2:
     step_unit = "steps"
     needs_tasks = True
     presets = {
-        POINTS: Preset(
+        POINT_NAVIGATION: Preset(
             1_500_000,
             {
                 "n_envs": 64,
@@ -141,7 +142,7 @@ class RL2:
         self.networks = Networks(config, context, self._distribution.output_size).to(context.device)
         self._step = context.gradient_step(self.networks, self.networks, self._loss, epsilon=1e-5)
         self._rng = context.generator("ppo")
-        self._state = Parts(networks=self.networks, step=self._step, rng=self._rng)
+        self._state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config = self._config

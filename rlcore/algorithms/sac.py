@@ -15,27 +15,28 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from rlcore.config import Preset, setting
-from rlcore.context import Context
-from rlcore.envs.catalog import EnvFacts
+from rlcore.algorithms.common.config import Preset
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.off_policy import weighted_mean
+from rlcore.algorithms.common.soft_actor import SoftActor, TwinCritics
+from rlcore.algorithms.common.soft_learning import SoftConfig, SoftLearning
+from rlcore.algorithms.registry import register_algorithm, register_variant
+from rlcore.core.errors import Problem
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Policy, State
+from rlcore.data.sampler import Sampler
+from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
-from rlcore.envs.task_families import POINTS
-from rlcore.errors import Problem
-from rlcore.families.experience import weighted_mean
-from rlcore.families.soft_actor import SoftActor, TwinCritics
-from rlcore.families.soft_learning import SoftConfig, SoftLearning
-from rlcore.gradient import PRIORITY
-from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm, register_variant
-from rlcore.sampler import Sampler
+from rlcore.envs.task_families import POINT_NAVIGATION
+from rlcore.optim.gradient_step import PRIORITY
 
 
 class SACConfig(SoftConfig):
-    temperature_per_task: bool = setting(
+    temperature_per_task: bool = hyperparameter(
         False, "Learn a temperature for each task of a family. Needs observe_task.", shapes_state=True
     )
 
-    def problems_with(self, env: EnvFacts) -> Iterator[Problem]:
+    def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)
         if self.temperature_per_task and not env.observes_task:
             yield Problem("temperature_per_task", "Needs a task family, and observe_task: true.")
@@ -109,6 +110,10 @@ register_variant(
     "mtsac",
     "SAC on all the tasks of a family at once, told which it is in, and with a temperature for each.",
     {"temperature_per_task": True},
-    {POINTS: Preset(40_000, {"net_arch": [64, 64], "learning_rate": 1e-3, "gamma": 0.9, "n_envs": 4})},
+    {
+        POINT_NAVIGATION: Preset(
+            40_000, {"net_arch": [64, 64], "learning_rate": 1e-3, "gamma": 0.9, "n_envs": 4}
+        )
+    },
     observes_task=True,
 )

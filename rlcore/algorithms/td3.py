@@ -16,30 +16,33 @@ from gymnasium.spaces import Box
 from torch import Tensor
 from torch.nn import functional
 
-from rlcore.config import Preset, defaults, setting
-from rlcore.context import Context
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.off_policy import Experience, ExperienceConfig
+from rlcore.algorithms.common.twin_delayed import TwinDelayed, TwinDelayedConfig
+from rlcore.algorithms.registry import register_algorithm, register_variant
+from rlcore.core.fields import ANY_CASE
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Policy, State
+from rlcore.core.schedules import Coefficient
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.experience import Experience, ExperienceConfig
-from rlcore.families.twin_delayed import TwinDelayed, TwinDelayedConfig
-from rlcore.noise import ADAPT_EVERY, ParameterNoise, ornstein_uhlenbeck
-from rlcore.policies import Remembering, uniform
-from rlcore.predictor import Predictor
-from rlcore.protocols import Array, Policy, State
-from rlcore.registry import register_algorithm, register_variant
-from rlcore.sampler import Sampler
-from rlcore.schedules import Coefficient
-from rlcore.spec.fields import ANY_CASE
-from rlcore.state import Parts
+from rlcore.nn.exploration import ADAPT_EVERY, ParameterNoise, ornstein_uhlenbeck
+from rlcore.nn.inference import Predictor
+from rlcore.nn.policies import StatefulPolicy, uniform_random_policy
 
 
 @defaults(learning_rate=1e-3, net_arch=(256, 256))
 class TD3Config(TwinDelayedConfig, ExperienceConfig):
-    noise_type: Annotated[Literal["gaussian", "ornstein-uhlenbeck", "parameter"], ANY_CASE] = setting(
+    noise_type: Annotated[Literal["gaussian", "ornstein-uhlenbeck", "parameter"], ANY_CASE] = hyperparameter(
         "gaussian",
         "How to explore: fresh noise on each action, noise that drifts, or noise on the weights.",
         shapes_state=True,
     )
-    noise_std: Coefficient = setting(0.1, "How far exploring moves an action, as a deviation.", basic=True)
+    noise_std: Coefficient = hyperparameter(
+        0.1, "How far exploring moves an action, as a deviation.", basic=True
+    )
 
 
 @register_algorithm
@@ -64,16 +67,16 @@ class TD3:
             if config.noise_type == "parameter"
             else None
         )
-        self._state = Parts(
+        self._state = TrainingState(
             **self._learning.parts, replay=self._experience.replay, rng=self._rng, noisy=self._noisy
         )
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config, experience, learning = self._config, self._experience, self._learning
         std = self._context.scheduled("noise_std", sampler.steps_taken)
-        exploring: Policy = Remembering(self._noisy or partial(self._explore, std=std))
+        exploring: Policy = StatefulPolicy(self._noisy or partial(self._explore, std=std))
         if experience.warming_up(sampler):
-            exploring = uniform(self._actions, self._rng)
+            exploring = uniform_random_policy(self._actions, self._rng)
         for _ in range(experience.collect(sampler, exploring)):
             blur = learning.blur(config.batch_size, self._rng)
             observation = experience.learn(sampler, learning.critic_step, blur=blur)

@@ -8,23 +8,24 @@ that one `alpha` suits rewards of any scale.
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from rlcore.config import Preset, defaults, setting
-from rlcore.context import Context
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.offline import UPDATES_PER_ITERATION, OfflineConfig
+from rlcore.algorithms.common.twin_delayed import TwinDelayed, TwinDelayedConfig
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.fields import Real
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Policy, State
+from rlcore.core.schedules import Coefficient
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.offline import UPDATES_PER_ITERATION, OfflineConfig
-from rlcore.families.twin_delayed import TwinDelayed, TwinDelayedConfig
-from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.schedules import Coefficient
-from rlcore.spec.fields import Real
-from rlcore.state import Parts
 
 
 @defaults(net_arch=(256, 256))
 class TD3BCConfig(OfflineConfig, TwinDelayedConfig):
-    gamma: Real = setting(0.99, "Discount per step on future rewards.", ge=0, le=1, basic=True)
-    alpha: Coefficient = setting(2.5, "From cloning (0) to trusting the critic.", basic=True)
+    gamma: Real = hyperparameter(0.99, "Discount per step on future rewards.", ge=0, le=1, basic=True)
+    alpha: Coefficient = hyperparameter(2.5, "From cloning (0) to trusting the critic.", basic=True)
 
 
 @register_algorithm
@@ -54,7 +55,7 @@ class TD3BC:
         self._config, self._context = config, context
         self._learning = TwinDelayed(config, context, self._actor_loss)
         self.networks, self._rng = self._learning.networks, context.generator("batches")
-        self._state = Parts(**self._learning.parts, rng=self._rng)
+        self._state = TrainingState(**self._learning.parts, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config, learning = self._config, self._learning

@@ -11,22 +11,22 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcore.config import setting
-from rlcore.context import Context
-from rlcore.distributions import ActionDistribution, gaussian_log_prob
+from rlcore.algorithms.common.clipping import ON_POINTS, ClippedConfig, clipped_loss
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.on_policy import minibatches, standardised
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.fields import Count
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Array, Decision, Policy, State
+from rlcore.core.schedules import Coefficient
+from rlcore.core.state import TrainingState
+from rlcore.data.returns import explained_variance, generalized_advantages
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.envs.task_families import POINTS
-from rlcore.families.clipping import ON_POINTS, ClippedConfig, clipped_loss
-from rlcore.families.rollouts import minibatches, standardised
-from rlcore.networks import mlp, orthogonal, predict
-from rlcore.policies import Deterministic, kept_or
-from rlcore.protocols import Array, Decision, Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.returns import explained_variance, generalized_advantages
-from rlcore.sampler import Sampler
-from rlcore.schedules import Coefficient
-from rlcore.spec.fields import Count
-from rlcore.state import Parts
+from rlcore.envs.task_families import POINT_NAVIGATION
+from rlcore.nn.distributions import ActionDistribution, gaussian_log_prob
+from rlcore.nn.networks import mlp, orthogonal, predict
+from rlcore.nn.policies import DeterministicPolicy, memory_or_initial
 
 FIRST_LOG_STD = -1.0
 # Or the bonus for a wide embedding, and that for a sure inference, would have no end.
@@ -34,14 +34,14 @@ LOG_STD_RANGE = (-4.0, 0.0)
 
 
 class TEPPOConfig(ClippedConfig):
-    latent_size: Count = setting(
+    latent_size: Count = hyperparameter(
         4, "Dimensions of a task's latent.", ge=1, le=1000, shapes_state=True, basic=True
     )
-    inference_window: Count = setting(
+    inference_window: Count = hyperparameter(
         4, "Observations from which the latent is inferred.", ge=1, le=100, shapes_state=True
     )
-    inference_coef: Coefficient = setting(0.01, "Weight of the reward for showing the latent.")
-    embedding_ent_coef: Coefficient = setting(1e-3, "Weight of the bonus for a wide embedding.")
+    inference_coef: Coefficient = hyperparameter(0.01, "Weight of the reward for showing the latent.")
+    embedding_ent_coef: Coefficient = hyperparameter(1e-3, "Weight of the bonus for a wide embedding.")
 
 
 def windows(observation: Array, first: Array, length: int) -> Array:
@@ -101,7 +101,7 @@ class TEPPO:
     spaces = Spaces()
     step_unit = "steps"
     observes_task = True
-    presets = {POINTS: ON_POINTS}
+    presets = {POINT_NAVIGATION: ON_POINTS}
 
     def __init__(self, config: TEPPOConfig, context: Context) -> None:
         self._config, self._context = config, context
@@ -109,7 +109,7 @@ class TEPPO:
         self.networks = Networks(config, context, self._distribution.output_size).to(context.device)
         self._step = context.gradient_step(self.networks, self.networks, self._loss, epsilon=1e-5)
         self._rng = context.generator("ppo")
-        self._state = Parts(networks=self.networks, step=self._step, rng=self._rng)
+        self._state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config, context = self._config, self._context
@@ -124,7 +124,7 @@ class TEPPO:
     def act(self, observation: Array, memory: Array | None) -> Decision:
         """The policy that explores. Its memory is the noise of the episode's latent."""
         noise = self._rng.standard_normal((len(observation), self._config.latent_size), np.float32)
-        noise = kept_or(noise, memory)
+        noise = memory_or_initial(noise, memory)
         output = self.networks.skills(self._tensor(observation), self._tensor(noise)).cpu().numpy()
         action = self._distribution.sample(output, self.networks.log_std.exp().cpu().numpy(), self._rng)
         return Decision(action, noise, {"noise": noise})
@@ -196,7 +196,7 @@ class TEPPO:
         return loss + inference_loss - embedding_ent_coef * width, logged | {"inference_loss": inference_loss}
 
     def policy(self) -> Policy:
-        return Deterministic(self.networks.skills, self._distribution.mode, self._context.device)
+        return DeterministicPolicy(self.networks.skills, self._distribution.mode, self._context.device)
 
     def state_dict(self) -> State:
         return self._state.state_dict()

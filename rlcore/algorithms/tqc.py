@@ -12,30 +12,31 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from rlcore.config import Preset, setting
-from rlcore.context import Context
-from rlcore.envs.catalog import EnvFacts
+from rlcore.algorithms.common.config import Preset
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.losses import midpoints, quantile_huber
+from rlcore.algorithms.common.off_policy import weighted_mean
+from rlcore.algorithms.common.soft_actor import SoftActor
+from rlcore.algorithms.common.soft_learning import SoftConfig, SoftLearning
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.errors import Problem
+from rlcore.core.fields import Count
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Policy, State
+from rlcore.data.sampler import Sampler
+from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
-from rlcore.errors import Problem
-from rlcore.families.experience import weighted_mean
-from rlcore.families.soft_actor import SoftActor
-from rlcore.families.soft_learning import SoftConfig, SoftLearning
-from rlcore.gradient import PRIORITY
-from rlcore.protocols import Policy, State
-from rlcore.quantiles import midpoints, quantile_huber
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.spec.fields import Count
+from rlcore.optim.gradient_step import PRIORITY
 
 
 class TQCConfig(SoftConfig):
-    n_critics: Count = setting(2, "Critics in the ensemble.", ge=1, le=100, shapes_state=True)
-    n_quantiles: Count = setting(25, "Quantiles of each critic.", ge=1, le=1000, shapes_state=True)
-    top_quantiles_to_drop_per_net: Count = setting(
+    n_critics: Count = hyperparameter(2, "Critics in the ensemble.", ge=1, le=100, shapes_state=True)
+    n_quantiles: Count = hyperparameter(25, "Quantiles of each critic.", ge=1, le=1000, shapes_state=True)
+    top_quantiles_to_drop_per_net: Count = hyperparameter(
         2, "Highest quantiles left out of a target, for each critic.", ge=0, le=999, basic=True
     )
 
-    def problems_with(self, env: EnvFacts) -> Iterator[Problem]:
+    def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)
         if self.top_quantiles_to_drop_per_net >= self.n_quantiles:
             yield Problem(

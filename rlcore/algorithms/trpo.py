@@ -10,17 +10,17 @@ Departure: advantages come from a learned critic (Schulman et al. 2016). Only it
 import torch
 from torch import Tensor
 
-from rlcore.config import Preset, defaults
-from rlcore.context import Context
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.on_policy import ActorCritic, CriticFitConfig, standardised
+from rlcore.algorithms.registry import register_algorithm, register_variant
+from rlcore.core.protocols import Policy, State
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.envs.task_families import POINTS
-from rlcore.families import trust_region
-from rlcore.families.rollouts import ActorCritic, CriticFitConfig, standardised
-from rlcore.families.trust_region import TrustRegionConfig
-from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm, register_variant
-from rlcore.sampler import Sampler
-from rlcore.state import Parts
+from rlcore.envs.task_families import POINT_NAVIGATION
+from rlcore.optim import trust_region
+from rlcore.optim.trust_region import TrustRegionConfig
 
 
 @defaults(learning_rate=1e-3)
@@ -56,7 +56,7 @@ class TRPO:
             self.networks, self.networks.critic, self.networks.value_loss
         )
         self._rng = context.generator("actions")
-        self._state = Parts(networks=self.networks, critic_step=self._critic_step, rng=self._rng)
+        self._state = TrainingState(networks=self.networks, critic_step=self._critic_step, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         rollout, figures = self.networks.collect(sampler, self._rng)
@@ -113,6 +113,6 @@ register_variant(
     "mt-trpo",
     "TRPO on all the tasks of a family at once, told which it is in.",
     {},
-    {POINTS: Preset(100_000, {"n_envs": 16, "n_steps": 100, "batch_size": 200, "gamma": 0.9})},
+    {POINT_NAVIGATION: Preset(100_000, {"n_envs": 16, "n_steps": 100, "batch_size": 200, "gamma": 0.9})},
     observes_task=True,
 )

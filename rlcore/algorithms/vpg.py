@@ -8,21 +8,24 @@ Departures: Adam. Where a rollout or a time limit cuts an episode, the critic st
 
 from torch import Tensor
 
-from rlcore.config import Preset, defaults, setting
-from rlcore.context import Context
+from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.on_policy import ActorCritic, CriticFitConfig, standardised
+from rlcore.algorithms.registry import register_algorithm
+from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.protocols import Policy, State
+from rlcore.core.schedules import Coefficient, Rate
+from rlcore.core.state import TrainingState
+from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.families.rollouts import ActorCritic, CriticFitConfig, standardised
-from rlcore.protocols import Policy, State
-from rlcore.registry import register_algorithm
-from rlcore.sampler import Sampler
-from rlcore.schedules import Coefficient, Rate
-from rlcore.state import Parts
 
 
 @defaults(learning_rate=3e-3, gae_lambda=1.0, n_critic_updates=5)
 class VPGConfig(CriticFitConfig):
-    critic_learning_rate: Rate = setting(1e-3, "The critic's step size.")
-    ent_coef: Coefficient = setting(0.0, "Weight of the entropy bonus, which keeps the policy exploring.")
+    critic_learning_rate: Rate = hyperparameter(1e-3, "The critic's step size.")
+    ent_coef: Coefficient = hyperparameter(
+        0.0, "Weight of the entropy bonus, which keeps the policy exploring."
+    )
 
 
 @register_algorithm
@@ -40,7 +43,7 @@ class VPG:
         self._actor_step = context.gradient_step(networks, networks.actor_parameters(), self._policy_loss)
         self._critic_step = context.gradient_step(networks, networks.critic, networks.value_loss)
         self._rng = context.generator("actions")
-        self._state = Parts(
+        self._state = TrainingState(
             networks=networks, actor_step=self._actor_step, critic_step=self._critic_step, rng=self._rng
         )
 

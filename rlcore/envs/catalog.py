@@ -13,14 +13,14 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import AtariPreprocessing, TimeLimit
 
-from rlcore import references
+from rlcore.core import references
+from rlcore.core.errors import CodeError, nearest, spec_error
+from rlcore.core.plugins import load_plugins
 from rlcore.envs import recorded, task_families, tasks
-from rlcore.envs.frames import FrameStack
+from rlcore.envs.frame_stack import FrameStack
 from rlcore.envs.goals import has_goals
 from rlcore.envs.task_switch import HOW_TO_MAKE_ONE, TaskCounts, TaskSwitch, is_family
-from rlcore.errors import CodeError, nearest, refusal
-from rlcore.registry import load_plugins
-from rlcore.spec.experiment import ExperimentSpec, World
+from rlcore.spec.experiment import EnvConfig, ExperimentSpec
 
 Env = gym.Env[Any, Any]
 
@@ -42,7 +42,7 @@ ATARI_FRAME_SKIP = 4
 
 
 @dataclass(frozen=True)
-class EnvFacts:
+class EnvProperties:
     id: str
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]
@@ -94,12 +94,12 @@ def find_env(name: str) -> str:
         newest = max(versions, key=lambda spec: spec.version or 0).id
         if family == name.lower():
             return newest
-        raise refusal("env", f"{name} is not available in this version of Gymnasium. Use {newest}.")
+        raise spec_error("env", f"{name} is not available in this version of Gymnasium. Use {newest}.")
     if (name.upper().startswith("ALE/") or "noframeskip" in name.lower()) and not find_spec("ale_py"):
-        raise refusal("env", f"{name} needs a package that is not installed. Run: {INSTALL_ATARI}")
+        raise spec_error("env", f"{name} needs a package that is not installed. Run: {INSTALL_ATARI}")
     match = nearest(name, specs)
     mend = f"Did you mean {match}?" if match else "Name your own as my_pkg.envs:Maze."
-    raise refusal("env", f"Unknown environment {name!r}. {mend}")
+    raise spec_error("env", f"Unknown environment {name!r}. {mend}")
 
 
 def _family(name: str) -> str:
@@ -116,19 +116,19 @@ def usable_spec(env_id: str) -> EnvSpec:
         return EnvSpec("Own-v0", references.load(env_id, "env"))
     spec = env_specs()[find_env(env_id)]
     if command := install_command(spec):
-        raise refusal("env", f"{env_id} needs a package that is not installed. Run: {command}")
+        raise spec_error("env", f"{env_id} needs a package that is not installed. Run: {command}")
     return spec
 
 
-def maker(world: World | ExperimentSpec) -> Callable[[], Env]:
+def env_factory(world: EnvConfig | ExperimentSpec) -> Callable[[], Env]:
     """What makes the environment with its wrappers, also in another process."""
     wrappers = [(references.load(wrapper.name, "wrappers"), wrapper.args) for wrapper in world.wrappers]
     spec, env_args = usable_spec(world.env), world.env_args
     if world.atari_preprocessing:
         if not is_atari(spec):
-            raise refusal("atari_preprocessing", f"{world.env} is no Atari game. Leave it out.")
+            raise spec_error("atari_preprocessing", f"{world.env} is no Atari game. Leave it out.")
         if not find_spec("cv2"):
-            raise refusal("env", f"Atari's preprocessing needs OpenCV. Run: {INSTALL_ATARI}")
+            raise spec_error("env", f"Atari's preprocessing needs OpenCV. Run: {INSTALL_ATARI}")
         # The wrapper skips frames in the game's place, so that it can take the brighter of the last two.
         wrappers.insert(0, (AtariPreprocessing, {"frame_skip": env_args.get("frameskip", ATARI_FRAME_SKIP)}))
         env_args = env_args | {"frameskip": 1}
@@ -150,7 +150,7 @@ def _make(
     if is_family(env):
         return TaskSwitch(env, observe_task)
     if observe_task:
-        raise refusal("observe_task", f"Needs a task family: {HOW_TO_MAKE_ONE}.")
+        raise spec_error("observe_task", f"Needs a task family: {HOW_TO_MAKE_ONE}.")
     return env
 
 
@@ -161,21 +161,21 @@ def layers(env: Env) -> Iterator[Any]:
         yield from layers(env.env)
 
 
-def inspect(world: World | ExperimentSpec) -> EnvFacts:
-    return _inspect(world.model_dump_json(include=set(World.model_fields)))
+def inspect(world: EnvConfig | ExperimentSpec) -> EnvProperties:
+    return _inspect(world.model_dump_json(include=set(EnvConfig.model_fields)))
 
 
 @lru_cache(maxsize=256)
-def _inspect(world_json: str) -> EnvFacts:
-    world = World.model_validate_json(world_json)
-    make, field = maker(world), "env_args" if world.env_args else "env"
+def _inspect(world_json: str) -> EnvProperties:
+    world = EnvConfig.model_validate_json(world_json)
+    make, field = env_factory(world), "env_args" if world.env_args else "env"
     try:
-        with references.blamed(field, f"{world.env} cannot be made"), closing(make()) as env:
+        with references.reporting_errors(field, f"{world.env} cannot be made"), closing(make()) as env:
             limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
             limits += _game_limits(env)
             goals = has_goals(env) and (world.frame_stack or 1) == 1
             counts = env.counts if isinstance(env, TaskSwitch) else TaskCounts()
-            return EnvFacts(
+            return EnvProperties(
                 world.env,
                 env.observation_space,
                 env.action_space,
@@ -186,7 +186,7 @@ def _inspect(world_json: str) -> EnvFacts:
             )
     except CodeError as error:
         # Gymnasium's own traceback would tell a user nothing.
-        raise error if references.is_trusted() else refusal(*error.problems[0]) from error.__cause__
+        raise error if references.is_trusted() else spec_error(*error.problems[0]) from error.__cause__
 
 
 def _game_limits(env: Env) -> list[int]:

@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Dict, MultiBinary, flatdim
 
-from rlcore.errors import RLCoreError
-from rlcore.protocols import Array
+from rlcore.core.errors import RLCoreError
+from rlcore.core.protocols import Array
 
 KEYS = ("achieved_goal", "desired_goal")
 

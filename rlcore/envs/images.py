@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, flatdim
 
-from rlcore.envs.spaces import in_words, leaves
+from rlcore.envs.spaces import format_space, leaves
 
 # The Nature network's three layers leave nothing of a smaller side. IMPALA's halve it three times.
 SMALLEST_SIDE = {"nature_cnn": 36, "impala_cnn": 8}
@@ -57,4 +57,6 @@ def convolution_problem(encoder: str, space: Space[Any]) -> str | None:
     if encoder not in SMALLEST_SIDE or any(image_in(leaf, encoder) for leaf in leaves(space)):
         return None
     side = SMALLEST_SIDE[encoder]
-    return f"{encoder} needs an image of at least {side} by {side}, and {in_words(space)} has none. Use mlp."
+    return (
+        f"{encoder} needs an image of at least {side} by {side}, and {format_space(space)} has none. Use mlp."
+    )

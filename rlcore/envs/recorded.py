@@ -4,11 +4,11 @@ from typing import Any, NoReturn
 
 import gymnasium as gym
 
-from rlcore.envs.layouts import from_json
-from rlcore.errors import RLCoreError
+from rlcore.core.errors import RLCoreError
+from rlcore.envs.space_json import from_json
 
-RECORDED = "rldeck/Recorded-v0"
-CANNOT_PLAY = f"{RECORDED} has only a dataset's spaces, so nothing can be played on it."
+DATASET_ONLY_ENV = "rldeck/Recorded-v0"
+CANNOT_STEP = f"{DATASET_ONLY_ENV} has only a dataset's spaces, so nothing can be played on it."
 
 
 class Recorded(gym.Env[Any, Any]):
@@ -24,8 +24,8 @@ class Recorded(gym.Env[Any, Any]):
         return self.observation_space.sample(), {}
 
     def step(self, action: Any) -> NoReturn:
-        raise RLCoreError(CANNOT_PLAY)
+        raise RLCoreError(CANNOT_STEP)
 
 
 def register() -> None:
-    gym.register(RECORDED, f"{__name__}:Recorded")
+    gym.register(DATASET_ONLY_ENV, f"{__name__}:Recorded")

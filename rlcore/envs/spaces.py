@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import Space, spaces
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
-from rlcore.protocols import Array, State
+from rlcore.core.protocols import Array, State
 
 ALL_KINDS = (Box, Discrete, MultiDiscrete, MultiBinary, Dict, Tuple)
 
@@ -26,7 +26,9 @@ class Spaces:
     bounded_actions_only: bool = False
 
 
-def misfit(supported: Spaces, observation_space: Space[Any], action_space: Space[Any]) -> str | None:
+def unsupported_reason(
+    supported: Spaces, observation_space: Space[Any], action_space: Space[Any]
+) -> str | None:
     """Why an algorithm cannot handle these spaces, if it cannot."""
     for role, space, kinds in (
         ("observation", observation_space, supported.observations),
@@ -34,13 +36,13 @@ def misfit(supported: Spaces, observation_space: Space[Any], action_space: Space
     ):
         if part := next(([part] for part in _parts(space) if not isinstance(part, kinds)), None):
             names = ", ".join(kind.__name__ for kind in kinds)
-            return f"its {role} space has {in_words(part[0])}, and only {names} can be handled"
+            return f"its {role} space has {format_space(part[0])}, and only {names} can be handled"
     if supported.bounded_actions_only and not ActionCodec(action_space).bounded:
-        return f"its action space {in_words(action_space)} has no finite bounds to scale to"
+        return f"its action space {format_space(action_space)} has no finite bounds to scale to"
     return None
 
 
-def in_words(space: Space[Any]) -> str:
+def format_space(space: Space[Any]) -> str:
     text = " ".join(str(space).split())
     return text if len(text) <= 120 else f"{text[:117]}..."
 
@@ -63,7 +65,7 @@ def leaves(space: Space[Any]) -> list[Space[Any]]:
     return [part for part in _parts(space) if not isinstance(part, Dict | Tuple)]
 
 
-def stretches(space: Space[Any]) -> list[tuple[slice, type]]:
+def column_dtypes(space: Space[Any]) -> list[tuple[slice, type]]:
     """The columns of a flat observation, in runs that need float32 or fit in bytes, as images do."""
     runs, start = [], 0
     for dtype, own in groupby(leaves(space), _narrowest):
@@ -78,7 +80,7 @@ def _narrowest(space: Space[Any]) -> type:
 
 
 def stored_bytes(space: Space[Any]) -> int:
-    return sum((own.stop - own.start) * np.dtype(dtype).itemsize for own, dtype in stretches(space))
+    return sum((own.stop - own.start) * np.dtype(dtype).itemsize for own, dtype in column_dtypes(space))
 
 
 class Scale(NamedTuple):

@@ -7,9 +7,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from rlcore.protocols import Array
+from rlcore.core.protocols import Array
 
-POINTS, BANDITS = "rldeck/PointNavigation-v0", "rldeck/Bandits-v0"
+POINT_NAVIGATION, BANDITS = "rldeck/PointNavigation-v0", "rldeck/Bandits-v0"
 
 
 def _on_a_circle(count: int, phase: float) -> list[tuple[float, float]]:
@@ -99,7 +99,7 @@ class Bandits(gym.Env[Array, Any]):
 
 
 def register() -> None:
-    gym.register(POINTS, f"{__name__}:PointNavigation", max_episode_steps=20)
+    gym.register(POINT_NAVIGATION, f"{__name__}:PointNavigation", max_episode_steps=20)
     gym.register(BANDITS, f"{__name__}:Bandits")
     for name in ("HalfCheetahDirection", "HalfCheetahVelocity"):
         gym.register(f"rldeck/{name}-v0", f"rlcore.envs.mujoco_tasks:{name}", max_episode_steps=200)

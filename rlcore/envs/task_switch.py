@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 from gymnasium.spaces import Dict, Discrete
 
-from rlcore.protocols import State
-from rlcore.randomness import generator
+from rlcore.core.protocols import State
+from rlcore.core.randomness import generator
 
 MEMBERS = ("training_tasks", "held_out_tasks", "set_task")
 HOW_TO_MAKE_ONE = "an environment with training_tasks, held_out_tasks and set_task"

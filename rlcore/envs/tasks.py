@@ -8,7 +8,7 @@ from gymnasium.envs.classic_control import CartPoleEnv
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 from gymnasium.wrappers import TransformObservation
 
-from rlcore.protocols import Array
+from rlcore.core.protocols import Array
 
 
 class BitFlipping(gym.Env[Any, Any]):

@@ -5,26 +5,30 @@ import multiprocessing
 import signal
 import traceback
 from collections.abc import Callable, Sequence
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
 import numpy as np
+from gymnasium.spaces import flatdim
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from rlcore.envs.copy import Ending, EnvCopy
-from rlcore.errors import RLCoreError
-from rlcore.protocols import Array
+from rlcore.core.errors import RLCoreError
+from rlcore.core.protocols import Array
+from rlcore.envs import catalog
+from rlcore.envs.resumable import EpisodeEnd, ResumableEnv
+from rlcore.spec.experiment import ExperimentSpec
 
 Arguments = dict[int, tuple[Any, ...]]
 
 
-class Copies(Protocol):
+class VecEnv(Protocol):
     observation: Array
     """What each copy shows now. Every call changes it in place."""
 
     def __len__(self) -> int: ...
 
-    def step(self, playing: list[int], action: Array) -> list[tuple[float, Ending | None]]:
+    def step(self, playing: list[int], action: Array) -> list[tuple[float, EpisodeEnd | None]]:
         """`EnvCopy.step` for these copies, each with its row of `action`."""
 
     def call(self, method: str, arguments: Arguments) -> list[Any]:
@@ -33,8 +37,8 @@ class Copies(Protocol):
     def close(self) -> None: ...
 
 
-class LocalCopies:
-    def __init__(self, factories: Sequence[Callable[[], EnvCopy]]) -> None:
+class SyncVecEnv:
+    def __init__(self, factories: Sequence[Callable[[], ResumableEnv]]) -> None:
         self._copies = [factory() for factory in factories]
         self.observation: Array = np.stack([copy.observation for copy in self._copies])
         for copy, row in zip(self._copies, self.observation, strict=True):
@@ -43,11 +47,11 @@ class LocalCopies:
     def __len__(self) -> int:
         return len(self._copies)
 
-    def step(self, playing: list[int], action: Array) -> list[tuple[float, Ending | None]]:
+    def step(self, playing: list[int], action: Array) -> list[tuple[float, EpisodeEnd | None]]:
         return [self._copies[index].step(action[index]) for index in playing]
 
     def call(self, method: str, arguments: Arguments) -> list[Any]:
-        function = getattr(EnvCopy, method)
+        function = getattr(ResumableEnv, method)
         return [function(self._copies[index], *own) for index, own in arguments.items()]
 
     def close(self) -> None:
@@ -55,8 +59,8 @@ class LocalCopies:
             copy.close()
 
 
-class SubprocessCopies:
-    def __init__(self, factories: Sequence[Callable[[], EnvCopy]], observation_size: int) -> None:
+class SubprocVecEnv:
+    def __init__(self, factories: Sequence[Callable[[], ResumableEnv]], observation_size: int) -> None:
         self.observation: Array = np.zeros((len(factories), observation_size), np.float32)
         # Not fork: the trainer has threads, and may have CUDA.
         context = multiprocessing.get_context("spawn")
@@ -72,7 +76,7 @@ class SubprocessCopies:
     def __len__(self) -> int:
         return len(self._pipes)
 
-    def step(self, playing: list[int], action: Array) -> list[tuple[float, Ending | None]]:
+    def step(self, playing: list[int], action: Array) -> list[tuple[float, EpisodeEnd | None]]:
         return self.call("step", {index: (action[index],) for index in playing})
 
     def call(self, method: str, arguments: Arguments) -> list[Any]:
@@ -103,7 +107,7 @@ class SubprocessCopies:
             process.join()
 
 
-def _serve(factory: Callable[[], EnvCopy], pipe: Connection) -> None:
+def _serve(factory: Callable[[], ResumableEnv], pipe: Connection) -> None:
     # Ctrl-C reaches the whole process group, and the parent still needs this copy for its snapshot.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -116,3 +120,13 @@ def _serve(factory: Callable[[], EnvCopy], pipe: Connection) -> None:
         except Exception:
             # Once the parent has closed its end, this fails too and the process ends quietly.
             pipe.send((None, None, traceback.format_exc().strip()))
+
+
+def make_vec_env(
+    spec: ExperimentSpec, seeds: list[np.random.Generator], subprocesses: bool, max_length: int | None = None
+) -> VecEnv:
+    make = catalog.env_factory(spec)
+    factories = [partial(ResumableEnv, make, own, max_length) for own in seeds]
+    if not subprocesses:
+        return SyncVecEnv(factories)
+    return SubprocVecEnv(factories, flatdim(catalog.inspect(spec).observation_space))

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, NonNegativeInt, StringConstraints
 
-from rlcore.protocols import Array
+from rlcore.core.fields import MAX_COUNT, NO_NUL
+from rlcore.core.protocols import Array
 from rlcore.spec.experiment import Label
-from rlcore.spec.fields import MAX_COUNT, NO_NUL
 from rlcore.spec.plan import Plan
 
 FORMAT_VERSION = 1

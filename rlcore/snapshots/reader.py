@@ -14,9 +14,9 @@ from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load
 
-from rlcore import pulse
-from rlcore.errors import SnapshotError
-from rlcore.protocols import Array, State
+from rlcore.core import heartbeat
+from rlcore.core.errors import SnapshotError
+from rlcore.core.protocols import Array, State
 from rlcore.snapshots import tree
 from rlcore.snapshots.manifest import FORMAT_VERSION, MANIFEST_NAME, Manifest, weights_sha256
 
@@ -27,11 +27,6 @@ MAX_EXPANSION = 100
 
 _FORMAT_FAULTS = (zipfile.BadZipFile, zlib.error, SafetensorError, EOFError, OSError)
 _CONTENT_FAULTS = (LookupError, ValueError, TypeError, RuntimeError)
-
-
-def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class SnapshotFile:
@@ -78,7 +73,7 @@ class SnapshotFile:
 
     def _member(self, archive: zipfile.ZipFile, member: str) -> bytes:
         content = _read(archive, member)
-        pulse.beat()
+        heartbeat.beat()
         if hashlib.sha256(content).hexdigest() != self.manifest.members[member]:
             raise self._damaged(f"{member} does not match its hash")
         return content

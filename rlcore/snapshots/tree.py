@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rlcore.protocols import Array
+from rlcore.core.protocols import Array
 
 
 def split(value: Any, path: str, arrays: dict[str, Array]) -> Any:

@@ -2,18 +2,16 @@
 
 import hashlib
 import json
-import os
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 from safetensors.numpy import save
 
-from rlcore import pulse
-from rlcore.protocols import Array, State
+from rlcore.core import heartbeat
+from rlcore.core.files import atomic_write
+from rlcore.core.protocols import Array, State
 from rlcore.snapshots import tree
 from rlcore.snapshots.manifest import (
     FORMAT_VERSION,
@@ -29,32 +27,8 @@ MEMBER_BYTES = 16 * 2**20
 
 def write(path: Path, description: Description, sections: dict[str, State]) -> Manifest:
     """`sections["networks"]` holds the weights."""
-    with written_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         return _fill(archive, description, sections)
-
-
-@contextmanager
-def written_whole(path: Path) -> Iterator[BinaryIO]:
-    """A file that gets its name only once all of it is on the disk."""
-    unfinished = path.with_name(f".{path.name}.partial")
-    try:
-        with unfinished.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
-    sync_folder(path.parent)
-
-
-def sync_folder(folder: Path) -> None:
-    """Makes a rename inside `folder` survive a power cut."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _fill(archive: zipfile.ZipFile, description: Description, sections: dict[str, State]) -> Manifest:
@@ -69,7 +43,7 @@ def _fill(archive: zipfile.ZipFile, description: Description, sections: dict[str
             member = f"{name}-{index}.safetensors" if index else f"{name}.safetensors"
             content = save(shard)
             archive.writestr(member, content)
-            pulse.beat()
+            heartbeat.beat()
             members[member] = hashlib.sha256(content).hexdigest()
             for array in shard:
                 section.arrays.setdefault(array, []).append(member)

@@ -1,1 +1,1 @@
-"""Experiment specs: read from text, checked, and resolved into plans that a trainer can follow."""
+"""The schemas of experiment specs, and reading them from text."""

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StringConstraints, model_validator
 
-from rlcore.references import is_reference
-from rlcore.spec.fields import ANY_CASE, NO_NUL, Count, Real, Settings
+from rlcore.core.fields import ANY_CASE, NO_NUL, Count, Real, StrictModel
+from rlcore.core.references import is_reference
 
 MAX_SEEDS = 1000
 MAX_TAGS = 50
@@ -68,7 +68,7 @@ EnvArgs = Annotated[
 ]
 
 
-class Wrapper(Settings):
+class Wrapper(StrictModel):
     """Also written as its name alone, or as `{NAME: ARGS}`."""
 
     name: Label = Field(description="Such as gymnasium.wrappers:ClipReward.")
@@ -123,7 +123,7 @@ TaskFlag = Annotated[
 Source = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000), NO_NUL]
 
 
-class World(Settings):
+class EnvConfig(StrictModel):
     """The part of a spec that makes an environment."""
 
     env: Label
@@ -134,7 +134,7 @@ class World(Settings):
     observe_task: TaskFlag = None
 
 
-class Evaluation(Settings):
+class Evaluation(StrictModel):
     every: Count | None = Field(
         None,
         ge=0,
@@ -160,7 +160,7 @@ class Evaluation(Settings):
     )
 
 
-class Stopping(Settings):
+class Stopping(StrictModel):
     target_return: Real | None = Field(None, description="Stop once an evaluation reaches this mean return.")
     patience: Count | None = Field(
         None, ge=1, description="Stop after so many evaluations in a row with no new best."
@@ -172,7 +172,7 @@ class Stopping(Settings):
         return self.target_return is not None or self.patience is not None
 
 
-class Snapshots(Settings):
+class Snapshots(StrictModel):
     every: Count | None = Field(
         None, ge=0, description="Steps between snapshots. 0: none by steps. Default: a tenth of the budget."
     )
@@ -183,13 +183,13 @@ class Snapshots(Settings):
     keep_best: bool = Field(True, description="Also keep the one with the best evaluation.")
 
 
-class Videos(Settings):
+class Videos(StrictModel):
     every: Count = Field(
         0, ge=0, description="Steps between videos, with one more at the end. Each saves a snapshot. 0: none."
     )
 
 
-class Resources(Settings):
+class Resources(StrictModel):
     device: Annotated[Literal["auto", "cpu", "cuda"], ANY_CASE] = Field(
         "auto", description="Where the networks live. auto keeps small networks on the CPU."
     )
@@ -200,7 +200,7 @@ class Resources(Settings):
     )
 
 
-class ExperimentSpec(Settings):
+class ExperimentSpec(StrictModel):
     """One algorithm on one environment, trained once per seed."""
 
     name: Label | None = Field(None, description="Default: the algorithm and the environment.")

@@ -4,13 +4,13 @@ from typing import Self
 
 from pydantic import model_validator
 
+from rlcore.core.fields import StrictModel
 from rlcore.spec.experiment import ExperimentSpec, Label
-from rlcore.spec.fields import Settings
 
 Span = tuple[int, int]
 
 
-class Plan(Settings):
+class Plan(StrictModel):
     spec: ExperimentSpec
     horizon: int
     """The budget that the run began with. Schedules end there, however far the run is extended."""

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, StringConstraints, field_validator
 
-from rlcore.errors import refusal
+from rlcore.core.errors import spec_error
+from rlcore.core.fields import NO_NUL, Count, StrictModel, validate
 from rlcore.spec.experiment import (
     CodeHash,
     Label,
@@ -20,13 +21,12 @@ from rlcore.spec.experiment import (
     Snapshots,
     Tags,
 )
-from rlcore.spec.fields import NO_NUL, Count, Settings, validate
 
 _PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
 _SHELL_WORDS = {"|", "||", "&", "&&", ";", ">", ">>", "<", "2>", "2>&1"}
 
 
-class ScriptSpec(Settings):
+class ScriptSpec(StrictModel):
     """One command, run once per seed."""
 
     name: Label | None = Field(None, description="Default: the script's file name.")
@@ -74,7 +74,7 @@ class ScriptSpec(Settings):
 def resolve_script(data: dict[str, Any]) -> ScriptSpec:
     spec = validate(ScriptSpec, data)
     if "{steps}" in spec.command and not spec.steps:
-        raise refusal("steps", "Is required, as the command has {steps}.")
+        raise spec_error("steps", "Is required, as the command has {steps}.")
     words = shlex.split(spec.command)
     program = next((word for word in words[1:] if word.endswith((".py", ".sh"))), words[0])
     every = max(spec.steps // 10, 1) if spec.steps else 0

@@ -13,7 +13,7 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from rlcore.errors import SpecError, refusal
+from rlcore.core.errors import SpecError, spec_error
 
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 20
@@ -31,17 +31,17 @@ def read_file(path: Path) -> dict[str, Any]:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise refusal("", f"Cannot read {path}: {error.strerror}.") from None
+        raise spec_error("", f"Cannot read {path}: {error.strerror}.") from None
     return parse(content, _SUFFIXES.get(path.suffix.lower(), "yaml"))
 
 
 def parse(content: bytes, syntax: Syntax) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
-        raise refusal("", f"A spec may have {MAX_BYTES // 1024} KiB at most.")
+        raise spec_error("", f"A spec may have {MAX_BYTES // 1024} KiB at most.")
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise refusal("", "This is not UTF-8 text. Save it with the UTF-8 encoding.") from None
+        raise spec_error("", "This is not UTF-8 text. Save it with the UTF-8 encoding.") from None
     try:
         data = _load(text, syntax)
     except SpecError as error:
@@ -50,9 +50,9 @@ def parse(content: bytes, syntax: Syntax) -> dict[str, Any]:
         if not found:
             raise
         line = before.count("\n") + 1
-        raise refusal("", f"{error} Line {line} has a no-break space: type an ordinary one.") from None
+        raise spec_error("", f"{error} Line {line} has a no-break space: type an ordinary one.") from None
     if not isinstance(data, dict):
-        raise refusal("", "Expected a mapping of keys to values, such as `algorithm: ppo`.")
+        raise spec_error("", "Expected a mapping of keys to values, such as `algorithm: ppo`.")
     return data
 
 
@@ -63,7 +63,7 @@ def parse_value(text: str, field: str) -> Any:
     try:
         return _load(text, "yaml", all_text=field in TEXT_KEYS)
     except SpecError as error:
-        raise refusal(field, str(error)) from None
+        raise spec_error(field, str(error)) from None
 
 
 def assign(data: dict[str, Any], field: str, value: Any) -> None:
@@ -75,7 +75,7 @@ def assign(data: dict[str, Any], field: str, value: Any) -> None:
             data[key] = {}
         data = data[key]
         if not isinstance(data, dict):
-            raise refusal(field, f"{parent} holds a value, not keys.")
+            raise spec_error(field, f"{parent} holds a value, not keys.")
     data[_spelling(data, last)] = value
 
 
@@ -83,7 +83,7 @@ def apply_overrides(data: dict[str, Any], overrides: Iterable[str]) -> None:
     for override in overrides:
         field, equals, text = (part.strip() for part in override.partition("="))
         if not (field and equals):
-            raise refusal("", f"Expected KEY=VALUE, such as params.gamma=0.9, not {override!r}.")
+            raise spec_error("", f"Expected KEY=VALUE, such as params.gamma=0.9, not {override!r}.")
         assign(data, field, parse_value(text, field))
 
 
@@ -115,11 +115,11 @@ def _load(text: str, syntax: Syntax, all_text: bool = False) -> Any:
     except RecursionError:
         raise _too_deep() from None
     except DuplicateKeyError as error:
-        raise refusal("", f"{_line(error)}{error.problem.split(' with value')[0]}. Keep one.") from None
+        raise spec_error("", f"{_line(error)}{error.problem.split(' with value')[0]}. Keep one.") from None
     except MarkedYAMLError as error:
-        raise refusal("", f"Not valid YAML. {_line(error)}{error.problem}.") from None
+        raise spec_error("", f"Not valid YAML. {_line(error)}{error.problem}.") from None
     except (YAMLError, ValueError, TypeError, LookupError) as error:
-        raise refusal("", f"Not valid {syntax.upper()}: {error}.") from None
+        raise spec_error("", f"Not valid {syntax.upper()}: {error}.") from None
     _check_extent(data)
     return data
 
@@ -154,7 +154,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     data: dict[str, Any] = {}
     for key, value in pairs:
         if key in data:
-            raise refusal(key, "This key is given twice. Keep one.")
+            raise spec_error(key, "This key is given twice. Keep one.")
         data[key] = value
     return data
 
@@ -169,7 +169,7 @@ def _check_extent(root: Any) -> None:
         children = _children(item)
         values += len(children)
         if values > MAX_VALUES:
-            raise refusal("", f"A spec may hold {MAX_VALUES:,} values at most, with aliases written out.")
+            raise spec_error("", f"A spec may hold {MAX_VALUES:,} values at most, with aliases written out.")
         pending += [(child, depth + 1) for child in children]
 
 
@@ -180,10 +180,10 @@ def _children(item: Any) -> list[Any]:
         return list(item.value)
     if isinstance(item, dict):
         if odd := [key for key in item if not isinstance(key, str | int | float | None)]:
-            raise refusal("", f"A key must be text or a number, not {str(odd[0])[:60]}.")
+            raise spec_error("", f"A key must be text or a number, not {str(odd[0])[:60]}.")
         return list(item.values())
     return item if isinstance(item, list) else []
 
 
 def _too_deep() -> SpecError:
-    return refusal("", f"A spec may nest {MAX_DEPTH} levels deep at most.")
+    return spec_error("", f"A spec may nest {MAX_DEPTH} levels deep at most.")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlcore.datasets import minari_files
-from rlcore.datasets.episodes import Recording, columns
-from rlcore.datasets.playing import play
-from rlcore.errors import RLCoreError
+from rlcore.core.errors import RLCoreError
+from rlcore.data.datasets import minari_files
+from rlcore.data.datasets.episodes import EpisodeData, columns
+from rlcore.export.dataset import play_episode
 from rldeck.acting.home import Held, Home
 from rldeck.acting.link import Link
 from rldeck.acting.stage import Stage
@@ -36,7 +36,7 @@ class Manner(NamedTuple):
 class Actor:
     def __init__(self, name: str, home: Home, link: Link, stage: Stage, manner: Manner) -> None:
         self._name, self._home, self._link, self._stage, self._manner = name, home, link, stage, manner
-        self._batch: list[Recording] = []
+        self._batch: list[EpisodeData] = []
         self._batch_bytes, self._batch_began = 0, time.monotonic()
         self._failure: BaseException | None = None
         self._full = False
@@ -100,7 +100,9 @@ class Actor:
                 self._switch(tried := newest)
             # The first of a version too, so that each is scored.
             evaluation = not manner.noise or self._played % manner.evaluate_every == 0
-            episode = play(stage.agent, stage.env, rng, 0 if evaluation else manner.noise, stage.max_length)
+            episode = play_episode(
+                stage.agent, stage.env, rng, 0 if evaluation else manner.noise, stage.max_length
+            )
             self._played += 1
             self._add(episode._replace(tags={"policy_sha256": self._held.sha256, "evaluation": evaluation}))
 
@@ -122,7 +124,7 @@ class Actor:
         self._held, self._played = held, 0
         log.info("Playing %s version %d, %s.", self._name, held.version, held.sha256[:12])
 
-    def _add(self, episode: Recording) -> None:
+    def _add(self, episode: EpisodeData) -> None:
         self._batch.append(episode)
         seen = columns(self._stage.agent.observation_space, episode.observations)
         self._batch_bytes += sum(values.nbytes for _, _, values in seen)

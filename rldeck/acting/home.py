@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from rlcore.snapshots.reader import file_sha256
-from rlcore.snapshots.writer import written_whole
+from rlcore.core.files import atomic_write, file_sha256
 
 
 class Held(NamedTuple):
@@ -46,7 +45,7 @@ class Home:
 
     def keep(self, held: Held) -> None:
         """Once it has loaded. It is then the copy for an outage."""
-        with written_whole(self._note) as file:
+        with atomic_write(self._note) as file:
             file.write(json.dumps(held._asdict()).encode())
         # By age, since one that came after it may be about to be loaded.
         fetched = self.file_of(held).stat().st_mtime_ns

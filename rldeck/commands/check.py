@@ -9,17 +9,19 @@ from typing import Any
 
 from gymnasium.spaces import Box, Discrete
 
-from rlcore import references, registry
-from rlcore.conformance.algorithm import check_algorithm
-from rlcore.conformance.environment import check_environment
-from rlcore.conformance.verdicts import Verdict
+from rlcore.algorithms import registry
+from rlcore.core import references
+from rlcore.core.fields import validate
 from rlcore.envs import catalog
-from rlcore.envs.task_families import BANDITS, POINTS
-from rlcore.local_inputs import with_inputs
-from rlcore.spec import kinds, text, trust
-from rlcore.spec.experiment import World
-from rlcore.spec.fields import validate
-from rlcore.spec.resolve import resolve
+from rlcore.envs.task_families import BANDITS, POINT_NAVIGATION
+from rlcore.planning import requirements
+from rlcore.planning.resolve import resolve
+from rlcore.spec import own_code, text
+from rlcore.spec.experiment import EnvConfig
+from rlcore.training.check.algorithm import check_algorithm
+from rlcore.training.check.environment import check_environment
+from rlcore.training.check.results import CheckResult
+from rlcore.training.local_inputs import with_inputs
 from rldeck.commands import output
 from rldeck.errors import CommandError
 
@@ -33,7 +35,7 @@ def run(what: str, overrides: list[str], as_json: bool) -> None:
     with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
         spec = _spec_of(what)
         text.apply_overrides(spec, overrides)
-        for verdict in _verdicts(trust.lowered(spec)):
+        for verdict in _verdicts(own_code.lowercase_keys(spec)):
             verdicts.append(verdict)
             print(f"{_MARKS[verdict.outcome]}  {verdict.claim}", flush=True)
             if verdict.detail:
@@ -55,15 +57,15 @@ def _spec_of(what: str) -> dict[str, Any]:
     if not is_algorithm:
         return {"env": what}
     algorithm = registry.find_algorithm(what)
-    if kinds.needs_tasks(algorithm) or kinds.observes_task(algorithm):
-        return {"algorithm": what, "env": POINTS if Box in algorithm.spaces.actions else BANDITS}
+    if requirements.needs_tasks(algorithm) or requirements.observes_task(algorithm):
+        return {"algorithm": what, "env": POINT_NAVIGATION if Box in algorithm.spaces.actions else BANDITS}
     return {
         "algorithm": what,
         "env": "CartPole-v1" if Discrete in algorithm.spaces.actions else "Pendulum-v1",
     }
 
 
-def _verdicts(given: dict[str, Any]) -> Iterator[Verdict]:
+def _verdicts(given: dict[str, Any]) -> Iterator[CheckResult]:
     if "command" in given:
         raise CommandError("A script saves its own state, so there is nothing that rldeck could check.")
     spec = (
@@ -71,7 +73,7 @@ def _verdicts(given: dict[str, Any]) -> Iterator[Verdict]:
         if "algorithm" in given
         else None
     )
-    world = spec or validate(World, given | {"env": catalog.find_env(str(given.get("env")))})
+    world = spec or validate(EnvConfig, given | {"env": catalog.find_env(str(given.get("env")))})
     sound = True
     for verdict in check_environment(world):
         sound &= verdict.outcome != "failed"
@@ -79,6 +81,6 @@ def _verdicts(given: dict[str, Any]) -> Iterator[Verdict]:
     if spec and sound:
         yield from check_algorithm(spec)
     elif spec:
-        yield Verdict(
+        yield CheckResult(
             "The algorithm was not tried.", "warning", "The environment's faults would pass for its own."
         )

@@ -13,8 +13,8 @@ from rldeck.commands import output
 from rldeck.connection import Connection
 from rldeck.errors import CommandError, Refused
 from rldeck.session import Session
-from webapp import lognames
-from webapp.datafolder import DataFolder
+from webapp.core import log_files
+from webapp.core.datafolder import DataFolder
 
 RETRIES = 2
 _OUTCOMES = {"created": "{:,} points", "extended": "{:,} new points", "unchanged": "nothing new"}
@@ -23,7 +23,7 @@ _OUTCOMES = {"created": "{:,} points", "extended": "{:,} new points", "unchanged
 def run(data: DataFolder, top: Path, given: dict[str, str | None], as_json: bool) -> None:
     """One folder that cannot be read does not keep the others out."""
     if not (folders := dict(_logs(top.resolve()))):
-        raise CommandError(f"{top} holds no {lognames.DESCRIPTION}.")
+        raise CommandError(f"{top} holds no {log_files.DESCRIPTION}.")
     session, replies = Session(Connection(data), RETRIES), {}
     fields = {name: value for name, value in given.items() if value}
     for folder, paths in folders.items():
@@ -47,7 +47,7 @@ def _logs(top: Path) -> Iterator[tuple[str, list[Path]]]:
     """By the folder's path from `top` on, as a browser gives it too."""
     for folder, inner, names in os.walk(top, onerror=_raise):
         inner[:] = sorted(name for name in inner if not name.startswith("."))
-        if paths := [Path(folder, name) for name in sorted(names) if lognames.kind(name)]:
+        if paths := [Path(folder, name) for name in sorted(names) if log_files.kind(name)]:
             yield os.fsencode(Path(folder).relative_to(top.parent)).decode(errors="replace"), paths
 
 

@@ -8,10 +8,10 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError
 
 from rldeck.errors import CommandError
-from webapp import boot
-from webapp.datafolder import DataFolder
-from webapp.outage import first_line
-from webapp.release import Misfit
+from webapp.core import boot
+from webapp.core.datafolder import DataFolder
+from webapp.core.release import VersionMismatch
+from webapp.core.retry import first_line
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def opened(data: DataFolder, must_exist: bool = True) -> Iterator[None]:
     try:
         boot.setup()
         yield
-    except (ImproperlyConfigured, Misfit) as error:
+    except (ImproperlyConfigured, VersionMismatch) as error:
         raise CommandError(error) from None
     except DatabaseError as error:
         raise CommandError(f"The database says: {first_line(error)}") from None

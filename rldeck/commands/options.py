@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rlcore.errors import CodeError, RLCoreError
+from rlcore.core.errors import CodeError, RLCoreError
 from rldeck.errors import CommandError, Refused
 
 if TYPE_CHECKING:
     from rldeck.client import Client
-    from webapp.datafolder import DataFolder
+    from webapp.core.datafolder import DataFolder
 
 COMPLETED_IDS = 50
 
@@ -81,7 +81,7 @@ def command(app: typer.Typer, name: str | None = None) -> Callable[[Callable[...
 
 
 def use(path: Path | None) -> "DataFolder":
-    from webapp.datafolder import DataFolder
+    from webapp.core.datafolder import DataFolder
 
     data = DataFolder(path)
     os.environ["RLDECK_DATA"] = str(data.path)
@@ -97,7 +97,7 @@ def connect(data: Path | None) -> "Client":
 
 def count(typed: str | None, field: str = "steps") -> int | None:
     """As in a spec, so 1e6 will do."""
-    from rlcore.spec.fields import whole_number
+    from rlcore.core.fields import whole_number
 
     return None if typed is None else whole_number(typed, field)
 

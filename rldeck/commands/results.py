@@ -37,7 +37,7 @@ def metrics(
     data: Data = None,
 ) -> None:
     """Print a metric as CSV."""
-    from rlcore.errors import suggestion
+    from rlcore.core.errors import suggestion
     from rldeck.commands import output
 
     client = connect(data)

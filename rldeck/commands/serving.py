@@ -86,6 +86,6 @@ def drain(
 )
 def manage(context: typer.Context) -> None:
     """Run a server command: signin, allow, prepare, serve, schedule, or one of Django's."""
-    from webapp import boot
+    from webapp.core import boot
 
     boot.manage(context.args)

@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rlcore.errors import refusal, suggestion
-from rlcore.spec import text, trust
+from rlcore.core.errors import spec_error, suggestion
+from rlcore.spec import own_code, text
 from rldeck import zoo
 from rldeck.client import Client
 from rldeck.commands import output, watching
@@ -30,11 +30,11 @@ def _from_zoo(client: Client, data: dict[str, Any], algorithm: str, env: str | N
     known = {own["name"]: own["params"]["properties"] for own in client.algorithms()}
     algorithm = zoo.OUR_NAMES.get(algorithm, algorithm)
     if algorithm not in known:
-        raise refusal(
+        raise spec_error(
             "", f"A zoo file needs --algorithm, and {algorithm} is none. {suggestion(algorithm, known)}"
         )
     if not env:
-        raise refusal("", "A zoo file has settings for many environments. Choose one with --env.")
+        raise spec_error("", "A zoo file has settings for many environments. Choose one with --env.")
     spec, unhonoured = zoo.translate(data, algorithm, env, known[algorithm])
     for key, cause in unhonoured.items():
         print(output.harmless(f"Not honoured: {key}. {cause}"), file=sys.stderr)
@@ -42,7 +42,7 @@ def _from_zoo(client: Client, data: dict[str, Any], algorithm: str, env: str | N
 
 
 def rehearse(client: Client, spec: dict[str, Any], as_json: bool) -> None:
-    if "sweep" in trust.lowered(spec):
+    if "sweep" in own_code.lowercase_keys(spec):
         size = client.sweep_size(spec)
         if as_json:
             output.print_json(size)
@@ -55,7 +55,7 @@ def rehearse(client: Client, spec: dict[str, Any], as_json: bool) -> None:
 
 
 def launch(client: Client, spec: dict[str, Any], wait: bool, as_json: bool) -> None:
-    if "sweep" in trust.lowered(spec):
+    if "sweep" in own_code.lowercase_keys(spec):
         print(_in_words(client.sweep_size(spec)), file=sys.stderr)
         announce(client, client.submit_sweep(spec), wait, as_json)
     else:

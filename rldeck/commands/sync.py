@@ -11,7 +11,7 @@ from rldeck.connection import Connection
 from rldeck.errors import CommandError
 from rldeck.tracking.courier import Courier, Unwanted
 from rldeck.tracking.spool import Spool
-from webapp.datafolder import DataFolder
+from webapp.core.datafolder import DataFolder
 
 SILENT_SECONDS = 600
 KILLED = {"state": "failed", "error": "Its process ended without finishing it, as when a job is killed."}

@@ -7,10 +7,10 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from rlcore import references
-from rlcore.errors import RLCoreError
-from rlcore.folder import RunFolder, claim
+from rlcore.core import references
+from rlcore.core.errors import RLCoreError
 from rlcore.spec.plan import Plan, plans
+from rlcore.training.folder import RunFolder, claim
 from rldeck.commands import output
 from rldeck.commands.bars import Bars
 from rldeck.commands.interrupts import stop_on_signals

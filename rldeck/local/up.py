@@ -17,8 +17,8 @@ import httpx
 from rldeck.errors import CommandError
 from rldeck.local import redis_server
 from rldeck.local.service import Service
-from webapp import boot
-from webapp.datafolder import DataFolder
+from webapp.core import boot
+from webapp.core.datafolder import DataFolder
 
 HOST = "127.0.0.1"
 POLL_SECONDS = 0.1
@@ -168,10 +168,10 @@ def _prepare(data: DataFolder) -> str:
     from django.core.management import call_command
 
     from webapp.accounts.credentials import first_admin, issue_link
-    from webapp.release import Misfit
+    from webapp.core.release import VersionMismatch
 
     try:
         call_command("prepare")
-    except Misfit as error:
+    except VersionMismatch as error:
         raise CommandError(error) from None
     return issue_link(first_admin(data))

@@ -11,7 +11,7 @@ from typing import Any
 from rldeck.connection import Connection
 from rldeck.tracking.courier import Courier, Unwanted
 from rldeck.tracking.spool import Queued, Record, Spool
-from webapp.datafolder import DataFolder
+from webapp.core.datafolder import DataFolder
 
 SPOOL_SECONDS = 0.2
 SEND_SECONDS = 1

@@ -8,9 +8,9 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from rlcore import references
-from rlcore.envs.recorded import RECORDED
-from rlcore.envs.task_families import POINTS
+from rlcore.core import references
+from rlcore.envs.recorded import DATASET_ONLY_ENV
+from rlcore.envs.task_families import POINT_NAVIGATION
 from rldeck.acting.home import Home
 from rldeck.acting.link import Link
 from rldeck.acting.stage import Stage
@@ -21,8 +21,8 @@ from tests.recordings import recorded
 from tests.rig.browsing import drawn, serious_violations, until
 from tests.rig.processes import Process, base_environment, free_port, wait_for
 from tests.training import tiny_spec, train
-from webapp.datafolder import DataFolder
-from webapp.ids import new_id
+from webapp.core.datafolder import DataFolder
+from webapp.core.ids import new_id
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_two_actors_upload_an_offline_run_learns_from_them_and_they_switch_to_it
         return arrived == {(actor, evaluation) for actor in ("ada", "bo") for evaluation in (True, False)}
 
     wait_for(lambda: heard_from_both(first.current), "both actors' episodes")
-    (run,) = deck.wait(deck.submit(tiny_spec("bc", RECORDED, 50, dataset=first.dataset)))
+    (run,) = deck.wait(deck.submit(tiny_spec("bc", DATASET_ONLY_ENV, 50, dataset=first.dataset)))
     assert run.state == "succeeded", run.error
     second = deck.policies.publish(name, deck.snapshots(run)[-1])
     wait_for(lambda: heard_from_both(second.current), "both actors to switch")
@@ -198,7 +198,7 @@ def test_record_train_and_publish_in_the_browser(page, stack, deck):
 @pytest.mark.local
 def test_meta_rl_launches_from_the_form_and_shows_each_task_before_and_after(page, stack, api):
     page.goto(
-        f"{stack.url}/launch?env={POINTS}&algorithm=maml-vpg&steps=1&seed_count=2&params.n_envs=2&params.n_episodes=2"
+        f"{stack.url}/launch?env={POINT_NAVIGATION}&algorithm=maml-vpg&steps=1&seed_count=2&params.n_envs=2&params.n_episodes=2"
     )
     page.get_by_role("button", name="Launch").click()
     expect(page.locator("#tasks")).to_contain_text("the mean of 2 seeds")

@@ -59,7 +59,7 @@ def fill(stack):
 
 def replies():
     """Of the install in RLDECK_DATA, for its colleague. A file is given as its hash, and a page as true."""
-    from webapp import boot
+    from webapp.core import boot
 
     boot.setup()
     from django.test import Client

@@ -7,10 +7,10 @@ import uuid
 import pytest
 from typer.testing import CliRunner
 
-from rlcore.conformance.algorithm import check_algorithm
-from rlcore.envs.task_families import POINTS
-from rlcore.spec import kinds
-from rlcore.spec.resolve import resolve
+from rlcore.envs.task_families import POINT_NAVIGATION
+from rlcore.planning import requirements
+from rlcore.planning.resolve import resolve
+from rlcore.training.check.algorithm import check_algorithm
 from rldeck.cli import app
 from tests.probes import ALGORITHMS, case, simplest_actions
 from tests.rig.processes import ROOT
@@ -51,8 +51,8 @@ def test_the_examples_pass(monkeypatch):
 @pytest.mark.parametrize("name", [case(name, in_ci=name in ("maml-vpg", "bc")) for name in ALGORITHMS])
 def test_each_registered_algorithm_passes(name):
     env = "Pendulum-v1" if simplest_actions(name) == "box" else "CartPole-v1"
-    if kinds.needs_tasks(ALGORITHMS[name]) or kinds.observes_task(ALGORITHMS[name]):
-        env = POINTS
+    if requirements.needs_tasks(ALGORITHMS[name]) or requirements.observes_task(ALGORITHMS[name]):
+        env = POINT_NAVIGATION
     spec = resolve(tiny_spec(name, env, params=known_params(name, {"n_envs": 4})))
     assert [verdict for verdict in check_algorithm(spec) if verdict.outcome != "passed"] == []
 

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 import rlcore
-from rlcore.config import traits
-from rlcore.errors import DivergedError
+from rlcore.core.errors import DivergedError
+from rlcore.core.hyperparameters import traits
+from rlcore.planning import requirements
+from rlcore.planning.resolve import ATARI, resolve
 from rlcore.snapshots.reader import SnapshotFile
-from rlcore.spec import kinds
-from rlcore.spec.resolve import ATARI, resolve
 from tests.envs import SPACES
 from tests.probes import (
     ADAPTIVE,
@@ -278,7 +278,9 @@ def declared_first_by(name, setting):
         for name, algorithm in ALGORITHMS.items()
         for setting, field in algorithm.Config.model_fields.items()
         # Hindsight is refused where the observation holds a task.
-        if not (kinds.observes_task(algorithm) and traits(field).only_with.get("replay") == "hindsight")
+        if not (
+            requirements.observes_task(algorithm) and traits(field).only_with.get("replay") == "hindsight"
+        )
     ],
 )
 def test_a_setting_changes_the_run_unless_it_says_that_it_does_not(name, setting):
@@ -306,7 +308,7 @@ def test_presets_are_valid_and_are_used(name, env):
     algorithm = ALGORITHMS[name]
     steps, params = algorithm.presets[env]
     given = {"algorithm": name, "env": "ALE/Pong-v5" if env == ATARI else env, "steps": steps}
-    spec = resolve(given | {"dataset": "any" if kinds.needs_dataset(algorithm) else None})
+    spec = resolve(given | {"dataset": "any" if requirements.needs_dataset(algorithm) else None})
     assert spec.params == algorithm.Config(**params).model_dump(mode="json")
 
 

@@ -7,10 +7,9 @@ import pytest
 import torch
 from torch import distributions, nn
 
-from rlcore import weights
 from rlcore.algorithms.c51 import project
-from rlcore.noisy_layers import NoisyLinear
-from rlcore.quantiles import quantile_huber
+from rlcore.algorithms.common.losses import quantile_huber
+from rlcore.nn.noisy_layers import NoisyLinear
 from tests.probes import built, normal
 
 SEEN, REACHED, NOISE, AMOUNT = normal(4, 6, 1)
@@ -24,7 +23,9 @@ def shaken(name, kind, **params):
     """Its target networks differ from its online ones."""
     algorithm = built(name, kind, **params)
     parameters = list(algorithm.networks.parameters())
-    weights.scatter(0.7 * normal(len(weights.gather(parameters)), seed=2), parameters)
+    parameters.vector_to_parameters(
+        0.7 * normal(len(parameters.parameters_to_vector(parameters)), seed=2), parameters
+    )
     return algorithm
 
 

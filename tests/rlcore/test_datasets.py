@@ -15,19 +15,20 @@ from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
 import rlcore
-from rlcore import policy_file
-from rlcore.datasets.episodes import flat_actions, flat_observations
-from rlcore.datasets.minari_files import DatasetFile
-from rlcore.datasets.recordings import Recordings
-from rlcore.datasets.survey import join
+from rlcore.core.files import file_sha256
+from rlcore.data.datasets.episodes import flat_actions, flat_observations
+from rlcore.data.datasets.minari_files import DatasetFile
+from rlcore.data.datasets.offline import OfflineDataset
+from rlcore.data.datasets.summary import join
+from rlcore.data.normalizer import Normalizer
 from rlcore.envs import catalog
-from rlcore.envs.layouts import Layout, from_json, to_json
-from rlcore.envs.recorded import RECORDED
+from rlcore.envs.recorded import DATASET_ONLY_ENV
+from rlcore.envs.space_json import EnvSpaces, from_json, to_json
 from rlcore.envs.spaces import ActionCodec, flatten_observation
-from rlcore.normalizer import Normalizer
-from rlcore.snapshots.reader import SnapshotFile, file_sha256
-from rlcore.spec.experiment import World
-from rlcore.training import Training
+from rlcore.export import policy_file
+from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec.experiment import EnvConfig
+from rlcore.training.loop import Training
 from tests.envs import SPACES
 from tests.probes import ALGORITHMS, drifting
 from tests.recordings import episode_of, recorded, write
@@ -99,7 +100,7 @@ def test_joining_keeps_infos_every_author_and_what_the_parts_agree_on(tmp_path):
         )
         storage.update_metadata({"author": {author}, "description": author, "ref_max_score": 500.0})
         parts.append((str(tmp_path / author), {}))
-    join(parts, tmp_path / "both.zip", "both", Layout.of(env))
+    join(parts, tmp_path / "both.zip", "both", EnvSpaces.of(env))
     with DatasetFile(tmp_path / "both.zip") as file:
         kept = [
             sorted(file.metadata["author"]),
@@ -128,13 +129,16 @@ def test_each_space_comes_back_as_the_sampler_would_give_it(kind, tmp_path):
     assert np.allclose(decoded, flat_observations(space, batch), atol=1e-4)
     if kind not in ("infinite", "float-max", "half-open"):
         with DatasetFile(write(tmp_path / "one.zip", env, [episode_of(env, 0)])) as file:
-            assert (Layout.of(file).misfit(Layout.of(env), "", ""), len(list(file.episodes()))) == (None, 1)
+            assert (EnvSpaces.of(file).mismatch(EnvSpaces.of(env), "", ""), len(list(file.episodes()))) == (
+                None,
+                1,
+            )
 
 
 @pytest.mark.parametrize("truncates", [False, True])
 def test_no_transition_joins_two_episodes_and_only_a_termination_ends_the_value(truncates):
-    world = World(env="Counting-v0", env_args={"truncates": truncates})
-    recordings = Recordings([Path(recorded(world.env, world.env_args))] * 2, catalog.inspect(world))
+    world = EnvConfig(env="Counting-v0", env_args={"truncates": truncates})
+    recordings = OfflineDataset([Path(recorded(world.env, world.env_args))] * 2, catalog.inspect(world))
     batch = recordings.sample(
         200, Normalizer(rlcore.AlgorithmConfig(), 1), np.random.default_rng(0), gamma=0.5
     )
@@ -241,7 +245,7 @@ def test_a_run_refuses_to_resume_on_a_dataset_that_has_changed(tmp_path):
 def test_a_dataset_alone_is_enough_to_train_on(tmp_path):
     alone, beside = (
         rlcore.train(tiny_spec("bc", env, 20, dataset=recorded(), evaluation=None), tmp_path / str(index))[0]
-        for index, env in enumerate([RECORDED, "CartPole-v1"])
+        for index, env in enumerate([DATASET_ONLY_ENV, "CartPole-v1"])
     )
     assert SnapshotFile(alone).manifest.weights_sha256 == SnapshotFile(beside).manifest.weights_sha256
     assert rlcore.load_policy(alone).action_space == gym.spaces.Discrete(2)
@@ -253,8 +257,8 @@ def test_a_dataset_alone_is_enough_to_train_on(tmp_path):
         ({"dataset": None}, "dataset: Is required"),
         ({"algorithm": "ppo"}, "dataset: ppo reads no dataset"),
         ({"env": "Acrobot-v1"}, r"dataset: It has observations of Box\(4\), but Acrobot-v1 has Box\(6\)"),
-        ({"env": RECORDED, "algorithm": "gail"}, "it must step an environment"),
-        ({"env": RECORDED, "evaluation": {"episodes": 3}}, "evaluation.episodes: Must be 0"),
+        ({"env": DATASET_ONLY_ENV, "algorithm": "gail"}, "it must step an environment"),
+        ({"env": DATASET_ONLY_ENV, "evaluation": {"episodes": 3}}, "evaluation.episodes: Must be 0"),
     ],
 )
 def test_a_spec_that_does_not_fit_its_dataset_is_refused_before_it_trains(changes, message, tmp_path):

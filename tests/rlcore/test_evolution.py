@@ -5,8 +5,8 @@ import pytest
 import rlcore
 from rlcore.algorithms.cem import refit
 from rlcore.algorithms.cma_es import Search
-from rlcore.spec.resolve import resolve
-from rlcore.training import Training
+from rlcore.planning.resolve import resolve
+from rlcore.training.loop import Training
 from tests.probes import built, drifting
 from tests.training import plan_for
 

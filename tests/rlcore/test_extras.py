@@ -6,9 +6,9 @@ import pytest
 
 import rlcore
 from rlcore.envs import catalog
-from rlcore.needs import TRAINER_BYTES, needs
+from rlcore.planning.needs import TRAINER_BYTES, needs
+from rlcore.planning.resolve import resolve
 from rlcore.snapshots.reader import SnapshotFile
-from rlcore.spec.resolve import resolve
 from tests.training import resume_elsewhere, tiny_spec, train
 
 GAME = "ALE/SpaceInvaders-v5"
@@ -18,7 +18,7 @@ GAME = "ALE/SpaceInvaders-v5"
 def test_a_game_gets_gymnasiums_preprocessing_and_four_frames(game):
     spec = resolve({"algorithm": "dqn", "env": game, "steps": 1})
     assert (spec.params["clip_rewards"], spec.evaluation.max_length) == (True, 27_000)
-    ours = catalog.maker(spec)()
+    ours = catalog.env_factory(spec)()
     theirs = gym.wrappers.FrameStackObservation(
         gym.wrappers.AtariPreprocessing(gym.make(game, frameskip=1)), 4
     )

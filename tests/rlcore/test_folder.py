@@ -4,9 +4,9 @@ import os
 import pytest
 
 import rlcore
-from rlcore import registry
-from rlcore.folder import RunFolder, claim
+from rlcore.algorithms import registry
 from rlcore.snapshots.reader import SnapshotFile
+from rlcore.training.folder import RunFolder, claim
 from tests.training import plan_for, tiny_spec
 
 SPEC = tiny_spec(steps=1120, snapshots={"every": 80})

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from rlcore import compiler, products
-from rlcore.errors import RLCoreError
-from rlcore.gradient import GradientStep
-from rlcore.networks import mlp
-from rlcore.replay.uniform import Replay
-from rlcore.training import Training
+from rlcore.core.errors import RLCoreError
+from rlcore.data.replay.uniform import ReplayBuffer
+from rlcore.nn.networks import mlp
+from rlcore.optim import compiler, matmul_kernels
+from rlcore.optim.gradient_step import GradientStep
+from rlcore.training.loop import Training
 from tests.training import plan_for, tiny_spec
 
 
@@ -91,12 +91,12 @@ def test_an_update_never_waits_for_the_gpu(algorithm, monkeypatch):
         # Capturing the graph does wait.
         next(report for report in reports if report.step >= spec["steps"] // 2)
         monkeypatch.setattr(GradientStep, "__call__", forbidding_waits(GradientStep.__call__))
-        monkeypatch.setattr(Replay, "sample", forbidding_waits(Replay.sample))
+        monkeypatch.setattr(ReplayBuffer, "sample", forbidding_waits(ReplayBuffer.sample))
         assert [report.step for report in reports][-1] == spec["steps"]
 
 
 def test_every_kernel_for_a_product_gives_the_product(monkeypatch):
-    monkeypatch.setattr(products, "_suits_onednn", lambda left, right: right.shape[1] > 100)
+    monkeypatch.setattr(matmul_kernels, "_suits_onednn", lambda left, right: right.shape[1] > 100)
 
     def several(rows, weight, bias, thin):
         hidden = torch.nn.functional.linear(rows, weight, bias)

@@ -3,10 +3,10 @@ import pytest
 import torch
 from torch import distributions
 
-from rlcore.distributions import ActionDistribution, squashed_gaussian
+from rlcore.data.normalizer import RunningMoments
+from rlcore.data.returns import explained_variance, generalized_advantages
 from rlcore.envs.spaces import ActionCodec
-from rlcore.normalizer import RunningMoments
-from rlcore.returns import explained_variance, generalized_advantages
+from rlcore.nn.distributions import ActionDistribution, squashed_gaussian
 from tests.envs import SPACES
 
 

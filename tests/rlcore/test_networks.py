@@ -8,9 +8,9 @@ from gymnasium.spaces import Box, Dict
 from torch import nn
 
 import rlcore
-from rlcore.encoders import Encoder
 from rlcore.envs.images import feature_count
-from rlcore.spec.resolve import resolve
+from rlcore.nn.encoders import Encoder
+from rlcore.planning.resolve import resolve
 from tests.probes import built, normal, probe
 from tests.training import tiny_spec, train
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch import nn
 
-from rlcore.noise import ParameterNoise, state_dependent_log_std, state_dependent_noise
+from rlcore.nn.exploration import ParameterNoise, state_dependent_log_std, state_dependent_noise
 from rlcore.snapshots.reader import SnapshotFile
 from tests.probes import built, drifting, normal
 from tests.training import train

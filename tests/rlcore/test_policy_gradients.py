@@ -7,12 +7,11 @@ from scipy import optimize
 from torch import distributions, nn
 
 import rlcore
-from rlcore import weights
 from rlcore.algorithms import acer, erwr, reps
-from rlcore.kfac import KroneckerFactors
-from rlcore.natural_gradient import natural_step
-from rlcore.returns import retrace
-from rlcore.spec.resolve import resolve
+from rlcore.data.returns import retrace
+from rlcore.optim.kfac import KroneckerFactors
+from rlcore.optim.natural_gradient import natural_step
+from rlcore.planning.resolve import resolve
 from tests.probes import built, normal
 from tests.training import tiny_spec
 
@@ -30,7 +29,9 @@ def shaken(name, kind, **params):
     """An algorithm whose policy is far from even, and some of its actions."""
     algorithm = built(name, kind, **params)
     parameters = list(algorithm.networks.actor_parameters())
-    weights.scatter(0.5 * normal(len(weights.gather(parameters)), seed=2), parameters)
+    parameters.vector_to_parameters(
+        0.5 * normal(len(parameters.parameters_to_vector(parameters)), seed=2), parameters
+    )
     torch.manual_seed(0)
     return algorithm, parameters, policy_of(algorithm, kind).sample()
 
@@ -39,7 +40,7 @@ def scores(log_probs, parameters):
     rows = [
         torch.autograd.grad(own, parameters, retain_graph=True, materialize_grads=True) for own in log_probs
     ]
-    return torch.stack([weights.gather(row) for row in rows]).double()
+    return torch.stack([parameters.parameters_to_vector(row) for row in rows]).double()
 
 
 def explicit_fisher(policy, parameters):
@@ -70,14 +71,16 @@ def test_there_is_no_natural_step_without_a_gradient_or_a_curvature(gradient, cu
 @pytest.mark.parametrize("kind", ["discrete", "box"])
 def test_tnpg_steps_along_the_inverse_fisher_matrix_times_the_gradient(kind):
     algorithm, parameters, action = shaken("tnpg", kind, cg_max_steps=100, cg_damping=0.01)
-    policy, start = policy_of(algorithm, kind), weights.gather(parameters)
+    policy, start = policy_of(algorithm, kind), parameters.parameters_to_vector(parameters)
     gradient = ADVANTAGE.double() @ scores(policy.log_prob(action), parameters) / len(SEEN)
     direction = torch.linalg.solve(
         explicit_fisher(policy, parameters) + 0.01 * torch.eye(len(start)), gradient
     )
     algorithm._improve(SEEN, action[:, None].float(), ADVANTAGE, target_kl=0.02)
     wanted = direction * (2 * 0.02 / (gradient @ direction)).sqrt()
-    torch.testing.assert_close(weights.gather(parameters) - start, wanted.float(), atol=1e-3, rtol=1e-2)
+    torch.testing.assert_close(
+        parameters.parameters_to_vector(parameters) - start, wanted.float(), atol=1e-3, rtol=1e-2
+    )
 
 
 def test_trpo_keeps_within_the_divergence_that_tnpg_overshoots():
@@ -119,8 +122,10 @@ def test_kronecker_factors_invert_the_fisher_matrix_where_it_does_factor(layer, 
     rows = scores(log_likelihoods, parameters)
     fisher = rows.T @ rows / len(rows) + 0.05 * torch.eye(rows.shape[1])
     gradients = [normal(*own.shape, seed=2) for own in parameters]
-    wanted = torch.linalg.solve(fisher, weights.gather(gradients).double()).float()
-    torch.testing.assert_close(weights.gather(factors.solve(gradients, 0.05)), wanted, atol=1e-4, rtol=1e-3)
+    wanted = torch.linalg.solve(fisher, parameters.parameters_to_vector(gradients).double()).float()
+    torch.testing.assert_close(
+        parameters.parameters_to_vector(factors.solve(gradients, 0.05)), wanted, atol=1e-4, rtol=1e-3
+    )
 
 
 @pytest.mark.parametrize("rate", [1e-3, 10])
@@ -132,7 +137,7 @@ def test_acktr_shortens_a_step_that_its_curvature_puts_beyond_target_kl(rate):
     factors.update(passes, log_prob.sum(), decay=0.9)
     size = algorithm._descend(-(log_prob * ADVANTAGE).mean(), factors, [], rate, target_kl=1e-3)
     moves = [own.detach() - old for own, old in zip(parameters[1:], start, strict=True)]
-    step = weights.gather(torch.column_stack(moves[index : index + 2]) for index in (0, 2))
+    step = parameters.parameters_to_vector(torch.column_stack(moves[index : index + 2]) for index in (0, 2))
     fisher = torch.block_diag(*(torch.kron(*factors._factors[index : index + 2][::-1]) for index in (0, 2)))
     divergence = (step @ fisher @ step + 0.01 * step @ step).item() / 2
     assert (size == rate and divergence < 1e-3) if rate < 1 else divergence == pytest.approx(1e-3, rel=1e-2)

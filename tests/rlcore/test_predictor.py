@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from rlcore.gradient import GradientStep
-from rlcore.networks import mlp, predict
-from rlcore.predictor import Predictor
+from rlcore.nn.inference import Predictor
+from rlcore.nn.networks import mlp, predict
+from rlcore.optim.gradient_step import GradientStep
 
 CPU = torch.device("cpu")
 

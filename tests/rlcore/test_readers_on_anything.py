@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlcore.errors import SnapshotError, SpecError
+from rlcore.core.errors import SnapshotError, SpecError
+from rlcore.planning.validation import ValidationRequest, validate_experiment
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec import text
-from rlcore.spec.examine import Question, examine
 from rlcore.spec.experiment import ExperimentSpec
 from tests.training import tiny_spec, train
 
@@ -82,10 +82,10 @@ def test_what_is_written_reads_back(data):
 )
 def test_any_value_of_any_key_gives_a_spec_that_is_stable_or_names_a_problem(key, value):
     text.assign(spec := tiny_spec(), key, value)
-    findings = examine(Question(experiment=spec))
+    findings = validate_experiment(ValidationRequest(experiment=spec))
     if not findings.problems:
         stored = json.loads(json.dumps(findings.spec, allow_nan=False))
-        assert examine(Question(experiment=stored)).spec == findings.spec
+        assert validate_experiment(ValidationRequest(experiment=stored)).spec == findings.spec
 
 
 @pytest.fixture(scope="module")

@@ -7,12 +7,12 @@ from gymnasium.spaces import Box, Dict, Discrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlcore.config import AlgorithmConfig
-from rlcore.errors import RLCoreError
-from rlcore.normalizer import Normalizer
-from rlcore.replay.rows import MirroredRows, ObservationRows
-from rlcore.replay.uniform import Replay
-from rlcore.transitions import Transitions
+from rlcore.algorithms.common.config import AlgorithmConfig
+from rlcore.core.errors import RLCoreError
+from rlcore.core.transitions import Transitions
+from rlcore.data.normalizer import Normalizer
+from rlcore.data.replay.observations import DeviceObservationStorage, ObservationStorage
+from rlcore.data.replay.uniform import ReplayBuffer
 from tests.sampling import RAW, YES, sampler_of
 
 NUMBER = Box(-np.inf, np.inf, (1,))
@@ -21,11 +21,11 @@ IMAGE = Box(0, 255, (8, 8), np.uint8)
 
 def replay_of(capacity, copies=1, space=NUMBER, device=None):
     rows = (
-        partial(MirroredRows, space, device=torch.device(device))
+        partial(DeviceObservationStorage, space, device=torch.device(device))
         if device
-        else partial(ObservationRows, space)
+        else partial(ObservationStorage, space)
     )
-    return Replay(capacity, copies, 1, rows, np.random.default_rng(0))
+    return ReplayBuffer(capacity, copies, 1, rows, np.random.default_rng(0))
 
 
 def history(steps, copies, share_ending, seed=0):
@@ -133,7 +133,7 @@ def test_an_image_is_held_once_and_as_bytes_and_a_full_replay_stays_the_same_siz
 
 
 def test_each_part_of_a_mixed_observation_has_its_own_width():
-    rows = ObservationRows(Dict(camera=IMAGE, mode=Discrete(3), speed=NUMBER), 2)
+    rows = ObservationStorage(Dict(camera=IMAGE, mode=Discrete(3), speed=NUMBER), 2)
     flat = np.array([[*range(192, 256), 0, 1, 0, -0.25]], np.float32)
     rows.write(slice(1, 2), flat)
     assert rows.read(np.array([1])).tolist() == flat.tolist()
@@ -143,4 +143,4 @@ def test_each_part_of_a_mixed_observation_has_its_own_width():
 @pytest.mark.parametrize("value", [0.5, -1, 256, np.nan])
 def test_what_does_not_fit_the_declared_bytes_is_refused_and_not_rounded(value):
     with pytest.raises(RLCoreError, match="Declare the space as float32"):
-        ObservationRows(IMAGE, 1).write(slice(1), np.full((1, 64), value, np.float32))
+        ObservationStorage(IMAGE, 1).write(slice(1), np.full((1, 64), value, np.float32))

@@ -7,18 +7,18 @@ import pytest
 from gymnasium.spaces import Box, Dict
 
 import rlcore
+from rlcore.data.replay.hindsight import HindsightReplayBuffer
+from rlcore.data.replay.observations import ObservationStorage
+from rlcore.data.replay.prioritized import PrioritizedReplayBuffer, SumTree
+from rlcore.data.replay.segments import SegmentReplayBuffer
 from rlcore.envs.goals import Goals
 from rlcore.envs.tasks import BitFlipping
-from rlcore.replay.hindsight import HindsightReplay
-from rlcore.replay.prioritized import PrioritizedReplay, SumTree
-from rlcore.replay.rows import ObservationRows
-from rlcore.replay.segments import SegmentReplay
-from rlcore.spec.resolve import resolve
+from rlcore.planning.resolve import resolve
 from tests.rlcore.test_replay import NUMBER, history, part
 from tests.sampling import RAW
 from tests.training import tiny_spec, train
 
-NUMBERS = partial(ObservationRows, NUMBER)
+NUMBERS = partial(ObservationStorage, NUMBER)
 
 
 @pytest.mark.parametrize("size", [1, 32, 33, 5000])
@@ -33,7 +33,10 @@ def test_the_sum_tree_finds_what_a_search_of_running_totals_finds(size):
 
 
 def test_transitions_are_drawn_by_a_power_of_their_errors_and_weighted_back():
-    replay, steps = PrioritizedReplay(4, 1, 1, NUMBERS, np.random.default_rng(0), alpha=0.5), history(7, 1, 0)
+    replay, steps = (
+        PrioritizedReplayBuffer(4, 1, 1, NUMBERS, np.random.default_rng(0), alpha=0.5),
+        history(7, 1, 0),
+    )
     replay.add(part(steps, slice(6)))
     batch, _, slots = replay.sample_by_priority(4, RAW, 0.9, 1, beta=1)
     errors = {2: 100, 3: -1, 4: 4, 5: 49}
@@ -53,8 +56,8 @@ def test_hindsight_swaps_in_goals_of_the_same_episode_and_asks_the_environment_f
     space = Dict({name: Box(-np.inf, np.inf, (1,)) for name in ("achieved_goal", "desired_goal")})
     steps, own_goal = history(40, 2, 0.2), 0.25
     with_goal = partial(np.insert, obj=1, values=own_goal, axis=2)
-    replay = HindsightReplay(
-        *(30, 2, 1, partial(ObservationRows, space), np.random.default_rng(0)),
+    replay = HindsightReplayBuffer(
+        *(30, 2, 1, partial(ObservationStorage, space), np.random.default_rng(0)),
         goals=Goals(space, BitFlipping),
         strategy=strategy,
         swapped_share=0.8,
@@ -83,7 +86,7 @@ def test_hindsight_swaps_in_goals_of_the_same_episode_and_asks_the_environment_f
 
 def test_segments_are_unbroken_stretches_of_what_is_still_held():
     steps = history(40, 2, 0.2)
-    replay = SegmentReplay(30, 2, 1, NUMBERS, np.random.default_rng(0))
+    replay = SegmentReplayBuffer(30, 2, 1, NUMBERS, np.random.default_rng(0))
     replay.add(steps._replace(extras={"probabilities": -steps.observation}))
     drawn = replay.segments(4, 500)
     time, copy = np.divmod(drawn.observation[..., 0].astype(int), 2)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import rlcore
-from rlcore.errors import DivergedError
+from rlcore.core.errors import DivergedError
+from rlcore.planning.forks import Fork, extended, forked
 from rlcore.snapshots.reader import SnapshotFile
-from rlcore.spec.derive import Fork, extended, forked
 from tests.training import plan_for, resume_elsewhere, tiny_spec, train
 
 HALVES = {"snapshots": {"every": 400}, "steps": 800}

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import rlcore
-from rlcore.policies import Memoryless
-from rlcore.training import Training
-from rlcore.update_schedule import ReplayConfig, UpdateSchedule
+from rlcore.algorithms.common.update_schedule import ReplayConfig, UpdateSchedule
+from rlcore.nn.policies import StatelessPolicy
+from rlcore.training.loop import Training
 from tests.envs import Counting
 from tests.sampling import YES, sampler_of
 from tests.training import plan_for, tiny_spec, train
@@ -28,7 +28,7 @@ def test_the_step_count_is_the_environments_own(tmp_path):
 
 def test_both_end_flags_survive_wrappers():
     with sampler_of("StayOrQuit-v0", 2) as sampler:
-        steps = sampler.steps(Memoryless(lambda seen: np.array([1, 0])), 1)
+        steps = sampler.steps(StatelessPolicy(lambda seen: np.array([1, 0])), 1)
     assert (steps.terminated.tolist(), steps.truncated.tolist()) == ([[False, True]], [[True, True]])
 
 

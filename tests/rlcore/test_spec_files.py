@@ -4,8 +4,8 @@ import pytest
 
 from rlcore import SpecError
 from rlcore.envs import catalog
+from rlcore.planning.resolve import resolve
 from rlcore.spec import text
-from rlcore.spec.resolve import resolve
 
 CLEAN = "algorithm: ppo\nenv: CartPole-v1\nsteps: 20000\nparams:\n  learning_rate: 0.0001\n"
 

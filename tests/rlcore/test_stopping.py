@@ -1,9 +1,9 @@
 import pytest
 
 import rlcore
+from rlcore.planning.resolve import resolve
 from rlcore.spec.experiment import Stopping
-from rlcore.spec.resolve import resolve
-from rlcore.stopping import Watch
+from rlcore.training.early_stopping import EarlyStopping
 from tests.training import tiny_spec, train
 
 # Every episode returns 3.
@@ -24,7 +24,7 @@ SPEC = tiny_spec(env="Counting-v0", evaluation={"every": 16, "episodes": 1}, sna
     ],
 )
 def test_a_rule_holds_first_at_the_last_of_these(rule, seen, verdict):
-    watch, verdicts = Watch(Stopping(**rule)), []
+    watch, verdicts = EarlyStopping(Stopping(**rule)), []
     for value in seen:
         watch.see(value)
         verdicts.append(watch.verdict)

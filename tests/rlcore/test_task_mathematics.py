@@ -7,15 +7,14 @@ import pytest
 import torch
 from scipy import integrate, stats
 
-from rlcore import weights
+from rlcore.algorithms.common.maml import Stage, advantages
 from rlcore.algorithms.cql import soft_maximum
 from rlcore.algorithms.pearl import product_of_gaussians
 from rlcore.algorithms.te_ppo import windows
-from rlcore.families.meta_gradient import Stage, advantages
-from rlcore.natural_gradient import flat_gradient
-from rlcore.replay.trials import TrialReplay
+from rlcore.data.replay.trials import TrialReplayBuffer
+from rlcore.optim.natural_gradient import flat_gradient
 from rlcore.snapshots.reader import SnapshotFile
-from rlcore.training import Training
+from rlcore.training.loop import Training
 from tests.envs import Labelled
 from tests.probes import built, normal
 from tests.training import plan_for, tiny_spec, train
@@ -33,7 +32,7 @@ def test_mamls_second_order_gradient_equals_finite_differences(inner_steps):
     meta = built("maml-trpo", "box", net_arch=[3], inner_learning_rate=0.5)._meta
     parameters = list(meta.actor.double().parameters())
     start, stages = (
-        0.5 * normal(len(weights.gather(parameters))).double(),
+        0.5 * normal(len(parameters.parameters_to_vector(parameters))).double(),
         [stage(10 * own) for own in range(inner_steps + 1)],
     )
 
@@ -45,10 +44,12 @@ def test_mamls_second_order_gradient_equals_finite_differences(inner_steps):
     def objective(point):
         gains, slopes = [], []
         for task in (0, 1):
-            weights.scatter(point, parameters)
+            parameters.vector_to_parameters(point, parameters)
             for own in stages[:-1]:
-                weights.scatter(
-                    weights.gather(parameters) + 0.5 * flat_gradient(gain(own, task), parameters), parameters
+                parameters.vector_to_parameters(
+                    parameters.parameters_to_vector(parameters)
+                    + 0.5 * flat_gradient(gain(own, task), parameters),
+                    parameters,
                 )
             gains.append(gain(stages[-1], task))
             slopes.append(flat_gradient(gains[-1], parameters))
@@ -59,7 +60,7 @@ def test_mamls_second_order_gradient_equals_finite_differences(inner_steps):
         [(objective(start + own)[0] - objective(start - own)[0]) / 2e-6 for own in nudges]
     )
     first_order = objective(start)[1]
-    weights.scatter(start, parameters)
+    parameters.vector_to_parameters(start, parameters)
     found = flat_gradient((meta.after(stages)[0] * stages[-1].advantage).mean(), parameters)
     torch.testing.assert_close(found.float(), differences, rtol=1e-4, atol=1e-6)
     assert (first_order - found).norm() > 0.1 * found.norm()
@@ -135,7 +136,7 @@ def test_pearls_belief_is_the_normalised_product_of_its_factors():
 
 
 def test_pearls_contexts_are_recent_and_its_batches_are_of_the_same_task():
-    replay = TrialReplay(6, 2, 2, np.random.default_rng(0))
+    replay = TrialReplayBuffer(6, 2, 2, np.random.default_rng(0))
     for number in range(9):
         replay.add(np.array([number % 3]), np.full((1, 2, 2), (number % 3, number)))
     context, batch = replay.sample(tasks=50, recent=2, context_size=3, batch_size=8)

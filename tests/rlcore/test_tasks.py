@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 
 import rlcore
-from rlcore import evaluation
-from rlcore.agent import restored
-from rlcore.conformance.differences import differing, fingerprint
+from rlcore.algorithms.agent import load_agent
 from rlcore.envs import catalog
-from rlcore.envs.task_families import BANDITS, POINTS
-from rlcore.film import film
+from rlcore.envs.task_families import BANDITS, POINT_NAVIGATION
+from rlcore.export.video import record_video
+from rlcore.planning.resolve import compatible_algorithms, resolve
 from rlcore.snapshots.reader import SnapshotFile
-from rlcore.spec.experiment import World
-from rlcore.spec.resolve import fitting, resolve
+from rlcore.spec.experiment import EnvConfig
+from rlcore.training import evaluation
+from rlcore.training.check.fingerprints import differing, fingerprint
 from tests.envs import Labelled
 from tests.probes import ADAPTIVE
 from tests.rlcore.test_conformance import assert_resumes_exactly
@@ -23,10 +23,10 @@ CHEETAHS = ("rldeck/HalfCheetahDirection-v0", "rldeck/HalfCheetahVelocity-v0")
 
 
 def made(env):
-    return catalog.maker(World(env=env))()
+    return catalog.env_factory(EnvConfig(env=env))()
 
 
-@pytest.mark.parametrize("env", [POINTS, BANDITS, CHEETAHS[1]])
+@pytest.mark.parametrize("env", [POINT_NAVIGATION, BANDITS, CHEETAHS[1]])
 def test_no_held_out_task_is_a_training_task(env):
     family = made(env).unwrapped
     training, held_out = (
@@ -35,7 +35,7 @@ def test_no_held_out_task_is_a_training_task(env):
     assert np.linalg.norm(training[:, None] - held_out, axis=2).min() > 0.01
 
 
-@pytest.mark.parametrize("env_id", [POINTS, BANDITS, *CHEETAHS])
+@pytest.mark.parametrize("env_id", [POINT_NAVIGATION, BANDITS, *CHEETAHS])
 def test_only_rewards_tell_the_task(env_id):
     env, seen, paid = made(env_id), [], []
     for task in (0, 1):
@@ -93,28 +93,33 @@ def test_evaluation_keeps_its_own_limit_below_and_above_that_of_training(name, l
 @pytest.mark.parametrize("name", ADAPTIVE)
 def test_adapting_changes_the_policy_and_no_trained_state(name, tmp_path):
     spec = tiny_spec(
-        name, POINTS, params={"normalize_observations": True}, evaluation={"episodes": 8, "every": 0}
+        name,
+        POINT_NAVIGATION,
+        params={"normalize_observations": True},
+        evaluation={"episodes": 8, "every": 0},
     )
     result = train(spec, tmp_path)
     step, path = result.snapshots.popitem()
-    agent, resolved = restored(SnapshotFile(path)), resolve(spec)
+    agent, resolved = load_agent(SnapshotFile(path)), resolve(spec)
     before = fingerprint(agent)
-    rounds = evaluation.play(agent, resolved, 0, step)
+    rounds = evaluation.evaluate_agent(agent, resolved, 0, step)
     assert not differing(before, fingerprint(agent))
     assert [np.mean(evaluation.returns_of(rounds))] == pytest.approx(result.series("eval/return"))
     assert [len(rlcore.evaluate(path, episodes=count)) for count in (3, 13)] == [3, 13]
 
 
 def test_a_film_shows_the_adapted_policy_with_its_feedback(tmp_path):
-    spec = tiny_spec("rl2", POINTS, evaluation={"episodes": 8, "every": 0, "envs": 1})
+    spec = tiny_spec("rl2", POINT_NAVIGATION, evaluation={"episodes": 8, "every": 0, "envs": 1})
     _, path = train(spec, tmp_path).snapshots.popitem()
-    assert film(SnapshotFile(path), tmp_path / "video.webm", 2, 0) == rlcore.evaluate(path, episodes=2)
+    assert record_video(SnapshotFile(path), tmp_path / "video.webm", 2, 0) == rlcore.evaluate(
+        path, episodes=2
+    )
 
 
 def test_rl2s_scored_episodes_do_not_learn_from_one_another(tmp_path):
     _, path = train(tiny_spec("rl2", Labelled.ID), tmp_path).snapshots.popitem()
     agent, spec, actions = (
-        restored(SnapshotFile(path)),
+        load_agent(SnapshotFile(path)),
         resolve(tiny_spec("rl2", Labelled.ID, evaluation={"episodes": 4, "envs": 1})),
         [],
     )
@@ -124,13 +129,16 @@ def test_rl2s_scored_episodes_do_not_learn_from_one_another(tmp_path):
         policy.act = lambda *given: actions.append(decision := act(*given)) or decision
         return policy
 
-    list(evaluation.play_on(evaluation.open_own_copies(spec, 0, 0, False), agent, spec, 0, 0, watched))
+    list(evaluation.evaluate_on(evaluation.make_eval_env(spec, 0, 0, False), agent, spec, 0, 0, watched))
     first, second, other_task, _ = np.reshape([own.action for own in actions], (4, 3)).tolist()
     assert first == second != other_task
 
 
 def test_a_loaded_rl2_policy_acts_on_its_feedback(tmp_path):
-    policy, actions = rlcore.load_policy(train(tiny_spec("rl2", POINTS), tmp_path).snapshots.popitem()[1]), []
+    policy, actions = (
+        rlcore.load_policy(train(tiny_spec("rl2", POINT_NAVIGATION), tmp_path).snapshots.popitem()[1]),
+        [],
+    )
     for reward in (-1, 1, -1):
         policy.reset()
         policy([0, 0])
@@ -148,10 +156,11 @@ def test_the_cheetahs_run_and_resume_exactly(name, env, tmp_path):
 
 def test_a_familys_algorithms_are_offered_only_on_a_family():
     offered = {
-        env: [own.name for own in fitting(catalog.inspect(World(env=env)))] for env in (POINTS, "Pendulum-v1")
+        env: [own.name for own in compatible_algorithms(catalog.inspect(EnvConfig(env=env)))]
+        for env in (POINT_NAVIGATION, "Pendulum-v1")
     }
-    assert offered[POINTS][0] == "mt-ppo"
-    assert {*offered[POINTS]} - {*offered["Pendulum-v1"]} == {
+    assert offered[POINT_NAVIGATION][0] == "mt-ppo"
+    assert {*offered[POINT_NAVIGATION]} - {*offered["Pendulum-v1"]} == {
         "mt-ppo",
         "mt-trpo",
         "mtsac",
@@ -181,11 +190,11 @@ def test_a_familys_algorithms_are_offered_only_on_a_family():
 )
 def test_what_cannot_work_is_refused(changes, message):
     with pytest.raises(rlcore.SpecError, match=message):
-        resolve({"algorithm": "mt-ppo", "env": POINTS, "steps": 100} | changes)
+        resolve({"algorithm": "mt-ppo", "env": POINT_NAVIGATION, "steps": 100} | changes)
 
 
 def test_a_plain_gymnasium_copy_of_a_family_runs_on_its_first_task():
     catalog.env_specs()
-    env = gym.make(POINTS)
+    env = gym.make(POINT_NAVIGATION)
     env.reset(seed=0)
     assert [env.step(np.float32([1, 0]))[4]["is_success"] for _ in range(5)][::4] == [False, True]

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from rlcore.agent import restored
+from rlcore.algorithms.agent import load_agent
 from rlcore.snapshots.reader import SnapshotFile
 from tests.probes import probe
 from tests.training import train
@@ -14,7 +14,7 @@ STATE = torch.ones(1, 1)
 def networks(name, tmp_path, **params):
     spec = probe(name, "StayOrQuit-v0", 6400)
     spec["params"] |= params
-    return restored(SnapshotFile(train(spec, tmp_path).snapshots[6400])).algorithm.networks
+    return load_agent(SnapshotFile(train(spec, tmp_path).snapshots[6400])).algorithm.networks
 
 
 @pytest.mark.parametrize("params", [{"double_q": False}, {"dueling": True}, {"n_steps": 3}])

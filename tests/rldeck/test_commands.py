@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from rlcore.planning.resolve import resolve
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec import text
-from rlcore.spec.resolve import resolve
 from tests.rig.processes import ROOT, Process, base_environment, wait_for
 from tests.training import tiny_spec, train
 

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from rlcore.errors import SpecError
+from rlcore.core.errors import SpecError
 from rldeck.packing import pack
 
 SENT = {"train.py", ".gitignore", "pkg/.gitignore", "pkg/keep.log", "pkg/same.py"}

@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 from tests.rig.api import Api
 from tests.rig.browsing import drawn, serious_violations
 from tests.rig.processes import Process, alive, base_environment, wait_for
-from webapp.datafolder import DataFolder
+from webapp.core.datafolder import DataFolder
 
 
 class Up(Process):

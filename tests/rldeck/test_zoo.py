@@ -3,10 +3,10 @@ import inspect
 import pytest
 import stable_baselines3
 
-from rlcore import registry
-from rlcore.errors import SpecError
+from rlcore.algorithms import registry
+from rlcore.core.errors import SpecError
+from rlcore.planning.resolve import resolve
 from rlcore.spec import text
-from rlcore.spec.resolve import resolve
 from rldeck import zoo
 
 FILE = b"""

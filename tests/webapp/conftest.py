@@ -5,9 +5,9 @@ from django.test import Client
 from tests.training import tiny_spec
 from webapp.accounts.credentials import issue_token
 from webapp.accounts.models import User
+from webapp.core.ids import new_id
 from webapp.fleet.inventory import Inventory
 from webapp.fleet.models import Worker
-from webapp.ids import new_id
 from webapp.metrics.points import Points
 from webapp.people import access
 from webapp.people.models import Membership

@@ -12,9 +12,9 @@ from django.utils import timezone
 from tests.training import tiny_spec, train
 from webapp.code import permissions, storing
 from webapp.code.models import Code, Probe
+from webapp.core.storage import store
 from webapp.runs import lifecycle, retention
 from webapp.runs.models import Run
-from webapp.storage import store
 
 FILES = {
     "my_pkg/__init__.py": "",

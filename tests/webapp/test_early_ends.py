@@ -2,7 +2,7 @@
 
 import pytest
 
-from rlcore.errors import SpecError
+from rlcore.core.errors import SpecError
 from tests.training import tiny_spec
 from webapp.analysis import curves, scores
 from webapp.metrics.points import Points

@@ -18,13 +18,13 @@ from webapp import pages
 from webapp.accounts.credentials import issue_token
 from webapp.accounts.models import Role
 from webapp.code import permissions
+from webapp.core.storage import store
 from webapp.metrics.points import Points
 from webapp.notices import webhooks
 from webapp.people import access
 from webapp.runs import trash
 from webapp.runs.fence import Batch
 from webapp.runs.models import Experiment, Playback, Run
-from webapp.storage import store
 
 pytestmark = pytest.mark.filterwarnings("ignore:StreamingHttpResponse")
 

@@ -1,11 +1,11 @@
 import pytest
 
 from tests.training import known_params
+from webapp.core.errors import Conflict, Fenced
 from webapp.fleet import queue
 from webapp.metrics import series
 from webapp.metrics.points import Points
 from webapp.runs import lifecycle, retention, trash
-from webapp.runs.errors import Conflict, Fenced
 from webapp.runs.fence import Batch, Lease
 from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Disposal, Run, Snapshot

@@ -15,11 +15,11 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from rlcore.errors import SpecError
+from rlcore.core.errors import SpecError
+from webapp.core.errors import Conflict, Fenced
 from webapp.metrics import series
 from webapp.metrics.points import Points
 from webapp.runs import lifecycle, trash
-from webapp.runs.errors import Conflict, Fenced
 from webapp.runs.fence import Batch
 from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Run

@@ -7,7 +7,7 @@ from django.urls import resolve
 from django.utils import timezone
 from standardwebhooks import Webhook as Verifier
 
-from rlcore.errors import SpecError
+from rlcore.core.errors import SpecError
 from tests.rig.processes import wait_for
 from tests.rig.receivers import Hooks, Mailbox
 from tests.training import tiny_spec

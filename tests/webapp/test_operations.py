@@ -12,14 +12,14 @@ from django.db.migrations.recorder import MigrationRecorder
 
 from tests.training import tiny_spec
 from tests.webapp.browsers import post
-from webapp import logs, release
+from webapp.core import logs, release
+from webapp.core.storage import store
 from webapp.fleet.models import Worker
 from webapp.fleet.scheduler import Scheduler
 from webapp.operations import backup
 from webapp.operations.archive import BackupError
 from webapp.runs import retention, trash
 from webapp.runs.lifecycle import Outcome
-from webapp.storage import store
 
 
 def test_a_worker_of_another_release_gets_no_runs_and_both_are_named(client, worker, run):
@@ -36,10 +36,10 @@ def test_a_database_of_another_release_is_refused_with_the_way_out(db):
     release.check_database()
     recorder = MigrationRecorder(connection)
     recorder.record_unapplied("people", "0001_initial")
-    with pytest.raises(release.Misfit, match="Upgrade the server first"):
+    with pytest.raises(release.VersionMismatch, match="Upgrade the server first"):
         release.check_database()
     recorder.record_applied("runs", "9999_later")
-    with pytest.raises(release.Misfit, match=r"newer rldeck.*runs\.9999_later"):
+    with pytest.raises(release.VersionMismatch, match=r"newer rldeck.*runs\.9999_later"):
         release.check_database(may_be_older=True)
 
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlcore.needs import Needs, needs
-from rlcore.spec.resolve import resolve
+from rlcore.planning.needs import Needs, needs
+from rlcore.planning.resolve import resolve
 from tests.training import tiny_spec
 from webapp.fleet.inventory import Gpu, GpuUsage, Inventory, Usage
 from webapp.fleet.machines import Job, Load, Machine, Tenant

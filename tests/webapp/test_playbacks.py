@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from webapp.core.errors import Fenced
 from webapp.runs import playbacks
-from webapp.runs.errors import Fenced
 from webapp.runs.models import Playback
 from webapp.runs.playbacks import PlaybackTurn, Playing
 

@@ -9,18 +9,18 @@ import pytest
 from django.test import Client
 from scipy import stats
 
-from rlcore.datasets.minari_files import DatasetFile
-from rlcore.envs.recorded import RECORDED
+from rlcore.data.datasets.minari_files import DatasetFile
+from rlcore.envs.recorded import DATASET_ONLY_ENV
 from tests.recordings import episode_of, recorded, write
 from tests.training import tiny_spec, train
 from tests.webapp.browsers import post
 from tests.webapp.routes import OPEN, PART, every_route
+from webapp.core.storage import store
 from webapp.datasets import summaries
 from webapp.datasets.models import Dataset
 from webapp.publishing import releasing
 from webapp.runs import inputs, retention, trash
 from webapp.runs.models import Experiment, Snapshot
-from webapp.storage import store
 
 NAMED = "/api/v1/policies/pole/latest"
 
@@ -180,7 +180,7 @@ def test_episodes_of_the_wrong_shape_or_policy_are_refused_with_the_reason(actor
 
 def test_a_run_keeps_to_the_episodes_that_it_was_launched_on_and_keeps_them(client, user):
     send(client, "/datasets", recorded(), name="Pole")
-    spec = tiny_spec("bc", RECORDED, dataset="POLE ", evaluation=None)
+    spec = tiny_spec("bc", DATASET_ONLY_ENV, dataset="POLE ", evaluation=None)
 
     def launch():
         return client.post(

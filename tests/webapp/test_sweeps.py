@@ -5,12 +5,12 @@ import random
 
 import pytest
 
-from rlcore.errors import SpecError
+from rlcore.core.errors import SpecError
 from rlcore.spec import text
 from tests.training import tiny_spec
+from webapp.core.errors import Conflict
 from webapp.metrics.points import Points
 from webapp.runs import lifecycle, trash
-from webapp.runs.errors import Conflict
 from webapp.runs.fence import Batch
 from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Run

@@ -8,7 +8,7 @@ from typing import Any
 from django.utils import timezone
 
 from webapp.accounts.models import SignInLink, Token, User
-from webapp.datafolder import DataFolder, write_private
+from webapp.core.datafolder import DataFolder, write_private
 
 LINK_LIFETIME = timedelta(days=1)
 USE_NOTED_EVERY = timedelta(hours=1)

@@ -8,7 +8,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from rlcore.errors import SpecError, refusal
+from rlcore.core.errors import SpecError, spec_error
 from webapp.accounts.models import Receipt, User
 
 MAX_KEY_LENGTH = 200
@@ -16,12 +16,12 @@ KEPT = timedelta(days=7)
 
 
 def key_reused() -> SpecError:
-    return refusal("Idempotency-Key", "This key was used for another request. Give a new one.")
+    return spec_error("Idempotency-Key", "This key was used for another request. Give a new one.")
 
 
 def checked_key(key: str) -> str:
     if len(key) > MAX_KEY_LENGTH or not key.isprintable():
-        raise refusal("Idempotency-Key", f"Must be printable text of {MAX_KEY_LENGTH} characters at most.")
+        raise spec_error("Idempotency-Key", f"Must be printable text of {MAX_KEY_LENGTH} characters at most.")
     return key
 
 

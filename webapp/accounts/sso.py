@@ -16,9 +16,9 @@ from django.shortcuts import redirect
 from django.urls import reverse
 
 from webapp.accounts.models import User
+from webapp.core.errors import Conflict
 from webapp.people import invitations, record
 from webapp.people.models import Invitation
-from webapp.runs.errors import Conflict
 
 INVITATION = "invitation"
 """The session's key for the digest of the invitation that its browser last opened."""

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, Field
 
-from rlcore.spec.fields import Count
+from rlcore.core.fields import Count
 from webapp.analysis import groups, methods
 from webapp.metrics import names, series
 from webapp.metrics.models import Series

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from rlcore.errors import refusal
+from rlcore.core.errors import spec_error
 from webapp.analysis import aggregates, estimates, scores
 from webapp.analysis.estimates import SEEDS_FOR_AN_INTERVAL, SEEDS_TO_TRUST_IT
 from webapp.analysis.scores import Cell, Grid
@@ -81,7 +81,7 @@ class Statistics(BaseModel):
 def statistics(runs: Sequence[Run], question: Question) -> Statistics:
     grid = scores.grid(runs, question)
     if len(grid.cells) > MAX_METHODS:
-        raise refusal(
+        raise spec_error(
             "q", f"These runs make {len(grid.cells)} rows, and {MAX_METHODS} is the most. Choose fewer."
         )
     envs = sorted({env for row in grid.cells.values() for env in row})
@@ -132,15 +132,15 @@ def _given_bounds(text: str, envs: list[str]) -> Bounds:
     try:
         given = TypeAdapter(Bounds).validate_json(text or "{}")
     except ValidationError:
-        raise refusal(
+        raise spec_error(
             "bounds",
             f"Give two numbers for each environment, as in {json.dumps({'CartPole-v1': [20, 500]})}.",
         ) from None
     for env, (low, high) in given.items():
         if env not in envs:
-            raise refusal("bounds", f"No chosen run is on {env}.")
+            raise spec_error("bounds", f"No chosen run is on {env}.")
         if low == high or not math.isfinite(high - low):
-            raise refusal("bounds", f"The two scores of {env} must be finite and differ.")
+            raise spec_error("bounds", f"The two scores of {env} must be finite and differ.")
     return given
 
 
@@ -148,7 +148,7 @@ def _normalised(own: list[float], low: float, high: float) -> estimates.Floats:
     with np.errstate(all="ignore"):
         scaled = (np.array(own) - low) / (high - low) if high != low else np.ones(len(own))
     if not (np.abs(scaled) < 1e100).all():
-        raise refusal("bounds", "Some scores are too far outside their environment's bounds to compare.")
+        raise spec_error("bounds", "Some scores are too far outside their environment's bounds to compare.")
     return scaled
 
 

@@ -8,7 +8,7 @@ from asgiref.sync import sync_to_async
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from rlcore.errors import refusal
+from rlcore.core.errors import spec_error
 from rlcore.spec import text
 
 _SYNTAXES: dict[str, text.Syntax] = {"yaml": "yaml", "x-yaml": "yaml", "toml": "toml"}
@@ -25,7 +25,7 @@ def read_numbers(request: HttpRequest) -> Any:
     try:
         return pydantic_core.from_json(request.body)
     except ValueError as error:
-        raise refusal("", f"Not valid JSON: {error}.") from None
+        raise spec_error("", f"Not valid JSON: {error}.") from None
 
 
 async def one_by_one(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:

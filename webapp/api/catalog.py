@@ -3,7 +3,7 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Query, Router
 
-from rlcore import registry
+from rlcore.algorithms import registry
 from rlcore.envs import catalog
 from webapp.api.schemas import AlgorithmOut, EnvironmentOut, Page, Window
 

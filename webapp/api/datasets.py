@@ -5,8 +5,8 @@ from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Query, Router, Status, UploadedFile
 from pydantic import AliasPath, Field
 
+from rlcore.core.fields import validate
 from rlcore.spec.experiment import Label
-from rlcore.spec.fields import validate
 from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import attachment, read_body

@@ -7,7 +7,7 @@ from django.utils.cache import get_conditional_response
 
 from webapp.api.bodies import attachment
 from webapp.api.problems import problem
-from webapp.storage import store
+from webapp.core.storage import store
 
 _ONE_RANGE = re.compile(r"bytes=(\d{1,18})-(\d{1,18})?|bytes=-(\d{1,18})", re.ASCII)
 _CONTENT_TYPES = {"zip": "application/zip", "webm": "video/webm"}

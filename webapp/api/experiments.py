@@ -3,9 +3,9 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Query, Router, Status
 
-from rlcore.spec.examine import Question
+from rlcore.core.fields import validate
+from rlcore.planning.validation import ValidationRequest
 from rlcore.spec.experiment import ExperimentSpec
-from rlcore.spec.fields import validate
 from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
@@ -32,7 +32,9 @@ def create_experiment(request: HttpRequest, key: IdempotencyKey = "") -> Any:
 )
 def check_experiment(request: HttpRequest) -> Any:
     """Resolves a spec and queues nothing. A worker does it where the spec names a user's own code."""
-    findings = examining.findings(user_of(request), Question(experiment=read_body(request))).sound()
+    findings = examining.findings(
+        user_of(request), ValidationRequest(experiment=read_body(request))
+    ).raise_for_problems()
     schema = findings.algorithm.json_schema if findings.algorithm else None
     return dict(findings) | {"spec": findings.spec, "params_schema": schema}
 

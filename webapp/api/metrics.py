@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from ninja import Header, Query, Router
 
-from rlcore.spec.fields import validate
+from rlcore.core.fields import validate
 from webapp.api import openapi
 from webapp.api.bodies import attachment, one_by_one, read_numbers
 from webapp.api.schemas import CountOut, MetricsOut, Page, SeriesOut, Window

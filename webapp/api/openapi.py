@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rlcore import registry
-from rlcore.spec.derive import Extension, Fork
+from rlcore.algorithms import registry
+from rlcore.core.fields import rename_bounds
+from rlcore.planning.forks import Extension, Fork
 from rlcore.spec.experiment import ExperimentSpec
-from rlcore.spec.fields import spell_bounds
 from rlcore.spec.script import ScriptSpec
 from webapp.api.problems import CONTENT_TYPE
 from webapp.api.schemas import ProblemOut, RunChange, SnapshotChange
@@ -74,5 +74,5 @@ def completed(document: dict[str, Any]) -> dict[str, Any]:
     for operations in document["paths"].values():
         for operation in operations.values():
             operation["responses"]["default"] = refusal
-    spell_bounds(document)
+    rename_bounds(document)
     return document

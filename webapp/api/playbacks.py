@@ -3,14 +3,14 @@ from typing import Any
 from django.http import HttpRequest, HttpResponseBase
 from ninja import Query, Router, Status
 
-from rlcore.spec.fields import validate
+from rlcore.core.fields import validate
 from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.downloads import stored_file
 from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import Page, PlaybackOut, Window
-from webapp.ids import file_stem
+from webapp.core.ids import file_stem
 from webapp.runs import playbacks
 from webapp.runs.models import Run
 from webapp.runs.playbacks import Playing

@@ -6,17 +6,17 @@ from django.utils.cache import get_conditional_response
 from ninja import File, Query, Router, Status, UploadedFile
 from pydantic import AliasPath, BaseModel, Field
 
-from rlcore.spec.fields import validate
+from rlcore.core.fields import validate
 from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.downloads import stored_file
 from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import Page, Row, Text, Window
+from webapp.core.errors import Conflict
 from webapp.people import access
 from webapp.publishing import releasing, results, tokens
 from webapp.publishing.models import Publication, Release, Version
-from webapp.runs.errors import Conflict
 
 router = Router(tags=["published policies"])
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 
-from rlcore.errors import Problem
+from rlcore.core.errors import Problem
 
 CONTENT_TYPE = "application/problem+json"
 

@@ -12,7 +12,7 @@ from ninja.errors import HttpError, ValidationError
 from ninja.renderers import JSONRenderer
 from ninja.security import HttpBearer, django_auth
 
-from rlcore.errors import CodeError, DatasetError, Problem, SnapshotError, SpecError
+from rlcore.core.errors import CodeError, DatasetError, Problem, SnapshotError, SpecError
 from webapp.api import (
     analysis,
     catalog,
@@ -31,9 +31,9 @@ from webapp.api import (
 )
 from webapp.api.problems import missing, problem
 from webapp.code.probes import NoWorker
-from webapp.outage import DATABASE_DOWN
+from webapp.core.errors import Conflict, Forbidden, Pending
+from webapp.core.retry import DATABASE_DOWN
 from webapp.people import record
-from webapp.runs.errors import Conflict, Forbidden, Pending
 
 
 class Token(HttpBearer):

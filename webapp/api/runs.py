@@ -3,8 +3,8 @@ from typing import Annotated, Any
 from django.http import HttpRequest
 from ninja import Query, Router, Status
 
-from rlcore.spec.derive import Extension
-from rlcore.spec.fields import validate
+from rlcore.core.fields import validate
+from rlcore.planning.forks import Extension
 from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body

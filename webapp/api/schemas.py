@@ -7,7 +7,7 @@ from django.db.models import prefetch_related_objects
 from ninja import Schema
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
-from rlcore.spec.fields import Count, Settings
+from rlcore.core.fields import Count, StrictModel
 from webapp.fleet import queue
 from webapp.fleet.inventory import Inventory, Usage
 from webapp.runs.labels import RunLabels
@@ -192,7 +192,7 @@ class SnapshotOut(Row):
     created: datetime
 
 
-class SnapshotChange(Settings):
+class SnapshotChange(StrictModel):
     pinned: bool
 
 

@@ -3,9 +3,9 @@ from typing import Any
 from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Query, Router, Status, UploadedFile
 
-from rlcore.spec.derive import Fork
+from rlcore.core.fields import validate
+from rlcore.planning.forks import Fork
 from rlcore.spec.experiment import Label
-from rlcore.spec.fields import validate
 from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body, small_attachment

@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from rlcore.errors import RLCoreError, SpecError, refusal
+from rlcore.core.errors import RLCoreError, SpecError, spec_error
 
 MAX_FILES = 10_000
 # What is left out counts only against this, so that a zip may hold a .git folder.
@@ -204,4 +204,4 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def _refusal(message: str) -> SpecError:
-    return refusal("code", message)
+    return spec_error("code", message)

@@ -1,8 +1,8 @@
 """Checks experiments: here if they name only what is installed, and by a probe if they name a user's code."""
 
-from rlcore.errors import Problem, refusal
-from rlcore.spec import trust
-from rlcore.spec.examine import Findings, Question, examine
+from rlcore.core.errors import Problem, spec_error
+from rlcore.planning.validation import ValidationRequest, ValidationResult, validate_experiment
+from rlcore.spec import own_code
 from webapp.accounts.models import User
 from webapp.code import permissions, probes
 from webapp.code.models import Code
@@ -13,11 +13,13 @@ from webapp.runs import inputs, memory
 PATIENCE_SECONDS = 20
 
 
-def findings(user: User, question: Question, patience: float = PATIENCE_SECONDS) -> Findings:
+def findings(user: User, question: ValidationRequest, patience: float = PATIENCE_SECONDS) -> ValidationResult:
     return all_findings(user, [question], patience)[0]
 
 
-def all_findings(user: User, questions: list[Question], patience: float = PATIENCE_SECONDS) -> list[Findings]:
+def all_findings(
+    user: User, questions: list[ValidationRequest], patience: float = PATIENCE_SECONDS
+) -> list[ValidationResult]:
     """Of questions that share their `code`. It raises `Pending` while a worker has yet to answer."""
     questions = [inputs.completed(user, question) for question in questions]
     found = without_inputs(user, questions, patience)
@@ -31,18 +33,18 @@ def all_findings(user: User, questions: list[Question], patience: float = PATIEN
 
 
 def without_inputs(
-    user: User, questions: list[Question], patience: float = PATIENCE_SECONDS
-) -> list[Findings]:
+    user: User, questions: list[ValidationRequest], patience: float = PATIENCE_SECONDS
+) -> list[ValidationResult]:
     """Whether or not their dataset and their first snapshot are here."""
     specs = [question.spec for question in questions]
     for spec in specs:
         permissions.check(user, spec)
     if (code := specs[0].get("code")) and not _is_stored(code):
-        raise refusal("code", "No stored code has that hash. To send a folder, give --code DIR.")
-    if not any(trust.own_code(spec) and not trust.is_script(spec) for spec in specs):
-        return list(map(examine, questions))
+        raise spec_error("code", "No stored code has that hash. To send a folder, give --code DIR.")
+    if not any(own_code.field_with_code(spec) and not own_code.is_script(spec) for spec in specs):
+        return list(map(validate_experiment, questions))
     asked = [question.model_dump(exclude_unset=True) for question in questions]
-    found = list(map(Findings.model_validate, probes.answer(asked, patience)))
+    found = list(map(ValidationResult.model_validate, probes.answer(asked, patience)))
     for own in [] if code else found:
         own.problems = list(map(_without_code, own.problems))
     return found

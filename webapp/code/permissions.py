@@ -5,11 +5,11 @@ from typing import Any
 
 from django.contrib.auth.models import Permission
 
-from rlcore.spec import trust
+from rlcore.spec import own_code
 from webapp.accounts.models import Role, User
 from webapp.code.models import Code
+from webapp.core.errors import Forbidden
 from webapp.people import access
-from webapp.runs.errors import Forbidden
 
 
 def may_run_code(user: User) -> bool:
@@ -32,9 +32,9 @@ def require(user: User, field: str, what: str) -> None:
 
 def check(user: User, spec: Mapping[str, Any]) -> None:
     """Before anything is made of a spec, whether it is typed or stored."""
-    if field := trust.own_code(spec):
+    if field := own_code.field_with_code(spec):
         require(user, field, "Your own code")
-    elif trust.names_files(spec):
+    elif own_code.names_files(spec):
         require(user, "env_args", "Naming a file")
 
 

@@ -9,12 +9,12 @@ from functools import partial
 
 from django.utils import timezone
 
-from rlcore.errors import refusal
-from webapp import broker
+from rlcore.core.errors import spec_error
 from webapp.code.models import Probe
+from webapp.core import broker
+from webapp.core.errors import Pending
 from webapp.fleet.models import Worker
 from webapp.runs import errands
-from webapp.runs.errors import Pending
 from webapp.runs.models import State
 
 PER_WORKER = 4
@@ -41,7 +41,7 @@ def answer(questions: list[dict[str, object]], patience: float) -> list[object]:
         if probe.state == State.FAILED:
             # Asking again tries again: the cause may lie with the worker.
             row.delete()
-            raise refusal("code", probe.error)
+            raise spec_error("code", probe.error)
         if created:
             broker.wake_scheduler()
         elif timezone.now() - probe.asked > KEPT / 10:

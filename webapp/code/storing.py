@@ -14,11 +14,11 @@ from pydantic import BaseModel, Field
 from webapp.accounts.models import User
 from webapp.code import archive, permissions
 from webapp.code.models import Code
-from webapp.ids import new_id
+from webapp.core.ids import new_id
+from webapp.core.storage import store
 from webapp.people import record
 from webapp.runs import retention
 from webapp.runs.models import Snapshot
-from webapp.storage import store
 
 MAX_DIFF_CHARACTERS = 2**20
 KEPT_UNUSED = timedelta(days=7)

@@ -14,12 +14,12 @@ from typing import Any
 from django.conf import settings
 from pydantic import BaseModel
 
-from rlcore.envs.layouts import Layout
-from rlcore.errors import DatasetError
+from rlcore.core.errors import DatasetError
+from rlcore.envs.space_json import EnvSpaces
+from webapp.core.errors import Conflict
+from webapp.core.storage import store
+from webapp.core.storage.folder import PIECE_BYTES
 from webapp.datasets.models import Dataset
-from webapp.runs.errors import Conflict
-from webapp.storage import store
-from webapp.storage.folder import PIECE_BYTES
 
 TIMEOUT_SECONDS = 1800
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE)
@@ -34,7 +34,7 @@ class Surveyed(BaseModel):
 
 
 class Survey(BaseModel):
-    layout: Layout
+    layout: EnvSpaces
     made_by: str
     env: str
     episodes: list[Surveyed]
@@ -70,7 +70,7 @@ def joined(dataset: Dataset) -> Iterator[bytes]:
 
 
 def _ask(**order: Any) -> Any:
-    command = [sys.executable, "-P", "-m", "rlcore.datasets.survey"]
+    command = [sys.executable, "-P", "-m", "rlcore.data.datasets.summary"]
     # Its own temporary files go with this folder, even if it is killed.
     with _few_at_a_time, tempfile.TemporaryDirectory() as scratch:
         try:

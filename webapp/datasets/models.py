@@ -2,8 +2,8 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
-from rlcore.envs.layouts import Layout, outline
-from webapp import ids
+from rlcore.envs.space_json import EnvSpaces, summarize_space
+from webapp.core import ids
 
 
 class Dataset(models.Model):
@@ -30,16 +30,16 @@ class Dataset(models.Model):
         return reverse("dataset", args=[self.name])
 
     @property
-    def layout(self) -> Layout:
-        return Layout(*self.spaces)
+    def layout(self) -> EnvSpaces:
+        return EnvSpaces(*self.spaces)
 
     @property
     def observation_space(self) -> str:
-        return outline(self.layout.observation_space)
+        return summarize_space(self.layout.observation_space)
 
     @property
     def action_space(self) -> str:
-        return outline(self.layout.action_space)
+        return summarize_space(self.layout.action_space)
 
 
 class Part(models.Model):

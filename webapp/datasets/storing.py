@@ -8,26 +8,26 @@ from typing import Any
 from django.core.files.uploadedfile import TemporaryUploadedFile, UploadedFile
 from django.db import transaction
 
-from rlcore.envs.layouts import Layout
-from rlcore.errors import DatasetError, refusal
-from rlcore.snapshots.reader import file_sha256
+from rlcore.core.errors import DatasetError, spec_error
+from rlcore.core.files import file_sha256
+from rlcore.envs.space_json import EnvSpaces
 from webapp.accounts.models import User
+from webapp.core.errors import Conflict
+from webapp.core.ids import new_id
+from webapp.core.storage import store
 from webapp.datasets import files
 from webapp.datasets.files import Survey
 from webapp.datasets.models import Dataset, Episode, Part
-from webapp.ids import new_id
 from webapp.people import access, record
 from webapp.runs import retention
-from webapp.runs.errors import Conflict
 from webapp.runs.models import Project
-from webapp.storage import store
 
 NAME = r"[a-z0-9][a-z0-9_-]{0,49}"
 
 
 def checked_name(typed: str, field: str) -> str:
     if not re.fullmatch(NAME, name := typed.strip().lower()):
-        raise refusal(
+        raise spec_error(
             field, "Give a name of up to 50 letters, digits, hyphens and underscores, such as lander-1."
         )
     return name
@@ -79,12 +79,12 @@ def described(path: Path, key: str, **fields: Any) -> Part:
     return Part(key=key, size=path.stat().st_size, sha256=file_sha256(path), **fields)
 
 
-def fitting(project: Project, name: str, owner: User, layout: Layout, env: str, holder: str) -> Dataset:
+def fitting(project: Project, name: str, owner: User, layout: EnvSpaces, env: str, holder: str) -> Dataset:
     """That dataset, locked, and made if need be. `holder` names what has this layout."""
     defaults = {"project": project, "owner": owner, "spaces": layout, "env": env}
     dataset, _ = Dataset.objects.select_for_update().get_or_create(name=name, defaults=defaults)
     check_within(name, project)
-    if reason := layout.misfit(dataset.layout, holder, f"the dataset {name}"):
+    if reason := layout.mismatch(dataset.layout, holder, f"the dataset {name}"):
         raise DatasetError(reason)
     return dataset
 

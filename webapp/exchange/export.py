@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from webapp.core.ids import file_stem
 from webapp.exchange import event_files
-from webapp.ids import file_stem
 from webapp.metrics import series
 from webapp.metrics.points import Points
 from webapp.runs.models import Run

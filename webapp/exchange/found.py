@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from rlcore.errors import Problem, SpecError
-from rlcore.spec.fields import MAX_COUNT, MAX_SERIES, brief
+from rlcore.core.errors import Problem, SpecError
+from rlcore.core.fields import MAX_COUNT, MAX_SERIES, short_repr
 from webapp.metrics.points import Points
 from webapp.runs.external import LATEST_TIME
 
@@ -33,7 +33,7 @@ class Found:
         if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH and "\0" not in name):
             raise Unreadable(
                 f"{file_name}: a metric's name must be text of 1 to {MAX_NAME_LENGTH} characters, "
-                f"not {brief(name)}."
+                f"not {short_repr(name)}."
             )
         if len(odd := steps[~((steps >= 0) & (steps <= MAX_COUNT) & (steps == np.rint(steps)))]):
             raise Unreadable(

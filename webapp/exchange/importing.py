@@ -11,11 +11,11 @@ from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
 from pydantic import Field
 
+from rlcore.core.fields import Count, StrictModel, validate
 from rlcore.spec.experiment import Label
-from rlcore.spec.fields import Count, Settings, validate
-from webapp import lognames
 from webapp.accounts import receipts
 from webapp.accounts.models import Role, User
+from webapp.core import log_files
 from webapp.exchange import csv_logs, event_files
 from webapp.exchange.found import Found, Unreadable
 from webapp.metrics import names, series
@@ -29,7 +29,7 @@ MAX_CSV_BYTES = 256 * 2**20
 _SEED = re.compile(r"(?:^|[\W_])(?:seed[-_= ]?|s)(\d{1,15})(?=$|[\W_])", re.ASCII | re.IGNORECASE)
 
 
-class Origin(Settings):
+class Origin(StrictModel):
     """What the files cannot say."""
 
     folder: str = Field("imported", max_length=2000, description="Their folder's path, which names the run.")
@@ -81,8 +81,8 @@ def import_files(owner: User, origin: Origin, files: Sequence["UploadedFile[Any]
 def read(files: Sequence["UploadedFile[Any]"]) -> Found:
     by_kind: dict[str, list[tuple[str, Any]]] = {"events": [], "monitor": [], "progress": []}
     for file in sorted(files, key=lambda file: str(file.name)):
-        if not (kind := lognames.kind(str(file.name))):
-            raise Unreadable(f"{file.name} is not named like {lognames.DESCRIPTION}.")
+        if not (kind := log_files.kind(str(file.name))):
+            raise Unreadable(f"{file.name} is not named like {log_files.DESCRIPTION}.")
         if kind != "events" and (file.size or 0) > MAX_CSV_BYTES:
             raise Unreadable(f"{file.name} is over the limit of {MAX_CSV_BYTES // 2**20} MiB for a CSV file.")
         by_kind[kind].append((str(file.name), file if kind == "events" else file.read()))

@@ -6,11 +6,11 @@ import tempfile
 import threading
 from pathlib import Path
 
-from rlcore.references import is_reference
+from rlcore.core.references import is_reference
+from webapp.core.errors import Conflict
+from webapp.core.storage import store
 from webapp.runs import snapshots
-from webapp.runs.errors import Conflict
 from webapp.runs.models import Snapshot
-from webapp.storage import store
 
 TIMEOUT_SECONDS = 300
 _one_at_a_time = threading.Lock()
@@ -28,7 +28,7 @@ def as_onnx(snapshot: Snapshot) -> bytes:
         target = Path(folder, "policy.onnx")
         try:
             with store().local_copy(snapshot.key, Path(folder)) as source:
-                command = [sys.executable, "-P", "-m", "rlcore.onnx_export", str(source), str(target)]
+                command = [sys.executable, "-P", "-m", "rlcore.export", str(source), str(target)]
                 done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
         except FileNotFoundError:
             raise Conflict(f"The snapshot file {snapshot.key} is missing from storage.") from None

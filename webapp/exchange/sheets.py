@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlcore.spec.fields import brief
+from rlcore.core.fields import short_repr
 from webapp.exchange.found import Column, Unreadable
 
 SEPARATORS = ",;\t|"
@@ -97,7 +97,7 @@ class _Body:
         named = [name for name in self._header if name]
         if len(set(named)) < len(named):
             twice = next(name for name in named if named.count(name) > 1)
-            raise Unreadable(f"{self._file_name} has two columns named {brief(twice)}. Keep one.")
+            raise Unreadable(f"{self._file_name} has two columns named {short_repr(twice)}. Keep one.")
         lines, notes, row = array("q"), [], next(rows, None)
         while row:
             (line, cells), row = row, next(rows, None)
@@ -118,11 +118,12 @@ class _Body:
             if name and reading.first_text and reading.rows:
                 line, cell = reading.first_text
                 raise self._at(
-                    line, f"{name} is {brief(cell)}, which is no number. A spreadsheet may have changed it."
+                    line,
+                    f"{name} is {short_repr(cell)}, which is no number. A spreadsheet may have changed it.",
                 )
             if name and reading.first_text:
                 notes.append(
-                    f"{self._file_name}: the column {brief(name)} holds no numbers, and was left out."
+                    f"{self._file_name}: the column {short_repr(name)} holds no numbers, and was left out."
                 )
             elif name and reading.rows:
                 columns[name] = own = Numbers(np.full(len(lines), np.nan), np.zeros(len(lines), bool))
@@ -149,7 +150,8 @@ class _Body:
             (line, cell), (other_line, other) = self._proofs[","], self._proofs["."]
             raise self._at(
                 line,
-                f"{brief(cell)} and {brief(other)} on line {other_line} use different decimal marks. "
+                f"{short_repr(cell)} and {short_repr(other)} on line {other_line} use different "
+                "decimal marks. "
                 "A spreadsheet may have misread some numbers: import the file as it was first written.",
             )
         if self._proofs:
@@ -158,7 +160,7 @@ class _Body:
         if doubt := self._doubts.get(",") or (self._separator != "," and self._doubts.get(".")):
             raise self._at(
                 doubt[0],
-                f"{brief(doubt[1])} may be a fraction or thousands. "
+                f"{short_repr(doubt[1])} may be a fraction or thousands. "
                 "Save it with no thousands separators, as comma-separated values.",
             )
         return "."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from rlcore.needs import Needs
+from rlcore.planning.needs import Needs
 from webapp.fleet.inventory import Inventory, Usage
 
 # The driver and a desktop hold about this much of a GPU, which no run is promised.

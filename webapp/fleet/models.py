@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import models
 from django.db.models.functions import Now
 
-from webapp import ids, release
+from webapp.core import ids, release
 
 
 def lost_before() -> models.Expression:

@@ -3,13 +3,13 @@
 from django.db.models import Count, OuterRef, Prefetch, Subquery
 from django.db.models.functions import Coalesce
 
-from webapp import broker
 from webapp.accounts.models import User
+from webapp.core import broker
+from webapp.core.errors import Forbidden
 from webapp.fleet import queue
 from webapp.fleet.models import Worker, WorkerQuerySet
 from webapp.people import access, record
 from webapp.runs import listing
-from webapp.runs.errors import Forbidden
 from webapp.runs.models import Run, State
 
 

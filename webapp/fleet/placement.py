@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rlcore.needs import Needs
+from rlcore.planning.needs import Needs
 from webapp.fleet.fairness import in_turn
 from webapp.fleet.machines import NO_GPU, Job, Load, Machine, Tenant
 

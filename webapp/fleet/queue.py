@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 
-from rlcore.needs import Needs
+from rlcore.planning.needs import Needs
 from webapp.fleet import fairness
 from webapp.fleet.inventory import Inventory, Usage
 from webapp.fleet.machines import Job, Machine, Tenant

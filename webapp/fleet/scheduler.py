@@ -13,12 +13,12 @@ from django.db.models.functions import Now
 from kombu.exceptions import OperationalError as BrokerDown
 from redis import RedisError
 
-from webapp import broker, logs
 from webapp.code import probes
 from webapp.code.models import Probe
+from webapp.core import broker, logs
+from webapp.core.retry import first_line
 from webapp.fleet import placement, queue
 from webapp.fleet.models import Worker, lost_before
-from webapp.outage import first_line
 from webapp.runs import lifecycle, playbacks
 from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Kind, Playback, Run, State

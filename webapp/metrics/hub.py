@@ -12,9 +12,9 @@ import orjson
 from django.db import connection
 from redis import RedisError
 
-from webapp import broker
+from webapp.core import broker
+from webapp.core.retry import DATABASE_DOWN
 from webapp.metrics import live, stored
-from webapp.outage import DATABASE_DOWN
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import orjson
 
-from webapp import broker
+from webapp.core import broker
 from webapp.metrics.points import Points
 
 KEPT_ENTRIES = 2000

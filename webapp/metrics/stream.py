@@ -11,12 +11,12 @@ from typing import Any
 
 from redis import RedisError
 
-from webapp import broker
+from webapp.core import broker
+from webapp.core.retry import DATABASE_DOWN
 from webapp.metrics import live, series
 from webapp.metrics.follower import Event, Follower
 from webapp.metrics.hub import Entry, Feed, Hub, Position, event_data, in_database, position
 from webapp.metrics.stored import Stored
-from webapp.outage import DATABASE_DOWN
 
 KEEP_ALIVE_SECONDS = 15
 RECHECK_SECONDS = 15

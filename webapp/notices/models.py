@@ -3,7 +3,7 @@ from urllib.parse import urlsplit
 from django.db import models
 from django.utils import timezone
 
-from webapp import ids
+from webapp.core import ids
 from webapp.runs.models import Project
 
 

@@ -9,10 +9,10 @@ from django.core.mail import EmailMessage
 from django.db import connection
 from django.utils import timezone
 
+from webapp.core.retry import DATABASE_DOWN, first_line
 from webapp.notices import webhooks
 from webapp.notices.models import Notice, Webhook
 from webapp.notices.news import News
-from webapp.outage import DATABASE_DOWN, first_line
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 import httpx
 
-from rlcore.errors import refusal
+from rlcore.core.errors import spec_error
 from webapp.notices.models import Allowance, Notice, Webhook
 from webapp.notices.news import News, link
 from webapp.people import record
@@ -33,7 +33,7 @@ def _parsed(typed: str) -> httpx.URL:
         url = httpx.URL()
     plain = not url.userinfo and ".." not in unquote(url.path).replace("\\", "/").split("/")
     if not (url.scheme in ("http", "https") and url.host and plain and len(str(url)) <= MAX_URL_LENGTH):
-        raise refusal(
+        raise spec_error(
             "", "Give an address such as https://hooks.slack.com/, with no user name or password in it."
         )
     return url
@@ -54,11 +54,11 @@ def is_allowed(url: httpx.URL) -> bool:
 
 def add(project: Project, typed: str) -> Webhook:
     if not is_allowed(url := _parsed(typed)):
-        raise refusal(
+        raise spec_error(
             "", "Webhooks may not go there. An admin of the lab says where they may, on the Lab page."
         )
     if project.webhooks.count() >= MAX_PER_PROJECT:
-        raise refusal("", f"A project may have {MAX_PER_PROJECT} webhooks at most.")
+        raise spec_error("", f"A project may have {MAX_PER_PROJECT} webhooks at most.")
     secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
     record.about(project, webhook := project.webhooks.create(url=str(url), secret=secret))
     return webhook

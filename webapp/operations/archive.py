@@ -8,7 +8,7 @@ from typing import Any
 from django.db import models
 from pydantic import BaseModel
 
-from rlcore.errors import RLCoreError
+from rlcore.core.errors import RLCoreError
 
 FORMAT_VERSION = 1
 MANIFEST, TABLES, FILES = "manifest.json", "tables", "files"

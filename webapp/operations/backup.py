@@ -17,15 +17,15 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from rlcore.snapshots.reader import file_sha256
-from webapp import release
+from rlcore.core.files import file_sha256
+from webapp.core import release
+from webapp.core.retry import DATABASE_DOWN
+from webapp.core.storage import store
 from webapp.operations import archive
 from webapp.operations.archive import BackupError, Manifest
-from webapp.outage import DATABASE_DOWN
 from webapp.people import record
 from webapp.runs import retention
 from webapp.runs.models import Hold
-from webapp.storage import store
 
 HELD_FOR = timedelta(minutes=10)
 ROWS_AT_ONCE = 200

@@ -11,14 +11,14 @@ from django.core import checks, mail
 from django.db import connection
 from redis import RedisError
 
-from webapp import broker, release
+from webapp.core import broker, release
+from webapp.core.ids import new_id
+from webapp.core.retry import first_line
+from webapp.core.storage import store
 from webapp.fleet.inventory import Inventory
 from webapp.fleet.models import Worker
-from webapp.ids import new_id
 from webapp.notices.models import Notice
-from webapp.outage import first_line
 from webapp.runs import retention
-from webapp.storage import store
 
 LOW_BYTES = 2 * 2**30
 
@@ -95,7 +95,7 @@ def _room(free: int, where: str) -> tuple[Verdict, str]:
 
 def _plugins() -> Found:
     # Only now, as it loads torch.
-    from rlcore import registry
+    from rlcore.algorithms import registry
 
     yield "ok", f"{len(registry.algorithms())} algorithms load here."
 

@@ -5,8 +5,8 @@ from django.db import connection
 from django.http import HttpRequest, JsonResponse
 from redis import RedisError
 
-from webapp import broker
-from webapp.outage import DATABASE_DOWN
+from webapp.core import broker
+from webapp.core.retry import DATABASE_DOWN
 
 
 @login_not_required

@@ -13,15 +13,15 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from redis import RedisError
 
-from webapp import broker, release
 from webapp.accounts.middleware import user_of
 from webapp.accounts.models import Role
+from webapp.core import broker, release
+from webapp.core.storage import store
 from webapp.fleet.models import Worker
 from webapp.notices.models import Notice
 from webapp.people import access
 from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Attempt, Run, Snapshot, State
-from webapp.storage import store
 
 _REGISTRY = CollectorRegistry()
 _REQUESTS = Histogram(

@@ -15,12 +15,12 @@ from django.core.management.color import no_style
 from django.db import connection, models, transaction
 from django.db.migrations.executor import MigrationExecutor
 
-from rlcore.snapshots.reader import file_sha256
-from webapp import release
+from rlcore.core.files import file_sha256
+from webapp.core import release
+from webapp.core.storage import store
 from webapp.operations import archive
 from webapp.operations.archive import BackupError, Manifest
 from webapp.people import record
-from webapp.storage import store
 
 ROWS_AT_ONCE = 200
 

@@ -10,9 +10,9 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 from pydantic import BaseModel, Field
 
-from rlcore.errors import refusal
+from rlcore.core.errors import spec_error
+from rlcore.core.fields import whole_number
 from rlcore.spec.experiment import Label
-from rlcore.spec.fields import whole_number
 from webapp.accounts import credentials
 from webapp.accounts.middleware import user_of
 from webapp.accounts.models import Role, User
@@ -70,7 +70,7 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
 
     def set_notices() -> None:
         if not (form := NoticesForm(typed, instance=user)).is_valid():
-            raise refusal("", "That is not an e-mail address.")
+            raise spec_error("", "That is not an e-mail address.")
         form.save()
         messages.success(request, "Saved.")
 

@@ -9,9 +9,9 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from rlcore.errors import RLCoreError
+from rlcore.core.errors import RLCoreError
+from webapp.core.errors import Conflict
 from webapp.people import record
-from webapp.runs.errors import Conflict
 
 
 def perform(request: HttpRequest, actions: Mapping[str, Callable[[], object]], name: str) -> bool:

@@ -2,33 +2,35 @@
 
 from contextlib import suppress
 
-from rlcore.errors import SpecError
-from rlcore.references import is_reference
-from rlcore.spec.examine import Question, algorithm_facts
+from rlcore.core.errors import SpecError
+from rlcore.core.references import is_reference
+from rlcore.planning.descriptions import AlgorithmDescription
+from rlcore.planning.validation import ValidationRequest, describe_algorithm
 from rlcore.spec.experiment import ExperimentSpec
-from rlcore.spec.facts import AlgorithmFacts
 from webapp.accounts.models import User
 from webapp.code import examining
+from webapp.core.errors import Pending
 from webapp.datasets.models import Dataset
 from webapp.pages.fields import Field, as_text, field_of, model_fields
 from webapp.people import access
-from webapp.runs.errors import Pending
 
 STEPS_WITHOUT_PRESET = 1_000_000
 
 
-def known_algorithm(user: User, name: str, code: str | None, patience: float) -> AlgorithmFacts | None:
+def known_algorithm(user: User, name: str, code: str | None, patience: float) -> AlgorithmDescription | None:
     """None while a worker has not said, or if it cannot be loaded. Checking the whole spec says why."""
     with suppress(SpecError, Pending):
         if not is_reference(name):
-            return algorithm_facts(name)
-        question = Question(experiment={"algorithm": name} | ({"code": code} if code else {}))
+            return describe_algorithm(name)
+        question = ValidationRequest(experiment={"algorithm": name} | ({"code": code} if code else {}))
         return examining.findings(user, question, patience).algorithm
     return None
 
 
 class AlgorithmFields:
-    def __init__(self, user: User, facts: AlgorithmFacts | None, env: str, typed: dict[str, str]) -> None:
+    def __init__(
+        self, user: User, facts: AlgorithmDescription | None, env: str, typed: dict[str, str]
+    ) -> None:
         """`env` names the preset. It takes from `typed` what only an earlier preset had put there."""
         self.name = facts.name if facts else ""
         self.preset_env = env if facts and env in facts.presets else None
@@ -59,24 +61,24 @@ def _dataset_field(user: User, typed: str) -> Field:
     return Field("dataset", help, "", "dataset", tuple(dict.fromkeys(["", *names, typed])), basic=True)
 
 
-def _preset_fields(facts: AlgorithmFacts | None, env: str) -> list[Field]:
+def _preset_fields(facts: AlgorithmDescription | None, env: str) -> list[Field]:
     """The budget, then the algorithm's settings, with the preset's values as their defaults."""
     preset = facts.presets.get(env) if facts else None
     (steps,) = model_fields(ExperimentSpec, only=["steps"])
     steps.default = str(preset.steps if preset else STEPS_WITHOUT_PRESET)
-    params = [field_of(fact, "params") for fact in facts.settings] if facts else []
+    params = [field_of(fact, "params") for fact in facts.hyperparameters] if facts else []
     for field in params:
         if preset and field.label in preset.params:
             field.default = as_text(preset.params[field.label])
     return [steps, *params]
 
 
-def _drop_old_preset(typed: dict[str, str], facts: AlgorithmFacts) -> None:
+def _drop_old_preset(typed: dict[str, str], facts: AlgorithmDescription) -> None:
     """Keeps what the user typed over the old preset, except another algorithm's settings."""
     name, _, env = typed["shown"].partition(" ")
     old = facts if name == facts.name else None
     with suppress(SpecError):
-        old = old or algorithm_facts(name)
+        old = old or describe_algorithm(name)
     defaults = {field.name: field.default for field in _preset_fields(old, env)}
     for key in list(typed):
         if typed[key] == defaults.get(key) or (name not in ("", facts.name) and key.startswith("params.")):

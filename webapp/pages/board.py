@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from django.db.models import Sum
 from django.urls import reverse
 
-from rlcore.spec.fields import MAX_SERIES
+from rlcore.core.fields import MAX_SERIES
 from webapp.accounts import receipts
 from webapp.analysis import guide
 from webapp.analysis.methods import Grouping, environment, on

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponseBase, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
-from rlcore.errors import SpecError
+from rlcore.core.errors import SpecError
 from webapp.accounts.middleware import user_of
 from webapp.analysis import curves, groups, methods, tables
 from webapp.analysis.statistics import Question, statistics

@@ -7,13 +7,13 @@ import orjson
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.http import require_safe
 
-from rlcore.errors import SpecError
+from rlcore.core.errors import SpecError
 from webapp.accounts.middleware import user_of
 from webapp.analysis import curves, methods
 from webapp.api.bodies import small_attachment
 from webapp.api.problems import problem
+from webapp.core.ids import file_stem
 from webapp.exchange.export import csv_text
-from webapp.ids import file_stem
 from webapp.pages import board
 from webapp.pages.queries import asked, refusing
 from webapp.runs.selection import Selection

@@ -6,9 +6,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from rlcore.core.errors import DatasetError, SpecError
 from rlcore.envs import catalog
-from rlcore.envs.recorded import RECORDED
-from rlcore.errors import DatasetError, SpecError
+from rlcore.envs.recorded import DATASET_ONLY_ENV
 from webapp.accounts.middleware import user_of
 from webapp.datasets import storing, summaries
 from webapp.datasets.models import Dataset
@@ -51,7 +51,7 @@ def dataset_page(request: HttpRequest, name: str) -> HttpResponse:
     published = Version.objects.filter(access.within(user_of(request), "publication__project"))
     versions = {own.sha256: own for own in published.filter(sha256__in=hashes).select_related("publication")}
     snapshots = dict(Snapshot.objects.visible().filter(seen, sha256__in=hashes).values_list("sha256", "id"))
-    env = dataset.env if dataset.env in catalog.env_specs() else RECORDED
+    env = dataset.env if dataset.env in catalog.env_specs() else DATASET_ONLY_ENV
     context = {
         "dataset": dataset,
         "overall": summaries.returns_by(episodes, "part__dataset").get((dataset.pk,)),

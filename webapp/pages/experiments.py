@@ -7,9 +7,10 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from rlcore.spec.fields import validate
+from rlcore.core.fields import validate
 from webapp.accounts.middleware import user_of
 from webapp.analysis import groups
+from webapp.core.errors import Conflict, Forbidden
 from webapp.pages import table
 from webapp.pages.actions import back, perform, refuse
 from webapp.pages.board import board
@@ -17,7 +18,6 @@ from webapp.pages.queries import refusing
 from webapp.pages.runs import spec_yaml
 from webapp.pages.tasks import by_task
 from webapp.runs import labels, lifecycle
-from webapp.runs.errors import Conflict, Forbidden
 from webapp.runs.models import Experiment, State
 from webapp.runs.selection import Selection
 

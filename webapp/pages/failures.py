@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
 from webapp.api.problems import problem
-from webapp.runs.errors import Forbidden
+from webapp.core.errors import Forbidden
 
 
 def failure(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:

@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rlcore.errors import Problem, SpecError
+from rlcore.core.errors import Problem, SpecError
+from rlcore.planning.descriptions import FieldDescription, describe_fields
 from rlcore.spec import text
-from rlcore.spec.facts import SettingFacts, settings_of
 
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
-_settings_of = cache(settings_of)
+_settings_of = cache(describe_fields)
 
 
 @dataclass
@@ -68,7 +68,7 @@ def model_fields(model: type[BaseModel], prefix: str = "", only: Iterable[str] |
     return [field_of(facts[name], prefix) for name in (facts if only is None else only)]
 
 
-def field_of(fact: SettingFacts, prefix: str) -> Field:
+def field_of(fact: FieldDescription, prefix: str) -> Field:
     return Field(
         name=f"{prefix}.{fact.name}".lstrip("."),
         label=fact.name,

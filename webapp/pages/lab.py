@@ -4,8 +4,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from rlcore.errors import refusal
-from rlcore.spec.fields import whole_number
+from rlcore.core.errors import spec_error
+from rlcore.core.fields import whole_number
 from webapp.accounts import credentials
 from webapp.accounts.middleware import user_of
 from webapp.accounts.models import User
@@ -39,7 +39,7 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
 
     def set_standing() -> None:
         if (standing := typed.get("standing")) not in members.STANDINGS:
-            raise refusal("standing", f"Choose one of {', '.join(members.STANDINGS)}.")
+            raise spec_error("standing", f"Choose one of {', '.join(members.STANDINGS)}.")
         members.set_standing(User.objects.get(pk=chosen("user")), standing, "code" in typed, "drain" in typed)
 
     def make_link() -> None:

@@ -10,17 +10,17 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
+from rlcore.core.errors import Problem, SpecError
 from rlcore.envs import catalog
-from rlcore.errors import Problem, SpecError
 from webapp.accounts.middleware import user_of
 from webapp.accounts.models import Role
 from webapp.code import examining, permissions, storing
 from webapp.code.models import Code
+from webapp.core.errors import Conflict, Pending
 from webapp.pages.actions import address
 from webapp.pages.launch_form import LaunchForm, as_typed, linked
 from webapp.people import access
 from webapp.runs import listing
-from webapp.runs.errors import Conflict, Pending
 from webapp.runs.launch import EXAMPLE, submit
 from webapp.runs.models import Experiment, Kind
 from webapp.sweeps import control as sweeps

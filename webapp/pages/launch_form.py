@@ -7,10 +7,11 @@ from typing import Any
 
 from pydantic import Field as Bounds
 
-from rlcore.errors import CodeError, Problem, SpecError
-from rlcore.references import is_reference
+from rlcore.core.errors import CodeError, Problem, SpecError
+from rlcore.core.fields import Count, StrictModel, validate
+from rlcore.core.references import is_reference
+from rlcore.planning.validation import ValidationRequest, ValidationResult
 from rlcore.spec import text
-from rlcore.spec.examine import Findings, Question
 from rlcore.spec.experiment import (
     MAX_SEEDS,
     Evaluation,
@@ -21,21 +22,20 @@ from rlcore.spec.experiment import (
     Stopping,
     Videos,
 )
-from rlcore.spec.fields import Count, Settings, validate
 from rlcore.spec.script import ScriptSpec
 from webapp.accounts.models import User
 from webapp.code import examining
+from webapp.core.errors import Pending
 from webapp.pages.algorithm_fields import AlgorithmFields, known_algorithm
 from webapp.pages.fields import Field, as_text, collect, model_fields, place_errors
 from webapp.pages.offer import Offer
-from webapp.runs.errors import Pending
 from webapp.sweeps import preflight
 from webapp.sweeps.spec import Halving, Population, Search, Size
 
 DEFAULTS = {"algorithm": "ppo", "env": "CartPole-v1"}
 OWN = "own"
 """The choice of algorithm that stands for the name in `own_algorithm`."""
-GROUPS: dict[str, type[Settings]] = {
+GROUPS: dict[str, type[StrictModel]] = {
     "evaluation": Evaluation,
     "stopping": Stopping,
     "snapshots": Snapshots,
@@ -59,7 +59,7 @@ NOT_FROM_LINKS = ("code", "own_algorithm", "wrappers", "env_args", "command", "s
 KEY_ORDER = tuple(dict.fromkeys(["name", "project", "command", *ExperimentSpec.model_fields, "sweep"]))
 
 
-class SeedRange(Settings):
+class SeedRange(StrictModel):
     seed_count: Count = Bounds(1, ge=1, le=MAX_SEEDS, description="One run each. Use 5 or more to compare.")
     first_seed: Seed = Bounds(0, description="Seeds count up from this one.")
 
@@ -102,7 +102,7 @@ class LaunchForm:
         for field in self.fields.values():
             field.value = typed.get(field.name, field.default)
         self.data, self.problems = self._read()
-        self.findings: Findings | None = None
+        self.findings: ValidationResult | None = None
         self.size: Size | None = None
         self.traceback = self.pending = ""
 
@@ -127,8 +127,8 @@ class LaunchForm:
             if "sweep" in self.data:
                 _, self.size, self.findings = preflight.check(self._user, self.data, self._patience)
             else:
-                question = Question(experiment=self.data)
-                self.findings = examining.findings(self._user, question, self._patience).sound()
+                question = ValidationRequest(experiment=self.data)
+                self.findings = examining.findings(self._user, question, self._patience).raise_for_problems()
         except Pending as cause:
             self.pending = str(cause)
         except SpecError as error:

@@ -3,15 +3,15 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from rlcore import registry
-from rlcore.errors import SpecError
-from rlcore.spec import trust
-from rlcore.spec.examine import Findings, Question
-from rlcore.spec.experiment import World
+from rlcore.algorithms import registry
+from rlcore.core.errors import SpecError
+from rlcore.planning.validation import ValidationRequest, ValidationResult
+from rlcore.spec import own_code
+from rlcore.spec.experiment import EnvConfig
 from webapp.accounts.models import User
 from webapp.code import examining
+from webapp.core.errors import Pending
 from webapp.pages.fields import collect, model_fields
-from webapp.runs.errors import Pending
 
 # They are shown without unfolding, where they fit.
 USUAL = ("ppo", "dqn", "sac")
@@ -28,8 +28,12 @@ class Offer:
         """While the environment is unknown, the page keeps what it has, or else gets every algorithm."""
         findings, held = _findings(user, typed), typed.get("offered", "").split()
         self._summaries = {algorithm.name: algorithm.summary for algorithm in registry.algorithms()}
-        self.names = [name for name in findings.fitting or held or self._summaries if name in self._summaries]
-        self.recommended = self.names[0] if findings.fitting and self.names else ""
+        self.names = [
+            name
+            for name in findings.compatible_algorithms or held or self._summaries
+            if name in self._summaries
+        ]
+        self.recommended = self.names[0] if findings.compatible_algorithms and self.names else ""
         self.preset = findings.preset
         self.changed = self.names != held
 
@@ -50,14 +54,14 @@ class Offer:
         return name in (self.recommended, *USUAL)
 
 
-def _findings(user: User, typed: dict[str, str]) -> Findings:
-    fields = model_fields(World)
+def _findings(user: User, typed: dict[str, str]) -> ValidationResult:
+    fields = model_fields(EnvConfig)
     for field in fields:
         field.value = typed.get(field.name, "")
     world, _ = collect(field for field in fields if field.changed)
-    if trust.own_code(world) and typed.get("code"):
+    if own_code.field_with_code(world) and typed.get("code"):
         world["code"] = typed["code"]
     # Checking the whole spec reports any fault, and has the page ask again while a worker is at it.
     with suppress(SpecError, Pending):
-        return examining.findings(user, Question(experiment=world), patience=0)
-    return Findings()
+        return examining.findings(user, ValidationRequest(experiment=world), patience=0)
+    return ValidationResult()

@@ -6,8 +6,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from rlcore.envs.recorded import RECORDED
-from rlcore.spec.fields import validate, whole_number
+from rlcore.core.fields import validate, whole_number
+from rlcore.envs.recorded import DATASET_ONLY_ENV
 from webapp.accounts.middleware import user_of
 from webapp.datasets import summaries
 from webapp.pages.actions import address, back, perform, show_once
@@ -53,7 +53,7 @@ def policy_page(request: HttpRequest, group: str, label: str) -> HttpResponse:
         .reverse()[:ROWS_SHOWN],
         "tokens": publication.tokens.select_related("user"),
         "url": address(request),
-        "needs_env": publication.current and publication.current.spec["env"] == RECORDED,
+        "needs_env": publication.current and publication.current.spec["env"] == DATASET_ONLY_ENV,
     }
     return render(request, "policy.html", context)
 

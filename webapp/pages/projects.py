@@ -8,17 +8,17 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 from pydantic import BaseModel
 
-from rlcore.errors import refusal
+from rlcore.core.errors import spec_error
+from rlcore.core.fields import whole_number
 from rlcore.spec.experiment import Label
-from rlcore.spec.fields import whole_number
 from webapp.accounts.middleware import user_of
 from webapp.accounts.models import Role, User
+from webapp.core.errors import Conflict
 from webapp.notices import webhooks
 from webapp.notices.models import Allowance
 from webapp.pages.actions import address, perform, show_once
 from webapp.pages.queries import asked
 from webapp.people import access, invitations, members, record, shares
-from webapp.runs.errors import Conflict
 from webapp.runs.labels import OptionalLabel
 from webapp.runs.models import Project
 
@@ -89,7 +89,7 @@ def act(request: HttpRequest, project_id: str, action: str) -> HttpResponse:
     def set_role() -> None:
         choice = asked(Choice, typed)
         if not (person := User.objects.filter(username=choice.name).first()):
-            raise refusal("", f"Nobody here is named {choice.name}. Send them an invitation instead.")
+            raise spec_error("", f"Nobody here is named {choice.name}. Send them an invitation instead.")
         members.set_role(user, project, person, choice.role)
 
     def add_webhook() -> None:

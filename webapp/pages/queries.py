@@ -7,9 +7,9 @@ from typing import Any
 from django.http import HttpRequest, HttpResponseBase, QueryDict
 from pydantic import BaseModel
 
-from rlcore.errors import SpecError
+from rlcore.core.errors import SpecError
+from rlcore.core.fields import Model, validate
 from rlcore.spec.experiment import Label
-from rlcore.spec.fields import Model, validate
 from webapp.pages.failures import failure
 
 

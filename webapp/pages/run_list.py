@@ -12,10 +12,11 @@ from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from rlcore.errors import SpecError, refusal
-from rlcore.spec.fields import validate
+from rlcore.core.errors import SpecError, spec_error
+from rlcore.core.fields import validate
 from webapp.accounts.middleware import user_of
 from webapp.accounts.models import Role, User
+from webapp.core.errors import Conflict
 from webapp.pages import table
 from webapp.pages.actions import back, refuse
 from webapp.pages.fields import split_tags
@@ -23,7 +24,6 @@ from webapp.pages.queries import asked
 from webapp.pages.trash import offer_undo
 from webapp.people import access, record
 from webapp.runs import filters, labels, lifecycle, listing, trash
-from webapp.runs.errors import Conflict
 from webapp.runs.models import Run, State
 from webapp.runs.selection import Selection
 
@@ -86,7 +86,7 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
     try:
         selection = asked(Selection, request.POST)
         if not (selection.runs or selection.experiments or request.POST.get("all")):
-            raise refusal("", "Choose some runs first.")
+            raise spec_error("", "Choose some runs first.")
         tags = _tags(request) if action in ("tag", "untag") else ()
         change = {
             "pause": lambda run_id: lifecycle.pause(run_id, request.user),
@@ -115,7 +115,7 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
 
 def _tags(request: HttpRequest) -> tuple[str, ...]:
     if not (tags := validate(labels.RunLabels, {"tags": split_tags(request.POST.get("tags", ""))}).tags):
-        raise refusal("", "Type a tag first.")
+        raise spec_error("", "Type a tag first.")
     return tags
 
 

@@ -8,8 +8,8 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from rlcore.spec.derive import Extension
-from rlcore.spec.fields import validate
+from rlcore.core.fields import validate
+from rlcore.planning.forks import Extension
 from rlcore.spec.text import to_yaml
 from webapp.accounts.middleware import user_of
 from webapp.analysis.symptoms import symptoms

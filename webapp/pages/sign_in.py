@@ -21,10 +21,10 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 
 from webapp.accounts import credentials, sso, throttle
 from webapp.accounts.models import User
-from webapp.outage import first_line
+from webapp.core.errors import Conflict
+from webapp.core.retry import first_line
 from webapp.pages.failures import failure
 from webapp.people import invitations, record
-from webapp.runs.errors import Conflict
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from rlcore.errors import Problem, SnapshotError, SpecError
-from rlcore.spec.derive import Fork
+from rlcore.core.errors import Problem, SnapshotError, SpecError
+from rlcore.core.fields import validate
+from rlcore.planning.forks import Fork
 from rlcore.spec.experiment import Resources
-from rlcore.spec.fields import validate
 from webapp.accounts.middleware import user_of
 from webapp.accounts.models import User
 from webapp.code import examining
+from webapp.core.errors import Conflict, Pending
 from webapp.pages.actions import back, perform
 from webapp.pages.algorithm_fields import known_algorithm
 from webapp.pages.fields import Field, as_text, collect, field_of, model_fields, place_errors, plain_number
@@ -22,7 +23,6 @@ from webapp.pages.playbacks import played
 from webapp.pages.queries import Placing, asked
 from webapp.people import access
 from webapp.runs import launch, playbacks, retention, snapshots
-from webapp.runs.errors import Conflict, Pending
 from webapp.runs.models import Experiment, Snapshot
 
 ROWS_SHOWN = 50
@@ -110,7 +110,7 @@ def _changeable_params(user: User, snapshot: Snapshot) -> list[Field]:
         ]
     # If its plugin is gone or no worker answers, sending the form says so.
     facts = known_algorithm(user, spec["algorithm"], spec.get("code"), examining.PATIENCE_SECONDS)
-    free = [fact for fact in facts.settings if not fact.shapes_state] if facts else []
+    free = [fact for fact in facts.hyperparameters if not fact.shapes_state] if facts else []
     return _holding([field_of(fact, "params") for fact in free], spec["params"])
 
 

@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from rlcore.spec.fields import validate
+from rlcore.core.fields import validate
 from webapp.accounts.middleware import user_of
 from webapp.analysis.estimates import SEEDS_FOR_AN_INTERVAL, SEEDS_TO_TRUST_IT
 from webapp.pages.actions import back, perform

@@ -4,9 +4,9 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from webapp.accounts.models import Role, User
+from webapp.core.errors import Forbidden
 from webapp.people import record
 from webapp.people.models import Membership
-from webapp.runs.errors import Forbidden
 from webapp.runs.models import Project
 
 DEFAULT_PROJECT = "default"

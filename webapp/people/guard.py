@@ -15,11 +15,11 @@ from webapp.accounts.models import Role, User
 from webapp.api.problems import missing
 from webapp.code import permissions
 from webapp.code.models import Code
+from webapp.core.errors import Forbidden
 from webapp.datasets.models import Dataset
 from webapp.pages.failures import forbidden
 from webapp.people import access, record
 from webapp.publishing.models import Publication
-from webapp.runs.errors import Forbidden
 from webapp.runs.models import Experiment, Playback, Project, Run, Snapshot
 from webapp.sweeps.models import Sweep
 

@@ -8,9 +8,9 @@ from django.utils import timezone
 
 from webapp.accounts import credentials
 from webapp.accounts.models import Role, User
+from webapp.core.errors import Conflict
 from webapp.people import access, record
 from webapp.people.models import Entry, Invitation, Membership
-from webapp.runs.errors import Conflict
 from webapp.runs.models import Project
 
 LIFETIME = timedelta(days=7)

@@ -4,9 +4,9 @@ from django.db import transaction
 
 from webapp.accounts.models import Role, User
 from webapp.code import permissions
+from webapp.core.errors import Conflict
 from webapp.people import record
 from webapp.people.models import Membership
-from webapp.runs.errors import Conflict
 from webapp.runs.models import Project
 
 STANDINGS = ("guest", "member", "admin", "shut out")

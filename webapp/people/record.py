@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from django.http import HttpRequest, HttpResponseBase
 
 from webapp.accounts.models import User
-from webapp.outage import DATABASE_DOWN
+from webapp.core.retry import DATABASE_DOWN
 from webapp.people.models import Entry
 from webapp.runs.models import Project
 

@@ -6,7 +6,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from rlcore.errors import refusal
+from rlcore.core.errors import spec_error
 from webapp.accounts import credentials
 from webapp.accounts.models import Role, User
 from webapp.people import access, record
@@ -19,7 +19,7 @@ from webapp.runs.models import Project, Run
 def issue(owner: User, runs: list[Run], title: str, view: str, days: int | None) -> str:
     """The link's secret. It stands for just these runs, whatever later passes the filter that chose them."""
     if not runs:
-        raise refusal("", "Choose some runs first.")
+        raise spec_error("", "Choose some runs first.")
     for project in {run.project for run in runs}:
         access.require(owner, project, Role.MEMBER)
         record.about(project, title)

@@ -9,24 +9,25 @@ from typing import Self
 from django.db import transaction
 from pydantic import Field, model_validator
 
-from rlcore.envs.layouts import Layout, to_json
+from rlcore.core.errors import RLCoreError, spec_error
+from rlcore.core.fields import Count, StrictModel
+from rlcore.core.files import file_sha256
+from rlcore.envs.space_json import EnvSpaces, to_json
 from rlcore.envs.spaces import rebuild
-from rlcore.errors import RLCoreError, refusal
-from rlcore.snapshots.reader import SnapshotFile, file_sha256
+from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.experiment import Label
-from rlcore.spec.fields import Count, Settings
 from webapp.accounts.models import Role, User
+from webapp.core.errors import Conflict
+from webapp.core.ids import new_id
+from webapp.core.storage import store
 from webapp.datasets import storing
-from webapp.ids import new_id
 from webapp.people import access, record
 from webapp.publishing.models import Publication, Release, Version
 from webapp.runs import retention, snapshots
-from webapp.runs.errors import Conflict
 from webapp.runs.models import Kind, Run, Snapshot
-from webapp.storage import store
 
 
-class Publishing(Settings):
+class Publishing(StrictModel):
     name: Label = Field(description="Such as lander/latest. One word stands for WORD/latest.")
     snapshot: Label | None = None
     run: Label | None = Field(None, description="Its best snapshot, now and whenever it has a better one.")
@@ -41,13 +42,13 @@ class Publishing(Settings):
         return self
 
 
-class Rollback(Settings):
+class Rollback(StrictModel):
     version: Count | None = Field(None, ge=1, description="Default: the one before the present one.")
 
 
 def checked_name(typed: str) -> str:
     if not re.fullmatch(f"{storing.NAME}(/{storing.NAME})?", name := typed.strip().lower()):
-        raise refusal(
+        raise spec_error(
             "name", "Give two words of letters, digits, hyphens and underscores, such as lander/latest."
         )
     return name if "/" in name else f"{name}/latest"
@@ -135,7 +136,7 @@ class _Candidate:
 
     def __init__(self, snapshot: Snapshot) -> None:
         # Only now, as it loads torch.
-        from rlcore import policy_file
+        from rlcore.export import policy_file
 
         snapshots.check_has_policy(snapshot)
         self._snapshot, self._key = snapshot, f"policies/{new_id()}.zip"
@@ -147,7 +148,7 @@ class _Candidate:
             except FileNotFoundError:
                 raise Conflict(f"The snapshot file {snapshot.key} is missing from storage.") from None
             spaces = SnapshotFile(target).section("spaces")
-            self._layout = Layout(*(to_json(rebuild(spaces[role])) for role in ("observation", "action")))
+            self._layout = EnvSpaces(*(to_json(rebuild(spaces[role])) for role in ("observation", "action")))
             self._size, self._sha256 = target.stat().st_size, file_sha256(target)
             store().put(self._key, target)
 

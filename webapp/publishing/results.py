@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from django.core.files.uploadedfile import UploadedFile
 from django.db.models import QuerySet
 
-from rlcore.errors import DatasetError
+from rlcore.core.errors import DatasetError
 from webapp.accounts.models import User
 from webapp.datasets import storing, summaries
 from webapp.datasets.files import Survey

@@ -3,8 +3,8 @@
 from django.urls import ResolverMatch
 from pydantic import Field
 
+from rlcore.core.fields import StrictModel
 from rlcore.spec.experiment import Label
-from rlcore.spec.fields import Settings
 from webapp.accounts import credentials
 from webapp.accounts.models import User
 from webapp.publishing.models import ActorToken, Publication
@@ -13,7 +13,7 @@ from webapp.publishing.models import ActorToken, Publication
 ROUTES = ("api:get_policy_settings", "api:download_policy_file", "api:upload_episodes")
 
 
-class Naming(Settings):
+class Naming(StrictModel):
     name: Label = Field(description="Whose machine it is for. Its episodes are counted under this.")
 
 

@@ -6,10 +6,10 @@ from typing import Any, Generic, TypeVar
 from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
-from webapp import broker
+from webapp.core import broker
+from webapp.core.errors import Fenced
+from webapp.core.ids import new_id
 from webapp.fleet.models import Worker, lost_before
-from webapp.ids import new_id
-from webapp.runs.errors import Fenced
 from webapp.runs.models import Errand, State
 
 MAX_FAULTS = 3

@@ -11,16 +11,16 @@ from django.db.models.functions import Now
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from redis import RedisError
 
-from rlcore.errors import refusal
+from rlcore.core.errors import spec_error
+from rlcore.core.fields import ANY_CASE, MAX_COUNT, MAX_SERIES, Count, StrictModel
 from rlcore.spec.experiment import MAX_TAGS, Label, PlainValues
-from rlcore.spec.fields import ANY_CASE, MAX_COUNT, MAX_SERIES, Count, Settings
 from webapp.accounts import receipts
 from webapp.accounts.models import Role, User
+from webapp.core.errors import Conflict
 from webapp.metrics import live, series
 from webapp.metrics.points import Points
 from webapp.people import access, record
 from webapp.runs import launch, lifecycle, setups
-from webapp.runs.errors import Conflict
 from webapp.runs.labels import Notes
 from webapp.runs.models import COLOURS, Experiment, Kind, Run, State, Tag
 
@@ -30,7 +30,7 @@ LATEST_TIME = 10**11
 MAX_LIVE_POINTS = 1000
 
 
-class ExternalRun(Settings):
+class ExternalRun(StrictModel):
     name: Label
     project: Label = "default"
     experiment: Label | None = Field(
@@ -66,7 +66,7 @@ class Report(BaseModel):
     def _aligned(self) -> Self:
         for field, column in {"values": self.values, "times": self.times}.items():
             if column is not None and len(column) != len(self.steps):
-                raise refusal(
+                raise spec_error(
                     field, f"Has {len(column)} items, and steps has {len(self.steps)}. They must match."
                 )
         return self
@@ -76,7 +76,7 @@ class Report(BaseModel):
         return Points.of(self.steps, self.values, times)
 
 
-class Ending(Settings):
+class Ending(StrictModel):
     state: Annotated[Literal["succeeded", "failed", "cancelled"], ANY_CASE] = "succeeded"
     error: Notes = Field("", description="Why it failed.")
 
@@ -127,7 +127,7 @@ def _experiment_for(owner: User, given: ExternalRun, spec: dict[str, Any]) -> Ex
     if named := Experiment.objects.filter(access.within(owner), pk=given.experiment or "").first():
         access.require(owner, named.project, Role.MEMBER)
         if named.kind != Kind.EXTERNAL:
-            raise refusal("experiment", "That experiment trains here, so no other run can join it.")
+            raise spec_error("experiment", "That experiment trains here, so no other run can join it.")
         return named
     project = access.project_to_add_to(owner, given.project)
     if given.experiment:
@@ -172,7 +172,7 @@ def report(run_id: str, sent: Report) -> int:
 def store(run: Run, additions: Mapping[str, Points], any_new_name: bool = True) -> None:
     """The caller holds the run's lock."""
     if any_new_name and len(series.counts(run.id).keys() | additions.keys()) > MAX_SERIES:
-        raise refusal("name", f"A run may have {MAX_SERIES:,} metrics at most.")
+        raise spec_error("name", f"A run may have {MAX_SERIES:,} metrics at most.")
     series.append(run.id, additions)
     some = [points for points in additions.values() if len(points)]
     run.step = max([run.step, *(int(points.steps.max()) for points in some)])

@@ -8,11 +8,11 @@ from django.db import transaction
 from django.db.models import Max
 from django.db.models.functions import Now
 
-from webapp.ids import new_id
+from webapp.core.errors import Fenced
+from webapp.core.ids import new_id
 from webapp.metrics import series
 from webapp.metrics.points import Points
 from webapp.runs import lifecycle, playbacks, retention
-from webapp.runs.errors import Fenced
 from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Attempt, LogPiece, Run, Snapshot, State
 

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from rlcore.errors import SpecError, nearest, refusal, suggestion
-from rlcore.spec.fields import MAX_COUNT
+from rlcore.core.errors import SpecError, nearest, spec_error, suggestion
+from rlcore.core.fields import MAX_COUNT
 from webapp.accounts.models import Role, User
 from webapp.metrics.models import Series
 from webapp.people import access
@@ -79,7 +79,7 @@ def find_key(user: User, typed: str, field: str) -> Key:
     spellings = {spelling: key for key in known_keys(user) for spelling in (setups.short(key), key)}
     match = nearest(typed, spellings)
     mend = f"Did you mean {spellings[match]}?" if match else "Put text in quotes to search names for it."
-    raise refusal(field, f"No run has a setting or metric named {typed!r}. {mend}")
+    raise spec_error(field, f"No run has a setting or metric named {typed!r}. {mend}")
 
 
 def known_keys(user: User) -> list[str]:
@@ -165,4 +165,4 @@ def _required_number(key: Key, text: str) -> float:
 
 
 def _bad(message: str) -> SpecError:
-    return refusal("q", message)
+    return spec_error("q", message)

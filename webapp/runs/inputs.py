@@ -7,17 +7,17 @@ from typing import Any
 
 from django.db.models import QuerySet, Sum
 
-from rlcore.envs.layouts import from_json
+from rlcore.core.errors import SpecError, nearest, spec_error
+from rlcore.envs.space_json import from_json
 from rlcore.envs.spaces import stored_bytes
-from rlcore.errors import SpecError, nearest, refusal
-from rlcore.spec import starting
-from rlcore.spec.examine import Findings, Question
-from rlcore.spec.inputs import replaced, with_stand_in
-from rlcore.spec.trust import lowered
+from rlcore.planning import start_from
+from rlcore.planning.inputs import replaced, with_dataset_spaces
+from rlcore.planning.validation import ValidationRequest, ValidationResult
+from rlcore.spec.own_code import lowercase_keys
 from webapp.accounts.models import User
+from webapp.core.errors import Conflict
 from webapp.datasets.models import Dataset, Part
 from webapp.people import access
-from webapp.runs.errors import Conflict
 from webapp.runs.models import Snapshot
 
 # An action, a reward, a flag and a row's number, about.
@@ -25,7 +25,7 @@ BYTES_BESIDE_AN_OBSERVATION = 64
 
 
 def _text(experiment: dict[str, Any], key: str) -> str:
-    value = lowered(experiment).get(key)
+    value = lowercase_keys(experiment).get(key)
     return value.replace("\0", "").strip().lower() if isinstance(value, str) else ""
 
 
@@ -51,19 +51,21 @@ def unpinned(spec: dict[str, Any]) -> dict[str, Any]:
     return spec | {"dataset": _text(spec, "dataset").partition("@")[0]} if "dataset" in spec else spec
 
 
-def completed(user: User, question: Question) -> Question:
+def completed(user: User, question: ValidationRequest) -> ValidationRequest:
     """With what its dataset and its snapshot decide. `check` reports those that are not there."""
     if question.fork:
         return question
     experiment = question.experiment
     if dataset := _dataset(user, experiment):
-        experiment = with_stand_in(pinned(user, experiment), dataset.layout)
+        experiment = with_dataset_spaces(pinned(user, experiment), dataset.layout)
     if (start := _start(user, experiment)) and not start.of_script:
-        experiment = starting.with_its_shape(replaced(experiment, start_from=start.id), start.plan["spec"])
-    return Question(experiment=experiment)
+        experiment = start_from.with_architecture_of(
+            replaced(experiment, start_from=start.id), start.plan["spec"]
+        )
+    return ValidationRequest(experiment=experiment)
 
 
-def check(user: User, question: Question, findings: Findings) -> None:
+def check(user: User, question: ValidationRequest, findings: ValidationResult) -> None:
     """Adds to the findings' problems, and to the memory that they say a run needs."""
     try:
         if findings.plan and findings.spec.get("dataset"):
@@ -80,22 +82,24 @@ def parts(spec: dict[str, Any]) -> QuerySet[Part]:
     return Part.objects.filter(dataset__name=name, episodes_so_far__lte=int(count or 0))
 
 
-def _check_dataset(user: User, findings: Findings) -> None:
-    assert findings.layout
+def _check_dataset(user: User, findings: ValidationResult) -> None:
+    assert findings.spaces
     assert findings.needs
     name, _, count = _text(findings.spec, "dataset").partition("@")
     if not (dataset := _dataset(user, findings.spec)):
         match = nearest(name, Dataset.objects.filter(access.within(user)).values_list("name", flat=True))
         mend = f"Did you mean {match}?" if match else "Record or upload one on the Datasets page."
-        raise refusal("dataset", f"No dataset is named {name}. {mend}")
+        raise spec_error("dataset", f"No dataset is named {name}. {mend}")
     if not dataset.episode_count:
-        raise refusal("dataset", f"{name} holds no episode yet.")
+        raise spec_error("dataset", f"{name} holds no episode yet.")
     if not (
         count.isdecimal() and len(count) < 18 and dataset.parts.filter(episodes_so_far=int(count)).exists()
     ):
-        raise refusal("dataset", f"{name} never had just {count} episodes. For all that it has, give {name}.")
-    if reason := dataset.layout.misfit(findings.layout, name, findings.spec["env"]):
-        raise refusal("dataset", reason)
+        raise spec_error(
+            "dataset", f"{name} never had just {count} episodes. For all that it has, give {name}."
+        )
+    if reason := dataset.layout.mismatch(findings.spaces, name, findings.spec["env"]):
+        raise spec_error("dataset", reason)
     steps = parts(findings.spec).aggregate(steps=Sum("steps"))["steps"]
     each = stored_bytes(from_json(dataset.layout.observation_space)) + BYTES_BESIDE_AN_OBSERVATION
     findings.needs = findings.needs._replace(memory=findings.needs.memory + steps * each)
@@ -103,10 +107,10 @@ def _check_dataset(user: User, findings: Findings) -> None:
 
 def _check_start(user: User, spec: dict[str, Any]) -> None:
     if not (start := _start(user, spec)):
-        raise refusal("start_from", "No snapshot has that id. A snapshot's page shows its own.")
+        raise spec_error("start_from", "No snapshot has that id. A snapshot's page shows its own.")
     if start.of_script:
-        raise refusal("start_from", "That snapshot holds a script's own files, and no networks.")
-    if problems := list(starting.problems(spec, start.plan["spec"])):
+        raise spec_error("start_from", "That snapshot holds a script's own files, and no networks.")
+    if problems := list(start_from.problems(spec, start.plan["spec"])):
         raise SpecError(*problems)
 
 

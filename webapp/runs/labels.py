@@ -6,9 +6,9 @@ from typing import Annotated
 from django.db import transaction
 from pydantic import Field, StringConstraints
 
-from rlcore.errors import refusal
+from rlcore.core.errors import spec_error
+from rlcore.core.fields import NO_NUL, StrictModel
 from rlcore.spec.experiment import MAX_TAGS, Label
-from rlcore.spec.fields import NO_NUL, Settings
 from webapp.runs import lifecycle
 from webapp.runs.models import Experiment, Run, Tag
 
@@ -16,12 +16,12 @@ Notes = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20_00
 OptionalLabel = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200), NO_NUL]
 
 
-class ExperimentLabels(Settings):
+class ExperimentLabels(StrictModel):
     name: Label | None = None
     notes: Notes | None = None
 
 
-class RunLabels(Settings):
+class RunLabels(StrictModel):
     name: OptionalLabel | None = Field(None, description="Empty: the run is named by its seed.")
     notes: Notes | None = None
     tags: tuple[Label, ...] | None = Field(
@@ -38,7 +38,7 @@ def change_experiment(experiment_id: str, labels: ExperimentLabels) -> None:
 def change_run(run_id: str, labels: RunLabels) -> None:
     run = lifecycle.locked(run_id)
     if labels.name == "" and run.seed is None:
-        raise refusal("name", "The run has no seed to be named by, so it needs a name.")
+        raise spec_error("name", "The run has no seed to be named by, so it needs a name.")
     Run.objects.filter(pk=run_id).update(**labels.model_dump(include={"name", "notes"}, exclude_none=True))
     if labels.tags is not None:
         run.tags.all().delete()
@@ -50,7 +50,7 @@ def add_tags(run_id: str, names: Sequence[str]) -> None:
     run = lifecycle.locked(run_id)
     Tag.objects.bulk_create((Tag(run=run, name=name) for name in names), ignore_conflicts=True)
     if run.tags.count() > MAX_TAGS:
-        raise refusal("tags", f"A run may have {MAX_TAGS} tags at most.")
+        raise spec_error("tags", f"A run may have {MAX_TAGS} tags at most.")
 
 
 def remove_tags(run_id: str, names: Sequence[str]) -> None:

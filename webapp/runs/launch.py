@@ -5,20 +5,20 @@ from typing import Any, NamedTuple
 
 from django.db import IntegrityError, transaction
 
-from rlcore.errors import refusal
-from rlcore.spec import trust
-from rlcore.spec.derive import Fork
-from rlcore.spec.examine import Findings, Forking, Question
+from rlcore.core.errors import spec_error
+from rlcore.core.fields import validate
+from rlcore.planning.forks import Fork
+from rlcore.planning.validation import ForkRequest, ValidationRequest, ValidationResult
+from rlcore.spec import own_code
 from rlcore.spec.experiment import Resources
-from rlcore.spec.fields import validate
-from webapp import broker
 from webapp.accounts.models import User
 from webapp.accounts.receipts import checked_key, digest, key_reused
 from webapp.code import examining
+from webapp.core import broker
+from webapp.core.errors import Conflict
 from webapp.metrics import series
 from webapp.people import access, record
 from webapp.runs import inputs, lifecycle, setups
-from webapp.runs.errors import Conflict
 from webapp.runs.models import COLOURS, Event, Experiment, Kind, Run, Snapshot, State, Tag
 
 EXAMPLE = {"algorithm": "ppo", "env": "CartPole-v1", "steps": 100_000, "seeds": [0, 1, 2]}
@@ -49,25 +49,25 @@ def next_colour() -> int:
 
 
 def submit(owner: User, data: dict[str, Any], idempotency_key: str = "") -> Experiment:
-    if "sweep" in trust.lowered(data):
-        raise refusal("sweep", "This is a sweep. Send it to /api/v1/sweeps.")
-    findings = examining.findings(owner, Question(experiment=data)).sound()
+    if "sweep" in own_code.lowercase_keys(data):
+        raise spec_error("sweep", "This is a sweep. Send it to /api/v1/sweeps.")
+    findings = examining.findings(owner, ValidationRequest(experiment=data)).raise_for_problems()
     return _once(_request(owner, idempotency_key, inputs.unpinned(findings.spec)), findings, {})
 
 
 def fork(owner: User, snapshot: Snapshot, data: dict[str, Any], idempotency_key: str = "") -> Experiment:
-    findings = examining.findings(owner, fork_question(snapshot, data)).sound()
+    findings = examining.findings(owner, fork_question(snapshot, data)).raise_for_problems()
     request = _request(owner, idempotency_key, [snapshot.id, findings.plan])
     return _once(request, findings, {findings.spec["seeds"][0]: snapshot})
 
 
-def fork_question(snapshot: Snapshot, data: dict[str, Any]) -> Question:
+def fork_question(snapshot: Snapshot, data: dict[str, Any]) -> ValidationRequest:
     changes = validate(Fork, data)
     given = changes.resources.model_dump(exclude_unset=True) if changes.resources else {}
     whole = validate(
         Fork, changes.model_dump() | {"resources": inherited_resources(snapshot).model_dump() | given}
     )
-    return Question(fork=Forking(plan=snapshot.plan, step=snapshot.step, changes=whole))
+    return ValidationRequest(fork=ForkRequest(plan=snapshot.plan, step=snapshot.step, changes=whole))
 
 
 def inherited_resources(snapshot: Snapshot) -> Resources:
@@ -76,7 +76,7 @@ def inherited_resources(snapshot: Snapshot) -> Resources:
     return resources.model_copy(update={"device": "auto"}) if snapshot.uploader_id else resources
 
 
-def _once(request: _Request, findings: Findings, origins: Mapping[int, Snapshot]) -> Experiment:
+def _once(request: _Request, findings: ValidationResult, origins: Mapping[int, Snapshot]) -> Experiment:
     remembered: dict[str, Any] = {"idempotency_key": request.key, "request_digest": request.digest}
     try:
         return request.earlier() or create(request.owner, findings, origins, **remembered)
@@ -90,7 +90,7 @@ def _once(request: _Request, findings: Findings, origins: Mapping[int, Snapshot]
 @transaction.atomic
 def create(
     owner: User,
-    findings: Findings,
+    findings: ValidationResult,
     origins: Mapping[int, Snapshot],
     pause_at: int | None = None,
     **fields: Any,

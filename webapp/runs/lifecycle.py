@@ -11,16 +11,16 @@ from django.db.models import F
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from rlcore.errors import refusal
-from rlcore.needs import Needs
-from rlcore.spec.derive import extended
+from rlcore.core.errors import spec_error
+from rlcore.planning.forks import extended
+from rlcore.planning.needs import Needs
 from rlcore.spec.plan import Plan
-from webapp import broker
 from webapp.accounts.models import User
 from webapp.code import permissions
+from webapp.core import broker
+from webapp.core.errors import Conflict
 from webapp.fleet.models import Worker
 from webapp.runs import memory, retention, setups
-from webapp.runs.errors import Conflict
 from webapp.runs.models import ENDED, Attempt, Event, Run, State, Wish
 
 MAX_BACKOFF_SECONDS = 60
@@ -144,11 +144,11 @@ def carry_on(run_id: str, by: str, pause_at: int | None, steps: int | None) -> N
 
 def extended_plan(run: Run, steps: int) -> dict[str, Any]:
     if reason := memory.over_limit(Needs(**run.experiment.needs).memory_for(steps)):
-        raise refusal("steps", reason)
+        raise spec_error("steps", reason)
     if not run.script:
         return extended(Plan.model_validate(run.plan), steps).model_dump(mode="json")
     if steps < (run.steps or 0):
-        raise refusal("steps", f"A budget can only grow: give at least {run.steps:,}.")
+        raise spec_error("steps", f"A budget can only grow: give at least {run.steps:,}.")
     return dict(run.plan) | {"spec": run.spec | {"steps": steps}}
 
 
@@ -160,7 +160,7 @@ def _check_extensible(run: Run, steps: int | None) -> None:
     if steps in (None, run.steps) and not run.stopped_early:
         raise Conflict(f"The run has used its budget. To carry on, give steps above {run.step:,}.")
     if steps and steps <= run.step:
-        raise refusal("steps", f"Is the total, so it must be above the {run.step:,} already taken.")
+        raise spec_error("steps", f"Is the total, so it must be above the {run.step:,} already taken.")
     if not run.snapshots.filter(step=run.step).exists():
         raise Conflict("The run's last snapshot was not kept, so it cannot be extended. Clone it instead.")
 

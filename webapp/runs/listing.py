@@ -19,7 +19,7 @@ from django.db.models import (
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Cast, Lower
 
-from rlcore.errors import refusal
+from rlcore.core.errors import spec_error
 from webapp.accounts.models import User
 from webapp.metrics import names
 from webapp.metrics.models import Series
@@ -95,7 +95,7 @@ def _sort_values(key: filters.Key) -> tuple[Combinable | None, Combinable | None
         case "setting":
             own = Setting.objects.filter(setup=OuterRef("setup"), key=key.name)
             return Subquery(own.values("number")), Subquery(own.values("text"))
-    raise refusal("order", "A run may have many tags, so they give no order. Filter by one instead.")
+    raise spec_error("order", "A run may have many tags, so they give no order. Filter by one instead.")
 
 
 def log_after(run_id: str, cursor: int | None) -> tuple[str, int]:

@@ -6,8 +6,8 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
-from webapp import ids
 from webapp.accounts.models import Role
+from webapp.core import ids
 from webapp.fleet.models import Worker
 
 COLOURS = 8

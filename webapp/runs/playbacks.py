@@ -7,35 +7,35 @@ from django.db import transaction
 from django.db.models import QuerySet
 from pydantic import Field
 
-from rlcore.datasets.settings import RecordingSettings
-from rlcore.envs.recorded import CANNOT_PLAY, RECORDED
-from rlcore.errors import DatasetError, refusal
-from rlcore.spec import trust
+from rlcore.core.errors import DatasetError, spec_error
+from rlcore.core.fields import Count, StrictModel
+from rlcore.data.datasets.record_options import RecordOptions
+from rlcore.envs.recorded import CANNOT_STEP, DATASET_ONLY_ENV
+from rlcore.spec import own_code
 from rlcore.spec.experiment import Label, Seed
-from rlcore.spec.fields import Count, Settings
-from webapp import broker
 from webapp.accounts.models import User
 from webapp.code import permissions
+from webapp.core import broker
+from webapp.core.errors import Conflict
 from webapp.datasets import storing
 from webapp.datasets.files import Survey
 from webapp.datasets.models import Part
 from webapp.fleet.models import Worker
 from webapp.runs import errands, retention, snapshots
-from webapp.runs.errors import Conflict
 from webapp.runs.models import Playback, Project, Run, Snapshot, State
 
 MAX_FILMED_EPISODES = 10
 LOOKED_AT_PER_PASS = 200
 
 
-class Playing(Settings):
+class Playing(StrictModel):
     episodes: Count | None = Field(
         None, ge=1, le=100_000, description="Exactly this many. Default: the run's own number, or 1 to film."
     )
     seed: Seed | None = Field(None, description="Default: the run's, which repeats its own evaluation.")
 
 
-class Recording(RecordingSettings):
+class Recording(RecordOptions):
     dataset: Label = Field(description="Its name. One that exists is added to.")
     seed: Seed | None = Field(None, description="Fixes the episodes and the noise. Default: a fresh one.")
 
@@ -47,13 +47,13 @@ def queue(snapshot_id: str, asked: Playing, filmed: bool, by: User | None, **rec
     snapshot = Snapshot.objects.visible().select_for_update(of=["self"]).get(pk=snapshot_id)
     spec = snapshot.plan["spec"]
     snapshots.check_has_policy(snapshot)
-    if spec["env"] == RECORDED:
-        raise Conflict(f"{CANNOT_PLAY} Publish the policy, and play it with rldeck act.")
+    if spec["env"] == DATASET_ONLY_ENV:
+        raise Conflict(f"{CANNOT_STEP} Publish the policy, and play it with rldeck act.")
     if by:
         permissions.check(by, spec)
     episodes = asked.episodes or (1 if filmed else spec["evaluation"]["episodes"] or 10)
     if filmed and episodes > MAX_FILMED_EPISODES:
-        raise refusal("episodes", f"A video may show {MAX_FILMED_EPISODES} episodes at most.")
+        raise spec_error("episodes", f"A video may show {MAX_FILMED_EPISODES} episodes at most.")
     broker.wake_scheduler()
     return Playback.objects.create(
         run_id=snapshot.run_id,
@@ -123,7 +123,7 @@ def place() -> None:
         able = [
             own
             for own in workers
-            if trust.own_code(spec)
+            if own_code.field_with_code(spec)
             or (algorithm in own.inventory["algorithms"] and env in own.inventory["envs"])
         ]
         row = queued.filter(pk=playback_id)

@@ -12,11 +12,11 @@ from django.db.models.functions import Now
 
 from rlcore.spec.experiment import Snapshots
 from webapp.code.models import Code
+from webapp.core.errors import Conflict
+from webapp.core.storage import store
 from webapp.datasets.models import Part
 from webapp.publishing.models import Version
-from webapp.runs.errors import Conflict
 from webapp.runs.models import ACTIVE, Disposal, Experiment, Hold, Playback, Run, Snapshot, State
-from webapp.storage import store
 
 # One may turn out damaged.
 KEPT_FOR_RESUMING = 2

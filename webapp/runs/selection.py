@@ -5,8 +5,8 @@ from typing import Annotated
 from django.db.models import Q, QuerySet
 from pydantic import BaseModel, Field
 
-from rlcore.errors import refusal
-from rlcore.spec.fields import NO_NUL
+from rlcore.core.errors import spec_error
+from rlcore.core.fields import NO_NUL
 from webapp.accounts.models import User
 from webapp.runs import listing
 from webapp.runs.models import Run
@@ -32,5 +32,7 @@ class Selection(BaseModel):
     def compared(self, user: User) -> list[Run]:
         runs = list(self.found(user)[: MAX_COMPARED + 1])
         if len(runs) > MAX_COMPARED:
-            raise refusal("q", f"At most {MAX_COMPARED:,} runs can be compared at once. Filter them further.")
+            raise spec_error(
+                "q", f"At most {MAX_COMPARED:,} runs can be compared at once. Filter them further."
+            )
         return runs

@@ -7,16 +7,17 @@ from typing import Any, TypedDict
 from django.core.files.uploadedfile import TemporaryUploadedFile, UploadedFile
 from django.db.models import Count, Sum
 
-from rlcore.errors import SnapshotError, SpecError
-from rlcore.snapshots.reader import SnapshotFile, file_sha256
-from rlcore.spec.examine import Question
+from rlcore.core.errors import SnapshotError, SpecError
+from rlcore.core.files import file_sha256
+from rlcore.planning.validation import ValidationRequest
+from rlcore.snapshots.reader import SnapshotFile
 from webapp.accounts.models import User
 from webapp.code import examining
-from webapp.ids import file_stem, new_id
+from webapp.core.errors import Conflict, Forbidden
+from webapp.core.ids import file_stem, new_id
+from webapp.core.storage import store
 from webapp.people import access, record
-from webapp.runs.errors import Conflict, Forbidden
 from webapp.runs.models import Run, Snapshot
-from webapp.storage import store
 
 
 class Content(TypedDict):
@@ -62,8 +63,8 @@ def upload(user: User, sent: "UploadedFile[Any]", project_name: str | None = Non
             f"{name} holds only a policy, so it cannot be carried on. Upload a whole snapshot."
         )
     try:
-        question = Question(experiment=file.manifest.plan.spec.model_dump(mode="json"))
-        examining.without_inputs(user, [question])[0].sound()
+        question = ValidationRequest(experiment=file.manifest.plan.spec.model_dump(mode="json"))
+        examining.without_inputs(user, [question])[0].raise_for_problems()
     except Forbidden:
         raise
     except SpecError as error:

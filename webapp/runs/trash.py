@@ -8,9 +8,9 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from webapp.accounts.models import Role, User
+from webapp.core.errors import Conflict
 from webapp.people import access
 from webapp.runs import lifecycle, retention
-from webapp.runs.errors import Conflict
 from webapp.runs.models import ACTIVE, KEPT_IN_TRASH, Experiment, Run, State
 
 PURGES_PER_ROUND = 100

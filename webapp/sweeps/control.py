@@ -7,33 +7,33 @@ from typing import Any
 from django.db import transaction
 from pydantic import Field
 
-from rlcore.errors import refusal
+from rlcore.core.errors import spec_error
+from rlcore.core.fields import Count, StrictModel
 from rlcore.spec.experiment import MAX_SEEDS, Label
-from rlcore.spec.fields import Count, Settings
 from webapp.accounts import receipts
 from webapp.accounts.models import User
 from webapp.analysis.estimates import SEEDS_TO_TRUST_IT
 from webapp.code import permissions
+from webapp.core.errors import Conflict
 from webapp.people import access, record
 from webapp.runs import inputs, lifecycle
-from webapp.runs.errors import Conflict
 from webapp.runs.models import ACTIVE, Event, Run
 from webapp.sweeps import preflight, ranking, space, trials
 from webapp.sweeps.models import Sweep, SweepState, Trial, TrialState
 from webapp.sweeps.spec import MAX_TRIALS, Concurrency, replaced
 
 
-class SweepChange(Settings):
+class SweepChange(StrictModel):
     name: Label | None = None
     concurrency: Concurrency | None = None
 
 
-class SweepExtension(Settings):
+class SweepExtension(StrictModel):
     trials: Count | None = Field(None, ge=1, le=MAX_TRIALS, description="A new total, for random and TPE.")
     steps: Count | None = Field(None, ge=1, description="A new budget, to which complete trials go on.")
 
 
-class Confirmation(Settings):
+class Confirmation(StrictModel):
     seeds: Count = Field(SEEDS_TO_TRUST_IT, ge=1, le=MAX_SEEDS, description="How many fresh seeds.")
 
 
@@ -97,7 +97,7 @@ def change(sweep_id: str, asked: SweepChange) -> None:
 def extend(sweep_id: str, by: User, asked: SweepExtension) -> None:
     sweep = _locked(sweep_id, by)
     if not (asked.trials or asked.steps):
-        raise refusal("", "Give a new total of trials or of steps.")
+        raise spec_error("", "Give a new total of trials or of steps.")
     if asked.trials:
         _add_trials(sweep, asked.trials)
     if asked.steps:
@@ -107,9 +107,9 @@ def extend(sweep_id: str, by: User, asked: SweepExtension) -> None:
 
 def _add_trials(sweep: Sweep, total: int) -> None:
     if sweep.search.method not in ("random", "tpe"):
-        raise refusal("trials", "Only a random or a TPE sweep can take more. Give it more steps instead.")
+        raise spec_error("trials", "Only a random or a TPE sweep can take more. Give it more steps instead.")
     if total <= (sweep.search.trials or 0):
-        raise refusal("trials", f"Is the total, so it must be above {sweep.search.trials:,}.")
+        raise spec_error("trials", f"Is the total, so it must be above {sweep.search.trials:,}.")
     preflight.check_limit(total * len(sweep.seeds))
     sweep.search_json |= {"trials": total}
 
@@ -117,7 +117,7 @@ def _add_trials(sweep: Sweep, total: int) -> None:
 def _add_steps(sweep: Sweep, steps: int) -> None:
     search = sweep.search
     if not sweep.steps or steps <= sweep.steps:
-        raise refusal(
+        raise spec_error(
             "steps", f"Is the total, so it must be above {sweep.steps:,}." if sweep.steps else "It has none."
         )
     complete = list(sweep.trials.filter(state=TrialState.COMPLETE, confirms=None))

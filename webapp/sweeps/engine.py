@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 from django.db import transaction
 from django.db.models import Exists, Max, OuterRef
 
-from rlcore.errors import SpecError
-from webapp.outage import DATABASE_DOWN, first_line
-from webapp.runs.errors import Conflict, Forbidden, Pending
+from rlcore.core.errors import SpecError
+from webapp.core.errors import Conflict, Forbidden, Pending
+from webapp.core.retry import DATABASE_DOWN, first_line
 from webapp.runs.models import ACTIVE, Run
 from webapp.sweeps import control, evolution, ranking, space, trials
 from webapp.sweeps.models import OPEN, Sweep, SweepState, Trial, TrialState
@@ -172,5 +172,5 @@ def _start_one(sweep: Sweep, trial: Trial) -> None:
         raise
     except (SpecError, Conflict) as error:
         with _held(sweep, trial):
-            misfit = findings and findings.misfit
+            misfit = findings and findings.incompatible
             trial.state, trial.error = TrialState.SKIPPED if misfit else TrialState.FAILED, str(error)

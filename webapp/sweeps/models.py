@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
-from webapp import ids
+from webapp.core import ids
 from webapp.runs.models import Experiment
 from webapp.sweeps.space import Axis
 from webapp.sweeps.spec import Search

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from django.conf import settings
 
-from rlcore.errors import CodeError, Problem, SpecError, refusal
-from rlcore.spec import trust
-from rlcore.spec.examine import Findings, Question
-from rlcore.spec.fields import Count, Settings, tidy_keys, validate
+from rlcore.core.errors import CodeError, Problem, SpecError, spec_error
+from rlcore.core.fields import Count, StrictModel, normalize_keys, validate
+from rlcore.planning.validation import ValidationRequest, ValidationResult
+from rlcore.spec import own_code
 from webapp.accounts.models import User
 from webapp.analysis.scores import EPISODES_IN_A_SCORE
 from webapp.code import examining
@@ -28,23 +28,23 @@ class Checked(NamedTuple):
     sweep: Sweep
     """Not saved, and in no project yet."""
     size: Size
-    findings: Findings
+    findings: ValidationResult
     """Of one of its trials."""
 
 
-class _Budget(Settings):
+class _Budget(StrictModel):
     steps: Count | None = None
 
 
 def check(user: User, data: dict[str, Any], patience: float = examining.PATIENCE_SECONDS) -> Checked:
     try:
-        experiment = inputs.pinned(user, tidy_keys(data))
+        experiment = inputs.pinned(user, normalize_keys(data))
     except ValueError as error:
-        raise refusal("", str(error)) from None
+        raise spec_error("", str(error)) from None
     if "sweep" not in experiment:
-        raise refusal("sweep", "Is required: it says what to vary.")
+        raise spec_error("sweep", "Is required: it says what to vary.")
     search = validate(Search, experiment.pop("sweep"), "sweep")
-    axes = space.read_axes(search.space, any_case=not trust.is_script(experiment))
+    axes = space.read_axes(search.space, any_case=not own_code.is_script(experiment))
     if steps := validate(_Budget, {"steps": experiment.get("steps")}).steps:
         experiment["steps"] = steps
     search = _with_stages(search, axes, steps)
@@ -54,9 +54,9 @@ def check(user: User, data: dict[str, Any], patience: float = examining.PATIENCE
     # The ends of a range can be tried only once it is known which settings take whole numbers.
     cells = _cells(axes)
     first = {axis.key: axis.corners[0] for axis in axes}
-    asked = [Question(experiment=space.applied(experiment, first | cell)) for cell in cells]
+    asked = [ValidationRequest(experiment=space.applied(experiment, first | cell)) for cell in cells]
     known = [own.algorithm for own in examining.all_findings(user, asked, patience) if own.algorithm]
-    facts = [(f"params.{fact.name}", fact) for algorithm in known for fact in algorithm.settings]
+    facts = [(f"params.{fact.name}", fact) for algorithm in known for fact in algorithm.hyperparameters]
     axes = [axis.settled(any(key == axis.key and fact.whole_number for key, fact in facts)) for axis in axes]
     search = _with_trials(search, axes)
     if search.method == "pbt":
@@ -66,9 +66,9 @@ def check(user: User, data: dict[str, Any], patience: float = examining.PATIENCE
     spec = sound.spec
     _check_scorable(search, spec, rungs)
     if search.method == "pbt" and "stopping" in spec:
-        raise refusal("stopping", "A population's members must all reach each generation. Leave it out.")
+        raise spec_error("stopping", "A population's members must all reach each generation. Leave it out.")
     if misfits and search.method != "grid":
-        raise refusal("sweep.space.algorithm", misfits[0][1])
+        raise spec_error("sweep.space.algorithm", misfits[0][1])
     size = size_of(
         search, _groups(search, axes, [cell for cell, _ in misfits]), len(spec["seeds"]), steps, rungs
     )
@@ -89,7 +89,7 @@ def check(user: User, data: dict[str, Any], patience: float = examining.PATIENCE
 
 def check_limit(runs: int) -> None:
     if runs > settings.MAX_SWEEP_RUNS:
-        raise refusal(
+        raise spec_error(
             "sweep",
             f"It would make {runs:,} runs, over the limit of {settings.MAX_SWEEP_RUNS:,} for a sweep.",
         )
@@ -98,52 +98,60 @@ def check_limit(runs: int) -> None:
 def check_generations(search: Search, steps: int) -> None:
     every = search.population.every or 0
     if not every or steps % every or not 1 < steps // every <= MAX_RUNGS:
-        raise refusal("sweep.population.every", f"Must divide steps into 2 to {MAX_RUNGS} equal generations.")
+        raise spec_error(
+            "sweep.population.every", f"Must divide steps into 2 to {MAX_RUNGS} equal generations."
+        )
 
 
 def _with_stages(search: Search, axes: list[Axis], steps: int | None) -> Search:
     ranges = [axis.key for axis in axes if axis.range and not axis.range.count]
     method = search.method if search.method != "auto" else "tpe" if ranges else "grid"
     if method == "grid" and ranges:
-        raise refusal(f"sweep.space.{ranges[0]}", "A grid needs a list of values, or a range with a count.")
+        raise spec_error(
+            f"sweep.space.{ranges[0]}", "A grid needs a list of values, or a range with a count."
+        )
     if method != "grid" and any(axis.key == "env" for axis in axes):
-        raise refusal("sweep.space.env", "Returns on different environments cannot be compared. Use a grid.")
+        raise spec_error(
+            "sweep.space.env", "Returns on different environments cannot be compared. Use a grid."
+        )
     if not steps and (search.halving or method == "pbt"):
-        raise refusal("steps", "Is required, so that trials can be judged on the way.")
+        raise spec_error("steps", "Is required, so that trials can be judged on the way.")
     filled: dict[str, Any] = {
         "method": method,
         "last": search.last or (EPISODES_IN_A_SCORE if search.metric.startswith("episode/") else 1),
     }
     if method == "pbt" and steps:
         if search.halving:
-            raise refusal("sweep.halving", "A population replaces its worst members instead. Leave this out.")
+            raise spec_error(
+                "sweep.halving", "A population replaces its worst members instead. Leave this out."
+            )
         every = search.population.every or steps // 10
         filled["population"] = search.population.model_copy(update={"every": every})
         check_generations(search.model_copy(update=filled), steps)
     elif "population" in search.model_fields_set:
-        raise refusal("sweep.population", "Is for method: pbt.")
+        raise spec_error("sweep.population", "Is for method: pbt.")
     if (halving := search.halving) and steps:
         if (first := halving.first or max(steps // halving.factor**2, 1)) >= steps:
-            raise refusal("sweep.halving.first", f"Must be below the {steps:,} steps of a whole trial.")
+            raise spec_error("sweep.halving.first", f"Must be below the {steps:,} steps of a whole trial.")
         filled["halving"] = halving.model_copy(update={"first": first})
     if method == "tpe":
         filled["batch"] = search.batch or (halving.factor**2 if halving else BATCH_WITHOUT_HALVING)
     elif search.batch:
-        raise refusal("sweep.batch", "Is for method: tpe.")
+        raise spec_error("sweep.batch", "Is for method: tpe.")
     return search.model_copy(update=filled)
 
 
 def _with_trials(search: Search, axes: list[Axis]) -> Search:
     if search.method != "grid":
         if (search.trials or 0) < 1 + (search.method == "pbt"):
-            raise refusal("sweep.trials", "Say how many to try. A population needs 2 or more.")
+            raise spec_error("sweep.trials", "Say how many to try. A population needs 2 or more.")
         return search
     if (cells := math.prod(len(axis.choices) for axis in axes)) > MAX_TRIALS:
-        raise refusal(
+        raise spec_error(
             "sweep.space", f"The grid has {cells:,} cells, over the limit of {MAX_TRIALS:,} trials."
         )
     if search.trials not in (None, cells):
-        raise refusal(
+        raise spec_error(
             "sweep.trials", f"The grid has {cells:,} cells. Leave this out, or give method: random."
         )
     return search.model_copy(update={"trials": cells})
@@ -152,32 +160,36 @@ def _with_trials(search: Search, axes: list[Axis]) -> Search:
 def _give_defaults(experiment: dict[str, Any], rungs: list[int]) -> None:
     """An evaluation at each rung, and no more snapshots than the search needs."""
     defaults: dict[str, dict[str, object]] = {"snapshots": {"keep": "last"}}
-    if rungs and not trust.is_script(experiment):
+    if rungs and not own_code.is_script(experiment):
         defaults["evaluation"] = {"every": rungs[0]}
     for group, values in defaults.items():
         if isinstance(given := experiment.get(group, {}), dict):
-            experiment[group] = {key: values[key] for key in values.keys() - trust.lowered(given)} | given
+            experiment[group] = {
+                key: values[key] for key in values.keys() - own_code.lowercase_keys(given)
+            } | given
 
 
 def _cells(axes: list[Axis]) -> list[Values]:
     """Each pair of an algorithm and an environment."""
     named = [axis for axis in axes if axis.key in ("algorithm", "env")]
     if math.prod(len(axis.choices) for axis in named) > MAX_TRIALS or any(axis.range for axis in named):
-        raise refusal("sweep.space", f"Give algorithm and env as lists, with {MAX_TRIALS:,} pairs at most.")
+        raise spec_error(
+            "sweep.space", f"Give algorithm and env as lists, with {MAX_TRIALS:,} pairs at most."
+        )
     return list(space.grid(named))
 
 
 def _try_corners(
     user: User, experiment: dict[str, Any], axes: list[Axis], cells: list[Values], patience: float
-) -> tuple[Findings, list[tuple[Values, str]]]:
+) -> tuple[ValidationResult, list[tuple[Values, str]]]:
     """Each value of each axis, on each cell. Gives one sound trial, and the cells whose spaces do not fit."""
     first = {axis.key: axis.corners[0] for axis in axes}
     others = [{axis.key: value} for axis in axes if axis.key not in cells[0] for value in axis.corners[1:]]
     tried = [(cell, first | cell | change) for change in [{}, *others] for cell in cells][:MAX_CHECKS]
-    asked = [Question(experiment=space.applied(experiment, values)) for _, values in tried]
+    asked = [ValidationRequest(experiment=space.applied(experiment, values)) for _, values in tried]
     sound, misfits = None, {}
     for (cell, _), findings in zip(tried, examining.all_findings(user, asked, patience), strict=True):
-        if findings.misfit and cell:
+        if findings.incompatible and cell:
             misfits[str(cell)] = cell, findings.problems[0].message
         elif findings.problems:
             problems = list(_in_the_space(findings.problems, first, cell))
@@ -185,7 +197,7 @@ def _try_corners(
         else:
             sound = sound or findings
     if not sound:
-        raise refusal("sweep.space", next(iter(misfits.values()))[1])
+        raise spec_error("sweep.space", next(iter(misfits.values()))[1])
     return sound, list(misfits.values())
 
 
@@ -198,7 +210,7 @@ def _in_the_space(problems: list[Problem], values: Values, cell: Values) -> Iter
 def _check_forkable(axes: list[Axis], shaping: set[str]) -> None:
     for axis in axes:
         if not axis.key.startswith("params.") or axis.key in shaping:
-            raise refusal(
+            raise spec_error(
                 f"sweep.space.{axis.key}", "A fork cannot change this, so a population cannot vary it."
             )
 
@@ -207,14 +219,16 @@ def _check_scorable(search: Search, spec: dict[str, Any], rungs: list[int]) -> N
     if not (evaluation := spec.get("evaluation")):
         return
     if not search.metric.startswith(("episode/", "eval/", "train/", "time/")):
-        raise refusal(
+        raise spec_error(
             "sweep.metric", "No run has that metric. Give eval/return, episode/return or train/NAME."
         )
     if search.metric.startswith("eval/"):
         if not evaluation["episodes"]:
-            raise refusal("evaluation.episodes", f"Must be above 0, as trials are ranked by {search.metric}.")
+            raise spec_error(
+                "evaluation.episodes", f"Must be above 0, as trials are ranked by {search.metric}."
+            )
         if rungs and (not evaluation["every"] or rungs[0] % evaluation["every"]):
-            raise refusal(
+            raise spec_error(
                 "evaluation.every", f"Must divide {rungs[0]:,}, the step at which trials are judged."
             )
 

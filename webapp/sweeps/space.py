@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, Field, JsonValue, model_validator
 
-from rlcore.errors import SpecError, refusal
+from rlcore.core.errors import SpecError, spec_error
+from rlcore.core.fields import Count, Real, StrictModel, validate
 from rlcore.spec import text
 from rlcore.spec.experiment import ExperimentSpec, PlainValues
-from rlcore.spec.fields import Count, Real, Settings, validate
 
 MAX_AXES = 20
 MAX_CHOICES = 100
@@ -24,7 +24,7 @@ Values = dict[str, Any]
 """One value for each axis, by its key."""
 
 
-class Range(Settings):
+class Range(StrictModel):
     low: Real = Field(ge=-1e15, le=1e15)
     high: Real = Field(ge=-1e15, le=1e15)
     log: bool = Field(False, description="Spread the values evenly over orders of magnitude.")
@@ -63,7 +63,7 @@ class Axis(BaseModel):
             return self
         integer = whole_number if self.range.integer is None else self.range.integer
         if integer and math.ceil(self.range.low) >= math.floor(self.range.high):
-            raise refusal(f"sweep.space.{self.key}", "Takes whole numbers, and the range holds under two.")
+            raise spec_error(f"sweep.space.{self.key}", "Takes whole numbers, and the range holds under two.")
         own = self.range.model_copy(update={"integer": integer})
         if not own.count:
             return Axis(key=self.key, range=own)
@@ -77,7 +77,7 @@ class Axis(BaseModel):
         return [self.range.at(0), self.range.at(1)] if self.range else self.choices
 
 
-class _Plain(Settings):
+class _Plain(StrictModel):
     values: PlainValues
 
 
@@ -86,7 +86,7 @@ def storable(values: dict[str, Any], field: str) -> dict[str, Any]:
     try:
         return validate(_Plain, {"values": values}).values
     except SpecError as error:
-        raise refusal(field, error.problems[0].message) from None
+        raise spec_error(field, error.problems[0].message) from None
 
 
 def read_axes(space: dict[str, Any], any_case: bool) -> list[Axis]:
@@ -96,18 +96,18 @@ def read_axes(space: dict[str, Any], any_case: bool) -> list[Axis]:
         key = _key(typed, any_case)
         field = f"sweep.space.{key}"
         if key in axes:
-            raise refusal(field, "Is given twice. Keep one.")
+            raise spec_error(field, "Is given twice. Keep one.")
         if isinstance(given, dict):
             axes[key] = Axis(key=key, range=validate(Range, given, field))
         elif not (isinstance(given, list) and 0 < len(given) <= MAX_CHOICES):
-            raise refusal(field, f"Give a list of 1 to {MAX_CHOICES} values, or {{low: ..., high: ...}}.")
+            raise spec_error(field, f"Give a list of 1 to {MAX_CHOICES} values, or {{low: ..., high: ...}}.")
         elif any(value is None or value in given[:index] for index, value in enumerate(given)):
-            raise refusal(field, "Give each value once, and none empty.")
+            raise spec_error(field, "Give each value once, and none empty.")
         else:
             storable({key: given}, field)
             axes[key] = Axis(key=key, choices=given)
     if not 0 < len(axes) <= MAX_AXES:
-        raise refusal("sweep.space", f"Give 1 to {MAX_AXES} settings to vary, as in gamma: [0.9, 0.99].")
+        raise spec_error("sweep.space", f"Give 1 to {MAX_AXES} settings to vary, as in gamma: [0.9, 0.99].")
     return list(axes.values())
 
 
@@ -125,13 +125,13 @@ def _key(typed: str, any_case: bool) -> str:
         return group.lower()
     if not (group.lower() in GROUPS and name):
         if group.lower() in ExperimentSpec.model_fields or not typed.strip():
-            raise refusal(
+            raise spec_error(
                 f"sweep.space.{typed}",
                 "A sweep varies algorithm, env, wrappers, frame_stack, params.NAME and env_args.NAME.",
             )
         group, name = "params", typed.strip()
     if not name.isprintable() or len(name) > 100:
-        raise refusal("sweep.space", "A setting's name is printable text of 100 characters at most.")
+        raise spec_error("sweep.space", "A setting's name is printable text of 100 characters at most.")
     return f"{group.lower()}.{name.lower() if any_case and group.lower() == 'params' else name}"
 
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
+from rlcore.core.fields import ANY_CASE, Count, Real, StrictModel
 from rlcore.spec.experiment import ExperimentSpec, Label, Seed
-from rlcore.spec.fields import ANY_CASE, Count, Real, Settings
 
 MAX_TRIALS = 1000
 MAX_RUNGS = 100
@@ -14,7 +14,7 @@ MAX_RUNGS = 100
 Concurrency = Annotated[Count, Field(ge=1, le=MAX_TRIALS, description="Trials that run at once.")]
 
 
-class Halving(Settings):
+class Halving(StrictModel):
     first: Count | None = Field(
         None, ge=1, description="Steps after which the first cut is made. Default: steps over factor squared."
     )
@@ -23,12 +23,12 @@ class Halving(Settings):
     )
 
 
-class Population(Settings):
+class Population(StrictModel):
     every: Count | None = Field(None, ge=1, description="Steps between generations. Default: a tenth.")
     share: Real = Field(0.25, gt=0, le=0.5, description="The worst share is replaced by forks of the best.")
 
 
-class Search(Settings):
+class Search(StrictModel):
     space: dict[str, Any] = Field(description="For each setting, a list of values or {low, high, log}.")
     method: Annotated[Literal["auto", "grid", "random", "tpe", "pbt"], ANY_CASE] = Field(
         "auto", description="auto: a grid of lists, or TPE where there is a range."

@@ -2,8 +2,8 @@
 
 from django.db import transaction
 
-from rlcore.errors import refusal
-from rlcore.spec.examine import Findings, Question
+from rlcore.core.errors import spec_error
+from rlcore.planning.validation import ValidationRequest, ValidationResult
 from webapp.analysis.estimates import interquartile_mean
 from webapp.code import examining
 from webapp.runs import launch, lifecycle
@@ -16,7 +16,7 @@ def runs_of(trial: Trial) -> dict[int | None, Run]:
     return {run.seed: run for run in Run.objects.filter(experiment=trial.experiment_id or "")}
 
 
-def examined(sweep: Sweep, trial: Trial) -> tuple[Findings, dict[int, Snapshot]]:
+def examined(sweep: Sweep, trial: Trial) -> tuple[ValidationResult, dict[int, Snapshot]]:
     """Outside any transaction, as it may import torch. It raises `Pending` while a worker checks it."""
     name = f"{sweep.name[:150]} #{trial.confirms.number if trial.confirms else trial.number}"
     if trial.confirms:
@@ -28,7 +28,7 @@ def examined(sweep: Sweep, trial: Trial) -> tuple[Findings, dict[int, Snapshot]]
         question = launch.fork_question(first, {"name": name, "params": params, "steps": sweep.steps})
     else:
         experiment = space.applied(sweep.experiment, trial.values) | {"name": name, "seeds": trial.seeds}
-        question = Question(experiment=experiment)
+        question = ValidationRequest(experiment=experiment)
     return examining.findings(sweep.owner, question, patience=0), origins
 
 
@@ -36,18 +36,20 @@ def _origins(trial: Trial) -> dict[int, Snapshot]:
     if not (parent := trial.parent):
         return {}
     if parent.state == TrialState.FAILED:
-        raise refusal("", f"It would carry on from {parent}, which failed.")
+        raise spec_error("", f"It would carry on from {parent}, which failed.")
     later = Snapshot.objects.visible().filter(
         run__experiment=parent.experiment_id or "", step__gte=trial.start
     )
     origins = {seed: snapshot for seed in trial.seeds if (snapshot := later.filter(run__seed=seed).first())}
     if len(origins) < len(trial.seeds):
-        raise refusal("", f"It would carry on from {parent}, which has no snapshot at step {trial.start:,}.")
+        raise spec_error(
+            "", f"It would carry on from {parent}, which has no snapshot at step {trial.start:,}."
+        )
     return origins
 
 
-def begin(sweep: Sweep, trial: Trial, findings: Findings, origins: dict[int, Snapshot]) -> None:
-    pause_at = _pause_at(trial, findings.sound().spec["steps"])
+def begin(sweep: Sweep, trial: Trial, findings: ValidationResult, origins: dict[int, Snapshot]) -> None:
+    pause_at = _pause_at(trial, findings.raise_for_problems().spec["steps"])
     trial.experiment, trial.launched = launch.create(sweep.owner, findings, origins, pause_at), True
 
 

@@ -20,14 +20,15 @@ import numpy as np
 import torch
 
 import rlcore
-from rlcore import references, registry
-from rlcore.agent import evaluate
-from rlcore.errors import CodeError, RLCoreError
+from rlcore.core import references
+from rlcore.core.errors import CodeError, RLCoreError
+from rlcore.core.plugins import load_plugins
+from rlcore.planning.inputs import Inputs
+from rlcore.planning.validation import ValidationRequest, validate_experiment
 from rlcore.snapshots.reader import SnapshotFile
-from rlcore.spec.examine import Question, examine
-from rlcore.spec.inputs import Inputs
 from rlcore.spec.plan import Plan
-from rlcore.training import Training
+from rlcore.training.evaluation import evaluate
+from rlcore.training.loop import Training
 from worker.trainer import requirements
 from worker.trainer.channel import Message
 from worker.trainer.reporter import Reporter
@@ -76,7 +77,7 @@ def _enter_code(order: Message, reporter: Reporter) -> None:
         file.write_text(json.dumps(order | {"packages": environment.packages}))
         reporter.hand_over([str(environment.python), "-P", "-u", "-m", "worker.trainer", str(file)])
     # They may be in the worker's own folder.
-    registry.load_plugins()
+    load_plugins()
     os.chdir(code)
     # Or they would hide a user's worker.py. All that this process needs of them is loaded.
     for name in [name for name in sys.modules if name.partition(".")[0] == "worker"]:
@@ -86,7 +87,9 @@ def _enter_code(order: Message, reporter: Reporter) -> None:
 def _follow(order: Message, reporter: Reporter, stop: threading.Event) -> Message:
     if "probe" in order:
         findings = [
-            examine(Question.model_validate(question), rehearse=not index).model_dump(mode="json")
+            validate_experiment(ValidationRequest.model_validate(question), dry_run=not index).model_dump(
+                mode="json"
+            )
             for index, question in enumerate(order["probe"])
         ]
         return {"findings": findings, "ended": "succeeded"}
@@ -129,9 +132,9 @@ def _play(
     if not video:
         return evaluate(snapshot, episodes=episodes, seed=seed, trust_code=trusted)
     # Only now, so that trainers do not carry the video library.
-    from rlcore.film import film
+    from rlcore.export.video import record_video
 
-    return film(SnapshotFile(snapshot), Path(video), episodes, seed)
+    return record_video(SnapshotFile(snapshot), Path(video), episodes, seed)
 
 
 def _train(order: Message, reporter: Reporter, stop: threading.Event) -> Message:

@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 import torch
 
-from rlcore import pulse
-from rlcore.training import Point, Report
+from rlcore.core import heartbeat
+from rlcore.training.loop import Point, Report
 from worker.trainer.channel import send
 
 REPORT_SECONDS = 0.1
@@ -54,6 +54,6 @@ class Reporter:
         while True:
             time.sleep(REPORT_SECONDS)
             # Silence is how the supervisor learns of a hang.
-            if (now := pulse.read()) != self._pulse or self._points:
+            if (now := heartbeat.read()) != self._pulse or self._points:
                 self._pulse = now
                 self.say()

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from rlcore import pulse
-from rlcore.cache import cache_folder
-from rlcore.errors import RLCoreError
+from rlcore.core import heartbeat
+from rlcore.core.cache import cache_folder
+from rlcore.core.errors import RLCoreError
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def environment_for(code: Path) -> Environment | None:
     paths = sysconfig.get_paths("venv", vars={"base": str(folder), "platbase": str(folder)})
     python, packages = Path(paths["scripts"], "python"), Path(paths["purelib"])
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with pulse.long_job(), FileLock(folder.with_suffix(".lock")):
+    with heartbeat.long_operation(), FileLock(folder.with_suffix(".lock")):
         # A kill during an install leaves a folder without this mark.
         if not (whole := folder / "whole").exists():
             log.info("Installing the code's requirements into %s", folder)

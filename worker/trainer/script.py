@@ -19,12 +19,12 @@ from pathlib import Path
 
 import psutil
 
-from rlcore import pulse
-from rlcore.errors import RLCoreError
-from rlcore.snapshots.reader import file_sha256
-from rlcore.spec.fields import MAX_SERIES
+from rlcore.core import heartbeat
+from rlcore.core.errors import RLCoreError
+from rlcore.core.fields import MAX_SERIES
+from rlcore.core.files import file_sha256
 from rlcore.spec.script import ScriptSpec
-from rlcore.training import Point, Report
+from rlcore.training.loop import Point, Report
 from worker.trainer import requirements
 from worker.trainer.channel import Message, send, signal_name
 from worker.trainer.reporter import Reporter
@@ -58,7 +58,7 @@ class Script:
             return "stopped"
         self._files.mkdir()
         if self._order["snapshot"]:
-            with pulse.long_job(), zipfile.ZipFile(self._order["snapshot"]) as archive:
+            with heartbeat.long_operation(), zipfile.ZipFile(self._order["snapshot"]) as archive:
                 archive.extractall(self._files)
         with socket.create_server(str(self._post / "socket"), family=socket.AF_UNIX) as listener:
             process = self._start()
@@ -185,7 +185,7 @@ class Script:
                 with contextlib.suppress(psutil.Error):
                     used += sum(process.cpu_times()[:4])
             if used - before > BUSY_SHARE * (now - then):
-                pulse.beat()
+                heartbeat.beat()
             self._busy = now, used
 
     def _judge(self, code: int) -> str:
@@ -203,7 +203,7 @@ class Script:
         raise RLCoreError(self._error or f"The script {how}.")
 
     def _keep_files(self) -> None:
-        with pulse.long_job():
+        with heartbeat.long_operation():
             files = sorted(path for path in self._files.rglob("*") if path.is_file())
             hashes = {path.relative_to(self._files).as_posix(): file_sha256(path) for path in files}
             digest = hashlib.sha256(json.dumps(hashes).encode()).hexdigest()

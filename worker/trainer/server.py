@@ -14,9 +14,11 @@ import socket
 import sys
 from typing import NoReturn
 
-from rlcore import compiler, registry, runtime
+from rlcore.algorithms import registry
+from rlcore.core.errors import RLCoreError
 from rlcore.envs import catalog
-from rlcore.errors import RLCoreError
+from rlcore.optim import compiler
+from rlcore.training import runtime
 from worker.trainer.channel import send
 from worker.trainer.process import run_trainer
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import tests.envs  # noqa: F401
-from rlcore.runtime import REVISION
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.plan import Plan
+from rlcore.training.runtime import REVISION
 from tests.probes import ALGORITHMS, OFFLINE, fits
 from tests.recordings import recorded
 from tests.training import known_params, plan_for, tiny_spec, train

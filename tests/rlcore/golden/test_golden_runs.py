@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rlcore.runtime import REVISION
+from rlcore.training.runtime import REVISION
 from tests.rlcore.golden import runs
 
 # CPUs round differently, and training amplifies that.

@@ -3,7 +3,7 @@
 import django.db.models.deletion
 from django.db import migrations, models
 
-import webapp.ids
+import webapp.core.ids
 
 
 class Migration(migrations.Migration):
@@ -36,7 +36,7 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.CharField(
-                        default=webapp.ids.new_id, max_length=12, primary_key=True, serialize=False
+                        default=webapp.core.ids.new_id, max_length=12, primary_key=True, serialize=False
                     ),
                 ),
                 ("created", models.DateTimeField(auto_now_add=True)),

@@ -1,6 +1,6 @@
 from django.db import migrations, models
 
-import webapp.release
+import webapp.core.release
 
 
 class Migration(migrations.Migration):
@@ -12,6 +12,6 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="worker",
             name="release",
-            field=models.CharField(db_default="", default=webapp.release.name, max_length=100),
+            field=models.CharField(db_default="", default=webapp.core.release.name, max_length=100),
         ),
     ]

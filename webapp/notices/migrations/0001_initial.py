@@ -2,7 +2,7 @@ import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
 
-import webapp.ids
+import webapp.core.ids
 
 
 class Migration(migrations.Migration):
@@ -59,7 +59,7 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.CharField(
-                        default=webapp.ids.new_id, max_length=12, primary_key=True, serialize=False
+                        default=webapp.core.ids.new_id, max_length=12, primary_key=True, serialize=False
                     ),
                 ),
                 ("email", models.CharField(blank=True, max_length=254)),

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from webapp.analysis import tables
-from webapp.ids import new_id
+from webapp.core.ids import new_id
 from webapp.runs import setups
 
 register = template.Library()

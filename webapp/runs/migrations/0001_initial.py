@@ -5,7 +5,7 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
-import webapp.ids
+import webapp.core.ids
 
 
 class Migration(migrations.Migration):
@@ -23,7 +23,7 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.CharField(
-                        default=webapp.ids.new_id, max_length=12, primary_key=True, serialize=False
+                        default=webapp.core.ids.new_id, max_length=12, primary_key=True, serialize=False
                     ),
                 ),
                 ("name", models.CharField(max_length=200, unique=True)),
@@ -48,7 +48,7 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.CharField(
-                        default=webapp.ids.new_id, max_length=12, primary_key=True, serialize=False
+                        default=webapp.core.ids.new_id, max_length=12, primary_key=True, serialize=False
                     ),
                 ),
                 ("name", models.CharField(max_length=200)),
@@ -89,7 +89,7 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.CharField(
-                        default=webapp.ids.new_id, max_length=12, primary_key=True, serialize=False
+                        default=webapp.core.ids.new_id, max_length=12, primary_key=True, serialize=False
                     ),
                 ),
                 (
@@ -305,7 +305,7 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.CharField(
-                        default=webapp.ids.new_id, max_length=12, primary_key=True, serialize=False
+                        default=webapp.core.ids.new_id, max_length=12, primary_key=True, serialize=False
                     ),
                 ),
                 (
@@ -369,7 +369,7 @@ class Migration(migrations.Migration):
                 (
                     "id",
                     models.CharField(
-                        default=webapp.ids.new_id, max_length=12, primary_key=True, serialize=False
+                        default=webapp.core.ids.new_id, max_length=12, primary_key=True, serialize=False
                     ),
                 ),
                 ("step", models.BigIntegerField()),

@@ -3,8 +3,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand, call_command
 
-from webapp import release
 from webapp.accounts.credentials import first_admin
+from webapp.core import release
 
 
 class Command(BaseCommand):

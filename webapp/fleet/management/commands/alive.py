@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
-from webapp import broker
+from webapp.core import broker
 from webapp.fleet.models import Worker
 
 

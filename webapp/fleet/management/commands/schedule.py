@@ -9,13 +9,13 @@ from typing import Any
 from django.core.management import BaseCommand, call_command
 from redis import RedisError
 
-from webapp import broker, release
 from webapp.accounts import receipts, throttle
 from webapp.code import storing
+from webapp.core import broker, release
+from webapp.core.retry import patiently
 from webapp.fleet.scheduler import Scheduler
 from webapp.notices import news
 from webapp.notices.post import Post
-from webapp.outage import patiently
 from webapp.publishing import releasing
 from webapp.runs import retention, trash
 from webapp.sweeps import engine

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from webapp.datafolder import write_private
+from webapp.core.datafolder import write_private
 
 
 class Command(BaseCommand):

@@ -9,12 +9,12 @@ from django.core.management import BaseCommand, CommandError
 from django.db import connection
 from django.urls import get_resolver
 
-from rlcore import registry
-from rlcore.errors import RLCoreError
-from webapp import release
+from rlcore.algorithms import registry
+from rlcore.core.errors import RLCoreError
 from webapp.application import application
+from webapp.core import release
+from webapp.core.retry import patiently
 from webapp.metrics import stream
-from webapp.outage import patiently
 
 
 class Server(uvicorn.Server):

@@ -1,0 +1,115 @@
+"""What the loop gives an algorithm to build itself with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Dict, Space, flatdim
+from torch import nn
+
+from rlcore.algorithms.common.config import NetworkConfig
+from rlcore.core import schedules
+from rlcore.core.randomness import generator
+from rlcore.data.replay.observations import DeviceObservationStorage, ObservationStorage
+from rlcore.data.replay.uniform import ReplayBuffer
+from rlcore.envs import catalog
+from rlcore.envs.images import chosen_encoder
+from rlcore.envs.spaces import ActionCodec, stored_bytes
+from rlcore.nn.encoders import Encoder
+from rlcore.nn.networks import Ensemble, mlp
+from rlcore.optim.gradient_step import GradientStep, Loss
+from rlcore.spec.plan import Plan
+
+
+@dataclass(frozen=True)
+class Context:
+    observation_space: Space[Any]
+    actions: ActionCodec
+    device: torch.device
+    _plan: Plan
+    _compiled: bool
+
+    @property
+    def observation_size(self) -> int:
+        return flatdim(self.observation_space)
+
+    @property
+    def training_tasks(self) -> int:
+        """How many the environment has: 0 unless it is a task family. For use in `iterate`."""
+        return catalog.inspect(self._plan.spec).tasks.training
+
+    @property
+    def observed_tasks(self) -> int:
+        """With `observe_task`, so many one-hot columns end a flat observation."""
+        space = self.observation_space
+        return flatdim(space["task"]) if self._plan.spec.observe_task and isinstance(space, Dict) else 0
+
+    @property
+    def warm_started(self) -> bool:
+        return bool(self._plan.spec.start_from)
+
+    def generator(self, name: str) -> np.random.Generator:
+        """A random stream fixed by the run's seed and `name`. The algorithm saves it with its state."""
+        return generator(self._plan.seed, "algorithm", name)
+
+    def encoder(self, config: NetworkConfig) -> tuple[list[nn.Module], int]:
+        """The layers that read images, if any, and the number of features that an observation becomes."""
+        if (kind := chosen_encoder(config.encoder, self.observation_space)) == "mlp":
+            return [], self.observation_size
+        encoder = Encoder(self.observation_space, kind, config.normalize_observations)
+        return [encoder], encoder.features
+
+    def network(self, config: NetworkConfig, outputs: int, more_inputs: int = 0) -> nn.Sequential:
+        """From a flat observation, with `more_inputs` columns after it."""
+        encoder, features = self.encoder(config)
+        return nn.Sequential(
+            *encoder, *mlp(features + more_inputs, config.net_arch, outputs, config.activation)
+        )
+
+    def ensemble(self, config: NetworkConfig, members: int, outputs: int, more_inputs: int = 0) -> Ensemble:
+        """As several of `network`, with one encoder between them."""
+        encoder, features = self.encoder(config)
+        shape = (features + more_inputs, config.net_arch, outputs, config.activation)
+        return Ensemble([mlp(*shape) for _ in range(members)], encoder)
+
+    def gradient_step(
+        self,
+        networks: nn.Module,
+        trained: nn.Module,
+        loss: Loss,
+        epsilon: float = 1e-8,
+        optimizer: str = "adam",
+    ) -> GradientStep:
+        """An `adam` or `rmsprop` step in the run's execution mode. Move `networks` to the device first."""
+        return GradientStep(networks, trained, loss, self._compiled, epsilon, optimizer)
+
+    def replay(self, capacity: int, copies: int) -> ReplayBuffer:
+        return ReplayBuffer(
+            capacity, copies, self.actions.size, self.rows(capacity), self.generator("replay")
+        )
+
+    def rows(self, capacity: int) -> Callable[[int], ObservationStorage]:
+        """Tables of observations. A GPU mirrors those that take at most half of the run's share."""
+        space, device = self.observation_space, self.device
+        if device.type == "cuda":
+            share = (
+                self._plan.spec.resources.gpu_share * torch.cuda.get_device_properties(device).total_memory
+            )
+            if capacity * stored_bytes(space) <= min(share, torch.cuda.mem_get_info()[0]) / 2:
+                return partial(DeviceObservationStorage, space, device=device)
+        return partial(ObservationStorage, space)
+
+    def make_env(self) -> catalog.Env:
+        """A copy to ask questions of. Only the sampler steps environments."""
+        return catalog.env_factory(self._plan.spec)()
+
+    def progress(self, step: int, *settings: str) -> float:
+        """From 0 to 1 along a schedule that depends on these settings."""
+        return self._plan.progress(step, *settings)
+
+    def scheduled(self, setting: str, step: int) -> float:
+        """The value of a constant or linear setting at `step`."""
+        return schedules.value(self._plan.spec.params[setting], self.progress(step, setting))

@@ -1,0 +1,145 @@
+"""The algorithms that a spec can name: the built-in ones, those that plugins register, and a user's own."""
+
+import importlib
+import pkgutil
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import create_model
+
+from rlcore.algorithms.common.config import AlgorithmConfig, Preset, defaults
+from rlcore.algorithms.common.protocols import Algorithm
+from rlcore.core import references
+from rlcore.core.errors import spec_error, suggestion
+from rlcore.core.fields import validate
+from rlcore.core.plugins import load_plugins
+from rlcore.spec.experiment import ExperimentSpec
+
+# The built-in ones by family, in the order in which they are offered.
+FAMILIES = {
+    "Policy gradient": (
+        "ppo",
+        "a2c",
+        "vpg",
+        "trpo",
+        "tnpg",
+        "acktr",
+        "acer",
+        "reps",
+        "erwr",
+        "recurrent-ppo",
+    ),
+    "Value": ("dqn", "dueling-dqn", "prioritized-dqn", "nfq", "c51", "rainbow", "qr-dqn", "iqn"),
+    "Actor-critic with replay": ("sac", "td3", "ddpg", "discrete-sac", "redq", "tqc"),
+    "Evolution": ("cem", "cma-es"),
+    "Multi-task": ("mt-ppo", "mt-trpo", "mtsac", "te-ppo"),
+    "Meta-RL": ("maml-trpo", "maml-ppo", "maml-vpg", "rl2", "pearl"),
+    "From recordings": ("bc", "gail", "td3+bc", "cql"),
+}
+_BUILT_IN = [name for family in FAMILIES.values() for name in family]
+# A plugin keeps any other name, since it may have had it first, and its stored runs go by it.
+_RESERVED = ("ppo", "dqn", "sac")
+# As other libraries spell them, in letters and digits alone.
+_OTHER_NAMES = {
+    "ppolstm": "recurrent-ppo",
+    "reinforce": "vpg",
+    "npg": "tnpg",
+    "doubledqn": "dqn",
+    "prioritiseddqn": "prioritized-dqn",
+    "sacdiscrete": "discrete-sac",
+    "maml": "maml-trpo",
+    "rl\N{SUPERSCRIPT TWO}": "rl2",
+    "rl^2": "rl2",
+    "rl2ppo": "rl2",
+    "td3bc": "td3+bc",
+}
+_REPLAYS = {"her": "hindsight", "per": "prioritized"}
+_MEMBERS = (
+    *("name", "summary", "Config", "spaces", "step_unit", "presets"),
+    *("iterate", "policy", "state_dict", "load_state_dict"),
+)
+_built_in: dict[str, type[Algorithm]] = {}
+_plugged_in: dict[str, type[Algorithm]] = {}
+
+AlgorithmClass = TypeVar("AlgorithmClass", bound=type[Any])
+
+
+def register_algorithm(algorithm: AlgorithmClass) -> AlgorithmClass:
+    """A class decorator that makes an algorithm available under its `name`."""
+    if not re.fullmatch(r"[a-z0-9][a-z0-9+_-]*", algorithm.name):
+        raise ValueError(f"An algorithm's name is lower case, with no spaces; {algorithm.name!r} is not.")
+    ours = algorithm.__module__.startswith("rlcore.algorithms.")
+    known = _built_in if ours else _plugged_in
+    if (algorithm.name in _RESERVED and not ours) or known.setdefault(
+        algorithm.name, algorithm
+    ) is not algorithm:
+        raise ValueError(f"An algorithm named {algorithm.name} is already registered.")
+    return algorithm
+
+
+def register_variant(
+    algorithm: Any,
+    name: str,
+    summary: str,
+    settings: dict[str, Any],
+    presets: dict[str, Preset],
+    **more: bool,
+) -> None:
+    """A named preset: the same algorithm with other defaults."""
+    members = {"name": name, "summary": summary, "presets": presets, "variant_of": algorithm.name}
+    # Under a name of its own, or it would take its parent's place in the OpenAPI document.
+    config = create_model(
+        f"{name.title().replace('-', '')}Config", __base__=defaults(**settings)(algorithm.Config)
+    )
+    members |= {"Config": config, "__module__": algorithm.__module__, **more}
+    register_algorithm(type(algorithm.__name__, (algorithm,), members))
+
+
+@cache
+def _load_built_in() -> None:
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        importlib.import_module(f"rlcore.algorithms.{module.name}")
+
+
+def algorithms() -> list[type[Algorithm]]:
+    _load_built_in()
+    load_plugins()
+    return list(({name: _built_in[name] for name in _BUILT_IN} | _plugged_in).values())
+
+
+def find_algorithm(name: str) -> type[Algorithm]:
+    """In any letter case, and with or without its hyphens."""
+    if references.is_reference(name):
+        return _own_algorithm(name.strip())
+    known = {algorithm.name: algorithm for algorithm in algorithms()}
+    if algorithm := known.get(name.strip().lower()):
+        return algorithm
+    spellings = _OTHER_NAMES | {_bare(own): own for own in known}
+    if _bare(name) in spellings:
+        return known[spellings[_bare(name)]]
+    if kind := _REPLAYS.get(_bare(name)):
+        raise spec_error(
+            "algorithm", f"{name} is a replay. Use dqn, ddpg, td3 or sac with params.replay: {kind}."
+        )
+    raise spec_error("algorithm", f"Unknown algorithm {name!r}. {suggestion(name, known)}")
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.lower())
+
+
+def config_of(spec: ExperimentSpec) -> AlgorithmConfig:
+    """Of a resolved spec, which may be older than some of its algorithm's settings."""
+    config = find_algorithm(spec.algorithm).Config
+    return validate(config, {**config.assumed_when_absent, **spec.params}, "params")
+
+
+def _own_algorithm(reference: str) -> type[Algorithm]:
+    algorithm: type[Algorithm] = references.load(reference, "algorithm")
+    if missing := [member for member in _MEMBERS if not hasattr(algorithm, member)]:
+        raise spec_error("algorithm", f"{reference} is no rlcore.Algorithm: it lacks {', '.join(missing)}.")
+    if not (isinstance(algorithm.Config, type) and issubclass(algorithm.Config, AlgorithmConfig)):
+        raise spec_error("algorithm", f"The Config of {reference} must derive from rlcore.AlgorithmConfig.")
+    return algorithm

@@ -1,0 +1,38 @@
+"""Declares a hyperparameter: its default, help text and bounds, and what depends on it."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from pydantic import Field
+from pydantic.fields import FieldInfo
+
+
+class Traits(NamedTuple):
+    basic: bool = False
+    """The launch form shows it without unfolding."""
+    shapes_state: bool = False
+    """What a snapshot holds depends on it, so a fork cannot change it."""
+    affects_training: bool = True
+    only_with: Mapping[str, Any] = MappingProxyType({})
+    """It has an effect only while these settings have these values."""
+
+
+def hyperparameter(
+    default: Any,
+    description: str,
+    *,
+    basic: bool = False,
+    shapes_state: bool = False,
+    affects_training: bool = True,
+    only_with: Mapping[str, Any] | None = None,
+    **bounds: Any,
+) -> Any:
+    """One field of a `Config`. `bounds` are pydantic's: `ge`, `gt`, `le` and `lt`."""
+    extra = Traits(basic, shapes_state, affects_training, dict(only_with or {}))._asdict()
+    return Field(default, description=description, json_schema_extra=extra, validate_default=True, **bounds)
+
+
+def traits(field: FieldInfo) -> Traits:
+    extra: dict[str, Any] = field.json_schema_extra if isinstance(field.json_schema_extra, dict) else {}
+    return Traits(**{name: extra[name] for name in Traits._fields if name in extra})

@@ -1,0 +1,95 @@
+"""Names such as `my_pkg.envs:Maze`. Loading one runs a user's code, so it works only where that is meant."""
+
+import importlib
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rlcore.core.errors import CodeError, Problem, SnapshotError, SpecError, spec_error, suggestion
+
+# After the colon comes an attribute, or an id that the module registers with Gymnasium.
+_REFERENCE = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[\w/.-]+")
+_PLUMBING = (str(Path(__file__).parents[1]), str(Path(importlib.__file__).parent), "<frozen ")
+MAX_TRACEBACK_CHARACTERS = 10_000
+
+_trusting = 0
+
+
+def is_reference(name: object) -> bool:
+    return isinstance(name, str) and ":" in name
+
+
+def is_trusted() -> bool:
+    return bool(_trusting)
+
+
+@contextmanager
+def trusted() -> Iterator[None]:
+    """Within it, references load, from the current folder and its `src` before anything installed."""
+    global _trusting
+    folders = [str(folder) for folder in (Path.cwd(), Path.cwd() / "src") if folder.is_dir()]
+    sys.path[:0] = folders
+    _trusting += 1
+    try:
+        yield
+    finally:
+        _trusting -= 1
+        for folder in set(folders) & set(sys.path):
+            sys.path.remove(folder)
+
+
+def module_of(reference: str, field: str) -> ModuleType:
+    if not _REFERENCE.fullmatch(reference):
+        raise spec_error(
+            field, f"Write your own as module:Name, such as my_pkg.envs:Maze, not {reference!r}."
+        )
+    if not _trusting:
+        raise spec_error(field, f"{reference} is a user's own code, which is not loaded here.")
+    module = reference.partition(":")[0]
+    with reporting_errors(field, f"{module} cannot be imported"):
+        return importlib.import_module(module)
+
+
+def load(reference: str, field: str) -> Any:
+    module, name = module_of(reference, field), reference.partition(":")[2]
+    if callable(found := getattr(module, name, None)):
+        return found
+    known = [name for name, value in vars(module).items() if callable(value) and not name.startswith("_")]
+    mend = suggestion(name, known) if known else ""
+    raise spec_error(field, f"{module.__name__} has no class or function named {name}. {mend}".strip())
+
+
+@contextmanager
+def reporting_errors(field: str, failure: str) -> Iterator[None]:
+    """Turns whatever a user's code raises into a refusal that carries their own traceback."""
+    try:
+        yield
+    except SpecError:
+        raise
+    except (Exception, SystemExit) as error:
+        # Gymnasium raises a constructor's TypeError anew, with more words.
+        own = error.__cause__ if error.__cause__ and "from the environment creator" in str(error) else error
+        reason = f"{failure}: {type(own).__name__}: {str(own).strip()[:500]}"
+        raise CodeError(Problem(field, reason), user_traceback(own)) from error
+
+
+def user_traceback(error: BaseException) -> str:
+    """Without the frames of rlcore and of the import system, and with paths from the current folder."""
+    report: traceback.TracebackException | None = traceback.TracebackException.from_exception(error)
+    assert report
+    lines = report.format()
+    while report:
+        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_PLUMBING)]
+        report = report.__cause__ or report.__context__
+    return "".join(lines).replace(f"{Path.cwd()}/", "")[-MAX_TRACEBACK_CHARACTERS:]
+
+
+def trust_snapshot(given: bool, *names: str) -> AbstractContextManager[None]:
+    if not given and (own := list(filter(is_reference, names))):
+        raise SnapshotError(f"The snapshot would import {own[0]}. If you trust it, pass trust_code=True.")
+    return trusted() if given else nullcontext()

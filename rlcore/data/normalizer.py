@@ -1,0 +1,115 @@
+"""Running statistics that bring observations and rewards to a scale that networks can learn from."""
+
+import copy
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from rlcore.algorithms.common.config import AlgorithmConfig, DiscountedConfig
+from rlcore.core.protocols import Array, State
+from rlcore.core.transitions import Transitions
+from rlcore.optim.cuda import upload
+
+CLIP = 10.0
+EPSILON = 1e-8
+
+
+class RunningMoments:
+    """Mean and variance over all rows so far, merged batch by batch (Chan, Golub and LeVeque)."""
+
+    def __init__(self, size: int) -> None:
+        self.count = 0
+        self.mean: Array = np.zeros(size)
+        self.variance: Array = np.ones(size)
+
+    def update(self, batch: Array) -> None:
+        rows = batch.reshape(-1, self.mean.size).astype(np.float64)
+        self.count += len(rows)
+        weight = len(rows) / self.count
+        shift = rows.mean(axis=0) - self.mean
+        self.mean = self.mean + weight * shift
+        self.variance = (1 - weight) * (self.variance + weight * shift**2) + weight * rows.var(axis=0)
+
+    @property
+    def deviation(self) -> Array:
+        return np.sqrt(self.variance + EPSILON)
+
+    def state_dict(self) -> State:
+        return {"count": self.count, "mean": self.mean, "variance": self.variance}
+
+    def load_state_dict(self, state: State) -> None:
+        self.count, self.mean, self.variance = state["count"], state["mean"], state["variance"]
+
+
+class Normalizer:
+    """Passes values through unchanged where the config does not ask for normalising."""
+
+    def __init__(self, config: AlgorithmConfig, observation_size: int) -> None:
+        self.observation_moments = RunningMoments(observation_size) if config.normalize_observations else None
+        self._gamma = (
+            config.gamma if isinstance(config, DiscountedConfig) and config.normalize_rewards else None
+        )
+        self._clips = isinstance(config, DiscountedConfig) and config.clip_rewards
+        self._returns = RunningMoments(1)
+        self._running_return: Array = np.zeros(config.n_envs)
+        self._learns = True
+
+    def resting(self) -> Self:
+        """The same, but it learns nothing: for evaluation."""
+        twin = copy.copy(self)
+        twin._learns = False
+        return twin
+
+    def observations(self, raw: Array) -> Array:
+        if self.observation_moments is None:
+            return raw
+        return _clipped((raw - self.observation_moments.mean) / self.observation_moments.deviation)
+
+    def batch(self, raw: Array | Tensor) -> Array | Tensor:
+        """As `observations`, for a batch that may be on a device."""
+        if self.observation_moments is None:
+            return raw
+        if not isinstance(raw, Tensor):
+            return self.observations(raw)
+        moments = np.stack([self.observation_moments.mean, self.observation_moments.deviation])
+        mean, deviation = upload(moments, raw.device)
+        return raw.sub(mean).div(deviation).clamp(-CLIP, CLIP).float()
+
+    def rewards(self, raw: Array) -> Array:
+        cut = self._cut(raw)
+        return cut if self._gamma is None else _clipped(cut / self._returns.deviation[0])
+
+    def _cut(self, raw: Array) -> Array:
+        return raw.clip(-1, 1) if self._clips else raw
+
+    def see(self, observations: Array) -> None:
+        if self.observation_moments and self._learns:
+            self.observation_moments.update(observations)
+
+    def update(self, transitions: Transitions) -> None:
+        self.see(transitions.observation)
+        if self._gamma is not None and self._learns:
+            returns = np.empty(transitions.reward.shape)
+            rewards = self._cut(transitions.reward)
+            for time, (reward, first) in enumerate(zip(rewards, transitions.first, strict=True)):
+                self._running_return = np.where(first, 0.0, self._gamma * self._running_return) + reward
+                returns[time] = self._running_return
+            self._returns.update(returns)
+
+    def state_dict(self) -> State:
+        return {
+            "observations": self.observation_moments.state_dict() if self.observation_moments else None,
+            "returns": self._returns.state_dict(),
+            "running_return": self._running_return,
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        if self.observation_moments:
+            self.observation_moments.load_state_dict(state["observations"])
+        self._returns.load_state_dict(state["returns"])
+        self._running_return = state["running_return"]
+
+
+def _clipped(values: Array) -> Array:
+    return np.asarray(np.minimum(np.maximum(values, -CLIP), CLIP), dtype=np.float32)

@@ -1,0 +1,87 @@
+"""Spaces as short, strict JSON, and whether data from one space fits another."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+
+from rlcore.core.protocols import Array
+
+MOST_NUMBERS = 2**24
+
+
+class EnvSpaces(NamedTuple):
+    observation_space: dict[str, Any]
+    action_space: dict[str, Any]
+
+    @classmethod
+    def of(cls, holder: Any) -> Self:
+        """Of anything with an `observation_space` and an `action_space`."""
+        return cls(to_json(holder.observation_space), to_json(holder.action_space))
+
+    def mismatch(self, other: "EnvSpaces", own_name: str, other_name: str) -> str | None:
+        """Kinds and shapes must agree. Bounds need not, as they change between versions of a simulator."""
+        for role, own, theirs in zip(("observations", "actions"), self, other, strict=True):
+            if summarize_space(own) != summarize_space(theirs):
+                ours, others = summarize_space(own), summarize_space(theirs)
+                return f"{own_name} has {role} of {ours}, but {other_name} has {others}."
+        return None
+
+
+def summarize_space(space: dict[str, Any]) -> str:
+    match space:
+        case {"kind": "Dict", "parts": parts}:
+            named = sorted(f"{key}: {summarize_space(part)}" for key, part in parts)
+            return f"Dict({', '.join(named)})"
+        case {"kind": "Tuple", "parts": parts}:
+            return f"Tuple({', '.join(map(summarize_space, parts))})"
+        case {"kind": "Discrete" | "MultiDiscrete" as kind, "sizes": sizes, "start": start}:
+            return f"{kind}({sizes}{f', start={start}' * bool(np.any(start))})"
+    bytes_ = " of bytes" * (space.get("dtype") == "uint8")
+    return f"{space['kind']}({', '.join(map(str, space['shape']))}){bytes_}"
+
+
+def to_json(space: Space[Any]) -> dict[str, Any]:
+    match space:
+        case Dict():
+            return {"kind": "Dict", "parts": [[key, to_json(part)] for key, part in space.spaces.items()]}
+        case Tuple():
+            return {"kind": "Tuple", "parts": [to_json(part) for part in space.spaces]}
+        case Box():
+            bounds = {"low": _bound(space.low), "high": _bound(space.high)}
+            return {"kind": "Box", "shape": list(space.shape), "dtype": str(space.dtype)} | bounds
+        case MultiBinary():
+            return {"kind": "MultiBinary", "shape": list(space.shape)}
+        case MultiDiscrete():
+            return {"kind": "MultiDiscrete", "sizes": space.nvec.tolist(), "start": space.start.tolist()}
+        case Discrete():
+            return {"kind": "Discrete", "sizes": int(space.n), "start": int(space.start)}
+    return {"kind": type(space).__name__, "shape": []}
+
+
+def _bound(values: Array) -> list[Any]:
+    """One number where all are the same. JSON has no infinity, so that is text."""
+    kept = values.flat[:1] if (values == values.flat[:1]).all() else values.ravel()
+    return [own if math.isfinite(own) else str(own) for own in kept.tolist()]
+
+
+def from_json(space: dict[str, Any]) -> Space[Any]:
+    if max(math.prod(space.get("shape", ())), np.sum(space.get("sizes", 0))) > MOST_NUMBERS:
+        raise ValueError(f"A space may hold {MOST_NUMBERS:,} numbers at most.")
+    match space:
+        case {"kind": "Dict", "parts": parts}:
+            return Dict([(key, from_json(part)) for key, part in parts])
+        case {"kind": "Tuple", "parts": parts}:
+            return Tuple(map(from_json, parts))
+        case {"kind": "Box", "shape": shape, "dtype": dtype, "low": low, "high": high}:
+            low, high = (np.resize(np.array(own, object).astype(dtype), shape) for own in (low, high))
+            return Box(low, high, dtype=dtype)
+        case {"kind": "MultiBinary", "shape": shape}:
+            return MultiBinary(shape[0] if len(shape) == 1 else shape)
+        case {"kind": "MultiDiscrete", "sizes": sizes, "start": start}:
+            return MultiDiscrete(sizes, start=start)
+        case {"kind": "Discrete", "sizes": size, "start": start}:
+            return Discrete(size, start=start)
+    raise ValueError(f"No algorithm can handle a space of the kind {space['kind']}.")

@@ -1,0 +1,20 @@
+"""A snapshot with nothing but what acting needs, small enough to send to many machines."""
+
+from pathlib import Path
+
+from rlcore.algorithms.agent import load_agent, policy_weight_names
+from rlcore.core.references import is_reference
+from rlcore.snapshots import writer
+from rlcore.snapshots.manifest import Description
+from rlcore.snapshots.reader import SnapshotFile
+
+
+def write(snapshot: SnapshotFile, target: Path) -> None:
+    manifest = snapshot.manifest
+    sections = {name: snapshot.section(name) for name in ("networks", "normalizer", "spaces")}
+    # A user's own algorithm is not loaded here, so all its networks stay.
+    if not is_reference(manifest.plan.spec.algorithm):
+        needed = policy_weight_names(load_agent(snapshot).algorithm)
+        sections["networks"] = {name: own for name, own in sections["networks"].items() if name in needed}
+    description = Description(**{name: getattr(manifest, name) for name in Description.model_fields})
+    writer.write(target, description, sections)

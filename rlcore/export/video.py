@@ -1,0 +1,91 @@
+"""Films a snapshot's policy on the episodes that its evaluation would begin with."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from rlcore.algorithms.agent import load_agent
+from rlcore.core.errors import RLCoreError
+from rlcore.core.protocols import Array, Decision, Policy
+from rlcore.envs import catalog
+from rlcore.snapshots.reader import SnapshotFile
+from rlcore.training import evaluation
+
+DEFAULT_FRAMES_PER_SECOND = 30
+# VP9 plays in every browser, also in those built without patented codecs.
+_ENCODER = {"crf": "34", "b": "0", "deadline": "realtime", "cpu-used": "8", "threads": "1"}
+
+
+class CannotRender(RLCoreError):
+    """The environment, or this machine, draws no pictures."""
+
+
+def record_video(snapshot: SnapshotFile, target: Path, episodes: int, seed: int) -> list[float]:
+    """Writes a WebM file, and gives the returns of the episodes in it."""
+    # pygame would otherwise look for a screen and a sound card.
+    for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
+        os.environ.setdefault(driver, "dummy")
+    agent, spec = load_agent(snapshot), snapshot.manifest.plan.spec
+    with closing(catalog.env_factory(spec)()) as plain:
+        metadata = plain.metadata
+    if "rgb_array" not in metadata.get("render_modes", ()):
+        raise CannotRender(f"{spec.env} draws no pictures: it has no rgb_array among its render_modes.")
+    settings, step = (
+        spec.evaluation.model_copy(update={"episodes": episodes, "envs": 1}),
+        snapshot.manifest.step,
+    )
+    drawing = spec.model_copy(
+        update={"env_args": spec.env_args | {"render_mode": "rgb_array"}, "evaluation": settings}
+    )
+    with _rendering(spec.env):
+        copies = evaluation.make_eval_env(drawing, seed, step, subprocesses=False)
+    with closing(copies), closing(_Reel(target, metadata.get("render_fps"))) as reel:
+
+        class Filmed(Policy):
+            def __init__(self, policy: Policy) -> None:
+                self._policy = policy
+
+            def __getattr__(self, name: str) -> Any:
+                return getattr(self._policy, name)
+
+            def act(self, observation: Array, memory: Array | None) -> Decision:
+                with _rendering(spec.env):
+                    reel.add(copies.call("render", {0: ()})[0])
+                return self._policy.act(observation, memory)
+
+        return evaluation.returns_of(list(evaluation.evaluate_on(copies, agent, drawing, seed, step, Filmed)))
+
+
+@contextmanager
+def _rendering(env: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0][:300]
+        mend = " With no screen, MuJoCo needs MUJOCO_GL=egl or osmesa." if "gl" in cause.lower() else ""
+        raise CannotRender(f"{env} cannot be rendered here: {type(error).__name__}: {cause}{mend}") from error
+
+
+class _Reel:
+    def __init__(self, target: Path, rate: float | None) -> None:
+        self._file = av.open(str(target), "w", format="webm")
+        self._stream: Any = self._file.add_stream(
+            "libvpx-vp9", max(round(rate or DEFAULT_FRAMES_PER_SECOND), 1), _ENCODER
+        )
+        self._empty = True
+
+    def add(self, picture: Array) -> None:
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture, np.uint8), format="rgb24")
+        if self._empty:
+            self._stream.width, self._stream.height, self._empty = frame.width, frame.height, False
+        self._file.mux(self._stream.encode(frame))
+
+    def close(self) -> None:
+        if not self._empty:
+            self._file.mux(self._stream.encode())
+        self._file.close()

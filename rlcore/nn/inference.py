@@ -1,0 +1,65 @@
+"""Runs a network outside the gradient step, where a call into torch costs more than the arithmetic."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import nn
+
+from rlcore.core.protocols import Array
+from rlcore.nn.networks import predict
+
+# Beyond this the arithmetic is what costs, and torch can share it between threads.
+MOST_MULTIPLICATIONS = 2**25
+
+_IN_PLACE: dict[type, Callable[[Array], Callable[[], object]]] = {
+    nn.Tanh: lambda values: partial(np.tanh, values, values),
+    nn.ReLU: lambda values: partial(np.maximum, values, np.zeros((), np.float32), out=values),
+}
+
+
+class Predictor:
+    """A stack of linear layers on a CPU runs in NumPy, on views of its weights. All else runs in torch.
+
+    The views are taken at the first call, so make the network's gradient step before that.
+    """
+
+    def __init__(self, network: nn.Module, device: torch.device) -> None:
+        self._network, self._device = network, device
+        layers = list(network) if type(network) is nn.Sequential and device.type == "cpu" else []
+        plain = all(
+            type(layer) in _IN_PLACE or (type(layer) is nn.Linear and layer.bias is not None)
+            for layer in layers
+        )
+        self._layers = layers if plain else []
+        self._weights = sum(parameter.numel() for parameter in network.parameters())
+        self._programs: dict[tuple[int, ...], tuple[Array, list[Callable[[], object]], Array]] = {}
+
+    def __call__(self, inputs: Array) -> Array:
+        if not self._layers or len(inputs) * self._weights > MOST_MULTIPLICATIONS:
+            return predict(self._network, inputs, self._device)
+        if inputs.shape not in self._programs:
+            self._programs[inputs.shape] = self._program(inputs.shape)
+        entry, operations, output = self._programs[inputs.shape]
+        entry[...] = inputs
+        for operation in operations:
+            operation()
+        return output.copy()
+
+    def _program(self, shape: tuple[int, ...]) -> tuple[Array, list[Callable[[], object]], Array]:
+        # Torch aligns its memory the same way in every process, so a resumed run rounds the same way.
+        entry = values = torch.empty(shape).numpy()
+        operations: list[Callable[[], object]] = []
+        for layer in self._layers:
+            if isinstance(layer, nn.Linear):
+                weight, bias = layer.weight.detach().numpy(), layer.bias.detach().numpy()
+                output = torch.empty((*shape[:-1], len(bias))).numpy()
+                operations += [
+                    partial(np.dot, values, weight.T, output),
+                    partial(np.add, output, bias[None], output),
+                ]
+                values = output
+            else:
+                operations.append(_IN_PLACE[type(layer)](values))
+        return entry, operations, values

@@ -1,0 +1,103 @@
+"""Compiles a function of tensors with Inductor, through a disk cache that survives being killed."""
+
+import copy
+import hashlib
+import logging
+import os
+import shutil
+import sys
+import sysconfig
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from filelock import FileLock
+
+from rlcore.core import heartbeat
+from rlcore.core.cache import cache_folder
+from rlcore.optim import matmul_kernels
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+
+def missing_tool() -> str | None:
+    """What this machine lacks for compiling, if anything."""
+    compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
+    if not shutil.which(compiler):
+        return f"a C++ compiler ({compiler})"
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        return "Python's C headers (python3-dev)"
+    return None
+
+
+def cache_root() -> Path:
+    return cache_folder("compiled")
+
+
+def compile_function(function: Callable[..., list[torch.Tensor]], arguments: list[torch.Tensor]) -> Any:
+    """`function` for arguments shaped like these. It may change them in place."""
+    # Imported here because they take over a second, which eager runs should not pay.
+    from torch._inductor import compile as compile_graph
+    from torch._inductor.cpu_vec_isa import pick_vec_isa
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def trace() -> torch.fx.GraphModule:
+        # Twice, since gradients have to be plain operations before they can be rewritten.
+        plain = make_fx(function, tracing_mode="fake")(*arguments)
+        return make_fx(plain, matmul_kernels.decompositions(), tracing_mode="fake")(*arguments)
+
+    def build(first_try: bool) -> Any:
+        options = {
+            "cpp_wrapper": True,
+            "compile_threads": 1,
+            # Through exp: several times faster than the library's tanh, and within 2e-7 of it.
+            "cpp.use_decompose_tanh": True,
+            # Torch keeps precompiled headers outside our folders, and hashes them with openssl.
+            "cpp_cache_precompile_headers": first_try and shutil.which("openssl") is not None,
+        }
+        return compile_graph(copy.deepcopy(graph), list(arguments), options)
+
+    log.info("Compiling the gradient step. This takes up to a minute the first time, then seconds.")
+    started = time.monotonic()
+    graph = trace()
+    # Torch tests the CPU's vector instructions by compiling, once per process and cache folder.
+    _in_own_folder("instructions", lambda _: pick_vec_isa())
+    layout = [(tensor.shape, tensor.device.type) for tensor in arguments]
+    compiled = _in_own_folder(f"{graph.code}{layout}{torch.get_num_threads()}", build)
+    log.info("Compiled in %.1f s.", time.monotonic() - started)
+    return compiled
+
+
+def _in_own_folder(key: str, build: Callable[[bool], Result]) -> Result:
+    """A kill can leave half a library behind, so a folder is trusted only once it is marked as whole."""
+    from torch._inductor.utils import clear_caches
+
+    identity = f"{torch.__version__}{sys.version}{torch.backends.cpu.get_cpu_capability()}{key}"
+    folder = cache_root() / hashlib.sha256(identity.encode()).hexdigest()[:24]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    whole = folder / "whole"
+    with heartbeat.long_operation(), FileLock(folder.with_suffix(".lock")):
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
+        if whole.exists():
+            whole.unlink()
+        else:
+            _empty(folder)
+        try:
+            result = build(True)
+        except Exception as error:
+            # Never fall back to eager: its results differ in the last bits.
+            log.warning("Compiling again in an empty cache folder, after: %s", str(error).partition("\n")[0])
+            _empty(folder)
+            clear_caches()
+            result = build(False)
+        whole.touch()
+    return result
+
+
+def _empty(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(exist_ok=True)

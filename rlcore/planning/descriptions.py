@@ -1,0 +1,96 @@
+"""An algorithm's settings as plain data, so that a form can be made where its code cannot be loaded."""
+
+from types import UnionType
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
+
+from pydantic import BaseModel, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import to_jsonable_python
+
+from rlcore.algorithms.common.protocols import Algorithm
+from rlcore.core.hyperparameters import traits
+from rlcore.planning import requirements
+
+_SWITCHES: dict[Any, tuple[bool | None, ...]] = {bool: (True, False), bool | None: (None, True, False)}
+
+
+class FieldDescription(BaseModel):
+    name: str
+    help: str
+    default: Any
+    choices: list[Any]
+    basic: bool
+    shapes_state: bool
+    whole_number: bool
+
+
+class PresetDescription(BaseModel):
+    steps: int
+    params: dict[str, Any]
+
+
+class AlgorithmDescription(BaseModel):
+    name: str
+    summary: str
+    step_unit: str
+    needs_dataset: bool = False
+    hyperparameters: list[FieldDescription]
+    json_schema: dict[str, Any]
+    presets: dict[str, PresetDescription]
+
+    @classmethod
+    def of(cls, algorithm: type[Algorithm], name: str) -> Self:
+        presets = {
+            env: PresetDescription(steps=preset.steps, params=_canonical(algorithm.Config, preset.params))
+            for env, preset in algorithm.presets.items()
+        }
+        return cls(
+            name=name,
+            summary=algorithm.summary,
+            step_unit=algorithm.step_unit,
+            needs_dataset=requirements.needs_dataset(algorithm),
+            hyperparameters=describe_fields(algorithm.Config),
+            json_schema=algorithm.Config.model_json_schema(),
+            presets=presets,
+        )
+
+
+def describe_fields(model: type[BaseModel]) -> list[FieldDescription]:
+    defaults = _canonical(model, {})
+    found = []
+    for name, info in model.model_fields.items():
+        choices = get_args(info.annotation) if get_origin(info.annotation) is Literal else ()
+        default = None if info.is_required() else info.get_default(call_default_factory=True)
+        facts = FieldDescription(
+            name=name,
+            help=" ".join(filter(None, [info.description, _condition(info)])),
+            default=defaults.get(name, to_jsonable_python(default)),
+            choices=list(_SWITCHES.get(info.annotation, choices)),
+            basic=traits(info).basic,
+            shapes_state=traits(info).shapes_state,
+            whole_number=int in (requirements := _kinds(info.annotation)) and float not in requirements,
+        )
+        found.append(facts)
+    return found
+
+
+def _condition(info: FieldInfo) -> str:
+    needed = [f"{name}: {str(value).lower()}" for name, value in traits(info).only_with.items()]
+    return f"Only with {' and '.join(needed)}." if needed else ""
+
+
+def _kinds(annotation: Any) -> list[Any]:
+    """The types that a single value may have."""
+    if get_origin(annotation) is Annotated:
+        return _kinds(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return [kind for part in get_args(annotation) for kind in _kinds(part)]
+    return [annotation]
+
+
+def _canonical(model: type[BaseModel], values: dict[str, Any]) -> dict[str, Any]:
+    """As a resolved spec would hold them, unless the model needs more than these."""
+    try:
+        return model.model_validate(values).model_dump(mode="json")
+    except ValidationError:
+        return dict(to_jsonable_python(values))

@@ -1,0 +1,98 @@
+"""Plans that carry on from another: a larger budget, or a fork with changed settings."""
+
+from typing import Any
+
+from pydantic import Field
+
+from rlcore.algorithms import registry
+from rlcore.core import schedules
+from rlcore.core.errors import Problem, SpecError, spec_error
+from rlcore.core.fields import Count, StrictModel
+from rlcore.core.hyperparameters import traits
+from rlcore.planning.resolve import resolve
+from rlcore.spec.experiment import Label, Resources
+from rlcore.spec.plan import Plan
+from rlcore.spec.script import ScriptSpec, resolve_script
+
+
+class Extension(StrictModel):
+    steps: Count | None = Field(
+        None, ge=1, description="A new total budget, no smaller than the present one."
+    )
+
+
+class Fork(StrictModel):
+    params: dict[str, Any] = Field({}, description="The settings to change.")
+    steps: Count | None = Field(None, ge=1, description="The total budget, the parent's steps included.")
+    name: Label | None = Field(None, description="Default: the parent's name and the snapshot's step.")
+    resources: Resources | None = Field(None, description="Default: the parent's.")
+
+
+def extended(plan: Plan, steps: int) -> Plan:
+    if steps < plan.spec.steps:
+        raise spec_error("steps", f"A budget can only grow: give at least {plan.spec.steps:,}.")
+    longer = plan.model_copy(update={"spec": plan.spec.model_copy(update={"steps": steps})})
+    if steps > plan.spec.steps:
+        _check_learns_to_the_end(longer, "steps", "Fork a snapshot with a new learning_rate instead.")
+    return longer
+
+
+def forked(parent: Plan, step: int, fork: Fork) -> Plan:
+    """The plan of a fork from the parent's snapshot at `step`."""
+    steps = fork.steps or parent.spec.steps
+    _check_above(steps, step)
+    params = registry.config_of(parent.spec).model_dump(mode="json")
+    before = resolve(parent.spec.model_dump() | {"params": params}, use_preset=False)
+    changes = {
+        "name": _name(fork, before.name, step),
+        "steps": steps,
+        "params": before.params
+        | {key.lower(): value for key, value in fork.params.items() if value is not None},
+        "resources": fork.resources or before.resources,
+    }
+    spec = resolve(before.model_dump() | changes, use_preset=False)
+
+    changed = [name for name, value in spec.params.items() if value != before.params[name]]
+    fields = registry.find_algorithm(spec.algorithm).Config.model_fields
+    refused = [
+        Problem(
+            f"params.{name}", f"The snapshot's state is shaped by this. Keep {before.params[name]} in a fork."
+        )
+        for name in changed
+        if traits(fields[name]).shapes_state
+    ]
+    if refused:
+        raise SpecError(*refused)
+    plan = Plan(spec=spec, horizon=parent.horizon, spans=parent.spans | dict.fromkeys(changed, (step, steps)))
+    _check_learns_to_the_end(plan, "params.learning_rate", "Give the fork a new learning_rate.")
+    return plan
+
+
+def forked_script(parent: dict[str, Any], step: int, fork: Fork) -> ScriptSpec:
+    if steps := fork.steps or parent["steps"]:
+        _check_above(steps, step)
+    changes = {
+        "name": _name(fork, parent["name"], step),
+        "steps": steps,
+        "params": parent["params"] | fork.params,
+        "resources": fork.resources or parent["resources"],
+    }
+    return resolve_script(parent | changes)
+
+
+def _name(fork: Fork, parent_name: str | None, step: int) -> str:
+    return fork.name or f"{parent_name} from {step:,}"[-200:]
+
+
+def _check_above(steps: int, step: int) -> None:
+    if steps <= step:
+        raise spec_error("steps", f"Is the total, so it must be above the snapshot's {step:,} steps.")
+
+
+def _check_learns_to_the_end(plan: Plan, field: str, mend: str) -> None:
+    rate = plan.spec.params.get("learning_rate")
+    _, end = plan.span("learning_rate")
+    if rate is not None and plan.spec.steps > end and schedules.value(rate, 1.0) == 0:
+        raise spec_error(
+            field, f"The learning rate falls to zero at step {end:,}, so later steps learn nothing. {mend}"
+        )

@@ -1,0 +1,176 @@
+"""Turns what a user wrote into a spec with nothing left open, or refuses it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from rlcore.algorithms import registry
+from rlcore.algorithms.common.config import AlgorithmConfig
+from rlcore.algorithms.common.protocols import Algorithm
+from rlcore.core.errors import CodeError, Problem, SpecError, spec_error
+from rlcore.core.fields import normalize_keys, validate
+from rlcore.core.references import is_reference
+from rlcore.envs import catalog
+from rlcore.envs.recorded import DATASET_ONLY_ENV
+from rlcore.envs.spaces import unsupported_reason
+from rlcore.envs.task_families import BANDITS
+from rlcore.planning import requirements
+from rlcore.spec.experiment import EnvConfig, ExperimentSpec
+
+UNLIMITED_EPISODE_CUTOFF = 10_000
+# The name of a preset for every game.
+ATARI = "Atari"
+_NEEDED = {"rldeck/CartPoleNoVel-v1": "recurrent-ppo", BANDITS: "rl2", DATASET_ONLY_ENV: "bc"}
+
+
+class Incompatibility(Problem):
+    """The algorithm cannot handle the environment's spaces. A grid may leave such a cell out."""
+
+
+def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
+    """Checks an experiment and fills in its preset and defaults. Raises `SpecError` with every problem."""
+    problems: list[Problem] = []
+    given = _tidy(data, "")
+    if "command" in given:
+        raise spec_error("command", "Only a worker runs a script. Submit it, or run the script yourself.")
+    with _collect(problems):
+        spec = validate(ExperimentSpec, given)
+    sound = given.keys() - {problem.field for problem in problems}
+
+    algorithm = env = None
+    if "algorithm" in sound:
+        with _collect(problems):
+            algorithm = registry.find_algorithm(given["algorithm"])
+    if "env" in sound and given.keys() & EnvConfig.model_fields.keys() <= sound:
+        with _collect(problems):
+            found = env_config_of(given, use_preset)
+            env = catalog.inspect(found)
+            if (
+                algorithm
+                and requirements.observes_task(algorithm)
+                and env.tasks.training
+                and found.observe_task is None
+            ):
+                env = catalog.inspect(found := found.model_copy(update={"observe_task": True}))
+    if algorithm and env:
+        problems += _space_problems(algorithm, env)
+    if algorithm and ("params" in sound or "params" not in given):
+        preset = algorithm.presets.get(preset_name(found)) if env and use_preset else None
+        with _collect(problems):
+            params = (preset.params if preset else {}) | _tidy(given.get("params", {}), "params")
+            config = validate(algorithm.Config, params, "params")
+            if env and not any(isinstance(problem, Incompatibility) for problem in problems):
+                problems += [Problem(f"params.{name}", why) for name, why in config.problems_with(env)]
+    if problems or not (algorithm and env):
+        raise SpecError(*(_point_to_params(problem, algorithm) for problem in problems))
+    filled = _filled(spec.model_copy(update=dict(found)), algorithm, config, env)
+    if problems := list(requirements.problems(filled, algorithm, env)):
+        raise SpecError(*problems)
+    if filled.stopping.is_set and not (filled.evaluation.episodes and filled.evaluation.every):
+        raise spec_error(
+            "stopping", "Goes by evaluations, so evaluation.episodes and .every must be above 0."
+        )
+    return filled
+
+
+def env_config_of(given: dict[str, Any], with_defaults: bool = True) -> EnvConfig:
+    world = validate(EnvConfig, {name: given[name] for name in EnvConfig.model_fields if name in given})
+    world = world.model_copy(update={"env": catalog.find_env(world.env)})
+    return _with_atari_defaults(world) if with_defaults else world
+
+
+def _with_atari_defaults(world: EnvConfig) -> EnvConfig:
+    """Whoever gives wrappers or asks for the console's memory has preprocessing of their own in mind."""
+    preprocessed = world.atari_preprocessing
+    if preprocessed is None and not (
+        world.wrappers or is_reference(world.env) or "obs_type" in world.env_args
+    ):
+        spec = catalog.usable_spec(world.env)
+        preprocessed = catalog.is_atari(spec) and spec.kwargs.get("obs_type", "rgb") == "rgb"
+    if not preprocessed:
+        return world
+    return world.model_copy(update={"atari_preprocessing": True, "frame_stack": world.frame_stack or 4})
+
+
+def preset_name(world: EnvConfig) -> str:
+    return ATARI if world.atari_preprocessing else world.env
+
+
+def _filled(
+    spec: ExperimentSpec, algorithm: type[Algorithm], config: AlgorithmConfig, env: catalog.EnvProperties
+) -> ExperimentSpec:
+    tenth = max(spec.steps // 10, 1)
+    defaults = {"every": tenth, "max_length": env.time_limit or UNLIMITED_EPISODE_CUTOFF}
+    return validate(
+        ExperimentSpec,
+        spec.model_dump()
+        | {
+            "name": spec.name
+            or f"{algorithm.name}-{env.id.rpartition(':')[2].removeprefix('rldeck/')}".lower()[:200],
+            "algorithm": spec.algorithm if is_reference(spec.algorithm) else algorithm.name,
+            "env": env.id,
+            "params": config.model_dump(mode="json"),
+            "evaluation": defaults
+            | spec.evaluation.model_dump(exclude_none=True)
+            | requirements.evaluation_defaults(spec, algorithm, env),
+            "snapshots": {"every": tenth} | spec.snapshots.model_dump(exclude_none=True),
+        },
+    )
+
+
+def compatible_algorithms(env: catalog.EnvProperties) -> list[type[Algorithm]]:
+    """The algorithms that can train on it, with the recommended one first."""
+    fit = [own for own in registry.algorithms() if not (_misfit(own, env) or _defaults_fail(own, env))]
+    # SAC wherever it fits, but on a task family. With goals, what can replay in hindsight.
+    wishes = [_NEEDED.get(env.id), "mt-ppo", "sac", "dqn" if env.has_goals else None, "ppo"]
+    best = next((own for name in wishes for own in fit if own.name == name), None)
+    return sorted(fit, key=lambda own: own is not best)
+
+
+def _misfit(algorithm: type[Algorithm], env: catalog.EnvProperties) -> str | None:
+    return requirements.misfit(algorithm, env) or unsupported_reason(
+        algorithm.spaces, env.observation_space, env.action_space
+    )
+
+
+def _defaults_fail(algorithm: type[Algorithm], env: catalog.EnvProperties) -> bool:
+    """A plugin may have settings with no default, which is no reason to hide it."""
+    told = replace(env, observes_task=env.observes_task or requirements.observes_task(algorithm))
+    with suppress(SpecError):
+        return any(validate(algorithm.Config, {}).problems_with(told))
+    return False
+
+
+def _space_problems(algorithm: type[Algorithm], env: catalog.EnvProperties) -> Iterator[Problem]:
+    if reason := _misfit(algorithm, env):
+        first, *others = [other.name for other in compatible_algorithms(env)] or [""]
+        mend = (
+            f"Use {first}, or one of {', '.join(others)}."
+            if first
+            else "Wrap the environment to change that space."
+        )
+        yield Incompatibility("algorithm", f"{algorithm.name} cannot train on {env.id}: {reason}. {mend}")
+
+
+def _point_to_params(problem: Problem, algorithm: type[Algorithm] | None) -> Problem:
+    if algorithm and problem.field in algorithm.Config.model_fields:
+        return Problem(problem.field, f"Unknown key here. Move it under params, as params.{problem.field}.")
+    return problem
+
+
+def _tidy(data: dict[str, Any], field: str) -> dict[str, Any]:
+    try:
+        return normalize_keys(data)
+    except ValueError as error:
+        raise spec_error(field, str(error)) from None
+
+
+@contextmanager
+def _collect(problems: list[Problem]) -> Iterator[None]:
+    try:
+        yield
+    except CodeError:
+        raise
+    except SpecError as error:
+        problems += error.problems

@@ -1,0 +1,49 @@
+"""Tells which specs would do more on a worker than train what is installed there."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rlcore.core.references import is_reference
+
+_FILE_KEY = re.compile(r"file|path|folder|dir($|s$|_|ector)|xml|ur[il]$", re.IGNORECASE)
+_FILE_NAME = re.compile(r"[/\\]|^~|^\.+$|\.[^\W\d]\w*$")
+
+
+def lowercase_keys(data: Mapping[str, Any]) -> dict[str, Any]:
+    """A spec as typed, by its true keys. Validation refuses one that has a key twice."""
+    return {str(key).strip().lower(): value for key, value in data.items() if value is not None}
+
+
+def is_script(data: Mapping[str, Any]) -> bool:
+    return "command" in lowercase_keys(data)
+
+
+def field_with_code(data: Mapping[str, Any]) -> str | None:
+    """The field that makes this spec run a user's code, if one does."""
+    given = lowercase_keys(data)
+    fields = [
+        *(name for name in ("command", "code", "wrappers") if given.get(name)),
+        *(name for name in ("algorithm", "env") if is_reference(given.get(name))),
+    ]
+    return next(iter(fields), None)
+
+
+def names_files(data: Mapping[str, Any]) -> bool:
+    """Whether `env_args` look as if they do. It errs towards yes."""
+    return any(
+        _FILE_KEY.search(key) or _FILE_NAME.search(text.strip())
+        for key, text in _texts("", lowercase_keys(data).get("env_args"))
+    )
+
+
+def _texts(key: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            yield "", str(name)
+            yield from _texts(f"{key} {name}", item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(key, item)

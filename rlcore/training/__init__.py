@@ -1,0 +1,1 @@
+"""The training loop, evaluation, early stopping, and running in a folder."""

@@ -1,0 +1,181 @@
+"""Training with no server: an experiment's curves and snapshots in a folder that can be carried on."""
+
+import csv
+import json
+import logging
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from rlcore.core import references
+from rlcore.core.errors import RLCoreError, SnapshotError, SpecError
+from rlcore.core.files import atomic_write
+from rlcore.planning.resolve import resolve
+from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec.experiment import ExperimentSpec, Stopping
+from rlcore.spec.plan import Plan, plans
+from rlcore.training.local_inputs import with_inputs
+from rlcore.training.loop import Report, Training
+
+log = logging.getLogger(__name__)
+
+HEADER = b"name,step,value,time\n"
+# They say how a run is filed and queued, not how it trains.
+_LABELS = {"name", "project", "tags", "priority"}
+# With these values, a spec leaves them out.
+_UNWRITTEN: dict[str, Any] = {
+    "wrappers": [],
+    "atari_preprocessing": None,
+    "frame_stack": None,
+    "observe_task": None,
+    "dataset": None,
+    "start_from": None,
+    "stopping": Stopping().model_dump(),
+}
+
+
+@references.trusted()
+def train(experiment: dict[str, Any], out: str | os.PathLike[str]) -> list[Path]:
+    """Trains an experiment's seeds in turn in the folder `out`, and gives each one's last snapshot."""
+    with claim(Path(out), experiment) as spec:
+        runs = [RunFolder(Path(out), plan) for plan in plans(spec)]
+        for run in runs:
+            for _ in run.train():
+                pass
+    return [run.snapshots().popitem()[1] for run in runs]
+
+
+@contextmanager
+def claim(folder: Path, experiment: dict[str, Any]) -> Iterator[ExperimentSpec]:
+    """Holds `folder` and gives the spec to train. Refuses one that is in use, or holds anything else."""
+    experiment, spec_file = with_inputs(experiment), folder / "spec.json"
+    spec = resolve(experiment)
+    folder.mkdir(parents=True, exist_ok=True)
+    if not spec_file.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
+        raise RLCoreError(f"{folder} holds other files. Give an empty or a new folder.")
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise RLCoreError(f"Another process is training in {folder}.") from None
+    try:
+        if spec_file.exists():
+            spec = _stored_spec(spec_file, experiment)
+        else:
+            with atomic_write(spec_file) as file:
+                file.write(spec.model_dump_json(indent=2).encode())
+        yield spec
+    finally:
+        lock.release()
+
+
+def _stored_spec(spec_file: Path, experiment: dict[str, Any]) -> ExperimentSpec:
+    try:
+        stored = ExperimentSpec.model_validate_json(spec_file.read_bytes())
+    except ValueError:
+        raise RLCoreError(f"{spec_file} is not a spec that rldeck wrote. Give another folder.") from None
+    if not (changes := _changes(stored, resolve(experiment))):
+        return stored
+    # The folder may be older than its environment's preset.
+    with suppress(SpecError):
+        if not _changes(stored, resolve(experiment, use_preset=False)):
+            return stored
+    raise RLCoreError(
+        f"{spec_file.parent} holds another experiment: {'; '.join(changes[:3])}. Give another folder."
+    )
+
+
+def _changes(stored: ExperimentSpec, spec: ExperimentSpec) -> list[str]:
+    there = _leaves(stored)
+    return [
+        f"{key} is {json.dumps(there[key])} there and {json.dumps(value)} here"
+        for key, value in _leaves(spec).items()
+        if there.get(key, value) != value
+    ]
+
+
+def _leaves(spec: ExperimentSpec) -> dict[str, object]:
+    leaves: dict[str, object] = {}
+    for key, value in (_UNWRITTEN | spec.model_dump(mode="json", exclude=_LABELS)).items():
+        nested = isinstance(value, dict) and key != "env_args"
+        leaves |= {f"{key}.{name}": item for name, item in value.items()} if nested else {key: value}
+    return leaves
+
+
+class RunFolder:
+    """`seed-N/metrics.csv` and `seed-N/step-N.zip`."""
+
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        self.path = folder / f"seed-{plan.seed}"
+        self._plan = plan
+        self.stopped_early = ""
+        """Why, once `train` has come to a run's early end."""
+        self._metrics = self.path / "metrics.csv"
+
+    def snapshots(self) -> dict[int, Path]:
+        """By step, oldest first."""
+        named = {path.stem.removeprefix("step-"): path for path in self.path.glob("step-*.zip")}
+        return dict(sorted((int(step), path) for step, path in named.items() if step.isdecimal()))
+
+    def train(self, stopping: Callable[[], bool] = lambda: False) -> Iterator[Report]:
+        """Carries on from the newest whole snapshot. Once `stopping()` is true, it saves and ends."""
+        self.path.mkdir(exist_ok=True)
+        snapshot = self._newest_whole()
+        self._cut_metrics(Counter(snapshot.manifest.points if snapshot else {}))
+        with (
+            Training(self._plan, snapshot) as training,
+            self._metrics.open("a", newline="", encoding="utf-8") as file,
+        ):
+            for reason in training.approximate:
+                log.warning("Seed %d is approximate. %s", self._plan.seed, reason)
+            rows = csv.writer(file, lineterminator="\n")
+            yield Report(training.step, [], snapshot_due=False)
+            for report in training.run():
+                if report.points:
+                    now = round(time.time(), 3)
+                    rows.writerows((*point, now) for point in report.points)
+                    file.flush()
+                stop = stopping()
+                if report.snapshot_due or stop:
+                    # A snapshot may never cover points that a power cut could lose.
+                    os.fsync(file.fileno())
+                    training.save(self.path / f"step-{report.step}.zip")
+                yield report
+                if stop:
+                    break
+            self.stopped_early = training.stopped_early
+
+    def _newest_whole(self) -> SnapshotFile | None:
+        faults = []
+        for path in reversed(self.snapshots().values()):
+            try:
+                snapshot = SnapshotFile(path)
+                snapshot.verify()
+            except SnapshotError as error:
+                faults.append(str(error))
+            else:
+                for fault in faults:
+                    log.warning("%s Falling back to %s.", fault, path.name)
+                return snapshot
+        if faults:
+            raise SnapshotError(f"No snapshot is whole. {faults[0]}")
+        return None
+
+    def _cut_metrics(self, covered: Counter[str]) -> None:
+        """Rows are only ever appended, so those that a snapshot covers are the first."""
+        if not covered:
+            self._metrics.write_bytes(HEADER)
+            return
+        self._metrics.touch()
+        with self._metrics.open("r+b") as file:
+            if not all(file.readline().endswith(b"\n") for _ in range(1 + covered.total())):
+                raise RLCoreError(
+                    f"{self._metrics} has fewer rows than the snapshot covers. Restore it, or start anew."
+                )
+            file.truncate(file.tell())

@@ -1,0 +1,263 @@
+"""The loop. It owns time: it iterates, evaluates when due, reports, and saves and restores it all."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from rlcore.algorithms import registry
+from rlcore.algorithms.agent import Agent
+from rlcore.algorithms.common.config import EpisodicConfig
+from rlcore.core.errors import DivergedError, RLCoreError
+from rlcore.core.randomness import generator
+from rlcore.core.transitions import Episode
+from rlcore.data.datasets.offline import OfflineDataset
+from rlcore.data.sampler import Sampler
+from rlcore.envs import catalog
+from rlcore.envs.spaces import describe
+from rlcore.envs.vector import make_vec_env
+from rlcore.planning import requirements
+from rlcore.planning.inputs import Inputs
+from rlcore.snapshots import writer
+from rlcore.snapshots.manifest import Description, Manifest
+from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec.plan import Plan
+from rlcore.training import evaluation, runtime, warm_start
+from rlcore.training.early_stopping import EarlyStopping
+
+# `train/*` and `time/*` get at most one point in this many steps.
+LOG_EVERY = 200
+
+
+class Point(NamedTuple):
+    name: str
+    step: int
+    value: float
+
+
+class Report(NamedTuple):
+    """What one iteration did. Until the next one is asked for, the run can be saved."""
+
+    step: int
+    points: list[Point]
+    snapshot_due: bool
+
+
+def _episode_points(episode: Episode) -> list[Point]:
+    return [
+        Point("episode/return", episode.step, episode.total_reward),
+        Point("episode/length", episode.step, episode.length),
+    ]
+
+
+class Training:
+    def __init__(
+        self,
+        plan: Plan,
+        snapshot: SnapshotFile | None = None,
+        packages: str = "",
+        inputs: Inputs | None = None,
+    ) -> None:
+        """`packages` names what was installed for a user's code, which a twin must have too.
+
+        With no `inputs`, the spec's `dataset` and `start_from` are paths.
+        """
+        spec = plan.spec
+        inputs = inputs or Inputs.named_in(spec)
+        self.plan = plan
+        config = registry.config_of(spec)
+        env = catalog.inspect(spec)
+        saved_runtime = snapshot.manifest.runtime if snapshot else None
+        self.runtime = runtime.choose(spec, config, saved_runtime) | (
+            {"packages": packages} if packages else {}
+        )
+        runtime.enter(self.runtime)
+        compiled = self.runtime["execution"] == "compiled"
+        self.agent = Agent(plan, env.observation_space, env.action_space, self.runtime["device"], compiled)
+        self.approximate: list[str] = []
+        """Why this run may differ from an unbroken twin. Once there is a reason, it stays."""
+        self._points: Counter[str] = Counter()
+        self._logged_step = self._next_duty = 0
+        self._earlier_seconds = 0.0
+        self._watch = EarlyStopping(spec.stopping)
+        self._recordings = OfflineDataset(inputs.dataset, env) if spec.dataset else None
+        if not snapshot:
+            self._prepare(inputs)
+
+        seeds = [generator(plan.seed, "environment", index) for index in range(config.n_envs)]
+        limit = config.max_episode_length if isinstance(config, EpisodicConfig) else None
+        self._copies = make_vec_env(spec, seeds, config.subprocess_envs, limit)
+        try:
+            self._sampler = Sampler(self._copies, self.agent.normalizer, self._recordings)
+            if snapshot:
+                self._restore(snapshot)
+        except BaseException:
+            self._copies.close()
+            raise
+        self._saved_at = self._started_at = time.monotonic()
+        self._pace_since = time.monotonic(), self.step
+
+    def _prepare(self, inputs: Inputs) -> None:
+        if inputs.start:
+            warm_start.load_networks(SnapshotFile(inputs.start, "The snapshot of start_from"), self.agent)
+        elif self._recordings and requirements.is_offline(type(self.agent.algorithm)):
+            self._recordings.show_to(self.agent.normalizer)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._copies.close()
+
+    @property
+    def step(self) -> int:
+        return self._sampler.steps_taken
+
+    @property
+    def finished(self) -> bool:
+        return self.step >= self.plan.spec.steps or bool(self.stopped_early)
+
+    @property
+    def stopped_early(self) -> str:
+        """The reason, if the spec's `stopping` has ended the run."""
+        return self._watch.verdict if self.step < self.plan.spec.steps else ""
+
+    def run(self, at_once: Callable[[list[Point]], None] | None = None) -> Iterator[Report]:
+        """`at_once` gets each episode's points as it ends, and not the report of its whole iteration."""
+        spec = self.plan.spec
+        if at_once:
+            self._sampler.on_episode = lambda episode: at_once(_episode_points(episode))
+        while not self.finished:
+            before = self.step
+            metrics = self.agent.algorithm.iterate(self._sampler)
+            if self.step < self._next_duty and not self._sampler.has_episodes and self._routine(metrics):
+                yield Report(self.step, [], False)
+                continue
+            points = [
+                point for episode in self._sampler.take_episodes() for point in _episode_points(episode)
+            ]
+            if at_once:
+                self._points.update(point.name for point in points)
+                points = []
+            points += self._training_points(metrics)
+            evaluating = spec.evaluation.episodes and self._due(before, spec.evaluation.every)
+            intervals = spec.snapshots.every, spec.videos.every
+            saving = any(self._due(before, every) for every in intervals) or self._long_unsaved()
+            suspect = evaluating or saving or not math.isfinite(sum(metrics.values()))
+            if suspect and not self._weights_are_finite():
+                # The points that led here are the user's best clue.
+                yield Report(self.step, points, snapshot_due=False)
+                raise self._diverged()
+            if evaluating:
+                points += self._evaluation_points()
+            if evaluating or self._due(before, LOG_EVERY):
+                points.append(Point("time/seconds", self.step, self._seconds()))
+            self._points.update(point.name for point in points)
+            self._next_duty = self._first_due(LOG_EVERY, spec.evaluation.every, *intervals)
+            yield Report(self.step, points, saving or self.finished)
+
+    def _routine(self, metrics: dict[str, float]) -> bool:
+        """Whether an iteration between two duties leaves nothing to log, check or save."""
+        return not (self._logs(metrics) or self._long_unsaved()) and math.isfinite(sum(metrics.values()))
+
+    def _first_due(self, *intervals: int | None) -> int:
+        return min(self.plan.spec.steps, *((self.step // every + 1) * every for every in intervals if every))
+
+    def _logs(self, metrics: dict[str, float]) -> bool:
+        logged = self._logged_step and self.step // LOG_EVERY == self._logged_step // LOG_EVERY
+        return bool(metrics) and not logged
+
+    def _due(self, before: int, every: int | None) -> bool:
+        return self.finished or bool(every and self.step // every > before // every)
+
+    def _seconds(self) -> float:
+        """Of training and evaluating, without pauses and without work that a fault undid."""
+        return self._earlier_seconds + time.monotonic() - self._started_at
+
+    def _long_unsaved(self) -> bool:
+        return 0 < 60 * self.plan.spec.snapshots.minutes <= time.monotonic() - self._saved_at
+
+    def _training_points(self, metrics: dict[str, float]) -> list[Point]:
+        if not self._logs(metrics):
+            return []
+        (since, step_then), self._pace_since = self._pace_since, (time.monotonic(), self.step)
+        self._logged_step = self.step
+        return [
+            *(Point(f"train/{name}", self.step, float(value)) for name, value in metrics.items()),
+            Point("time/steps_per_second", self.step, (self.step - step_then) / (time.monotonic() - since)),
+        ]
+
+    def _evaluation_points(self) -> list[Point]:
+        figures = evaluation.eval_metrics(
+            evaluation.evaluate_agent(self.agent, self.plan.spec, self.plan.seed, self.step)
+        )
+        self._watch.see(figures["return"])
+        return [Point(f"eval/{name}", self.step, value) for name, value in figures.items()]
+
+    def _weights_are_finite(self) -> bool:
+        return all(weights.isfinite().all() for weights in self.agent.algorithm.networks.parameters())
+
+    def _diverged(self) -> DivergedError:
+        return DivergedError(
+            f"The weights turned NaN or infinite by step {self.step:,}. Check that the environment's "
+            "rewards and observations are finite, or fork an earlier snapshot with a lower learning rate."
+        )
+
+    def save(self, path: Path) -> Manifest:
+        if not self._weights_are_finite():
+            raise self._diverged()
+        algorithm = dict(self.agent.algorithm.state_dict())
+        description = Description(
+            plan=self.plan,
+            step=self.step,
+            runtime=self.runtime,
+            approximate=self.approximate,
+            points=self._points,
+        )
+        sections = {
+            "networks": algorithm.pop("networks"),
+            "normalizer": self.agent.normalizer.state_dict(),
+            "spaces": {
+                "observation": describe(self.agent.observation_space),
+                "action": describe(self.agent.action_space),
+            },
+            "algorithm": algorithm,
+            "sampler": self._sampler.state_dict(),
+            "loop": {
+                "logged_step": self._logged_step,
+                "seconds": self._seconds(),
+                "watch": self._watch.state_dict(),
+                "dataset": self._recordings and self._recordings.digest,
+            },
+        }
+        manifest = writer.write(path, description, sections)
+        self._saved_at = time.monotonic()
+        return manifest
+
+    def _restore(self, snapshot: SnapshotFile) -> None:
+        manifest = snapshot.manifest
+        self.agent.algorithm.load_state_dict(
+            snapshot.section("algorithm") | {"networks": snapshot.section("networks")}
+        )
+        self.agent.normalizer.load_state_dict(snapshot.section("normalizer"))
+        loop = snapshot.section("loop")
+        if self._recordings and loop["dataset"] != self._recordings.digest:
+            raise RLCoreError(
+                f"The dataset {self.plan.spec.dataset} no longer holds the episodes that this run began with."
+            )
+        self._logged_step, self._earlier_seconds = loop["logged_step"], loop.get("seconds", 0.0)
+        if "watch" in loop:
+            self._watch.load_state_dict(loop["watch"])
+        if manifest.plan != self.plan:
+            # Whoever extends or forks a run wants it to go on.
+            self._watch.carry_on()
+        self._points.update(manifest.points)
+        reasons = runtime.differences(manifest.runtime, self.runtime)
+        if not self._sampler.restore(snapshot.section("sampler")):
+            reasons.append("the environment did not repeat its episode, so a fresh one began")
+        self.approximate = [
+            *manifest.approximate,
+            *(f"At step {self.step:,}, {reason}." for reason in reasons),
+        ]

@@ -1,0 +1,120 @@
+"""Where and how a run computes. Two runs are twins only if all of this is the same."""
+
+import os
+import platform
+from collections.abc import Iterable
+from functools import cache
+from importlib import metadata
+
+import torch
+from threadpoolctl import ThreadpoolController
+
+from rlcore.algorithms.common.config import AlgorithmConfig
+from rlcore.core.errors import RLCoreError
+from rlcore.envs import catalog
+from rlcore.optim import compiler, matmul_kernels
+from rlcore.planning.needs import needs
+from rlcore.spec.experiment import ExperimentSpec
+
+# Compiling saves about a millisecond a step and costs up to half a minute on an empty cache.
+STEPS_THAT_REPAY_COMPILING = 30_000
+# Raise it with any change that alters a bit of what training computes. Unlike the package's version,
+# it lets a run resume exactly across an upgrade that does not.
+REVISION = "3"
+
+_SIMULATORS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "ale-py"}
+
+Runtime = dict[str, str]
+
+
+def choose(spec: ExperimentSpec, config: AlgorithmConfig, saved: Runtime | None) -> Runtime:
+    """A resumed run keeps its device and mode wherever this machine allows."""
+    device = _device(spec, saved)
+    entry_point = str(catalog.usable_spec(spec.env).entry_point)
+    simulators = [package for module, package in _SIMULATORS.items() if module in entry_point]
+    return {
+        "device": device,
+        "execution": _execution(spec, config, device, saved),
+        "threads": str(spec.resources.cpus),
+        **({"gpu": torch.cuda.get_device_name()} if device == "cuda" else {}),
+        **machine(simulators),
+    }
+
+
+def machine(simulators: Iterable[str] = _SIMULATORS.values()) -> Runtime:
+    """The part of a runtime that the machine fixes."""
+    versions = {name: _version(name) for name in ("torch", "numpy", "gymnasium", *simulators)}
+    return {
+        "instructions": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
+        "matrix kernels": " ".join([matmul_kernels.cpu_vendor(), *_numpy_kernels()]).strip(),
+        "rlcore revision": REVISION,
+        **{name: version for name, version in versions.items() if version},
+    }
+
+
+def built_for_cuda() -> bool:
+    """Answers without starting CUDA, which a process that will fork must not do."""
+    return bool(torch.backends.cuda.is_built())
+
+
+def enter(runtime: Runtime) -> None:
+    torch.set_num_threads(int(runtime["threads"]))
+    # NumPy's products are too small to share, and they would round by the number of cores.
+    _numpy_blas().limit(limits=1)
+    if runtime["device"] == "cuda":
+        # cuBLAS repeats its results only with a fixed workspace.
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True)
+
+
+def differences(saved: Runtime, now: Runtime) -> list[str]:
+    return [
+        f"{name} changed from {was} to {now.get(name, 'none')}"
+        for name, was in saved.items()
+        if now.get(name) != was
+    ]
+
+
+def _device(spec: ExperimentSpec, saved: Runtime | None) -> str:
+    wanted = spec.resources.device
+    if wanted == "auto":
+        prefers_gpu = saved.get("device") == "cuda" if saved else needs(spec).gpu == "preferred"
+        return "cuda" if prefers_gpu and torch.cuda.is_available() else "cpu"
+    if wanted == "cuda" and not torch.cuda.is_available():
+        raise RLCoreError("resources.device is cuda, but torch finds no GPU here. Use auto or cpu.")
+    return wanted
+
+
+def _execution(spec: ExperimentSpec, config: AlgorithmConfig, device: str, saved: Runtime | None) -> str:
+    if config.eager_only:
+        return "eager"
+    # On a GPU the step becomes a CUDA graph, which takes no compiler and no time to speak of.
+    missing = compiler.missing_tool() if device == "cpu" else None
+    if saved:
+        wanted = saved.get("execution") == "compiled"
+    elif spec.execution == "auto":
+        wanted = device == "cuda" or config.gradient_steps_in(spec.steps) >= STEPS_THAT_REPAY_COMPILING
+    else:
+        wanted = spec.execution == "compiled"
+        if wanted and missing:
+            raise RLCoreError(
+                f"execution is compiled, but this machine lacks {missing}. Install it, or use auto."
+            )
+    return "compiled" if wanted and not missing else "eager"
+
+
+@cache
+def _numpy_blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _numpy_kernels() -> set[str]:
+    """NumPy's own OpenBLAS picks them by the CPU's family."""
+    return {own.get("architecture", "") for own in _numpy_blas().info() if "numpy" in own["filepath"]}
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None

@@ -1,0 +1,22 @@
+"""Refusals that come from where things stand, not from what was typed."""
+
+from rlcore.core.errors import Problem, SpecError
+
+
+class Forbidden(SpecError):
+    """The user lacks a permission that this field needs."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(Problem(field, message))
+
+
+class Pending(Exception):
+    """A worker has yet to answer. The same request, made again, goes on waiting."""
+
+
+class Conflict(Exception):
+    """The present state forbids this. The message is for users."""
+
+
+class Fenced(Exception):
+    """The attempt is no longer the run's, so its worker may change nothing."""
