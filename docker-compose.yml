@@ -1,4 +1,4 @@
-# docs/deploy.md explains this file. Start it with: docker compose up -d --build
+# docs/guides/deploy.md explains this file. Start it with: docker compose up -d --build
 name: rldeck
 
 x-rldeck: &rldeck

@@ -1,4 +1,4 @@
-"""Django's settings, all drawn from RLDECK_* variables. docs/configuration.md lists them."""
+"""Django's settings, all drawn from RLDECK_* variables. docs/reference/configuration.md lists them."""
 
 import hashlib
 from importlib.resources import files
@@ -78,38 +78,45 @@ INSTALLED_APPS = [
     "allauth.socialaccount",
     "django_htmx",
     "ninja",
+    "webapp.core",
     "webapp.accounts",
-    "webapp.fleet",
-    "webapp.runs",
-    "webapp.metrics",
-    "webapp.code",
-    "webapp.sweeps",
-    "webapp.datasets",
-    "webapp.publishing",
+    "webapp.projects",
+    "webapp.audit",
     "webapp.people",
-    "webapp.notices",
+    "webapp.workers",
+    "webapp.code",
+    "webapp.datasets",
+    "webapp.metrics",
+    "webapp.runs",
+    "webapp.sweeps",
+    "webapp.publishing",
+    "webapp.sharing",
+    "webapp.notifications",
+    "webapp.scheduler",
+    "webapp.operations",
+    "webapp.http",
     "webapp.pages",
 ]
 MIDDLEWARE = [
-    "webapp.operations.monitoring.Timing",
+    "webapp.http.timing.TimingMiddleware",
     "django.middleware.security.SecurityMiddleware",
-    "webapp.pages.content_policy.ContentPolicy",
+    "webapp.http.content_security.ContentSecurityMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "webapp.accounts.middleware.UserRequired",
-    "webapp.accounts.rate.RateLimit",
-    "webapp.people.record.Recording",
-    "webapp.people.guard.Guard",
-    "webapp.api.problems.WrongMethod",
+    "webapp.http.authentication.UserRequiredMiddleware",
+    "webapp.http.rate_limit.RateLimitMiddleware",
+    "webapp.http.auditing.AuditMiddleware",
+    "webapp.http.authorization.AuthorizationMiddleware",
+    "webapp.http.problems.WrongMethodMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 ROOT_URLCONF = "webapp.urls"
 APPEND_SLASH = False
-# For points. gate.py holds other bodies to less.
+# For points. http/request_limits.py holds other bodies to less.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
 DATA_UPLOAD_MAX_NUMBER_FILES = 500
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 2000
@@ -128,7 +135,7 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
             ],
-            "builtins": ["django.templatetags.static", "webapp.pages.templatetags.figures"],
+            "builtins": ["django.templatetags.static", "webapp.pages.templatetags.formatting"],
         },
     }
 ]
@@ -148,7 +155,7 @@ MESSAGE_TAGS = {SECRET_MESSAGE: "secret"}
 OIDC_URL: str = env.str("OIDC_URL", "").rstrip("/")
 OIDC_NAME: str = env.str("OIDC_NAME", "") or "single sign-on"
 OIDC_OPEN: bool = env.str("OIDC_OPEN", "") != "" and env.bool("OIDC_OPEN")
-ACCOUNT_ADAPTER, SOCIALACCOUNT_ADAPTER = "webapp.accounts.sso.Accounts", "webapp.accounts.sso.Provider"
+ACCOUNT_ADAPTER, SOCIALACCOUNT_ADAPTER = "webapp.people.sso.Accounts", "webapp.people.sso.Provider"
 SOCIALACCOUNT_ONLY, ACCOUNT_UNIQUE_EMAIL, ACCOUNT_EMAIL_VERIFICATION = True, False, "none"
 if OIDC_URL:
     # Only then, as every process would load its cryptography.

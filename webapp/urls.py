@@ -1,23 +1,24 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
+from webapp.api import health
+from webapp.api.health import metrics
 from webapp.api.root import api
-from webapp.operations import health, monitoring
+from webapp.http import error_pages
 from webapp.pages import (
     account,
+    audit,
     code,
     compare,
     curves,
     datasets,
     experiments,
-    failures,
     imports,
     lab,
     launch,
     playbacks,
     policies,
     projects,
-    record,
     report,
     run_list,
     runs,
@@ -75,7 +76,7 @@ urlpatterns = [
     path("projects/<slug:project_id>/<slug:action>", projects.act, name="project-action"),
     path("lab", lab.lab_page, name="lab"),
     path("lab/<slug:action>", lab.act, name="lab-action"),
-    path("record", record.record_page, name="record"),
+    path("record", audit.record_page, name="record"),
     path("account", account.account, name="account"),
     path("account/<slug:action>", account.act, name="account-action"),
     path("sign-in", sign_in.by_password, name="sign-in"),
@@ -87,9 +88,9 @@ urlpatterns = [
     path("sign-out", LogoutView.as_view(), name="sign-out"),
     path("api/v1/", api.urls),
     path("healthz", health.healthz),
-    path("metrics", monitoring.metrics),
+    path("metrics", metrics),
 ]
 
-handler400 = failures.bad_request
-handler404 = failures.not_found
-handler500 = failures.server_error
+handler400 = error_pages.bad_request
+handler404 = error_pages.not_found
+handler500 = error_pages.server_error

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pynvml
 
-from webapp.fleet.inventory import Gpu, GpuUsage
+from webapp.workers.inventory import Gpu, GpuUsage
 
 CGROUP = Path("/sys/fs/cgroup")
 # What CUDA's context takes in each process, beyond what torch counts.

@@ -16,7 +16,7 @@ from django.db import connection
 from rlcore.core.errors import RLCoreError
 from webapp.core.errors import Fenced
 from webapp.core.retry import DATABASE_DOWN, first_line, patiently
-from webapp.runs.errands import Turn
+from webapp.jobs.leases import Turn
 from worker.host import Host
 from worker.recorder import storable
 from worker.trainer.channel import Message, signal_name

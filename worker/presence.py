@@ -13,8 +13,8 @@ from redis import RedisError
 
 from webapp.core import broker
 from webapp.core.retry import DATABASE_DOWN, patiently
-from webapp.fleet.inventory import Inventory, Usage
-from webapp.fleet.models import Worker
+from webapp.workers.inventory import Inventory, Usage
+from webapp.workers.models import Worker
 from worker import devices
 from worker.host import Host
 

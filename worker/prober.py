@@ -7,7 +7,7 @@ from typing import Any
 
 from rlcore.planning.validation import ValidationRequest
 from webapp.code.models import Probe
-from webapp.runs.errands import Turn
+from webapp.jobs.leases import Turn
 from worker import errand, workspace
 from worker.host import Host
 

@@ -11,7 +11,7 @@ from django.db import connection
 
 from webapp.core.retry import patiently
 from webapp.metrics.points import Points
-from webapp.runs.fence import Batch, Lease
+from webapp.runs.leases import Batch, Lease
 from webapp.runs.models import Snapshot
 
 WISH_SECONDS = 0.25

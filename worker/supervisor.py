@@ -16,8 +16,9 @@ from webapp.core import logs
 from webapp.core.errors import Fenced
 from webapp.core.retry import DATABASE_DOWN, first_line, patiently
 from webapp.core.storage import store
+from webapp.core.storage.deletion import dispose_later
 from webapp.runs import retention
-from webapp.runs.fence import Lease
+from webapp.runs.leases import Lease
 from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Run, Snapshot
 from worker import workspace
@@ -52,9 +53,7 @@ def _supervise(host: Host, run_id: str, number: int) -> None:
     except Fenced:
         log.warning("No longer this worker's, so its work is dropped.")
         # The scheduler has cleared its folder, but files may have come after that.
-        patiently(
-            partial(retention.dispose_later, f"{retention.attempt_folder(run_id, number)}/"), host.give_up
-        )
+        patiently(partial(dispose_later, f"{retention.attempt_folder(run_id, number)}/"), host.give_up)
     finally:
         connection.close()
 

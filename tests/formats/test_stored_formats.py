@@ -5,12 +5,17 @@ import math
 import shutil
 import subprocess
 import sys
+import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from django.apps import apps
+from django.db import connection
 
 import rlcore
 from rlcore.snapshots.reader import SnapshotFile
+from tests.rig.backends import Cluster
 from tests.rig.processes import base_environment
 from tests.training import train
 from webapp.metrics.points import Points
@@ -35,9 +40,40 @@ def test_a_data_folder_or_a_backup_gives_the_replies_that_its_own_release_gave(s
     environment = base_environment() | {"RLDECK_DATA": str(tmp_path / "data")}
     opening = ["restore", tmp_path / "backup"] if (tmp_path / "backup").exists() else ["manage", "prepare"]
     subprocess.run(["rldeck", *opening], env=environment, check=True)
+    assert_same_replies(tmp_path / "replies.json", environment)
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize(
+    "stored", sorted(Path(__file__).parent.glob("backup-*.tar.xz")), ids=lambda path: path.name
+)
+def test_a_backup_gives_the_same_replies_from_postgresql(stored, tmp_path):
+    shutil.unpack_archive(stored, tmp_path, filter="data")
+    # Not under tmp_path, which PostgreSQL's own user cannot reach.
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, closing(Cluster(Path(folder))) as cluster:
+        environment = base_environment() | cluster.variables | {"RLDECK_DATA": str(tmp_path / "data")}
+        subprocess.run(["rldeck", "restore", tmp_path / "backup"], env=environment, check=True)
+        assert_same_replies(tmp_path / "replies.json", environment)
+
+
+def test_the_models_describe_the_tables_that_the_migrations_make(db):
+    """Several migrations move or rename models in Django's state alone, which is sound only if this holds."""
+    with connection.cursor() as cursor:
+        made = {
+            table: {column.name for column in connection.introspection.get_table_description(cursor, table)}
+            for table in connection.introspection.table_names(cursor)
+            if table != "django_migrations"
+        }
+    assert made == {
+        model._meta.db_table: {field.column for field in model._meta.concrete_fields}
+        for model in apps.get_models(include_auto_created=True)
+    }
+
+
+def assert_same_replies(recorded, environment):
     asking = [sys.executable, "-m", "tests.formats.installs", "ask"]
     now = json.loads(subprocess.check_output(asking, env=environment))
-    for path, was in json.loads((tmp_path / "replies.json").read_text()).items():
+    for path, was in json.loads(recorded.read_text()).items():
         assert within(was, now[path]) == was, path
 
 

@@ -6,14 +6,14 @@ from tests.training import tiny_spec
 from webapp.accounts.credentials import issue_token
 from webapp.accounts.models import User
 from webapp.core.ids import new_id
-from webapp.fleet.inventory import Inventory
-from webapp.fleet.models import Worker
 from webapp.metrics.points import Points
-from webapp.people import access
-from webapp.people.models import Membership
+from webapp.people.members import project_to_add_to
+from webapp.projects.models import Membership
 from webapp.runs import external, launch, lifecycle
-from webapp.runs.fence import Batch, Lease
+from webapp.runs.leases import Batch, Lease
 from webapp.runs.models import Snapshot
+from webapp.workers.inventory import Inventory
+from webapp.workers.models import Worker
 
 
 @pytest.fixture
@@ -44,7 +44,17 @@ def person(db):
 @pytest.fixture
 def project(user):
     """A private one, of which `user` is the admin."""
-    return access.project_to_add_to(user, "walking")
+    return project_to_add_to(user, "walking")
+
+
+@pytest.fixture
+def project_page(project):
+    return project.get_absolute_url()
+
+
+@pytest.fixture
+def admin(person):
+    return person("boss", is_superuser=True)
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.training import tiny_spec
-from webapp.fleet.inventory import Gpu
 from webapp.runs.models import Run
+from webapp.workers.inventory import Gpu
 from worker import devices, vitals
 from worker.forkserver import trainer_environment
 from worker.watch import Outlets, Watch

@@ -36,7 +36,11 @@ class Token(models.Model):
         choices=Role, db_default=Role.ADMIN, default=Role.ADMIN, help_text="The most that it acts as."
     )
     project = models.ForeignKey(
-        "runs.Project", models.CASCADE, null=True, related_name="+", help_text="The only one that it opens."
+        "projects.Project",
+        models.CASCADE,
+        null=True,
+        related_name="+",
+        help_text="The only one that it opens.",
     )
     expires = models.DateTimeField(null=True)
     used = models.DateTimeField(null=True, help_text="Last, to within an hour.")

@@ -9,11 +9,12 @@ import numpy as np
 from webapp.analysis import axes, estimates, methods, traces
 from webapp.analysis.estimates import SEEDS_FOR_AN_INTERVAL, SEEDS_TO_TRUST_IT, Centre, Floats
 from webapp.analysis.groups import Group
-from webapp.analysis.marks import marks
+from webapp.analysis.markers import marks
 from webapp.analysis.traces import Framing, Line, Trace
+from webapp.jobs.models import State
 from webapp.metrics.models import Series
 from webapp.metrics.points import json_numbers
-from webapp.runs.models import Run, State
+from webapp.runs.models import Run
 
 POINTS_IN_A_LINE = 2000
 POINTS_IN_A_CHART = 60_000

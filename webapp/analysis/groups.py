@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from webapp.runs import setups
-from webapp.runs.models import Run, State
-from webapp.runs.setups import Flat
+from webapp.jobs.models import State
+from webapp.runs import configs
+from webapp.runs.configs import Flat
+from webapp.runs.models import Run
 
 KEYS_IN_A_LABEL = 4
 
@@ -27,7 +28,7 @@ class Group(NamedTuple):
 
 def own_settings(run: Run) -> Flat:
     """Those that shape learning. A fork that changed some is not a run that had them from the start."""
-    flat = {key: value for key, value in setups.flatten(run.spec).items() if setups.shapes_learning(key)}
+    flat = {key: value for key, value in configs.flatten(run.spec).items() if configs.shapes_learning(key)}
     forks = sorted({start for start, _ in run.plan.get("spans", {}).values()})
     return flat | ({"forked at": " and ".join(f"{step:,}" for step in forks)} if forks else {})
 
@@ -40,7 +41,7 @@ def shared_settings(runs: Sequence[Run]) -> dict[str, Flat]:
             flats[run.experiment_id][run.setup] = own_settings(run)
     shared = {}
     for experiment_id, own in flats.items():
-        varying = {*setups.differing(own.values(), count_absence=True), "params.seed"}
+        varying = {*configs.differing(own.values(), count_absence=True), "params.seed"}
         shared[experiment_id] = {
             key: value for key, value in next(iter(own.values())).items() if key not in varying
         }
@@ -77,7 +78,7 @@ def doubts(runs: Sequence[Run], kept: Iterable[Run]) -> list[str]:
         name = own[0].experiment.name
         keys = [
             key
-            for key in setups.differing(map(own_settings, own), count_absence=True)
+            for key in configs.differing(map(own_settings, own), count_absence=True)
             if key != "params.seed"
         ]
         if keys:
@@ -95,7 +96,7 @@ def describe(settings: Flat, keys: Iterable[str]) -> list[str]:
     return [
         str(settings[key])
         if key in ("algorithm", "env")
-        else f"{setups.short(key)}={setups.as_text(settings[key])}"
+        else f"{configs.short(key)}={configs.as_text(settings[key])}"
         for key in keys
         if key in settings
     ]
@@ -105,7 +106,7 @@ def _named_apart(found: list[Group], settings: dict[str, Flat]) -> list[Group]:
     namesakes = defaultdict(list)
     for group in found:
         namesakes[group.label].append(settings[group.id])
-    keys = {label: setups.differing(flats, count_absence=False) for label, flats in namesakes.items()}
+    keys = {label: configs.differing(flats, count_absence=False) for label, flats in namesakes.items()}
     labels = [
         ", ".join([group.label, *describe(settings[group.id], keys[group.label][:KEYS_IN_A_LABEL])])
         for group in found

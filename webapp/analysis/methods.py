@@ -6,9 +6,9 @@ from typing import Literal
 
 from webapp.analysis import groups
 from webapp.analysis.groups import Group
-from webapp.runs import setups
+from webapp.runs import configs
+from webapp.runs.configs import Flat
 from webapp.runs.models import COLOURS, Run
-from webapp.runs.setups import Flat
 
 Grouping = Literal["experiment", "method"]
 Rows = Literal["algorithm", "experiment"]
@@ -53,7 +53,7 @@ def _places(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[Run, tuple
     """Each run's method and environment. Runs share both only if they differ in nothing but their seed."""
     shared = groups.shared_settings(runs)
     settings = {run: shared[run.experiment_id] | (_budget(run) if by_budget else {}) for run in runs}
-    worlds = {run: _part(settings[run], setups.changes_env) for run in runs}
+    worlds = {run: _part(settings[run], configs.changes_env) for run in runs}
     envs = _labels(worlds, environment, lambda run: "")
 
     def base(run: Run) -> str:
@@ -62,7 +62,7 @@ def _places(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[Run, tuple
     # Imported runs say little of their settings, so two such experiments are never taken for one.
     outside = {run: {"experiment": run.experiment.name} if run.external else {} for run in runs}
     recipes = {
-        run: _part(settings[run], lambda key: key != "env" and not setups.changes_env(key)) | outside[run]
+        run: _part(settings[run], lambda key: key != "env" and not configs.changes_env(key)) | outside[run]
         for run in runs
     }
     methods = _labels(recipes, base, envs.__getitem__)
@@ -86,7 +86,7 @@ def _labels(
     """The base name, with the settings in which runs of that name differ within one scope."""
     scopes: dict[tuple[str, str], dict[str, Flat]] = defaultdict(dict)
     for run, own in settings.items():
-        scopes[base(run), within(run)][setups.as_text(own)] = own
+        scopes[base(run), within(run)][configs.as_text(own)] = own
     keys: dict[str, dict[str, None]] = defaultdict(dict)
     for (name, _), variants in scopes.items():
         keys[name] |= dict.fromkeys(_telling_keys(list(variants.values())))
@@ -97,12 +97,12 @@ def _labels(
 
 def _telling_keys(variants: list[Flat]) -> list[str]:
     # More than are needed, or a reader would put a gap down to the one setting that is named.
-    chosen = setups.differing(variants, count_absence=False)[: groups.KEYS_IN_A_LABEL]
+    chosen = configs.differing(variants, count_absence=False)[: groups.KEYS_IN_A_LABEL]
 
     def kinds(keys: list[str]) -> int:
         return len({tuple(groups.describe(variant, keys)) for variant in variants})
 
-    for key in setups.differing(variants, count_absence=True):
+    for key in configs.differing(variants, count_absence=True):
         if kinds([*chosen, key]) > kinds(chosen):
             chosen.append(key)
     return chosen

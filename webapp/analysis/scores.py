@@ -10,9 +10,10 @@ from pydantic import BaseModel, Field
 
 from rlcore.core.fields import Count
 from webapp.analysis import groups, methods
+from webapp.jobs.models import State
 from webapp.metrics import names, series
 from webapp.metrics.models import Series
-from webapp.runs.models import Run, State
+from webapp.runs.models import Run
 
 EPISODES_IN_A_SCORE = 100
 

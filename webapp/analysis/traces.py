@@ -10,7 +10,7 @@ from webapp.analysis import axes
 from webapp.analysis.estimates import Floats
 from webapp.analysis.smoothing import smooth
 from webapp.metrics import series
-from webapp.metrics.reduction import telling
+from webapp.metrics.downsampling import telling
 from webapp.runs.models import Run
 
 GRID_POINTS = 500

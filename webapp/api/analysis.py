@@ -3,7 +3,6 @@ from typing import Any, Literal
 from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Query, Router, Status, UploadedFile
 
-from webapp.accounts.middleware import user_of
 from webapp.analysis import tables
 from webapp.analysis.statistics import Question, Statistics, statistics
 from webapp.api import openapi
@@ -11,6 +10,7 @@ from webapp.api.bodies import attachment, small_attachment
 from webapp.api.runs import get_run
 from webapp.api.schemas import ImportOut
 from webapp.exchange import export, importing
+from webapp.http.authentication import user_of
 from webapp.runs.selection import Selection
 
 router = Router(tags=["statistics, exports and imports"])

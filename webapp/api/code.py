@@ -4,12 +4,12 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Router, Status, UploadedFile
 
-from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.downloads import stored_file
 from webapp.api.schemas import CodeLimitsOut, CodeOut
 from webapp.code import archive, storing
 from webapp.code.models import Code
+from webapp.http.authentication import user_of
 
 router = Router(tags=["code"])
 

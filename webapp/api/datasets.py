@@ -7,14 +7,14 @@ from pydantic import AliasPath, Field
 
 from rlcore.core.fields import validate
 from rlcore.spec.experiment import Label
-from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import attachment, read_body
 from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import Page, PlaybackOut, Row, Text, Window
 from webapp.datasets import files, storing, summaries
 from webapp.datasets.models import Dataset
-from webapp.people import access
+from webapp.http.authentication import user_of
+from webapp.projects import access
 from webapp.runs import playbacks
 
 router = Router(tags=["datasets"])

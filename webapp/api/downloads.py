@@ -6,8 +6,8 @@ from django.http import HttpRequest, HttpResponseBase
 from django.utils.cache import get_conditional_response
 
 from webapp.api.bodies import attachment
-from webapp.api.problems import problem
 from webapp.core.storage import store
+from webapp.http.problems import problem
 
 _ONE_RANGE = re.compile(r"bytes=(\d{1,18})-(\d{1,18})?|bytes=-(\d{1,18})", re.ASCII)
 _CONTENT_TYPES = {"zip": "application/zip", "webm": "video/webm"}

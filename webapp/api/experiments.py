@@ -6,14 +6,13 @@ from ninja import Query, Router, Status
 from rlcore.core.fields import validate
 from rlcore.planning.validation import ValidationRequest
 from rlcore.spec.experiment import ExperimentSpec
-from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.idempotency import IdempotencyKey
 from webapp.api.schemas import CheckOut, ExperimentOut, Page, Window
-from webapp.code import examining
-from webapp.people import access
-from webapp.runs import labels, launch
+from webapp.http.authentication import user_of
+from webapp.projects import access
+from webapp.runs import labels, launch, validation
 from webapp.runs.models import Experiment
 
 router = Router(tags=["experiments"])
@@ -32,7 +31,7 @@ def create_experiment(request: HttpRequest, key: IdempotencyKey = "") -> Any:
 )
 def check_experiment(request: HttpRequest) -> Any:
     """Resolves a spec and queues nothing. A worker does it where the spec names a user's own code."""
-    findings = examining.findings(
+    findings = validation.findings(
         user_of(request), ValidationRequest(experiment=read_body(request))
     ).raise_for_problems()
     schema = findings.algorithm.json_schema if findings.algorithm else None

@@ -9,10 +9,11 @@ from webapp.api import openapi
 from webapp.api.bodies import attachment, one_by_one, read_numbers
 from webapp.api.schemas import CountOut, MetricsOut, Page, SeriesOut, Window
 from webapp.exchange import export
-from webapp.metrics import columns, series, stream
-from webapp.people.recheck import may_still_see
+from webapp.http.open_streams import may_still_see
+from webapp.metrics import columns, series
 from webapp.runs import external
 from webapp.runs.models import Experiment, Run
+from webapp.streaming import stream
 
 router = Router(tags=["metrics"])
 

@@ -9,9 +9,9 @@ from rlcore.core.fields import rename_bounds
 from rlcore.planning.forks import Extension, Fork
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.script import ScriptSpec
-from webapp.api.problems import CONTENT_TYPE
 from webapp.api.schemas import ProblemOut, RunChange, SnapshotChange
-from webapp.publishing import releasing, tokens
+from webapp.http.problems import CONTENT_TYPE
+from webapp.publishing import tokens, versions
 from webapp.runs import external, playbacks
 from webapp.runs.labels import ExperimentLabels
 from webapp.sweeps import control
@@ -30,8 +30,8 @@ _MODELS: tuple[type[BaseModel], ...] = (
     external.Ending,
     playbacks.Playing,
     playbacks.Recording,
-    releasing.Publishing,
-    releasing.Rollback,
+    versions.Publishing,
+    versions.Rollback,
     tokens.Naming,
     ScriptSpec,
     SweepSpec,

@@ -4,13 +4,13 @@ from django.http import HttpRequest, HttpResponseBase
 from ninja import Query, Router, Status
 
 from rlcore.core.fields import validate
-from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.downloads import stored_file
 from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import Page, PlaybackOut, Window
 from webapp.core.ids import file_stem
+from webapp.http.authentication import user_of
 from webapp.runs import playbacks
 from webapp.runs.models import Run
 from webapp.runs.playbacks import Playing

@@ -7,15 +7,15 @@ from ninja import File, Query, Router, Status, UploadedFile
 from pydantic import AliasPath, BaseModel, Field
 
 from rlcore.core.fields import validate
-from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.downloads import stored_file
 from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import Page, Row, Text, Window
 from webapp.core.errors import Conflict
-from webapp.people import access
-from webapp.publishing import releasing, results, tokens
+from webapp.http.authentication import user_of
+from webapp.projects import access
+from webapp.publishing import actor_episodes, tokens, versions
 from webapp.publishing.models import Publication, Release, Version
 
 router = Router(tags=["published policies"])
@@ -89,13 +89,11 @@ def list_policies(request: HttpRequest, window: Query[Window]) -> Any:
 @router.post(
     "/policies",
     response={201: PolicyOut},
-    openapi_extra=openapi.body(releasing.Publishing, {"name": "lander/latest", "snapshot": "ID"}),
+    openapi_extra=openapi.body(versions.Publishing, {"name": "lander/latest", "snapshot": "ID"}),
 )
 def publish_policy(request: HttpRequest) -> Any:
     """Makes the name stand for a snapshot, or for a run's best from now on. A snapshot is one version."""
-    return Status(
-        201, releasing.publish(user_of(request), validate(releasing.Publishing, read_body(request)))
-    )
+    return Status(201, versions.publish(user_of(request), validate(versions.Publishing, read_body(request))))
 
 
 @router.get(NAMED, response=PolicyOut)
@@ -106,26 +104,26 @@ def get_policy(request: HttpRequest, group: str, label: str) -> Any:
 @router.delete(NAMED, response={204: None})
 def withdraw_policy(request: HttpRequest, group: str, label: str, key: IdempotencyKey = "") -> Any:
     """With its versions and its actors' tokens. Their episodes stay."""
-    once(request, key, lambda: releasing.withdraw(f"{group}/{label}"))
+    once(request, key, lambda: versions.withdraw(f"{group}/{label}"))
     return Status(204, None)
 
 
 @router.post(
     f"{NAMED}/rollback",
     response=PolicyOut,
-    openapi_extra=openapi.body(releasing.Rollback, {"version": 1}, required=False),
+    openapi_extra=openapi.body(versions.Rollback, {"version": 1}, required=False),
 )
 def roll_back_policy(request: HttpRequest, group: str, label: str, key: IdempotencyKey = "") -> Any:
     """It also stops following a run."""
-    asked = validate(releasing.Rollback, read_body(request))
-    once(request, key, lambda: releasing.roll_back(user_of(request), f"{group}/{label}", asked))
+    asked = validate(versions.Rollback, read_body(request))
+    once(request, key, lambda: versions.roll_back(user_of(request), f"{group}/{label}", asked))
     return _named(group, label)
 
 
 @router.get(f"{NAMED}/versions", response=Page[PlayedOut])
 def list_versions(request: HttpRequest, group: str, label: str, window: Query[Window]) -> Any:
     """Oldest first, with the returns that actors got."""
-    return window.of(results.by_version(_named(group, label)))
+    return window.of(actor_episodes.by_version(_named(group, label)))
 
 
 @router.get(f"{NAMED}/history", response=Page[ReleaseOut])
@@ -176,4 +174,4 @@ def download_policy_file(request: HttpRequest, group: str, label: str, version: 
 def upload_episodes(request: HttpRequest, group: str, label: str, file: File[UploadedFile]) -> Any:
     """A zipped Minari dataset whose episodes name their `policy_sha256`. Sent twice, it counts once."""
     actor = str(request.META.get("rldeck.actor", ""))
-    return Status(201, results.take(_named(group, label), user_of(request), actor, file))
+    return Status(201, actor_episodes.take(_named(group, label), user_of(request), actor, file))

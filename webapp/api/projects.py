@@ -4,9 +4,9 @@ from django.http import HttpRequest
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
-from webapp.accounts.middleware import user_of
 from webapp.api.schemas import Page, Window
-from webapp.people import access
+from webapp.http.authentication import user_of
+from webapp.projects import access
 
 router = Router(tags=["projects"])
 

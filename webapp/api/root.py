@@ -29,11 +29,11 @@ from webapp.api import (
     sweeps,
     workers,
 )
-from webapp.api.problems import missing, problem
+from webapp.audit import audit_log
 from webapp.code.probes import NoWorker
 from webapp.core.errors import Conflict, Forbidden, Pending
 from webapp.core.retry import DATABASE_DOWN
-from webapp.people import record
+from webapp.http.problems import missing, problem
 
 
 class Token(HttpBearer):
@@ -71,7 +71,7 @@ def _recorded(view: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(view)
     def named(*args: Any, **options: Any) -> Any:
-        record.called(view.__name__)
+        audit_log.called(view.__name__)
         return view(*args, **options)
 
     return named

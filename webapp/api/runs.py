@@ -5,13 +5,14 @@ from ninja import Query, Router, Status
 
 from rlcore.core.fields import validate
 from rlcore.planning.forks import Extension
-from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import EventOut, LogOut, Page, RunChange, RunOut, TrashedOut, Window
+from webapp.http.authentication import user_of
+from webapp.jobs.models import State
 from webapp.runs import external, labels, lifecycle, listing, trash
-from webapp.runs.models import Run, State
+from webapp.runs.models import Run
 
 router = Router(tags=["runs"])
 

@@ -8,10 +8,11 @@ from ninja import Schema
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 from rlcore.core.fields import Count, StrictModel
-from webapp.fleet import queue
-from webapp.fleet.inventory import Inventory, Usage
+from webapp.jobs.models import State
 from webapp.runs.labels import RunLabels
-from webapp.runs.models import Experiment, Run, State
+from webapp.runs.models import Experiment, Run
+from webapp.scheduler import queue
+from webapp.workers.inventory import Inventory, Usage
 
 Item = TypeVar("Item")
 Text = Annotated[str | None, BeforeValidator(lambda text: text or None)]

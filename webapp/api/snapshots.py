@@ -6,13 +6,13 @@ from ninja import File, Form, Query, Router, Status, UploadedFile
 from rlcore.core.fields import validate
 from rlcore.planning.forks import Fork
 from rlcore.spec.experiment import Label
-from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body, small_attachment
 from webapp.api.downloads import stored_file
 from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import ExperimentOut, Page, SnapshotChange, SnapshotOut, StorageOut, Window
-from webapp.exchange import policies
+from webapp.exchange import onnx_export
+from webapp.http.authentication import user_of
 from webapp.runs import launch, retention, snapshots
 from webapp.runs.models import Run, Snapshot
 
@@ -83,7 +83,7 @@ def download_snapshot(request: HttpRequest, snapshot_id: str) -> HttpResponseBas
 def download_policy(request: HttpRequest, snapshot_id: str) -> HttpResponseBase:
     """Its policy, from raw observations to actions. Making and checking it takes some seconds."""
     snapshot = Snapshot.objects.visible().get(pk=snapshot_id)
-    content = policies.as_onnx(snapshot)
+    content = onnx_export.as_onnx(snapshot)
     return small_attachment(content, "application/octet-stream", snapshots.file_name(snapshot, ".onnx"))
 
 

@@ -4,12 +4,12 @@ from django.http import HttpRequest
 from ninja import Query, Router, Status
 
 from rlcore.core.fields import validate
-from webapp.accounts.middleware import user_of
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import Page, Window
-from webapp.people import access
+from webapp.http.authentication import user_of
+from webapp.projects import access
 from webapp.runs import launch
 from webapp.sweeps import control, preflight
 from webapp.sweeps.control import Confirmation, SweepChange, SweepExtension

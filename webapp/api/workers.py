@@ -3,9 +3,9 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Query, Router
 
-from webapp.accounts.middleware import user_of
 from webapp.api.schemas import Page, RunOut, Window, WorkerOut
-from webapp.fleet import overview
+from webapp.http.authentication import user_of
+from webapp.scheduler import overview
 
 router = Router(tags=["workers"])
 

@@ -1,7 +1,7 @@
 from django.db import models
 from django.urls import reverse
 
-from webapp.runs.models import Errand
+from webapp.jobs.models import Errand
 
 
 class Code(models.Model):

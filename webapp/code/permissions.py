@@ -9,7 +9,7 @@ from rlcore.spec import own_code
 from webapp.accounts.models import Role, User
 from webapp.code.models import Code
 from webapp.core.errors import Forbidden
-from webapp.people import access
+from webapp.projects import access
 
 
 def may_run_code(user: User) -> bool:

@@ -13,9 +13,9 @@ from rlcore.core.errors import spec_error
 from webapp.code.models import Probe
 from webapp.core import broker
 from webapp.core.errors import Pending
-from webapp.fleet.models import Worker
-from webapp.runs import errands
-from webapp.runs.models import State
+from webapp.jobs import leases
+from webapp.jobs.models import State
+from webapp.workers.models import Worker
 
 PER_WORKER = 4
 POLL_SECONDS = 0.05
@@ -76,8 +76,8 @@ def place() -> None:
         # Of equals always the same, which then has the requirements installed.
         worker = min(free, key=lambda worker: (load[worker.id], worker.started))
         load[worker.id] += 1
-        errands.hand_to(worker, queued.filter(pk=probe_id))
+        leases.hand_to(worker, queued.filter(pk=probe_id))
 
 
 def take_back_lost() -> None:
-    errands.take_back_lost(Probe, partial(errands.Turn, Probe))
+    leases.take_back_lost(Probe, partial(leases.Turn, Probe))

@@ -4,12 +4,13 @@ from django.urls import reverse
 
 from rlcore.envs.space_json import EnvSpaces, summarize_space
 from webapp.core import ids
+from webapp.projects.models import Project
 
 
 class Dataset(models.Model):
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
     name = models.CharField(max_length=100, unique=True)
-    project = models.ForeignKey("runs.Project", models.PROTECT, related_name="+")
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     env = models.CharField(
         max_length=200, blank=True, help_text="Where its first episodes say they were played."

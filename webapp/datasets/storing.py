@@ -12,15 +12,17 @@ from rlcore.core.errors import DatasetError, spec_error
 from rlcore.core.files import file_sha256
 from rlcore.envs.space_json import EnvSpaces
 from webapp.accounts.models import User
+from webapp.audit import audit_log
 from webapp.core.errors import Conflict
 from webapp.core.ids import new_id
 from webapp.core.storage import store
+from webapp.core.storage.deletion import dispose_later
 from webapp.datasets import files
 from webapp.datasets.files import Survey
 from webapp.datasets.models import Dataset, Episode, Part
-from webapp.people import access, record
-from webapp.runs import retention
-from webapp.runs.models import Project
+from webapp.people.members import project_to_add_to
+from webapp.projects import access
+from webapp.projects.models import Project
 
 NAME = r"[a-z0-9][a-z0-9_-]{0,49}"
 
@@ -44,7 +46,7 @@ def home(user: User, name: str, project_name: str | None) -> Project:
     """Where an upload goes. Default: the project that the dataset is in already, or the user's usual one."""
     known = Dataset.objects.filter(access.within(user), name=checked_name(name, "name")).first()
     usual = known.project.name if known else access.usual_project(user)
-    return access.project_to_add_to(user, project_name or usual)
+    return project_to_add_to(user, project_name or usual)
 
 
 def upload(
@@ -59,7 +61,7 @@ def upload(
     assert isinstance(sent, TemporaryUploadedFile)
     name, path = checked_name(name, "name"), Path(sent.temporary_file_path())
     check_within(name, project)
-    record.about(project, name)
+    audit_log.about(project, name)
     part = described(path, f"datasets/{new_id()}.zip", user=user, actor=actor)
     if known := Part.objects.filter(dataset__name=name, sha256=part.sha256).first():
         # It mends any damage to the stored copy.
@@ -71,7 +73,7 @@ def upload(
         return attach(project, name, part, survey)
     finally:
         # It goes only if no row names it.
-        retention.dispose_later(part.key)
+        dispose_later(part.key)
 
 
 def described(path: Path, key: str, **fields: Any) -> Part:
@@ -118,5 +120,5 @@ def delete(name: str) -> None:
     if publication := dataset.publications.first():
         raise Conflict(f"The actors of {publication} upload to it. Withdraw that first.")
     for key in dataset.parts.values_list("key", flat=True):
-        retention.dispose_later(key)
+        dispose_later(key)
     dataset.delete()

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from webapp.exchange import sheets
-from webapp.exchange.found import Column, Found, Unreadable
-from webapp.exchange.sheets import Sheet
+from webapp.exchange import spreadsheets
+from webapp.exchange.parsed_logs import Column, Found, Unreadable
+from webapp.exchange.spreadsheets import Sheet
 from webapp.metrics import names
 
 # Stable-Baselines3's, garage's, then those of OpenAI Baselines' several algorithms.
@@ -32,7 +32,7 @@ def monitors(files: list[tuple[str, bytes]]) -> Found:
     """One file for each copy of the environment. Episodes are merged in the order of their ends."""
     found, tables, starts = Found(), [], []
     for file_name, content in files:
-        sheet = sheets.read(file_name, content, {"r", "l", "t"}.issubset, "the columns r, l and t")
+        sheet = spreadsheets.read(file_name, content, {"r", "l", "t"}.issubset, "the columns r, l and t")
         comment = " ".join(sheet.above)
         starts.append(float(start[1]) if (start := _START.search(comment)) else 0)
         found.env = found.env or (env[1] if (env := _ENV.search(comment)) and env[1] != "None" else None)
@@ -74,7 +74,7 @@ def _episodes(file_name: str, sheet: Sheet, start: float) -> dict[str, Column]:
 
 def progress(file_name: str, content: bytes, began: float) -> Found:
     wanted = {name.lower() for name in STEP_COLUMNS}
-    sheet = sheets.read(
+    sheet = spreadsheets.read(
         file_name,
         content,
         lambda cells: bool(wanted & cells),

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.types_pb2 import DT_DOUBLE, DT_FLOAT
 
-from webapp.exchange.found import Found, Unreadable
+from webapp.exchange.parsed_logs import Found, Unreadable
 from webapp.metrics.points import Points
 
 _HEAD, _TAIL = struct.Struct("<QI"), struct.Struct("<I")

@@ -13,14 +13,15 @@ from pydantic import Field
 
 from rlcore.core.fields import Count, StrictModel, validate
 from rlcore.spec.experiment import Label
-from webapp.accounts import receipts
+from webapp.accounts import idempotency
 from webapp.accounts.models import Role, User
+from webapp.audit import audit_log
 from webapp.core import log_files
 from webapp.exchange import csv_logs, event_files
-from webapp.exchange.found import Found, Unreadable
+from webapp.exchange.parsed_logs import Found, Unreadable
 from webapp.metrics import names, series
 from webapp.metrics.points import Points
-from webapp.people import access, record
+from webapp.projects import access
 from webapp.runs import external, lifecycle
 from webapp.runs.models import Run
 
@@ -51,7 +52,7 @@ def import_files(owner: User, origin: Origin, files: Sequence["UploadedFile[Any]
     """A folder that was imported before is not doubled: its run gets whatever points are new."""
     found = read(files)
     given = _identity(origin, found)
-    source = receipts.digest([owner.pk, origin.project, origin.folder])
+    source = idempotency.digest([owner.pk, origin.project, origin.folder])
     with transaction.atomic():
         external.hold_creations(owner)
         for earlier in Run.objects.filter(source=source).select_for_update():
@@ -60,7 +61,7 @@ def import_files(owner: User, origin: Origin, files: Sequence["UploadedFile[Any]
                 added = sum(map(len, fresh.values()))
                 if added:
                     external.store(earlier, fresh)
-                    record.about(earlier.project, earlier)
+                    audit_log.about(earlier.project, earlier)
                     lifecycle.event(earlier, f"{added:,} more points imported by {owner}.").save()
                 return Imported(earlier, "extended" if added else "unchanged", added, found.notes)
         run = external.begin(owner, given, f"Imported by {owner} from {len(files)} files.", source)

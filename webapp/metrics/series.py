@@ -11,9 +11,9 @@ from django.db.models import QuerySet, Sum
 from django.db.models.functions import Coalesce
 
 from webapp.metrics import names
+from webapp.metrics.downsampling import reduce
 from webapp.metrics.models import Chunk, Series
 from webapp.metrics.points import Points
-from webapp.metrics.reduction import reduce
 from webapp.metrics.sketch import Sketch
 
 FULL_CHUNK = 8192

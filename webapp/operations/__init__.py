@@ -1,1 +1,1 @@
-"""Keeping an install: its health, its figures for Prometheus, and its backups."""
+"""Operating an install: setup, health checks, Prometheus metrics and backups."""

@@ -1,4 +1,4 @@
-"""What a backup's folder holds. docs/operations.md describes it."""
+"""What a backup's folder holds. docs/reference/file-formats.md describes it."""
 
 import base64
 from collections.abc import Iterable
@@ -13,7 +13,8 @@ from rlcore.core.errors import RLCoreError
 FORMAT_VERSION = 1
 MANIFEST, TABLES, FILES = "manifest.json", "tables", "files"
 # Sessions are signed with the install's own key, and a hold is the backup's own.
-LEFT_OUT = ("sessions.Session", "runs.Hold")
+# The last is a hold's label in the backups of release 0.2.0.
+LEFT_OUT = ("sessions.Session", "core.Hold", "runs.Hold")
 
 
 class BackupError(RLCoreError):

@@ -18,14 +18,14 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from rlcore.core.files import file_sha256
+from webapp.audit import audit_log
+from webapp.cleanup.files import named_files
 from webapp.core import release
+from webapp.core.models import Hold
 from webapp.core.retry import DATABASE_DOWN
 from webapp.core.storage import store
 from webapp.operations import archive
 from webapp.operations.archive import BackupError, Manifest
-from webapp.people import record
-from webapp.runs import retention
-from webapp.runs.models import Hold
 
 HELD_FOR = timedelta(minutes=10)
 ROWS_AT_ONCE = 200
@@ -44,7 +44,7 @@ def back_up(folder: Path) -> Manifest:
         unfinished.rename(folder)
     finally:
         shutil.rmtree(unfinished, ignore_errors=True)
-    record.write(record.OPERATOR, "back up", manifest)
+    audit_log.write(audit_log.OPERATOR, "back up", manifest)
     return manifest
 
 
@@ -53,7 +53,7 @@ def _fill(folder: Path) -> Manifest:
     tables, migrations = archive.backed_up(apps.get_models(True)), MigrationLoader(None).graph.leaf_nodes()
     with _files_held():
         with _one_moment():
-            made, keys = timezone.now(), sorted(retention.named_files())
+            made, keys = timezone.now(), sorted(named_files())
             rows = {model._meta.label: _dump(model, folder / archive.table_file(model)) for model in tables}
         missing = [key for key in keys if not _copy(key, folder)]
     files = sorted(path for path in folder.rglob("*") if path.is_file())

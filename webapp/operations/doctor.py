@@ -11,14 +11,14 @@ from django.core import checks, mail
 from django.db import connection
 from redis import RedisError
 
+from webapp.cleanup.files import named_files
 from webapp.core import broker, release
 from webapp.core.ids import new_id
 from webapp.core.retry import first_line
 from webapp.core.storage import store
-from webapp.fleet.inventory import Inventory
-from webapp.fleet.models import Worker
-from webapp.notices.models import Notice
-from webapp.runs import retention
+from webapp.notifications.models import Notice
+from webapp.workers.inventory import Inventory
+from webapp.workers.models import Worker
 
 LOW_BYTES = 2 * 2**30
 
@@ -115,10 +115,10 @@ def _web() -> Found:
 
 
 def _files() -> Found:
-    keys = retention.named_files()
+    keys = named_files()
     stored = {key for top in {key.partition("/")[0] for key in keys} for key in store().keys(f"{top}/")}
     # Asked again, as a live install deletes files all the time.
-    if missing := sorted((keys - stored) & retention.named_files()):
+    if missing := sorted((keys - stored) & named_files()):
         yield "broken", f"{len(missing):,} of {len(keys):,} are missing from storage, such as {missing[0]}."
     else:
         yield "ok", f"All {len(keys):,} that the database names are in storage."

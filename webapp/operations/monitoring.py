@@ -1,48 +1,31 @@
 """Figures for Prometheus: the install's from the database, and this web process's own."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 from django.db.models import Count, Min, Sum
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils import timezone
-from django.views.decorators.http import require_safe
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, generate_latest
+from prometheus_client import CollectorRegistry, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from redis import RedisError
 
-from webapp.accounts.middleware import user_of
-from webapp.accounts.models import Role
 from webapp.core import broker, release
 from webapp.core.storage import store
-from webapp.fleet.models import Worker
-from webapp.notices.models import Notice
-from webapp.people import access
+from webapp.jobs.models import State
+from webapp.notifications.models import Notice
 from webapp.runs.lifecycle import Outcome
-from webapp.runs.models import Attempt, Run, Snapshot, State
+from webapp.runs.models import Attempt, Run, Snapshot
+from webapp.workers.models import Worker
 
-_REGISTRY = CollectorRegistry()
-_REQUESTS = Histogram(
+REGISTRY = CollectorRegistry()
+REQUEST_SECONDS = Histogram(
     "rldeck_request_seconds",
     "Until a reply begins.",
     ["route", "status"],
-    registry=_REGISTRY,
+    registry=REGISTRY,
     buckets=(0.01, 0.05, 0.25, 1, 5),
 )
-
-
-class Timing:
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
-        self._get_response = get_response
-
-    def __call__(self, request: HttpRequest) -> HttpResponseBase:
-        began, response = time.monotonic(), self._get_response(request)
-        # The pattern and not the path, which would make a series for each run, and give secrets away.
-        route = f"/{request.resolver_match.route}" if request.resolver_match else ""
-        _REQUESTS.labels(route, f"{response.status_code // 100}xx").observe(time.monotonic() - began)
-        return response
 
 
 def _gauge(name: str, help: str, value: float) -> GaugeMetricFamily:
@@ -89,10 +72,4 @@ class _Install(Collector):
         yield _gauge("scheduler_up", "Whether Redis has heard from one in the last 30 s.", scheduler)
 
 
-_REGISTRY.register(_Install())
-
-
-@require_safe
-def metrics(request: HttpRequest) -> HttpResponse:
-    access.require_lab_admin(user_of(request), Role.VIEWER)
-    return HttpResponse(generate_latest(_REGISTRY), CONTENT_TYPE_LATEST)
+REGISTRY.register(_Install())

@@ -16,11 +16,11 @@ from django.db import connection, models, transaction
 from django.db.migrations.executor import MigrationExecutor
 
 from rlcore.core.files import file_sha256
+from webapp.audit import audit_log
 from webapp.core import release
 from webapp.core.storage import store
 from webapp.operations import archive
 from webapp.operations.archive import BackupError, Manifest
-from webapp.people import record
 
 ROWS_AT_ONCE = 200
 
@@ -41,7 +41,7 @@ def restore_from(folder: Path) -> Manifest:
         _load(folder, manifest)
     # It brings a backup of an older release up to this one.
     call_command("prepare")
-    record.write(record.OPERATOR, "restore", manifest)
+    audit_log.write(audit_log.OPERATOR, "restore", manifest)
     return manifest
 
 

@@ -14,11 +14,13 @@ from rlcore.core.errors import spec_error
 from rlcore.core.fields import whole_number
 from rlcore.spec.experiment import Label
 from webapp.accounts import credentials
-from webapp.accounts.middleware import user_of
 from webapp.accounts.models import Role, User
+from webapp.audit import audit_log
+from webapp.http.authentication import user_of
 from webapp.pages.actions import perform, show_once
 from webapp.pages.queries import asked
-from webapp.people import access, record, shares
+from webapp.projects import access
+from webapp.sharing import shares
 
 
 class NewToken(BaseModel):
@@ -39,7 +41,7 @@ def account(request: HttpRequest) -> HttpResponse:
     form = SetPasswordForm(user, request.POST or None)
     if form.is_valid():
         update_session_auth_hash(request, form.save())
-        record.called("set password")
+        audit_log.called("set password")
         messages.success(request, "Your password is set.")
         return redirect("account")
     context = {
@@ -60,12 +62,12 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
         new = asked(NewToken, typed)
         project = access.projects(user).get(pk=new.project) if new.project else None
         secret = credentials.issue_token(user, new.name, new.days, role=new.role, project=project)
-        record.about(project, f"{new.name}, as {new.role.label}")
+        audit_log.about(project, f"{new.name}, as {new.role.label}")
         show_once(request, f"The token {new.name}", secret)
 
     def revoke_token() -> None:
         token = user.tokens.get(pk=whole_number(typed.get("token"), "token"))
-        record.about(token.project, token)
+        audit_log.about(token.project, token)
         token.delete()
 
     def set_notices() -> None:
@@ -80,6 +82,6 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
         "set-notices": set_notices,
         "revoke-link": lambda: shares.revoke(user.shares.all(), whole_number(typed.get("share"), "share")),
     }
-    record.called(action)
+    audit_log.called(action)
     perform(request, actions, action)
     return redirect("account")

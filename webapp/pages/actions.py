@@ -10,8 +10,8 @@ from django.shortcuts import redirect
 from django.utils.http import url_has_allowed_host_and_scheme
 
 from rlcore.core.errors import RLCoreError
+from webapp.audit import audit_log
 from webapp.core.errors import Conflict
-from webapp.people import record
 
 
 def perform(request: HttpRequest, actions: Mapping[str, Callable[[], object]], name: str) -> bool:
@@ -29,7 +29,7 @@ def perform(request: HttpRequest, actions: Mapping[str, Callable[[], object]], n
 
 def refuse(request: HttpRequest, error: Exception) -> None:
     messages.error(request, str(error))
-    record.refused()
+    audit_log.refused()
 
 
 def show_once(request: HttpRequest, what: str, secret: str) -> None:

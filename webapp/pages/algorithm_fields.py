@@ -8,11 +8,11 @@ from rlcore.planning.descriptions import AlgorithmDescription
 from rlcore.planning.validation import ValidationRequest, describe_algorithm
 from rlcore.spec.experiment import ExperimentSpec
 from webapp.accounts.models import User
-from webapp.code import examining
 from webapp.core.errors import Pending
 from webapp.datasets.models import Dataset
 from webapp.pages.fields import Field, as_text, field_of, model_fields
-from webapp.people import access
+from webapp.projects import access
+from webapp.runs import validation
 
 STEPS_WITHOUT_PRESET = 1_000_000
 
@@ -23,7 +23,7 @@ def known_algorithm(user: User, name: str, code: str | None, patience: float) ->
         if not is_reference(name):
             return describe_algorithm(name)
         question = ValidationRequest(experiment={"algorithm": name} | ({"code": code} if code else {}))
-        return examining.findings(user, question, patience).algorithm
+        return validation.findings(user, question, patience).algorithm
     return None
 
 

@@ -4,9 +4,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
-from webapp.accounts.middleware import user_of
 from webapp.code.models import Code
-from webapp.people import access
+from webapp.http.authentication import user_of
+from webapp.projects import access
 
 ROWS_SHOWN = 1000
 

@@ -10,14 +10,14 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from rlcore.core.errors import SpecError
-from webapp.accounts.middleware import user_of
 from webapp.analysis import curves, groups, methods, tables
 from webapp.analysis.statistics import Question, statistics
+from webapp.http.authentication import user_of
 from webapp.pages import table
-from webapp.pages.board import board, grouping, totals
+from webapp.pages.charts import board, grouping, totals
 from webapp.pages.fields import plain_number
 from webapp.pages.queries import asked, refusing
-from webapp.runs import setups
+from webapp.runs import configs
 from webapp.runs.models import Run
 from webapp.runs.selection import Selection
 
@@ -59,14 +59,14 @@ def spec_diff(grouped: Sequence[groups.Group]) -> dict[str, Any]:
     flats = [_whole_settings(group) for group in shown]
     # First those in which values differ, and then those that only some have.
     keys = dict.fromkeys(
-        key for absence in (False, True) for key in setups.differing(flats, count_absence=absence)
+        key for absence in (False, True) for key in configs.differing(flats, count_absence=absence)
     )
     return {
         "groups": shown,
         "more": len(grouped) - len(shown),
-        "rows": [(key, [setups.as_text(flat.get(key, "")) for flat in flats]) for key in keys],
+        "rows": [(key, [configs.as_text(flat.get(key, "")) for flat in flats]) for key in keys],
         "shared": [
-            (key, setups.as_text(value))
+            (key, configs.as_text(value))
             for flat in flats[:1]
             for key, value in flat.items()
             if key not in keys
@@ -74,15 +74,15 @@ def spec_diff(grouped: Sequence[groups.Group]) -> dict[str, Any]:
     }
 
 
-def _whole_settings(group: groups.Group) -> setups.Flat:
+def _whole_settings(group: groups.Group) -> configs.Flat:
     """Where its runs differ among themselves, every value that they have."""
     values: dict[str, dict[str, None]] = {}
     for run in {(run.setup, run.steps): run for run in group.runs}.values():
         flat = (
-            groups.own_settings(run) | setups.flatten(run.spec) | ({"steps": run.steps} if run.steps else {})
+            groups.own_settings(run) | configs.flatten(run.spec) | ({"steps": run.steps} if run.steps else {})
         )
         for key, value in flat.items():
-            values.setdefault(key, {})[setups.as_text(value)] = None
+            values.setdefault(key, {})[configs.as_text(value)] = None
     return {key: " / ".join(own) for key, own in values.items()}
 
 

@@ -8,13 +8,13 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.http import require_safe
 
 from rlcore.core.errors import SpecError
-from webapp.accounts.middleware import user_of
 from webapp.analysis import curves, methods
 from webapp.api.bodies import small_attachment
-from webapp.api.problems import problem
 from webapp.core.ids import file_stem
 from webapp.exchange.export import csv_text
-from webapp.pages import board
+from webapp.http.authentication import user_of
+from webapp.http.problems import problem
+from webapp.pages import charts
 from webapp.pages.queries import asked, refusing
 from webapp.runs.selection import Selection
 
@@ -24,8 +24,8 @@ def _drawn(request: HttpRequest) -> dict[str, Any]:
     env = request.GET.get("env", "")
     # Counted first, so that points which come meanwhile leave the chart out of date.
     stamp = {
-        "points": board.totals(methods.on(env, chosen), name=name).get(name, 0),
-        "version": board.version(chosen),
+        "points": charts.totals(methods.on(env, chosen), name=name).get(name, 0),
+        "version": charts.version(chosen),
     }
     return stamp | curves.chart(chosen, name, asked(curves.View, request.GET), env)
 

@@ -9,15 +9,16 @@ from django.views.decorators.http import require_POST, require_safe
 from rlcore.core.errors import DatasetError, SpecError
 from rlcore.envs import catalog
 from rlcore.envs.recorded import DATASET_ONLY_ENV
-from webapp.accounts.middleware import user_of
 from webapp.datasets import storing, summaries
 from webapp.datasets.models import Dataset
+from webapp.http.authentication import user_of
+from webapp.jobs.models import State
 from webapp.pages.actions import back, perform
 from webapp.pages.queries import Placing, asked
-from webapp.people import access
+from webapp.projects import access
 from webapp.publishing.models import Version
 from webapp.runs import playbacks
-from webapp.runs.models import Snapshot, State
+from webapp.runs.models import Snapshot
 
 ROWS_SHOWN = 200
 

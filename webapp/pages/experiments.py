@@ -8,17 +8,18 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.core.fields import validate
-from webapp.accounts.middleware import user_of
 from webapp.analysis import groups
 from webapp.core.errors import Conflict, Forbidden
+from webapp.http.authentication import user_of
+from webapp.jobs.models import State
 from webapp.pages import table
 from webapp.pages.actions import back, perform, refuse
-from webapp.pages.board import board
+from webapp.pages.charts import board
 from webapp.pages.queries import refusing
 from webapp.pages.runs import spec_yaml
 from webapp.pages.tasks import by_task
 from webapp.runs import labels, lifecycle
-from webapp.runs.models import Experiment, State
+from webapp.runs.models import Experiment
 from webapp.runs.selection import Selection
 
 STOPPED = (State.PAUSED, State.FAILED, State.CANCELLED)

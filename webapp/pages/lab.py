@@ -7,13 +7,15 @@ from django.views.decorators.http import require_POST, require_safe
 from rlcore.core.errors import spec_error
 from rlcore.core.fields import whole_number
 from webapp.accounts import credentials
-from webapp.accounts.middleware import user_of
 from webapp.accounts.models import User
-from webapp.notices import webhooks
-from webapp.notices.models import Allowance
+from webapp.audit import audit_log
+from webapp.http.authentication import user_of
+from webapp.notifications import webhooks
+from webapp.notifications.models import Allowance
 from webapp.pages.actions import address, perform, show_once
 from webapp.pages.projects import invite
-from webapp.people import access, invitations, members, record
+from webapp.people import invitations, members
+from webapp.projects import access
 
 
 @require_safe
@@ -43,12 +45,12 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
         members.set_standing(User.objects.get(pk=chosen("user")), standing, "code" in typed, "drain" in typed)
 
     def make_link() -> None:
-        record.about(None, person := User.objects.get(pk=chosen("user")))
+        audit_log.about(None, person := User.objects.get(pk=chosen("user")))
         link = address(request, credentials.issue_link(person))
         show_once(request, f"The link that signs {person} in, once, within a day", link)
 
     def forbid() -> None:
-        record.about(None, allowance := Allowance.objects.get(pk=chosen("allowance")))
+        audit_log.about(None, allowance := Allowance.objects.get(pk=chosen("allowance")))
         allowance.delete()
 
     actions = {
@@ -59,7 +61,7 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
         "allow-webhooks": lambda: webhooks.allow(typed.get("url", "")),
         "forbid-webhooks": forbid,
     }
-    record.called(action)
+    audit_log.called(action)
     perform(request, actions, action)
     user.refresh_from_db()
     return redirect("lab" if user.is_superuser else "runs")

@@ -12,15 +12,15 @@ from django.views.decorators.http import require_POST
 
 from rlcore.core.errors import Problem, SpecError
 from rlcore.envs import catalog
-from webapp.accounts.middleware import user_of
 from webapp.accounts.models import Role
-from webapp.code import examining, permissions, storing
+from webapp.code import permissions, storing
 from webapp.code.models import Code
 from webapp.core.errors import Conflict, Pending
+from webapp.http.authentication import user_of
 from webapp.pages.actions import address
 from webapp.pages.launch_form import LaunchForm, as_typed, linked
-from webapp.people import access
-from webapp.runs import listing
+from webapp.projects import access
+from webapp.runs import listing, validation
 from webapp.runs.launch import EXAMPLE, submit
 from webapp.runs.models import Experiment, Kind
 from webapp.sweeps import control as sweeps
@@ -32,7 +32,7 @@ PREVIEW_PATIENCE_SECONDS = 2
 def launch(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     if request.method == "POST":
-        form = LaunchForm(user, request.POST, examining.PATIENCE_SECONDS)
+        form = LaunchForm(user, request.POST, validation.PATIENCE_SECONDS)
         try:
             if form.check():
                 return _launched(request, form.data)

@@ -24,11 +24,11 @@ from rlcore.spec.experiment import (
 )
 from rlcore.spec.script import ScriptSpec
 from webapp.accounts.models import User
-from webapp.code import examining
 from webapp.core.errors import Pending
+from webapp.pages.algorithm_choices import Offer
 from webapp.pages.algorithm_fields import AlgorithmFields, known_algorithm
 from webapp.pages.fields import Field, as_text, collect, model_fields, place_errors
-from webapp.pages.offer import Offer
+from webapp.runs import validation
 from webapp.sweeps import preflight
 from webapp.sweeps.spec import Halving, Population, Search, Size
 
@@ -128,7 +128,7 @@ class LaunchForm:
                 _, self.size, self.findings = preflight.check(self._user, self.data, self._patience)
             else:
                 question = ValidationRequest(experiment=self.data)
-                self.findings = examining.findings(self._user, question, self._patience).raise_for_problems()
+                self.findings = validation.findings(self._user, question, self._patience).raise_for_problems()
         except Pending as cause:
             self.pending = str(cause)
         except SpecError as error:

@@ -8,10 +8,11 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
+from webapp.jobs.models import State
 from webapp.pages.actions import back, perform
-from webapp.pages.templatetags.figures import score
+from webapp.pages.templatetags.formatting import score
 from webapp.runs import playbacks
-from webapp.runs.models import Playback, State
+from webapp.runs.models import Playback
 
 ROWS_SHOWN = 50
 VIDEOS_SHOWN = 1000

@@ -8,11 +8,11 @@ from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.core.fields import validate, whole_number
 from rlcore.envs.recorded import DATASET_ONLY_ENV
-from webapp.accounts.middleware import user_of
 from webapp.datasets import summaries
+from webapp.http.authentication import user_of
 from webapp.pages.actions import address, back, perform, show_once
-from webapp.people import access
-from webapp.publishing import releasing, results, tokens
+from webapp.projects import access
+from webapp.publishing import actor_episodes, tokens, versions
 from webapp.publishing.models import Publication, Release
 
 ROWS_SHOWN = 200
@@ -32,7 +32,7 @@ def publish(request: HttpRequest) -> HttpResponse:
     made: list[Publication] = []
 
     def action() -> None:
-        made.append(releasing.publish(user_of(request), validate(releasing.Publishing, typed)))
+        made.append(versions.publish(user_of(request), validate(versions.Publishing, typed)))
 
     return (
         redirect(made[0]) if perform(request, {"publish": action}, "publish") else back(request, "policies")
@@ -42,12 +42,12 @@ def publish(request: HttpRequest) -> HttpResponse:
 @require_safe
 def policy_page(request: HttpRequest, group: str, label: str) -> HttpResponse:
     publication = get_object_or_404(Publication, name=f"{group}/{label}")
-    played = results.by_version(publication)[-ROWS_SHOWN:]
+    played = actor_episodes.by_version(publication)[-ROWS_SHOWN:]
     context = {
         "publication": publication,
         "played": played[::-1],
         "figures": {"versions": [_drawn(own) for own in played]},
-        "contributors": summaries.contributors(results.episodes_of(publication))[:ROWS_SHOWN],
+        "contributors": summaries.contributors(actor_episodes.episodes_of(publication))[:ROWS_SHOWN],
         "history": Release.objects.filter(version__publication=publication)
         .select_related("version")
         .reverse()[:ROWS_SHOWN],
@@ -58,7 +58,7 @@ def policy_page(request: HttpRequest, group: str, label: str) -> HttpResponse:
     return render(request, "policy.html", context)
 
 
-def _drawn(played: results.Played) -> dict[str, Any]:
+def _drawn(played: actor_episodes.Played) -> dict[str, Any]:
     kinds = {"evaluation": played.evaluation, "exploring": played.exploring}
     return {"number": played.version.number} | {name: own and own._asdict() for name, own in kinds.items()}
 
@@ -76,10 +76,10 @@ def act(request: HttpRequest, group: str, label: str, action: str) -> HttpRespon
         show_once(request, f"The token for {token}", secret)
 
     actions = {
-        "rollback": lambda: releasing.roll_back(
-            user, publication.name, validate(releasing.Rollback, {"version": typed.get("version")})
+        "rollback": lambda: versions.roll_back(
+            user, publication.name, validate(versions.Rollback, {"version": typed.get("version")})
         ),
-        "withdraw": lambda: releasing.withdraw(publication.name),
+        "withdraw": lambda: versions.withdraw(publication.name),
         "token": make_token,
         "revoke": lambda: publication.tokens.filter(pk=whole_number(typed.get("token"), "token")).delete(),
     }

@@ -11,16 +11,20 @@ from pydantic import BaseModel
 from rlcore.core.errors import spec_error
 from rlcore.core.fields import whole_number
 from rlcore.spec.experiment import Label
-from webapp.accounts.middleware import user_of
 from webapp.accounts.models import Role, User
+from webapp.audit import audit_log
 from webapp.core.errors import Conflict
-from webapp.notices import webhooks
-from webapp.notices.models import Allowance
+from webapp.http.authentication import user_of
+from webapp.notifications import webhooks
+from webapp.notifications.models import Allowance
 from webapp.pages.actions import address, perform, show_once
 from webapp.pages.queries import asked
-from webapp.people import access, invitations, members, record, shares
+from webapp.people import invitations, members
+from webapp.people.members import project_to_add_to
+from webapp.projects import access
+from webapp.projects.models import Project
 from webapp.runs.labels import OptionalLabel
-from webapp.runs.models import Project
+from webapp.sharing import shares
 
 
 class Named(BaseModel):
@@ -50,7 +54,7 @@ def make(request: HttpRequest) -> HttpResponse:
     def action() -> None:
         if Project.objects.filter(name=(name := asked(Named, request.POST).name)).exists():
             raise Conflict(f"There is already a project named {name}.")
-        made.append(access.project_to_add_to(user_of(request), name))
+        made.append(project_to_add_to(user_of(request), name))
 
     return redirect(made[0] if perform(request, {"make": action}, "make") else "projects")
 
@@ -110,7 +114,7 @@ def act(request: HttpRequest, project_id: str, action: str) -> HttpResponse:
         "test-webhook": test_webhook,
         "remove-webhook": lambda: project.webhooks.get(pk=chosen("webhook")).delete(),
     }
-    record.called(action)
+    audit_log.called(action)
     perform(request, actions, action)
     return redirect(project if access.role_in(user, project) else "projects")
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from rlcore.core.errors import SpecError
 from rlcore.core.fields import Model, validate
 from rlcore.spec.experiment import Label
-from webapp.pages.failures import failure
+from webapp.http.error_pages import failure
 
 
 class Placing(BaseModel):

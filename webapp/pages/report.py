@@ -18,19 +18,19 @@ from django.views.decorators.http import require_POST, require_safe
 from pydantic import BaseModel, Field
 
 from rlcore.spec.experiment import Label
-from webapp.accounts.middleware import user_of
 from webapp.analysis import curves, methods
 from webapp.analysis.statistics import Question
 from webapp.api.bodies import small_attachment
+from webapp.http.authentication import user_of
+from webapp.http.error_pages import failure
 from webapp.pages.actions import address, back, perform, show_once
-from webapp.pages.board import board
+from webapp.pages.charts import board
 from webapp.pages.compare import scored, spec_diff, view_of
-from webapp.pages.failures import failure
 from webapp.pages.queries import asked, refusing
-from webapp.people import shares
-from webapp.people.models import Share
 from webapp.runs.models import Run
 from webapp.runs.selection import Selection
+from webapp.sharing import shares
+from webapp.sharing.models import Share
 
 CHARTS_IN_A_REPORT = 24
 _MODULES = ("report", "panel", "plotting", "curve_figure", "score_figures")

@@ -14,17 +14,19 @@ from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.core.errors import SpecError, spec_error
 from rlcore.core.fields import validate
-from webapp.accounts.middleware import user_of
 from webapp.accounts.models import Role, User
+from webapp.audit import audit_log
 from webapp.core.errors import Conflict
+from webapp.http.authentication import user_of
+from webapp.jobs.models import State
 from webapp.pages import table
 from webapp.pages.actions import back, refuse
 from webapp.pages.fields import split_tags
 from webapp.pages.queries import asked
 from webapp.pages.trash import offer_undo
-from webapp.people import access, record
+from webapp.projects import access
 from webapp.runs import filters, labels, lifecycle, listing, trash
-from webapp.runs.models import Run, State
+from webapp.runs.models import Run
 from webapp.runs.selection import Selection
 
 REASONS_SHOWN = 3
@@ -101,9 +103,9 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
     except SpecError as error:
         refuse(request, error)
         return back(request, "runs")
-    record.called(f"{action} runs")
+    audit_log.called(f"{action} runs")
     if not done:
-        record.refused()
+        audit_log.refused()
     elif action == "delete":
         offer_undo(request, done, moment)
     else:
@@ -126,7 +128,7 @@ def _each(user: User, runs: list[Run], change: Callable[[str], None]) -> tuple[i
             if run.project not in allowed:
                 raise Conflict(f"You are only a viewer in {run.project}.")
             change(run.id)
-            record.about(run.project, run)
+            audit_log.about(run.project, run)
         except (Conflict, SpecError) as error:
             reasons[str(error)] += 1
         except ObjectDoesNotExist:

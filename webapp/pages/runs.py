@@ -11,21 +11,21 @@ from django.views.decorators.http import require_POST, require_safe
 from rlcore.core.fields import validate
 from rlcore.planning.forks import Extension
 from rlcore.spec.text import to_yaml
-from webapp.accounts.middleware import user_of
-from webapp.analysis.symptoms import symptoms
+from webapp.analysis.anomalies import symptoms
 from webapp.api.schemas import RunChange
-from webapp.fleet import queue
+from webapp.http.authentication import user_of
 from webapp.pages.actions import back, perform
-from webapp.pages.board import board
+from webapp.pages.charts import board
 from webapp.pages.fields import plain_number, split_tags
 from webapp.pages.launch_form import KEY_ORDER
 from webapp.pages.playbacks import played
 from webapp.pages.tasks import by_task
 from webapp.pages.trash import offer_undo
-from webapp.people import access
+from webapp.projects import access
 from webapp.runs import labels, lifecycle, listing, retention, trash
 from webapp.runs.models import Run, Snapshot
 from webapp.runs.selection import Selection
+from webapp.scheduler import queue
 
 ROWS_SHOWN = 200
 

@@ -19,19 +19,20 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from webapp.accounts import credentials, sso, throttle
+from webapp.accounts import credentials, throttle
 from webapp.accounts.models import User
+from webapp.audit import audit_log
 from webapp.core.errors import Conflict
 from webapp.core.retry import first_line
-from webapp.pages.failures import failure
-from webapp.people import invitations, record
+from webapp.http.error_pages import failure
+from webapp.people import invitations, sso
 
 log = logging.getLogger(__name__)
 
 
 @receiver(user_logged_in)
 def _note_sign_in(user: User, request: HttpRequest, **_: Any) -> None:
-    record.write(user, "sign in", f"from {request.META.get('REMOTE_ADDR', 'the server')}")
+    audit_log.write(user, "sign in", f"from {request.META.get('REMOTE_ADDR', 'the server')}")
 
 
 class PasswordForm(AuthenticationForm):
@@ -51,7 +52,7 @@ class PasswordForm(AuthenticationForm):
         except ValidationError:
             # Only real names, since people type passwords into that field too.
             if self.request and User.objects.filter(username=name).exists():
-                record.write(name, "sign in", f"from {self.request.META.get('REMOTE_ADDR')}", refused=True)
+                audit_log.write(name, "sign in", f"from {self.request.META.get('REMOTE_ADDR')}", refused=True)
             raise
         throttle.forgive(name)
         return cleaned

@@ -11,18 +11,17 @@ from rlcore.core.errors import Problem, SnapshotError, SpecError
 from rlcore.core.fields import validate
 from rlcore.planning.forks import Fork
 from rlcore.spec.experiment import Resources
-from webapp.accounts.middleware import user_of
 from webapp.accounts.models import User
-from webapp.code import examining
 from webapp.core.errors import Conflict, Pending
+from webapp.http.authentication import user_of
 from webapp.pages.actions import back, perform
 from webapp.pages.algorithm_fields import known_algorithm
 from webapp.pages.fields import Field, as_text, collect, field_of, model_fields, place_errors, plain_number
 from webapp.pages.launch import form_key, go_to
 from webapp.pages.playbacks import played
 from webapp.pages.queries import Placing, asked
-from webapp.people import access
-from webapp.runs import launch, playbacks, retention, snapshots
+from webapp.projects import access
+from webapp.runs import launch, playbacks, retention, snapshots, validation
 from webapp.runs.models import Experiment, Snapshot
 
 ROWS_SHOWN = 50
@@ -109,7 +108,7 @@ def _changeable_params(user: User, snapshot: Snapshot) -> list[Field]:
             for name, value in spec["params"].items()
         ]
     # If its plugin is gone or no worker answers, sending the form says so.
-    facts = known_algorithm(user, spec["algorithm"], spec.get("code"), examining.PATIENCE_SECONDS)
+    facts = known_algorithm(user, spec["algorithm"], spec.get("code"), validation.PATIENCE_SECONDS)
     free = [fact for fact in facts.hyperparameters if not fact.shapes_state] if facts else []
     return _holding([field_of(fact, "params") for fact in free], spec["params"])
 

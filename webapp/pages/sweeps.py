@@ -9,13 +9,13 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.core.fields import validate
-from webapp.accounts.middleware import user_of
 from webapp.analysis.estimates import SEEDS_FOR_AN_INTERVAL, SEEDS_TO_TRUST_IT
+from webapp.http.authentication import user_of
 from webapp.pages.actions import back, perform
 from webapp.pages.fields import plain_number
 from webapp.pages.runs import spec_yaml
-from webapp.people import access
-from webapp.runs import setups
+from webapp.projects import access
+from webapp.runs import configs
 from webapp.runs.selection import MAX_COMPARED
 from webapp.sweeps import control
 from webapp.sweeps.models import Sweep
@@ -58,8 +58,8 @@ def sweep_page(request: HttpRequest, sweep_id: str) -> HttpResponse:
 
 def _figures(sweep: Sweep, told: SweepOut) -> dict[str, Any]:
     axes = [
-        {"key": axis.key, "label": setups.short(axis.key)}
-        | (axis.range.model_dump() if axis.range else {"choices": list(map(setups.as_text, axis.choices))})
+        {"key": axis.key, "label": configs.short(axis.key)}
+        | (axis.range.model_dump() if axis.range else {"choices": list(map(configs.as_text, axis.choices))})
         for axis in sweep.axes
     ]
     trials = [
@@ -79,7 +79,7 @@ def _figures(sweep: Sweep, told: SweepOut) -> dict[str, Any]:
         "axes": axes,
         "trials": trials,
         "leaders": [own.number for own in told.best],
-        "importance": [[setups.short(key), share] for key, share in told.importance.items()],
+        "importance": [[configs.short(key), share] for key, share in told.importance.items()],
         "importance_from": TRIALS_FOR_IMPORTANCE,
     }
 

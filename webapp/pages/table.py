@@ -10,12 +10,13 @@ from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet, prefetch_related_objects
 
 from webapp.analysis.estimates import interquartile_mean
-from webapp.fleet import queue
+from webapp.jobs.models import State
 from webapp.metrics import names
 from webapp.metrics.models import Series
 from webapp.metrics.sketch import Sketch
-from webapp.runs import listing, setups
-from webapp.runs.models import Experiment, Run, State
+from webapp.runs import configs, listing
+from webapp.runs.models import Experiment, Run
+from webapp.scheduler import queue
 
 RUNS_PER_PAGE = 50
 GROUPED_ROWS_PER_PAGE = 100
@@ -155,11 +156,11 @@ def _group(members: list[_Brief], level: float | None, rows: list[Row]) -> Group
 
 def _laid_out(runs: list[Run]) -> tuple[list[str], list[str], list[Row]]:
     prefetch_related_objects(runs, "tags")
-    flats = {run.setup: setups.flatten(run.spec) for run in {run.setup: run for run in runs}.values()}
-    absent = setups.differing(flats.values(), count_absence=True)
+    flats = {run.setup: configs.flatten(run.spec) for run in {run.setup: run for run in runs}.values()}
+    absent = configs.differing(flats.values(), count_absence=True)
     names_first = [key for key in ("algorithm", "env") if key in absent]
     # A setting that only one algorithm has is no difference worth a column.
-    differing = setups.differing(flats.values(), count_absence=False) if names_first else absent
+    differing = configs.differing(flats.values(), count_absence=False) if names_first else absent
     keys = list(dict.fromkeys(names_first + _varied(flats.values()) + differing))[:SETTING_COLUMNS]
     first = next(iter(flats.values()), {})
     shared = [first[key] for key in ("algorithm", "env") if key in first and key not in keys]
@@ -168,7 +169,7 @@ def _laid_out(runs: list[Run]) -> tuple[list[str], list[str], list[Row]]:
         Row(
             run,
             places.get(run.id),
-            [setups.as_text(flats[run.setup].get(key, "")) for key in keys],
+            [configs.as_text(flats[run.setup].get(key, "")) for key in keys],
             sparklines.get(run.id),
         )
         for run in runs
@@ -176,13 +177,13 @@ def _laid_out(runs: list[Run]) -> tuple[list[str], list[str], list[Row]]:
     return keys, shared, rows
 
 
-def _varied(flats: Iterable[setups.Flat]) -> list[str]:
+def _varied(flats: Iterable[configs.Flat]) -> list[str]:
     """Those that differ for one algorithm on one environment, which a user chose and no preset did."""
     alike = defaultdict(list)
     for flat in flats:
         alike[flat.get("algorithm"), flat.get("env")].append(flat)
-    varied = {key for own in alike.values() for key in setups.differing(own, count_absence=False)}
-    return sorted(filter(setups.shapes_learning, varied))
+    varied = {key for own in alike.values() for key in configs.differing(own, count_absence=False)}
+    return sorted(filter(configs.shapes_learning, varied))
 
 
 def _sparklines(runs: Sequence[Run]) -> dict[str, Sparkline]:

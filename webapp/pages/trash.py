@@ -10,10 +10,10 @@ from django.shortcuts import render
 from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST, require_safe
 
-from webapp.accounts.middleware import user_of
 from webapp.accounts.models import Role
+from webapp.audit import audit_log
+from webapp.http.authentication import user_of
 from webapp.pages.actions import back, perform
-from webapp.people import record
 from webapp.runs import trash
 from webapp.runs.models import Run
 
@@ -39,11 +39,11 @@ def undo(request: HttpRequest) -> HttpResponse:
     except ValueError:
         raise Http404 from None
     runs = list(trash.contents(user_of(request), Role.MEMBER).filter(deleted=moment))
-    record.called("restore runs")
+    audit_log.called("restore runs")
     for run in runs:
         with contextlib.suppress(Run.DoesNotExist):
             trash.restore(run.id, request.user)
-            record.about(run.project, run)
+            audit_log.about(run.project, run)
     messages.success(request, f"Restored {len(runs):,} run{pluralize(len(runs))}.")
     return back(request, "runs")
 
@@ -51,6 +51,6 @@ def undo(request: HttpRequest) -> HttpResponse:
 @require_POST
 def act(request: HttpRequest, run_id: str, action: str) -> HttpResponse:
     actions = {"restore": lambda: trash.restore(run_id, request.user), "purge": lambda: trash.purge(run_id)}
-    record.called(f"{action} run")
+    audit_log.called(f"{action} run")
     perform(request, actions, action)
     return back(request, "trash")

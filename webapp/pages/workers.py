@@ -6,12 +6,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from webapp.accounts.middleware import user_of
 from webapp.accounts.models import Role
-from webapp.fleet import overview
-from webapp.fleet.inventory import GpuUsage, Inventory, Usage
+from webapp.http.authentication import user_of
 from webapp.pages.actions import perform
-from webapp.people import access
+from webapp.projects import access
+from webapp.scheduler import overview
+from webapp.workers.inventory import GpuUsage, Inventory, Usage
 
 QUEUE_SHOWN = 100
 

@@ -1,1 +1,1 @@
-"""Who may see and do what, and the record of what they did."""
+"""Bringing users into the lab and its projects: invitations, single sign-on and changes of role."""

@@ -8,10 +8,12 @@ from django.utils import timezone
 
 from webapp.accounts import credentials
 from webapp.accounts.models import Role, User
+from webapp.audit import audit_log
+from webapp.audit.models import Entry
 from webapp.core.errors import Conflict
-from webapp.people import access, record
-from webapp.people.models import Entry, Invitation, Membership
-from webapp.runs.models import Project
+from webapp.people.models import Invitation
+from webapp.projects import access
+from webapp.projects.models import Membership, Project
 
 LIFETIME = timedelta(days=7)
 SPENT = "That invitation has been used or withdrawn, or is over a week old. Ask for another."
@@ -24,7 +26,7 @@ def issue(by: User, project: Project | None, role: Role, note: str) -> str:
     invitation = Invitation.objects.create(
         digest=digest, note=note, project=project, role=role, inviter=by, expires=timezone.now() + LIFETIME
     )
-    record.about(project, f"{invitation}, as {role.label}")
+    audit_log.about(project, f"{invitation}, as {role.label}")
     return secret
 
 

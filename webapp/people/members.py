@@ -1,13 +1,13 @@
-"""What admins change: a project's roles, and what a person may do in the lab."""
+"""Changes who is in a project or the lab: a new project's first admin, roles, and users' permissions."""
 
 from django.db import transaction
 
 from webapp.accounts.models import Role, User
+from webapp.audit import audit_log
 from webapp.code import permissions
 from webapp.core.errors import Conflict
-from webapp.people import record
-from webapp.people.models import Membership
-from webapp.runs.models import Project
+from webapp.projects import access
+from webapp.projects.models import Membership, Project
 
 STANDINGS = ("guest", "member", "admin", "shut out")
 
@@ -21,14 +21,14 @@ def set_role(by: User, project: Project, user: User, role: Role | None) -> None:
         project.memberships.filter(user=user).delete()
     if not (by.is_superuser or project.memberships.filter(role=Role.ADMIN, user__is_active=True).exists()):
         raise Conflict("The project would have no admin. Make someone else one first.")
-    record.about(project, f"{user} as {role.label if role else 'nothing'}")
+    audit_log.about(project, f"{user} as {role.label if role else 'nothing'}")
 
 
 def open_to_everyone(project: Project, role: Role | None) -> None:
     if role == Role.ADMIN:
         raise Conflict("Admins are made one by one.")
     Project.objects.filter(pk=project.pk).update(everyone=role)
-    record.about(project, f"everyone in the lab as {role.label if role else 'nothing'}")
+    audit_log.about(project, f"everyone in the lab as {role.label if role else 'nothing'}")
 
 
 def standing(user: User) -> str:
@@ -48,6 +48,23 @@ def set_standing(user: User, new: str, may_run_code: bool, may_drain: bool) -> N
     user.may_drain = may_drain
     user.save(update_fields=["is_active", "is_superuser", "is_guest", "may_drain"])
     permissions.grant(user, may_run_code)
-    record.about(
+    audit_log.about(
         None, f"{user} as {new}" + ", who may run code" * may_run_code + ", who may drain" * may_drain
     )
+
+
+@transaction.atomic
+def project_to_add_to(user: User, name: str) -> Project:
+    """A new one is its maker's alone, but for the default one, which is the whole lab's."""
+    access.check_may_add_to(user, name)
+    shared = name == access.DEFAULT_PROJECT
+    project, new = Project.objects.get_or_create(
+        name=name, defaults={"everyone": Role.MEMBER if shared else None}
+    )
+    if new and not shared:
+        Membership.objects.create(project=project, user=user, role=Role.ADMIN)
+        audit_log.about(project, "a new project")
+    elif not new:
+        # Someone else may have made it since the check.
+        access.require(user, project, Role.MEMBER)
+    return project

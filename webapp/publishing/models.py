@@ -2,16 +2,20 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
+from webapp.datasets.models import Dataset
+from webapp.projects.models import Project
+from webapp.runs.models import Run, Snapshot
+
 
 class Publication(models.Model):
     """A name such as `lander/latest`, which stands for one of its versions at a time."""
 
     name = models.CharField(max_length=101, unique=True)
-    project = models.ForeignKey("runs.Project", models.PROTECT, related_name="+")
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     dataset_name = models.CharField(max_length=100, help_text="Where its actors' episodes go.")
     dataset = models.ForeignKey(
-        "datasets.Dataset",
+        Dataset,
         models.PROTECT,
         null=True,
         related_name="publications",
@@ -19,7 +23,7 @@ class Publication(models.Model):
     )
     current = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
     follows = models.ForeignKey(
-        "runs.Run", models.SET_NULL, null=True, related_name="+", help_text="Its best snapshot is published."
+        Run, models.SET_NULL, null=True, related_name="+", help_text="Its best snapshot is published."
     )
     error = models.TextField(blank=True, help_text="Why it stopped following a run.")
     created = models.DateTimeField(auto_now_add=True)
@@ -46,7 +50,7 @@ class Version(models.Model):
     key = models.CharField(max_length=200, unique=True)
     size = models.BigIntegerField()
     sha256 = models.CharField(max_length=64, db_index=True)
-    snapshot = models.ForeignKey("runs.Snapshot", models.SET_NULL, null=True, related_name="+")
+    snapshot = models.ForeignKey(Snapshot, models.SET_NULL, null=True, related_name="+")
     snapshot_sha256 = models.CharField(max_length=64)
     source = models.CharField(max_length=300, help_text="Its snapshot, in words.")
     step = models.BigIntegerField()

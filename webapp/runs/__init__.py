@@ -1,1 +1,1 @@
-"""Projects, experiments, runs, attempts and snapshots, and all that changes them."""
+"""Experiments, runs, attempts and snapshots, and all that changes them."""

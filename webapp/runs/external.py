@@ -14,15 +14,18 @@ from redis import RedisError
 from rlcore.core.errors import spec_error
 from rlcore.core.fields import ANY_CASE, MAX_COUNT, MAX_SERIES, Count, StrictModel
 from rlcore.spec.experiment import MAX_TAGS, Label, PlainValues
-from webapp.accounts import receipts
+from webapp.accounts import idempotency
 from webapp.accounts.models import Role, User
+from webapp.audit import audit_log
 from webapp.core.errors import Conflict
+from webapp.jobs.models import State
 from webapp.metrics import live, series
 from webapp.metrics.points import Points
-from webapp.people import access, record
-from webapp.runs import launch, lifecycle, setups
+from webapp.people.members import project_to_add_to
+from webapp.projects import access
+from webapp.runs import configs, launch, lifecycle
 from webapp.runs.labels import Notes
-from webapp.runs.models import COLOURS, Experiment, Kind, Run, State, Tag
+from webapp.runs.models import COLOURS, Experiment, Kind, Run, Tag
 
 # The year 5138, which also catches times in milliseconds.
 LATEST_TIME = 10**11
@@ -89,11 +92,11 @@ def hold_creations(owner: User) -> None:
 @transaction.atomic
 def create(owner: User, given: ExternalRun, idempotency_key: str = "") -> Run:
     hold_creations(owner)
-    source = idempotency_key and receipts.digest([owner.pk, receipts.checked_key(idempotency_key)])
-    request = receipts.digest(given.model_dump(mode="json"))
+    source = idempotency_key and idempotency.digest([owner.pk, idempotency.checked_key(idempotency_key)])
+    request = idempotency.digest(given.model_dump(mode="json"))
     if source and (earlier := Run.objects.filter(source=source).first()):
         if earlier.plan["request"] != request:
-            raise receipts.key_reused()
+            raise idempotency.key_reused()
         access.require(owner, earlier.project, Role.MEMBER)
         return earlier
     return begin(owner, given, f"Reported by {owner}.", source, request=request)
@@ -109,7 +112,7 @@ def begin(owner: User, given: ExternalRun, message: str, source: str, **remember
         name=given.name,
         seed=given.seed,
         plan={"spec": spec | {"seeds": [] if given.seed is None else [given.seed]}, **remembered},
-        setup=setups.register(spec),
+        setup=configs.register(spec),
         colour=(experiment.colour + experiment.runs.count()) % COLOURS,
         source=source,
         began=time.time(),
@@ -119,7 +122,7 @@ def begin(owner: User, given: ExternalRun, message: str, source: str, **remember
     )
     Tag.objects.bulk_create(Tag(run=run, name=name) for name in dict.fromkeys(given.tags))
     lifecycle.event(run, message, State.RUNNING).save()
-    record.about(experiment.project, run)
+    audit_log.about(experiment.project, run)
     return run
 
 
@@ -129,11 +132,11 @@ def _experiment_for(owner: User, given: ExternalRun, spec: dict[str, Any]) -> Ex
         if named.kind != Kind.EXTERNAL:
             raise spec_error("experiment", "That experiment trains here, so no other run can join it.")
         return named
-    project = access.project_to_add_to(owner, given.project)
+    project = project_to_add_to(owner, given.project)
     if given.experiment:
         # By the name that it was made with, which a later renaming does not change.
         own = owner.experiments.filter(kind=Kind.EXTERNAL, project=project)
-        if joined := own.filter(request_digest=receipts.digest(given.experiment)).first():
+        if joined := own.filter(request_digest=idempotency.digest(given.experiment)).first():
             return joined
     name = given.experiment or given.name
     return Experiment.objects.create(
@@ -144,7 +147,7 @@ def _experiment_for(owner: User, given: ExternalRun, spec: dict[str, Any]) -> Ex
         colour=launch.next_colour(),
         spec=spec | {"name": name},
         needs={},
-        request_digest=receipts.digest(name) if given.experiment else "",
+        request_digest=idempotency.digest(name) if given.experiment else "",
     )
 
 

@@ -12,10 +12,11 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from rlcore.core.errors import SpecError, nearest, spec_error, suggestion
 from rlcore.core.fields import MAX_COUNT
 from webapp.accounts.models import Role, User
+from webapp.jobs.models import State
 from webapp.metrics.models import Series
-from webapp.people import access
-from webapp.runs import setups
-from webapp.runs.models import Kind, Run, Setting, State, Tag
+from webapp.projects import access
+from webapp.runs import configs
+from webapp.runs.models import Kind, Run, Setting, Tag
 
 MAX_LENGTH = 2000
 MAX_VALUES = 100
@@ -76,7 +77,7 @@ def find_key(user: User, typed: str, field: str) -> Key:
             return Key("setting", name)
     if metrics.filter(name=typed).exists():
         return Key("metric", typed)
-    spellings = {spelling: key for key in known_keys(user) for spelling in (setups.short(key), key)}
+    spellings = {spelling: key for key in known_keys(user) for spelling in (configs.short(key), key)}
     match = nearest(typed, spellings)
     mend = f"Did you mean {spellings[match]}?" if match else "Put text in quotes to search names for it."
     raise spec_error(field, f"No run has a setting or metric named {typed!r}. {mend}")

@@ -17,7 +17,7 @@ from rlcore.spec.own_code import lowercase_keys
 from webapp.accounts.models import User
 from webapp.core.errors import Conflict
 from webapp.datasets.models import Dataset, Part
-from webapp.people import access
+from webapp.projects import access
 from webapp.runs.models import Snapshot
 
 # An action, a reward, a flag and a row's number, about.

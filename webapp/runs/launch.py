@@ -11,15 +11,16 @@ from rlcore.planning.forks import Fork
 from rlcore.planning.validation import ForkRequest, ValidationRequest, ValidationResult
 from rlcore.spec import own_code
 from rlcore.spec.experiment import Resources
+from webapp.accounts.idempotency import checked_key, digest, key_reused
 from webapp.accounts.models import User
-from webapp.accounts.receipts import checked_key, digest, key_reused
-from webapp.code import examining
+from webapp.audit import audit_log
 from webapp.core import broker
 from webapp.core.errors import Conflict
+from webapp.jobs.models import State
 from webapp.metrics import series
-from webapp.people import access, record
-from webapp.runs import inputs, lifecycle, setups
-from webapp.runs.models import COLOURS, Event, Experiment, Kind, Run, Snapshot, State, Tag
+from webapp.people.members import project_to_add_to
+from webapp.runs import configs, inputs, lifecycle, validation
+from webapp.runs.models import COLOURS, Event, Experiment, Kind, Run, Snapshot, Tag
 
 EXAMPLE = {"algorithm": "ppo", "env": "CartPole-v1", "steps": 100_000, "seeds": [0, 1, 2]}
 
@@ -51,12 +52,12 @@ def next_colour() -> int:
 def submit(owner: User, data: dict[str, Any], idempotency_key: str = "") -> Experiment:
     if "sweep" in own_code.lowercase_keys(data):
         raise spec_error("sweep", "This is a sweep. Send it to /api/v1/sweeps.")
-    findings = examining.findings(owner, ValidationRequest(experiment=data)).raise_for_problems()
+    findings = validation.findings(owner, ValidationRequest(experiment=data)).raise_for_problems()
     return _once(_request(owner, idempotency_key, inputs.unpinned(findings.spec)), findings, {})
 
 
 def fork(owner: User, snapshot: Snapshot, data: dict[str, Any], idempotency_key: str = "") -> Experiment:
-    findings = examining.findings(owner, fork_question(snapshot, data)).raise_for_problems()
+    findings = validation.findings(owner, fork_question(snapshot, data)).raise_for_problems()
     request = _request(owner, idempotency_key, [snapshot.id, findings.plan])
     return _once(request, findings, {findings.spec["seeds"][0]: snapshot})
 
@@ -100,7 +101,7 @@ def create(
     spec: dict[str, Any] = findings.spec | ({"seeds": list(origins)} if origins else {})
     kind = Kind.TRAIN if findings.algorithm else Kind.SCRIPT
     experiment = Experiment.objects.create(
-        project=access.project_to_add_to(owner, spec["project"]),
+        project=project_to_add_to(owner, spec["project"]),
         owner=owner,
         name=spec["name"],
         colour=next_colour(),
@@ -112,7 +113,7 @@ def create(
         **inputs.held(spec, is_fork=bool(origins)),
         **fields,
     )
-    record.about(experiment.project, experiment)
+    audit_log.about(experiment.project, experiment)
     shared = {
         "experiment": experiment,
         "kind": kind,
@@ -120,7 +121,7 @@ def create(
         "pause_at": pause_at,
         "step_unit": findings.algorithm.step_unit if findings.algorithm else "steps",
         "priority": spec["priority"],
-        "setup": setups.register(spec),
+        "setup": configs.register(spec),
         "created": experiment.created,
     }
     runs = Run.objects.bulk_create(

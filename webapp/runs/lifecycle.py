@@ -19,9 +19,11 @@ from webapp.accounts.models import User
 from webapp.code import permissions
 from webapp.core import broker
 from webapp.core.errors import Conflict
-from webapp.fleet.models import Worker
-from webapp.runs import memory, retention, setups
-from webapp.runs.models import ENDED, Attempt, Event, Run, State, Wish
+from webapp.core.storage.deletion import dispose_later
+from webapp.jobs.models import ENDED, State
+from webapp.runs import configs, memory, retention
+from webapp.runs.models import Attempt, Event, Run, Wish
+from webapp.workers.models import Worker
 
 MAX_BACKOFF_SECONDS = 60
 
@@ -119,7 +121,7 @@ def resume(run_id: str, by: object, steps: int | None = None) -> None:
     if run.stopped_early:
         plan = fields.get("plan", run.plan)
         spec = {name: value for name, value in plan["spec"].items() if name != "stopping"}
-        fields |= {"plan": plan | {"spec": spec}, "setup": setups.register(spec)}
+        fields |= {"plan": plan | {"spec": spec}, "setup": configs.register(spec)}
         message += " It no longer stops early."
     _move(run, State.QUEUED, message, **fields)
 
@@ -211,7 +213,7 @@ def open_attempts(placements: Mapping[str, tuple[Worker, str]]) -> None:
 def close_attempt(run: Run, outcome: Outcome, message: str = "") -> None:
     """Ends the present attempt of a running run that the caller has locked."""
     run.attempts.filter(number=run.attempt).update(closed=timezone.now(), outcome=outcome)
-    retention.dispose_later(f"{retention.attempt_folder(run.id, run.attempt)}/")
+    dispose_later(f"{retention.attempt_folder(run.id, run.attempt)}/")
     if outcome == Outcome.SUCCEEDED:
         ending = (
             f"Stopped early at step {run.step:,}. {message}" if message else f"Finished at step {run.step:,}."

@@ -23,7 +23,7 @@ from rlcore.core.errors import spec_error
 from webapp.accounts.models import User
 from webapp.metrics import names
 from webapp.metrics.models import Series
-from webapp.people import access
+from webapp.projects import access
 from webapp.runs import filters
 from webapp.runs.models import LogPiece, Run, Setting
 

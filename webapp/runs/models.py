@@ -6,9 +6,12 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
-from webapp.accounts.models import Role
+from webapp.code.models import Code
 from webapp.core import ids
-from webapp.fleet.models import Worker
+from webapp.datasets.models import Dataset
+from webapp.jobs.models import ACTIVE, Errand, State
+from webapp.projects.models import Project
+from webapp.workers.models import Worker
 
 COLOURS = 8
 KEPT_IN_TRASH = timedelta(days=7)
@@ -20,40 +23,12 @@ class Kind(models.TextChoices):
     EXTERNAL = "external"
 
 
-class State(models.TextChoices):
-    QUEUED = "queued"
-    RUNNING = "running"
-    PAUSED = "paused"
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
-
-
-ACTIVE = (State.QUEUED, State.RUNNING)
-ENDED = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
-
-
 class Wish(models.TextChoices):
     """What a running run has been asked to do once it has saved."""
 
     PAUSE = "pause"
     CANCEL = "cancel"
     REQUEUE = "requeue"
-
-
-class Project(models.Model):
-    id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
-    name = models.CharField(max_length=200, unique=True)
-    everyone = models.PositiveSmallIntegerField(
-        choices=Role, null=True, help_text="The role of all who are not guests. Null for none."
-    )
-    created = models.DateTimeField(auto_now_add=True)
-
-    def __str__(self) -> str:
-        return self.name
-
-    def get_absolute_url(self) -> str:
-        return reverse("project", args=[self.id])
 
 
 class ExperimentQuerySet(models.QuerySet["Experiment"]):
@@ -72,8 +47,8 @@ class Experiment(models.Model):
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.TRAIN)
     spec = models.JSONField()
     needs = models.JSONField(help_text="The `Needs` of each of its runs.")
-    code = models.ForeignKey("code.Code", models.PROTECT, null=True, related_name="experiments")
-    dataset = models.ForeignKey("datasets.Dataset", models.PROTECT, null=True, related_name="experiments")
+    code = models.ForeignKey(Code, models.PROTECT, null=True, related_name="experiments")
+    dataset = models.ForeignKey(Dataset, models.PROTECT, null=True, related_name="experiments")
     start = models.ForeignKey(
         "Snapshot", models.PROTECT, null=True, related_name="+", help_text="Its `start_from`."
     )
@@ -333,24 +308,6 @@ class Snapshot(models.Model):
         return "command" in self.plan["spec"]
 
 
-class Errand(models.Model):
-    """A short job for a worker. `errands` changes its state."""
-
-    id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
-    created = models.DateTimeField(auto_now_add=True)
-    state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
-    reason = models.TextField(blank=True, help_text="Why it waits.")
-    error = models.TextField(blank=True)
-    attempt = models.PositiveIntegerField(default=0, help_text="The fencing token of workers' writes.")
-    faults = models.PositiveIntegerField(default=0)
-    worker = models.ForeignKey(Worker, models.SET_NULL, null=True, related_name="%(class)ss")
-    claim = models.CharField(max_length=ids.LENGTH, blank=True, help_text="Names the task that took it.")
-    heartbeat = models.DateTimeField(null=True)
-
-    class Meta:
-        abstract = True
-
-
 class Playback(Errand):
     """Plays a snapshot's policy, to score it, film it or record it."""
 
@@ -379,21 +336,3 @@ class Playback(Errand):
         source = self.run or self.snapshot
         assert source, "It goes with the last of the two."
         return source.project
-
-
-class Disposal(models.Model):
-    """A file or folder in storage whose files are to go, except those that a row names."""
-
-    path = models.CharField(max_length=200)
-
-    def __str__(self) -> str:
-        return self.path
-
-
-class Hold(models.Model):
-    """Keeps every file in storage while a backup copies them."""
-
-    until = models.DateTimeField(help_text="So that a backup that is killed does not hold them for good.")
-
-    def __str__(self) -> str:
-        return f"hold until {self.until}"

@@ -17,12 +17,16 @@ from webapp.accounts.models import User
 from webapp.code import permissions
 from webapp.core import broker
 from webapp.core.errors import Conflict
+from webapp.core.storage.deletion import dispose_later
 from webapp.datasets import storing
 from webapp.datasets.files import Survey
 from webapp.datasets.models import Part
-from webapp.fleet.models import Worker
-from webapp.runs import errands, retention, snapshots
-from webapp.runs.models import Playback, Project, Run, Snapshot, State
+from webapp.jobs import leases
+from webapp.jobs.models import State
+from webapp.projects.models import Project
+from webapp.runs import retention, snapshots
+from webapp.runs.models import Playback, Run, Snapshot
+from webapp.workers.models import Worker
 
 MAX_FILMED_EPISODES = 10
 LOOKED_AT_PER_PASS = 200
@@ -129,7 +133,7 @@ def place() -> None:
         row = queued.filter(pk=playback_id)
         if free := next((worker for worker in able if worker.id not in busy), None):
             busy.add(free.id)
-            errands.hand_to(free, row)
+            leases.hand_to(free, row)
         elif stored != (reason := _why_it_waits(algorithm, env, bool(able))):
             row.update(reason=reason)
 
@@ -141,10 +145,10 @@ def _why_it_waits(algorithm: str, env: str, any_able: bool) -> str:
 
 
 def take_back_lost() -> None:
-    errands.take_back_lost(Playback, PlaybackTurn)
+    leases.take_back_lost(Playback, PlaybackTurn)
 
 
-class PlaybackTurn(errands.Turn[Playback]):
+class PlaybackTurn(leases.Turn[Playback]):
     def __init__(self, playback_id: str, number: int) -> None:
         super().__init__(Playback, playback_id, number)
         self.key = f"videos/{playback_id}-{number}.webm"
@@ -160,18 +164,18 @@ class PlaybackTurn(errands.Turn[Playback]):
             self.fail(str(error))
         if recorded:
             # It goes only if no row names it.
-            retention.dispose_later(self.part_key)
+            dispose_later(self.part_key)
 
     def retry(self, cause: str, fault: bool = True) -> None:
         super().retry(cause, fault)
-        retention.dispose_later(self.key)
-        retention.dispose_later(self.part_key)
+        dispose_later(self.key)
+        dispose_later(self.part_key)
 
     @transaction.atomic
     def _end(self, **fields: Any) -> bool:
         run = Run.objects.select_for_update().filter(pk__in=self._held.values("run")).first()
         if not (ended := super()._end(**fields)):
-            retention.dispose_later(self.key)
+            dispose_later(self.key)
         elif run:
             # Its snapshot may have been kept only for this.
             retention.thin(run, succeeded=run.state == State.SUCCEEDED)

@@ -4,19 +4,14 @@ A row goes first, in one transaction with a `Disposal`; the scheduler removes th
 So no crash leaves a snapshot without its file, or a file that nothing will ever remove.
 """
 
-from typing import Any
-
 from django.db import transaction
 from django.db.models import QuerySet
-from django.db.models.functions import Now
 
 from rlcore.spec.experiment import Snapshots
-from webapp.code.models import Code
 from webapp.core.errors import Conflict
-from webapp.core.storage import store
-from webapp.datasets.models import Part
-from webapp.publishing.models import Version
-from webapp.runs.models import ACTIVE, Disposal, Experiment, Hold, Playback, Run, Snapshot, State
+from webapp.core.storage.deletion import dispose_later
+from webapp.jobs.models import ACTIVE, State
+from webapp.runs.models import Experiment, Playback, Run, Snapshot
 
 # One may turn out damaged.
 KEPT_FOR_RESUMING = 2
@@ -24,38 +19,6 @@ KEPT_FOR_RESUMING = 2
 
 def attempt_folder(run_id: str, attempt: int) -> str:
     return f"runs/{run_id}/attempt-{attempt}"
-
-
-def dispose_later(path: str) -> None:
-    Disposal.objects.create(path=path)
-
-
-def named_files(among: list[str] | None = None) -> set[str]:
-    """The keys that rows name."""
-    columns: dict[Any, str] = {
-        Snapshot: "key",
-        Playback: "video_key",
-        Code: "key",
-        Part: "key",
-        Version: "key",
-    }
-    found: set[str] = set()
-    for model, column in columns.items():
-        rows = model.objects.filter(**{} if among is None else {f"{column}__in": among})
-        found |= set(rows.values_list(column, flat=True))
-    return found - {""}
-
-
-def dispose() -> None:
-    for disposal in list(Disposal.objects.order_by("pk")[:1000]):
-        keys = store().keys(disposal.path) if disposal.path.endswith("/") else [disposal.path]
-        unnamed = set(keys) - named_files(keys)
-        # Only now: a row that a backup can see went after its hold began.
-        if Hold.objects.filter(until__gt=Now()).exists():
-            return
-        for key in unnamed:
-            store().delete(key)
-        disposal.delete()
 
 
 def best(snapshots: list[Snapshot]) -> Snapshot | None:

@@ -12,11 +12,13 @@ from rlcore.core.files import file_sha256
 from rlcore.planning.validation import ValidationRequest
 from rlcore.snapshots.reader import SnapshotFile
 from webapp.accounts.models import User
-from webapp.code import examining
+from webapp.audit import audit_log
 from webapp.core.errors import Conflict, Forbidden
 from webapp.core.ids import file_stem, new_id
 from webapp.core.storage import store
-from webapp.people import access, record
+from webapp.people.members import project_to_add_to
+from webapp.projects import access
+from webapp.runs import validation
 from webapp.runs.models import Run, Snapshot
 
 
@@ -64,12 +66,12 @@ def upload(user: User, sent: "UploadedFile[Any]", project_name: str | None = Non
         )
     try:
         question = ValidationRequest(experiment=file.manifest.plan.spec.model_dump(mode="json"))
-        examining.without_inputs(user, [question])[0].raise_for_problems()
+        validation.without_inputs(user, [question])[0].raise_for_problems()
     except Forbidden:
         raise
     except SpecError as error:
         raise SnapshotError(f"{name} cannot be carried on here. {error}") from None
-    project = access.project_to_add_to(user, project_name or file.manifest.plan.spec.project)
+    project = project_to_add_to(user, project_name or file.manifest.plan.spec.project)
     snapshot = describe(path, f"uploads/{new_id()}.zip", uploader=user, project=project)
     snapshot.plan["spec"]["project"] = project.name
     # A file that is known here keeps its run's history, and the upload mends any damage to the stored copy.
@@ -77,7 +79,7 @@ def upload(user: User, sent: "UploadedFile[Any]", project_name: str | None = Non
     store().put(snapshot.key, path)
     if snapshot._state.adding:
         snapshot.save()
-    record.about(project, snapshot)
+    audit_log.about(project, snapshot)
     return snapshot
 
 

@@ -9,9 +9,11 @@ from django.utils import timezone
 
 from webapp.accounts.models import Role, User
 from webapp.core.errors import Conflict
-from webapp.people import access
+from webapp.core.storage.deletion import dispose_later
+from webapp.jobs.models import ACTIVE, State
+from webapp.projects import access
 from webapp.runs import lifecycle, retention
-from webapp.runs.models import ACTIVE, KEPT_IN_TRASH, Experiment, Run, State
+from webapp.runs.models import KEPT_IN_TRASH, Experiment, Run
 
 PURGES_PER_ROUND = 100
 
@@ -57,7 +59,7 @@ def purge(run_id: str) -> None:
     retention.forget_playbacks(run.playbacks.all())
     for snapshot in run.snapshots.all():
         retention.discard(snapshot)
-    retention.dispose_later(f"runs/{run.id}/")
+    dispose_later(f"runs/{run.id}/")
     sources, experiment_id = {run.origin, run.experiment.start}, run.experiment_id
     run.delete()
     Experiment.objects.filter(pk=experiment_id, runs=None).delete()

@@ -10,14 +10,16 @@ from pydantic import Field
 from rlcore.core.errors import spec_error
 from rlcore.core.fields import Count, StrictModel
 from rlcore.spec.experiment import MAX_SEEDS, Label
-from webapp.accounts import receipts
+from webapp.accounts import idempotency
 from webapp.accounts.models import User
 from webapp.analysis.estimates import SEEDS_TO_TRUST_IT
+from webapp.audit import audit_log
 from webapp.code import permissions
 from webapp.core.errors import Conflict
-from webapp.people import access, record
+from webapp.jobs.models import ACTIVE
+from webapp.people.members import project_to_add_to
 from webapp.runs import inputs, lifecycle
-from webapp.runs.models import ACTIVE, Event, Run
+from webapp.runs.models import Event, Run
 from webapp.sweeps import preflight, ranking, space, trials
 from webapp.sweeps.models import Sweep, SweepState, Trial, TrialState
 from webapp.sweeps.spec import MAX_TRIALS, Concurrency, replaced
@@ -41,13 +43,13 @@ def create(user: User, data: dict[str, Any], idempotency_key: str = "") -> Sweep
     sweep, _, findings = preflight.check(user, data)
 
     def save() -> Sweep:
-        sweep.project = access.project_to_add_to(user, findings.spec["project"])
+        sweep.project = project_to_add_to(user, findings.spec["project"])
         sweep.save(force_insert=True)
-        record.about(sweep.project, sweep)
+        audit_log.about(sweep.project, sweep)
         return sweep
 
     content = [inputs.unpinned(sweep.experiment), sweep.search_json, sweep.axes_json]
-    if made := Sweep.objects.filter(pk=receipts.once(user, idempotency_key, content, save)).first():
+    if made := Sweep.objects.filter(pk=idempotency.once(user, idempotency_key, content, save)).first():
         return made
     raise Conflict("That request made a sweep before, which has since been deleted.")
 

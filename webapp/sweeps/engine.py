@@ -14,8 +14,9 @@ from django.db.models import Exists, Max, OuterRef
 from rlcore.core.errors import SpecError
 from webapp.core.errors import Conflict, Forbidden, Pending
 from webapp.core.retry import DATABASE_DOWN, first_line
-from webapp.runs.models import ACTIVE, Run
-from webapp.sweeps import control, evolution, ranking, space, trials
+from webapp.jobs.models import ACTIVE
+from webapp.runs.models import Run
+from webapp.sweeps import control, pbt, ranking, space, trials
 from webapp.sweeps.models import OPEN, Sweep, SweepState, Trial, TrialState
 from webapp.sweeps.space import Values
 
@@ -93,7 +94,7 @@ def _decide(sweep: Sweep) -> None:
         for (batch, step), judged in batches.items():
             for env, best_first in ranking.ranked(sweep, judged).items():
                 if sweep.search.method == "pbt":
-                    survivors, children = evolution.next_generation(sweep, best_first, step)
+                    survivors, children = pbt.next_generation(sweep, best_first, step)
                     trials.add(sweep, children)
                 else:
                     failed = searched.filter(batch=batch, target=step, state=TrialState.FAILED)

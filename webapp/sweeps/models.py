@@ -4,7 +4,9 @@ from django.conf import settings
 from django.db import models
 from django.urls import reverse
 
+from webapp.code.models import Code
 from webapp.core import ids
+from webapp.projects.models import Project
 from webapp.runs.models import Experiment
 from webapp.sweeps.space import Axis
 from webapp.sweeps.spec import Search
@@ -33,11 +35,11 @@ OPEN = (TrialState.WAITING, TrialState.RUNNING, TrialState.JUDGED)
 
 class Sweep(models.Model):
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
-    project = models.ForeignKey("runs.Project", models.PROTECT, related_name="+")
+    project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="sweeps")
     name = models.CharField(max_length=200)
     experiment = models.JSONField(help_text="The spec that each trial's values are laid over.")
-    code = models.ForeignKey("code.Code", models.PROTECT, null=True, related_name="sweeps")
+    code = models.ForeignKey(Code, models.PROTECT, null=True, related_name="sweeps")
     search_json = models.JSONField(help_text="A `Search`, with nothing left open.")
     axes_json = models.JSONField()
     seeds = models.JSONField()

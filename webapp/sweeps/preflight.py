@@ -13,8 +13,7 @@ from rlcore.planning.validation import ValidationRequest, ValidationResult
 from rlcore.spec import own_code
 from webapp.accounts.models import User
 from webapp.analysis.scores import EPISODES_IN_A_SCORE
-from webapp.code import examining
-from webapp.runs import inputs
+from webapp.runs import inputs, validation
 from webapp.sweeps import space
 from webapp.sweeps.models import Sweep
 from webapp.sweeps.space import Axis, Values
@@ -36,7 +35,7 @@ class _Budget(StrictModel):
     steps: Count | None = None
 
 
-def check(user: User, data: dict[str, Any], patience: float = examining.PATIENCE_SECONDS) -> Checked:
+def check(user: User, data: dict[str, Any], patience: float = validation.PATIENCE_SECONDS) -> Checked:
     try:
         experiment = inputs.pinned(user, normalize_keys(data))
     except ValueError as error:
@@ -55,7 +54,7 @@ def check(user: User, data: dict[str, Any], patience: float = examining.PATIENCE
     cells = _cells(axes)
     first = {axis.key: axis.corners[0] for axis in axes}
     asked = [ValidationRequest(experiment=space.applied(experiment, first | cell)) for cell in cells]
-    known = [own.algorithm for own in examining.all_findings(user, asked, patience) if own.algorithm]
+    known = [own.algorithm for own in validation.all_findings(user, asked, patience) if own.algorithm]
     facts = [(f"params.{fact.name}", fact) for algorithm in known for fact in algorithm.hyperparameters]
     axes = [axis.settled(any(key == axis.key and fact.whole_number for key, fact in facts)) for axis in axes]
     search = _with_trials(search, axes)
@@ -188,7 +187,7 @@ def _try_corners(
     tried = [(cell, first | cell | change) for change in [{}, *others] for cell in cells][:MAX_CHECKS]
     asked = [ValidationRequest(experiment=space.applied(experiment, values)) for _, values in tried]
     sound, misfits = None, {}
-    for (cell, _), findings in zip(tried, examining.all_findings(user, asked, patience), strict=True):
+    for (cell, _), findings in zip(tried, validation.all_findings(user, asked, patience), strict=True):
         if findings.incompatible and cell:
             misfits[str(cell)] = cell, findings.problems[0].message
         elif findings.problems:

@@ -6,8 +6,9 @@ from itertools import groupby
 
 import numpy as np
 
+from webapp.jobs.models import State
 from webapp.metrics import names, series
-from webapp.runs.models import Run, State
+from webapp.runs.models import Run
 from webapp.sweeps.models import Sweep, Trial, TrialState
 from webapp.sweeps.spec import Search
 

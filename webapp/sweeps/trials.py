@@ -5,9 +5,9 @@ from django.db import transaction
 from rlcore.core.errors import spec_error
 from rlcore.planning.validation import ValidationRequest, ValidationResult
 from webapp.analysis.estimates import interquartile_mean
-from webapp.code import examining
-from webapp.runs import launch, lifecycle
-from webapp.runs.models import Run, Snapshot, State
+from webapp.jobs.models import State
+from webapp.runs import launch, lifecycle, validation
+from webapp.runs.models import Run, Snapshot
 from webapp.sweeps import ranking, space
 from webapp.sweeps.models import Sweep, Trial, TrialState
 
@@ -29,7 +29,7 @@ def examined(sweep: Sweep, trial: Trial) -> tuple[ValidationResult, dict[int, Sn
     else:
         experiment = space.applied(sweep.experiment, trial.values) | {"name": name, "seeds": trial.seeds}
         question = ValidationRequest(experiment=experiment)
-    return examining.findings(sweep.owner, question, patience=0), origins
+    return validation.findings(sweep.owner, question, patience=0), origins
 
 
 def _origins(trial: Trial) -> dict[int, Snapshot]:

@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 
 from webapp.accounts.models import User
+from webapp.audit import audit_log
 from webapp.code import permissions
-from webapp.people import record
 
 
 class Command(BaseCommand):
@@ -22,5 +22,5 @@ class Command(BaseCommand):
         if revoke and user.is_superuser:
             raise CommandError(f"{name} is an admin, and an admin can always run code.")
         permissions.grant(user, not revoke)
-        record.write(record.OPERATOR, "forbid code" if revoke else "allow code", user)
+        audit_log.write(audit_log.OPERATOR, "forbid code" if revoke else "allow code", user)
         self.stdout.write(f"{name} may {'no longer ' * revoke}run code.")

@@ -1,0 +1,252 @@
+"""Walks every page and API route, streams and files included, as people who should get little or nothing."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from django.apps import apps
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test import Client
+
+from tests.recordings import recorded
+from tests.training import tiny_spec, train
+from tests.webapp.browsers import holding, post, said
+from tests.webapp.routes import OPEN, PART, every_route, paths
+from tests.webapp.zips import zipped
+from webapp import pages
+from webapp.accounts.credentials import issue_token
+from webapp.accounts.models import Role
+from webapp.code import permissions
+from webapp.core.storage import store
+from webapp.metrics.points import Points
+from webapp.notifications import webhooks
+from webapp.people.members import project_to_add_to
+from webapp.runs import trash
+from webapp.runs.leases import Batch
+from webapp.runs.models import Experiment, Playback, Run
+
+pytestmark = pytest.mark.filterwarnings("ignore:StreamingHttpResponse")
+
+MARK = "hush"
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+# Using the server changes these.
+PERSONAL = ("audit.Entry", "sessions.Session", "accounts.Token", "accounts.User", "accounts.Receipt")
+# Their parts name nothing of a project's.
+SHARED = re.compile(r"(/api/v1)?/(workers|lab|account|chosen|statistics)\b")
+
+
+class World(NamedTuple):
+    parts: dict
+    """Values for each part that a route may have. A new kind of part fails the walk until it is here."""
+    fields: dict
+    """All that a form or a query string could name it by."""
+    secrets: list
+
+
+@pytest.fixture(scope="module")
+def snapshot_file(tmp_path_factory):
+    return train(tiny_spec(steps=16), tmp_path_factory.mktemp("run")).snapshots[16]
+
+
+@pytest.fixture
+def world(user, client, signed_in, project, worker, submit, start, save, reported, snapshot_file):
+    """One of everything, in a private project."""
+
+    def made(path, body=None, **form):
+        reply = client.post(f"/api/v1{path}", form) if form else post(client, path, body)
+        assert reply.status_code == 201, reply.text
+        return reply.json()
+
+    def file(path):
+        return SimpleUploadedFile("file.zip", Path(path).read_bytes())
+
+    permissions.grant(user, True)
+    own = {"project": project.name, "name": f"{MARK}-name", "tags": [f"{MARK}-tag"]}
+    run, queued, deleted = (submit(**own) for _ in range(3))
+    lease = start(run)
+    lease.write(Batch(points={f"train/{MARK}": Points.of([1], [1], [1])}, log=MARK))
+    snapshot = save(lease, run, 16)
+    trash.delete(deleted.id, user)
+    external = reported({f"{MARK}/metric": [1]}, "running", params={f"{MARK}_key": 1}, **own)
+    video = Playback.objects.create(
+        run=run, snapshot=snapshot, step=1, episodes=1, seed=0, filmed=True, video_key="videos/walk.webm"
+    )
+    store().put(video.video_key, snapshot_file)
+    code = made("/code", file=SimpleUploadedFile("code.zip", zipped({f"{MARK}.py": ""})))["sha256"]
+    made("/experiments", {"command": f"python {MARK}.py", "code": code} | own)
+    sweep = made("/sweeps", tiny_spec(evaluation={"episodes": 1}, sweep={"space": {"gamma": [0.9]}}, **own))[
+        "id"
+    ]
+    upload = made("/snapshots", file=file(snapshot_file), project=project.name)["id"]
+    made("/datasets", file=file(recorded()), name="episodes-1", project=project.name)
+    made("/policies", {"name": "pole-1/latest", "snapshot": upload, "dataset": "episodes-1"})
+    made(f"/snapshots/{upload}/record", {"dataset": "episodes-2"})
+    token = made("/policies/pole-1/latest/tokens", {"name": f"{MARK}-actor"})["id"]
+    webhooks.allow("http://127.0.0.1:9/")
+    hook = webhooks.add(project, "http://127.0.0.1:9/walk")
+    said(signed_in, f"/compare/share?runs={run.id}", {"title": f"{MARK}-share"})
+    said(signed_in, f"{project.get_absolute_url()}/invite", {"name": f"{MARK}-guest"})
+
+    sources = " ".join(path.read_text() for path in Path(pages.__file__).parent.glob("*.py"))
+    actions = set(re.findall(r'"([a-z-]+)": (?:lambda|lifecycle\.|[a-z]+_[a-z]+,\n|forbid)', sources))
+    assert {"pause", "purge", "set-role", "make-token", "drain", "rollback"} <= actions
+    parts = {
+        "run_id": [run.id, deleted.id, external.id],
+        "experiment_id": [run.experiment_id],
+        "snapshot_id": [snapshot.id],
+        "playback_id": [video.id],
+        "sweep_id": [sweep],
+        "project_id": [project.id],
+        "worker_id": [worker.id],
+        "sha256": [code],
+        "name": ["episodes-1"],
+        "group": ["pole-1"],
+        "label": ["latest"],
+        "token_id": [token],
+        "suffix": ["csv"],
+        "action": sorted(actions),
+    }
+    fields = {
+        "runs": f"{queued.id},{external.id}",
+        "experiments": run.experiment_id,
+        "experiment": run.experiment_id,
+        "clone": run.id,
+        "run": run.id,
+        "snapshot": upload,
+        "code": code,
+        "project": project.name,
+        "name": "episode/return",
+        "title": "mine",
+        "tags": "mine",
+        "all": "1",
+        "algorithm": "bc",
+        "deleted": Run.with_trash.get(pk=deleted.id).deleted.isoformat(),
+        "webhook": hook.pk,
+        "share": user.shares.get().pk,
+        "invitation": project.invitations.get().pk,
+        "token": user.tokens.get().pk,
+        "user": user.pk,
+        "standing": "shut out",
+    }
+    ids = [
+        *Run.with_trash.values_list("id", flat=True),
+        *Experiment.objects.visible().values_list("id", flat=True),
+    ]
+    return World(
+        parts,
+        fields,
+        [MARK, project.name, project.id, "episodes-1", "episodes-2", "pole-1", sweep, upload, code, *ids],
+    )
+
+
+def stored():
+    models = (model for model in apps.get_models(True) if model._meta.label not in PERSONAL)
+    return {model._meta.label: list(model._base_manager.order_by("pk").values_list()) for model in models}
+
+
+def walk(browser, world, methods=METHODS):
+    """Yields each route, method and reply, with the secrets that the reply holds and the request did not."""
+    for route in sorted(every_route() - OPEN - {"/sign-out", "/api/v1/openapi.json", "/launch/example"}):
+        named = PART.search(route) and not SHARED.match(route)
+        for path in paths(route, world.parts):
+            for method in {"POST"} & set(methods) if "action>" in route else methods:
+                for fields in [{}] if named else [{}, world.fields]:
+                    query = {"query_params": fields} | ({"data": fields} if method == "POST" else {})
+                    reply = getattr(browser, method.lower())(path, **query)
+                    endless = reply.get("Content-Type") == "text/event-stream"
+                    text = b"" if endless else b"".join(reply)
+                    told = f"{reply.headers} {text.decode(errors='replace')}"
+                    yield (
+                        route,
+                        method,
+                        reply,
+                        {own for own in world.secrets if own in told and own not in f"{path} {fields}"},
+                    )
+
+
+@pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong"}], ids=["no token", "wrong token"])
+def test_a_stranger_is_asked_to_sign_in_everywhere(db, headers, settings):
+    settings.MAX_STRANGERS_REQUESTS_PER_MINUTE = 10**6
+    routes, stranger = every_route() - OPEN, Client(headers=headers)
+    assert {"/api/v1/docs", "/api/v1/runs/<run_id>/stream", "/launch", "/metrics"} <= routes
+    for path in (PART.sub("1", route) for route in routes):
+        for method in METHODS:
+            reply = stranger.generic(method, path)
+            for_programs = path.startswith(("/api", "/metrics"))
+            assert reply.status_code == 401 if for_programs else reply.url.startswith("/sign-in?"), path
+
+
+def test_a_member_of_another_project_sees_and_changes_nothing(world, person, user):
+    outsider = person("outsider")
+    project_to_add_to(outsider.user, "theirs")
+    before = stored()
+    for route, method, reply, leaked in walk(outsider, world):
+        assert not leaked, (method, route)
+        assert reply.status_code < 500, (method, route)
+        if PART.search(route) and not SHARED.match(route):
+            assert reply.status_code == 404, (method, route)
+    # The walk has launched and made things of the outsider's own.
+    for label, rows in stored().items():
+        assert all(row in rows for row in before[label]), label
+        added = str([row for row in rows if row not in before[label]])
+        assert not any(secret in added for secret in world.secrets), label
+    assert (user.tokens.count(), type(user).objects.get(pk=user.pk).is_active) == (1, True)
+
+
+@pytest.mark.parametrize("kind", ["viewer", "viewer's token"])
+def test_a_viewer_sees_everything_and_changes_nothing(world, person, project, user, kind):
+    if kind == "viewer":
+        viewer, methods = person("viewer", project, Role.VIEWER, is_guest=True), METHODS
+    else:
+        viewer, methods = holding(issue_token(user, "reads", role=Role.VIEWER)), METHODS[1:]
+    before, opened, seen = stored(), {}, set()
+    for route, method, reply, leaked in walk(viewer, world, methods):
+        assert reply.status_code < 500, (method, route)
+        seen |= leaked
+        if PART.search(route) and not SHARED.match(route):
+            if method == "GET":
+                opened[route] = opened.get(route) or reply.status_code not in (403, 404)
+            else:
+                assert reply.status_code in (403, 405), (method, route)
+    assert stored() == before
+    # So the walk does reach these things, and would notice them.
+    assert all(opened.values())
+    assert kind != "viewer" or seen == set(world.secrets)
+
+
+def test_a_body_reaches_nothing_of_another_project(world, person, project, snapshot_file):
+    outsider, fields = holding(issue_token(person("outsider").user, "own")), world.fields
+    uploaded = outsider.post(
+        "/api/v1/snapshots", {"file": SimpleUploadedFile("a.zip", snapshot_file.read_bytes())}
+    )
+    own, before = uploaded.json()["id"], stored()
+    assert own != fields["snapshot"]
+    sweep = tiny_spec(project=project.name, evaluation={"episodes": 1}, sweep={"space": {"gamma": [0.9]}})
+    for path, body, status, cause in [
+        ("/experiments", tiny_spec(project=project.name), 403, "needs the role member"),
+        ("/sweeps", sweep, 403, "needs the role member"),
+        ("/runs", {"name": "a", "project": project.name}, 403, "needs the role member"),
+        (
+            "/experiments",
+            tiny_spec("bc", dataset="episodes-1"),
+            422,
+            "No dataset is named episodes-1. Record",
+        ),
+        ("/experiments", tiny_spec(start_from=fields["snapshot"]), 422, "No snapshot has that id"),
+        ("/policies", {"name": "mine", "snapshot": fields["snapshot"]}, 404, "Nothing has that id"),
+        ("/policies", {"name": "mine", "run": fields["run"]}, 404, "Nothing has that id"),
+        ("/policies", {"name": "pole-1", "snapshot": own}, 409, "belongs to another project"),
+        ("/policies", {"name": "mine", "snapshot": own, "dataset": "episodes-1"}, 422, "belongs to another"),
+        (f"/snapshots/{own}/record", {"dataset": "episodes-1"}, 422, "belongs to another project"),
+    ]:
+        reply = post(outsider, path, body)
+        assert (reply.status_code, cause in reply.json()["detail"]) == (status, True), (path, reply.text)
+    with Path(recorded(episodes=2)).open("rb") as file:
+        assert outsider.post("/api/v1/datasets", {"file": file, "name": "episodes-1"}).status_code == 422
+    assert stored() | {"core.Disposal": []} == before | {"core.Disposal": []}
+    joined = post(
+        outsider, "/runs", {"name": "a", "experiment": Run.objects.get(kind="external").experiment_id}
+    )
+    assert joined.json()["project"] == "default"
+    assert MARK not in outsider.get("/api/v1/runs?q=hus_key:1").text

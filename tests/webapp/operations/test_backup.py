@@ -1,0 +1,39 @@
+"""What a backup keeps while the install goes on changing."""
+
+import pytest
+
+from webapp.cleanup.files import dispose
+from webapp.core.storage import store
+from webapp.operations import backup
+from webapp.operations.archive import BackupError
+from webapp.runs import trash
+from webapp.runs.lifecycle import Outcome
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_backup_has_the_files_of_a_run_that_is_purged_meanwhile(
+    run, start, save, user, tmp_path, monkeypatch
+):
+    lease, copy = start(run), backup._copy
+    kept, lost = save(lease, run, 8).key, save(lease, run, 16).key
+    lease.close(Outcome.FAILED, "It raised.")
+    (tmp_path / "file").write_text("weights")
+    store().put(kept, tmp_path / "file")
+
+    def purged_first(*arguments):
+        if type(run).objects.exists():
+            trash.delete(run.id, user)
+            trash.purge(run.id)
+        dispose()
+        return copy(*arguments)
+
+    monkeypatch.setattr(backup, "_copy", purged_first)
+    manifest = backup.back_up(folder := tmp_path / "backup")
+    assert (manifest.rows["runs.Run"], manifest.missing) == (1, [lost])
+    assert (folder / "files" / kept).read_text() == "weights"
+    assert folder.stat().st_mode & 0o777 == 0o700
+    dispose()
+    with pytest.raises(FileNotFoundError):
+        store().size(kept)
+    with pytest.raises(BackupError, match="exists already"):
+        backup.back_up(folder)

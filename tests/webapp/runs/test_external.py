@@ -1,0 +1,76 @@
+import pytest
+
+from webapp.scheduler import queue
+
+
+@pytest.fixture
+def post(client):
+    return lambda path, body, **headers: client.post(
+        f"/api/v1{path}", body, "application/json", headers=headers
+    )
+
+
+@pytest.fixture
+def path(post):
+    return f"/runs/{post('/runs', {'name': 'outside'}).json()['id']}"
+
+
+def test_it_is_never_queued_and_ends_when_told(client, post, path):
+    run = client.get(f"/api/v1{path}").json()
+    assert [run[field] for field in ("kind", "state", "seed", "steps")] == ["external", "running", None, None]
+    assert not queue.waiting().exists()
+    assert [post(f"{path}/{action}", {}).status_code for action in ("pause", "resume")] == [409, 409]
+    endings = [
+        post(f"{path}/finish", {"state": state}).status_code for state in ("failed", "failed", "succeeded")
+    ]
+    assert endings == [200, 200, 409]
+
+
+def test_a_repeated_range_is_ignored_and_a_hole_is_refused(client, post, path):
+    def send(start, *values):
+        return post(
+            f"{path}/metrics", {"name": "a", "start": start, "steps": [7] * len(values), "values": values}
+        )
+
+    assert [send(*sent).json()["count"] for sent in [(0, 1, 2), (0, 1, 2), (1, 2, "NaN"), (None, 4)]] == [
+        2,
+        2,
+        3,
+        4,
+    ]
+    assert "would leave a hole" in send(9, 5).json()["detail"]
+    post(f"{path}/finish", {"state": "succeeded"})
+    assert (send(3, 4).status_code, send(4, 5).status_code) == (200, 409)
+    assert client.get(f"/api/v1{path}/metrics?name=a").json()["values"] == [1, 2, "NaN", 4]
+    assert client.get(f"/api/v1{path}").json()["step"] == 7
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"values": [1, 2]},
+        {"steps": [-1]},
+        {"steps": [1.5]},
+        {"values": ["x"]},
+        {"times": [1.7e12]},
+        {"name": ""},
+    ],
+)
+def test_faulty_points_are_refused_by_field(post, path, fault):
+    reply = post(f"{path}/metrics", {"name": "a", "steps": [1], "values": [1]} | fault)
+    assert (reply.status_code, [error["field"] for error in reply.json()["errors"]]) == (422, list(fault))
+
+
+def test_a_run_that_trains_here_takes_no_points_and_no_ending(post, run):
+    assert post(f"/runs/{run.id}/metrics", {"name": "a", "steps": [1], "values": [1]}).status_code == 409
+    assert post(f"/runs/{run.id}/finish", {"state": "succeeded"}).status_code == 409
+
+
+def test_seeds_find_their_experiment_and_a_repeated_request_makes_one_run(post):
+    def create(seed):
+        return post(
+            "/runs", {"name": "a", "experiment": "e", "seed": seed}, **{"Idempotency-Key": f"k{seed}"}
+        ).json()
+
+    first, again, second = create(0), create(0), create(1)
+    assert (first["id"] == again["id"] != second["id"], first["experiment"]) == (True, second["experiment"])

@@ -1,0 +1,124 @@
+"""Any order of users' wishes, workers' ends and the trash keeps a run's life-cycle whole."""
+
+from contextlib import suppress
+from itertools import pairwise
+
+import pytest
+from django.db import transaction
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from rlcore.core.errors import SpecError
+from webapp.core.errors import Conflict, Fenced
+from webapp.metrics import series
+from webapp.metrics.points import Points
+from webapp.runs import lifecycle, trash
+from webapp.runs.leases import Batch
+from webapp.runs.lifecycle import Outcome
+from webapp.runs.models import Run
+
+ALLOWED = {
+    "queued": {"running", "paused", "cancelled"},
+    "running": {"queued", "paused", "succeeded", "failed", "cancelled"},
+    "paused": {"queued", "cancelled"},
+    "failed": {"queued"},
+    "cancelled": {"queued"},
+    "succeeded": {"queued"},
+}
+
+
+def test_no_order_of_events_loses_or_doubles_a_run_or_a_point(submit, start, save, user):
+    reached = set()
+
+    class Life(RuleBasedStateMachine):
+        def __init__(self):
+            super().__init__()
+            self.savepoint = transaction.savepoint()
+            self.id, self.leases, self.points, self.saved = submit().id, [], 0, 0
+
+        def teardown(self):
+            transaction.savepoint_rollback(self.savepoint)
+
+        @property
+        def run(self):
+            return Run.with_trash.get(pk=self.id)
+
+        @rule(
+            wish=st.sampled_from(
+                [lifecycle.pause, lifecycle.cancel, lifecycle.resume, trash.delete, trash.restore]
+            )
+        )
+        def ask(self, wish):
+            with suppress(Conflict, Run.DoesNotExist):
+                wish(self.id, user)
+
+        @precondition(lambda self: self.run.state != "running")
+        @rule()
+        def place(self):
+            with suppress(Conflict, SpecError, Run.DoesNotExist):
+                trash.restore(self.id, user)
+            with suppress(Conflict, SpecError):
+                lifecycle.resume(self.id, user, self.run.steps + 1)
+            if self.run.state == "queued":
+                self.leases.append(start(self.run))
+                self.points = self.saved
+
+        @precondition(lambda self: self.run.state == "running")
+        @rule(saves=st.booleans())
+        def train(self, saves):
+            self.points += 1
+            self.leases[-1].write(Batch(points={"train/a": Points.of([self.points], [0], [0])}))
+            if saves:
+                save(self.leases[-1], self.run, self.points, counts={"train/a": self.points})
+                self.saved = self.points
+
+        @precondition(lambda self: self.run.state == "running")
+        @rule(outcome=st.sampled_from(Outcome))
+        def end(self, outcome):
+            wish = self.run.wish
+            self.leases[-1].close(outcome, "Because.")
+            if wish and outcome in (Outcome.STOPPED, Outcome.FAULT):
+                assert self.run.state == {"pause": "paused", "cancel": "cancelled"}[wish]
+
+        @precondition(lambda self: len(self.leases) > (self.run.state == "running"))
+        @rule(data=st.data())
+        def come_back_from_the_dead(self, data):
+            lease = data.draw(
+                st.sampled_from(self.leases[: len(self.leases) - (self.run.state == "running")])
+            )
+            for late in (
+                lease.claim,
+                lambda: lease.write(Batch(log="a")),
+                lambda: lease.close(Outcome.FAILED, ""),
+            ):
+                with pytest.raises(Fenced):
+                    late()
+
+        @invariant()
+        def is_whole(self):
+            run = self.run
+            states = list(run.events.exclude(kind="note").values_list("kind", flat=True))
+            moves = set(pairwise(states))
+            reached.update(moves)
+            assert states[-1] == run.state
+            assert all(after in ALLOWED[before] for before, after in moves)
+            assert run.attempt == len(self.leases) == states.count("running")
+            assert run.attempts.filter(closed=None).count() == (run.state == "running")
+            assert not (run.deleted and run.active)
+            assert not run.wish or run.state == "running"
+            assert series.read(run.id, "train/a").steps.tolist() == list(range(1, self.points + 1))
+
+    run_state_machine_as_test(
+        Life,
+        settings=settings(
+            max_examples=25, stateful_step_count=30, derandomize=True, deadline=None, database=None
+        ),
+    )
+    assert {after for _, after in reached} == set(ALLOWED)

@@ -1,0 +1,83 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from webapp.core import release
+from webapp.runs.lifecycle import Outcome
+from webapp.runs.models import Run
+from webapp.scheduler.scheduler import Scheduler
+from webapp.workers.models import Worker
+
+
+@pytest.fixture
+def scheduler():
+    """One that has been running for a while."""
+    scheduler = Scheduler()
+    scheduler._watching_since -= 3600
+    return scheduler
+
+
+def after_pass(scheduler, run):
+    scheduler._last_pass = timezone.now().timestamp()
+    scheduler.run_pass()
+    run.refresh_from_db()
+    return run.state, run.attempt
+
+
+def silence(model, seconds):
+    model.objects.update(heartbeat=timezone.now() - timedelta(seconds=seconds))
+
+
+def test_a_silent_attempt_is_placed_again_within_half_a_minute(scheduler, run, start):
+    start(run)
+    assert after_pass(scheduler, run) == ("running", 1)
+    silence(Run, 25)
+    assert after_pass(scheduler, run) == ("running", 2)
+    assert run.faults == 1
+
+
+def test_a_lost_run_does_not_go_back_to_a_worker_that_is_nearly_lost(scheduler, run, start):
+    start(run)
+    silence(Run, 16)
+    silence(Worker, 14)
+    assert after_pass(scheduler, run) == ("queued", 1)
+
+
+def test_after_an_outage_workers_get_time_to_be_heard(scheduler, run, start):
+    start(run)
+    silence(Run, 600)
+    scheduler._last_pass -= 600
+    scheduler.run_pass()
+    assert after_pass(scheduler, run) == ("running", 1)
+
+
+def test_a_run_that_its_worker_never_claimed_goes_back_without_blame(scheduler, run, worker):
+    assert after_pass(scheduler, run) == ("running", 1)
+    silence(Worker, 25)
+    assert after_pass(scheduler, run) == ("queued", 1)
+    assert (run.faults, run.reason.startswith("No worker is online")) == (0, True)
+
+
+def test_a_retry_waits_out_its_backoff(scheduler, run, start, settings):
+    settings.BACKOFF_SECONDS = 60
+    for _ in range(2):
+        start(run).close(Outcome.FAULT, "Killed.")
+    assert (after_pass(scheduler, run), run.reason) == (("queued", 2), "Killed. Retry 2 of 8 in 60 s.")
+    Run.objects.update(not_before=timezone.now() - timedelta(seconds=1))
+    assert after_pass(scheduler, run) == ("running", 3)
+
+
+def test_a_worker_that_cannot_reach_redis_gets_nothing(scheduler, run, worker):
+    Worker.objects.update(usage={"hears_redis": False})
+    assert (after_pass(scheduler, run), "cannot reach Redis" in run.reason) == (("queued", 0), True)
+
+
+def test_a_worker_of_another_release_gets_no_runs_and_both_are_named(client, worker, run):
+    Worker.objects.update(release="0.0.9+abcdef")
+    Scheduler().run_pass()
+    run.refresh_from_db()
+    said = f"Worker one has rldeck 0.0.9+abcdef and the server has {release.name()}, so it gets no runs."
+    assert (run.state, run.reason) == ("queued", said)
+    assert client.get("/api/v1/workers").json()["items"][0]["misfit"] == said
+    assert said in client.get("/workers").text

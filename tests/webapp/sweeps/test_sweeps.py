@@ -1,0 +1,261 @@
+"""Sweeps on the real database and run life-cycle. Only the scores are made up."""
+
+import math
+import random
+
+import pytest
+
+from rlcore.core.errors import SpecError
+from rlcore.spec import text
+from tests.training import tiny_spec
+from webapp.core.errors import Conflict
+from webapp.metrics.points import Points
+from webapp.runs import lifecycle, trash
+from webapp.runs.leases import Batch
+from webapp.runs.lifecycle import Outcome
+from webapp.runs.models import Run
+from webapp.sweeps import control, engine, preflight
+from webapp.sweeps.models import Sweep
+from webapp.sweeps.report import report
+
+RATES = {"learning_rate": {"low": 1e-5, "high": 1e-1, "log": True}}
+GAMMAS = {"gamma": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]}
+
+
+def sweep_spec(space, steps=900, seeds=(0, 1), rest=None, **search):
+    spec = tiny_spec(steps=steps, seeds=list(seeds), evaluation={"episodes": 1}, **rest or {})
+    return spec | {"sweep": {"space": space, **search}}
+
+
+def by_gamma(run):
+    return run.spec["params"]["gamma"]
+
+
+def near_a_thousandth(run):
+    return -abs(math.log10(run.spec["params"]["learning_rate"]) + 3)
+
+
+@pytest.fixture
+def launch(user):
+    return lambda *space, **search: control.create(user, sweep_spec(*space, **search))
+
+
+@pytest.fixture
+def work(start, save):
+    """Takes a queued run to its pause or its end. With a score of None it fails instead."""
+
+    def work(run, score):
+        lease = start(run)
+        if score is None:
+            return lease.close(Outcome.FAILED, "It broke.")
+        step = run.pause_at or run.steps
+        lease.write(Batch(points={"eval/return": Points.of([step], [score], [1e9])}))
+        save(lease, run, step, counts=dict(run.series.values_list("name", "count")))
+        return lease.close(Outcome.STOPPED if run.pause_at else Outcome.SUCCEEDED, "")
+
+    return work
+
+
+@pytest.fixture
+def finish(work):
+    """With `order`, runs end a few at a time, in a shuffled order."""
+
+    def finish(sweep, score, order=None):
+        for _ in range(500):
+            engine.advance_all()
+            sweep = Sweep.objects.get(pk=sweep.pk)
+            if sweep.state != "running":
+                assert sweep.state == "finished", sweep.reason
+                return report(sweep)
+            assert sweep.trials.filter(state="running").count() <= sweep.search.concurrency
+            queued = list(Run.objects.filter(state="queued"))
+            for run in order.sample(queued, min(len(queued), 2)) if order else queued:
+                work(run, score(run))
+        raise AssertionError("The sweep does not end.")
+
+    return finish
+
+
+def test_halving_keeps_the_best_third_and_takes_the_steps_that_it_announced(user, launch, finish):
+    size = preflight.check(user, sweep_spec(GAMMAS, halving=True)).size
+    told = finish(launch(GAMMAS, halving=True, concurrency=4), by_gamma)
+    assert (size.trials, size.runs, size.rungs, size.unpruned_steps) == (9, 18, [100, 300], 16_200)
+    assert size.steps == told.steps_taken == 2 * (9 * 100 + 3 * 200 + 600)
+    assert [(trial.values["params.gamma"], trial.step, trial.state) for trial in told.trials[:4]] == [
+        (0.9, 900, "complete"),
+        (0.8, 300, "stopped"),
+        (0.7, 300, "stopped"),
+        (0.6, 100, "stopped"),
+    ]
+    stopped = Run.objects.filter(experiment=told.trials[-1].experiment).first()
+    assert (stopped.state, stopped.steps) == ("paused", 900)
+    lifecycle.resume(stopped.id, user)
+    assert Run.objects.values_list("state", "pause_at").get(pk=stopped.pk) == ("queued", None)
+
+
+def test_a_trial_is_ranked_by_its_iqm_and_not_by_its_luckiest_seed(launch, finish):
+    scores = {0.1: [1, 1, 1, 1000], 0.2: [-1000, 2, 4, 4]}
+    told = finish(launch({"gamma": [0.1, 0.2]}, seeds=range(4)), lambda run: scores[by_gamma(run)][run.seed])
+    assert [trial.score for trial in told.trials] == [3, 1]
+
+
+@pytest.mark.parametrize("fault", [None, math.nan, math.inf])
+@pytest.mark.parametrize("goal", ["max", "min"])
+def test_a_trial_with_a_failed_or_nan_seed_ranks_below_every_complete_one(launch, finish, fault, goal):
+    lure = 1e6 if goal == "max" else -1e6
+
+    def score(run):
+        return by_gamma(run) if by_gamma(run) != 0.5 else fault if run.seed == 3 else lure
+
+    told = finish(launch({"gamma": [0.5, 0.1, 0.9]}, seeds=range(4), goal=goal), score)
+    expected = [0.9, 0.1] if goal == "max" else [0.1, 0.9]
+    assert [trial.score for trial in told.trials] == [*map(pytest.approx, expected), None]
+    assert told.trials[-1].error.startswith("Seed 3 ")
+
+
+@pytest.mark.parametrize(
+    "search", [{"method": "tpe", "halving": {"first": 300}, "batch": 6}, {"method": "pbt"}]
+)
+def test_the_same_seed_and_results_give_the_same_proposals_whatever_the_timing(launch, finish, search):
+    def course(order=None, **own):
+        steps, trials = (900, 12) if search["method"] == "tpe" else (300, 4)
+        pace = {"population": {"every": 100}} if search["method"] == "pbt" else {}
+        told = finish(
+            launch(RATES, steps, [0], trials=trials, **search | pace | own), near_a_thousandth, order
+        )
+        return [(trial.number, trial.values, trial.state, trial.parent) for trial in told.trials]
+
+    assert course() == course(random.Random(0), concurrency=3) != course(seed=1)
+
+
+def test_tpe_closes_in_on_the_best_and_finds_which_setting_matters(launch, finish):
+    space = RATES | {"gamma": {"low": 0.5, "high": 1}, "n_epochs": {"low": 1, "high": 9}}
+    told = finish(launch(space, seeds=[0], trials=32), near_a_thousandth)
+    in_order = sorted(told.trials, key=lambda trial: trial.number)
+    first, last = (sum(trial.score for trial in batch) / 8 for batch in (in_order[:8], in_order[-8:]))
+    assert last > first / 2
+    assert max(told.importance, key=told.importance.get) == "params.learning_rate"
+    assert {type(trial.values["params.n_epochs"]) for trial in told.trials} == {int}
+
+
+def test_a_grid_over_algorithms_and_environments_skips_misfits_and_ranks_within_each(user, launch, finish):
+    space = {"algorithm": ["ppo", "dqn"], "env": ["CartPole-v1", "Pendulum-v1"]}
+    rest = {"params": {"n_epochs": None}}
+    size = preflight.check(user, sweep_spec(space, rest=rest)).size
+    assert (size.trials, size.skipped[0].startswith("dqn cannot train on Pendulum-v1")) == (3, True)
+    scores = {"CartPole-v1": 100, "Pendulum-v1": -100}
+    told = finish(
+        launch(space, rest=rest), lambda run: scores[run.spec["env"]] + (run.spec["algorithm"] == "dqn")
+    )
+    assert [(*trial.values.values(), trial.rank, trial.state) for trial in told.trials] == [
+        ("dqn", "CartPole-v1", 1, "complete"),
+        ("ppo", "CartPole-v1", 2, "complete"),
+        ("ppo", "Pendulum-v1", 1, "complete"),
+        ("dqn", "Pendulum-v1", 2, "skipped"),
+    ]
+
+
+def test_a_population_forks_its_best_and_its_schedule_is_confirmed_on_fresh_seeds(user, launch, finish):
+    def later_forks_do_better(run):
+        return near_a_thousandth(run) + (run.origin.step if run.origin else 0)
+
+    sweep = launch(RATES, 300, method="pbt", trials=4, population={"every": 100}, concurrency=1)
+    told = finish(sweep, later_forks_do_better)
+    assert told.counts == {"complete": 4, "stopped": 2}
+    assert told.steps_taken == 4 * 2 * 300
+    assert [stage.start for stage in told.schedule] == [0, 100, 200]
+    assert len({stage.values["params.learning_rate"] for stage in told.schedule}) == 3
+    for run in Run.objects.filter(experiment=told.best[0].experiment):
+        assert (run.origin.run.seed, run.origin.step, run.series.get().count) == (run.seed, 200, 3)
+
+    control.confirm(sweep.id, user, control.Confirmation(seeds=3))
+    (confirmed,) = finish(sweep, later_forks_do_better).confirmations
+    assert (confirmed.seeds, confirmed.state) == ([2, 3, 4], "complete")
+    run, schedule = Run.objects.filter(experiment=confirmed.experiment).first(), []
+    while run:
+        schedule.insert(0, (run.origin.step if run.origin else 0, run.spec["params"]["learning_rate"]))
+        run = run.origin and run.origin.run
+    assert schedule == [(stage.start, stage.values["params.learning_rate"]) for stage in told.schedule]
+
+    control.extend(sweep.id, user, control.SweepExtension(steps=400))
+    assert [stage.start for stage in finish(sweep, later_forks_do_better).schedule] == [0, 100, 200, 300]
+
+
+def test_it_pauses_resumes_and_extends(user, launch, finish, start):
+    sweep = launch(RATES, method="random", trials=2, halving={"first": 300, "factor": 2})
+    engine.advance_all()
+    saving = start(Run.objects.first())
+    control.pause(sweep.id, user)
+    engine.advance_all()
+    assert sorted(Run.objects.values_list("state", "wish")) == [*[("paused", "")] * 3, ("running", "pause")]
+    control.resume(sweep.id, user)
+    engine.advance_all()
+    saving.close(Outcome.STOPPED, "")
+    assert set(Run.objects.values_list("state", "pause_at")) == {("queued", 300)}
+
+    first = finish(sweep, near_a_thousandth)
+    control.extend(sweep.id, user, control.SweepExtension(trials=4, steps=1800))
+    told = finish(sweep, near_a_thousandth)
+    assert sorted(trial.step for trial in told.trials) == [300, 300, 1800, 1800]
+    assert first.best[0].values in [trial.values for trial in told.trials[:2]]
+    assert {run.plan["horizon"] for run in Run.objects.all()} == {900}
+
+
+def test_it_waits_for_a_run_that_a_user_paused_and_counts_a_deleted_one_as_failed(user, launch, work, finish):
+    sweep = launch({"gamma": [0.1]})
+    engine.advance_all()
+    paused, other = Run.objects.order_by("seed")
+    lifecycle.pause(paused.id, user)
+    work(other, 1)
+    engine.advance_all()
+    assert Sweep.objects.get().reason.startswith("It waits for trial 0")
+    trash.delete(paused.id, user)
+    assert finish(sweep, by_gamma).trials[0].error == "Seed 0 was deleted."
+    with pytest.raises(Conflict, match="No trial is complete"):
+        control.confirm(sweep.id, user, control.Confirmation())
+
+
+def test_bounds_and_keys_may_be_typed_in_any_way(user):
+    files = [
+        ("yaml", "sweep: {trials: 2, space: {params.learning_rate: {low: 1e-4, high: 1e-2, log: true}}}"),
+        (
+            "yaml",
+            "Sweep: {Trials: 2e0, SPACE: {Params: {Learning_Rate: {Low: '1e-4', High: .01, Log: yes}}}}",
+        ),
+        ("toml", "[sweep]\ntrials = 2\n[sweep.space]\nlearning_rate = {low = 1e-4, high = 0.01, log = true}"),
+    ]
+    for syntax, content in files:
+        (axis,) = preflight.check(user, sweep_spec({}) | {"sweep": None} | _lower(content, syntax)).sweep.axes
+        assert (axis.key, axis.range.low, axis.range.log) == ("params.learning_rate", 0.0001, True)
+
+
+def _lower(content, syntax):
+    return {key.lower(): value for key, value in text.parse(content.encode(), syntax).items()}
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        (sweep_spec({"gama": [0.5]}), "sweep.space.params.gama: Unknown key. Did you mean gamma?"),
+        (sweep_spec({"gamma": [0.5, 0.6, 7]}), "sweep.space.params.gamma: Must be less than or equal to 1"),
+        (sweep_spec({"gamma": {"low": 0.5, "high": 2}}, trials=2), "sweep.space.params.gamma: Must be less"),
+        (sweep_spec({"gamma": {"low": 0, "high": 1, "log": True}}), "With log, low must be above 0"),
+        (sweep_spec({"gamma": [math.nan]}), "sweep.space.params.gamma: Must be a finite number"),
+        (sweep_spec({"gamma": 0.5}), "Give a list"),
+        (sweep_spec({"seeds": [1, 2]}), "A sweep varies algorithm"),
+        (sweep_spec(RATES), "sweep.trials: Say how many"),
+        (sweep_spec(RATES, method="grid"), "a range with a count"),
+        (sweep_spec({name: list(range(1, 101)) for name in "abcdefgh"}), "10,000,000,000,000,000 cells"),
+        (sweep_spec(RATES, seeds=range(6), trials=1000), "6,000 runs, over the limit of 5,000"),
+        (sweep_spec({"env": ["CartPole-v1"]}, method="random", trials=2), "cannot be compared"),
+        (sweep_spec({"net_arch": [[8], [16]]}, method="pbt", trials=2), "A fork cannot change this"),
+        (sweep_spec(GAMMAS, halving={"first": 900}), "Must be below the 900 steps"),
+        (sweep_spec(GAMMAS, halving=True) | {"evaluation": {"every": 70}}, "Must divide 100"),
+        (sweep_spec(GAMMAS) | {"evaluation": {"episodes": 0}}, "ranked by eval/return"),
+    ],
+)
+def test_a_sweep_that_cannot_work_is_refused_before_it_starts(user, spec, message):
+    with pytest.raises(SpecError) as refusal:
+        control.create(user, spec)
+    assert message in str(refusal.value)
+    assert not Sweep.objects.exists()

@@ -1,0 +1,1 @@
+"""Periodic removal of the files and code that nothing uses any more."""

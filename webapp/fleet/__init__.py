@@ -1,1 +1,0 @@
-"""Workers, and the scheduler that places runs on them."""

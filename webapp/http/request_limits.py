@@ -1,0 +1,102 @@
+"""Refuses a request before Django reads it. Django spools a whole body to disk before it checks anything."""
+
+import io
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import closing, suppress
+from typing import Any
+
+from asgiref.sync import sync_to_async
+from django.conf import settings
+from django.contrib.auth.middleware import AuthenticationMiddleware
+from django.contrib.sessions.middleware import SessionMiddleware
+from django.core.handlers.asgi import ASGIRequest
+from django.db import connection
+from django.http import HttpResponse
+
+from webapp.core.retry import DATABASE_DOWN
+from webapp.http.authentication import UserRequiredMiddleware, why_unknown
+from webapp.http.problems import CONTENT_TYPE, problem_body
+
+MAX_URL_BYTES = 64 * 1024
+MAX_BODY_BYTES = 2**20
+MAX_EPISODES_BYTES = 256 * 2**20
+UPLOAD_PATHS = ("/snapshots", "/api/v1/snapshots", "/api/v1/imports", "/datasets", "/api/v1/datasets")
+CODE_PATHS = ("/launch/code", "/api/v1/code")
+
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+Send = Callable[[Mapping[str, Any]], Awaitable[None]]
+Application = Callable[[dict[str, Any], Receive, Send], Awaitable[None]]
+
+
+def gated(application: Callable[..., Awaitable[None]]) -> Application:
+    async def gate(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        if b"%00" in scope["raw_path"] + scope["query_string"]:
+            return await _refuse(send, 400, "A URL must not hold a NUL character.")
+        if len(scope["raw_path"] + scope["query_string"]) > MAX_URL_BYTES:
+            return await _refuse(send, 414, f"The URL is over the limit of {MAX_URL_BYTES // 1024} KiB.")
+        limit = _limit(scope["path"])
+        too_large = f"The request is over the limit of {limit / 2**20:,.0f} MiB."
+        if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
+            return await _refuse(send, 413, too_large)
+        if _may_be_large(scope, limit) and (
+            refusal := await sync_to_async(_stranger, thread_sensitive=False)(scope)
+        ):
+            return await _refuse(send, 401, refusal)
+        if settings.SECURE_SSL_REDIRECT:
+            # A proxy ends TLS. Only one that says otherwise, by X-Forwarded-Proto, gets a redirect.
+            scope = scope | {"scheme": "https"}
+        received = 0
+
+        async def counted() -> Mapping[str, Any]:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received <= limit:
+                return message
+            await _refuse(send, 413, too_large)
+            return {"type": "http.disconnect"}
+
+        return await application(scope, counted, send)
+
+    return gate
+
+
+def _may_be_large(scope: dict[str, Any], limit: int) -> bool:
+    headers = dict(scope["headers"])
+    length = limit if b"transfer-encoding" in headers else int(headers.get(b"content-length", 0))
+    return bool(length > settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+
+
+def _stranger(scope: dict[str, Any]) -> str:
+    """Or anyone could fill the disk. While the database is down, Django gives that as its answer."""
+    request = ASGIRequest(scope, io.BytesIO())
+    with closing(connection), suppress(*DATABASE_DOWN):
+        for middleware in (SessionMiddleware, AuthenticationMiddleware, UserRequiredMiddleware):
+            middleware(lambda _: HttpResponse()).process_request(request)
+        out_of_bounds = "rldeck.actor" in request.META and not request.path.endswith("/episodes")
+        if out_of_bounds or not request.user.is_authenticated:
+            return why_unknown(request)
+    return ""
+
+
+def _limit(path: str) -> int:
+    if path in UPLOAD_PATHS:
+        return int(settings.MAX_UPLOAD_BYTES)
+    if path.startswith("/api/v1/policies/") and path.endswith("/episodes"):
+        return MAX_EPISODES_BYTES
+    if path in CODE_PATHS:
+        # With room for a diff, and for what a zipped folder holds that is left out.
+        return int(2 * settings.MAX_CODE_BYTES + settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+    return int(settings.DATA_UPLOAD_MAX_MEMORY_SIZE) if path.endswith("/metrics") else MAX_BODY_BYTES
+
+
+async def _refuse(send: Send, status: int, detail: str) -> None:
+    await send(
+        {
+            "type": "http.response.start",
+            "status": status,
+            "headers": [(b"content-type", CONTENT_TYPE.encode())],
+        }
+    )
+    await send({"type": "http.response.body", "body": json.dumps(problem_body(status, detail)).encode()})

@@ -1,0 +1,116 @@
+"""Turns the ends of runs into messages: one for an experiment or a sweep, however many end together."""
+
+from collections import Counter
+from datetime import timedelta
+from typing import Literal
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+from pydantic import BaseModel
+
+from webapp.accounts.models import User
+from webapp.jobs.models import ENDED, State
+from webapp.notifications.models import Notice
+from webapp.projects import access
+from webapp.runs.models import Event, Experiment, Run
+from webapp.sweeps.models import Sweep, SweepState
+
+CAUSES_GIVEN = 3
+CAUSE_CHARACTERS = 500
+
+
+class News(BaseModel):
+    type: Literal["experiment.ended", "sweep.ended", "run.failed", "test"]
+    title: str
+    causes: list[str] = []
+    url: str
+    project: str
+
+
+def link(path: str) -> str:
+    """Not by reverse(): loading the URLs would load torch into the scheduler."""
+    return f"{settings.DATA.address(settings.PUBLIC_URL)}{path}"
+
+
+def write_due() -> None:
+    """For the scheduler. Only a failure is told before its whole experiment or sweep has ended."""
+    untold, of_sweep = Event.objects.filter(untold=True), "run__experiment__trial__sweep"
+    # Seeds tend to fail together, so the first waits a little for the others.
+    ripe = untold.filter(
+        kind=State.FAILED, time__lte=timezone.now() - timedelta(seconds=settings.NOTICE_SECONDS)
+    )
+    sweeps = Sweep.objects.filter(pk__in=untold.values(of_sweep))
+    for sweep in sweeps.filter(Q(state=SweepState.FINISHED) | Q(pk__in=ripe.values(of_sweep))):
+        _tell(
+            sweep, Run.with_trash.filter(experiment__trial__sweep=sweep), sweep.state == SweepState.FINISHED
+        )
+    going = Run.objects.filter(experiment=OuterRef("pk")).exclude(state__in=ENDED)
+    alone = Experiment.objects.filter(pk__in=untold.values("run__experiment"), trial=None).annotate(
+        ended=~Exists(going)
+    )
+    for experiment in alone.filter(Q(ended=True) | Q(pk__in=ripe.values("run__experiment"))):
+        _tell(experiment, Run.with_trash.filter(experiment=experiment), vars(experiment)["ended"])
+
+
+@transaction.atomic
+def _tell(source: Experiment | Sweep, runs: QuerySet[Run], ended: bool) -> None:
+    told, kept = Event.objects.filter(untold=True, run__in=runs), runs.filter(deleted=None)
+    failed = kept.filter(state=State.FAILED).order_by("created", "seed")
+    if not ended:
+        told = Event.objects.filter(
+            pk__in=list(told.filter(kind=State.FAILED).values_list("pk", flat=True)), untold=True
+        )
+        failed = failed.filter(pk__in=told.values("run"))
+    named = list(failed)
+    # Of two schedulers, only the one whose UPDATE counts rows writes.
+    if told.update(untold=False) and (named or (ended and kept.exists())):
+        _address(source, _ending(source, kept, named) if ended else _failure(source, named))
+
+
+def _ending(source: Experiment | Sweep, runs: QuerySet[Run], failed: list[Run]) -> News:
+    states = Counter(runs.values_list("state", flat=True))
+    # A sweep leaves the runs that it stopped paused.
+    words = {State.PAUSED: "stopped early"}
+    counts = ", ".join(f"{states[state]:,} {words.get(state, state)}" for state in State if states[state])
+    return News(
+        type="sweep.ended" if isinstance(source, Sweep) else "experiment.ended",
+        title=f"{source} has ended: {counts}",
+        causes=_causes(failed),
+        url=_page(source),
+        project=source.project.name,
+    )
+
+
+def _failure(source: Experiment | Sweep, failed: list[Run]) -> News:
+    alone = failed[0] if len(failed) == 1 else None
+    return News(
+        type="run.failed",
+        title=f"{alone} has failed" if alone else f"{len(failed):,} runs of {source} have failed",
+        causes=_causes(failed),
+        url=link(f"/runs/{alone.id}") if alone else _page(source),
+        project=source.project.name,
+    )
+
+
+def _page(source: Experiment | Sweep) -> str:
+    return link(f"/{'sweeps' if isinstance(source, Sweep) else 'experiments'}/{source.id}")
+
+
+def _causes(failed: list[Run]) -> list[str]:
+    first = {run.error: run for run in reversed(failed)}
+    return [
+        f"{first[error].label}{f' and {count - 1:,} more' * (count > 1)}: {error[:CAUSE_CHARACTERS]}"
+        for error, count in Counter(run.error for run in failed).most_common(CAUSES_GIVEN)
+    ]
+
+
+def _address(source: Experiment | Sweep, news: News) -> None:
+    receivers = [Notice(webhook=webhook) for webhook in source.project.webhooks.all()]
+    owner: User = source.owner
+    if settings.EMAIL_URL and owner.email and owner.wants_notices and access.role_in(owner, source.project):
+        receivers.append(Notice(email=owner.email))
+    for notice in receivers:
+        notice.content = news.model_dump()
+        notice.save(force_insert=True)

@@ -1,0 +1,1 @@
+"""Projects, and the role that each user has in them."""

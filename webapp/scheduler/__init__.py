@@ -1,0 +1,1 @@
+"""The queue, and the scheduler that places its jobs on workers."""

@@ -1,0 +1,114 @@
+"""A worker as the scheduler sees it: what it can run, and what room is left on it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from rlcore.planning.needs import Needs
+from webapp.workers.inventory import Inventory, Usage
+
+# The driver and a desktop hold about this much of a GPU, which no run is promised.
+TOLERATED_FOREIGN_SHARE = 0.05
+NO_GPU = ""
+
+
+class Job(NamedTuple):
+    id: str
+    owner: int
+    priority: int
+    needs: Needs
+    runtime: tuple[tuple[str, str], ...] = ()
+    """Where it last ran, if it has."""
+
+
+@dataclass
+class Tenant:
+    job: Job
+    gpu: str = NO_GPU
+    leaving: bool = False
+    """It is saving, and its room will soon be free."""
+
+
+class Load:
+    def __init__(self, tenants: Iterable[Tenant] = ()) -> None:
+        self.slots = self.cpus = self.memory = 0
+        self.gpu_shares: dict[str, float] = defaultdict(float)
+        for tenant in tenants:
+            self.add(tenant)
+
+    def add(self, tenant: Tenant) -> None:
+        needs = tenant.job.needs
+        self.slots += 1
+        self.cpus += needs.cpus
+        self.memory += needs.memory
+        self.gpu_shares[tenant.gpu] += needs.gpu_share
+
+
+@dataclass(eq=False)
+class Machine:
+    id: str
+    name: str
+    slots: int
+    inventory: Inventory
+    usage: Usage = field(default_factory=Usage)
+    draining: bool = False
+    tenants: list[Tenant] = field(default_factory=list)
+    """Oldest first."""
+
+    @cached_property
+    def load(self) -> Load:
+        return Load(self.tenants)
+
+    def admit(self, job: Job, gpu: str) -> None:
+        tenant = Tenant(job, gpu)
+        self.load.add(tenant)
+        self.tenants.append(tenant)
+
+    def lack(self, needs: Needs) -> str | None:
+        """What keeps it from ever running this, in words that follow "has"."""
+        inventory = self.inventory
+        if needs.algorithm and needs.algorithm not in inventory.algorithms:
+            return f"the algorithm {needs.algorithm}"
+        if needs.env and needs.env not in inventory.envs:
+            return f"the environment {needs.env}"
+        if needs.gpu == "required" and not inventory.gpus:
+            return "a GPU"
+        if needs.compiler and not inventory.compiler:
+            return "a C++ compiler"
+        if needs.cpus > inventory.cpus:
+            return f"{needs.cpus} CPUs"
+        if needs.memory > inventory.memory:
+            return f"{needs.memory / 2**30:.1f} GB of memory"
+        return None
+
+    def resembles(self, runtime: dict[str, str]) -> bool:
+        """Whether a run that began in `runtime` would resume exactly here."""
+        inventory = self.inventory
+        return (
+            all(runtime.get(name, value) == value for name, value in inventory.runtime.items())
+            and (runtime.get("execution") != "compiled" or "gpu" in runtime or inventory.compiler)
+            and ("gpu" not in runtime or any(gpu.name == runtime["gpu"] for gpu in inventory.gpus))
+        )
+
+    def shortage(self, needs: Needs, load: Load) -> str | None:
+        """What is too scarce under this load, GPUs aside."""
+        if load.slots >= self.slots:
+            return "a free slot"
+        # More slots than CPUs is the operator's leave to share them.
+        if load.cpus + needs.cpus > max(self.inventory.cpus, self.slots):
+            return f"{needs.cpus} free CPUs" if needs.cpus > 1 else "a free CPU"
+        if load.memory + needs.memory > self.inventory.memory:
+            return f"{needs.memory / 2**30:.1f} GB of free memory"
+        return None
+
+    def gpu_room(self, load: Load, model: str | None) -> dict[str, float]:
+        """The unclaimed share of each GPU. Those of the given model are the only ones, if it has any."""
+        gpus = [gpu for gpu in self.inventory.gpus if gpu.name == model] or self.inventory.gpus
+        room = {}
+        for gpu in gpus:
+            usage = self.usage.gpus.get(gpu.uuid)
+            foreign = usage.foreign_memory / gpu.memory if usage else 0
+            room[gpu.uuid] = 1 - load.gpu_shares[gpu.uuid] - max(foreign - TOLERATED_FOREIGN_SHARE, 0)
+        return room

@@ -1,0 +1,73 @@
+import logging
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from django.core.management import BaseCommand, call_command
+from redis import RedisError
+
+from webapp.accounts import idempotency, throttle
+from webapp.cleanup.files import dispose
+from webapp.cleanup.unused_code import forget_unused
+from webapp.core import broker, release
+from webapp.core.retry import patiently
+from webapp.notifications import outbox
+from webapp.notifications.delivery import Post
+from webapp.publishing import versions
+from webapp.runs import trash
+from webapp.scheduler.scheduler import Scheduler
+from webapp.sweeps import engine
+
+log = logging.getLogger(__name__)
+
+PASS_SECONDS = 1
+SWEEP_SECONDS = 0.25
+FORGETTING_SECONDS = 3600
+FAULT_SECONDS = 30
+
+
+class Command(BaseCommand):
+    help = "Runs the scheduler. More than one may run at once."
+    # They would load the URLs, and so torch.
+    requires_system_checks = []
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        # It keeps no state of its own, so it may end at any moment.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+        patiently(release.check_database)
+        # Apart, so that neither slow storage, a search nor a message delays a placement.
+        _repeat(PASS_SECONDS, trash.purge_expired, forget_unused, dispose)
+        _repeat(FORGETTING_SECONDS, idempotency.forget_old, throttle.forget_old, _forget_sessions)
+        _repeat(SWEEP_SECONDS, engine.advance_all)
+        _repeat(PASS_SECONDS, versions.follow_runs)
+        _repeat(PASS_SECONDS, outbox.write_due, Post().send_due)
+        scheduler = Scheduler()
+        while True:
+            patiently(scheduler.run_pass)
+            try:
+                broker.wait_for_wake(PASS_SECONDS)
+            except RedisError:
+                time.sleep(PASS_SECONDS)
+
+
+def _repeat(seconds: float, *chores: Callable[[], None]) -> None:
+    def forever() -> None:
+        while True:
+            for chore in chores:
+                try:
+                    patiently(chore)
+                except Exception:
+                    # Storage may be down, or a plugin may raise. The chore must not stop for good.
+                    log.exception("%s.%s failed, and will be tried again.", chore.__module__, chore.__name__)
+                    time.sleep(FAULT_SECONDS)
+            time.sleep(seconds)
+
+    threading.Thread(target=forever, daemon=True).start()
+
+
+def _forget_sessions() -> None:
+    call_command("clearsessions")

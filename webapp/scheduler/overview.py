@@ -1,0 +1,50 @@
+"""The fleet as users see and steer it."""
+
+from django.db.models import Count, OuterRef, Prefetch, Subquery
+from django.db.models.functions import Coalesce
+
+from webapp.accounts.models import User
+from webapp.audit import audit_log
+from webapp.core import broker
+from webapp.core.errors import Forbidden
+from webapp.jobs.models import State
+from webapp.projects import access
+from webapp.runs import listing
+from webapp.runs.models import Run
+from webapp.scheduler import queue
+from webapp.workers.models import Worker, WorkerQuerySet
+
+
+def workers(user: User) -> WorkerQuerySet:
+    """Those online. `busy` counts each one's present runs, and `running` has those that the user may see."""
+    running = listing.runs(user, state=State.RUNNING)
+    busy = (
+        Run.objects.filter(worker=OuterRef("pk"), state=State.RUNNING)
+        .values("worker")
+        .annotate(n=Count("pk"))
+    )
+    return (
+        Worker.objects.online()
+        .annotate(busy=Coalesce(Subquery(busy.values("n")), 0))
+        .order_by("name", "started")
+        .prefetch_related(Prefetch("runs", running, "running"))
+    )
+
+
+def set_draining(user: User, worker_id: str, draining: bool) -> Worker:
+    audit_log.about(None, Worker.objects.online().get(pk=worker_id))
+    if not access.may_drain(user):
+        raise Forbidden("", "Draining a worker needs a permission, which an admin gives on the Lab page.")
+    Worker.objects.filter(pk=worker_id).update(draining=draining)
+    broker.wake_scheduler()
+    return workers(user).get(pk=worker_id)
+
+
+def queued(user: User, offset: int, limit: int) -> tuple[dict[Run, int], int]:
+    """A stretch of the queued runs that the user may see, each with its place, and how many there are."""
+    places, own = queue.places(), queue.waiting().filter(access.within(user, "experiment__project"))
+    seen = set(own.values_list("id", flat=True))
+    order = [run_id for run_id in places if run_id in seen]
+    chosen = order[offset : offset + limit]
+    by_id = {run.id: run for run in listing.runs(user).filter(pk__in=chosen)}
+    return {by_id[run_id]: places[run_id] for run_id in chosen if run_id in by_id}, len(order)

@@ -1,0 +1,148 @@
+"""One pass: take back what was lost, place what waits, and send what no worker has claimed."""
+
+import logging
+import time
+from collections import defaultdict
+from datetime import timedelta
+from itertools import islice
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+from kombu.exceptions import OperationalError as BrokerDown
+from redis import RedisError
+
+from webapp.code import probes
+from webapp.code.models import Probe
+from webapp.core import broker, logs
+from webapp.core.retry import first_line
+from webapp.jobs.models import State
+from webapp.runs import lifecycle, playbacks
+from webapp.runs.lifecycle import Outcome
+from webapp.runs.models import Kind, Playback, Run
+from webapp.scheduler import placement, queue
+from webapp.workers.models import Worker, lost_before
+
+log = logging.getLogger(__name__)
+
+RESEND_SECONDS = 3
+# Those at the front of the queue first. Rewriting all of a long queue would hold up the next placement.
+REASONS_PER_PASS = 1000
+FORGET_WORKERS_AFTER = timedelta(days=1)
+_ADVISORY_LOCK = 0x726C6465636B
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        self._celery = broker.celery_app()
+        self._sent: dict[tuple[str, str, int], float] = {}
+        self._watching_since = self._last_pass = time.time()
+
+    def run_pass(self) -> None:
+        with transaction.atomic():
+            if _lock():
+                _take_back_unclaimed()
+                if self._could_have_heard_heartbeats():
+                    _take_back_lost()
+                    playbacks.take_back_lost()
+                    probes.take_back_lost()
+                _drain()
+                _place()
+                playbacks.place()
+                probes.place()
+                Worker.objects.filter(heartbeat__lt=Now() - FORGET_WORKERS_AFTER).delete()
+        self._send_unclaimed()
+
+    def _could_have_heard_heartbeats(self) -> bool:
+        """After an outage or a laptop's sleep every heartbeat is old, so workers get time to send one."""
+        now = time.time()
+        if now - self._last_pass > max(settings.LOST_SECONDS / 3, 2):
+            self._watching_since = now
+        self._last_pass = now
+        return bool(now - self._watching_since >= settings.LOST_SECONDS)
+
+    def _send_unclaimed(self) -> None:
+        placed = Q(state=State.RUNNING, worker__isnull=False)
+        unclaimed = {
+            broker.RUN_ATTEMPT: Run.objects.filter(placed, claimed=False).values_list(
+                "id", "attempt", "worker"
+            ),
+            broker.PLAY: Playback.objects.filter(placed, claim="").values_list("id", "attempt", "worker"),
+            broker.PROBE: Probe.objects.filter(placed, claim="").values_list("id", "attempt", "worker"),
+        }
+        homes = {
+            (task, own, attempt): home for task, rows in unclaimed.items() for own, attempt, home in rows
+        }
+        now = time.monotonic()
+        self._sent = {key: at for key, at in self._sent.items() if key in homes and now - at < RESEND_SECONDS}
+        if not (due := homes.keys() - self._sent.keys()):
+            return
+        try:
+            with self._celery.connection_for_write() as channel:
+                channel.ensure_connection(max_retries=0)
+                producer = self._celery.amqp.Producer(channel)
+                for key in due:
+                    destination = Worker(id=homes[key]).queue
+                    # A queue in Redis is a list, which needs no declaring.
+                    self._celery.send_task(key[0], key[1:], queue=destination, producer=producer, declare=[])
+                    self._sent[key] = now
+        except (BrokerDown, RedisError) as error:
+            log.warning("Cannot send runs to workers yet: %s", first_line(error))
+
+
+def _lock() -> bool:
+    """Whether this scheduler may act. On SQLite, the transaction is already the only writer."""
+    if connection.vendor == "sqlite":
+        return True
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [_ADVISORY_LOCK])
+        return bool(cursor.fetchone()[0])
+
+
+def _running(*conditions: Q) -> QuerySet[Run]:
+    ours = Run.objects.exclude(kind=Kind.EXTERNAL)
+    return ours.filter(*conditions, state=State.RUNNING).select_for_update(skip_locked=True)
+
+
+def _take_back_unclaimed() -> None:
+    pointless = ~Q(worker__in=Worker.objects.online()) | ~Q(wish="") | Q(heartbeat__lt=lost_before())
+    for run in _running(Q(claimed=False), pointless):
+        lifecycle.close_attempt(run, Outcome.STOPPED, "The worker never started it.")
+
+
+def _take_back_lost() -> None:
+    for run in _running(Q(heartbeat__lt=lost_before())):
+        name = run.attempts.get(number=run.attempt).worker_name
+        message = f"Worker {name} was lost: it sent no heartbeat for {settings.LOST_SECONDS:g} s."
+        with logs.about(run.id, run.attempt):
+            log.warning("%s", message)
+        lifecycle.close_attempt(run, Outcome.FAULT, message)
+
+
+def _drain() -> None:
+    staying = Run.objects.filter(state=State.RUNNING, wish="", worker__draining=True)
+    for run_id, name in staying.values_list("id", "worker__name"):
+        lifecycle.ask_to_requeue(run_id, f"Worker {name} is draining.")
+
+
+def _place() -> None:
+    ready = list(queue.jobs(queue.waiting().exclude(not_before__gt=Now()), "reason"))
+    if not ready:
+        return
+    workers = list(Worker.objects.responsive().fitting())
+    decisions = placement.decide([job for job, _ in ready], queue.machines(workers))
+    by_id = {worker.id: worker for worker in workers}
+    lifecycle.open_attempts({run_id: (by_id[home], gpu) for run_id, (home, gpu) in decisions.starts.items()})
+    for run_id in decisions.preempted:
+        lifecycle.ask_to_requeue(run_id, "Pre-empted by a run of higher priority.")
+
+    if not workers and (other := Worker.objects.responsive().first()):
+        decisions.reasons.update(dict.fromkeys(decisions.reasons, other.misfit))
+    stored = {job.id: reason for job, (reason,) in ready}
+    stale = ((run_id, reason) for run_id, reason in decisions.reasons.items() if reason != stored[run_id])
+    by_reason = defaultdict(list)
+    for run_id, reason in islice(stale, REASONS_PER_PASS):
+        by_reason[reason].append(run_id)
+    for reason, run_ids in by_reason.items():
+        Run.objects.filter(pk__in=run_ids, state=State.QUEUED).update(reason=reason)

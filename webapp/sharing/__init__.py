@@ -1,0 +1,1 @@
+"""Links that show a comparison of runs to anyone."""

@@ -1,0 +1,23 @@
+from django.conf import settings
+from django.db import models
+
+from webapp.runs.models import Run
+
+
+class Share(models.Model):
+    """Shows a comparison to anyone with its link. Only a hash of that is kept."""
+
+    digest = models.CharField(max_length=64, unique=True)
+    title = models.CharField(max_length=200)
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="shares")
+    runs = models.ManyToManyField(Run, related_name="+")
+    view = models.TextField(blank=True, help_text="The query string that says how they are drawn and scored.")
+    expires = models.DateTimeField(null=True)
+    created = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        db_table = "people_share"
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return self.title

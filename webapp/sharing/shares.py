@@ -1,0 +1,55 @@
+"""Links that show chosen runs to anyone, and let them change nothing."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from rlcore.core.errors import spec_error
+from webapp.accounts import credentials
+from webapp.accounts.models import Role, User
+from webapp.audit import audit_log
+from webapp.projects import access
+from webapp.projects.models import Project
+from webapp.runs import listing
+from webapp.runs.models import Run
+from webapp.sharing.models import Share
+
+
+@transaction.atomic
+def issue(owner: User, runs: list[Run], title: str, view: str, days: int | None) -> str:
+    """The link's secret. It stands for just these runs, whatever later passes the filter that chose them."""
+    if not runs:
+        raise spec_error("", "Choose some runs first.")
+    for project in {run.project for run in runs}:
+        access.require(owner, project, Role.MEMBER)
+        audit_log.about(project, title)
+    secret, digest = credentials.new_secret("rls")
+    expires = timezone.now() + timedelta(days) if days else None
+    Share.objects.create(digest=digest, title=title, owner=owner, view=view, expires=expires).runs.set(runs)
+    return secret
+
+
+def alive() -> QuerySet[Share]:
+    return Share.objects.filter(Q(expires=None) | Q(expires__gt=timezone.now())).select_related("owner")
+
+
+def opened(secret: str) -> tuple[Share, list[Run]]:
+    """With those of its runs that its owner could still share."""
+    share = alive().get(digest=credentials.digest_of(secret))
+    shareable = access.within(share.owner, "experiment__project", Role.MEMBER)
+    if not (runs := list(listing.runs(share.owner, "created").filter(shareable, pk__in=share.runs.all()))):
+        raise Share.DoesNotExist
+    return share, runs
+
+
+def of_project(project: Project) -> QuerySet[Share]:
+    return alive().filter(runs__experiment__project=project).distinct()
+
+
+def revoke(shares: QuerySet[Share], share_id: int) -> None:
+    share = shares.get(pk=share_id)
+    for project in Project.objects.filter(experiments__runs__in=share.runs.all()).distinct():
+        audit_log.about(project, share)
+    share.delete()

@@ -1,0 +1,1 @@
+"""Server-sent events that carry running runs' points and states to clients."""

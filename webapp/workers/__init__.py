@@ -1,0 +1,1 @@
+"""Registered workers, and the hardware that each reports."""
