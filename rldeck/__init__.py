@@ -29,13 +29,13 @@ __all__ = [
     "track",
 ]
 
-# Each loads on first use, so that a command starts quickly.
-_HOMES = ("errors", "tracking.tracker", "tracking.sb3", "replies", "client")
+# Imported lazily, so that a command starts quickly.
+_MODULES = ("errors", "tracking.tracker", "tracking.sb3", "replies", "client")
 
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        for home in _HOMES:
-            if found := getattr(import_module(f"rldeck.{home}"), name, None):
-                return found
+        for module in _MODULES:
+            if value := getattr(import_module(f"rldeck.{module}"), name, None):
+                return value
     raise AttributeError(f"module 'rldeck' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""Puts the commands together."""
+"""The `rldeck` command line, assembled from the modules of `rldeck.commands`."""
 
 from typing import Annotated
 
@@ -6,28 +6,28 @@ import typer
 
 from rldeck.commands import (
     datasets,
-    launching,
-    operating,
+    experiments,
+    maintenance,
     policies,
     results,
     runs,
-    serving,
+    services,
     snapshots,
     sweeps,
 )
 
 # Plain help, as Rich takes longer to load than all the rest.
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (serving, launching, runs, results, snapshots, operating):
+for module in (services, experiments, runs, results, snapshots, maintenance):
     app.add_typer(module.app)
-app.add_typer(policies.acting)
+app.add_typer(policies.actor_app)
 app.add_typer(datasets.app, name="dataset")
 app.add_typer(policies.app, name="policy")
 app.add_typer(sweeps.app, name="sweep")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(requested: bool) -> None:
+    if requested:
         from importlib import metadata
 
         print(metadata.version("rldeck"))
@@ -35,5 +35,9 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def main(version: Annotated[bool, typer.Option("--version", callback=_print_version)] = False) -> None:
+def main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
     """A dashboard and job orchestrator for reinforcement-learning experiments."""

@@ -1,4 +1,4 @@
-"""Finds a server and its token, and makes single requests of it."""
+"""The HTTP connection to a server: finds its URL and token, and turns error replies into exceptions."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from rldeck.errors import ClientError, Pending, Refused, Unreachable
+from rldeck.errors import ClientError, Refused, RetryLater, Unreachable
 from webapp.core.datafolder import DEFAULT_URL, DataFolder
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -31,12 +31,12 @@ class Connection:
             or (data.token.read_text() if local and data.token.exists() else "")
         )
         if not token.strip():
-            mend = (
+            hint = (
                 "Start the server with `rldeck up`, or set"
                 if local
-                else "Make one on your account page, and set"
+                else "Create one on your account page, and set"
             )
-            raise ClientError(f"There is no token for {self.url}. {mend} RLDECK_TOKEN.")
+            raise ClientError(f"There is no token for {self.url}. {hint} RLDECK_TOKEN.")
         headers = {b"Authorization": f"Bearer {token.strip()}".encode()}
         self._http = httpx.Client(
             base_url=f"{self.url}/api/v1", headers=headers, timeout=60, trust_env=not local
@@ -49,12 +49,19 @@ class Connection:
         return self.send("POST", path, body, idempotency_key)
 
     def send(
-        self, method: str, path: str, body: Mapping[str, Any] | None = None, key: str = "", **options: Any
+        self,
+        method: str,
+        path: str,
+        body: Mapping[str, Any] | None = None,
+        idempotency_key: str = "",
+        **options: Any,
     ) -> Any:
         if body is not None:
-            # Dates and infinities go as they are, for the server to refuse by their field's name.
-            options["content"] = json.dumps(body, default=_plain)
-        headers = {"Idempotency-Key": key} | ({} if body is None else {"Content-Type": "application/json"})
+            # Dates and infinities are sent too, so that the server's error can name their field.
+            options["content"] = json.dumps(body, default=_json_default)
+        headers = {"Idempotency-Key": idempotency_key} | (
+            {} if body is None else {"Content-Type": "application/json"}
+        )
         with self.stream(method, path, headers=headers, **options) as reply:
             if reply.status_code == httpx.codes.NO_CONTENT:
                 return None
@@ -63,23 +70,23 @@ class Connection:
 
     @contextmanager
     def stream(self, method: str, path: str, **options: Any) -> Iterator[httpx.Response]:
-        """A reply that is no refusal, with its body still to be read."""
+        """Yields a successful reply whose body is not yet read."""
         try:
             with self._http.stream(method, path, **options) as reply:
                 if not (reply.is_success or reply.status_code == httpx.codes.NOT_MODIFIED):
                     reply.read()
-                    self._refuse(reply)
+                    self._raise_for_status(reply)
                 yield reply
         except httpx.TransportError as error:
             raise Unreachable(f"Cannot reach {self.url} ({error}). Is `rldeck up` running?") from None
 
-    def _refuse(self, reply: httpx.Response) -> NoReturn:
+    def _raise_for_status(self, reply: httpx.Response) -> NoReturn:
         if reply.status_code == httpx.codes.TOO_MANY_REQUESTS:
-            raise Pending(f"{self.url} gets too many requests from this user, so this one waits.")
+            raise RetryLater(f"{self.url} is rate limiting this user. Waiting to retry.")
         if not reply.is_server_error:
             raise Refused(self.json(reply))
         if "problem+json" in reply.headers.get("Content-Type", "") and reply.json().get("pending"):
-            raise Pending(reply.json()["pending"])
+            raise RetryLater(reply.json()["pending"])
         raise Unreachable(f"{self.url} answered {reply.status_code} {reply.reason_phrase}.")
 
     def json(self, reply: httpx.Response) -> Any:
@@ -90,7 +97,7 @@ class Connection:
         return reply.json()
 
 
-def _plain(value: Any) -> Any:
+def _json_default(value: Any) -> Any:
     if isinstance(value, range):
         return list(value)
     return value.tolist() if hasattr(value, "tolist") else str(value)

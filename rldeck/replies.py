@@ -1,4 +1,4 @@
-"""What the client returns. Each also keeps, as attributes, the fields that it does not declare."""
+"""The objects that the client returns. Fields of a reply that a class does not declare are attributes too."""
 
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -14,13 +14,13 @@ class Reply(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True, ser_json_inf_nan="strings")
 
 
-class Seed(Reply):
+class RunSummary(Reply):
     id: str
     seed: int | None
     state: RunState
 
 
-class Run(Seed):
+class Run(RunSummary):
     kind: Literal["train", "script", "external"]
     name: str
     experiment: str
@@ -41,10 +41,10 @@ class Experiment(Reply):
     id: str
     name: str
     spec: dict[str, Any]
-    runs: list[Seed]
+    runs: list[RunSummary]
 
 
-class Event(Reply):
+class RunEvent(Reply):
     kind: str
     message: str
     step: int
@@ -63,7 +63,7 @@ class Snapshot(Reply):
 
 
 class Playback(Reply):
-    """An evaluation, a video or a recording."""
+    """Episodes that a worker ran with a snapshot's policy, for an evaluation, a video or a dataset."""
 
     id: str
     state: RunState
@@ -82,7 +82,7 @@ class Dataset(Reply):
     size: int
 
 
-class Version(Reply):
+class PolicyVersion(Reply):
     version: int
     sha256: str
     step: int
@@ -90,11 +90,11 @@ class Version(Reply):
 
 
 class Policy(Reply):
-    """A published name."""
+    """A published policy: a name, and the version that it points to."""
 
     name: str
     dataset: str
-    current: Version | None
+    current: PolicyVersion | None
     follows: str | None
 
 
@@ -103,8 +103,8 @@ class Worker(Reply):
     name: str
     slots: int
     draining: bool
-    running: list[Seed]
-    """Those that you may see."""
+    running: list[RunSummary]
+    """The worker's runs that you may see."""
     busy: int = 0
     misfit: str | None = None
     """Why it gets no runs, if its release is not the server's."""
@@ -121,7 +121,7 @@ class Trial(Reply):
     error: str | None
 
 
-class SweepBrief(Reply):
+class SweepSummary(Reply):
     id: str
     name: str
     state: Literal["running", "paused", "finished"]
@@ -131,7 +131,7 @@ class SweepBrief(Reply):
     counts: dict[str, int]
 
 
-class Sweep(SweepBrief):
+class Sweep(SweepSummary):
     steps_taken: int
     unpruned_steps: int | None
     best: list[Trial]
@@ -149,6 +149,8 @@ class SweepSize(Reply):
 
 
 class Metric(NamedTuple):
+    """One metric of one run. Times are seconds since 1970."""
+
     steps: NDArray[np.int64]
     values: NDArray[np.float64]
     times: NDArray[np.float64]

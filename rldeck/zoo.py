@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from rlcore.core.errors import nearest, spec_error
 
 MAX_EXPRESSION_CHARACTERS = 2000
-# What a zoo file leaves out has Stable-Baselines3's default, so these are ours that differ from that.
-THEIR_DEFAULTS: dict[str, dict[str, Any]] = {
+# What a zoo file omits takes Stable-Baselines3's default. These are its defaults that differ from ours.
+SB3_DEFAULTS: dict[str, dict[str, Any]] = {
     "dqn": {
         "learning_rate": 1e-4,
         "batch_size": 32,
@@ -31,10 +31,10 @@ THEIR_DEFAULTS: dict[str, dict[str, Any]] = {
     "td3": {"net_arch": [400, 300], "noise_std": 0},
     "ddpg": {"net_arch": [400, 300], "noise_type": "gaussian", "noise_std": 0},
 }
-OUR_NAMES = {"qrdqn": "qr-dqn", "ppo_lstm": "recurrent-ppo"}
-ONCE_A_ROLLOUT = -1
-# With these values, what rldeck lacks is switched off anyway.
-HARMLESS = {
+ALGORITHM_NAMES = {"qrdqn": "qr-dqn", "ppo_lstm": "recurrent-ppo"}
+ONCE_PER_ROLLOUT = -1
+# Options that rldeck may lack, each with the value at which ignoring it changes nothing.
+NO_OP_VALUES = {
     "use_sde": False,
     "optimize_memory_usage": False,
     "clip_range_vf": None,
@@ -45,37 +45,40 @@ HARMLESS = {
     "policy_kwargs.n_critics": 2,
 }
 ENCODERS = {"Mlp": "mlp", "MultiInput": "auto", "Cnn": "nature_cnn"}
-# After the convolutions.
+# The `features_dim` of Stable-Baselines3's NatureCNN.
 CNN_FEATURES = 512
 
 
-class Translation(NamedTuple):
+class TranslatedSpec(NamedTuple):
     spec: dict[str, Any]
-    unhonoured: dict[str, str]
-    """Why, by key."""
+    unsupported: dict[str, str]
+    """The reason why each key was ignored."""
 
 
-class _CannotHonour(Exception):
+class _Unsupported(Exception):
     pass
 
 
-class _Name(str):
-    """A name in an expression, such as nn.ReLU."""
+class _Expression(str):
+    """The source text of an expression that is not a literal, such as nn.ReLU."""
 
 
 def is_zoo_file(data: Mapping[str, Any]) -> bool:
     return any(isinstance(entry, dict) and "n_timesteps" in entry for entry in data.values())
 
 
-def translate(data: Mapping[str, Any], algorithm: str, env: str, settings: Mapping[str, Any]) -> Translation:
-    """`settings` are the properties of the algorithm's JSON Schema."""
+def translate(
+    data: Mapping[str, Any], algorithm: str, env: str, hyperparameters: Mapping[str, Any]
+) -> TranslatedSpec:
+    """Translates the file's entry for `env`. `hyperparameters` are the properties of the JSON Schema."""
     env, entry = _entry(data, env)
-    # All of them, so that no preset of ours comes in between.
-    params = {name: own["default"] for name, own in settings.items()} | THEIR_DEFAULTS.get(algorithm, {})
+    # Every hyperparameter is given, so that none comes from an rldeck preset.
+    params = {name: schema["default"] for name, schema in hyperparameters.items()}
+    params |= SB3_DEFAULTS.get(algorithm, {})
     if "sde_sample_freq" in params:
-        params["sde_sample_freq"] = ONCE_A_ROLLOUT
+        params["sde_sample_freq"] = ONCE_PER_ROLLOUT
     spec = {"algorithm": algorithm, "env": env, "params": params}
-    unhonoured: dict[str, str] = {}
+    unsupported: dict[str, str] = {}
     # The policy first, since its own arguments refine it.
     pending = sorted(
         ((str(key), value) for key, value in entry.items()), key=lambda pair: pair[0] != "policy"
@@ -84,17 +87,17 @@ def translate(data: Mapping[str, Any], algorithm: str, env: str, settings: Mappi
         key, value = pending.pop(0)
         try:
             if key in ("policy_kwargs", "replay_buffer_kwargs"):
-                pending += [(f"{key}.{name}", own) for name, own in _mapping(value).items()]
+                pending += [(f"{key}.{name}", item) for name, item in _mapping(value).items()]
             else:
                 _apply(spec, key, value)
-        except _CannotHonour as cause:
-            unhonoured[key] = str(cause)
+        except _Unsupported as reason:
+            unsupported[key] = str(reason)
     if params.get("gradient_steps") == -1:
         # As many updates as steps were collected.
         params["gradient_steps"] = int(float(params["train_freq"]) * float(params["n_envs"]))
-    if params.get("sde_sample_freq") == ONCE_A_ROLLOUT:
+    if params.get("sde_sample_freq") == ONCE_PER_ROLLOUT:
         params["sde_sample_freq"] = params.get("train_freq", params["n_steps"])
-    return Translation(spec, unhonoured)
+    return TranslatedSpec(spec, unsupported)
 
 
 def _entry(data: Mapping[str, Any], env: str) -> tuple[str, dict[str, Any]]:
@@ -107,18 +110,18 @@ def _entry(data: Mapping[str, Any], env: str) -> tuple[str, dict[str, Any]]:
     if "atari" in entries and ("noframeskip" in env.lower() or env.upper().startswith("ALE/")):
         return env, entries["atari"]
     match = nearest(env, entries.keys() - {"default", "atari"})
-    # Not the defaults in silence, where another version of it is tuned.
+    # If the file tunes another version of the environment, falling back on its defaults would mislead.
     same_family = match and match.lower().rpartition("-v")[0] == env.lower().rpartition("-v")[0]
     if "default" in entries and not same_family:
         return env, entries["default"]
-    mend = f" To use the settings of {match}, give --env {match} --set env={env}." if match else ""
-    raise spec_error("env", f"The file has no entry for {env}.{mend}")
+    hint = f" To use the hyperparameters of {match}, give --env {match} --set env={env}." if match else ""
+    raise spec_error("env", f"The file has no entry for {env}.{hint}")
 
 
 def _apply(spec: dict[str, Any], key: str, value: Any) -> None:
     params, name = spec["params"], key.removeprefix("policy_kwargs.").removeprefix("replay_buffer_kwargs.")
     match name, value:
-        case _ if key in HARMLESS and value == HARMLESS[key] and name not in params:
+        case _ if key in NO_OP_VALUES and value == NO_OP_VALUES[key] and name not in params:
             pass
         case "n_timesteps", _:
             spec["steps"] = value
@@ -133,33 +136,33 @@ def _apply(spec: dict[str, Any], key: str, value: Any) -> None:
         case "env_kwargs", _:
             spec["env_args"] = _literal(_mapping(value))
         case "normalize", _:
-            params |= _normalisation(value)
+            params |= _normalization(value)
         case "activation_fn", _:
             params["activation"] = _activation(value)
         case "net_arch", _:
-            params["net_arch"] = _widths(value)
+            params["net_arch"] = _layer_sizes(value)
         case "train_freq", [count, "step"]:
             params["train_freq"] = count
         case "train_freq", [_, _]:
-            raise _CannotHonour(
-                "By episodes, rldeck counts learning_starts in episodes too. See update_unit."
+            raise _Unsupported(
+                "With updates by episode, rldeck counts learning_starts in episodes too. See update_unit."
             )
         case "env_wrapper" | "vec_env_wrapper" | "callback", _:
-            raise _CannotHonour(
+            raise _Unsupported(
                 "It names code, and nothing is imported from this file. See the spec's wrappers."
             )
         case "ent_coef", str() if value.startswith("auto_"):
-            raise _CannotHonour("The temperature is learned, but starts at 1.")
+            raise _Unsupported("The entropy coefficient is learned, but starts at 1.")
         case _ if name in params:
             params[name] = _literal(value)
         case _:
-            raise _CannotHonour(f"{spec['algorithm']} has no such setting.")
+            raise _Unsupported(f"{spec['algorithm']} has no such hyperparameter.")
 
 
 def _network(policy: Any, params: Mapping[str, Any]) -> dict[str, Any]:
     encoder = ENCODERS.get(str(policy).removesuffix("Policy").removesuffix("Lstm"))
     if not encoder:
-        raise _CannotHonour("It names code, and nothing is imported from this file.")
+        raise _Unsupported("It names code, and nothing is imported from this file.")
     if "encoder" not in params:
         return {}
     return {"encoder": encoder} | (
@@ -167,37 +170,37 @@ def _network(policy: Any, params: Mapping[str, Any]) -> dict[str, Any]:
     )
 
 
-def _normalisation(value: Any) -> dict[str, Any]:
-    given = dict.fromkeys(("norm_obs", "norm_reward"), value) if isinstance(value, bool) else _mapping(value)
-    if others := given.keys() - {"norm_obs", "norm_reward"}:
-        raise _CannotHonour(f"Only norm_obs and norm_reward can be set, not {', '.join(sorted(others))}.")
+def _normalization(value: Any) -> dict[str, Any]:
+    flags = dict.fromkeys(("norm_obs", "norm_reward"), value) if isinstance(value, bool) else _mapping(value)
+    if others := flags.keys() - {"norm_obs", "norm_reward"}:
+        raise _Unsupported(f"Only norm_obs and norm_reward can be set, not {', '.join(sorted(others))}.")
     return {
-        "normalize_observations": _literal(given.get("norm_obs", True)),
-        "normalize_rewards": _literal(given.get("norm_reward", True)),
+        "normalize_observations": _literal(flags.get("norm_obs", True)),
+        "normalize_rewards": _literal(flags.get("norm_reward", True)),
     }
 
 
 def _activation(value: Any) -> str:
     if (name := str(value).rpartition(".")[2].lower()) not in ("tanh", "relu", "elu"):
-        raise _CannotHonour(f"There are tanh, relu and elu, but not {value}.")
+        raise _Unsupported(f"The activation can be tanh, relu or elu, but not {value}.")
     return name
 
 
-def _widths(value: Any) -> Any:
+def _layer_sizes(value: Any) -> Any:
     match value:
         case [dict() as parts] | (dict() as parts):
             first, *others = parts.values() or [None]
             if any(other != first for other in others):
-                raise _CannotHonour("Actor and critic have the same widths.")
-            return _widths(first)
-        case [int(), *_] if all(isinstance(width, int) for width in value):
+                raise _Unsupported("Actor and critic must have the same layer sizes.")
+            return _layer_sizes(first)
+        case [int(), *_] if all(isinstance(size, int) for size in value):
             return value
-    raise _CannotHonour("Give a list of widths.")
+    raise _Unsupported("Give a list of layer sizes.")
 
 
 def _literal(value: Any) -> Any:
-    if isinstance(value, _Name):
-        raise _CannotHonour(f"{value} is a Python expression, and nothing is evaluated.")
+    if isinstance(value, _Expression):
+        raise _Unsupported(f"{value} is a Python expression, and nothing is evaluated.")
     for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         _literal(item)
     return value
@@ -206,23 +209,23 @@ def _literal(value: Any) -> Any:
 def _mapping(value: Any) -> dict[str, Any]:
     if isinstance(value, str) and len(value) <= MAX_EXPRESSION_CHARACTERS:
         try:
-            value = _data(ast.parse(value.strip(), mode="eval").body)
+            value = _parse(ast.parse(value.strip(), mode="eval").body)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            raise _CannotHonour("It is not written as dict(...) or {...}.") from None
+            raise _Unsupported("It is not written as dict(...) or {...}.") from None
     if not isinstance(value, dict):
-        raise _CannotHonour("It is not written as dict(...) or {...}, and nothing is evaluated.")
-    return {str(key): own for key, own in value.items()}
+        raise _Unsupported("It is not written as dict(...) or {...}, and nothing is evaluated.")
+    return {str(key): item for key, item in value.items()}
 
 
-def _data(node: ast.expr | None) -> Any:
-    """Literals and dict(...) become values. Anything else stays its own text."""
+def _parse(node: ast.expr | None) -> Any:
+    """Converts literals and dict(...) to values. Any other expression is kept as its source text."""
     match node:
         case ast.Call(func=ast.Name(id="dict"), args=[]):
-            return {keyword.arg: _data(keyword.value) for keyword in node.keywords}
+            return {keyword.arg: _parse(keyword.value) for keyword in node.keywords}
         case ast.Dict():
-            return {str(_data(key)): _data(own) for key, own in zip(node.keys, node.values, strict=True)}
+            return {str(_parse(key)): _parse(item) for key, item in zip(node.keys, node.values, strict=True)}
         case ast.List() | ast.Tuple():
-            return [_data(item) for item in node.elts]
+            return [_parse(item) for item in node.elts]
         case ast.Constant() | ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float())):
             return ast.literal_eval(node)
-    return _Name(ast.unparse(node) if node else "**")
+    return _Expression(ast.unparse(node) if node else "**")

@@ -1,1 +1,1 @@
-"""The command line. A module that declares commands imports their work only when one is run."""
+"""The commands. Modules that declare commands import the implementation lazily, so `--help` is quick."""

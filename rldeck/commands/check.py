@@ -1,4 +1,4 @@
-"""`rldeck check`."""
+"""`rldeck check`: tests whether an algorithm or an environment resumes exactly."""
 
 import contextlib
 import sys
@@ -25,62 +25,69 @@ from rlcore.training.local_inputs import with_inputs
 from rldeck.commands import output
 from rldeck.errors import CommandError
 
-_MARKS = {"passed": "ok  ", "warning": "warn", "failed": "FAIL"}
+_LABELS = {"passed": "ok  ", "warning": "warn", "failed": "FAIL"}
 
 
 @references.trusted()
-def run(what: str, overrides: list[str], as_json: bool) -> None:
-    verdicts = []
-    # The code may print, and that is no JSON.
+def run(target: str, overrides: list[str], as_json: bool) -> None:
+    results = []
+    # The user's code may print, which must not end up in the JSON.
     with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
-        spec = _spec_of(what)
+        spec = _spec_of(target)
         text.apply_overrides(spec, overrides)
-        for verdict in _verdicts(own_code.lowercase_keys(spec)):
-            verdicts.append(verdict)
-            print(f"{_MARKS[verdict.outcome]}  {verdict.claim}", flush=True)
-            if verdict.detail:
-                print(textwrap.indent(verdict.detail.rstrip(), " " * 6))
+        for result in _run_checks(own_code.lowercase_keys(spec)):
+            results.append(result)
+            print(f"{_LABELS[result.outcome]}  {result.claim}", flush=True)
+            if result.detail:
+                print(textwrap.indent(result.detail.rstrip(), " " * 6))
     if as_json:
-        output.print_json([verdict._asdict() for verdict in verdicts])
-    if failed := sum(verdict.outcome == "failed" for verdict in verdicts):
-        raise CommandError(f"{failed} of {len(verdicts)} checks failed.")
+        output.print_json(
+            [
+                {"claim": result.claim, "outcome": result.outcome, "detail": result.detail}
+                for result in results
+            ]
+        )
+    if failed := sum(result.outcome == "failed" for result in results):
+        raise CommandError(f"{failed} of {len(results)} checks failed.")
 
 
-def _spec_of(what: str) -> dict[str, Any]:
-    if Path(what).is_file() or Path(what).suffix.lower() in (".yaml", ".yml", ".json", ".toml"):
-        return text.read_file(Path(what))
-    if references.is_reference(what):
-        found = getattr(references.module_of(what, ""), what.partition(":")[2], None)
-        is_algorithm = hasattr(found, "iterate") or hasattr(found, "Config")
+def _spec_of(target: str) -> dict[str, Any]:
+    if Path(target).is_file() or Path(target).suffix.lower() in (".yaml", ".yml", ".json", ".toml"):
+        return text.read_file(Path(target))
+    if references.is_reference(target):
+        imported = getattr(references.module_of(target, ""), target.partition(":")[2], None)
+        is_algorithm = hasattr(imported, "iterate") or hasattr(imported, "Config")
     else:
-        is_algorithm = what.lower() in (algorithm.name for algorithm in registry.algorithms())
+        is_algorithm = target.lower() in (algorithm.name for algorithm in registry.algorithms())
     if not is_algorithm:
-        return {"env": what}
-    algorithm = registry.find_algorithm(what)
+        return {"env": target}
+    algorithm = registry.find_algorithm(target)
     if requirements.needs_tasks(algorithm) or requirements.observes_task(algorithm):
-        return {"algorithm": what, "env": POINT_NAVIGATION if Box in algorithm.spaces.actions else BANDITS}
+        return {"algorithm": target, "env": POINT_NAVIGATION if Box in algorithm.spaces.actions else BANDITS}
     return {
-        "algorithm": what,
+        "algorithm": target,
         "env": "CartPole-v1" if Discrete in algorithm.spaces.actions else "Pendulum-v1",
     }
 
 
-def _verdicts(given: dict[str, Any]) -> Iterator[CheckResult]:
-    if "command" in given:
+def _run_checks(fields: dict[str, Any]) -> Iterator[CheckResult]:
+    if "command" in fields:
         raise CommandError("A script saves its own state, so there is nothing that rldeck could check.")
     spec = (
-        resolve(with_inputs({"steps": 1} | {key: given[key] for key in given.keys() - {"sweep"}}))
-        if "algorithm" in given
+        resolve(with_inputs({"steps": 1} | {key: fields[key] for key in fields.keys() - {"sweep"}}))
+        if "algorithm" in fields
         else None
     )
-    world = spec or validate(EnvConfig, given | {"env": catalog.find_env(str(given.get("env")))})
-    sound = True
-    for verdict in check_environment(world):
-        sound &= verdict.outcome != "failed"
-        yield verdict
-    if spec and sound:
+    env_config = spec or validate(EnvConfig, fields | {"env": catalog.find_env(str(fields.get("env")))})
+    env_passed = True
+    for result in check_environment(env_config):
+        env_passed &= result.outcome != "failed"
+        yield result
+    if spec and env_passed:
         yield from check_algorithm(spec)
     elif spec:
         yield CheckResult(
-            "The algorithm was not tried.", "warning", "The environment's faults would pass for its own."
+            "The algorithm was not checked.",
+            "warning",
+            "Fix the environment first: its failures would look like the algorithm's.",
         )

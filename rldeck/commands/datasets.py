@@ -1,4 +1,4 @@
-"""`rldeck dataset`."""
+"""`rldeck dataset`: the commands for offline datasets."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from rldeck.commands.options import AsJson, Data, Project, command, connect
-from rldeck.commands.snapshots import Source, snapshot_of
+from rldeck.commands.snapshots import SnapshotOrRunId, find_snapshot
 
 if TYPE_CHECKING:
     from rldeck.replies import Dataset
 
-app = typer.Typer(help="Record, upload and download datasets of episodes.", no_args_is_help=True)
+app = typer.Typer(help="Record, upload and download offline RL datasets.", no_args_is_help=True)
 
-Name = Annotated[str, typer.Argument(help="The dataset.")]
+DatasetName = Annotated[str, typer.Argument(help="Dataset name.")]
 Noise = Annotated[
     float,
     typer.Option(
-        min=0, max=1, help="The chance of a random choice, and the deviation added to other actions."
+        min=0,
+        max=1,
+        help="Exploration noise: epsilon for discrete actions, Gaussian sigma for continuous ones.",
     ),
 ]
 
@@ -25,56 +27,62 @@ Noise = Annotated[
 @command(app, "list")
 def list_datasets(as_json: AsJson = False, data: Data = None) -> None:
     """List datasets."""
-    _report(connect(data).datasets.all(), as_json)
+    _print_datasets(connect(data).datasets.all(), as_json)
 
 
 @command(app)
 def record(
-    name: Name,
-    id: Source,
-    episodes: Annotated[int, typer.Option(min=1)] = 10,
-    seed: Annotated[int | None, typer.Option(help="Default: a fresh one.")] = None,
+    name: DatasetName,
+    id: SnapshotOrRunId,
+    episodes: Annotated[int, typer.Option(min=1, help="Number of episodes.")] = 10,
+    seed: Annotated[int | None, typer.Option(help="Random seed. Default: a new one.")] = None,
     noise: Noise = 0,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Have a worker play a snapshot's policy, and add the episodes."""
+    """Collect episodes with a snapshot's policy on a worker, and append them to a dataset."""
     client = connect(data)
-    client.record(snapshot_of(client, id), name, episodes, seed=seed, noise=noise)
-    _report([client.datasets.get(name)], as_json)
+    client.record(find_snapshot(client, id), name, episodes, seed=seed, noise=noise)
+    _print_datasets([client.datasets.get(name)], as_json)
 
 
 @command(app)
 def upload(
-    name: Name, path: Path, project: Project = None, as_json: AsJson = False, data: Data = None
+    name: DatasetName,
+    path: Annotated[Path, typer.Argument(help="Minari dataset: its folder, or a zip of it.")],
+    project: Project = None,
+    as_json: AsJson = False,
+    data: Data = None,
 ) -> None:
-    """Add a Minari dataset's folder, or a zip of it."""
-    _report([connect(data).datasets.upload(name, path, project)], as_json)
+    """Upload a Minari dataset. A dataset of that name is appended to."""
+    _print_datasets([connect(data).datasets.upload(name, path, project)], as_json)
 
 
 @command(app)
 def download(
-    name: Name,
-    out: Annotated[Path, typer.Option("--out", "-o", help="A folder or a file.")] = Path(),
+    name: DatasetName,
+    out: Annotated[Path, typer.Option("--out", "-o", help="Output folder or file.")] = Path(),
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Save it as a zip of one Minari dataset."""
+    """Download a dataset as a zip in Minari's format."""
     from rldeck.commands import output
 
     output.print_saved(connect(data).datasets.download(name, out), as_json)
 
 
 @command(app)
-def delete(name: Name, data: Data = None) -> None:
-    """Delete it for good."""
+def delete(name: DatasetName, data: Data = None) -> None:
+    """Delete a dataset permanently."""
     connect(data).datasets.delete(name)
 
 
-def _report(found: list["Dataset"], as_json: bool) -> None:
+def _print_datasets(datasets: list["Dataset"], as_json: bool) -> None:
     from rldeck.commands import output
 
     if as_json:
-        return output.print_json(found)
-    rows = ((own.name, own.env, own.episodes, own.steps, own.size) for own in found)
+        return output.print_json(datasets)
+    rows = (
+        (dataset.name, dataset.env, dataset.episodes, dataset.steps, dataset.size) for dataset in datasets
+    )
     return output.print_table(("DATASET", "ENV", "EPISODES", "STEPS", "BYTES"), rows)

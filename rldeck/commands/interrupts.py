@@ -1,4 +1,4 @@
-"""Lets a command end in good order at a first Ctrl-C, and at once at a second."""
+"""Graceful shutdown at the first Ctrl-C or SIGTERM, and an immediate one at the second."""
 
 import signal
 import sys

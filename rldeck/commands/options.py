@@ -1,8 +1,8 @@
-"""What the commands share: their common options, their errors, and their way to the server."""
+"""What the commands share: common options, error handling and the client."""
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,53 +15,60 @@ if TYPE_CHECKING:
     from rldeck.client import Client
     from webapp.core.datafolder import DataFolder
 
-COMPLETED_IDS = 50
+MAX_COMPLETIONS = 50
 
 
-def _recent_ids(incomplete: str) -> list[tuple[str, str]]:
+def _complete_id(incomplete: str) -> list[tuple[str, str]]:
     from rldeck.client import Client
 
     try:
         client = Client(retries=0)
-        named = [(run.id, f"{run.spec['name']}, {run.name}") for run in client.runs(limit=COMPLETED_IDS)]
-        named += [(sweep.id, sweep.name) for sweep in client.sweeps(limit=COMPLETED_IDS)]
+        choices = [(run.id, f"{run.spec['name']}, {run.name}") for run in client.runs(limit=MAX_COMPLETIONS)]
+        choices += [(sweep.id, sweep.name) for sweep in client.sweeps(limit=MAX_COMPLETIONS)]
     except CommandError:
         return []
-    return [
-        (own, "".join(filter(str.isprintable, name))) for own, name in named if own.startswith(incomplete)
-    ]
+    return [(id, "".join(filter(str.isprintable, name))) for id, name in choices if id.startswith(incomplete)]
 
 
 def id_argument(help: str) -> Any:
-    return typer.Argument(metavar="ID", help=help, autocompletion=_recent_ids)
+    return typer.Argument(metavar="ID", help=help, autocompletion=_complete_id)
 
 
 Data = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="The data folder. Default: RLDECK_DATA, then your user's own."),
+    typer.Option(metavar="DIR", help="Data folder. Default: RLDECK_DATA, or else your user's data folder."),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Wait = Annotated[bool, typer.Option("--wait", help="Show progress, and fail if a run does.")]
-SpecFile = Annotated[Path, typer.Argument(help="An experiment in YAML, JSON or TOML.")]
+AsJson = Annotated[bool, typer.Option("--json", help="JSON output.")]
+Wait = Annotated[
+    bool, typer.Option("--wait", help="Wait with progress bars, and exit with 1 if a run fails.")
+]
+SpecFile = Annotated[Path, typer.Argument(help="Spec file of an experiment, in YAML, JSON or TOML.")]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in params.gamma=0.9."),
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="Override a hyperparameter or another key, as in params.gamma=0.9."
+    ),
 ]
 Filter = Annotated[
-    str, typer.Option("--filter", "-q", help="As on the runs page: 'state:failed gamma>0.98'.")
+    str, typer.Option("--filter", "-q", help="Filter, as on the runs page: 'state:failed gamma>0.98'.")
 ]
-Project = Annotated[str | None, typer.Option(metavar="NAME", help="The project that it goes into.")]
-Steps = Annotated[str | None, typer.Option(metavar="N", help="A new total budget.")]
-RunId = Annotated[str, id_argument("A run.")]
-AnyId = Annotated[str, id_argument("A run, an experiment or a sweep.")]
+Project = Annotated[str | None, typer.Option(metavar="NAME", help="Project to upload into.")]
+Steps = Annotated[str | None, typer.Option(metavar="N", help="Total budget of steps, such as 1e6.")]
+RunId = Annotated[str, id_argument("Run id.")]
+AnyId = Annotated[str, id_argument("Run, experiment or sweep id.")]
 
 
-def command(app: typer.Typer, name: str | None = None) -> Callable[[Callable[..., None]], None]:
-    """Declares a command that ends with a plain message on any error that has one."""
+def command(
+    app: typer.Typer, name: str | None = None, aliases: Sequence[str] = ()
+) -> Callable[[Callable[..., None]], None]:
+    """Registers a command that prints an expected error's message, and no traceback.
 
-    def declare(function: Callable[..., None]) -> None:
+    `aliases` are older names, which work but are hidden from the help.
+    """
+
+    def register(function: Callable[..., None]) -> None:
         @functools.wraps(function)
-        def guarded(**options: Any) -> None:
+        def wrapper(**options: Any) -> None:
             try:
                 function(**options)
             except BrokenPipeError:
@@ -72,15 +79,18 @@ def command(app: typer.Typer, name: str | None = None) -> Callable[[Callable[...
                 if options.get("as_json") and isinstance(error, Refused):
                     output.print_json(error.problem)
                 trace = error.traceback if isinstance(error, CodeError) else ""
-                typer.echo(output.harmless(f"{trace}{error}"), err=True)
+                typer.echo(output.sanitize(f"{trace}{error}"), err=True)
                 raise typer.Exit(1) from None
 
-        app.command(name)(guarded)
+        app.command(name)(wrapper)
+        for alias in aliases:
+            app.command(alias, hidden=True)(wrapper)
 
-    return declare
+    return register
 
 
-def use(path: Path | None) -> "DataFolder":
+def data_folder(path: Path | None) -> "DataFolder":
+    """Resolves `--data`, and exports it as RLDECK_DATA for Django and for child processes."""
     from webapp.core.datafolder import DataFolder
 
     data = DataFolder(path)
@@ -91,15 +101,15 @@ def use(path: Path | None) -> "DataFolder":
 def connect(data: Path | None) -> "Client":
     from rldeck.client import Client
 
-    use(data)
+    data_folder(data)
     return Client()
 
 
-def count(typed: str | None, field: str = "steps") -> int | None:
-    """As in a spec, so 1e6 will do."""
+def parse_steps(text: str | None) -> int | None:
+    """Parses a number of steps as a spec does, so that 1e6 is accepted."""
     from rlcore.core.fields import whole_number
 
-    return None if typed is None else whole_number(typed, field)
+    return None if text is None else whole_number(text, "steps")
 
 
 def read_spec(file: Path, overrides: list[str] | None) -> dict[str, Any]:

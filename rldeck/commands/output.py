@@ -1,4 +1,4 @@
-"""How commands print: as JSON, or as tables in which users' text cannot drive the terminal."""
+"""Prints the commands' results as JSON or as tables, without the control characters in users' text."""
 
 import json
 import logging
@@ -14,47 +14,48 @@ if TYPE_CHECKING:
     from rldeck.replies import Run, Sweep, Trial
 
 TRIALS_SHOWN = 20
-_STYLES = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_ANSI_ESCAPES = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def harmless(text: str) -> str:
-    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text)
+def sanitize(text: str) -> str:
+    """Replaces control characters, with which text could take over the terminal."""
+    return _CONTROL_CHARACTERS.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
-def harmless_log(text: str) -> str:
-    """Progress bars need their carriage returns, and lose only their colours."""
-    return "\r".join(map(harmless, _STYLES.sub("", text).split("\r")))
+def sanitize_log(text: str) -> str:
+    """Sanitizes a run's output. It drops colours, and keeps the carriage returns of progress bars."""
+    return "\r".join(map(sanitize, _ANSI_ESCAPES.sub("", text).split("\r")))
 
 
-def log_harmlessly(logger: str) -> None:
-    """For messages that hold a server's words."""
+def configure_logging(logger: str) -> None:
+    """Sets up logging that sanitizes each message, since one may quote the server."""
 
-    class Harmless(logging.Formatter):
+    class SanitizingFormatter(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
-            return harmless(super().format(record))
+            return sanitize(super().format(record))
 
     handler = logging.StreamHandler()
-    handler.setFormatter(Harmless())
+    handler.setFormatter(SanitizingFormatter())
     logging.basicConfig(handlers=[handler])
     logging.getLogger(logger).setLevel(logging.INFO)
 
 
 def print_json(content: Any, one_line: bool = False) -> None:
-    plain = json.loads(to_json(content, inf_nan_mode="strings"))
-    print(json.dumps(plain, indent=None if one_line else 2), flush=True)
+    data = json.loads(to_json(content, inf_nan_mode="strings"))
+    print(json.dumps(data, indent=None if one_line else 2), flush=True)
 
 
-def print_saved(file: Path, as_json: bool, **more: object) -> None:
+def print_saved(file: Path, as_json: bool, **extra: object) -> None:
     if as_json:
-        print_json({"path": file, **more})
+        print_json({"path": file, **extra})
     else:
         print(file)
 
 
-def print_table(heads: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """A line for each row, never wrapped, so that grep and cut can read it."""
-    lines = [[_cell(value) for value in row] for row in [heads, *rows]]
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Prints a table with one line per row, never wrapped, so that grep and cut can read it."""
+    lines = [[_cell(value) for value in row] for row in [headers, *rows]]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
@@ -67,7 +68,7 @@ def _cell(value: Any) -> str:
             return "-"
         case float():
             return f"{value:.5g}"
-    return " ".join(harmless(str(value)).split())
+    return " ".join(sanitize(str(value)).split())
 
 
 def print_runs(runs: Sequence["Run"]) -> None:
@@ -77,20 +78,28 @@ def print_runs(runs: Sequence["Run"]) -> None:
     print_table(
         ("RUN", "EXPERIMENT", "NAME", "SEED", "STATE", "STEPS", "RETURN"),
         (
-            (run.id, run.experiment, run.spec["name"], run.seed, state(run), progress(run), run.eval_return)
+            (
+                run.id,
+                run.experiment,
+                run.spec["name"],
+                run.seed,
+                _state_label(run),
+                progress(run),
+                run.eval_return,
+            )
             for run in runs
         ),
     )
 
 
-def state(run: "Run") -> str:
+def _state_label(run: "Run") -> str:
     return {"pause": "pausing", "cancel": "cancelling"}.get(run.wish or "", run.state)
 
 
 def print_sweep(sweep: "Sweep") -> None:
     counts = ", ".join(f"{count} {state}" for state, count in sweep.counts.items())
     print(
-        harmless(f"{sweep.name}: {sweep.state}. Trials: {counts or 'none yet'}. {sweep.reason or ''}").strip()
+        sanitize(f"{sweep.name}: {sweep.state}. Trials: {counts or 'none yet'}. {sweep.reason or ''}").strip()
     )
     if sweep.trials:
         _print_trials(sweep.trials[:TRIALS_SHOWN])
@@ -112,7 +121,15 @@ def _print_trials(trials: Sequence["Trial"]) -> None:
             *(key.removeprefix("params.") for key in keys),
         ),
         (
-            (own.rank, own.number, own.experiment, own.state, own.score, own.step, *map(own.values.get, keys))
-            for own in trials
+            (
+                trial.rank,
+                trial.number,
+                trial.experiment,
+                trial.state,
+                trial.score,
+                trial.step,
+                *map(trial.values.get, keys),
+            )
+            for trial in trials
         ),
     )

@@ -1,4 +1,4 @@
-"""The commands that fetch curves and statistics."""
+"""The commands that fetch metrics and statistics."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -21,17 +21,20 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Chosen = Annotated[list[str] | None, id_argument("Runs and experiments. Default: all that pass the filter.")]
+Ids = Annotated[
+    list[str] | None, id_argument("Run, experiment or sweep ids. Default: all runs that match the filter.")
+]
 
 
 @command(app)
 def metrics(
     id: RunId,
     name: Annotated[
-        str | None, typer.Argument(help="Such as episode/return. Without it, the names are listed.")
+        str | None, typer.Argument(help="Metric name, such as episode/return. Default: list the names.")
     ] = None,
     points: Annotated[
-        int | None, typer.Option(min=1, help="At most so many, with the ends and the spikes.")
+        int | None,
+        typer.Option(min=1, help="Downsample to this many points, keeping the ends and the spikes."),
     ] = None,
     as_json: AsJson = False,
     data: Data = None,
@@ -62,15 +65,15 @@ def metrics(
 @command(app)
 def export(
     out: Annotated[
-        Path, typer.Option("--out", "-o", help="A .csv or .parquet file, or a .zip of TensorBoard events.")
+        Path, typer.Option("--out", "-o", help="Output file: .csv, .parquet, or .zip for TensorBoard events.")
     ],
-    ids: Chosen = None,
+    ids: Ids = None,
     q: Filter = "",
-    name: Annotated[str | None, typer.Option(help="Only this metric.")] = None,
+    name: Annotated[str | None, typer.Option(help="Metric name. Default: all metrics.")] = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Save every point of some runs."""
+    """Export the metrics of runs as CSV, Parquet or TensorBoard events."""
     from rldeck.commands import output
 
     formats: dict[str, Literal["csv", "parquet", "tensorboard"]] = {
@@ -81,35 +84,37 @@ def export(
     if out.suffix.lower() not in formats:
         raise CommandError(f"The file's name must end in {' or '.join(formats)}.")
     client = connect(data)
-    client.export(out, *_known(client, ids), q=q, name=name, format=formats[out.suffix.lower()])
+    client.export(out, *_resolve_ids(client, ids), q=q, name=name, format=formats[out.suffix.lower()])
     output.print_saved(out, as_json)
 
 
 @command(app)
 def statistics(
-    ids: Chosen = None,
+    ids: Ids = None,
     q: Filter = "",
-    metric: Annotated[str | None, typer.Option(help="Default: eval/return.")] = None,
+    metric: Annotated[str | None, typer.Option(help="Metric to score by. Default: eval/return.")] = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Print final scores and their aggregates, as Markdown."""
+    """Print final scores, IQM and confidence intervals as Markdown."""
     from rldeck.commands import output
 
     client = connect(data)
     if as_json:
-        output.print_json(client.statistics(*_known(client, ids), q=q, metric=metric))
+        output.print_json(client.statistics(*_resolve_ids(client, ids), q=q, metric=metric))
     else:
-        print(output.harmless(client.statistics_table(*_known(client, ids), q=q, metric=metric)), end="")
+        print(
+            output.sanitize(client.statistics_table(*_resolve_ids(client, ids), q=q, metric=metric)), end=""
+        )
 
 
-def _known(client: "Client", ids: list[str] | None) -> list[str]:
-    """A mistyped id must not pass for a run that has no points, and a sweep stands for its trials."""
+def _resolve_ids(client: "Client", ids: list[str] | None) -> list[str]:
+    """Expands a sweep to its trials, and rejects a mistyped id, which would look like an empty run."""
     from rldeck.replies import Sweep
 
-    known = []
-    for found in map(client.find, ids or ()):
-        known.append(found.id)
-        if isinstance(found, Sweep):
-            known += [trial.experiment for trial in found.trials if trial.experiment]
-    return known
+    resolved = []
+    for item in map(client.find, ids or ()):
+        resolved.append(item.id)
+        if isinstance(item, Sweep):
+            resolved += [trial.experiment for trial in item.trials if trial.experiment]
+    return resolved

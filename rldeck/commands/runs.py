@@ -1,4 +1,4 @@
-"""The commands that list, follow and steer runs."""
+"""The commands that list, watch and control runs."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,8 +14,8 @@ from rldeck.commands.options import (
     Steps,
     command,
     connect,
-    count,
     id_argument,
+    parse_steps,
 )
 from rldeck.errors import CommandError, Refused
 
@@ -30,52 +30,54 @@ app = typer.Typer()
 def list_runs(
     q: Filter = "",
     order: Annotated[
-        str, typer.Option(help="A key of the filter, with - for the highest first.")
+        str, typer.Option(help="Sort key: any key of the filter, with - for descending order.")
     ] = "-created",
-    limit: Annotated[int, typer.Option(min=1)] = 30,
+    limit: Annotated[int, typer.Option(min=1, help="Maximum number of runs.")] = 30,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
     """List runs."""
-    from rldeck.commands import watching
+    from rldeck.commands import watch
 
-    watching.report(connect(data).runs(q, order=order, limit=limit), as_json)
+    watch.print_status(connect(data).runs(q, order=order, limit=limit), as_json)
 
 
 @command(app)
 def show(id: AnyId, as_json: AsJson = False, data: Data = None) -> None:
     """Show a run with its events, an experiment's runs, or a sweep's leaderboard."""
-    from rldeck.commands import output, watching
+    from rldeck.commands import output, watch
     from rldeck.replies import Run, Sweep
 
     client = connect(data)
-    found = client.find(id)
+    item = client.find(id)
     if as_json:
-        return output.print_json(found)
-    watching.report(found if isinstance(found, Sweep) else _runs_of(client, id), as_json)
-    if isinstance(found, Run):
-        events = ((f"{event.time:%F %T}", event.step, event.message) for event in client.events(found))
+        return output.print_json(item)
+    watch.print_status(item if isinstance(item, Sweep) else _runs_of(client, id), as_json)
+    if isinstance(item, Run):
+        events = ((f"{event.time:%F %T}", event.step, event.message) for event in client.events(item))
         print()
         output.print_table(("UTC", "STEP", "EVENT"), events)
     return None
 
 
-@command(app)
-def watch(id: AnyId, as_json: AsJson = False, data: Data = None) -> None:
-    """Show progress until it stops, and fail unless it succeeded."""
-    from rldeck.commands import watching
+@command(app, "watch")
+def watch_runs(id: AnyId, as_json: AsJson = False, data: Data = None) -> None:
+    """Watch progress until the runs stop, and exit with 1 unless all succeeded."""
+    from rldeck.commands import watch
 
     client = connect(data)
-    ended = watching.follow(client, client.find(id))
-    watching.report(ended, as_json)
-    watching.demand_success(ended)
+    final = watch.follow(client, client.find(id))
+    watch.print_status(final, as_json)
+    watch.raise_on_failure(final)
 
 
 @command(app)
 def logs(
     id: RunId,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until the run stops.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each piece.")] = False,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Follow the output until the run stops.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="JSON output, one line per chunk.")] = False,
     data: Data = None,
 ) -> None:
     """Print a run's output."""
@@ -85,21 +87,21 @@ def logs(
         if as_json:
             output.print_json({"text": text}, one_line=True)
         else:
-            print(output.harmless_log(text), end="", flush=True)
+            print(output.sanitize_log(text), end="", flush=True)
 
 
 @command(app)
 def pause(id: AnyId, as_json: AsJson = False, data: Data = None) -> None:
-    """Save and stop."""
+    """Pause runs or a sweep, after saving a snapshot (checkpoint)."""
     client = connect(data)
-    _steer(client, id, as_json, client.pause, client.pause_sweep)
+    _apply(client, id, as_json, client.pause, client.pause_sweep)
 
 
 @command(app)
 def resume(id: AnyId, steps: Steps = None, as_json: AsJson = False, data: Data = None) -> None:
-    """Carry on from the newest snapshot."""
-    client, total = connect(data), count(steps)
-    _steer(
+    """Resume runs or a sweep from the latest snapshot (checkpoint)."""
+    client, total = connect(data), parse_steps(steps)
+    _apply(
         client,
         id,
         as_json,
@@ -110,75 +112,81 @@ def resume(id: AnyId, steps: Steps = None, as_json: AsJson = False, data: Data =
 
 @command(app)
 def cancel(
-    id: Annotated[str, id_argument("A run or an experiment.")], as_json: AsJson = False, data: Data = None
+    id: Annotated[str, id_argument("Run or experiment id.")], as_json: AsJson = False, data: Data = None
 ) -> None:
-    """Save and give up. It can still be resumed."""
+    """Cancel runs, after saving a snapshot. They can still be resumed."""
     client = connect(data)
-    _steer(client, id, as_json, client.cancel)
+    _apply(client, id, as_json, client.cancel)
 
 
 @command(app)
 def edit(
-    id: Annotated[str, id_argument("A run, or an experiment for all its runs.")],
-    name: str | None = None,
-    notes: str | None = None,
+    id: Annotated[str, id_argument("Run id, or an experiment id for all its runs.")],
+    name: Annotated[str | None, typer.Option(help="Run name.")] = None,
+    notes: Annotated[str | None, typer.Option(help="Notes on the run.")] = None,
     tags: Annotated[
-        str | None, typer.Option(help="Separated by commas. They replace the present ones.")
+        str | None, typer.Option(help="Tags, separated by commas. They replace the current ones.")
     ] = None,
-    priority: int | None = None,
+    priority: Annotated[int | None, typer.Option(help="Priority in the queue. Higher runs first.")] = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Change a run's name, notes, tags or priority."""
+    """Edit a run's name, notes, tags or priority."""
     client = connect(data)
-    own = None if tags is None else [tag for tag in map(str.strip, tags.split(",")) if tag]
-    _steer(
-        client, id, as_json, lambda run: client.edit(run, name=name, notes=notes, tags=own, priority=priority)
+    tag_list = None if tags is None else [tag for tag in map(str.strip, tags.split(",")) if tag]
+    _apply(
+        client,
+        id,
+        as_json,
+        lambda run: client.edit(run, name=name, notes=notes, tags=tag_list, priority=priority),
     )
 
 
 @command(app)
 def delete(
-    id: Annotated[str, id_argument("A run or an experiment.")], as_json: AsJson = False, data: Data = None
+    id: Annotated[str, id_argument("Run or experiment id.")], as_json: AsJson = False, data: Data = None
 ) -> None:
-    """Put runs in the trash, where they stay for a week."""
+    """Delete runs. They stay in the trash for a week."""
     client = connect(data)
 
     def remove(run: "Run") -> "Run":
         client.delete(run)
         return run
 
-    _steer(client, id, as_json, remove)
+    _apply(client, id, as_json, remove)
 
 
 def _runs_of(client: "Client", id: str) -> list["Run"]:
     return client.runs(experiment=id, order="seed") or [client.run(id)]
 
 
-def _steer(
+def _apply(
     client: "Client",
     id: str,
     as_json: bool,
-    of_run: Callable[["Run"], "Run"],
-    of_sweep: Callable[[str], Any] | None = None,
+    run_action: Callable[["Run"], "Run"],
+    sweep_action: Callable[[str], Any] | None = None,
 ) -> None:
-    """Of an experiment's runs, those whose state forbids it are passed over, unless all are."""
-    from rldeck.commands import watching
+    """Applies an action to a run, an experiment's runs or a sweep.
+
+    Runs whose state forbids the action are skipped. It is an error only if all are.
+    """
+    from rldeck.commands import watch
     from rldeck.replies import Sweep
 
     if isinstance(client.find(id), Sweep):
-        if not of_sweep:
+        if not sweep_action:
             raise CommandError("That is a sweep. See `rldeck pause` and `rldeck sweep --help`.")
-        return watching.report(of_sweep(id), as_json)
+        return watch.print_status(sweep_action(id), as_json)
     changed, conflicts = [], []
     # Queued runs first, so that none takes the slot of one that stops.
     for run in sorted(_runs_of(client, id), key=lambda run: run.state != "queued"):
         try:
-            changed.append(of_run(run))
+            changed.append(run_action(run))
         except Refused as refusal:
             if refusal.problem["status"] != 409:
                 raise
             conflicts.append(refusal)
     if not changed:
         raise conflicts[0]
-    return watching.report(changed, as_json)
+    return watch.print_status(changed, as_json)

@@ -1,4 +1,4 @@
-"""The commands that work on snapshots."""
+"""The commands that work on snapshots, which are rldeck's checkpoints."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,8 +15,8 @@ from rldeck.commands.options import (
     Wait,
     command,
     connect,
-    count,
     id_argument,
+    parse_steps,
 )
 from rldeck.errors import CommandError, Refused
 
@@ -26,71 +26,78 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-Source = Annotated[str, id_argument("A snapshot, or a run for its newest.")]
-Episodes = Annotated[int | None, typer.Option(min=1, help="Exactly so many.")]
-Seed = Annotated[int | None, typer.Option(help="Default: the run's, which repeats its own evaluation.")]
+SnapshotOrRunId = Annotated[str, id_argument("Snapshot id, or a run id for its latest snapshot.")]
+Episodes = Annotated[int | None, typer.Option(min=1, help="Number of episodes.")]
+Seed = Annotated[
+    int | None, typer.Option(help="Random seed. Default: the run's, which reproduces its evaluation.")
+]
 
 
-@command(app)
-def snapshots(id: RunId, as_json: AsJson = False, data: Data = None) -> None:
-    """List a run's snapshots."""
-    _report(connect(data).snapshots(id), as_json)
+@command(app, "snapshots")
+def list_snapshots(id: RunId, as_json: AsJson = False, data: Data = None) -> None:
+    """List a run's snapshots (checkpoints)."""
+    _print_snapshots(connect(data).snapshots(id), as_json)
 
 
 @command(app)
 def download(
-    id: Source,
+    id: SnapshotOrRunId,
     out: Annotated[
-        Path, typer.Option("--out", "-o", help="A folder, a file, or a .onnx file for the policy.")
+        Path, typer.Option("--out", "-o", help="Output folder or file. A .onnx file gets the policy alone.")
     ] = Path(),
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Save a snapshot, and check its SHA-256."""
+    """Download a snapshot, and verify its SHA-256."""
     from rldeck.commands import output
-    from rldeck.commands.bars import Bars
+    from rldeck.commands.progress import ProgressBars
 
     client = connect(data)
-    snapshot = snapshot_of(client, id)
+    snapshot = find_snapshot(client, id)
     if out.suffix.lower() == ".onnx":
         return output.print_saved(client.download_onnx(snapshot, out), as_json)
-    with Bars() as bars:
+    with ProgressBars() as bars:
         name, size = f"step {snapshot.step:,}", f"{snapshot.size / 1e6:,.1f} MB"
         file = client.download(
-            snapshot, out, progress=lambda done: bars.show(name, done, snapshot.size, size)
+            snapshot, out, progress=lambda done: bars.update(name, done, snapshot.size, size)
         )
     return output.print_saved(file, as_json, sha256=snapshot.sha256)
 
 
 @command(app)
-def upload(file: Path, project: Project = None, as_json: AsJson = False, data: Data = None) -> None:
-    """Send a snapshot file, to fork or evaluate it."""
-    _report([connect(data).upload(file, project)], as_json)
+def upload(
+    file: Annotated[Path, typer.Argument(help="Snapshot file.")],
+    project: Project = None,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """Upload a snapshot file, to fork or evaluate it."""
+    _print_snapshots([connect(data).upload(file, project)], as_json)
 
 
 @command(app)
 def pin(
-    id: Source,
-    undo: Annotated[bool, typer.Option("--undo", help="Unpin it.")] = False,
+    id: SnapshotOrRunId,
+    undo: Annotated[bool, typer.Option("--undo", help="Unpin the snapshot.")] = False,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Keep a snapshot, whatever snapshots.keep says."""
+    """Pin a snapshot, so that snapshots.keep never deletes it."""
     client = connect(data)
-    _report([client.pin(snapshot_of(client, id), not undo)], as_json)
+    _print_snapshots([client.pin(find_snapshot(client, id), not undo)], as_json)
 
 
 @command(app)
 def fork(
-    id: Source,
+    id: SnapshotOrRunId,
     overrides: Overrides = None,
     steps: Steps = None,
-    name: str | None = None,
+    name: Annotated[str | None, typer.Option(help="Name of the new experiment.")] = None,
     wait: Wait = False,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Carry on from a snapshot as a new run, with changed params."""
+    """Fork a new run from a snapshot, with changed hyperparameters."""
     from rlcore.spec import text
     from rldeck.commands import submit
 
@@ -99,51 +106,56 @@ def fork(
     if set(changes) - {"params"} or not isinstance(changes.get("params", {}), dict):
         raise CommandError("A fork's --set changes params, as in params.gamma=0.9.")
     client = connect(data)
-    forked = client.fork(snapshot_of(client, id), changes.get("params"), steps=count(steps), name=name)
-    submit.announce(client, forked, wait, as_json)
+    forked = client.fork(
+        find_snapshot(client, id), changes.get("params"), steps=parse_steps(steps), name=name
+    )
+    submit.report_launch(client, forked, wait, as_json)
 
 
 @command(app)
 def evaluate(
-    id: Source,
+    id: SnapshotOrRunId,
     episodes: Episodes = None,
     seed: Seed = None,
-    video: Annotated[Path | None, typer.Option(metavar="FILE", help="Also film it, as WebM.")] = None,
+    video: Annotated[Path | None, typer.Option(metavar="FILE", help="Video file to record, as WebM.")] = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Have a worker play a snapshot's policy."""
+    """Evaluate a snapshot's policy on a worker."""
     from rldeck.commands import output
 
     client = connect(data)
-    snapshot = snapshot_of(client, id)
-    played = (
-        client.film(snapshot, video, episodes, seed=seed)
+    snapshot = find_snapshot(client, id)
+    playback = (
+        client.record_video(snapshot, video, episodes, seed=seed)
         if video
         else client.evaluate(snapshot, episodes, seed=seed)
     )
     if as_json:
-        return output.print_json(played)
-    returns = played.returns
-    row = played.step, len(returns), sum(returns) / len(returns), min(returns), max(returns)
+        return output.print_json(playback)
+    returns = playback.returns
+    row = playback.step, len(returns), sum(returns) / len(returns), min(returns), max(returns)
     return output.print_table(("STEP", "EPISODES", "MEAN", "LOWEST", "HIGHEST"), [row])
 
 
-def snapshot_of(client: "Client", id: str) -> "Snapshot":
+def find_snapshot(client: "Client", id: str) -> "Snapshot":
     try:
         return client.snapshot(id)
     except Refused as refusal:
         if refusal.problem["status"] != 404:
             raise
-    if not (own := client.snapshots(id)):
+    if not (snapshots := client.snapshots(id)):
         raise CommandError("The run has no snapshot yet.")
-    return own[-1]
+    return snapshots[-1]
 
 
-def _report(found: list["Snapshot"], as_json: bool) -> None:
+def _print_snapshots(snapshots: list["Snapshot"], as_json: bool) -> None:
     from rldeck.commands import output
 
     if as_json:
-        return output.print_json(found)
-    rows = ((own.id, own.step, own.eval_return, own.size, "yes" if own.pinned else "no") for own in found)
+        return output.print_json(snapshots)
+    rows = (
+        (snapshot.id, snapshot.step, snapshot.eval_return, snapshot.size, "yes" if snapshot.pinned else "no")
+        for snapshot in snapshots
+    )
     return output.print_table(("SNAPSHOT", "STEP", "RETURN", "BYTES", "PINNED"), rows)

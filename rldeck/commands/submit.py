@@ -1,4 +1,4 @@
-"""`rldeck submit`."""
+"""`rldeck submit`: reads a spec or a zoo file, and queues it."""
 
 import sys
 from pathlib import Path
@@ -8,11 +8,11 @@ from rlcore.core.errors import spec_error, suggestion
 from rlcore.spec import own_code, text
 from rldeck import zoo
 from rldeck.client import Client
-from rldeck.commands import output, watching
+from rldeck.commands import output, watch
 from rldeck.replies import Experiment, Sweep, SweepSize
 
 
-def read(
+def load_spec(
     client: Client, file: Path, algorithm: str | None, env: str | None, overrides: list[str]
 ) -> dict[str, Any]:
     spec = text.read_file(file)
@@ -27,27 +27,27 @@ def read(
 
 
 def _from_zoo(client: Client, data: dict[str, Any], algorithm: str, env: str | None) -> dict[str, Any]:
-    known = {own["name"]: own["params"]["properties"] for own in client.algorithms()}
-    algorithm = zoo.OUR_NAMES.get(algorithm, algorithm)
-    if algorithm not in known:
+    schemas = {entry["name"]: entry["params"]["properties"] for entry in client.algorithms()}
+    algorithm = zoo.ALGORITHM_NAMES.get(algorithm, algorithm)
+    if algorithm not in schemas:
         raise spec_error(
-            "", f"A zoo file needs --algorithm, and {algorithm} is none. {suggestion(algorithm, known)}"
+            "", f"A zoo file needs --algorithm, and {algorithm} is not one. {suggestion(algorithm, schemas)}"
         )
     if not env:
-        raise spec_error("", "A zoo file has settings for many environments. Choose one with --env.")
-    spec, unhonoured = zoo.translate(data, algorithm, env, known[algorithm])
-    for key, cause in unhonoured.items():
-        print(output.harmless(f"Not honoured: {key}. {cause}"), file=sys.stderr)
+        raise spec_error("", "A zoo file has hyperparameters for many environments. Choose one with --env.")
+    spec, unsupported = zoo.translate(data, algorithm, env, schemas[algorithm])
+    for key, reason in unsupported.items():
+        print(output.sanitize(f"Not supported: {key}. {reason}"), file=sys.stderr)
     return spec
 
 
-def rehearse(client: Client, spec: dict[str, Any], as_json: bool) -> None:
+def dry_run(client: Client, spec: dict[str, Any], as_json: bool) -> None:
     if "sweep" in own_code.lowercase_keys(spec):
         size = client.sweep_size(spec)
         if as_json:
             output.print_json(size)
         else:
-            print(_in_words(size))
+            print(_describe_size(size))
     elif as_json:
         output.print_json(client.check(spec))
     else:
@@ -56,13 +56,13 @@ def rehearse(client: Client, spec: dict[str, Any], as_json: bool) -> None:
 
 def launch(client: Client, spec: dict[str, Any], wait: bool, as_json: bool) -> None:
     if "sweep" in own_code.lowercase_keys(spec):
-        print(_in_words(client.sweep_size(spec)), file=sys.stderr)
-        announce(client, client.submit_sweep(spec), wait, as_json)
+        print(_describe_size(client.sweep_size(spec)), file=sys.stderr)
+        report_launch(client, client.submit_sweep(spec), wait, as_json)
     else:
-        announce(client, client.submit(spec), wait, as_json)
+        report_launch(client, client.submit(spec), wait, as_json)
 
 
-def announce(client: Client, launched: Experiment | Sweep, wait: bool, as_json: bool) -> None:
+def report_launch(client: Client, launched: Experiment | Sweep, wait: bool, as_json: bool) -> None:
     if as_json:
         output.print_json(launched)
     elif isinstance(launched, Sweep):
@@ -71,18 +71,18 @@ def announce(client: Client, launched: Experiment | Sweep, wait: bool, as_json: 
         count = len(launched.runs)
         print(f"Queued {count} run{'s' * (count > 1)}: {client.url}/experiments/{launched.id}", flush=True)
     if wait:
-        ended = watching.follow(client, launched, through_pauses=True)
-        if isinstance(ended, Sweep) and not as_json:
-            output.print_sweep(ended)
-        watching.demand_success(ended)
+        final = watch.follow(client, launched, through_pauses=True)
+        if isinstance(final, Sweep) and not as_json:
+            output.print_sweep(final)
+        watch.raise_on_failure(final)
 
 
-def _in_words(size: SweepSize) -> str:
+def _describe_size(size: SweepSize) -> str:
     steps = f", {size.steps:,} steps" if size.steps else ""
     unpruned = (
-        f" With no halving they would take {size.unpruned_steps:,}."
+        f" Without pruning they would take {size.unpruned_steps:,}."
         if size.steps != size.unpruned_steps
         else ""
     )
-    left_out = "".join(f"\nLeft out: {cause}" for cause in size.skipped)
-    return output.harmless(f"{size.trials:,} trials, {size.runs:,} runs{steps}.{unpruned}{left_out}")
+    skipped = "".join(f"\nLeft out: {reason}" for reason in size.skipped)
+    return output.sanitize(f"{size.trials:,} trials, {size.runs:,} runs{steps}.{unpruned}{skipped}")

@@ -1,77 +1,79 @@
-"""The commands that only sweeps have. The rest, such as `show` and `pause`, they share with runs."""
+"""`rldeck sweep`. Commands that sweeps share with runs, such as `show` and `pause`, are in runs.py."""
 
 from typing import Annotated
 
 import typer
 
-from rldeck.commands.options import AsJson, Data, Steps, Wait, command, connect, count, id_argument
+from rldeck.commands.options import AsJson, Data, Steps, Wait, command, connect, id_argument, parse_steps
 
-app = typer.Typer(help="List, extend and confirm sweeps.", no_args_is_help=True)
+app = typer.Typer(help="List, extend and confirm hyperparameter sweeps.", no_args_is_help=True)
 
-SweepId = Annotated[str, id_argument("A sweep.")]
+SweepId = Annotated[str, id_argument("Sweep id.")]
 
 
 @command(app, "list")
 def list_sweeps(
-    limit: Annotated[int, typer.Option(min=1)] = 30, as_json: AsJson = False, data: Data = None
+    limit: Annotated[int, typer.Option(min=1, help="Maximum number of sweeps.")] = 30,
+    as_json: AsJson = False,
+    data: Data = None,
 ) -> None:
     """List sweeps, newest first."""
     from rldeck.commands import output
 
-    found = connect(data).sweeps(limit=limit)
+    sweeps = connect(data).sweeps(limit=limit)
     if as_json:
-        return output.print_json(found)
-    rows = ((own.id, own.name, own.method, own.state, sum(own.counts.values())) for own in found)
+        return output.print_json(sweeps)
+    rows = ((sweep.id, sweep.name, sweep.method, sweep.state, sum(sweep.counts.values())) for sweep in sweeps)
     return output.print_table(("SWEEP", "NAME", "METHOD", "STATE", "TRIALS"), rows)
 
 
 @command(app)
 def extend(
     id: SweepId,
-    trials: Annotated[int | None, typer.Option(help="A new total of trials.")] = None,
+    trials: Annotated[int | None, typer.Option(help="Total number of trials.")] = None,
     steps: Steps = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Try more trials, or give the complete ones more steps."""
-    from rldeck.commands import watching
+    """Extend a sweep with more trials, or its complete trials with more steps."""
+    from rldeck.commands import watch
 
-    watching.report(connect(data).extend_sweep(id, trials=trials, steps=count(steps)), as_json)
+    watch.print_status(connect(data).extend_sweep(id, trials=trials, steps=parse_steps(steps)), as_json)
 
 
 @command(app)
 def edit(
     id: SweepId,
-    name: str | None = None,
-    concurrency: Annotated[int | None, typer.Option(help="Trials that run at once.")] = None,
+    name: Annotated[str | None, typer.Option(help="Sweep name.")] = None,
+    concurrency: Annotated[int | None, typer.Option(help="Concurrency: how many trials run at once.")] = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Change its name or its concurrency."""
-    from rldeck.commands import watching
+    """Edit a sweep's name or concurrency."""
+    from rldeck.commands import watch
 
-    watching.report(connect(data).edit_sweep(id, name=name, concurrency=concurrency), as_json)
+    watch.print_status(connect(data).edit_sweep(id, name=name, concurrency=concurrency), as_json)
 
 
 @command(app)
 def confirm(
     id: SweepId,
-    seeds: Annotated[int | None, typer.Option(help="How many. Default: 10.")] = None,
+    seeds: Annotated[int | None, typer.Option(help="Number of seeds. Default: 10.")] = None,
     wait: Wait = False,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Train the best trial's settings on fresh seeds."""
-    from rldeck.commands import watching
+    """Retrain the best trial's hyperparameters on fresh seeds."""
+    from rldeck.commands import watch
 
     client = connect(data)
     sweep = client.confirm_best(id, seeds)
-    watching.report(watching.follow(client, sweep) if wait else sweep, as_json)
+    watch.print_status(watch.follow(client, sweep) if wait else sweep, as_json)
 
 
 @command(app)
 def delete(id: SweepId, as_json: AsJson = False, data: Data = None) -> None:
-    """Forget a sweep that is not running. Its runs stay."""
+    """Delete a sweep that is not running. Its runs stay."""
     from rldeck.commands import output
 
     connect(data).delete_sweep(id)

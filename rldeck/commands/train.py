@@ -1,4 +1,4 @@
-"""`rldeck train`."""
+"""`rldeck train`: trains a spec's seeds one after another in this process, without a server."""
 
 import logging
 import threading
@@ -12,19 +12,19 @@ from rlcore.core.errors import RLCoreError
 from rlcore.spec.plan import Plan, plans
 from rlcore.training.folder import RunFolder, claim
 from rldeck.commands import output
-from rldeck.commands.bars import Bars
 from rldeck.commands.interrupts import stop_on_signals
+from rldeck.commands.progress import ProgressBars
 from rldeck.errors import CommandError
 
 log = logging.getLogger(__name__)
 
-BAR_SECONDS = 0.1
+REFRESH_SECONDS = 0.1
 
 
 @references.trusted()
 def run(experiment: dict[str, Any], out: Path, as_json: bool) -> None:
     stop, failures = stop_on_signals("Saving a snapshot. Press Ctrl-C again to stop without one."), []
-    with claim(out, experiment) as spec, Bars() as bars:
+    with claim(out, experiment) as spec, ProgressBars() as bars:
         logging.basicConfig(format="%(message)s")
         for name in ("rlcore", __name__):
             logging.getLogger(name).setLevel(logging.INFO)
@@ -40,7 +40,7 @@ def run(experiment: dict[str, Any], out: Path, as_json: bool) -> None:
                 )
             if stop.is_set():
                 raise CommandError(
-                    "\n".join([*failures, "Saved and stopped. Run the same command to carry on."])
+                    "\n".join([*failures, "Saved and stopped. Run the same command to resume."])
                 )
     if failures:
         raise CommandError("\n".join(failures))
@@ -50,20 +50,22 @@ def run(experiment: dict[str, Any], out: Path, as_json: bool) -> None:
             [{"seed": seed, "step": step, "snapshot": path} for seed, (step, path) in last.items()]
         )
     else:
-        print(f"Curves and snapshots are in {out}")
+        print(f"Metrics and snapshots are in {out}")
 
 
-def _train_seed(folder: RunFolder, plan: Plan, bars: Bars, stop: threading.Event) -> None:
-    step, steps, score, shown, state = 0, plan.spec.steps, None, 0.0, "failed"
+def _train_seed(folder: RunFolder, plan: Plan, bars: ProgressBars, stop: threading.Event) -> None:
+    step, steps, eval_return, last_refresh, state = 0, plan.spec.steps, None, 0.0, "failed"
     try:
         for report in folder.train(stop.is_set):
             step = report.step
-            score = next((point.value for point in report.points if point.name == "eval/return"), score)
-            if time.monotonic() - shown > BAR_SECONDS:
-                shown = time.monotonic()
-                bars.show(f"seed {plan.seed}", step, steps, "running", score)
+            eval_return = next(
+                (point.value for point in report.points if point.name == "eval/return"), eval_return
+            )
+            if time.monotonic() - last_refresh > REFRESH_SECONDS:
+                last_refresh = time.monotonic()
+                bars.update(f"seed {plan.seed}", step, steps, "running", eval_return)
         state = "succeeded" if step >= steps or folder.stopped_early else "paused"
         if folder.stopped_early:
             log.info("Seed %d stopped early. %s", plan.seed, folder.stopped_early)
     finally:
-        bars.show(f"seed {plan.seed}", step, steps, state, score)
+        bars.update(f"seed {plan.seed}", step, steps, state, eval_return)

@@ -19,17 +19,19 @@ def install_command() -> str:
 
 def find_program() -> str:
     # Beside Python too, where a conda environment that is not activated has it.
-    places = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
-    if program := shutil.which("redis-server", path=places) or shutil.which("valkey-server", path=places):
+    search_path = os.pathsep.join([os.environ.get("PATH", ""), str(Path(sys.executable).parent)])
+    if program := shutil.which("redis-server", path=search_path) or shutil.which(
+        "valkey-server", path=search_path
+    ):
         return program
     raise CommandError(f"rldeck needs redis-server. Install it with: {install_command()}")
 
 
 def command(program: str, socket: Path) -> list[str]:
     socket.parent.mkdir(mode=0o700, exist_ok=True)
-    # Its name can be foreseen, so another user could have made it first.
-    found = socket.parent.lstat()
-    if found.st_uid != os.getuid() or found.st_mode != stat.S_IFDIR | 0o700:
-        raise CommandError(f"{socket.parent} is not a folder of yours alone. Remove it, and try again.")
+    # The folder's name is predictable, so another user could have created it first.
+    status = socket.parent.lstat()
+    if status.st_uid != os.getuid() or status.st_mode != stat.S_IFDIR | 0o700:
+        raise CommandError(f"{socket.parent} is not a private folder of yours. Remove it, and try again.")
     options = {"port": "0", "unixsocket": str(socket), "save": "", "dir": str(socket.parent)}
-    return [program, *(word for name, value in options.items() for word in (f"--{name}", value))]
+    return [program, *(argument for name, value in options.items() for argument in (f"--{name}", value))]

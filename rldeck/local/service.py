@@ -40,5 +40,5 @@ class Service:
     def due_for_restart(self) -> bool:
         return self.process.poll() is not None and time.monotonic() - self._started > RESTART_SECONDS
 
-    def last_words(self) -> str:
+    def last_log_line(self) -> str:
         return self.log.read_text(errors="replace").strip().rpartition("\n")[2]

@@ -29,9 +29,9 @@ def run_stack(data: DataFolder, port: int, slots: int | None, with_worker: bool)
     redis = None if os.environ.get("RLDECK_REDIS_URL") else redis_server.find_program()
     data.create()
     data.logs.mkdir(exist_ok=True)
-    with _sole_use(data) as services_lock, _listen(port) as listener:
+    with _lock_data_folder(data) as services_lock, _listen(port) as listener:
         url = f"http://{HOST}:{listener.getsockname()[1]}"
-        link = _prepare(data)
+        sign_in_path = _prepare(data)
         # In the order of stopping: the worker needs the others while it saves.
         commands = {
             "worker": [*_PYTHON, "rldeck", "worker", *([f"--slots={slots}"] if slots else [])]
@@ -46,16 +46,16 @@ def run_stack(data: DataFolder, port: int, slots: int | None, with_worker: bool)
             for name, command in commands.items()
             if command
         ]
-        with contextlib.closing(_Stack(services, data, services_lock)) as stack:
-            stack.start()
-            if stack.wait_until_ready(url, with_worker):
+        with contextlib.closing(_ServiceGroup(services, data, services_lock)) as group:
+            group.start()
+            if group.wait_until_ready(url, with_worker):
                 data.url.write_text(url)
-                _say(f"rldeck is up at {url}\n  Sign in:  {url}{link}\n  Data:     {data.path}")
-                _say("Ctrl-C snapshots running runs and stops.")
-                stack.keep_running()
+                _print(f"rldeck is up at {url}\n  Sign in:  {url}{sign_in_path}\n  Data:     {data.path}")
+                _print("Ctrl-C snapshots running runs and stops.")
+                group.supervise()
 
 
-class _Stack:
+class _ServiceGroup:
     def __init__(self, services: list[Service], data: DataFolder, lock: IO[str]) -> None:
         from django.conf import settings
 
@@ -65,8 +65,8 @@ class _Stack:
             # Under nohup, a closed terminal is no reason to stop.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, self._on_signal)
-        self._keeper = subprocess.Popen(
-            [*_PYTHON, "rldeck.local.keeper", str(settings.STOP_SECONDS), str(data.redis_socket.parent)],
+        self._watchdog = subprocess.Popen(
+            [*_PYTHON, "rldeck.local.watchdog", str(settings.STOP_SECONDS), str(data.redis_socket.parent)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             pass_fds=[lock.fileno()],
@@ -84,45 +84,45 @@ class _Stack:
         for service in reversed(self._services):
             service.start()
             self._started.insert(0, service)
-            self._tell_keeper()
+            self._update_watchdog()
 
-    def _tell_keeper(self) -> None:
-        print(*(service.process.pid for service in self._started), file=self._keeper.stdin, flush=True)
+    def _update_watchdog(self) -> None:
+        print(*(service.process.pid for service in self._started), file=self._watchdog.stdin, flush=True)
 
     def wait_until_ready(self, url: str, with_worker: bool) -> bool:
         from django.db import connection
 
         from webapp.fleet.models import Worker
 
-        others = list(Worker.objects.values_list("pk", flat=True))
+        old_workers = list(Worker.objects.values_list("pk", flat=True))
         with contextlib.closing(connection):
             while not self._stopping.wait(POLL_SECONDS):
                 for service in self._services:
                     if service.process.poll() is not None:
                         raise CommandError(
-                            f"The {service.name} could not start. {service.last_words()} ({service.log})"
+                            f"The {service.name} could not start. {service.last_log_line()} ({service.log})"
                         )
-                if (not with_worker or Worker.objects.exclude(pk__in=others).exists()) and _healthy(url):
+                if (not with_worker or Worker.objects.exclude(pk__in=old_workers).exists()) and _healthy(url):
                     return True
         return False
 
-    def keep_running(self) -> None:
+    def supervise(self) -> None:
         while not self._stopping.wait(POLL_SECONDS):
             for service in filter(Service.due_for_restart, self._services):
-                _say(f"The {service.name} ended with code {service.process.returncode}. Starting it again.")
+                _print(f"The {service.name} ended with code {service.process.returncode}. Starting it again.")
                 service.start()
-                self._tell_keeper()
-        _say("Saving running runs, then stopping. Press Ctrl-C again to stop at once.")
+                self._update_watchdog()
+        _print("Saving running runs, then stopping. Press Ctrl-C again to stop at once.")
 
     def close(self) -> None:
-        self._keeper.communicate()
+        self._watchdog.communicate()
         for service in self._started:
-            # They have ended already, unless the keeper was itself killed.
+            # They have ended already, unless the watchdog was itself killed.
             service.process.terminate()
             service.process.wait()
 
 
-def _say(text: str) -> None:
+def _print(text: str) -> None:
     # The terminal may be gone.
     with contextlib.suppress(OSError):
         print(text, flush=True)
@@ -136,21 +136,24 @@ def _healthy(url: str) -> bool:
 
 
 @contextlib.contextmanager
-def _sole_use(data: DataFolder) -> Iterator[IO[str]]:
-    """Gives a second lock, for the keeper: it outlives a killed `up` until the services have stopped."""
-    with (data.path / "up.lock").open("w") as own, (data.path / "services.lock").open("w") as shared:
+def _lock_data_folder(data: DataFolder) -> Iterator[IO[str]]:
+    """Locks the data folder. Yields a second lock, which the watchdog holds until the services stop."""
+    with (
+        (data.path / "up.lock").open("w") as up_lock,
+        (data.path / "services.lock").open("w") as services_lock,
+    ):
         try:
-            fcntl.flock(own, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(up_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise CommandError(
                 f"rldeck is already up on {data.path}. Stop it, or give another --data."
             ) from None
-        fcntl.flock(shared, fcntl.LOCK_EX)
-        yield shared
+        fcntl.flock(services_lock, fcntl.LOCK_EX)
+        yield services_lock
 
 
 def _listen(port: int) -> socket.socket:
-    """Held here, so that requests wait while the web server restarts."""
+    """Opens the port in this process, so that requests queue while the web server restarts."""
     try:
         return socket.create_server((HOST, port), backlog=2048)
     except OSError as error:
@@ -163,7 +166,7 @@ def _listen(port: int) -> socket.socket:
 
 
 def _prepare(data: DataFolder) -> str:
-    """Migrates before any other process starts, and gives the path of a sign-in link."""
+    """Migrates before any other process starts, and returns the path of a sign-in link."""
     boot.setup()
     from django.core.management import call_command
 

@@ -1,1 +1,1 @@
-"""Reports a run that trains elsewhere: points go to a file first, and from there to the server."""
+"""`rldeck.track`: logs the metrics of a user's own training script to the server."""

@@ -12,23 +12,23 @@ if TYPE_CHECKING:
 
 
 def sb3_logger(run: Tracker, folder: str | None = None, formats: Sequence[str] = ()) -> "Logger":
-    """For `model.set_logger`. It also writes the library's own `formats`, such as "csv", to `folder`."""
+    """A logger for `model.set_logger`. It also writes the library's `formats`, such as "csv", to `folder`."""
     from stable_baselines3.common.logger import KVWriter, Logger, configure
 
-    class Writer(KVWriter):
+    class TrackerWriter(KVWriter):
         def write(self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0) -> None:
-            # What is kept from TensorBoard only repeats the step or the clock.
-            numbers = {
+            # What the library excludes from TensorBoard only repeats the step or the clock.
+            scalars = {
                 name: value
                 for name, value in key_values.items()
                 if (isinstance(value, Real) or getattr(value, "shape", None) == ())
                 and "tensorboard" not in (key_excluded.get(name) or ())
             }
-            run.log({SYNONYMS[name]: numbers[name] for name in numbers.keys() & SYNONYMS} | numbers, step)
+            run.log({SYNONYMS[name]: scalars[name] for name in scalars.keys() & SYNONYMS} | scalars, step)
 
         def close(self) -> None:
-            """The run is its owner's to finish."""
+            """Leaves the run open, for the caller to finish."""
 
     logger = configure(folder, list(formats)) if formats else Logger(folder, [])
-    logger.output_formats.append(Writer())
+    logger.output_formats.append(TrackerWriter())
     return logger

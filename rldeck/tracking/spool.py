@@ -1,4 +1,4 @@
-"""A tracked run's file of JSON lines: what the run is, its points, and how it ended."""
+"""A tracked run's spool: a file of JSON lines with the run's fields, its points and its final status."""
 
 import contextlib
 import json
@@ -15,19 +15,20 @@ from filelock import FileLock
 log = logging.getLogger("rldeck")
 
 Record = dict[str, Any]
-Queued = deque[tuple[str, int, float | str, float]]
+PointQueue = deque[tuple[str, int, float | str, float]]
 """Points as a script logs them: name, step, value and time."""
+Queued = PointQueue
 
 
 class Spool:
-    """One thread appends and another reads. Once the disk fails, further records wait in memory."""
+    """An append-only log. One thread writes and another reads. If the disk fails, it buffers in memory."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.lock = FileLock(path.with_suffix(".lock"), timeout=0, thread_local=False)
         """Held for as long as the run's process lives."""
         self.on_disk = True
-        self._held: deque[Record] = deque()
+        self._buffered: deque[Record] = deque()
         self._offset = 0
         self._written: int | None = None
 
@@ -38,7 +39,7 @@ class Spool:
             except (OSError, NotImplementedError) as error:
                 log.warning("rldeck cannot spool to disk (%s). Points wait in memory instead.", error)
                 self.on_disk = False
-        self._held.append(record)
+        self._buffered.append(record)
         return None
 
     def _write(self, record: Record) -> None:
@@ -57,28 +58,28 @@ class Spool:
             os.utime(self.path)
 
     def unread(self) -> Iterator[Record]:
-        # Counted before the file is read, so that none of them overtakes a line.
-        waiting = len(self._held)
+        # Counted before the file is read, so that no buffered record overtakes a line of the file.
+        buffered = len(self._buffered)
         stop = math.inf if self._written is None else self._written
         with contextlib.suppress(FileNotFoundError, NotADirectoryError), self.path.open("rb") as file:
             file.seek(self._offset)
-            # A line with no end was cut short by a kill.
+            # A line without a newline was truncated by a kill.
             while self._offset < stop and (line := file.readline()).endswith(b"\n"):
                 record = json.loads(line)
                 self._offset += len(line)
                 yield record
-        for _ in range(waiting):
-            yield self._held.popleft()
+        for _ in range(buffered):
+            yield self._buffered.popleft()
 
-    def set_aside(self) -> str:
-        """Keeps it from being sent again, and says where it is."""
-        kept = self.path.with_suffix(".refused")
+    def quarantine(self) -> str:
+        """Renames the spool so that it is not uploaded again, and returns a message with its new path."""
+        renamed = self.path.with_suffix(".refused")
         try:
-            self.path.rename(kept)
+            self.path.rename(renamed)
         except OSError:
             return ""
         self.remove()
-        return f"Its points stay in {kept}."
+        return f"Its points stay in {renamed}."
 
     def remove(self) -> None:
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""`rldeck.track`. Logging only ever appends to a queue, from which threads carry the points away."""
+"""`rldeck.track` and its `Tracker`. Logging only appends to a queue, which background threads drain."""
 
 import atexit
 import logging
@@ -11,9 +11,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from rldeck.tracking.outside import Outside
-from rldeck.tracking.plain import plain
-from rldeck.tracking.spool import Queued
+from rldeck.tracking.external import ExternalRunReporter
+from rldeck.tracking.jsonable import to_jsonable
+from rldeck.tracking.spool import PointQueue
 from rldeck.tracking.supervised import Supervised
 
 log = logging.getLogger("rldeck")
@@ -34,17 +34,20 @@ def track(
     params: Mapping[str, Any] | None = None,
     tags: Sequence[str] = (),
 ) -> "Tracker":
-    """Begins a run that trains here and reports to the server at RLDECK_URL, or to the local one.
+    """Starts a run that trains in this process and reports to the server at RLDECK_URL, or to the local one.
 
     Runs that share an `experiment` are its seeds. `steps` is the budget, for the progress bar.
-    Nothing here waits for the server or raises: faults go to the logger named `rldeck`.
+    Nothing here waits for the server or raises: errors go to the logger named `rldeck`.
 
     In a script that a worker started, it joins that run instead, and the arguments are only defaults.
     """
-    identity = {"name": name, "project": project, "experiment": experiment, "seed": seed, "steps": steps}
     return Tracker(
-        identity
-        | {
+        {
+            "name": name,
+            "project": project,
+            "experiment": experiment,
+            "seed": seed,
+            "steps": steps,
             "algorithm": algorithm,
             "env": env,
             "params": params,
@@ -54,64 +57,64 @@ def track(
 
 
 class Tracker:
-    """What `track` gives. As a context manager it finishes the run, as failed after an exception."""
+    """The run that `track` returns. As a context manager it finishes the run, as failed on an exception."""
 
     def __init__(self, described: Mapping[str, Any]) -> None:
-        self._process, self._ended = os.getpid(), False
-        self._points: Queued = deque()
+        self._pid, self._ended = os.getpid(), False
+        self._points: PointQueue = deque()
         self._warned: set[str] = set()
-        post = os.environ.get("RLDECK_RUN")
-        self._worker = Supervised(Path(post), self._points) if post else None
-        self._outlet = self._worker or Outside(plain(described), self._points, self._warn)
-        told, params = self._worker.told if self._worker else {}, described.get("params")
-        self.seed: int | None = told.get("seed", described.get("seed"))
-        self.steps: int | None = told.get("steps") or described.get("steps")
-        """The budget."""
+        run_folder = os.environ.get("RLDECK_RUN")
+        self._worker = Supervised(Path(run_folder), self._points) if run_folder else None
+        self._reporter = self._worker or ExternalRunReporter(to_jsonable(described), self._points, self._warn)
+        assigned, params = self._worker.told if self._worker else {}, described.get("params")
+        self.seed: int | None = assigned.get("seed", described.get("seed"))
+        self.steps: int | None = assigned.get("steps") or described.get("steps")
+        """The total budget of steps."""
         self.params: dict[str, Any] = {
             **(params if isinstance(params, Mapping) else {}),
-            **told.get("params", {}),
+            **assigned.get("params", {}),
         }
-        """Those given to `track`, under those of the spec."""
-        self.folder = Path(told.get("folder", "."))
-        """Files here go into the run's snapshots, and are here again when it resumes."""
-        self.resumed: bool = told.get("resumed", False)
-        self.first_step: int = told.get("step", 0)
-        """The step of the snapshot that it resumed from."""
+        """The hyperparameters given to `track`, overridden by those of the spec."""
+        self.folder = Path(assigned.get("folder", "."))
+        """The checkpoint folder. Its files go into the run's snapshots, and are restored when it resumes."""
+        self.resumed: bool = assigned.get("resumed", False)
+        self.first_step: int = assigned.get("step", 0)
+        """The step of the snapshot that the run resumed from."""
         atexit.register(self._at_exit)
 
     @property
     def id(self) -> str | None:
-        """None until the server has been reached."""
-        return self._outlet.id
+        """The run's id, or None until the server has been reached."""
+        return self._reporter.id
 
     @property
     def url(self) -> str | None:
-        """None under a worker, which tells a script nothing of the server."""
-        return self._outlet.url
+        """The run's page. None under a worker, which does not tell a script the server's address."""
+        return self._reporter.url
 
     @property
     def should_save(self) -> bool:
-        """Whether a snapshot is due, or the run is to stop. If so, write to `folder` and call `saved`."""
+        """Whether a checkpoint is due, or the run is to stop. If so, write to `folder` and call `saved`."""
         return bool(self._worker and self._worker.should_save())
 
     def saved(self, step: int | None = None) -> None:
-        """Has `folder` kept as the snapshot of `step`, by default the highest that was logged.
+        """Stores `folder` as the snapshot of `step`, by default the highest step that was logged.
 
         If the run is to pause, this ends the script by raising `SystemExit`. With no worker it does nothing.
         """
-        if self._worker and not self._ended and os.getpid() == self._process:
+        if self._worker and not self._ended and os.getpid() == self._pid:
             self._worker.step = max(self._worker.step, min(int(step or 0), MAX_STEP))
             if self._worker.saved():
                 self.finish()
                 raise SystemExit
 
     def log(self, metrics: Mapping[str, Any], step: int) -> None:
-        """A point for each name. A value is anything that `float` takes."""
-        if self._ended or os.getpid() != self._process:
+        """Logs a value of each metric at `step`. A value is anything that `float` accepts."""
+        if self._ended or os.getpid() != self._pid:
             return self._warn("rldeck drops points that come after finish(), or from a forked process.")
         try:
-            now, items, whole = time.time(), list(metrics.items()), int(step)
-            if not 0 <= whole <= MAX_STEP:
+            now, items, int_step = time.time(), list(metrics.items()), int(step)
+            if not 0 <= int_step <= MAX_STEP:
                 raise ValueError("the step is out of range")
         except Exception as error:
             return self._warn(f"rldeck drops a call of log(), which takes a mapping and a step: {error}")
@@ -119,12 +122,12 @@ class Tracker:
             try:
                 number = float(value)
                 self._points.append(
-                    (str(name).strip(), whole, number if math.isfinite(number) else str(number), now)
+                    (str(name).strip(), int_step, number if math.isfinite(number) else str(number), now)
                 )
             except Exception:
-                self._warn(f"rldeck drops the values of {name!r} that are no single number.")
+                self._warn(f"rldeck drops the values of {name!r} that are not scalars.")
         if self._worker:
-            self._worker.step = max(self._worker.step, whole)
+            self._worker.step = max(self._worker.step, int_step)
         return None
 
     def finish(
@@ -134,14 +137,14 @@ class Tracker:
         *,
         timeout: float = 30,
     ) -> bool:
-        """Waits up to `timeout` seconds for the server to have it all, and says whether it does."""
-        if os.getpid() != self._process:
+        """Ends the run. Waits up to `timeout` seconds for the upload, and returns whether it completed."""
+        if os.getpid() != self._pid:
             return False
         if state not in ("succeeded", "failed", "cancelled"):
             state, error = "failed", f"It finished with the unknown state {state!r}. {error}"
         self._ended = True
         atexit.unregister(self._at_exit)
-        return self._outlet.finish(plain({"state": state, "error": str(error)[:10_000]}), timeout)
+        return self._reporter.finish(to_jsonable({"state": state, "error": str(error)[:10_000]}), timeout)
 
     def __enter__(self) -> Self:
         return self

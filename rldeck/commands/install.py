@@ -1,4 +1,4 @@
-"""For the commands that work on an install's own database and storage, and not through its API."""
+"""Sets Django up for the commands that use an install's database and storage directly, without its API."""
 
 import os
 from collections.abc import Iterator
@@ -15,9 +15,9 @@ from webapp.core.retry import first_line
 
 
 @contextmanager
-def opened(data: DataFolder, must_exist: bool = True) -> Iterator[None]:
-    elsewhere = {"RLDECK_DATABASE_URL", "RLDECK_DATABASE_URL_FILE"} & os.environ.keys()
-    if must_exist and not (elsewhere or data.database.exists()):
+def open_install(data: DataFolder, must_exist: bool = True) -> Iterator[None]:
+    external_database = {"RLDECK_DATABASE_URL", "RLDECK_DATABASE_URL_FILE"} & os.environ.keys()
+    if must_exist and not (external_database or data.database.exists()):
         raise CommandError(
             f"{data.path} holds no install. Give --data as `rldeck up` had it, or RLDECK_DATABASE_URL."
         )
@@ -27,4 +27,4 @@ def opened(data: DataFolder, must_exist: bool = True) -> Iterator[None]:
     except (ImproperlyConfigured, VersionMismatch) as error:
         raise CommandError(error) from None
     except DatabaseError as error:
-        raise CommandError(f"The database says: {first_line(error)}") from None
+        raise CommandError(f"Database error: {first_line(error)}") from None

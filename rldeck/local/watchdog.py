@@ -1,4 +1,4 @@
-"""Stops `rldeck up`'s services once its input ends, which it does even if `up` is killed.
+"""A watchdog that stops `rldeck up`'s services when its standard input closes, even if `up` was killed.
 
 Each line of input lists their process ids, in the order in which they should stop.
 """
@@ -10,7 +10,7 @@ import time
 
 import psutil
 
-LAST_CHANCE_SECONDS = 10
+GRACE_SECONDS = 10
 
 
 def _alive(process: psutil.Process) -> bool:
@@ -19,19 +19,19 @@ def _alive(process: psutil.Process) -> bool:
     return False
 
 
-def stop(process: psutil.Process, patience: float) -> None:
+def stop(process: psutil.Process, timeout: float) -> None:
     with contextlib.suppress(psutil.Error):
-        family = [process, *process.children(recursive=True)]
+        process_tree = [process, *process.children(recursive=True)]
         process.terminate()
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while _alive(process) and time.monotonic() < deadline:
             time.sleep(0.02)
-        for member in filter(_alive, family):
+        for member in filter(_alive, process_tree):
             with contextlib.suppress(psutil.Error):
                 member.kill()
 
 
-def main(patience: float, socket_folder: str) -> None:
+def main(timeout: float, socket_folder: str) -> None:
     processes: list[psutil.Process] = []
     for line in sys.stdin:
         processes = []
@@ -40,7 +40,7 @@ def main(patience: float, socket_folder: str) -> None:
             with contextlib.suppress(psutil.Error):
                 processes.append(psutil.Process(int(pid)))
     for process in processes:
-        stop(process, patience + LAST_CHANCE_SECONDS)
+        stop(process, timeout + GRACE_SECONDS)
     shutil.rmtree(socket_folder, ignore_errors=True)
 
 

@@ -5,10 +5,10 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from rldeck.commands.output import harmless
+from rldeck.commands.output import sanitize
 
 
-class Bars:
+class ProgressBars:
     def __init__(self) -> None:
         self._progress = Progress(
             TextColumn("{task.description}", markup=False),
@@ -29,7 +29,7 @@ class Bars:
     def __exit__(self, *exception: object) -> None:
         self._progress.stop()
 
-    def show(
+    def update(
         self,
         name: str,
         step: int,
@@ -38,10 +38,10 @@ class Bars:
         eval_return: float | None = None,
         key: str = "",
     ) -> None:
-        status = harmless(state if eval_return is None else f"{state}, return {eval_return:.5g}")
+        status = sanitize(state if eval_return is None else f"{state}, return {eval_return:.5g}")
         if (key := key or name) not in self._tasks:
             self._tasks[key] = self._progress.add_task(
-                harmless(name), total=None, completed=step, status=status
+                sanitize(name), total=None, completed=step, status=status
             )
         self._progress.update(
             self._tasks[key], completed=min(step, steps or step), total=steps, status=status

@@ -1,0 +1,140 @@
+"""The commands that create runs, from a spec or from existing logs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rldeck.commands.options import (
+    AsJson,
+    Data,
+    Overrides,
+    SpecFile,
+    Wait,
+    command,
+    connect,
+    data_folder,
+    read_spec,
+)
+
+app = typer.Typer()
+
+
+@command(app)
+def submit(
+    file: Annotated[
+        Path,
+        typer.Argument(help="Spec file of an experiment, script or sweep, or an RL Baselines3 Zoo file."),
+    ],
+    overrides: Overrides = None,
+    code: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Code folder or zip file to upload.")
+    ] = None,
+    algorithm: Annotated[
+        str | None,
+        typer.Option("--algorithm", "--algo", help="Algorithm. Default: the spec's, or a zoo file's name."),
+    ] = None,
+    env: Annotated[
+        str | None, typer.Option(help="Environment id. In a zoo file it selects the entry.")
+    ] = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option(
+            "--dry-run", help="Dry run: print the resolved spec, or a sweep's size, and queue nothing."
+        ),
+    ] = False,
+    wait: Wait = False,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """Submit an experiment or a sweep to the queue.
+
+    It goes to the server at RLDECK_URL, or else to the local one.
+    """
+    from rlcore.spec import text
+    from rldeck.commands import submit
+
+    client = connect(data)
+    spec = submit.load_spec(client, file, algorithm, env, overrides or [])
+    if code:
+        text.assign(spec, "code", client.send_code(code))
+    if dry_run:
+        submit.dry_run(client, spec, as_json)
+    else:
+        submit.launch(client, spec, wait, as_json)
+
+
+@command(app)
+def train(
+    file: SpecFile,
+    out: Annotated[
+        Path,
+        typer.Option(metavar="DIR", help="Output folder for metrics and snapshots. Give it again to resume."),
+    ],
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train in this process, without a server."""
+    experiment = read_spec(file, overrides)
+    from rldeck.commands.train import run
+
+    run(experiment, out, as_json)
+
+
+@command(app)
+def check(
+    what: Annotated[
+        str,
+        typer.Argument(
+            metavar="TARGET", help="Algorithm or environment, such as my_pkg.algo:MyPPO, or a spec file."
+        ),
+    ],
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check that your own code resumes exactly from a checkpoint."""
+    from rldeck.commands.check import run
+
+    run(what, overrides or [], as_json)
+
+
+@command(app, "import")
+def import_logs(
+    folder: Annotated[
+        Path,
+        typer.Argument(metavar="DIR", exists=True, file_okay=False, help="Log folder, searched recursively."),
+    ],
+    project: Annotated[str, typer.Option(help="Project to import into.")] = "default",
+    experiment: Annotated[
+        str | None,
+        typer.Option(
+            help="Experiment name, to group all runs as its seeds. Default: by folder names such as seed_3."
+        ),
+    ] = None,
+    algorithm: Annotated[
+        str | None, typer.Option(help="Algorithm name, which labels the runs in statistics.")
+    ] = None,
+    env: Annotated[str | None, typer.Option(help="Environment id. Default: the one in monitor.csv.")] = None,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """Import TensorBoard events, monitor.csv or progress.csv, as one run per folder."""
+    from rldeck.commands.import_logs import run
+
+    run(
+        data_folder(data),
+        folder,
+        {"project": project, "experiment": experiment, "algorithm": algorithm, "env": env},
+        as_json,
+    )
+
+
+@command(app)
+def sync(as_json: AsJson = False, data: Data = None) -> None:
+    """Sync offline runs to the server.
+
+    It uploads what `rldeck.track` left on disk because the server was unreachable or the script was killed.
+    """
+    from rldeck.commands.sync import run
+
+    run(data_folder(data), as_json)
