@@ -32,13 +32,13 @@ LunarLander-v2:
 
 
 def translated(entry, algorithm="ppo", env="Pendulum-v1"):
-    settings = registry.find_algorithm(algorithm).Config.model_json_schema()["properties"]
+    hyperparameters = registry.find_algorithm(algorithm).Config.model_json_schema()["properties"]
     data = text.parse(entry, "yaml") if isinstance(entry, bytes) else {env: {"n_timesteps": 1000} | entry}
-    return zoo.translate(data, algorithm, env, settings)
+    return zoo.translate(data, algorithm, env, hyperparameters)
 
 
-def test_an_entry_becomes_a_spec_and_the_rest_is_listed():
-    spec, unhonoured = translated(FILE, env="pendulum-v1")
+def test_an_entry_becomes_a_spec_and_unsupported_keys_are_listed():
+    spec, unsupported = translated(FILE, env="pendulum-v1")
     resolved = resolve(spec)
     expected = {
         "learning_rate": "lin_0.00025",
@@ -49,10 +49,10 @@ def test_an_entry_becomes_a_spec_and_the_rest_is_listed():
         "net_arch": [32, 16],
     }
     assert (resolved.steps, resolved.params | expected) == (20_000, resolved.params)
-    assert list(unhonoured) == ["policy_kwargs.ortho_init"]
+    assert list(unsupported) == ["policy_kwargs.ortho_init"]
 
 
-def test_the_default_entry_serves_unless_another_version_is_tuned():
+def test_the_default_entry_is_used_unless_another_version_is_tuned():
     assert translated(FILE, env="Acrobot-v1").spec["steps"] == 1e6
     with pytest.raises(SpecError, match="--env LunarLander-v2 --set env=LunarLander-v3"):
         translated(FILE, env="LunarLander-v3")
@@ -65,18 +65,18 @@ def test_the_default_entry_serves_unless_another_version_is_tuned():
         *((name, "Pendulum-v1") for name in ("sac", "td3", "ddpg")),
     ],
 )
-def test_what_the_file_leaves_out_is_as_in_stable_baselines3_and_not_our_preset(algorithm, env):
+def test_omitted_hyperparameters_take_stable_baselines3s_defaults_and_not_a_preset(algorithm, env):
     params = resolve(translated({}, algorithm, env).spec).params
-    theirs = inspect.signature(getattr(stable_baselines3, algorithm.upper())).parameters
-    shared = params.keys() & theirs.keys() - {"sde_sample_freq"}
+    sb3_parameters = inspect.signature(getattr(stable_baselines3, algorithm.upper())).parameters
+    shared = params.keys() & sb3_parameters.keys() - {"sde_sample_freq"}
     assert len(shared) > 7
-    assert {name: params[name] for name in shared} == {name: theirs[name].default for name in shared}
+    assert {name: params[name] for name in shared} == {name: sb3_parameters[name].default for name in shared}
 
 
-def test_noise_networks_frames_and_hindsight_carry_over():
-    spec, unhonoured = translated({"use_sde": True, "n_steps": 64, "frame_stack": 3})
+def test_gsde_action_noise_frame_stacking_cnn_and_her_are_translated():
+    spec, unsupported = translated({"use_sde": True, "n_steps": 64, "frame_stack": 3})
     resolved = resolve(spec)
-    assert (resolved.params["sde_sample_freq"], resolved.frame_stack, unhonoured) == (64, 3, {})
+    assert (resolved.params["sde_sample_freq"], resolved.frame_stack, unsupported) == (64, 3, {})
     assert translated({"noise_type": "normal"}, "ddpg").spec["params"]["noise_type"] == "gaussian"
 
     entry = {"policy_kwargs": "dict(net_arch=[32])", "policy": "CnnPolicy"}
@@ -88,14 +88,14 @@ def test_noise_networks_frames_and_hindsight_carry_over():
     assert (params["replay"], params["n_sampled_goal"]) == ("hindsight", 8)
 
 
-def test_as_many_updates_as_steps():
+def test_gradient_steps_of_minus_one_means_one_update_per_collected_step():
     entry = {"train_freq": [4, "step"], "gradient_steps": -1, "n_envs": 2}
     assert translated(entry, "sac").spec["params"]["gradient_steps"] == 8
 
 
 @pytest.mark.parametrize("key", ["policy_kwargs", "normalize", "env_kwargs", "env_wrapper"])
-@pytest.mark.parametrize("around", ["{}", "dict(net_arch={})", "{{'norm_obs': {}}}", "dict(**{})"])
-def test_nothing_is_evaluated(key, around, tmp_path):
-    _, unhonoured = translated({key: around.format(f"open({str(tmp_path / 'made')!r}, 'w')")})
-    assert [name.partition(".")[0] for name in unhonoured] == [key]
+@pytest.mark.parametrize("template", ["{}", "dict(net_arch={})", "{{'norm_obs': {}}}", "dict(**{})"])
+def test_nothing_is_evaluated(key, template, tmp_path):
+    _, unsupported = translated({key: template.format(f"open({str(tmp_path / 'made')!r}, 'w')")})
+    assert [name.partition(".")[0] for name in unsupported] == [key]
     assert not list(tmp_path.iterdir())

@@ -1,0 +1,44 @@
+"""Lists the public Python API. At a release, save its output as python-api-VERSION.txt beside it."""
+
+import inspect
+
+import rldeck
+
+
+def public_api():
+    """A line for each public name, and for each parameter with its position and its default."""
+    with rldeck.Client("http://127.0.0.1", "unused") as client:
+        objects = {name: getattr(rldeck, name) for name in rldeck.__all__}
+        objects |= {"Client": client, "Client.datasets": client.datasets, "Client.policies": client.policies}
+    yield from _parameters("Client", rldeck.Client)
+    yield from _parameters("Tracker", rldeck.Tracker)
+    for name, value in objects.items():
+        yield name
+        if inspect.isfunction(value):
+            yield from _parameters(name, value)
+            continue
+        cls = value if inspect.isclass(value) else type(value)
+        members = dict.fromkeys([*getattr(cls, "model_fields", ()), *vars(value)]) | vars(cls)
+        for member, attribute in members.items():
+            if not member.startswith(("_", "model_")):
+                yield f"{name}.{member}"
+                if inspect.isfunction(attribute):
+                    yield from _parameters(f"{name}.{member}", attribute)
+
+
+def _parameters(name, function):
+    for position, parameter in enumerate(inspect.signature(function).parameters.values()):
+        default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
+        match parameter.kind:
+            case parameter.VAR_POSITIONAL:
+                yield f"{name}(*)"
+            case parameter.VAR_KEYWORD:
+                yield f"{name}(**)"
+            case parameter.KEYWORD_ONLY:
+                yield f"{name}({parameter.name}{default})"
+            case _ if parameter.name != "self":
+                yield f"{name}({position}: {parameter.name}{default})"
+
+
+if __name__ == "__main__":
+    print(*public_api(), sep="\n")
