@@ -1,1 +1,1 @@
-"""Measurements of the running product. docs/benchmarks.md has the commands and the figures."""
+"""Benchmarks of the running product. docs/reference/performance.md has the commands and the results."""

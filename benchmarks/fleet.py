@@ -1,4 +1,4 @@
-"""The fleet's figures: scheduling at scale, a lost worker, runs side by side, and a 2 GB snapshot."""
+"""Benchmarks of workers: scheduling at scale, a lost worker, concurrent runs, and a 2 GB snapshot."""
 
 import argparse
 import hashlib
@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.measuring import memory_growth, seconds
+from benchmarks.measuring import describe_machine, memory_growth, seconds
 from tests.rig.processes import wait_for
 from tests.rig.stack import Stack
 from webapp.core import boot
@@ -24,14 +24,14 @@ CARTPOLE = {"algorithm": "ppo", "env": "CartPole-v1", "steps": 50_000, "executio
 def scale(stack: Stack) -> None:
     stack.scheduler.end()
     stack.api.submit(CARTPOLE)
-    varied = [
+    variations = [
         {"priority": index % 3, "resources": {"device": ("cpu", "cuda")[index % 2]}} for index in range(10)
     ]
-    specs = [CARTPOLE | own | {"seeds": list(range(1000))} for own in varied]
+    specs = [CARTPOLE | overrides | {"seeds": list(range(1000))} for overrides in variations]
     times = [seconds(partial(stack.api.submit_seeds, spec)) for spec in specs]
     print(f"Submitting 1,000 runs: median {median(times):.2f} s, slowest {max(times):.2f} s of 10")
 
-    # The described workers send no heartbeats.
+    # These workers are only database rows, and send no heartbeats.
     os.environ.update(stack.environment("scheduler"), RLDECK_LOST_SECONDS="3600")
     boot.setup()
     from webapp.fleet.inventory import Gpu, Inventory
@@ -57,39 +57,41 @@ def scale(stack: Stack) -> None:
 
 
 def recovery(stack: Stack) -> None:
-    api, doomed = stack.api, stack.start_worker("doomed", 1)
+    api, killed = stack.api, stack.start_worker("killed", 1)
     run_id = api.submit(CARTPOLE | {"steps": 10**7, "snapshots": {"every": 10_000}})
     api.wait(run_id, "running", step=30_000)
     stack.start_worker("spare", 1)
-    doomed.end()
-    took = seconds(lambda: wait_for(lambda: api.run(run_id)["resume"], "the resume"))
-    print(f"From SIGKILL of a worker to its run training on another: {took:.1f} s")
+    killed.end()
+    elapsed = seconds(lambda: wait_for(lambda: api.run(run_id)["resume"], "the resume"))
+    print(f"From SIGKILL of a worker to its run training on another: {elapsed:.1f} s")
 
 
 def side_by_side(stack: Stack) -> None:
     cores = devices.cpus()
     stack.start_worker("all-cores", cores)
 
-    def slowest_pace(count: int) -> float:
+    def slowest_throughput(count: int) -> float:
         run_ids = stack.api.submit_seeds(CARTPOLE | {"seeds": list(range(count))})
         # Not through the API, whose polling would take a core's time.
         wait_for(stack.workers["all-cores"].trainers, "trainers")
         psutil.wait_procs(stack.workers["all-cores"].trainers())
-        paces = []
+        throughputs = []
         for run_id in run_ids:
             stack.api.wait(run_id)
             curve = stack.api.get(f"/runs/{run_id}/metrics", name="train/entropy")
-            paces.append((curve["steps"][-1] - curve["steps"][0]) / (curve["times"][-1] - curve["times"][0]))
-        return float(min(paces))
+            throughputs.append(
+                (curve["steps"][-1] - curve["steps"][0]) / (curve["times"][-1] - curve["times"][0])
+            )
+        return float(min(throughputs))
 
     alone, together = map(
-        median, zip(*((slowest_pace(1), slowest_pace(cores)) for _ in range(5)), strict=True)
+        median, zip(*((slowest_throughput(1), slowest_throughput(cores)) for _ in range(5)), strict=True)
     )
     print(f"{cores} runs on {cores} cores: the slowest keeps {together / alone:.0%} of {alone:,.0f} steps/s")
 
 
 @contextmanager
-def watched(title: str, processes: dict[str, psutil.Process]) -> Iterator[None]:
+def report_memory(title: str, processes: dict[str, psutil.Process]) -> Iterator[None]:
     started = time.monotonic()
     with memory_growth(processes) as growth:
         yield
@@ -110,39 +112,42 @@ def large_snapshot(stack: Stack) -> None:
     run_id = api.submit(spec)
     api.wait(run_id, "running", step=8300)
     web = {"web": psutil.Process(stack.web.popen.pid)}
-    with watched("Saved", {"trainer": worker.trainers()[0], "worker": psutil.Process(worker.popen.pid)}):
+    with report_memory(
+        "Saved", {"trainer": worker.trainers()[0], "worker": psutil.Process(worker.popen.pid)}
+    ):
         api.post(f"/runs/{run_id}/pause")
         api.wait(run_id, "paused")
     (snapshot,), path, digest = api.snapshots(run_id), stack.folder / "large.zip", hashlib.sha256()
     with (
-        watched(f"Downloaded {snapshot['size'] / 1e9:.2f} GB in two ranges", web),
+        report_memory(f"Downloaded {snapshot['size'] / 1e9:.2f} GB in two ranges", web),
         path.open("wb") as file,
     ):
-        for wanted in (f"0-{10**9 - 1}", f"{10**9}-"):
+        for byte_range in (f"0-{10**9 - 1}", f"{10**9}-"):
             address = f"/snapshots/{snapshot['id']}/download"
-            with api.http.stream("GET", address, headers={"Range": f"bytes={wanted}"}) as reply:
-                for piece in reply.iter_bytes():
-                    file.write(piece)
-                    digest.update(piece)
+            with api.http.stream("GET", address, headers={"Range": f"bytes={byte_range}"}) as reply:
+                for chunk in reply.iter_bytes():
+                    file.write(chunk)
+                    digest.update(chunk)
     assert digest.hexdigest() == snapshot["sha256"]
-    with watched("Uploaded", web), path.open("rb") as sent:
+    with report_memory("Uploaded", web), path.open("rb") as sent:
         api.http.post("/snapshots", files={"file": sent}).raise_for_status()
     api.post(f"/runs/{run_id}/resume")
     assert api.wait(run_id, "running", step=snapshot["step"] + 1)["resume"] == "exact"
 
 
-MEASURES = {measure.__name__: measure for measure in (scale, recovery, side_by_side, large_snapshot)}
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (scale, recovery, side_by_side, large_snapshot)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cluster", action="store_true", help="On PostgreSQL and SeaweedFS.")
-    parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
+    parser.add_argument("--cluster", action="store_true", help="Cluster setup: PostgreSQL and SeaweedFS.")
+    parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=list(BENCHMARKS))
     options = parser.parse_args()
-    # It goes last, since it sets this process up as a scheduler.
+    print(f"Measured on {describe_machine()}.\n")
+    # `scale` goes last, since it sets this process up as a scheduler.
     for name in sorted(options.only, key="scale".__eq__):
         with closing(Stack(options.cluster, variables={})) as stack:
-            MEASURES[name](stack)
+            BENCHMARKS[name](stack)
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""The dashboard and its API, beside MLflow's."""
+"""Benchmarks of the dashboard and its API, against MLflow."""

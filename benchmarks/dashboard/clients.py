@@ -1,4 +1,4 @@
-"""One kept connection to each server, and a signed-in browser."""
+"""The benchmarks' clients: a keep-alive connection to rldeck and to MLflow, and a signed-in browser."""
 
 import os
 import shutil
@@ -10,13 +10,13 @@ import httpx
 import psycopg
 from playwright.sync_api import Page, sync_playwright
 
-from benchmarks.training.contender import PEERS
+from benchmarks.training.runner import PEERS_BIN
 from tests.rig.backends import HOST, Cluster
 from tests.rig.processes import Process, accepts, base_environment, free_port, wait_for
 from tests.rig.stack import Stack
 
-# It would report its use to its makers, and run idle job workers on our two cores.
-QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+# MLflow would otherwise send telemetry, and run idle job workers on the benchmark's cores.
+MLFLOW_VARIABLES = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
 
 
 class MLflow(NamedTuple):
@@ -41,16 +41,22 @@ def database_url(stack: Stack) -> str | None:
 
 @contextmanager
 def mlflow(stack: Stack) -> Iterator[MLflow]:
-    """On the stack's kind of database, and like rldeck with one web process."""
+    """Starts an MLflow server on the stack's kind of database, with one web process as rldeck has."""
     store = f"sqlite:///{stack.folder}/mlflow.sqlite3"
     if ours := database_url(stack):
         with psycopg.connect(ours, autocommit=True) as database:
             database.execute("CREATE DATABASE mlflow")
         store = f"postgresql+psycopg2://{ours.partition('://')[2].rpartition('/')[0]}/mlflow"
     port = free_port()
-    command = [PEERS / "mlflow", "server", f"--backend-store-uri={store}", f"--port={port}", "--workers=1"]
-    path = {"PATH": f"{PEERS}{os.pathsep}{os.environ['PATH']}"}
-    server = Process(command, base_environment() | QUIET | path, stack.folder / "mlflow.log")
+    command = [
+        PEERS_BIN / "mlflow",
+        "server",
+        f"--backend-store-uri={store}",
+        f"--port={port}",
+        "--workers=1",
+    ]
+    path = {"PATH": f"{PEERS_BIN}{os.pathsep}{os.environ['PATH']}"}
+    server = Process(command, base_environment() | MLFLOW_VARIABLES | path, stack.folder / "mlflow.log")
     try:
         wait_for(lambda: accepts(HOST, port), "MLflow")
         with connect(f"http://{HOST}:{port}/ajax-api/2.0/mlflow") as http:
@@ -67,8 +73,8 @@ def browser(stack: Stack) -> Iterator[Page]:
         sync_playwright() as playwright,
         closing(
             playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
-        ) as own,
+        ) as chromium,
     ):
-        page = own.new_page(viewport={"width": 1280, "height": 900})
+        page = chromium.new_page(viewport={"width": 1280, "height": 900})
         page.goto(stack.manage("signin"))
         yield page

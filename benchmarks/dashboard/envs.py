@@ -1,4 +1,4 @@
-"""An environment that says when it was first stepped."""
+"""An environment that prints the time of its first step."""
 
 import time
 from typing import Any
@@ -7,14 +7,14 @@ import gymnasium as gym
 from gymnasium.envs.classic_control import CartPoleEnv
 
 
-class Stamped(CartPoleEnv):
+class TimestampedCartPole(CartPoleEnv):
     stepped = False
 
     def step(self, action: Any) -> Any:
-        if not Stamped.stepped:
-            Stamped.stepped = True
+        if not TimestampedCartPole.stepped:
+            TimestampedCartPole.stepped = True
             print(f"First step at {time.time()}", flush=True)
         return super().step(action)  # type: ignore[no-untyped-call]
 
 
-gym.register("Stamped-v0", f"{__name__}:Stamped", max_episode_steps=500)
+gym.register("TimestampedCartPole-v0", f"{__name__}:TimestampedCartPole", max_episode_steps=500)

@@ -1,4 +1,4 @@
-"""Gives every queued run curves and a success, without training it."""
+"""Marks every queued run as succeeded and gives it random metrics, without training it."""
 
 import numpy as np
 from django.db import transaction

@@ -1,4 +1,4 @@
-"""Many runs: the first page of their list, and a hundred of them compared."""
+"""Benchmarks with many runs: the first page of the run list, and a comparison of a hundred."""
 
 import subprocess
 import sys
@@ -8,17 +8,18 @@ from urllib.parse import urlencode
 import psycopg
 
 from benchmarks.dashboard import clients
-from benchmarks.dashboard.series import NAME, Figures, fill, new_run
-from benchmarks.measuring import in_turn, seconds
-from benchmarks.training.contender import PEERS, ROOT
+from benchmarks.dashboard.results import Measurement, Measurements, at_most
+from benchmarks.dashboard.series import METRIC, fill, new_run
+from benchmarks.measuring import interleaved_medians, seconds
+from benchmarks.training.runner import PEERS_BIN, ROOT
 from tests.rig.browsing import drawn
 from tests.rig.stack import Stack
 
 SEEDS = 10
 
 
-def first_page(stack: Stack, share: float) -> Figures:
-    count = int(10_000 * share)
+def first_page(stack: Stack, scale: float) -> Measurements:
+    count = int(10_000 * scale)
     stack.scheduler.end()
     with clients.rldeck(stack) as ours, clients.mlflow(stack) as (theirs, their_database):
         for index in range(count // SEEDS):
@@ -28,10 +29,18 @@ def first_page(stack: Stack, share: float) -> Figures:
         subprocess.run(
             [sys.executable, "-m", f"{__package__}.finish_runs"], env=stack.environment("web"), check=True
         )
-        filling = [str(PEERS / "python"), "-m", f"{__package__}.fill_mlflow", their_database, str(count)]
-        subprocess.run(filling, cwd=ROOT, env=stack.environment("web") | clients.QUIET, check=True)
+        fill_command = [
+            str(PEERS_BIN / "python"),
+            "-m",
+            f"{__package__}.fill_mlflow",
+            their_database,
+            str(count),
+        ]
+        subprocess.run(
+            fill_command, cwd=ROOT, env=stack.environment("web") | clients.MLFLOW_VARIABLES, check=True
+        )
 
-        _analyse(stack, their_database)
+        _vacuum_analyze(stack, their_database)
 
         # Four in five pass the filter.
         query = {"q": "state:succeeded eval/return>100", "order": "-eval/return"}
@@ -51,40 +60,42 @@ def first_page(stack: Stack, share: float) -> Figures:
         }
         *_, our_reply, their_reply = (request() for request in requests.values())
         assert len(our_reply.json()["items"]) == len(their_reply.json()["runs"]) == 50
-        times = in_turn(*(partial(seconds, request) for request in requests.values()))
-    yield from ((title, f"{took * 1000:.0f} ms") for title, took in zip(requests, times, strict=True))
+        times = interleaved_medians(*(partial(seconds, request) for request in requests.values()))
+    *our_rows, (their_title, their_time) = zip(requests, times, strict=True)
+    yield from (at_most(200, "ms", title, elapsed * 1000) for title, elapsed in our_rows)
+    yield Measurement(their_title, f"{their_time * 1000:.0f} ms")
 
 
-def _analyse(stack: Stack, their_database: str) -> None:
-    """As PostgreSQL would by itself within a minute."""
+def _vacuum_analyze(stack: Stack, their_database: str) -> None:
+    """Updates PostgreSQL's planner statistics, as autovacuum would within a minute."""
     if ours := clients.database_url(stack):
         for url in (ours, their_database.replace("+psycopg2", "")):
             with psycopg.connect(url, autocommit=True) as database:
                 database.execute("VACUUM ANALYZE")
 
 
-def comparison(stack: Stack, share: float) -> Figures:
+def comparison(stack: Stack, scale: float) -> Measurements:
     with clients.rldeck(stack) as http:
         for index in range(100):
             run_id = new_run(
                 http, experiment=f"method {index // SEEDS}", seed=index % SEEDS, env="CartPole-v1"
             )
-            fill(http, run_id, int(100_000 * share), seed=index)
+            fill(http, run_id, int(100_000 * scale), seed=index)
             http.post(f"/api/v1/runs/{run_id}/finish", json={})
 
     with clients.browser(stack) as page:
 
-        def unseen(show: str, curves: str) -> float:
-            # The web process remembers a finished run's curve, and a new one does not.
+        def uncached(show: str, curves: str) -> float:
+            # Restarted, since the web process caches a finished run's curve.
             stack.web.end()
             stack.web.start()
             page.goto(f"{stack.url}/workers")
             address = f"{stack.url}/compare?{urlencode({'q': 'state:succeeded', 'show': show})}"
-            return seconds(lambda: (page.goto(address), drawn(page, NAME, curves)))
+            return seconds(lambda: (page.goto(address), drawn(page, METRIC, curves)))
 
-        times = in_turn(
-            partial(unseen, "groups", "data.filter((trace) => trace.fill).length === 10"),
-            partial(unseen, "seeds", "data.length === 100"),
+        times = interleaved_medians(
+            partial(uncached, "groups", "data.filter((trace) => trace.fill).length === 10"),
+            partial(uncached, "seeds", "data.length === 100"),
         )
-    yield "100 runs of 100,000 points drawn as 10 bands, from a new web process", f"{times[0]:.1f} s"
-    yield "The same as 100 lines", f"{times[1]:.1f} s"
+    yield at_most(2, "s", "100 runs of 100,000 points drawn as 10 bands, from a new web process", times[0], 1)
+    yield at_most(2, "s", "The same as 100 lines", times[1], 1)

@@ -1,1 +1,1 @@
-"""rldeck's training beside Stable-Baselines3's and SBX's."""
+"""Benchmarks of training speed: rldeck against Stable-Baselines3 and SBX."""

@@ -1,4 +1,4 @@
-"""rldeck as `rldeck train` runs it, which writes every point to a file."""
+"""Trains with rldeck as `rldeck train` does, which writes every metric to a file."""
 
 import tempfile
 from collections.abc import Iterator
@@ -12,10 +12,10 @@ from rlcore.training.folder import RunFolder
 from rlcore.training.loop import Report
 
 
-def spec_of(workload: Workload, **rest: Any) -> dict[str, Any]:
+def spec_of(workload: Workload, **overrides: Any) -> dict[str, Any]:
     # The peers' DQN has no double Q-learning, which would cost one more pass through the network.
     params = workload.params | ({"double_q": False} if workload.algorithm == "dqn" else {})
-    return {"algorithm": workload.algorithm, "env": workload.env, "params": params} | rest
+    return {"algorithm": workload.algorithm, "env": workload.env, "params": params} | overrides
 
 
 def _reports(spec: dict[str, Any]) -> Iterator[Report]:
@@ -23,18 +23,18 @@ def _reports(spec: dict[str, Any]) -> Iterator[Report]:
         yield from RunFolder(Path(folder), plans(resolve(spec, use_preset=False))[0]).train()
 
 
-def rounds(workload: Workload, **rest: Any) -> Iterator[int]:
-    """The steps taken so far, after each round."""
-    spec = spec_of(workload, steps=10**9, evaluation={"episodes": 0}, snapshots={"minutes": 0}, **rest)
+def rounds(workload: Workload, **overrides: Any) -> Iterator[int]:
+    """Yields the steps taken so far, after each round."""
+    spec = spec_of(workload, steps=10**9, evaluation={"episodes": 0}, snapshots={"minutes": 0}, **overrides)
     last = 0
     for report in _reports(spec):
         if report.step >= last + workload.steps:
             yield (last := report.step)
 
 
-def evaluations(workload: Workload, seed: int, **rest: Any) -> Iterator[float]:
+def evaluations(workload: Workload, seed: int, **overrides: Any) -> Iterator[float]:
     evaluation = {"every": EVALUATE_EVERY, "episodes": EVALUATION_EPISODES}
     for report in _reports(
-        spec_of(workload, steps=workload.steps, seeds=[seed], evaluation=evaluation, **rest)
+        spec_of(workload, steps=workload.steps, seeds=[seed], evaluation=evaluation, **overrides)
     ):
         yield from (point.value for point in report.points if point.name == "eval/return")

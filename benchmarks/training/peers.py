@@ -1,4 +1,4 @@
-"""Stable-Baselines3 and SBX, as their own examples use them, and with no logger."""
+"""Trains with Stable-Baselines3 or SBX as their own examples do, without a logger."""
 
 from collections.abc import Iterator
 from importlib import import_module
@@ -20,9 +20,9 @@ def _model(workload: Workload, seed: int, package: str, device: str) -> Any:
         activation = getattr(import_module("flax.linen"), name)
     else:
         activation = {"tanh": torch.nn.Tanh, "relu": torch.nn.ReLU}[name]
-    shapes = {"net_arch": params.pop("net_arch"), "activation_fn": activation}
+    policy_kwargs = {"net_arch": params.pop("net_arch"), "activation_fn": activation}
     algorithm = getattr(import_module(package), workload.algorithm.upper())
-    return algorithm("MlpPolicy", envs, policy_kwargs=shapes, seed=seed, device=device, **params)
+    return algorithm("MlpPolicy", envs, policy_kwargs=policy_kwargs, seed=seed, device=device, **params)
 
 
 def rounds(workload: Workload, package: str, device: str = "cpu") -> Iterator[int]:
@@ -33,7 +33,7 @@ def rounds(workload: Workload, package: str, device: str = "cpu") -> Iterator[in
 
 def evaluations(workload: Workload, seed: int, package: str) -> Iterator[float]:
     model, envs = _model(workload, seed, package, "cpu"), make_vec_env(workload.env, 4, seed + 1000)
-    while (left := workload.steps - model.num_timesteps) > 0:
-        model.learn(min(EVALUATE_EVERY, left), reset_num_timesteps=False)
+    while (remaining := workload.steps - model.num_timesteps) > 0:
+        model.learn(min(EVALUATE_EVERY, remaining), reset_num_timesteps=False)
         score: Any = evaluate_policy(model, envs, EVALUATION_EPISODES)[0]
         yield float(score)

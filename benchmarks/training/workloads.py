@@ -1,4 +1,4 @@
-"""What every library trains. Settings have Stable-Baselines3's names, which are also ours."""
+"""The workloads that every library trains, in the hyperparameter names of Stable-Baselines3 and rldeck."""
 
 from typing import Any, NamedTuple
 
@@ -8,19 +8,19 @@ class Workload(NamedTuple):
     env: str
     params: dict[str, Any]
     steps: int
-    """Of one timed round, or of a whole run."""
+    """The steps of one timed round, or of a whole run."""
 
 
-def _ppo(**own: Any) -> dict[str, Any]:
-    return {"net_arch": [64, 64], "activation": "tanh", "learning_rate": 3e-4, "gamma": 0.99} | own
+def _ppo(**overrides: Any) -> dict[str, Any]:
+    return {"net_arch": [64, 64], "activation": "tanh", "learning_rate": 3e-4, "gamma": 0.99} | overrides
 
 
-def _replay(**own: Any) -> dict[str, Any]:
+def _off_policy(**overrides: Any) -> dict[str, Any]:
     every_step = {"n_envs": 1, "train_freq": 1, "gradient_steps": 1, "learning_starts": 100}
-    return every_step | {"buffer_size": 100_000, "activation": "relu", "learning_rate": 3e-4} | own
+    return every_step | {"buffer_size": 100_000, "activation": "relu", "learning_rate": 3e-4} | overrides
 
 
-STEADY = {
+STEADY_STATE = {
     "ppo-cartpole": Workload(
         "ppo", "CartPole-v1", _ppo(n_envs=8, n_steps=128, batch_size=256, n_epochs=4), 40_960
     ),
@@ -30,8 +30,8 @@ STEADY = {
     "dqn-cartpole": Workload(
         "dqn",
         "CartPole-v1",
-        # With a constant and low share of random actions, so that nearly every step asks the network.
-        _replay(
+        # A constant, low epsilon, so that nearly every step needs a forward pass.
+        _off_policy(
             batch_size=64,
             net_arch=[64, 64],
             target_update_interval=500,
@@ -40,10 +40,13 @@ STEADY = {
         ),
         4000,
     ),
-    "sac-pendulum": Workload("sac", "Pendulum-v1", _replay(batch_size=256, net_arch=[256, 256]), 400),
+    "sac-pendulum": Workload("sac", "Pendulum-v1", _off_policy(batch_size=256, net_arch=[256, 256]), 400),
 }
+# Speed-ups over Stable-Baselines3 on a CPU. A result below either is listed under the table.
+TARGET_SPEEDUPS = {"ppo-cartpole": 6, "ppo-hopper": 5, "dqn-cartpole": 8, "sac-pendulum": 2.1}
+MINIMUM_SPEEDUPS = {"ppo-cartpole": 3, "ppo-hopper": 3.5, "dqn-cartpole": 4, "sac-pendulum": 1.6}
 
-# rldeck's preset with a constant rate, which all three libraries read alike.
+# rldeck's preset with a constant learning rate, which all three libraries read alike.
 SHORT_RUN = Workload(
     "ppo",
     "CartPole-v1",
@@ -52,4 +55,4 @@ SHORT_RUN = Workload(
 )
 EVALUATE_EVERY = 5120
 EVALUATION_EPISODES = 10
-SOLVED = 475
+SOLVED_RETURN = 475

@@ -1,4 +1,4 @@
-"""One library in a process of its own, on one core. It does one piece of work for each line that it reads."""
+"""Runs one library in a subprocess pinned to one core. It advances one round per line of its input."""
 
 import json
 import os
@@ -11,16 +11,16 @@ from typing import Any, Self
 from benchmarks.training.workloads import Workload
 
 ROOT = Path(__file__).parents[2]
-PEERS = ROOT / ".tools" / "peers" / "bin"
+PEERS_BIN = ROOT / ".tools" / "peers" / "bin"
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
-class Contender:
-    """Calls `function` of ours.py, or of peers.py if there is a `package` among the options."""
+class LibraryProcess:
+    """Iterates over the results of `function` in ours.py, or in peers.py if the options name a `package`."""
 
     def __init__(self, function: str, workload: Workload, cache: str, **options: Any) -> None:
         module, python = (
-            ("peers", str(PEERS / "python")) if "package" in options else ("ours", sys.executable)
+            ("peers", str(PEERS_BIN / "python")) if "package" in options else ("ours", sys.executable)
         )
         self._process = subprocess.Popen(
             [python, "-m", __name__, json.dumps([module, function, workload, options])],
