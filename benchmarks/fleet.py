@@ -34,10 +34,10 @@ def scale(stack: Stack) -> None:
     # These workers are only database rows, and send no heartbeats.
     os.environ.update(stack.environment("scheduler"), RLDECK_LOST_SECONDS="3600")
     boot.setup()
-    from webapp.fleet.inventory import Gpu, Inventory
-    from webapp.fleet.models import Worker
-    from webapp.fleet.scheduler import Scheduler
     from webapp.runs.models import Run
+    from webapp.scheduler.scheduler import Scheduler
+    from webapp.workers.inventory import Gpu, Inventory
+    from webapp.workers.models import Worker
 
     for index in range(200):
         gpus = [Gpu(uuid=f"GPU-{index}-{card}", name="A100", memory=2**35) for card in range(index % 3)]

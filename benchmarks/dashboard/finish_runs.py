@@ -8,9 +8,10 @@ from webapp.core import boot
 
 def main() -> None:
     boot.setup()
+    from webapp.jobs.models import State
     from webapp.metrics import series
     from webapp.metrics.points import Points
-    from webapp.runs.models import Run, State
+    from webapp.runs.models import Run
 
     rng, steps = np.random.default_rng(0), np.arange(1, 11) * 10_000
     names = ("eval/return", "episode/return", "episode/length", "train/entropy", "train/value_loss")

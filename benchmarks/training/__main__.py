@@ -30,7 +30,7 @@ GPU_LIBRARIES: dict[str, dict[str, Any]] = {
 
 
 def steady_state(name: str, libraries: dict[str, dict[str, Any]]) -> float:
-    """Prints a workload's print_row, and returns the speed-up over Stable-Baselines3."""
+    """Prints a workload's row, and returns the speed-up over Stable-Baselines3."""
     throughputs = defaultdict(list)
     with ExitStack() as stack:
         cache = stack.enter_context(tempfile.TemporaryDirectory())

@@ -92,7 +92,7 @@ class _ServiceGroup:
     def wait_until_ready(self, url: str, with_worker: bool) -> bool:
         from django.db import connection
 
-        from webapp.fleet.models import Worker
+        from webapp.workers.models import Worker
 
         old_workers = list(Worker.objects.values_list("pk", flat=True))
         with contextlib.closing(connection):

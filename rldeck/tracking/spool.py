@@ -17,7 +17,6 @@ log = logging.getLogger("rldeck")
 Record = dict[str, Any]
 PointQueue = deque[tuple[str, int, float | str, float]]
 """Points as a script logs them: name, step, value and time."""
-Queued = PointQueue
 
 
 class Spool:

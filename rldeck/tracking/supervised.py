@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from rldeck.tracking.spool import Queued, Record
+from rldeck.tracking.spool import PointQueue, Record
 
 SEND_SECONDS = 0.1
 
@@ -17,7 +17,7 @@ SEND_SECONDS = 0.1
 class Supervised:
     url = None
 
-    def __init__(self, post: Path, points: Queued) -> None:
+    def __init__(self, post: Path, points: PointQueue) -> None:
         self.told: dict[str, Any] = json.loads((post / "run.json").read_text())
         self.id: str = self.told["id"]
         self.step: int = self.told["step"]
