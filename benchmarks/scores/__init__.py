@@ -1,1 +1,1 @@
-"""Trains the presets, scores them on fresh episodes, and writes the table in docs/algorithms.md."""
+"""Trains the presets, scores them on fresh episodes, and writes the tables in docs/reference/scores.md."""

@@ -1,5 +1,6 @@
 """The experts, and the datasets that they record for the rows that learn from one."""
 
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -15,21 +16,21 @@ from rlcore.envs.space_json import EnvSpaces
 
 # No row trains on it.
 EXPERT_SEED = 100
-TEACHERS = {"CartPole-v1": "ppo", "Pendulum-v1": "sac"}
+EXPERTS = {"CartPole-v1": "ppo", "Pendulum-v1": "sac"}
 
 
-class Share(NamedTuple):
+class Portion(NamedTuple):
     episodes: int
     noise: float = 0
     trained: bool = True
-    """Else it is the run's first snapshot, after a tenth of its budget."""
+    """If false, the policy is the expert's first snapshot, after a tenth of its budget."""
 
 
-RECIPES = {"expert": [Share(20)], "mixed": [Share(25, noise=0.2), Share(75, noise=1, trained=False)]}
+RECIPES = {"expert": [Portion(20)], "mixed": [Portion(25, noise=0.2), Portion(75, noise=1, trained=False)]}
 
 
-class Ends(BaseModel):
-    """Mean returns on fresh episodes."""
+class ReferenceScores(BaseModel):
+    """The mean returns of a random policy and of the expert, on fresh episodes."""
 
     random: float
     expert: float
@@ -39,31 +40,32 @@ def path(root: Path, env: str, kind: str) -> Path:
     return root / "datasets" / env / f"{kind}.zip"
 
 
-def prepare(root: Path, env: str, kind: str) -> Ends:
-    target, algorithm = path(root, env, kind), TEACHERS[env]
+@cache
+def prepare(root: Path, env: str, kind: str) -> ReferenceScores:
+    target, algorithm = path(root, env, kind), EXPERTS[env]
     steps = registry.find_algorithm(algorithm).presets[env].steps
-    teaching = {
+    spec = {
         "algorithm": algorithm,
         "env": env,
         "steps": steps,
         "seeds": [EXPERT_SEED],
         "execution": "compiled",
     }
-    (expert,) = rlcore.train(teaching, target.with_name("teacher"))
+    (expert,) = rlcore.train(spec, target.with_name("expert-run"))
     if not target.exists():
         first = min(expert.parent.glob("step-*.zip"), key=lambda file: int(file.stem.removeprefix("step-")))
         parts = [target.with_name(f"{kind}-{index}.zip") for index in range(len(RECIPES[kind]))]
-        for seed, (part, share) in enumerate(zip(parts, RECIPES[kind], strict=True)):
+        for seed, (part, portion) in enumerate(zip(parts, RECIPES[kind], strict=True)):
             rlcore.record(
-                expert if share.trained else first,
+                expert if portion.trained else first,
                 part,
-                episodes=share.episodes,
+                episodes=portion.episodes,
                 seed=seed,
-                noise=share.noise,
+                noise=portion.noise,
             )
         join([(str(part), {}) for part in parts], target, kind, EnvSpaces.of(rlcore.load_policy(expert)))
     returns = rlcore.evaluate(expert, episodes=FRESH_EPISODES, envs=20, seed=FRESH_SEED)
-    return Ends(random=_random_return(env), expert=fmean(returns))
+    return ReferenceScores(random=_random_return(env), expert=fmean(returns))
 
 
 def _random_return(env_id: str) -> float:

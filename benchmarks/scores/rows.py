@@ -1,4 +1,4 @@
-"""What is trained, and what it is held against. No figure here is our own."""
+"""The rows of each table: what is trained, and the score that it must reach."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,32 +16,32 @@ BITS, NO_VELOCITIES, ARROWS = "rldeck/BitFlipping-v0", "rldeck/CartPoleNoVel-v1"
 class Row(NamedTuple):
     algorithm: str
     env: str
-    mark: float | None = None
+    threshold: float | None = None
     """What the median of the best snapshots must reach."""
     published: str = ""
     variant: str = ""
     changes: dict[str, Any] = {}
-    """Laid over the spec."""
-    like: str = ""
-    """Whose settings it takes, all but the widths, where it has no preset of its own."""
-    beats: "Row | None" = None
+    """Overrides of the spec."""
+    preset_of: str = ""
+    """The algorithm whose preset it takes, except for `net_arch`, where it has none of its own."""
+    baseline: "Row | None" = None
     """Its worst seed must beat the best seed of this."""
     seeds: tuple[int, ...] = (0, 1, 2)
     dataset: str = ""
-    """Such a row goes by its final snapshot, as choosing a best would take the environment's rewards."""
-    of_the_expert: float | None = None
-    """Its mark, as a share of the way from random play to the expert."""
+    """Such a row is judged by its final snapshot, as choosing a best would need the environment's rewards."""
+    normalized_threshold: float | None = None
+    """A threshold on a scale where a random policy scores 0 and the expert 1."""
 
     @property
     def label(self) -> str:
         return f"`{self.algorithm}` {self.variant}".strip()
 
     def spec(self, root: Path = Path()) -> ExperimentSpec:
-        model = registry.find_algorithm(self.like or self.algorithm)
+        model = registry.find_algorithm(self.preset_of or self.algorithm)
         steps, tuned = model.presets[self.env]
         known = (
             registry.find_algorithm(self.algorithm).Config.model_fields.keys() - {"net_arch"}
-            if self.like
+            if self.preset_of
             else None
         )
         params = model.Config(**tuned).model_dump(mode="json", include=known)
@@ -55,29 +55,29 @@ class Row(NamedTuple):
         return resolve(given | self.changes | {"params": params | self.changes.get("params", {})})
 
 
-def _near(algorithm: str, env: str, published: int, budget: str) -> Row:
+def _within_a_tenth(algorithm: str, env: str, published: int, budget: str) -> Row:
     return Row(algorithm, env, published - abs(published) / 10, f"{published} ({budget})")
 
 
 _UNIFORM = Row("dqn", BITS, variant="with uniform replay", changes={"params": {"replay": "uniform"}})
-_FORGETFUL = Row("ppo", NO_VELOCITIES, like="recurrent-ppo")
-# Or its inputs would run to 255, which would be no fair test.
-_FLAT = Row(
+_MEMORYLESS = Row("ppo", NO_VELOCITIES, preset_of="recurrent-ppo")
+# Normalized, or its inputs would run to 255, which would be no fair test.
+_MLP = Row(
     "ppo", ARROWS, variant="with mlp", changes={"params": {"encoder": "mlp", "normalize_observations": True}}
 )
-_BLIND = Row("ppo", POINT_NAVIGATION, variant="blind, on training tasks")
+_AGNOSTIC = Row("ppo", POINT_NAVIGATION, variant="task-agnostic")
 _HELD_OUT = {"evaluation": {"episodes": 32, "tasks": "held_out"}}
 # With the largest budget of any that must beat it.
-_BLIND_HELD_OUT = Row(
-    "ppo", POINT_NAVIGATION, variant="blind, on held-out tasks", changes=_HELD_OUT | {"steps": 1_500_000}
+_AGNOSTIC_HELD_OUT = Row(
+    "ppo", POINT_NAVIGATION, variant="task-agnostic", changes=_HELD_OUT | {"steps": 1_500_000}
 )
 _MANY_PULLS = {"evaluation": {"episodes": 1000, "tasks": "held_out"}}
-_BLIND_GAMBLER = Row(
-    "ppo", BANDITS, variant="blind, on held-out tasks", changes=_MANY_PULLS | {"steps": 500_000}
+_AGNOSTIC_BANDITS = Row(
+    "ppo", BANDITS, variant="task-agnostic", changes=_MANY_PULLS | {"steps": 500_000}
 )
-_CLONED_MIXTURE = Row("bc", PENDULUM, variant="on mixed data", dataset="mixed")
+_BC_ON_MIXED = Row("bc", PENDULUM, variant="on mixed data", dataset="mixed")
 
-ROWS = [
+_CARTPOLE = [
     Row("ppo", CARTPOLE, 475, "500 (100k)"),
     Row("a2c", CARTPOLE, 475, "500 (500k)"),
     Row("vpg", CARTPOLE, 475),
@@ -99,6 +99,8 @@ ROWS = [
     Row("discrete-sac", CARTPOLE, 475),
     Row("cem", CARTPOLE, 475),
     Row("cma-es", CARTPOLE, 475),
+]
+_PENDULUM = [
     Row("sac", PENDULUM, -200, "-157 (20k)"),
     Row("td3", PENDULUM, -200, "-152 (20k)"),
     Row(
@@ -108,44 +110,66 @@ ROWS = [
     Row("redq", PENDULUM, -200),
     Row("tqc", PENDULUM, -200),
     Row("ppo", PENDULUM, -200, "-172 (100k)", "with gSDE"),
-    _near("ppo", "Acrobot-v1", -74, "1M"),
-    _near("dqn", "Acrobot-v1", -77, "100k"),
-    _near("ppo", "MountainCar-v0", -110, "1M"),
-    _near("dqn", "MountainCar-v0", -101, "120k"),
-    _near("ppo", "LunarLander-v3", 242, "1M"),
-    _near("dqn", "LunarLander-v3", 154, "100k"),
+]
+_HARDER = [
+    _within_a_tenth("ppo", "Acrobot-v1", -74, "1M"),
+    _within_a_tenth("dqn", "Acrobot-v1", -77, "100k"),
+    _within_a_tenth("ppo", "MountainCar-v0", -110, "1M"),
+    _within_a_tenth("dqn", "MountainCar-v0", -101, "120k"),
+    _within_a_tenth("ppo", "LunarLander-v3", 242, "1M"),
+    _within_a_tenth("dqn", "LunarLander-v3", 154, "100k"),
     Row("sac", "HalfCheetah-v5", published="6,515 ± 514 (100k)", seeds=(0,)),
-    Row("dqn", BITS, variant="with HER", beats=_UNIFORM),
+]
+_ABLATIONS = [
+    Row("dqn", BITS, variant="with HER", baseline=_UNIFORM),
     _UNIFORM,
-    Row("recurrent-ppo", NO_VELOCITIES, published="500 (100k)", beats=_FORGETFUL),
-    _FORGETFUL._replace(variant="with 2 frames", changes={"frame_stack": 2}, beats=_FORGETFUL),
-    _FORGETFUL,
-    Row("ppo", ARROWS, variant="with nature_cnn", beats=_FLAT),
+    Row("recurrent-ppo", NO_VELOCITIES, published="500 (100k)", baseline=_MEMORYLESS),
+    _MEMORYLESS._replace(variant="with 2 frames", changes={"frame_stack": 2}, baseline=_MEMORYLESS),
+    _MEMORYLESS,
+    Row("ppo", ARROWS, variant="with nature_cnn", baseline=_MLP),
     Row(
         "ppo",
         ARROWS,
         variant="with impala_cnn",
         changes={"steps": 10_000, "params": {"encoder": "impala_cnn"}},
-        beats=_FLAT,
+        baseline=_MLP,
     ),
-    _FLAT,
-    *(Row(name, POINT_NAVIGATION, beats=_BLIND) for name in ("mt-ppo", "mt-trpo", "mtsac", "te-ppo")),
-    _BLIND,
+    _MLP,
+]
+_MULTI_TASK = [
+    *(Row(name, POINT_NAVIGATION, baseline=_AGNOSTIC) for name in ("mt-ppo", "mt-trpo", "mtsac", "te-ppo")),
+    _AGNOSTIC,
+]
+_META = [
     *(
-        Row(name, POINT_NAVIGATION, beats=_BLIND_HELD_OUT)
+        Row(name, POINT_NAVIGATION, baseline=_AGNOSTIC_HELD_OUT)
         for name in ("maml-trpo", "maml-ppo", "maml-vpg", "rl2", "pearl")
     ),
-    _BLIND_HELD_OUT,
-    Row("rl2", BANDITS, changes=_MANY_PULLS, beats=_BLIND_GAMBLER),
-    _BLIND_GAMBLER,
+    _AGNOSTIC_HELD_OUT,
+    Row("rl2", BANDITS, changes=_MANY_PULLS, baseline=_AGNOSTIC_BANDITS),
+    _AGNOSTIC_BANDITS,
+]
+_IMITATION = [
+    Row(name, env, variant="on expert data", dataset="expert", normalized_threshold=0.9)
+    for env in (CARTPOLE, PENDULUM)
+    for name in ("bc", "gail")
+]
+_OFFLINE = [
     *(
-        Row(name, env, variant="on expert data", dataset="expert", of_the_expert=0.9)
-        for env in (CARTPOLE, PENDULUM)
-        for name in ("bc", "gail")
-    ),
-    *(
-        Row(name, PENDULUM, variant="on mixed data", dataset="mixed", beats=_CLONED_MIXTURE)
+        Row(name, PENDULUM, variant="on mixed data", dataset="mixed", baseline=_BC_ON_MIXED)
         for name in ("td3+bc", "cql")
     ),
-    _CLONED_MIXTURE,
+    _BC_ON_MIXED,
 ]
+
+TABLES = {
+    "cartpole": _CARTPOLE,
+    "pendulum": _PENDULUM,
+    "harder": _HARDER,
+    "ablations": _ABLATIONS,
+    "multi-task": _MULTI_TASK,
+    "meta": _META,
+    "imitation": _IMITATION,
+    "offline": _OFFLINE,
+}
+ROWS = [row for rows in TABLES.values() for row in rows]

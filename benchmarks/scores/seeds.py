@@ -7,6 +7,7 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import BaseModel
 
+from benchmarks.measuring import describe_machine
 from rlcore.algorithms.agent import Agent, load_agent
 from rlcore.envs import catalog
 from rlcore.snapshots.reader import SnapshotFile
@@ -26,12 +27,12 @@ class Scores(BaseModel):
     final: float
     seconds: float
     unadapted: float | None = None
-    """Of the best snapshot, on the same tasks."""
+    """The best snapshot's return before adaptation, on the same tasks."""
 
 
 def _file(root: Path, plan: Plan) -> Path:
-    """Changed settings, or a change to what training computes, lead to another."""
-    digest = hashlib.sha256((REVISION + plan.model_dump_json()).encode()).hexdigest()[:12]
+    """Other hyperparameters, another revision or another machine lead to another file."""
+    digest = hashlib.sha256((REVISION + describe_machine() + plan.model_dump_json()).encode()).hexdigest()[:12]
     return root / f"{plan.spec.algorithm}-{digest}" / "scores.json"
 
 
@@ -70,13 +71,13 @@ def _trained(run: RunFolder) -> Scores:
 
 
 def _fresh(agent: Agent, spec: ExperimentSpec, step: int) -> dict[str, float]:
-    """On a family each task has as many, and it never plays fewer than the run's own evaluations."""
+    """Scores on fresh episodes: as many for each task, and no fewer than in the run's own evaluations."""
     tasks = getattr(catalog.inspect(spec).tasks, spec.evaluation.tasks, 1)
-    settings = spec.evaluation.model_copy(
+    options = spec.evaluation.model_copy(
         update={"episodes": max(-(-FRESH_EPISODES // tasks) * tasks, spec.evaluation.episodes), "envs": 20}
     )
     return evaluation.eval_metrics(
-        evaluation.evaluate_agent(agent, spec.model_copy(update={"evaluation": settings}), FRESH_SEED, step)
+        evaluation.evaluate_agent(agent, spec.model_copy(update={"evaluation": options}), FRESH_SEED, step)
     )
 
 

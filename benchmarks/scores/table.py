@@ -1,74 +1,63 @@
-"""Judges the rows, and puts them on the page."""
+"""Formats results as Markdown tables, and puts them on the page."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
-from benchmarks.scores.datasets import Ends
-from benchmarks.scores.rows import Row
-from benchmarks.scores.seeds import Scores, standing_still
-from rlcore.envs.task_families import BANDITS, POINT_NAVIGATION
-from rlcore.spec.plan import plans
+from benchmarks.scores.results import Result
 
-START, END = "<!-- Written by make scores. -->\n", "<!-- End of the scores. -->"
-HEAD = [
-    "| Algorithm | Environment | Steps | Best snapshot | Final snapshot | Seconds | Published | Mark | |",
-    "|---|---|--:|--:|--:|--:|--:|--:|---|",
-]
-MISS = "**Miss**"
+START, END = "<!-- Written by make scores: {} -->", "<!-- End of the table. -->"
+_TEXT_COLUMNS = ("Algorithm", "Environment")
 
 
-def line(row: Row, scores: Sequence[Scores], rival: Sequence[Scores], ends: Ends | None = None) -> str:
-    """`rival` has the scores of `row.beats`."""
-    best, mark, verdict = [own.best for own in scores], "", ""
-    judged = [own.final for own in scores] if row.dataset else best
-    if row.beats:
-        bars = _bars(row.beats, scores, rival)
-        mark = "all above " + ", ".join(f"{_figure(bar)} {name}".strip() for name, bar in bars.items())
-        verdict = "Met" if min(judged) > max(bars.values()) else MISS
-    elif row.of_the_expert and ends:
-        bar = ends.random + row.of_the_expert * (ends.expert - ends.random)
-        mark = f"{_figure(bar)}, from {_figure(ends.random)} to {_figure(ends.expert)}"
-        verdict = "Met" if median(judged) >= bar else MISS
-    elif row.mark is not None:
-        mark, verdict = f"{row.mark:g}", "Met" if median(best) >= row.mark else MISS
-    cells = [
-        f"{row.spec().steps:,}",
-        _spread(best),
-        _spread([own.final for own in scores]),
-        f"{median(own.seconds for own in scores):.0f}",
-        *(row.published, mark, verdict),
+def markdown(results: Sequence[Result]) -> str:
+    """A column that is empty in every row is left out. Misses follow the table, in words."""
+    rows = list(map(_cells, results))
+    heads = [head for head in rows[0] if any(row[head] for row in rows)]
+    rule = "|" + "|".join("---" if head in _TEXT_COLUMNS else "--:" for head in heads) + "|"
+    table = "\n".join([_line(heads), rule, *(_line([row[head] for head in heads]) for row in rows)])
+    misses = [
+        f"{result.row.label} on {result.row.env} falls short. {miss}"
+        for result in results
+        if (miss := result.miss())
     ]
-    return f"{_opening(row)} {' | '.join(cells)} |"
+    return "\n\n".join([table, *misses])
 
 
-def _bars(beaten: Row, scores: Sequence[Scores], rival: Sequence[Scores]) -> dict[str, float]:
-    bars = {"blind" if beaten.env in (POINT_NAVIGATION, BANDITS) else "": max(own.best for own in rival)}
-    if unadapted := [own.unadapted for own in scores if own.unadapted is not None]:
-        bars["unadapted"] = max(unadapted)
-    if beaten.env == POINT_NAVIGATION:
-        bars["still"] = standing_still(plans(beaten.spec())[0])
-    return bars
+def write(page: Path, name: str, results: Sequence[Result], caption: str) -> None:
+    """Replaces the whole table, so that it never mixes rows from two machines or two runs."""
+    start = START.format(name)
+    before, after = re.split(
+        f"{re.escape(start)}.*?{re.escape(END)}", page.read_text(encoding="utf-8"), flags=re.DOTALL
+    )
+    page.write_text(before + "\n\n".join([start, markdown(results), caption, END]) + after, encoding="utf-8")
 
 
-def _opening(row: Row) -> str:
-    return f"| {row.label} | {row.env} |"
+def _cells(result: Result) -> dict[str, str]:
+    row, scores, reference = result.row, result.scores, result.reference
+    return {
+        "Algorithm": row.label,
+        "Environment": row.env,
+        "Steps": f"{row.spec().steps:,}",
+        "Best snapshot": _median_and_range([seed.best for seed in scores]),
+        "Final snapshot": _median_and_range([seed.final for seed in scores]),
+        "Before adaptation": "" if result.unadapted is None else _rounded(result.unadapted),
+        "Random policy": _rounded(reference.random) if reference else "",
+        "Expert": _rounded(reference.expert) if reference else "",
+        "Published": row.published,
+        "Seconds": f"{median(seed.seconds for seed in scores):.0f}",
+    }
 
 
-def _spread(values: Sequence[float]) -> str:
-    extremes = f" ({_figure(min(values))} to {_figure(max(values))})" * (len(values) > 1)
-    return _figure(median(values)) + extremes
+def _line(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
-def _figure(value: float) -> str:
+def _median_and_range(values: Sequence[float]) -> str:
+    extremes = f" ({_rounded(min(values))} to {_rounded(max(values))})" * (len(values) > 1)
+    return _rounded(median(values)) + extremes
+
+
+def _rounded(value: float) -> str:
     return f"{value:.2f}" if abs(value) <= 10 else f"{value:,.0f}"
-
-
-def write(page: Path, rows: Sequence[Row], fresh: Sequence[str]) -> None:
-    """A row with no fresh line keeps the one that it has."""
-    before, old, after = re.split(f"{re.escape(START)}|{re.escape(END)}", page.read_text(encoding="utf-8"))
-    lines = [*fresh, *old.splitlines()]
-    chosen = [next((own for own in lines if own.startswith(_opening(row))), None) for row in rows]
-    table = "\n".join(["", *HEAD, *filter(None, chosen), "", ""])
-    page.write_text(before + START + table + END + after, encoding="utf-8")
