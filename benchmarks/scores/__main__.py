@@ -61,7 +61,9 @@ def _train(root: Path, rows: list[Row], jobs: int) -> None:
     """Scores every seed of the rows and of their baselines."""
     for env, kind in {(row.env, row.dataset) for row in rows if row.dataset}:
         datasets.prepare(root, env, kind)
-    wanted = [plan for row in [*rows, *(row.baseline for row in rows)] if row for plan in plans(row.spec(root))]
+    wanted = [
+        plan for row in [*rows, *(row.baseline for row in rows)] if row for plan in plans(row.spec(root))
+    ]
     context = multiprocessing.get_context("spawn")
     with context.Pool(jobs, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
         for plan, _ in zip(wanted, pool.imap(partial(seeds.score, root), wanted), strict=True):

@@ -72,9 +72,7 @@ _AGNOSTIC_HELD_OUT = Row(
     "ppo", POINT_NAVIGATION, variant="task-agnostic", changes=_HELD_OUT | {"steps": 1_500_000}
 )
 _MANY_PULLS = {"evaluation": {"episodes": 1000, "tasks": "held_out"}}
-_AGNOSTIC_BANDITS = Row(
-    "ppo", BANDITS, variant="task-agnostic", changes=_MANY_PULLS | {"steps": 500_000}
-)
+_AGNOSTIC_BANDITS = Row("ppo", BANDITS, variant="task-agnostic", changes=_MANY_PULLS | {"steps": 500_000})
 _BC_ON_MIXED = Row("bc", PENDULUM, variant="on mixed data", dataset="mixed")
 
 _CARTPOLE = [

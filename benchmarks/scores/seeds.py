@@ -32,7 +32,9 @@ class Scores(BaseModel):
 
 def _file(root: Path, plan: Plan) -> Path:
     """Other hyperparameters, another revision or another machine lead to another file."""
-    digest = hashlib.sha256((REVISION + describe_machine() + plan.model_dump_json()).encode()).hexdigest()[:12]
+    digest = hashlib.sha256((REVISION + describe_machine() + plan.model_dump_json()).encode()).hexdigest()[
+        :12
+    ]
     return root / f"{plan.spec.algorithm}-{digest}" / "scores.json"
 
 
