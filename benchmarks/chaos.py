@@ -1,4 +1,4 @@
-"""Breaks a cluster at random while it trains, then checks each run against an unbroken twin."""
+"""Breaks a cluster at random while it trains, then checks each run against an uninterrupted reference run."""
 
 import argparse
 import contextlib
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from benchmarks.measuring import describe_machine
 from tests.rig.backends import Cluster
 from tests.rig.processes import wait_for
 from tests.rig.stack import Stack
@@ -35,44 +36,44 @@ class Report(NamedTuple):
     problems: list[str]
 
 
-class Saboteur:
-    """Outages overlap: each is mended at its own time, whatever has been broken since."""
+class FaultInjector:
+    """Outages overlap: each is repaired at its own time, whatever has been broken since."""
 
     def __init__(self, stack: Stack, seed: int) -> None:
         self.done: Counter[str] = Counter()
-        self._stack, self._chance = stack, random.Random(seed)
-        self._mends: dict[object, tuple[float, Callable[[], object]]] = {}
+        self._stack, self._rng = stack, random.Random(seed)
+        self._repairs: dict[object, tuple[float, Callable[[], object]]] = {}
 
-    def inflict(self, count: int) -> None:
+    def inject(self, count: int) -> None:
         plan = [FAULTS[index % len(FAULTS)] for index in range(count)]
-        self._chance.shuffle(plan)
+        self._rng.shuffle(plan)
         for fault in plan:
-            self._pass_time(self._chance.uniform(0, 2 * SECONDS_BETWEEN_FAULTS))
+            self._pass_time(self._rng.uniform(0, 2 * SECONDS_BETWEEN_FAULTS))
             # A generator for each, so that waiting for a victim does not shift the later draws.
-            chance = random.Random(self._chance.random())
-            self._mend_until(partial(self._strike, fault, chance), f"a victim of {fault}")
+            rng = random.Random(self._rng.random())
+            self._repair_until(partial(self._try_fault, fault, rng), f"a victim of {fault}")
             self.done[fault] += 1
-        self._mend_until(lambda: not self._mends, "the last outage to end")
+        self._repair_until(lambda: not self._repairs, "the last outage to end")
 
     def _pass_time(self, seconds: float) -> None:
         until = time.monotonic() + seconds
-        self._mend_until(lambda: time.monotonic() >= until, "the next fault")
+        self._repair_until(lambda: time.monotonic() >= until, "the next fault")
 
-    def _mend_until(self, condition: Callable[[], bool], what: str) -> None:
-        def mend_and_check() -> bool:
-            for victim in [victim for victim, (due, _) in self._mends.items() if due <= time.monotonic()]:
-                self._mends.pop(victim)[1]()
+    def _repair_until(self, condition: Callable[[], bool], what: str) -> None:
+        def repair_and_check() -> bool:
+            for victim in [victim for victim, (due, _) in self._repairs.items() if due <= time.monotonic()]:
+                self._repairs.pop(victim)[1]()
             return condition()
 
-        wait_for(mend_and_check, what)
+        wait_for(repair_and_check, what)
 
-    def _strike(self, fault: str, chance: random.Random) -> bool:
+    def _try_fault(self, fault: str, rng: random.Random) -> bool:
         stack, backend = self._stack, self._stack.backend
         assert isinstance(backend, Cluster)
         if fault == "trainer":
             trainers = [trainer for worker in stack.workers.values() for trainer in worker.trainers()]
             with contextlib.suppress(IndexError, psutil.NoSuchProcess):
-                chance.choice(trainers).kill()
+                rng.choice(trainers).kill()
                 return True
             return False
         services = {
@@ -81,17 +82,17 @@ class Saboteur:
             "redis": backend.redis,
             "postgres": backend.postgres,
         }
-        victim = services.get(fault) or chance.choice(list(stack.workers.values()))
-        if victim in self._mends:
+        victim = services.get(fault) or rng.choice(list(stack.workers.values()))
+        if victim in self._repairs:
             return False
-        mend: Callable[[], object] = victim.start
+        repair: Callable[[], object] = victim.start
         if fault == "freeze":
             victim.popen.send_signal(signal.SIGSTOP)
-            mend = partial(victim.popen.send_signal, signal.SIGCONT)
+            repair = partial(victim.popen.send_signal, signal.SIGCONT)
         else:
             victim.end(signal.SIGQUIT if fault == "postgres" else signal.SIGKILL)
-        outage = chance.uniform(0, LONGEST_FREEZE if fault == "freeze" else LONGEST_OUTAGE)
-        self._mends[victim] = time.monotonic() + outage, mend
+        outage = rng.uniform(0, LONGEST_FREEZE if fault == "freeze" else LONGEST_OUTAGE)
+        self._repairs[victim] = time.monotonic() + outage, repair
         return True
 
 
@@ -110,17 +111,17 @@ def _spec(seed: int, steps: int, hold: str) -> dict[str, Any]:
     }
 
 
-def _problems(stack: Stack, run_id: str, twin_id: str) -> list[str]:
+def _problems(stack: Stack, run_id: str, reference_id: str) -> list[str]:
     api = stack.api
-    outcome, twin = api.outcome(run_id), api.outcome(twin_id)
+    outcome, reference = api.outcome(run_id), api.outcome(reference_id)
     kinds = [event["kind"] for event in api.get(f"/runs/{run_id}/events", limit=1000)["items"]]
     with contextlib.suppress(TimeoutError):
         wait_for(
             lambda: len(stack.backend.stored(run_id)) == len(api.snapshots(run_id)), "stray files to go", 30
         )
     checks = {
-        "its weights differ from its twin's": outcome.weights == twin.weights,
-        "its curves differ from its twin's": outcome.curves == twin.curves,
+        "its weights differ from the reference run's": outcome.weights == reference.weights,
+        "its curves differ from the reference run's": outcome.curves == reference.curves,
         "it did not end exactly once": kinds.count("succeeded") == 1 and kinds[-1] == "succeeded",
         "it is approximate": api.run(run_id)["resume"] != "approximate",
         "its files do not match its snapshots": len(stack.backend.stored(run_id))
@@ -138,22 +139,22 @@ def run(runs: int, faults: int, seed: int) -> Report:
         specs = [_spec(seed, steps, str(hold)) for seed, steps in enumerate(budgets)]
         for number in range(WORKERS):
             stack.start_worker(f"worker-{number}", SLOTS)
-        twins = [stack.api.submit(spec) for spec in specs]
-        for twin in twins:
-            stack.api.wait(twin)
+        references = [stack.api.submit(spec) for spec in specs]
+        for reference in references:
+            stack.api.wait(reference)
 
         hold.write_text("0")
         run_ids = [stack.api.submit(spec) for spec in specs]
-        saboteur = Saboteur(stack, seed)
-        saboteur.inflict(faults)
+        injector = FaultInjector(stack, seed)
+        injector.inject(faults)
         wait_for(stack.healthy, "the server")
         hold.unlink()
         problems = [
-            problem for pair in zip(run_ids, twins, strict=True) for problem in _problems(stack, *pair)
+            problem for pair in zip(run_ids, references, strict=True) for problem in _problems(stack, *pair)
         ]
         if problems:
             print(stack.logs(), file=sys.stderr)
-        return Report(saboteur.done, sum(stack.api.run(run_id)["attempt"] for run_id in run_ids), problems)
+        return Report(injector.done, sum(stack.api.run(run_id)["attempt"] for run_id in run_ids), problems)
 
 
 def main() -> int:
@@ -162,9 +163,10 @@ def main() -> int:
         parser.add_argument(f"--{name}", type=int, default=default)
     options, started = parser.parse_args(), time.monotonic()
     report = run(options.runs, options.faults, options.seed)
+    print(describe_machine())
     print(f"{report.faults.total()} faults in {time.monotonic() - started:.0f} s: {dict(report.faults)}")
     print(f"{options.runs} runs took {report.attempts} attempts.")
-    print("\n".join(report.problems) or "Each ended once, with its twin's weights and curves.")
+    print("\n".join(report.problems) or "Each ended once, with the reference run's weights and curves.")
     return int(bool(report.problems))
 
 

@@ -1,10 +1,17 @@
+"""The command line's options, and which tests each of them selects."""
+
+import gc
 import os
+from importlib.util import find_spec
 
 import pytest
 
 import tests.envs  # noqa: F401
+from tests.scheduling import OverlapScheduling
 
 pytest_plugins = ["tests.fixtures"]
+
+EXTRAS = {"atari": ["ale_py", "cv2"], "box2d": ["Box2D"], "mujoco": ["mujoco"]}
 
 
 def pytest_addoption(parser):
@@ -17,6 +24,15 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     os.environ.setdefault("RLDECK_CACHE", str(config.rootpath / ".tools" / "test-cache"))
+    # Idle threads of torch and numpy otherwise spin, on cores that other test processes need.
+    os.environ.update(OMP_WAIT_POLICY="PASSIVE", OPENBLAS_THREAD_TIMEOUT="4")
+    config.addinivalue_line(
+        "markers", f"extra(name): needs one of {', '.join(EXTRAS)}. Skipped without it, unless REQUIRE_EXTRAS"
+    )
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return OverlapScheduling(config, log) if config.getvalue("dist") == "load" else None
 
 
 def pytest_collection_modifyitems(config, items):
@@ -24,14 +40,19 @@ def pytest_collection_modifyitems(config, items):
     left_out = {"local" if cluster else "cluster"}
     if not config.getoption("--full"):
         left_out |= {"full"} if cluster else {"full", "slow"}
-    dropped = [
-        item
-        for item in items
-        if any(map(item.get_closest_marker, left_out))
-        or (cluster and "stack" not in item.fixturenames and not item.get_closest_marker("cluster"))
-    ]
-    config.hook.pytest_deselected(items=dropped)
-    items[:] = [item for item in items if item not in dropped]
+
+    def selected(item):
+        needs_backend = "stack" in item.fixturenames or item.get_closest_marker("cluster")
+        return (needs_backend or not cluster) and not any(map(item.get_closest_marker, left_out))
+
+    config.hook.pytest_deselected(items=[item for item in items if not selected(item)])
+    # A test that needs a time limit of its own is a long one, and would hold up the end.
+    items[:] = sorted(filter(selected, items), key=lambda item: not item.get_closest_marker("timeout"))
+
+
+def pytest_collection_finish():
+    # Or each full collection would walk all that has been imported.
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
@@ -40,3 +61,7 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs an NVIDIA GPU")
+    for extra in (name for marker in item.iter_markers("extra") for name in marker.args):
+        if not all(map(find_spec, EXTRAS[extra])):
+            give_up = pytest.fail if os.environ.get("REQUIRE_EXTRAS") else pytest.skip
+            give_up(f'needs an extra that is not installed: pip install --editable ".[{extra}]"')

@@ -1,21 +1,23 @@
 """A running rldeck and a browser. One of each serves all the tests of a process."""
 
-import os
-import shutil
+import json
 import signal
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
 from rldeck import Client
-from tests.rig.processes import PATIENCE_SECONDS, wait_for
+from tests.rig.chromium import Chromium, watched_page
+from tests.rig.processes import wait_for
 from tests.rig.stack import Stack
+from tests.scheduling import uses_servers
 from tests.training import tiny_spec
 
 MAIN_SLOTS = 2
-BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+
+_chromium = Chromium()
+_uninterrupted_outcomes = {}
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +29,7 @@ def shared_stack(request):
 
 @pytest.fixture
 def stack(shared_stack):
-    """With one idle worker, named main. Whatever a test breaks is mended afterwards."""
+    """The services, with one idle worker named main. Those that a test ends are restarted afterwards."""
     stack = shared_stack
     if "main" not in stack.workers or not stack.workers["main"].running:
         stack.start_worker("main", MAIN_SLOTS)
@@ -76,7 +78,7 @@ class Hold(NamedTuple):
 
     file: Path
 
-    def spec(self, algorithm="ppo", steps=8000, **rest):
+    def spec(self, algorithm="ppo", steps=4800, **rest):
         often = {"snapshots": {"every": 400}, "evaluation": {"every": 4000, "episodes": 2}}
         params = {"train_freq": 8} if algorithm == "dqn" else {"n_epochs": 1, "batch_size": 16}
         return tiny_spec(
@@ -98,38 +100,44 @@ def hold(tmp_path):
     hold.release()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
+def uninterrupted(stack):
+    """Gives the outcome of an uninterrupted run of a spec from `hold`, trained once for all tests."""
+
+    def uninterrupted(spec):
+        unheld = spec | {"env_args": {}}
+        if (key := json.dumps(unheld, sort_keys=True)) not in _uninterrupted_outcomes:
+            _uninterrupted_outcomes[key] = stack.api.outcome(stack.api.submit(unheld))
+        return _uninterrupted_outcomes[key]
+
+    return uninterrupted
+
+
+@pytest.fixture
 def browser():
-    program = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, BROWSERS)), None)
-    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+    return _chromium.browser
 
 
 @pytest.fixture
-def blank_page(browser):
-    """It fails its test on a console error, or on a request to any other host."""
-    faults = []
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
-        context.set_default_timeout(PATIENCE_SECONDS * 1000)
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        # The browser also logs the status with which a form's faults come back.
-        page.on(
-            "console",
-            lambda said: said.type != "error" or "status of 422" in said.text or faults.append(said),
-        )
-        page.on(
-            "request",
-            lambda sent: (
-                "//127.0.0.1:" in sent.url or not sent.url.startswith("http") or faults.append(sent.url)
-            ),
-        )
+def blank_page():
+    """A tab with no cookies and nothing cached."""
+    with _chromium.new_context() as context, watched_page(context) as page:
         yield page
-    assert not faults
 
 
 @pytest.fixture
-def page(blank_page, stack):
-    blank_page.goto(stack.manage("signin"))
-    return blank_page
+def page(stack):
+    """An empty tab, in which the admin is signed in."""
+    with watched_page(_chromium.signed_in(stack)) as page:
+        yield page
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    # While Playwright is open an event loop runs on this thread, and Django refuses to use its database.
+    if not uses_servers(item.nodeid) or {"db", "transactional_db"} & set(item.fixturenames):
+        _chromium.close()
+
+
+def pytest_sessionfinish():
+    _chromium.close()

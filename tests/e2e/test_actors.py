@@ -8,14 +8,11 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from rlcore.core import references
 from rlcore.envs.recorded import DATASET_ONLY_ENV
 from rlcore.envs.task_families import POINT_NAVIGATION
-from rldeck.acting.home import Home
-from rldeck.acting.link import Link
-from rldeck.acting.stage import Stage
+from rldeck.actor.folder import ActorFolder
+from rldeck.actor.sync import ActorSync
 from rldeck.connection import Connection
-from rldeck.errors import CommandError
 from rldeck.session import Session
 from tests.recordings import recorded
 from tests.rig.browsing import drawn, serious_violations, until
@@ -37,13 +34,21 @@ def start_actor(stack, deck, name, tmp_path):
     started = []
 
     def start(actor, *options, url=stack.url):
-        own = {
+        variables = {
             "RLDECK_URL": url,
             "RLDECK_TOKEN": deck.policies.token(name, actor),
             "RLDECK_DATA": str(tmp_path / actor),
         }
-        command = ["rldeck", "act", name, "--every=3", "--env=Unhurried-v0", "--evaluate-every=2", *options]
-        started.append(Process(command, base_environment() | own, tmp_path / f"{actor}.log"))
+        command = [
+            "rldeck",
+            "act",
+            name,
+            "--sync-seconds=3",
+            "--env=Unhurried-v0",
+            "--evaluate-every=2",
+            *options,
+        ]
+        started.append(Process(command, base_environment() | variables, tmp_path / f"{actor}.log"))
         return started[-1]
 
     yield start
@@ -60,86 +65,77 @@ def played_by(process):
 def test_two_actors_upload_an_offline_run_learns_from_them_and_they_switch_to_it(
     deck, api, name, start_actor
 ):
-    actors, first = [start_actor(own) for own in ("ada", "bo")], deck.policies.get(name)
+    actors, first = [start_actor(actor) for actor in ("ada", "bo")], deck.policies.get(name)
 
-    def heard_from_both(version):
+    def both_uploaded(version):
         arrived = {
-            (own["actor"], own["evaluation"])
-            for own in deck.datasets.episodes(first.dataset)
-            if own["policy_sha256"] == version.sha256
+            (episode["actor"], episode["evaluation"])
+            for episode in deck.datasets.episodes(first.dataset)
+            if episode["policy_sha256"] == version.sha256
         }
         return arrived == {(actor, evaluation) for actor in ("ada", "bo") for evaluation in (True, False)}
 
-    wait_for(lambda: heard_from_both(first.current), "both actors' episodes")
+    wait_for(lambda: both_uploaded(first.current), "both actors' episodes")
     (run,) = deck.wait(deck.submit(tiny_spec("bc", DATASET_ONLY_ENV, 50, dataset=first.dataset)))
     assert run.state == "succeeded", run.error
     second = deck.policies.publish(name, deck.snapshots(run)[-1])
-    wait_for(lambda: heard_from_both(second.current), "both actors to switch")
+    wait_for(lambda: both_uploaded(second.current), "both actors to switch")
     assert [actor.end(signal.SIGTERM) for actor in actors] == [0, 0]
     episodes = deck.datasets.episodes(first.dataset)
-    assert (len(episodes), {own["user"] for own in episodes}) == (sum(map(played_by, actors)), {"admin"})
+    assert (len(episodes), {episode["user"] for episode in episodes}) == (
+        sum(map(played_by, actors)),
+        {"admin"},
+    )
     assert hashlib.sha256(api.http.get(f"/policies/{name}/file").content).hexdigest() == second.current.sha256
 
 
 @pytest.mark.local
-def test_through_an_outage_it_plays_its_checked_copy_and_each_episode_arrives_once(
+def test_through_an_outage_it_plays_its_cached_copy_and_each_episode_arrives_once(
     stack, deck, name, start_actor, tmp_path, monkeypatch
 ):
     url, dataset = f"http://127.0.0.1:{free_port()}", deck.policies.get(name).dataset
-    home = Home(tmp_path / "ada/actors", f"{url}/policies/{name}")
-    link = Link(
-        Session(Connection(DataFolder(tmp_path), stack.url, deck.policies.token(name, "ada")), 0), name, home
+    folder = ActorFolder(tmp_path / "ada/actors", f"{url}/policies/{name}")
+    sync = ActorSync(
+        Session(Connection(DataFolder(tmp_path), stack.url, deck.policies.token(name, "ada")), 0),
+        name,
+        folder,
     )
-    link.exchange()
-    home.keep(held := link.newest)
-    home._lock.release()
+    sync.run_once()
+    folder.cache(policy := sync.latest_policy)
+    folder._lock.release()
 
     cut_off = start_actor("ada", "--episodes=3", url=url)
     assert cut_off.popen.wait() == 0
-    assert "It uses its checked copy" in cut_off.log.read_text()
-    assert home.waiting()
+    assert "Using the cached copy" in cut_off.log.read_text()
+    assert folder.pending_files()
 
-    sound = httpx.HTTPTransport.handle_request
+    handle_request = httpx.HTTPTransport.handle_request
 
     def loses_replies(transport, request):
-        reply = sound(transport, request)
+        reply = handle_request(transport, request)
         if request.method == "POST":
             raise httpx.ReadError("The line broke.")
         return reply
 
     with monkeypatch.context() as patched:
         patched.setattr(httpx.HTTPTransport, "handle_request", loses_replies)
-        link.exchange()
-    assert home.waiting()
+        sync.run_once()
+    assert folder.pending_files()
     assert deck.datasets.get(dataset).episodes
-    (home.path / "episodes-0.zip").write_text("torn")
-    link.exchange()
-    assert (deck.datasets.get(dataset).episodes, home.waiting(), link.refusals) == (3, [], 1)
-    assert (home.refused / "episodes-0.zip").exists()
+    (folder.path / "episodes-0.zip").write_text("torn")
+    sync.run_once()
+    assert (deck.datasets.get(dataset).episodes, folder.pending_files(), sync.refused_files) == (3, [], 1)
+    assert (folder.refused / "episodes-0.zip").exists()
 
-    with home.file_of(held).open("ab") as file:
+    with folder.policy_file(policy).open("ab") as file:
         file.write(b"changed")
     cut_off.start()
     assert cut_off.popen.wait() == 1
-    assert "There is no checked copy" in cut_off.log.read_text()
-    assert not home.waiting()
+    assert "There is no cached copy" in cut_off.log.read_text()
+    assert not folder.pending_files()
 
 
-def test_an_actor_runs_no_code_that_a_policy_names_and_no_environment_that_does_not_fit(tmp_path):
-    with references.trusted():
-        _, path = train(tiny_spec(env="tests.envs:Counting", steps=16), tmp_path).snapshots.popitem()
-    with pytest.raises(CommandError, match="give --trust-code"):
-        Stage(None, [], trust_code=False).load(path)
-    with pytest.raises(
-        CommandError, match=r"CartPole-v1 has observations of Box\(4\), but the policy has Box\(1\)"
-    ):
-        Stage("CartPole-v1", [], trust_code=False).load(path)
-    stage = Stage("tests.envs:Counting", ["env_args.length=7"], trust_code=False)
-    stage.load(path)
-    assert stage.env.unwrapped.length == 7
-
-
-def test_an_offline_run_on_a_worker_equals_its_twin_and_starts_an_online_one(api, deck, tmp_path):
+def test_an_offline_run_on_a_worker_equals_an_uninterrupted_run_and_starts_an_online_one(api, deck, tmp_path):
     dataset = deck.datasets.upload(f"d{new_id()}", recorded()).name
     spec = tiny_spec("bc", steps=40, dataset=dataset, snapshots={"every": 20})
     (run,) = deck.wait(deck.submit(spec))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.rig.browsing import card, drag_across, drawn, serious_violations
+from tests.rig.browsing import card, drag_across, drawn, serious_violations, until
 from tests.training import tiny_spec
 
 pytestmark = pytest.mark.local
@@ -60,6 +60,7 @@ def downloaded(page, control):
 
 
 def test_filter_sort_tag_delete_and_undo(page, stack, api, project, two_methods):
+    page.goto(stack.url)
     search, names = page.get_by_role("searchbox", name="Filter"), page.locator(".group .name")
     search.fill(f"project:{project} gama>0.98")
     search.press("Enter")
@@ -226,6 +227,7 @@ def test_import_a_folder_of_seeds_one_of_them_broken(page, stack, api, project, 
         (tmp_path / "logs" / folder / "monitor.csv").write_text(
             f"{(';' if ';' in row else ',').join('rlt')}\n{row}\n"
         )
+    page.goto(stack.url)
     page.get_by_role("link", name="Import", exact=True).click()
     page.get_by_label("A folder").set_input_files(tmp_path / "logs")
     page.get_by_label("Project").fill(project)
@@ -238,8 +240,12 @@ def test_import_a_folder_of_seeds_one_of_them_broken(page, stack, api, project, 
     assert drawn(page, "episode/return", "data[0].y") == [12]
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
-def test_every_page_is_accessible_and_fits_its_screen(page, stack, api, project, two_methods, scheme, width):
+def use_screen(page, scheme, width):
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 1200})
+
+
+def test_every_page_is_accessible_and_fits_its_screen(page, stack, api, project, two_methods):
     spec = tiny_spec(name="x" * 200, project=project, seeds=[0, 1], tags=["y" * 200], videos={"every": 160})
     experiment = api.post("/experiments", spec)
     run_id = api.wait(experiment["runs"][0]["id"])["id"]
@@ -251,8 +257,6 @@ def test_every_page_is_accessible_and_fits_its_screen(page, stack, api, project,
         f"compare{chosen}",
         f"compare/statistics{chosen}+env:Maze",
     ]
-    page.emulate_media(color_scheme=scheme)
-    page.set_viewport_size({"width": width, "height": 1200})
     for path in (
         chosen,
         "launch?sweep",
@@ -266,8 +270,12 @@ def test_every_page_is_accessible_and_fits_its_screen(page, stack, api, project,
         f"{snapshot}/fork",
         *charted,
     ):
+        use_screen(page, "dark", 360)
         assert page.goto(f"{stack.url}/{path}").ok
         if path in charted:
             expect(page.locator(".js-plotly-plot").first).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") == width, path
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+        assert not serious_violations(page)
+        use_screen(page, "light", 1280)
+        until(page, "document.documentElement.scrollWidth === 1280")
         assert not serious_violations(page)

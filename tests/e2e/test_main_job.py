@@ -16,6 +16,7 @@ CURVE = f"{plot('episode/return')}?.data?.[0]"
 @pytest.mark.slow
 def test_launch_watch_pause_download_and_resume_in_the_browser(page, stack, api):
     stack.drain("main")
+    page.goto(stack.url)
     page.get_by_role("link", name="New experiment").click()
     page.get_by_role("button", name="Launch").click()
     expect(page.locator("#status")).to_contain_text(
@@ -30,7 +31,7 @@ def test_launch_watch_pause_download_and_resume_in_the_browser(page, stack, api)
     assert page.evaluate("window.neverReloaded")
     page.get_by_role("button", name="Pause").click()
     expect(page.locator("#status .state")).to_have_text("paused")
-    twin = api.submit({"algorithm": "ppo", "env": "CartPole-v1", "steps": 100_000})
+    reference = api.submit({"algorithm": "ppo", "env": "CartPole-v1", "steps": 100_000})
 
     with page.expect_download() as download:
         page.get_by_role("link", name="Download").first.click()
@@ -45,7 +46,7 @@ def test_launch_watch_pause_download_and_resume_in_the_browser(page, stack, api)
         wait_for(lambda: api.run(run_id)["step"] >= step, f"step {step}")  # noqa: B023
     expect(page.locator("#status .state")).to_have_text("succeeded")
     outcome = api.outcome(run_id)
-    assert outcome == api.outcome(twin)
+    assert outcome == api.outcome(reference)
     assert max(outcome.curves["eval/return"][1]) >= 475
     until(
         page, f"expected => String({CURVE}.y) === String(expected)", arg=outcome.curves["episode/return"][1]
@@ -66,14 +67,14 @@ def test_the_same_by_rest_with_a_kill_in_place_of_the_pause(stack, api, hold):
     (trainer,) = stack.workers["main"].trainers()
     trainer.kill()
     hold.release()
-    twin = api.submit(spec)
+    reference = api.submit(spec)
 
     outcome = api.outcome(run_id)
-    assert outcome == api.outcome(twin)
+    assert outcome == api.outcome(reference)
     assert listener.curves() == outcome.curves
-    assert any("id" in event for event in listener.heard), "points came through Redis"
+    assert any("id" in event for event in listener.events), "points came through Redis"
     assert [api.run(run_id)[field] for field in ("attempt", "resume", "error")] == [2, "exact", None]
-    assert api.run(twin)["resume"] is None
+    assert api.run(reference)["resume"] is None
     assert "The trainer was killed (SIGKILL). Retry 1 of 30." in api.events(run_id)
     for snapshot in api.snapshots(run_id):
         assert hashlib.sha256(api.download(snapshot)).hexdigest() == snapshot["sha256"]

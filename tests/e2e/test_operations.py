@@ -1,10 +1,11 @@
-"""Backups, the doctor, Prometheus' figures and notices, on a running install."""
+"""Backups, the doctor, Prometheus' metrics and notifications, on a running install."""
 
 import gzip
 import json
 import shutil
 import subprocess
 from contextlib import closing
+from functools import partial
 
 import httpx
 import pytest
@@ -48,14 +49,14 @@ def test_a_live_backup_moves_to_another_install_where_its_runs_go_on_exactly(
     )
     for run_id in (paused, running):
         api.wait(run_id, "running", step=1000)
-        wait_for(lambda own=run_id: api.snapshots(own), "a snapshot")
+        wait_for(partial(api.snapshots, run_id), "a snapshot")
     api.post(f"/runs/{paused}/pause")
     api.wait(paused, "paused")
     live, again, between = tmp_path / "live", tmp_path / "again", ("--data", tmp_path / "between")
     rldeck(stack.environment("web"), "backup", live)
     assert api.run(running)["attempt"] == 1
     hold.release()
-    twin = api.outcome(running)
+    reference = api.outcome(running)
 
     damaged = shutil.copytree(live, tmp_path / "damaged")
     (file := next(damaged.glob("files/runs/*/*/*"))).write_bytes(b"less")
@@ -69,7 +70,7 @@ def test_a_live_backup_moves_to_another_install_where_its_runs_go_on_exactly(
         moved.start_worker("new", 2)
         moved.api.http.headers["Authorization"] = f"Bearer {api.token}"
         moved.api.post(f"/runs/{paused}/resume")
-        assert moved.api.outcome(paused) == moved.api.outcome(running) == twin
+        assert moved.api.outcome(paused) == moved.api.outcome(running) == reference
         assert moved.api.run(running)["resume"] == "exact"
         assert (
             moved.api.outcome(ended) == moved.api.outcome(moved.api.submit(tiny_spec())) == api.outcome(ended)
@@ -77,15 +78,15 @@ def test_a_live_backup_moves_to_another_install_where_its_runs_go_on_exactly(
 
 
 def test_the_doctor_and_prometheus_see_a_fleet_that_takes_no_runs(stack, api):
-    def figures():
+    def scrape():
         text = api.http.get(f"{stack.url}/metrics").raise_for_status().text
-        samples = (own for family in text_string_to_metric_families(text) for own in family.samples)
-        return {(own.name, *own.labels.values()): own.value for own in samples}
+        samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
+        return {(sample.name, *sample.labels.values()): sample.value for sample in samples}
 
-    assert figures()["rldeck_slots",] == 2
+    assert scrape()["rldeck_slots",] == 2
     stack.drain("main")
     api.submit_seeds(tiny_spec(seeds=[0, 1]))
-    now = figures()
+    now = scrape()
     assert (now["rldeck_runs", "queued"], now["rldeck_slots",], now["rldeck_workers", "draining"]) == (
         2,
         0,
@@ -94,8 +95,8 @@ def test_the_doctor_and_prometheus_see_a_fleet_that_takes_no_runs(stack, api):
     assert now["rldeck_scheduler_up",] == now["rldeck_redis_up",] == 1
     assert now["rldeck_request_seconds_count", "/api/v1/experiments", "2xx"] >= 1
     findings = json.loads(rldeck(stack.environment("web"), "doctor", "--json", status=1))
-    assert {own["part"] for own in findings} >= {"database", "redis", "storage", "files", "plugins"}
-    assert [own["message"] for own in findings if own["verdict"] == "broken"] == [
+    assert {finding["part"] for finding in findings} >= {"database", "redis", "storage", "files", "plugins"}
+    assert [finding["message"] for finding in findings if finding["verdict"] == "broken"] == [
         "None takes runs. Start one: rldeck worker"
     ]
 
@@ -109,7 +110,7 @@ def test_djangos_checks_for_deployment_are_clean(stack):
 
 
 @pytest.mark.local
-def test_a_stranger_cannot_begin_a_large_upload(stack):
+def test_an_anonymous_user_cannot_begin_a_large_upload(stack):
     # With no length, as a stream of any size would come.
     reply = httpx.post(f"{stack.url}/snapshots", content=iter([b"a"]), trust_env=False)
     assert (reply.status_code, reply.json()["detail"][:18]) == (401, "Send a valid token")
@@ -121,6 +122,7 @@ def test_a_lab_invites_a_viewer_shares_a_link_and_hears_of_a_failure(page, stack
         return page.locator("#secret").inner_text()
 
     with closing(Hooks()) as hooks:
+        page.goto(stack.url)
         page.get_by_role("link", name="Lab").click()
         page.get_by_label("An address that webhooks may begin with").fill(hooks.url)
         page.get_by_role("button", name="Allow").click()
@@ -137,15 +139,15 @@ def test_a_lab_invites_a_viewer_shares_a_link_and_hears_of_a_failure(page, stack
         run_id = api.submit(faulty)
         expect(page.locator("#webhooks")).to_contain_text("Delivered")
         ((_, _, body),) = hooks.got
-    news = json.loads(body)
-    assert news["text"].startswith("hop has ended: 1 failed\nseed 0: The weights turned NaN")
+    payload = json.loads(body)
+    assert payload["text"].startswith("hop has ended: 1 failed\nseed 0: The weights turned NaN")
 
     page.get_by_label("Role of the invited").select_option("viewer")
     page.get_by_role("button", name="Make an invitation").click()
     expect(page.locator("#secret")).to_contain_text("/invitation/")
     invitation = secret()
     assert not serious_violations(page)
-    page.goto(news["url"])
+    page.goto(payload["url"])
     page.get_by_role("button", name="Share").click()
     page.get_by_role("button", name="Make a link").click()
     link = secret()

@@ -13,7 +13,7 @@ from tests.rig.browsing import serious_violations
 from tests.rig.processes import ROOT
 from tests.training import tiny_spec
 
-OWN = {
+SPEC = {
     "algorithm": "reinforce:Reinforce",
     "env": "worker:HeldMaze",
     "env_args": {"max_episode_steps": 30},
@@ -43,10 +43,11 @@ def folder(tmp_path, hold):
     return folder
 
 
+@pytest.mark.slow
 def test_own_code_resumes_forks_and_plays_from_what_was_stored(
     deck, api, folder, hold, tmp_path, monkeypatch
 ):
-    spec = OWN | {"wrappers": [{"gymnasium.wrappers:ClipReward": {"max_reward": 0.5}}]}
+    spec = SPEC | {"wrappers": [{"gymnasium.wrappers:ClipReward": {"max_reward": 0.5}}]}
     (run,) = deck.submit(spec, code=folder).runs
     (folder / "maze.py").rename(tmp_path / "maze.py")
     api.wait(run.id, "running", step=300)
@@ -56,8 +57,8 @@ def test_own_code_resumes_forks_and_plays_from_what_was_stored(
     hold.release()
     deck.resume(run)
     (fork,) = deck.fork(middle, {"subprocess_envs": True}).runs
-    (twin,) = deck.submit(deck.run(run).spec).runs
-    assert api.outcome(run.id) == api.outcome(twin.id) == api.outcome(fork.id)
+    (reference,) = deck.submit(deck.run(run).spec).runs
+    assert api.outcome(run.id) == api.outcome(reference.id) == api.outcome(fork.id)
     assert deck.run(run).resume == "exact"
     assert 0.4 < deck.metric(run, "episode/return").values.max() <= 0.5
 
@@ -90,11 +91,11 @@ def test_a_mistake_is_refused_with_the_users_own_traceback(deck, folder):
     }
     for message, mistake in mistakes.items():
         with pytest.raises(Refused) as refusal:
-            deck.submit(OWN | mistake | {"code": code})
+            deck.submit(SPEC | mistake | {"code": code})
         assert message in str(refusal.value)
         assert "rlcore/" not in str(refusal.value)
     assert not deck.runs(f"code:{code[:12]}")
-    checked = deck.check(OWN | {"code": code})
+    checked = deck.check(SPEC | {"code": code})
     assert (checked["action_space"], checked["params_schema"]["properties"]["width"]["default"]) == (
         "Discrete(4)",
         32,
@@ -113,7 +114,7 @@ def test_a_run_that_logs_too_many_names_fails_and_stores_none_of_them(deck, api,
         "from reinforce import Reinforce\n\nclass Chatty(Reinforce):\n    def iterate(self, sampler):\n"
         "        return super().iterate(sampler) | {f'n{index}': 0 for index in range(2001)}\n"
     )
-    (run,) = deck.submit(OWN | {"algorithm": "chatty:Chatty"}, code=folder).runs
+    (run,) = deck.submit(SPEC | {"algorithm": "chatty:Chatty"}, code=folder).runs
     assert api.wait(run.id, "failed")["error"] == "A run may have 2,000 metrics at most."
     assert "train/n0" not in deck.metric_names(run)
 
@@ -142,7 +143,7 @@ def test_requirements_are_installed_once_and_apart_from_the_worker(stack, deck, 
 
 
 @pytest.mark.local
-def test_the_form_takes_a_zip_and_shows_the_codes_own_settings(page, api, folder, hold, tmp_path):
+def test_the_form_takes_a_zip_and_shows_the_codes_hyperparameters(page, api, folder, hold, tmp_path):
     hold.release()
     (folder / "broken.py").write_text("raise ValueError('<b>bad</b>')")
     page.goto(f"{api.url}/launch")

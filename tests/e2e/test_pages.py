@@ -51,6 +51,7 @@ def test_the_form_follows_the_algorithm_and_shows_the_same_spec_three_ways(page,
     assert (spec["params"]["learning_rate"], spec["params"]["gamma"], spec["seeds"]) == (0.0001, 0.9, [0, 1])
 
 
+@pytest.mark.extra("atari")
 def test_atari_launches_from_the_form_stops_at_its_target_and_can_go_on(page, stack, api):
     page.goto(f"{stack.url}/launch")
     page.get_by_role("combobox", name="Environment").fill("ALE/Breakout-v5")

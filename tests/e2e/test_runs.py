@@ -45,21 +45,21 @@ def test_a_compiled_run_with_subprocess_environments_pauses_and_resumes_exactly(
 
 @pytest.mark.local
 def test_a_resumed_run_keeps_its_progress_and_ends_at_its_budget(stack, api, hold):
-    hold.after(6000)
-    run_id = api.submit(hold.spec(steps=10_000, evaluation={"episodes": 0}))
-    api.wait(run_id, "running", step=6000)
+    hold.after(3000)
+    run_id = api.submit(hold.spec(steps=6000, evaluation={"episodes": 0}))
+    api.wait(run_id, "running", step=3000)
     assert api.run(run_id)["seconds_left"] > 0
     api.post(f"/runs/{run_id}/cancel")
     step = api.wait(run_id, "cancelled")["step"]
     assert api.snapshots(run_id)[-1]["step"] == step
     stack.drain("main")
     assert api.post(f"/runs/{run_id}/resume")["step"] == step
-    assert f"<span>{step // 100}%</span>" in api.http.get(f"{api.url}/runs/{run_id}").text
+    assert f"<span>{step * 100 // 6000}%</span>" in api.http.get(f"{api.url}/runs/{run_id}").text
     stack.drain("main", False)
-    assert api.wait(run_id)["step"] == 10_000
+    assert api.wait(run_id)["step"] == 6000
     steps = [snapshot["step"] for snapshot in api.snapshots(run_id)]
     assert steps == sorted(set(steps))
-    assert steps[-3:] == [9200, 9600, 10_000]
+    assert steps[-3:] == [5200, 5600, 6000]
 
 
 def test_extending_equals_a_run_that_had_the_budget_from_the_start(api):
@@ -166,6 +166,7 @@ def test_oversized_and_malformed_requests_are_refused_at_the_door(api):
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{api.url}/?q={'a' * 200_000}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("service", ["worker", "scheduler"])
 def test_the_health_checks_pass(stack, service):
     assert stack.manage("alive", service) == ""

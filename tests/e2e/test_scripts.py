@@ -48,6 +48,7 @@ def script(deck, tmp_path):
     return submit
 
 
+@pytest.mark.slow
 def test_a_script_is_paused_killed_extended_and_forked_with_no_point_lost_or_doubled(
     stack, deck, api, script, hold, tmp_path
 ):

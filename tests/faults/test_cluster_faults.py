@@ -16,7 +16,7 @@ from tests.training import tiny_spec
 pytestmark = pytest.mark.cluster
 
 
-def test_training_goes_on_through_a_database_crash(stack, api, hold):
+def test_training_goes_on_through_a_database_crash(stack, api, hold, uninterrupted):
     stack.drain("main")
     run_id = api.submit(hold.spec())
     listener = Listener(api, run_id)
@@ -28,9 +28,9 @@ def test_training_goes_on_through_a_database_crash(stack, api, hold):
     stack.backend.start_postgres()
 
     outcome = api.outcome(run_id)
-    assert outcome == api.outcome(api.submit(hold.spec()))
+    assert outcome == uninterrupted(hold.spec())
     assert listener.curves() == outcome.curves
-    assert (api.run(run_id)["attempt"], len(api.snapshots(run_id))) == (1, 20)
+    assert (api.run(run_id)["attempt"], len(api.snapshots(run_id))) == (1, 12)
 
 
 def test_snapshots_wait_for_storage_that_is_frozen(stack, api, hold):
@@ -39,19 +39,19 @@ def test_snapshots_wait_for_storage_that_is_frozen(stack, api, hold):
     stack.backend.seaweed.popen.send_signal(signal.SIGSTOP)
     try:
         hold.release()
-        api.wait(run_id, "running", step=8000)
+        api.wait(run_id, "running", step=4800)
     finally:
         stack.backend.seaweed.popen.send_signal(signal.SIGCONT)
-    assert (api.wait(run_id)["attempt"], len(api.snapshots(run_id))) == (1, 20)
+    assert (api.wait(run_id)["attempt"], len(api.snapshots(run_id))) == (1, 12)
 
 
 @pytest.mark.skipif(os.geteuid() or not shutil.which("ip"), reason="needs root and iproute2")
-def test_a_worker_that_is_cut_off_and_comes_back_changes_nothing(stack, hold):
+def test_a_worker_that_is_cut_off_and_comes_back_changes_nothing(stack, hold, uninterrupted):
     stack.drain("main")
     with closing(Namespace(stack.backend.ports.values())) as namespace:
         worker = stack.start_worker("remote", 1, namespace.prefix, **namespace.variables(stack.backend))
         stack.drain("remote")
-        replaced_while_away(stack, hold, worker, namespace.cut, namespace.mend)
+        replaced_while_away(stack, hold, uninterrupted, worker, namespace.cut, namespace.reconnect)
         stack.drain("main")
         assert stack.api.wait(stack.api.submit(tiny_spec()))["worker"] == "remote"
         worker.end(signal.SIGTERM)

@@ -15,7 +15,8 @@ def deliver(stack, run_id, attempt):
         celery.send_task("rldeck.run_attempt", (run_id, attempt), queue=queue)
 
 
-def test_a_message_that_comes_twice_or_late_starts_nothing(stack, api, hold):
+@pytest.mark.slow
+def test_a_message_that_comes_twice_or_late_starts_nothing(stack, api, hold, uninterrupted):
     run_id = api.submit(hold.spec())
     api.wait(run_id, "running", step=100)
     for attempt in (1, 1, 2):
@@ -26,29 +27,35 @@ def test_a_message_that_comes_twice_or_late_starts_nothing(stack, api, hold):
     hold.release()
     outcome, events = api.outcome(run_id), api.events(run_id)
     deliver(stack, run_id, 1)
-    assert api.outcome(api.submit(hold.spec())) == outcome == api.outcome(run_id)
+    api.wait(api.submit(tiny_spec()))
+    assert uninterrupted(hold.spec()) == outcome == api.outcome(run_id)
     assert (api.events(run_id), api.log(run_id).count("Training from")) == (events, 1)
 
 
+# On the cluster, the chaos test restarts Redis.
+@pytest.mark.local
 def test_redis_restarted_empty_loses_nothing(stack, api, hold):
     stack.drain("main")
-    # It takes both CPUs, so the other three wait.
-    spec = hold.spec(resources={"cpus": stack.online("main")[0]["inventory"]["cpus"]})
-    first, queued = api.submit(spec), api.submit_seeds(spec | {"seeds": [0, 1, 2], "steps": 400})
+    # The first two take both slots, so the other three wait.
+    first, second = api.submit_seeds(hold.spec(seeds=[0, 1]))
+    queued = api.submit_seeds(tiny_spec(seeds=[0, 1, 2]))
     listener = Listener(api, first)
     stack.drain("main", False)
     step = api.wait(first, "running", step=1000)["step"]
     stack.backend.redis.end()
     api.wait(first, "running", step=step + 64)
     assert not stack.healthy()
+    assert {api.run(run_id)["state"] for run_id in queued} == {"queued"}
     stack.backend.redis.start()
     hold.release()
     assert listener.curves() == api.outcome(first).curves
-    for run_id in (first, *queued):
+    for run_id in (first, second, *queued):
         api.wait(run_id)
         assert api.log(run_id).count("Training from") == 1
 
 
+# The cluster has the frozen worker, the one that is cut off, and those that chaos kills.
+@pytest.mark.local
 def test_a_killed_worker_takes_its_processes_along_and_another_resumes_its_run(stack, api, hold):
     stack.drain("main")
     doomed = stack.start_worker("doomed", 1)
@@ -56,10 +63,10 @@ def test_a_killed_worker_takes_its_processes_along_and_another_resumes_its_run(s
     hold.after(500)
     run_id = api.submit(spec | {"params": spec["params"] | {"subprocess_envs": True}})
     api.wait(run_id, "running", step=1000)
-    family = doomed.descendants()
-    assert len(family) >= 4, "the fork server, the trainer and two environments"
+    descendants = doomed.descendants()
+    assert len(descendants) >= 4, "the fork server, the trainer and two environments"
     doomed.end(signal.SIGKILL)
-    wait_for(lambda: not any(map(alive, family)), "its processes to exit")
+    wait_for(lambda: not any(map(alive, descendants)), "its processes to exit")
     stack.drain("main", False)
     hold.release()
     assert api.outcome(run_id) == api.outcome(api.submit(spec))
@@ -67,7 +74,7 @@ def test_a_killed_worker_takes_its_processes_along_and_another_resumes_its_run(s
     assert any(event.startswith("Worker doomed was lost") for event in api.events(run_id))
 
 
-def replaced_while_away(stack, hold, worker, go_away, come_back):
+def replaced_while_away(stack, hold, uninterrupted, worker, go_away, come_back):
     """Has `worker` vanish until main has taken its run over, and checks that its return changes nothing."""
     api = stack.api
     run_id = api.submit(hold.spec())
@@ -86,15 +93,15 @@ def replaced_while_away(stack, hold, worker, go_away, come_back):
 
     outcome = api.outcome(run_id)
     assert listener.curves() == outcome.curves
-    assert outcome == api.outcome(api.submit(hold.spec()))
-    attempts = [event["data"]["attempt"] for event in listener.heard if event["event"] == "points"]
+    assert outcome == uninterrupted(hold.spec())
+    attempts = [event["data"]["attempt"] for event in listener.events if event["event"] == "points"]
     assert attempts == sorted(attempts)
     assert (api.run(run_id)["attempt"], api.run(run_id)["worker"]) == (2, "main")
     wait_for(lambda: len(stack.backend.stored(run_id)) == len(api.snapshots(run_id)), "its stray files to go")
 
 
 @pytest.mark.slow
-def test_a_frozen_worker_that_thaws_changes_nothing(stack, hold):
+def test_a_frozen_worker_that_thaws_changes_nothing(stack, hold, uninterrupted):
     stack.drain("main")
     worker = stack.start_worker("frozen", 1)
     stack.drain("frozen")
@@ -103,7 +110,9 @@ def test_a_frozen_worker_that_thaws_changes_nothing(stack, hold):
         with stack.backend.no_write_under_way():
             worker.popen.send_signal(signal.SIGSTOP)
 
-    replaced_while_away(stack, hold, worker, freeze, lambda: worker.popen.send_signal(signal.SIGCONT))
+    replaced_while_away(
+        stack, hold, uninterrupted, worker, freeze, lambda: worker.popen.send_signal(signal.SIGCONT)
+    )
 
 
 @pytest.mark.slow
@@ -112,16 +121,16 @@ def test_sigterm_saves_requeues_and_exits(stack, api, hold):
     worker = stack.start_worker("leaving", 1)
     run_id = api.submit(hold.spec())
     api.wait(run_id, "running", step=1000)
-    family = worker.descendants()
+    descendants = worker.descendants()
     assert worker.end(signal.SIGTERM) == 0
     run = api.run(run_id)
     assert (run["state"], run["step"]) == ("queued", api.snapshots(run_id)[-1]["step"])
-    assert not any(map(alive, family))
+    assert not any(map(alive, descendants))
     assert not stack.online("leaving")
 
 
 @pytest.mark.slow
-def test_runs_go_on_without_the_scheduler_and_the_web_server(stack, api, hold):
+def test_runs_go_on_without_the_scheduler_and_the_web_server(stack, api, hold, uninterrupted):
     run_id = api.submit(hold.spec())
     api.wait(run_id, "running", step=1000)
     for process in (stack.scheduler, stack.web):
@@ -132,18 +141,21 @@ def test_runs_go_on_without_the_scheduler_and_the_web_server(stack, api, hold):
         "the run to end",
     )
     stack.web.start()
-    twin = api.submit(hold.spec())
+    queued_meanwhile = api.submit(tiny_spec())
     stack.scheduler.start()
-    assert api.outcome(run_id) == api.outcome(twin)
+    api.wait(queued_meanwhile)
+    assert api.outcome(run_id) == uninterrupted(hold.spec())
 
 
 @pytest.mark.slow
-def test_a_higher_priority_preempts_and_the_victim_equals_its_twin(stack, api, hold):
+def test_a_higher_priority_preempts_and_the_victim_equals_an_uninterrupted_run(
+    stack, api, hold, uninterrupted
+):
     older, newer = api.submit_seeds(hold.spec(seeds=[0, 1]))
     for run_id in (older, newer):
         api.wait(run_id, "running", step=1000)
     api.wait(api.submit(tiny_spec(priority=1)))
     hold.release()
-    assert api.outcome(newer) == api.outcome(api.submit(hold.spec(seeds=[1])))
+    assert api.outcome(newer) == uninterrupted(hold.spec(seeds=[1]))
     assert "Pre-empted by a run of higher priority." in api.events(newer)
     assert (api.wait(older)["attempt"], api.run(newer)["attempt"]) == (1, 2)

@@ -24,7 +24,7 @@ def test_twenty_kills_leave_one_point_per_episode_everywhere(stack, api, page, h
     stack.drain("main")
     run_id = api.submit(spec)
     page.goto(f"{stack.url}/runs/{run_id}")
-    listener, chance, worker = Listener(api, run_id), random.Random(0), stack.workers["main"]
+    listener, rng, worker = Listener(api, run_id), random.Random(0), stack.workers["main"]
     scratch = stack.backend.data_folder("main") / "scratch"
     stack.drain("main", False)
     killed_saving = 0
@@ -33,7 +33,7 @@ def test_twenty_kills_leave_one_point_per_episode_everywhere(stack, api, page, h
         if kill % 4 == 3:
             killed_saving += freeze_during_a_save(trainer, scratch)
         else:
-            time.sleep(chance.uniform(0, 0.6))
+            time.sleep(rng.uniform(0, 0.6))
         trainer.kill()
         wait_for(lambda: not alive(trainer), "it to die")  # noqa: B023
     hold.release()
@@ -95,11 +95,12 @@ def truncate(stack, run_id, snapshot):
     return key
 
 
-def test_a_damaged_snapshot_falls_back_to_the_one_before_and_says_so(stack, api, hold):
+@pytest.mark.slow
+def test_a_damaged_snapshot_falls_back_to_the_one_before_and_says_so(stack, api, hold, uninterrupted):
     run_id, snapshots = paused(api, hold)
     key = truncate(stack, run_id, snapshots[-1])
     api.post(f"/runs/{run_id}/resume")
-    assert api.outcome(run_id) == api.outcome(api.submit(hold.spec()))
+    assert api.outcome(run_id) == uninterrupted(hold.spec())
     note = (
         f"The snapshot file {key} is damaged: its SHA-256 has changed. Falling back to the snapshot at step"
     )
@@ -147,7 +148,7 @@ def test_a_hung_trainer_is_restarted_a_bounded_number_of_times(stack, api):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 @pytest.mark.local
-def test_a_full_disk_during_a_save_is_named_and_earlier_snapshots_stay_whole(stack, api, hold):
+def test_a_full_disk_during_a_save_is_named_and_earlier_snapshots_stay_whole(stack, api, hold, uninterrupted):
     run_id = api.submit(hold.spec())
     api.wait(run_id, "running", step=1000)
     (folder,) = filter(Path.is_dir, (stack.backend.data_folder("main") / "scratch").glob("worker-*/*"))
@@ -156,7 +157,7 @@ def test_a_full_disk_during_a_save_is_named_and_earlier_snapshots_stay_whole(sta
     assert api.wait(run_id, "failed")["error"].startswith("The worker's disk is full.")
     assert api.snapshots(run_id)[-1]["step"] == 3600
     api.post(f"/runs/{run_id}/resume")
-    assert api.outcome(run_id) == api.outcome(api.submit(hold.spec()))
+    assert api.outcome(run_id) == uninterrupted(hold.spec())
 
 
 def test_a_time_limit_stops_the_run_with_a_snapshot(api, hold):
@@ -167,11 +168,12 @@ def test_a_time_limit_stops_the_run_with_a_snapshot(api, hold):
 
 
 @pytest.mark.local
-def test_a_killed_fork_server_costs_no_run(stack, api, hold):
+def test_a_killed_fork_server_costs_no_run(stack, api, hold, uninterrupted):
     run_id = api.submit(hold.spec())
     api.wait(run_id, "running", step=1000)
     (trainer,) = stack.workers["main"].trainers()
     trainer.parent().send_signal(signal.SIGKILL)
     hold.release()
-    assert api.outcome(run_id) == api.outcome(api.submit(hold.spec()))
+    assert api.outcome(run_id) == uninterrupted(hold.spec())
     assert api.run(run_id)["attempt"] == 1
+    assert api.wait(api.submit(tiny_spec()))["attempt"] == 1

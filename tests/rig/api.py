@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import httpx
 
-from tests.rig.processes import PATIENCE_SECONDS, wait_for
+from tests.rig.processes import TIMEOUT_SECONDS, wait_for
 
 ENDED = ("succeeded", "failed", "cancelled")
 MAY_DIFFER = ("time/", "system/")
 
 
 class Outcome(NamedTuple):
-    """All that must be equal between twins."""
+    """All that must be equal between a run that was interrupted and one that was not."""
 
     weights: str
     curves: dict[str, tuple[list[int], list[Any]]]
@@ -28,7 +28,7 @@ class Api:
         self.http = httpx.Client(
             base_url=f"{url}/api/v1",
             headers={"Authorization": f"Bearer {token}"},
-            timeout=PATIENCE_SECONDS,
+            timeout=TIMEOUT_SECONDS,
             trust_env=False,
             limits=httpx.Limits(max_keepalive_connections=0),
         )
@@ -54,7 +54,7 @@ class Api:
     def wait(
         self, run_id: str, state: str = "succeeded", *, step: int = 0, attempt: int = 0
     ) -> dict[str, Any]:
-        """Until the run is in this state, at least this far on. Fails at once if it ends otherwise."""
+        """Waits until the run is in this state and this far on. Fails at once if it ends otherwise."""
 
         def reached() -> dict[str, Any] | None:
             run = self.run(run_id)
@@ -110,22 +110,22 @@ class Listener:
     """Builds a run's curves from its stream alone, until it succeeds. It allows no hole and no repeat."""
 
     def __init__(self, api: Api, run_id: str) -> None:
-        self.heard: list[dict[str, Any]] = []
+        self.events: list[dict[str, Any]] = []
         self._thread = threading.Thread(target=self._listen, args=(api.stream(run_id),), daemon=True)
         self._thread.start()
-        wait_for(lambda: self.heard, "the stream to open")
+        wait_for(lambda: self.events, "the stream to open")
 
     def _listen(self, events: Any) -> None:
         with contextlib.closing(events):
             for event in events:
-                self.heard.append(event)
+                self.events.append(event)
                 if event["event"] == "state" and event["data"]["state"] in ENDED:
                     return
 
     def curves(self) -> dict[str, tuple[list[int], list[Any]]]:
-        self._thread.join(PATIENCE_SECONDS)
+        self._thread.join(TIMEOUT_SECONDS)
         curves: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
-        for event in self.heard:
+        for event in self.events:
             data = event["data"]
             if event["event"] == "cut":
                 for name, (steps, values) in curves.items():

@@ -1,4 +1,4 @@
-"""What rldeck's own services stand on: the local set, or a cluster's."""
+"""The database, Redis and snapshot storage behind rldeck's services: a local set, or a cluster's."""
 
 import contextlib
 import json

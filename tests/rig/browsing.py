@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from axe_playwright_python.sync_playwright import Axe
+from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import Error, Locator, Page
 
 from tests.rig.processes import wait_for
@@ -50,8 +50,12 @@ def drag_across(page: Page, metric: str, start: float, stop: float) -> None:
 
 
 def serious_violations(page: Page) -> list[str]:
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE_SCRIPT)
+    # Only these are fetched, as the rest of axe's report is large.
+    violations = page.evaluate("axe.run({ resultTypes: ['violations'] }).then((report) => report.violations)")
     return [
         f"{page.url}: {violation['id']} at {violation['nodes'][0]['html'][:200]}"
-        for violation in Axe().run(page).response["violations"]
+        for violation in violations
         if violation["impact"] in ("serious", "critical")
     ]

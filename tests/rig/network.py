@@ -26,7 +26,7 @@ class Namespace:
         _ip("address", "add", f"{self._near}/30", "dev", self._name)
         _ip("-n", self._name, "address", "add", f"{network}.2/30", "dev", "far")
         _ip("link", "set", self._name, "up")
-        self.mend()
+        self.reconnect()
         self._listeners = [socket.create_server((self._near, port)) for port in ports]
         for listener in self._listeners:
             threading.Thread(target=_relay, args=(listener,), daemon=True).start()
@@ -44,7 +44,7 @@ class Namespace:
     def cut(self) -> None:
         _ip("-n", self._name, "link", "set", "far", "down")
 
-    def mend(self) -> None:
+    def reconnect(self) -> None:
         _ip("-n", self._name, "link", "set", "far", "up")
 
     def close(self) -> None:

@@ -14,24 +14,25 @@ from typing import Any, TypeVar
 import psutil
 
 ROOT = Path(__file__).parents[2]
-PATIENCE_SECONDS = 120
+TIMEOUT_SECONDS = 120
 
 Found = TypeVar("Found")
 
 _port_locks: list[socket.socket] = []
 
 
-def wait_for(condition: Callable[[], Found | None], what: str, seconds: float = PATIENCE_SECONDS) -> Found:
-    deadline = time.monotonic() + seconds
+def wait_for(condition: Callable[[], Found | None], what: str, seconds: float = TIMEOUT_SECONDS) -> Found:
+    started = time.monotonic()
     while not (found := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - started) > seconds:
             raise TimeoutError(f"Gave up waiting for {what}.")
-        time.sleep(0.1)
+        # Less often as the wait grows, since asking the server takes CPU from what is awaited.
+        time.sleep(min(0.1 + waited / 10, 0.5))
     return found
 
 
 def free_port() -> int:
-    """One that nothing else will take before its server starts, or while it restarts."""
+    """A port that nothing else will take before its server starts, or while it restarts."""
     # Below those that the kernel hands out. The UDP port is a lock against other test processes.
     for port in range(20_000, 32_000):
         lock = socket.socket(type=socket.SOCK_DGRAM)
@@ -59,11 +60,13 @@ def alive(process: psutil.Process) -> bool:
 
 
 def base_environment() -> dict[str, str]:
-    """This one's, less all that could point a child at someone's real install."""
+    """This process's variables, less all that could point a child at someone's real install."""
     kept = {
         name: value
         for name, value in os.environ.items()
         if not name.startswith(("RLDECK_", "DJANGO_", "AWS_"))
+        # Or each child would compile our modules anew.
+        and name != "PYTHONDONTWRITEBYTECODE"
     }
     return kept | {
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
@@ -111,11 +114,11 @@ class Process:
     def end(self, number: int = signal.SIGKILL) -> int:
         """Signals the main process alone, and gives its exit code."""
         self.popen.send_signal(number)
-        return self.popen.wait(PATIENCE_SECONDS)
+        return self.popen.wait(TIMEOUT_SECONDS)
 
     def destroy(self) -> None:
-        family = self.descendants()
+        descendants = self.descendants()
         self.end()
-        for member in family:
+        for process in descendants:
             with contextlib.suppress(psutil.Error):
-                member.kill()
+                process.kill()

@@ -12,7 +12,7 @@ from aiosmtpd.smtp import SMTP
 
 
 class Hooks(ThreadingHTTPServer):
-    """It answers with the status that a path ends in. /hang answers once it is closed."""
+    """Receives webhooks, and answers with the status that the path ends in, or for /hang, on closing."""
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)

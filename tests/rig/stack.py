@@ -17,14 +17,14 @@ from tests.rig.backends import Cluster, Local, compose_command
 from tests.rig.processes import Process, alive, base_environment, wait_for
 
 # Quick enough to test, and still well above the delays of a busy machine.
-QUICK = {"RLDECK_LOST_SECONDS": "8", "RLDECK_BACKOFF_SECONDS": "0", "RLDECK_MAX_RETRIES": "30"}
+SHORT_TIMEOUTS = {"RLDECK_LOST_SECONDS": "8", "RLDECK_BACKOFF_SECONDS": "0", "RLDECK_MAX_RETRIES": "30"}
 
 
 class WorkerProcess(Process):
     name: str
 
     def trainers(self) -> list[psutil.Process]:
-        """The fork server's children."""
+        """The trainer processes, which are the fork server's children."""
         found: list[psutil.Process] = []
         for process in self.descendants():
             with contextlib.suppress(psutil.Error):
@@ -35,7 +35,7 @@ class WorkerProcess(Process):
 
 class Stack:
     def __init__(
-        self, cluster: bool = False, variables: dict[str, str] = QUICK, backup: Path | None = None
+        self, cluster: bool = False, variables: dict[str, str] = SHORT_TIMEOUTS, backup: Path | None = None
     ) -> None:
         # Short, as a socket's path must be.
         self.folder = Path(tempfile.mkdtemp(prefix="rldeck-rig-", dir="/tmp"))
@@ -56,8 +56,8 @@ class Stack:
         self.scheduler = Process(schedule, self.environment("scheduler"), self.folder / "scheduler.log")
 
     def environment(self, service: str) -> dict[str, str]:
-        own = {"RLDECK_DATA": str(self.backend.data_folder(service))}
-        return base_environment() | self._variables | self.backend.variables | own
+        data = {"RLDECK_DATA": str(self.backend.data_folder(service))}
+        return base_environment() | self._variables | self.backend.variables | data
 
     def manage(self, *arguments: str) -> str:
         return subprocess.check_output(
@@ -72,11 +72,11 @@ class Stack:
         process = WorkerProcess(command, self.environment(name) | variables, self.folder / f"{name}.log")
         process.name, self.workers[name] = name, process
 
-        def announced() -> bool:
+        def registered() -> bool:
             assert process.running, process.log.read_text()
             return any(worker["id"] not in before for worker in self.online(name))
 
-        wait_for(announced, f"worker {name}")
+        wait_for(registered, f"worker {name}")
         return process
 
     def online(self, name: str) -> list[dict[str, Any]]:
@@ -88,7 +88,7 @@ class Stack:
 
     def healthy(self) -> bool:
         with contextlib.suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/healthz", trust_env=False).is_success
+            return self.api.http.get(f"{self.url}/healthz").is_success
         return False
 
     def logs(self) -> str:

@@ -15,7 +15,7 @@ from tests.training import tiny_spec
 VIDEO = "document.querySelector('video')"
 
 
-def played(api, run_id, count):
+def finished_playbacks(api, run_id, count):
     def ended():
         items = api.get(f"/runs/{run_id}/playbacks")["items"]
         return items if sum(item["state"] in ("succeeded", "failed") for item in items) == count else None
@@ -24,9 +24,9 @@ def played(api, run_id, count):
 
 
 def test_videos_leave_training_alone_and_show_the_episode_that_they_score(api):
-    plain, filmed = api.submit(tiny_spec()), api.submit(tiny_spec(videos={"every": 80}))
-    assert api.outcome(filmed) == api.outcome(plain)
-    videos = played(api, filmed, 2)
+    plain, with_videos = api.submit(tiny_spec()), api.submit(tiny_spec(videos={"every": 80}))
+    assert api.outcome(with_videos) == api.outcome(plain)
+    videos = finished_playbacks(api, with_videos, 2)
     assert [video["step"] for video in videos] == [80, 160]
     content = api.http.get(f"/playbacks/{videos[0]['id']}/video").content
     frames = [frame.to_ndarray(format="gray") for frame in av.open(io.BytesIO(content)).decode()]
@@ -34,13 +34,13 @@ def test_videos_leave_training_alone_and_show_the_episode_that_they_score(api):
     assert (frames[0].shape, np.array_equal(frames[0], frames[-1])) == ((400, 600), False)
 
 
-def test_an_evaluation_plays_exactly_its_episodes_and_repeats_the_runs_own(api):
+def test_an_evaluation_plays_exactly_its_episodes_and_repeats_the_runs_last_one(api):
     run_id = api.submit(tiny_spec(evaluation={"episodes": 6}))
-    own = api.wait(run_id)["eval_return"]
+    last_return = api.wait(run_id)["eval_return"]
     for body in ({}, {"episodes": 13, "seed": 5}):
         api.post(f"/snapshots/{api.snapshots(run_id)[-1]['id']}/evaluate", body)
-    repeated, fresh = played(api, run_id, 2)
-    assert (np.mean(repeated["returns"]), len(fresh["returns"])) == (pytest.approx(own), 13)
+    repeated, fresh = finished_playbacks(api, run_id, 2)
+    assert (np.mean(repeated["returns"]), len(fresh["returns"])) == (pytest.approx(last_return), 13)
 
 
 @pytest.mark.local

@@ -81,11 +81,11 @@ def test_ctrl_c_saves_and_leaves_nothing_and_the_next_up_carries_on(up, hold):
     assert second.popen.wait() == 1
     assert re.fullmatch(r"rldeck is already up on .*\n", second.log.read_text())
 
-    family = first.descendants()
+    descendants = first.descendants()
     # A terminal sends it to the whole foreground group.
     os.killpg(first.popen.pid, signal.SIGINT)
     assert first.popen.wait() == 0
-    assert not any(map(alive, family))
+    assert not any(map(alive, descendants))
     assert not DataFolder(first.data).redis_socket.parent.exists()
 
     hold.release()
@@ -102,13 +102,13 @@ def test_up_restarts_what_dies_and_takes_all_along_when_it_is_killed(up):
     run_id = api.submit({"algorithm": "ppo", "env": "CartPole-v1", "steps": 10})
     wait_for(lambda: "No worker is online" in (api.run(run_id)["reason"] or ""), "the reason")
     for child in psutil.Process(server.popen.pid).children():
-        if "rldeck.local.keeper" not in child.cmdline():
+        if "rldeck.local.watchdog" not in child.cmdline():
             child.kill()
     wait_for(lambda: server.log.read_text().count("Starting it again") == 3, "three restarts")
     wait_for(lambda: httpx.get(f"{api.url}/healthz", timeout=120, trust_env=False).is_success, "the server")
-    family = server.descendants()
+    descendants = server.descendants()
     server.end(signal.SIGKILL)
-    wait_for(lambda: not any(map(alive, family)), "its services to stop")
+    wait_for(lambda: not any(map(alive, descendants)), "its services to stop")
 
 
 def refusal(tmp_path, *arguments, **variables):

@@ -14,7 +14,7 @@ from schemathesis.checks import CHECKS, load_all_checks
 from tests.recordings import recorded
 from tests.rig.stack import Stack
 from tests.training import tiny_spec, train
-from tests.webapp.test_code import zipped
+from tests.webapp.zips import zipped
 
 CHECKED = [
     "not_a_server_error",
@@ -24,7 +24,7 @@ CHECKED = [
 ]
 
 
-def things(stack, folder):
+def create_resources(stack, folder):
     """One of each, so that requests get past the lookup of their ids."""
     api = stack.api
 
@@ -60,18 +60,19 @@ def test_no_request_gets_a_5xx_or_a_reply_outside_the_schema(cluster, examples, 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     load_all_checks()
     faults, succeeded = {}, set()
-    # Its own, with no worker, as nothing that it submits should train.
+    # A separate install, with no worker, as nothing that it submits should train.
     with closing(Stack(cluster)) as stack:
-        known, headers = things(stack, tmp_path), {"Authorization": f"Bearer {stack.api.token}"}
+        known, headers = create_resources(stack, tmp_path), {"Authorization": f"Bearer {stack.api.token}"}
         # Schemathesis rewrites this keyword into a form that it then refuses. One list of pairs has it.
         document = stack.api.http.get("/openapi.json").text.replace('"prefixItems"', '"x-prefixItems"')
         schema = schemathesis.openapi.from_dict(json.loads(document))
         schema.config.update(base_url=stack.url)
         operations = sorted(
-            (own.ok() for own in schema.get_all_operations()), key=lambda own: own.method == "delete"
+            (result.ok() for result in schema.get_all_operations()),
+            key=lambda operation: operation.method == "delete",
         )
 
-        def try_out(operation):
+        def fuzz(operation):
             @settings(
                 max_examples=examples,
                 derandomize=True,
@@ -102,7 +103,7 @@ def test_no_request_gets_a_5xx_or_a_reply_outside_the_schema(cluster, examples, 
                 faults[operation.label] = f"{error} {error.exceptions}"
 
         for operation in operations:
-            try_out(operation)
+            fuzz(operation)
         assert not faults, f"{faults}\n{stack.logs()}"
     # Or it would only have tried the refusals.
     assert len(succeeded) > len(operations) / 2
