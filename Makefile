@@ -2,27 +2,33 @@
 BIN := $(CURDIR)/.venv/bin
 TOOLS := PATH="$(BIN):$$PATH:$(CURDIR)/.tools/bin"
 INSTALL := $(TOOLS) scripts/install
-PIP := @echo "Installing the pinned Python packages into .venv. The first time takes minutes."; \
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
-PYTEST := $(TOOLS) $(BIN)/python -m pytest
+ANNOUNCE := @echo "Installing the pinned Python packages into .venv. The first time takes minutes."
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+# In pip's place, which uses one core and compiles the packages' own tests too. As with pip, a file may fail.
+COMPILE := @$(BIN)/python -W ignore -m compileall -qq -j 0 -x /tests/ .venv/lib || true
+DEV := dev,postgres,s3
+NEVER_BUILD := --only-binary ale-py,box2d,mujoco,opencv-python-headless
+# More processes than a small machine has cores, as the tests that use servers spend much of their time waiting.
+PROCESSES := 4
+PYTEST := $(TOOLS) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 
-.PHONY: run test test-full test-cluster test-cuda test-wheel lint golden scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools
+.PHONY: run test test-full test-cluster test-cuda test-wheel lint golden scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools install-all programs
 
 run: .venv/installed
 	@$(INSTALL) redis-server
 	@$(TOOLS) exec $(BIN)/rldeck up $(ARGS)
 
 test: .venv/installed-envs
-	@$(INSTALL) redis-server chromium g++
-	$(PYTEST) --numprocesses 2 $(ARGS)
+	@$(INSTALL) redis-server browser g++
+	$(PYTEST) --numprocesses $(PROCESSES) $(ARGS)
 
 test-full: .venv/installed-envs
-	@$(INSTALL) redis-server chromium g++
-	$(PYTEST) --numprocesses 2 --full $(ARGS)
+	@$(INSTALL) redis-server browser g++
+	$(PYTEST) --numprocesses $(PROCESSES) --full $(ARGS)
 
 test-cluster: cluster-tools
-	@$(INSTALL) chromium g++ ip
-	$(PYTEST) --numprocesses 2 --cluster $(ARGS)
+	@$(INSTALL) browser g++ ip
+	$(PYTEST) --numprocesses $(PROCESSES) --cluster $(ARGS)
 
 test-cuda: .venv/installed-dev
 	@$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU here.')"
@@ -30,7 +36,7 @@ test-cuda: .venv/installed-dev
 	$(PYTEST) -m cuda $(ARGS)
 
 test-wheel: .venv/installed-dev
-	@$(INSTALL) redis-server
+	@$(INSTALL) redis-server browser
 	$(TOOLS) scripts/test-wheel
 
 lint: .venv/installed-dev
@@ -49,7 +55,7 @@ scores: .venv/installed-envs
 	$(TOOLS) $(BIN)/python -m benchmarks.scores $(ARGS)
 
 chaos: cluster-tools
-	$(TOOLS) $(BIN)/python benchmarks/chaos.py $(ARGS)
+	$(TOOLS) $(BIN)/python -m benchmarks.chaos $(ARGS)
 
 bench: bench-training bench-dashboard
 
@@ -74,20 +80,37 @@ bench-sweep: .venv/installed-dev
 cluster-tools: .venv/installed-dev
 	@$(INSTALL) redis-server postgres weed
 
+# For `make --jobs 2`, which installs the programs while pip runs.
+install-all: .venv/installed-envs programs
+	@$(INSTALL) browser
+
+programs:
+	@$(INSTALL) redis-server g++ ip postgres weed chromium-headless-shell
+
 .venv/bin/python:
 	@scripts/install venv
 
 .venv/installed: pyproject.toml constraints.txt | .venv/bin/python
-	$(PIP) --editable .
+	$(ANNOUNCE)
+	@$(PIP) --editable .
+	$(COMPILE)
 	@touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | .venv/bin/python
-	$(PIP) --editable ".[dev,postgres,s3]"
+	$(ANNOUNCE)
+	@$(PIP) --editable ".[$(DEV)]"
+	$(COMPILE)
 	@touch .venv/installed $@
 
-.venv/installed-envs: .venv/installed-dev
-	$(PIP) --editable ".[atari,box2d,mujoco]"
-	@touch $@
+# Some machines have no wheel for one of these three. Only its tests are lost there.
+.venv/installed-envs: pyproject.toml constraints.txt | .venv/bin/python
+	$(ANNOUNCE)
+	@$(PIP) $(NEVER_BUILD) --editable ".[$(DEV),atari,box2d,mujoco]" || { \
+		[ -z "$$REQUIRE_EXTRAS" ] && $(PIP) --editable ".[$(DEV)]" && for extra in atari box2d mujoco; do \
+			$(PIP) $(NEVER_BUILD) --editable ".[$$extra]" || echo "Going on without $$extra. Its tests will be skipped."; \
+		done; }
+	$(COMPILE)
+	@touch .venv/installed .venv/installed-dev $@
 
 .tools/peers/installed: benchmarks/peers.txt | .venv/bin/python
 	$(BIN)/python -m venv .tools/peers
