@@ -1,9 +1,11 @@
 """The manual's links, and its lists against what the product has."""
 
+import inspect
 import re
 import textwrap
 
 import pytest
+import stable_baselines3
 import typer
 from pydantic import BaseModel
 
@@ -124,3 +126,13 @@ def test_the_reference_has_every_command():
 def test_the_reference_has_every_method_of_the_client_and_every_name_of_rlcore():
     names = {name for name in dir(rldeck.Client) if not name.startswith("_")} | set(rlcore.__all__)
     assert names - quoted(read("reference/python.md")) - older_names() == set()
+
+
+@pytest.mark.parametrize("name", ["PPO", "A2C", "DQN", "SAC", "TD3", "DDPG"])
+def test_every_default_that_differs_from_stable_baselines3s_is_listed(name):
+    theirs = inspect.signature(getattr(stable_baselines3, name)).parameters
+    ours = registry.find_algorithm(name).Config().model_dump()
+    different = {key for key in ours.keys() & theirs.keys() if ours[key] != theirs[key].default}
+    table = read("start/coming-from.md").partition("### Where the defaults differ")[2].partition("###")[0]
+    listed = quoted(" ".join(re.findall(rf"^\|[^|]*\b{name}\b[^|]*\|([^|]*)", table, re.MULTILINE)))
+    assert different == listed & theirs.keys()
