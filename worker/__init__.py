@@ -1,1 +1,1 @@
-"""The Celery worker: it announces its machine, and supervises one trainer process per attempt."""
+"""The worker: it registers its machine, and supervises one trainer process per attempt."""

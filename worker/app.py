@@ -1,31 +1,29 @@
-"""The Celery app, and the process that runs it."""
+"""The Celery entry point. It alone knows Django, and gives the rest of the worker its `Server`."""
 
 import logging
-import shutil
-import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import closing
 from typing import Any
 
 from celery import Celery, bootsteps, signals
 from django.conf import settings
 from django.db import connection
-from filelock import FileLock, Timeout
 
 from webapp.core import broker, release
-from webapp.core.retry import patiently
+from webapp.core.database import retry_database
+from webapp.core.ids import new_id
 from webapp.core.storage import store
-from worker import player, prober
-from worker.forkserver import ForkServer
-from worker.host import Host
-from worker.presence import Presence
+from webapp.worker_backend.server import DirectServer
+from worker import playbacks, probes
+from worker.context import Timeouts, WorkerContext
+from worker.fork_client import ForkClient
+from worker.heartbeat import WorkerHeartbeat, describe_worker
+from worker.scratch import scratch_folder
 from worker.supervisor import supervise
 
 log = logging.getLogger(__name__)
 
-# For playbacks, probes, messages that come twice, and attempts still ending when their slot is given anew.
+# For playbacks, probes, tasks delivered twice, and attempts still ending when their slot is given anew.
 SPARE_THREADS = 10
 
 
@@ -33,18 +31,21 @@ def run_worker(name: str, slots: int | None) -> None:
     """Returns after SIGTERM or Ctrl-C, once its runs are saved and back in the queue."""
     # A wrong RLDECK_STORAGE_URL should stop the worker now, not its first run.
     store()
-    patiently(release.check_database)
+    retry_database(release.check_database)
     connection.close()
-    with _scratch_folder() as scratch, closing(ForkServer()) as fork_server:
-        host = Host(name, scratch, fork_server)
-        with closing(Presence(host, slots)) as presence:
-            worker = presence.worker
-            presence.start()
-            threading.Thread(target=_give_up_in_time, args=(host,), daemon=True).start()
+    timeouts = Timeouts(settings.LOST_SECONDS, settings.HANG_SECONDS, settings.STOP_SECONDS)
+    with (
+        scratch_folder(settings.DATA.scratch) as scratch,
+        closing(ForkClient(settings.TRAINER_ENV)) as fork_client,
+    ):
+        context = WorkerContext(name, DirectServer(), timeouts, scratch, fork_client)
+        worker = describe_worker(context, new_id(), release.name(), slots)
+        with closing(WorkerHeartbeat(context, worker)):
+            threading.Thread(target=_give_up_in_time, args=(context,), daemon=True).start()
             log.info("Worker %s is ready, with rldeck %s and %d slots.", name, worker.release, worker.slots)
-            _celery_app(host).Worker(
+            _celery_app(context).Worker(
                 hostname=f"{worker.id}@rldeck",
-                queues=[worker.queue],
+                queues=[broker.worker_queue(worker.id)],
                 pool="threads",
                 concurrency=2 * worker.slots + SPARE_THREADS,
                 quiet=True,
@@ -54,54 +55,35 @@ def run_worker(name: str, slots: int | None) -> None:
             ).start()
 
 
-def _celery_app(host: Host) -> Celery:
+def _celery_app(context: WorkerContext) -> Celery:
     app = broker.celery_app()
 
     @app.task(name=broker.RUN_ATTEMPT)
-    def run_attempt(run_id: str, number: int) -> None:
-        supervise(host, run_id, number)
+    def run_attempt(run_id: str, attempt: int) -> None:
+        supervise(context, run_id, attempt)
 
     @app.task(name=broker.PLAY)
-    def play(playback_id: str, number: int) -> None:
-        player.play(host, playback_id, number)
+    def play(playback_id: str, attempt: int) -> None:
+        playbacks.play(context, playback_id, attempt)
 
     @app.task(name=broker.PROBE)
-    def probe(probe_id: str, number: int) -> None:
-        prober.probe(host, probe_id, number)
+    def probe(probe_id: str, attempt: int) -> None:
+        probes.probe(context, probe_id, attempt)
 
     class Drain(bootsteps.StartStopStep):
         """Celery's signal is quicker, but is not sent on every way out."""
 
         def close(self, parent: Any) -> None:
-            host.stopping.set()
+            context.stopping.set()
 
     app.steps["worker"].add(Drain)
-    signals.worker_shutting_down.connect(lambda **_: host.stopping.set(), weak=False)
+    signals.worker_shutting_down.connect(lambda **_: context.stopping.set(), weak=False)
     # With a receiver here, Celery leaves Django's logging as it is.
     signals.setup_logging.connect(lambda **_: None, weak=False)
     return app
 
 
-def _give_up_in_time(host: Host) -> None:
-    host.stopping.wait()
-    host.give_up.wait(settings.STOP_SECONDS)
-    host.give_up.set()
-
-
-@contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    """A folder of this worker's own. Those of workers that were killed are cleared away."""
-    root: Path = settings.DATA.scratch
-    root.mkdir(exist_ok=True)
-    with FileLock(root / "clearing.lock"):
-        for folder in root.glob("worker-*"):
-            with suppress(Timeout, OSError), FileLock(folder / "lock", blocking=False):
-                shutil.rmtree(folder)
-        own = Path(tempfile.mkdtemp(prefix="worker-", dir=root))
-        lock = FileLock(own / "lock")
-        lock.acquire()
-    try:
-        yield own
-    finally:
-        shutil.rmtree(own, ignore_errors=True)
-        lock.release()
+def _give_up_in_time(context: WorkerContext) -> None:
+    context.stopping.wait()
+    context.give_up.wait(context.timeouts.stop_seconds)
+    context.give_up.set()

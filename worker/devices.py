@@ -17,7 +17,7 @@ CONTEXT_BYTES = 700 * 2**20
 
 
 def cpus() -> int:
-    """Those that this process may use, which in a container or a SLURM job are fewer than exist."""
+    """The CPUs that this process may use, which in a container or a Slurm job are fewer than exist."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with contextlib.suppress(OSError, ValueError):
         quota, period = map(int, (CGROUP / "cpu.max").read_text().split())
@@ -38,7 +38,7 @@ def gpus() -> list[Gpu]:
         handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
     except pynvml.NVMLError:
         return []
-    found = [
+    detected = [
         Gpu(
             uuid=pynvml.nvmlDeviceGetUUID(handle),
             name=pynvml.nvmlDeviceGetName(handle),
@@ -46,20 +46,20 @@ def gpus() -> list[Gpu]:
         )
         for handle in handles
     ]
-    return visible(found, os.environ.get("CUDA_VISIBLE_DEVICES"))
+    return visible(detected, os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
-def visible(found: list[Gpu], setting: str | None) -> list[Gpu]:
-    """NVML ignores CUDA_VISIBLE_DEVICES. Its indices are read as nvidia-smi numbers them."""
-    if setting is None:
-        return found
-    wanted = [entry.strip() for entry in setting.split(",")]
+def visible(detected: list[Gpu], visible_devices: str | None) -> list[Gpu]:
+    """The GPUs that CUDA_VISIBLE_DEVICES allows, which NVML ignores. Indices are nvidia-smi's."""
+    if visible_devices is None:
+        return detected
+    wanted = [entry.strip() for entry in visible_devices.split(",")]
     uuids = tuple(entry for entry in wanted if entry.startswith("GPU-"))
-    return [gpu for index, gpu in enumerate(found) if str(index) in wanted or gpu.uuid.startswith(uuids)]
+    return [gpu for index, gpu in enumerate(detected) if str(index) in wanted or gpu.uuid.startswith(uuids)]
 
 
 def gpu_usage(gpu: Gpu, held_by_trainers: Iterable[int]) -> GpuUsage:
-    """Trainers report their own memory, since NVML's process ids mean nothing inside a container."""
+    """A GPU's load. Trainers report their own memory, as NVML's process ids mean nothing in a container."""
     try:
         handle = pynvml.nvmlDeviceGetHandleByUUID(gpu.uuid)
         used = pynvml.nvmlDeviceGetMemoryInfo(handle).used
@@ -73,7 +73,7 @@ def gpu_usage(gpu: Gpu, held_by_trainers: Iterable[int]) -> GpuUsage:
 
 
 def gpu_busy_percent(uuid: str) -> float | None:
-    """Of the whole GPU. Some, such as those split by MIG, do not tell."""
+    """Utilization of the whole GPU. Some, such as those split by MIG, do not report it."""
     try:
         return float(pynvml.nvmlDeviceGetUtilizationRates(pynvml.nvmlDeviceGetHandleByUUID(uuid)).gpu)
     except pynvml.NVMLError:

@@ -1,131 +1,147 @@
-"""The life of one attempt on a worker: claim it, find where to start, train, and record how it ended."""
+"""One attempt of a run on a worker: claim it, choose a snapshot to resume from, train, and report."""
 
 import logging
 import tempfile
-from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
-
-from django.db import connection
+from typing import Any
 
 from rlcore.core.errors import RLCoreError, SnapshotError
 from rlcore.core.files import file_sha256
+from rlcore.spec import own_code
 from webapp.core import logs
-from webapp.core.errors import Fenced
-from webapp.core.retry import DATABASE_DOWN, first_line, patiently
-from webapp.core.storage import store
-from webapp.core.storage.deletion import dispose_later
-from webapp.runs import retention
-from webapp.runs.leases import Lease
-from webapp.runs.lifecycle import Outcome
-from webapp.runs.models import Run, Snapshot
-from worker import workspace
-from worker.archiver import Archiver
-from worker.host import Host
-from worker.publisher import Publisher
-from worker.recorder import Recorder, storable
-from worker.watch import Ending, Outlets, Watch
+from webapp.core.errors import LeaseLost, Unavailable
+from webapp.core.retry import first_line
+from webapp.worker_interface.payloads import AttemptResult, Outcome, RunAssignment, StoredSnapshot
+from worker import downloads
+from worker.batch_writer import BatchWriter, storable
+from worker.context import WorkerContext
+from worker.job_client import JobClient
+from worker.live_publisher import LivePublisher
+from worker.snapshot_uploader import SnapshotUploader
+from worker.trainer.messages import ScriptCommand, TrainCommand
+from worker.trainer_monitor import ResumePoint, Sinks, TrainerMonitor
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
-
-def supervise(host: Host, run_id: str, number: int) -> None:
-    with logs.about(run_id, number):
-        _supervise(host, run_id, number)
-
-
-def _supervise(host: Host, run_id: str, number: int) -> None:
-    lease = Lease(run_id, number)
-    try:
+def supervise(context: WorkerContext, run_id: str, attempt: int) -> None:
+    job = JobClient(context.server, "run", run_id, attempt, context.give_up)
+    with logs.about(run_id, attempt):
         try:
-            run = patiently(lease.claim, host.give_up)
-        except Fenced:
-            # A message that came twice, or too late.
-            return
-        log.info("Started.")
-        ending = _Attempt(host, lease, run).carry_out()
-        patiently(partial(lease.close, ending.outcome, storable(ending.message)), host.give_up)
-        log.info("Ended: %s", f"{ending.outcome}. {ending.message}".strip())
-    except Fenced:
-        log.warning("No longer this worker's, so its work is dropped.")
-        # The scheduler has cleared its folder, but files may have come after that.
-        patiently(partial(dispose_later, f"{retention.attempt_folder(run_id, number)}/"), host.give_up)
-    finally:
-        connection.close()
+            _claim_and_train(context, job)
+        except LeaseLost:
+            log.warning("No longer this worker's, so its work is dropped.")
+            # The scheduler has cleared the attempt's folder, but files may have come after that.
+            job.call(job.server.discard_uploads)
+        finally:
+            job.server.disconnect()
 
 
-class _Attempt:
-    def __init__(self, host: Host, lease: Lease, run: Run) -> None:
-        self._host, self._lease, self._run = host, lease, run
+def _claim_and_train(context: WorkerContext, job: JobClient) -> None:
+    try:
+        run = job.call(job.server.claim_run)
+    except LeaseLost:
+        # The task was delivered twice, or too late.
+        return
+    log.info("Started.")
+    result = _Supervisor(context, job, run).supervise()
+    job.finish_attempt(AttemptResult(outcome=result.outcome, message=storable(result.message)))
+    log.info("Ended: %s", f"{result.outcome}. {result.message}".strip())
 
-    def carry_out(self) -> Ending:
-        """Returns once all that the attempt produced is durable."""
-        with closing(Recorder(self._lease, self._host.give_up)) as recorder:
+
+class _Supervisor:
+    def __init__(self, context: WorkerContext, job: JobClient, run: RunAssignment) -> None:
+        self._context, self._job, self._run = context, job, run
+
+    def supervise(self) -> AttemptResult:
+        """Returns once the server has all that the attempt produced."""
+        with closing(BatchWriter(self._job, self._context.timeouts.lost_seconds)) as writer:
             try:
                 with ExitStack() as cleanup:
-                    return self._train(recorder, cleanup)
-            except (Fenced, *DATABASE_DOWN):
+                    return self._train(writer, cleanup)
+            except (LeaseLost, Unavailable):
                 raise
             except RLCoreError as error:
-                return Ending(Outcome.FAILED, str(error))
+                return AttemptResult(outcome=Outcome.FAILED, message=str(error))
             except Exception as error:
                 log.exception("Cannot run it.")
-                return Ending(
-                    Outcome.FAULT, f"Worker {self._host.name} could not run it: {first_line(error)}"
-                )
+                message = f"Worker {self._context.name} could not run it: {first_line(error)}"
+                return AttemptResult(outcome=Outcome.FAULT, message=message)
 
-    def _train(self, recorder: Recorder, cleanup: ExitStack) -> Ending:
-        host, run = self._host, self._run
-        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=host.scratch)))
-        order = workspace.prepare(host, run.spec, folder)
-        snapshot, path, damaged = self._newest_whole_snapshot(folder, cleanup)
-        files = workspace.fetch_inputs(host, run, folder, cleanup, fresh=snapshot is None)
-        counts = self._patiently(partial(self._lease.begin, snapshot, damaged))
-        run.step = snapshot.step if snapshot else 0
-        # Training may take days, and the recorder has a connection of its own.
-        connection.close()
+    def _train(self, writer: BatchWriter, cleanup: ExitStack) -> AttemptResult:
+        context, job, run = self._context, self._job, self._run
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=context.scratch)))
+        code = downloads.code(job, run.spec.get("code"), run.code, folder)
+        snapshot, snapshot_path, damaged = self._newest_intact_snapshot(folder, cleanup)
+        step, resumed = snapshot.step if snapshot else 0, bool(snapshot or run.started_before)
+        shared = {
+            "code": code,
+            "trusted": bool(own_code.field_with_code(run.spec)),
+            "gpu": run.gpu,
+            "folder": str(folder),
+            "snapshot": snapshot_path,
+            "pause_at": run.pause_at,
+        }
+        command = (
+            self._script_command(shared, step, resumed, cleanup)
+            if run.is_script
+            else self._train_command(shared, folder, cleanup)
+        )
+        counts = job.call(job.server.begin_attempt, snapshot, damaged)
+        # Training may take days, and the writer's thread has a connection of its own.
+        job.server.disconnect()
 
-        recorder.output(f"--- attempt {run.attempt} on {host.name} ---\n")
-        publisher = cleanup.enter_context(closing(Publisher(run.id)))
-        resumed = bool(snapshot or run.runtime)
-        if run.script:
-            # A socket's path may have about 100 bytes, so it cannot sit in the scratch folder.
-            post = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rldeck-script-", dir="/tmp"))
-            order |= {"script": run.spec, "post": post, "id": run.id, "step": run.step, "resumed": resumed}
-        else:
-            order |= {"plan": run.plan} | files
+        writer.add_output(f"--- attempt {job.lease.attempt} on {context.name} ---\n")
+        publisher = cleanup.enter_context(closing(LivePublisher(job)))
         with (
-            closing(Archiver(run, recorder)) as archiver,
-            host.fork_server.start_trainer() as trainer,
+            closing(SnapshotUploader(job, run, writer)) as uploader,
+            context.fork_client.start_trainer() as trainer,
         ):
-            trainer.tell(
-                **order, snapshot=path and str(path), folder=str(folder), gpu=run.gpu, pause_at=run.pause_at
-            )
-            ending = Watch(host, run, counts, Outlets(recorder, publisher, archiver), resumed).follow(trainer)
-        return Ending(Outcome.FAILED, archiver.error) if archiver.error else ending
+            trainer.send(command)
+            start, sinks = ResumePoint(step, counts, resumed), Sinks(writer, publisher, uploader)
+            result = TrainerMonitor(context, job.lease.job_id, run, start, sinks).follow(trainer)
+        return AttemptResult(outcome=Outcome.FAILED, message=uploader.error) if uploader.error else result
 
-    def _newest_whole_snapshot(
+    def _train_command(self, shared: dict[str, Any], folder: Path, cleanup: ExitStack) -> TrainCommand:
+        job, run = self._job, self._run
+        dataset = [downloads.verified(job, part, "its dataset", folder, cleanup) for part in run.dataset]
+        start_from = None
+        if run.start_from and not shared["snapshot"]:
+            start_from = downloads.verified(job, run.start_from, "its start_from", folder, cleanup)
+        return TrainCommand(**shared, plan=run.plan, dataset=dataset, start_from=start_from)
+
+    def _script_command(
+        self, shared: dict[str, Any], step: int, resumed: bool, cleanup: ExitStack
+    ) -> ScriptCommand:
+        # A socket's path may have about 100 bytes, so it cannot sit in the scratch folder.
+        socket_folder = cleanup.enter_context(
+            tempfile.TemporaryDirectory(prefix="rldeck-script-", dir="/tmp")
+        )
+        return ScriptCommand(
+            **shared,
+            spec=self._run.spec,
+            run_id=self._job.lease.job_id,
+            socket_folder=socket_folder,
+            step=step,
+            resumed=resumed,
+        )
+
+    def _newest_intact_snapshot(
         self, folder: Path, cleanup: ExitStack
-    ) -> tuple[Snapshot | None, Path | None, dict[Snapshot, str]]:
-        """Also gives the newer ones that are damaged, each with its fault."""
-        damaged = {}
-        for snapshot in self._patiently(self._lease.starting_points):
+    ) -> tuple[StoredSnapshot | None, str | None, dict[str, str]]:
+        """Gives the snapshot, its local path, and by id what is wrong with each newer one."""
+        job, damaged = self._job, {}
+        for snapshot in self._run.snapshots:
             try:
-                path = cleanup.enter_context(store().local_copy(snapshot.key, folder))
+                path = cleanup.enter_context(job.server.download(job.lease, snapshot.key, folder))
             except FileNotFoundError:
-                damaged[snapshot] = f"The snapshot file {snapshot.key} is missing."
+                damaged[snapshot.id] = f"The snapshot file {snapshot.key} is missing."
                 continue
             if file_sha256(path) == snapshot.sha256:
-                return snapshot, path, damaged
-            damaged[snapshot] = f"The snapshot file {snapshot.key} is damaged: its SHA-256 has changed."
+                return snapshot, str(path), damaged
+            damaged[snapshot.id] = f"The snapshot file {snapshot.key} is damaged: its SHA-256 has changed."
         if damaged:
             newest = next(iter(damaged.values()))
             raise SnapshotError(f"No snapshot is whole, so nothing was trained. {newest}")
         return None, None, damaged
-
-    def _patiently(self, action: Callable[[], Result]) -> Result:
-        return patiently(action, self._host.give_up)

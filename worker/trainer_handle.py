@@ -1,16 +1,15 @@
-"""A running trainer, as its supervisor holds it."""
+"""The supervisor's handle on a trainer process: its messages, its output and its exit code."""
 
 import codecs
 import contextlib
-import json
 import os
 import selectors
 import signal
 import socket
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
-from worker.trainer.channel import Message, send
+from worker.trainer import messages
 
 
 class TrainerHandle:
@@ -20,7 +19,7 @@ class TrainerHandle:
         """Negative for a signal. None while it runs, and for good if the fork server died first."""
         self.ended = False
         self._channel, self._output, self._status = channel, output, status
-        self._unfinished = {channel: b"", status: b""}
+        self._partial_line = {channel: b"", status: b""}
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._selector = selectors.DefaultSelector()
         for source in (channel, output, status):
@@ -35,18 +34,18 @@ class TrainerHandle:
         for source in (self._channel, self._output, self._status):
             source.close()
 
-    def tell(self, **message: Any) -> None:
+    def send(self, message: messages.Message) -> None:
         with contextlib.suppress(ConnectionError):
-            send(self._channel, **message)
+            self._channel.sendall(message.encode())
 
     def signal(self, number: int) -> None:
-        """SIGKILL goes to its environments too."""
+        """Signals the trainer. SIGKILL goes to its whole process group."""
         if self.pid and self.exit_code is None:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 (os.killpg if number == signal.SIGKILL else os.kill)(self.pid, number)
 
-    def receive(self, timeout: float) -> Iterator[Message | str]:
-        """Whatever has come: its messages, and its output as text."""
+    def receive(self, timeout: float) -> Iterator[messages.Message]:
+        """Yields the messages and output that have come, waiting up to `timeout` seconds for the first."""
         # Once it has exited, all that it sent is here, though a stray child may keep the sockets open.
         gone = self.exit_code is not None or not {self._channel, self._status} & self._open()
         ready = [key.fileobj for key, _ in self._selector.select(0 if gone else timeout)]
@@ -54,14 +53,17 @@ class TrainerHandle:
         for source in (self._status, self._output, self._channel):
             if source in ready and (data := self._read(source)):
                 if source is self._output:
-                    yield self._decoder.decode(data)
+                    yield messages.Output(text=self._decoder.decode(data))
                     continue
-                *lines, self._unfinished[source] = (self._unfinished[source] + data).split(b"\n")
-                for message in map(json.loads, lines):
-                    if source is self._channel:
-                        yield message
-                    else:
-                        self.pid, self.exit_code = message.get("pid", self.pid), message.get("exit_code")
+                *lines, self._partial_line[source] = (self._partial_line[source] + data).split(b"\n")
+                for message in map(messages.decode, lines):
+                    match message:
+                        case messages.Forked():
+                            self.pid = message.pid
+                        case messages.Exited():
+                            self.exit_code = message.exit_code
+                        case _:
+                            yield message
 
     def _open(self) -> set[object]:
         return {key.fileobj for key in self._selector.get_map().values()}

@@ -1,4 +1,4 @@
-"""Ties a script to the worker that started it. `worker/trainer/script.py` is the other end."""
+"""Connects a script to the worker that started it. `worker/trainer/script.py` is the other end."""
 
 import contextlib
 import json
@@ -7,9 +7,13 @@ import socket
 import threading
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rldeck.tracking.spool import PointQueue, Record
+
+if TYPE_CHECKING:
+    # Only for their types: in a script, `worker` may be the user's own module.
+    from worker.trainer.script_messages import SaveReply, ScriptMessage, ScriptProgress
 
 SEND_SECONDS = 0.1
 
@@ -17,36 +21,38 @@ SEND_SECONDS = 0.1
 class Supervised:
     url = None
 
-    def __init__(self, post: Path, points: PointQueue) -> None:
-        self.told: dict[str, Any] = json.loads((post / "run.json").read_text())
+    def __init__(self, folder: Path, points: PointQueue) -> None:
+        self.told: dict[str, Any] = json.loads((folder / "run.json").read_text())
         self.id: str = self.told["id"]
         self.step: int = self.told["step"]
-        self._points, self._asked = points, post / "save"
+        self._points, self._save_request = points, folder / "save"
         self._saves = False
         self._lock, self._ended = threading.Lock(), threading.Event()
         self._channel = socket.socket(socket.AF_UNIX)
-        self._channel.connect(str(post / "socket"))
+        self._channel.connect(str(folder / "socket"))
         self._replies = self._channel.makefile("rb")
         self._plan_next_save()
-        threading.Thread(target=self._keep_sending, name="rldeck reporter", daemon=True).start()
+        threading.Thread(target=self._send_loop, name="rldeck reporter", daemon=True).start()
 
     def should_save(self) -> bool:
         self._saves = True
-        return self.step >= self._due_step or time.monotonic() >= self._due_time or self._asked.exists()
+        return (
+            self.step >= self._due_step or time.monotonic() >= self._due_time or self._save_request.exists()
+        )
 
     def saved(self) -> bool:
         """Returns once the files are copied, and says whether the script is to stop."""
-        self._send(saved=True)
-        stop = json.loads(self._replies.readline())["stop"]
+        self._send({"type": "saved"})
+        reply: SaveReply = json.loads(self._replies.readline())
         self._plan_next_save()
-        return bool(stop)
+        return reply["stop"]
 
-    def finish(self, ending: Record, timeout: float) -> bool:
+    def finish(self, result: Record, timeout: float) -> bool:
         if not self._ended.is_set():
             self._ended.set()
-            error = ending["error"] or f"The script ended its run as {ending['state']}."
+            error = result["error"] or f"The script ended its run as {result['state']}."
             with contextlib.suppress(OSError):
-                self._send(error="" if ending["state"] == "succeeded" else error)
+                self._send({"type": "finished", "error": "" if result["state"] == "succeeded" else error})
         return True
 
     def _plan_next_save(self) -> None:
@@ -55,18 +61,26 @@ class Supervised:
         self._due_step: float = min(regular, self.told["pause_at"] or math.inf)
         self._due_time: float = time.monotonic() + 60 * minutes if minutes else math.inf
 
-    def _send(self, **more: object) -> None:
+    def _send(self, *messages: "ScriptMessage") -> None:
+        """Sends every point so far, and then `messages`."""
         with self._lock:
             # Before the points are taken, so that all up to this step go with it.
             step = self.step
             points = [self._points.popleft() for _ in range(len(self._points))]
-            message = {"step": step, "points": points, "saves": self._saves, **more}
-            self._channel.sendall(json.dumps(message).encode() + b"\n")
+            progress: ScriptProgress = {
+                "type": "progress",
+                "step": step,
+                "points": points,
+                "saves": self._saves,
+            }
+            self._channel.sendall(
+                b"".join(json.dumps(message).encode() + b"\n" for message in (progress, *messages))
+            )
 
-    def _keep_sending(self) -> None:
-        said = None
+    def _send_loop(self) -> None:
+        saves_sent = None
         with contextlib.suppress(OSError):
             while not self._ended.wait(SEND_SECONDS):
-                if self._points or said != self._saves:
-                    said = self._saves
+                if self._points or saves_sent != self._saves:
+                    saves_sent = self._saves
                     self._send()

@@ -10,10 +10,12 @@ from webapp.metrics.points import Points
 from webapp.people.members import project_to_add_to
 from webapp.projects.models import Membership
 from webapp.runs import external, launch, lifecycle
-from webapp.runs.leases import Batch, Lease
 from webapp.runs.models import Snapshot
+from webapp.worker_backend.server import DirectServer
+from webapp.worker_interface.payloads import Batch, RunProgress, SnapshotInfo
 from webapp.workers.inventory import Inventory
 from webapp.workers.models import Worker
+from worker.job_client import JobClient
 
 
 @pytest.fixture
@@ -87,10 +89,10 @@ def start(worker):
     def start(run):
         lifecycle.open_attempts({run.id: (worker, "")})
         run.refresh_from_db()
-        lease = Lease(run.id, run.attempt)
-        lease.claim()
-        lease.begin(next(iter(lease.starting_points()), None), {})
-        return lease
+        job = JobClient(DirectServer(), "run", run.id, run.attempt)
+        snapshots = job.call(job.server.claim_run).snapshots
+        job.call(job.server.begin_attempt, next(iter(snapshots), None), {})
+        return job
 
     return start
 
@@ -99,11 +101,11 @@ def start(worker):
 def save():
     """Registers a snapshot that has no file."""
 
-    def save(lease, run, step, **fields):
-        stored = {"key": new_id(), "size": 1, "format_version": 1, "plan": run.plan, "runtime": {}}
-        snapshot = Snapshot(run=run, step=step, **stored, **fields)
-        lease.write(Batch(snapshots=[snapshot], progress={"step": step}))
-        return snapshot
+    def save(job, run, step, **fields):
+        file = {"file_name": new_id(), "size": 1, "sha256": "", "weights_sha256": "", "format_version": 1}
+        info = SnapshotInfo(**file, plan=run.plan, runtime={}, step=step, **fields)
+        job.write(Batch(snapshots=[info], progress=RunProgress(step=step)))
+        return Snapshot.objects.get(key__endswith=info.file_name)
 
     return save
 

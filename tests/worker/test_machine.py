@@ -1,15 +1,12 @@
 import signal
-import threading
-from types import SimpleNamespace
 
 import pytest
 
 from tests.training import tiny_spec
-from webapp.runs.models import Run
 from webapp.workers.inventory import Gpu
-from worker import devices, vitals
-from worker.forkserver import trainer_environment
-from worker.watch import Outlets, Watch
+from worker import devices, usage_sampler
+from worker.fork_client import trainer_environment
+from worker.trainer_monitor import ResumePoint, Sinks, TrainerMonitor
 
 
 @pytest.mark.parametrize(
@@ -30,23 +27,21 @@ def test_a_containers_limits_bound_what_is_announced(tmp_path, monkeypatch):
     assert devices.memory() > 2**20
 
 
-def test_trainers_get_allowed_variables_and_what_the_operator_adds(settings):
-    settings.TRAINER_ENV = ["SIM_*"]
+def test_trainers_get_allowed_variables_and_what_the_operator_adds():
     allowed = {"PATH", "SIM_KEY", "OPENBLAS_CORETYPE", "MKL_CBWR"}
     given = dict.fromkeys([*allowed, "RLDECK_DATABASE_URL", "AWS_SECRET_ACCESS_KEY"], "x")
-    assert given.keys() & trainer_environment(given).keys() == allowed
+    assert given.keys() & trainer_environment(given, ["SIM_*"]).keys() == allowed
 
 
 def test_a_kill_is_put_down_to_memory_only_if_the_kernel_counted_one(tmp_path, monkeypatch):
     counter = tmp_path / "memory.events"
-    monkeypatch.setattr(vitals, "OOM_COUNTERS", [counter])
+    monkeypatch.setattr(usage_sampler, "OOM_COUNTERS", [counter])
     counter.write_text("oom 4\noom_kill 2\n")
-    watch = Watch(
-        SimpleNamespace(stopping=threading.Event()), Run(), {}, Outlets(None, None, None), resumed=False
-    )
-    assert watch._unannounced_end(-signal.SIGKILL) == ("fault", "The trainer was killed (SIGKILL).")
+    monitor = TrainerMonitor(None, "", None, ResumePoint(0, {}, False), Sinks(None, None, None))
+    result = monitor._result_of_exit(-signal.SIGKILL)
+    assert (result.outcome, result.message) == ("fault", "The trainer was killed (SIGKILL).")
     counter.write_text("oom 5\noom_kill 3\n")
-    assert "ran out of memory" in watch._unannounced_end(-signal.SIGKILL).message
+    assert "ran out of memory" in monitor._result_of_exit(-signal.SIGKILL).message
 
 
 @pytest.mark.cuda

@@ -9,7 +9,7 @@ from redis import RedisError
 
 from webapp.accounts.models import Role
 from webapp.core import broker
-from webapp.core.retry import DATABASE_DOWN
+from webapp.core.database import DATABASE_DOWN
 from webapp.http.authentication import user_of
 from webapp.operations.monitoring import REGISTRY
 from webapp.projects import access

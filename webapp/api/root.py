@@ -31,8 +31,8 @@ from webapp.api import (
 )
 from webapp.audit import audit_log
 from webapp.code.probes import NoWorker
+from webapp.core.database import DATABASE_DOWN
 from webapp.core.errors import Conflict, Forbidden, Pending
-from webapp.core.retry import DATABASE_DOWN
 from webapp.http.problems import missing, problem
 
 

@@ -1,7 +1,7 @@
 from django.db import models
 from django.urls import reverse
 
-from webapp.jobs.models import Errand
+from webapp.jobs.models import ShortJob
 
 
 class Code(models.Model):
@@ -26,7 +26,7 @@ class Code(models.Model):
         return reverse("code", args=[self.sha256])
 
 
-class Probe(Errand):
+class Probe(ShortJob):
     """Asks a worker about experiments that only their own code can judge."""
 
     digest = models.CharField(max_length=64, unique=True, help_text="Of the questions.")

@@ -76,8 +76,8 @@ def place() -> None:
         # Of equals always the same, which then has the requirements installed.
         worker = min(free, key=lambda worker: (load[worker.id], worker.started))
         load[worker.id] += 1
-        leases.hand_to(worker, queued.filter(pk=probe_id))
+        leases.grant(worker, queued.filter(pk=probe_id))
 
 
-def take_back_lost() -> None:
-    leases.take_back_lost(Probe, partial(leases.Turn, Probe))
+def requeue_expired() -> None:
+    leases.requeue_expired(Probe, partial(leases.ShortJobLease, Probe))

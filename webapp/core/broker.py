@@ -52,6 +52,10 @@ def celery_app() -> Celery:
     return app
 
 
+def worker_queue(worker_id: str) -> str:
+    return f"rldeck.worker.{worker_id}"
+
+
 def wake_scheduler() -> None:
     """Asks for a pass once the present transaction commits. Unheard, the next pass is a second away."""
 

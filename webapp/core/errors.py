@@ -18,5 +18,13 @@ class Conflict(Exception):
     """The present state forbids this. The message is for users."""
 
 
-class Fenced(Exception):
-    """The attempt is no longer the run's, so its worker may change nothing."""
+class LeaseLost(Exception):
+    """The attempt is no longer the job's present one, so its worker may change nothing."""
+
+
+class Unavailable(Exception):
+    """A service cannot be reached. The call may have taken effect, and should be made again."""
+
+    def __init__(self, service: str, cause: str) -> None:
+        super().__init__(f"Cannot reach {service}: {cause}")
+        self.service, self.cause = service, cause

@@ -1,31 +1,28 @@
-"""Lets long-lived threads outlast a database that restarts."""
+"""Lets long-lived threads outlast a service that restarts. It imports no Django, since workers use it."""
 
 import logging
 import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-from django.db import InterfaceError, InternalError, OperationalError, connection
+from webapp.core.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
-DATABASE_DOWN = (OperationalError, InterfaceError, InternalError)
 RETRY_SECONDS = 0.5
-
 Result = TypeVar("Result")
 
 
-def patiently(action: Callable[[], Result], give_up: threading.Event | None = None) -> Result:
-    """Repeats `action` until the database answers. It may have taken effect before it failed."""
+def retry(action: Callable[[], Result], give_up: threading.Event | None = None) -> Result:
+    """Repeats `action` while it raises `Unavailable`, or until `give_up` is set."""
     give_up = give_up or threading.Event()
     warned = False
     while True:
         try:
             return action()
-        except DATABASE_DOWN as error:
-            connection.close()
+        except Unavailable as error:
             if not warned:
-                log.warning("Waiting for the database: %s", first_line(error))
+                log.warning("Waiting for %s: %s", error.service, error.cause)
                 warned = True
             if give_up.wait(RETRY_SECONDS):
                 raise

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.core.files.uploadedfile import TemporaryUploadedFile, UploadedFile
 from django.db import transaction
 
@@ -17,9 +18,9 @@ from webapp.core.errors import Conflict
 from webapp.core.ids import new_id
 from webapp.core.storage import store
 from webapp.core.storage.deletion import dispose_later
-from webapp.datasets import files
-from webapp.datasets.files import Survey
+from webapp.datasets import reader
 from webapp.datasets.models import Dataset, Episode, Part
+from webapp.datasets.reader import DatasetSummary
 from webapp.people.members import project_to_add_to
 from webapp.projects import access
 from webapp.projects.models import Project
@@ -55,30 +56,26 @@ def upload(
     name: str,
     sent: "UploadedFile[Any]",
     actor: str = "",
-    vet: Callable[[Survey], None] = lambda survey: None,
+    check: Callable[[DatasetSummary], None] = lambda summary: None,
 ) -> Part:
-    """A file that comes again is added once. `vet` may refuse it."""
+    """A file that comes again is added once. `check` may refuse it."""
     assert isinstance(sent, TemporaryUploadedFile)
     name, path = checked_name(name, "name"), Path(sent.temporary_file_path())
     check_within(name, project)
     audit_log.about(project, name)
-    part = described(path, f"datasets/{new_id()}.zip", user=user, actor=actor)
+    key = f"datasets/{new_id()}.zip"
+    part = Part(key=key, size=path.stat().st_size, sha256=file_sha256(path), user=user, actor=actor)
     if known := Part.objects.filter(dataset__name=name, sha256=part.sha256).first():
         # It mends any damage to the stored copy.
         store().put(known.key, path)
         return known
-    vet(survey := files.survey(path, str(sent.name)))
+    check(summary := reader.summarize(path, str(sent.name), settings.MAX_UPLOAD_BYTES))
     store().put(part.key, path)
     try:
-        return attach(project, name, part, survey)
+        return attach(project, name, part, summary)
     finally:
         # It goes only if no row names it.
         dispose_later(part.key)
-
-
-def described(path: Path, key: str, **fields: Any) -> Part:
-    """Unsaved."""
-    return Part(key=key, size=path.stat().st_size, sha256=file_sha256(path), **fields)
 
 
 def fitting(project: Project, name: str, owner: User, layout: EnvSpaces, env: str, holder: str) -> Dataset:
@@ -92,11 +89,11 @@ def fitting(project: Project, name: str, owner: User, layout: EnvSpaces, env: st
 
 
 @transaction.atomic
-def attach(project: Project, name: str, part: Part, survey: Survey) -> Part:
-    dataset = fitting(project, name, part.user, survey.layout, survey.env, "The file")
+def attach(project: Project, name: str, part: Part, summary: DatasetSummary) -> Part:
+    dataset = fitting(project, name, part.user, summary.layout, summary.env, "The file")
     if known := dataset.parts.filter(sha256=part.sha256).first():
         return known
-    part.episode_count, part.steps = len(survey.episodes), sum(own.length for own in survey.episodes)
+    part.episode_count, part.steps = len(summary.episodes), sum(own.length for own in summary.episodes)
     dataset.episode_count += part.episode_count
     dataset.steps += part.steps
     dataset.size += part.size
@@ -104,10 +101,12 @@ def attach(project: Project, name: str, part: Part, survey: Survey) -> Part:
     part.dataset, part.episodes_so_far, part.made_by = (
         dataset,
         dataset.episode_count,
-        part.made_by or survey.made_by,
+        summary.made_by,
     )
     part.save(force_insert=True)
-    Episode.objects.bulk_create((Episode(part=part, **dict(own)) for own in survey.episodes), batch_size=1000)
+    Episode.objects.bulk_create(
+        (Episode(part=part, **dict(own)) for own in summary.episodes), batch_size=1000
+    )
     return part
 
 

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponseBase
 
 from webapp.accounts.models import User
 from webapp.audit import audit_log
-from webapp.core.retry import DATABASE_DOWN
+from webapp.core.database import DATABASE_DOWN
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 

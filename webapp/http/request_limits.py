@@ -14,7 +14,7 @@ from django.core.handlers.asgi import ASGIRequest
 from django.db import connection
 from django.http import HttpResponse
 
-from webapp.core.retry import DATABASE_DOWN
+from webapp.core.database import DATABASE_DOWN
 from webapp.http.authentication import UserRequiredMiddleware, why_unknown
 from webapp.http.problems import CONTENT_TYPE, problem_body
 

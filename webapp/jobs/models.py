@@ -14,24 +14,30 @@ class State(models.TextChoices):
 
 
 ACTIVE = (State.QUEUED, State.RUNNING)
-
-
 ENDED = (State.SUCCEEDED, State.FAILED, State.CANCELLED)
 
 
-class Errand(models.Model):
-    """A short job for a worker. `errands` changes its state."""
+class Job(models.Model):
+    """Work that the scheduler gives to a worker, one attempt at a time: a run, a playback or a probe."""
 
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
-    created = models.DateTimeField(auto_now_add=True)
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
-    reason = models.TextField(blank=True, help_text="Why it waits.")
     error = models.TextField(blank=True)
     attempt = models.PositiveIntegerField(default=0, help_text="The fencing token of workers' writes.")
-    faults = models.PositiveIntegerField(default=0)
     worker = models.ForeignKey(Worker, models.SET_NULL, null=True, related_name="%(class)ss")
-    claim = models.CharField(max_length=ids.LENGTH, blank=True, help_text="Names the task that took it.")
     heartbeat = models.DateTimeField(null=True)
+
+    class Meta:
+        abstract = True
+
+
+class ShortJob(Job):
+    """A job that takes no slot, since it would be of no use after waiting behind runs that last for days."""
+
+    created = models.DateTimeField(auto_now_add=True)
+    reason = models.TextField(blank=True, help_text="Why it waits.")
+    faults = models.PositiveIntegerField(default=0)
+    claim = models.CharField(max_length=ids.LENGTH, blank=True, help_text="Names the task that took it.")
 
     class Meta:
         abstract = True

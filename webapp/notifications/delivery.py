@@ -9,7 +9,8 @@ from django.core.mail import EmailMessage
 from django.db import connection
 from django.utils import timezone
 
-from webapp.core.retry import DATABASE_DOWN, first_line
+from webapp.core.database import DATABASE_DOWN
+from webapp.core.retry import first_line
 from webapp.notifications import webhooks
 from webapp.notifications.models import Notice, Webhook
 from webapp.notifications.outbox import News

@@ -21,8 +21,8 @@ from rlcore.core.files import file_sha256
 from webapp.audit import audit_log
 from webapp.cleanup.files import named_files
 from webapp.core import release
+from webapp.core.database import DATABASE_DOWN
 from webapp.core.models import Hold
-from webapp.core.retry import DATABASE_DOWN
 from webapp.core.storage import store
 from webapp.operations import archive
 from webapp.operations.archive import BackupError, Manifest

@@ -14,8 +14,8 @@ from webapp.core import broker, release
 from webapp.core.storage import store
 from webapp.jobs.models import State
 from webapp.notifications.models import Notice
-from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Attempt, Run, Snapshot
+from webapp.worker_interface.payloads import Outcome
 from webapp.workers.models import Worker
 
 REGISTRY = CollectorRegistry()

@@ -74,6 +74,10 @@ def _put(key: str, source: Path) -> None:
 def _load(folder: Path, manifest: Manifest) -> None:
     """Into the tables as they were in the backup's release."""
     state = MigrationExecutor(connection).migrate(manifest.migrations)
+    if connection.vendor == "postgresql":
+        # Adding a foreign key has it checked at once for the rest of the transaction, and forks form a cycle.
+        with connection.cursor() as cursor:
+            cursor.execute("SET CONSTRAINTS ALL DEFERRED")
     tables = archive.backed_up(state.apps.get_models(True))
     for model in tables:
         if (name := archive.table_file(model)) not in manifest.sha256:

@@ -8,8 +8,8 @@ from django.db.models import QuerySet
 from rlcore.core.errors import DatasetError
 from webapp.accounts.models import User
 from webapp.datasets import storing, summaries
-from webapp.datasets.files import Survey
 from webapp.datasets.models import Episode, Part
+from webapp.datasets.reader import DatasetSummary
 from webapp.datasets.summaries import Returns
 from webapp.publishing.models import Publication, Version
 
@@ -21,7 +21,7 @@ class Played(NamedTuple):
 
 
 def take(publication: Publication, user: User, actor: str, sent: "UploadedFile[Any]") -> Part:
-    def vet(survey: Survey) -> None:
+    def vet(survey: DatasetSummary) -> None:
         known = set(publication.versions.values_list("sha256", flat=True))
         for number, episode in enumerate(survey.episodes):
             if episode.policy_sha256 not in known:

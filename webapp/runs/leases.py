@@ -1,124 +1,110 @@
-"""A worker's only way to change a run. Every write is conditional on the attempt's number."""
+"""The lease on a run: a worker's only way to change it."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
 
 from django.db import transaction
 from django.db.models import Max
-from django.db.models.functions import Now
 
-from webapp.core.errors import Fenced
-from webapp.core.ids import new_id
-from webapp.jobs.models import State
+from webapp.core.errors import LeaseLost
+from webapp.core.storage.deletion import dispose_later
+from webapp.jobs.leases import Lease
 from webapp.metrics import series
 from webapp.metrics.points import Points
-from webapp.runs import lifecycle, playbacks, retention
-from webapp.runs.lifecycle import Outcome
+from webapp.runs import lifecycle, playbacks, retention, snapshots
 from webapp.runs.models import Attempt, LogPiece, Run, Snapshot
+from webapp.worker_interface.payloads import AttemptResult, Batch, Outcome, StoredSnapshot
 
 
-@dataclass
-class Batch:
-    """What an attempt has produced since its last write. It is stored whole, and once."""
+class RunLease(Lease[Run]):
+    """Adds numbered writes, so that one whose reply was lost can be repeated without effect."""
 
-    points: dict[str, Points] = field(default_factory=dict)
-    log: str = ""
-    notes: list[str] = field(default_factory=list)
-    snapshots: list[Snapshot] = field(default_factory=list)
-    progress: dict[str, Any] = field(default_factory=dict)
-    """New values of the run's fields."""
-
-
-class Lease:
-    """One task's hold on one attempt. After a database error, any call may simply be made again."""
-
-    def __init__(self, run_id: str, number: int) -> None:
-        self.run_id, self.number = run_id, number
-        self._claim = new_id()
-        self._writes = 0
-        self._run = Run.objects.filter(pk=run_id, attempt=number, state=State.RUNNING)
-        self._attempt = Attempt.objects.filter(run=run_id, number=number)
-
-    def _held(self) -> Run:
-        """Heartbeats, and locks the run until the transaction ends."""
-        if not self._run.update(heartbeat=Now()):
-            raise Fenced
-        return self._run.get()
+    def __init__(self, run_id: str, attempt: int) -> None:
+        super().__init__(Run, run_id, attempt)
+        self._attempt = self._claim_row = Attempt.objects.filter(run=run_id, number=attempt)
+        self.folder = f"{retention.attempt_folder(run_id, attempt)}/"
+        """Where its files go in storage. The attempt's number keeps them apart from a later attempt's."""
 
     @transaction.atomic
-    def claim(self) -> Run:
-        """Of several deliveries of one message, only the first gets the run."""
-        run = self._held()
-        if not self._attempt.filter(claim__in=["", self._claim]).update(claim=self._claim):
-            raise Fenced
-        self._run.update(claimed=True)
+    def claim(self, holder: str) -> Run:
+        run = super().claim(holder)
+        self._job.update(claimed=True)
         return run
 
-    def wish(self) -> str:
-        wish = self._run.values_list("wish", flat=True).first()
-        if wish is None:
-            raise Fenced
-        return wish
-
-    def starting_points(self) -> list[Snapshot]:
-        """The snapshots that the run could carry on from, newest first."""
-        own = Snapshot.objects.filter(run=self.run_id).reverse()
-        return [*own, *Snapshot.objects.filter(forks=self.run_id)]
+    def requested_action(self) -> str:
+        action = self._job.values_list("wish", flat=True).first()
+        if action is None:
+            raise LeaseLost
+        return action
 
     @transaction.atomic
-    def begin(self, snapshot: Snapshot | None, damaged: Mapping[Snapshot, str]) -> dict[str, int]:
+    def begin(self, snapshot: StoredSnapshot | None, damaged: Mapping[str, str]) -> dict[str, int]:
         """Takes the run's history back to `snapshot`, and gives the length of each series."""
-        run = self._held()
+        run = self._locked_run()
         if (cut := self._attempt.get().cut) is not None:
             return dict(cut)
-        for other, fault in damaged.items():
+        for snapshot_id, fault in damaged.items():
             assert snapshot is not None
             lifecycle.event(run, f"{fault} Falling back to the snapshot at step {snapshot.step:,}.").save()
-            if Snapshot.objects.filter(pk=other.pk).exists():
-                retention.discard(other)
+            if row := Snapshot.objects.filter(pk=snapshot_id).first():
+                retention.discard(row)
         if not snapshot and run.runtime:
             lifecycle.event(run, "There is no snapshot yet, so it starts again from step 0.").save()
         counts = series.cut(run.id, snapshot.counts if snapshot else {})
         step = snapshot.step if snapshot else 0
         self._attempt.update(cut=counts, first_step=step)
-        self._run.update(step=step)
+        self._job.update(step=step)
         return counts
 
-    def write(self, batch: Batch) -> None:
-        self._once(lambda run: _store(run, batch))
+    @transaction.atomic
+    def write(self, sequence: int, batch: Batch) -> None:
+        run = self._locked_run()
+        if not self._count_write(sequence):
+            return
+        self._job.update(**_changed_fields(batch))
+        run.step = batch.progress.step if batch.progress else run.step
+        series.append(run.id, {name: Points.of(**dict(columns)) for name, columns in batch.points.items()})
+        if batch.log:
+            LogPiece.objects.create(run=run, text=batch.log)
+        for note in batch.notes:
+            lifecycle.event(run, note).save()
+        for info in batch.snapshots:
+            snapshot = snapshots.new_row(info, key=self.folder + info.file_name, run=run)
+            snapshot.number = (run.snapshots.aggregate(last=Max("number"))["last"] or 0) + 1
+            snapshot.project_id = run.experiment.project_id
+            snapshot.save(force_insert=True)
+            playbacks.film_if_due(run, snapshot)
+        if batch.snapshots:
+            retention.thin(run)
 
-    def close(self, outcome: Outcome, message: str) -> None:
-        self._once(lambda run: _close(run, outcome, message))
+    @transaction.atomic
+    def finish(self, sequence: int, result: AttemptResult) -> None:
+        run = self._locked_run()
+        if not self._count_write(sequence):
+            return
+        if result.outcome == Outcome.SUCCEEDED and (last := run.snapshots.last()):
+            playbacks.film_if_due(run, last, at_end=True)
+        lifecycle.close_attempt(run, result.outcome, result.message)
 
-    def _once(self, action: Callable[[Run], None]) -> None:
-        with transaction.atomic():
-            run = self._held()
-            # If the reply to a commit was lost, the count has moved and the repeat does nothing.
-            if self._attempt.filter(writes=self._writes).update(writes=self._writes + 1):
-                action(run)
-        self._writes += 1
+    def discard_uploads(self) -> None:
+        dispose_later(self.folder)
+
+    def _locked_run(self) -> Run:
+        self.renew()
+        return self._job.get()
+
+    def _count_write(self, sequence: int) -> bool:
+        """Whether this write is new. If the reply to its commit was lost, the count has moved already."""
+        return bool(self._attempt.filter(writes=sequence).update(writes=sequence + 1))
 
 
-def _close(run: Run, outcome: Outcome, message: str) -> None:
-    if outcome == Outcome.SUCCEEDED and (last := run.snapshots.last()):
-        playbacks.film_if_due(run, last, at_end=True)
-    lifecycle.close_attempt(run, outcome, message)
-
-
-def _store(run: Run, batch: Batch) -> None:
-    progress = batch.progress | ({"faults": 0} if batch.snapshots else {})
-    Run.objects.filter(pk=run.pk).update(**progress)
-    run.step = progress.get("step", run.step)
-    series.append(run.id, batch.points)
-    if batch.log:
-        LogPiece.objects.create(run=run, text=batch.log)
-    for note in batch.notes:
-        lifecycle.event(run, note).save()
-    for snapshot in batch.snapshots:
-        snapshot.number = (run.snapshots.aggregate(last=Max("number"))["last"] or 0) + 1
-        snapshot.project_id = run.experiment.project_id
-        snapshot.save(force_insert=True)
-        playbacks.film_if_due(run, snapshot)
-    if batch.snapshots:
-        retention.thin(run)
+def _changed_fields(batch: Batch) -> dict[str, object]:
+    fields: dict[str, object] = {"faults": 0} if batch.snapshots else {}
+    if batch.startup:
+        fields |= batch.startup.model_dump()
+    if progress := batch.progress:
+        fields |= {
+            "step": progress.step,
+            "pace": progress.steps_per_second,
+            "clocked": progress.running_seconds,
+        }
+    return fields

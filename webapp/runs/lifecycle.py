@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
-from enum import StrEnum
 from typing import Any
 
 from django.conf import settings
@@ -23,6 +22,7 @@ from webapp.core.storage.deletion import dispose_later
 from webapp.jobs.models import ENDED, State
 from webapp.runs import configs, memory, retention
 from webapp.runs.models import Attempt, Event, Run, Wish
+from webapp.worker_interface.payloads import Outcome
 from webapp.workers.models import Worker
 
 MAX_BACKOFF_SECONDS = 60
@@ -36,17 +36,6 @@ _NEXT = {
     State.SUCCEEDED: {State.QUEUED},
 }
 _GRANTS = {Wish.PAUSE: State.PAUSED, Wish.CANCEL: State.CANCELLED, Wish.REQUEUE: State.QUEUED}
-
-
-class Outcome(StrEnum):
-    """How an attempt ended."""
-
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    STOPPED = "stopped"
-    """It saved and stopped, as it was asked to."""
-    FAULT = "fault"
-    """It was killed, hung or lost, which another try may mend."""
 
 
 def locked(run_id: str) -> Run:

@@ -9,9 +9,8 @@ from django.utils import timezone
 from webapp.code.models import Code
 from webapp.core import ids
 from webapp.datasets.models import Dataset
-from webapp.jobs.models import ACTIVE, Errand, State
+from webapp.jobs.models import ACTIVE, Job, ShortJob, State
 from webapp.projects.models import Project
-from webapp.workers.models import Worker
 
 COLOURS = 8
 KEPT_IN_TRASH = timedelta(days=7)
@@ -85,10 +84,9 @@ class OutOfTrash(models.Manager["Run"]):
         return super().get_queryset().filter(deleted=None)
 
 
-class Run(models.Model):
+class Run(Job):
     """One seed of an experiment. Only `lifecycle` changes its state."""
 
-    id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
     experiment = models.ForeignKey(Experiment, models.CASCADE, related_name="runs")
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.TRAIN)
     seed = models.BigIntegerField(null=True, help_text="Null where an external run gave none.")
@@ -109,19 +107,14 @@ class Run(models.Model):
     )
     began = models.FloatField(null=True, help_text="An external run's start, in seconds since 1970.")
 
-    state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
     wish = models.CharField(max_length=16, choices=Wish, blank=True)
     reason = models.TextField(blank=True, help_text="Why it waits, or why it is asked to stop.")
-    error = models.TextField(blank=True)
     priority = models.IntegerField(default=0)
     faults = models.PositiveIntegerField(default=0, help_text="In a row, with no new snapshot between.")
     not_before = models.DateTimeField(null=True)
 
-    attempt = models.PositiveIntegerField(default=0, help_text="The fencing token of workers' writes.")
-    worker = models.ForeignKey(Worker, models.SET_NULL, null=True, related_name="runs")
     gpu = models.CharField(max_length=64, blank=True)
     claimed = models.BooleanField(default=False)
-    heartbeat = models.DateTimeField(null=True)
 
     step = models.BigIntegerField(default=0)
     steps = models.BigIntegerField(null=True, help_text="Null where an external run gave no budget.")
@@ -308,7 +301,7 @@ class Snapshot(models.Model):
         return "command" in self.plan["spec"]
 
 
-class Playback(Errand):
+class Playback(ShortJob):
     """Plays a snapshot's policy, to score it, film it or record it."""
 
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="playbacks")

@@ -19,13 +19,13 @@ from webapp.core import broker
 from webapp.core.errors import Conflict
 from webapp.core.storage.deletion import dispose_later
 from webapp.datasets import storing
-from webapp.datasets.files import Survey
 from webapp.datasets.models import Part
 from webapp.jobs import leases
 from webapp.jobs.models import State
-from webapp.projects.models import Project
+from webapp.metrics.points import json_numbers
 from webapp.runs import retention, snapshots
 from webapp.runs.models import Playback, Run, Snapshot
+from webapp.worker_interface.payloads import PlaybackResult
 from webapp.workers.models import Worker
 
 MAX_FILMED_EPISODES = 10
@@ -133,7 +133,7 @@ def place() -> None:
         row = queued.filter(pk=playback_id)
         if free := next((worker for worker in able if worker.id not in busy), None):
             busy.add(free.id)
-            leases.hand_to(free, row)
+            leases.grant(free, row)
         elif stored != (reason := _why_it_waits(algorithm, env, bool(able))):
             row.update(reason=reason)
 
@@ -144,38 +144,45 @@ def _why_it_waits(algorithm: str, env: str, any_able: bool) -> str:
     return f"No worker that takes jobs has {algorithm} and {env}."
 
 
-def take_back_lost() -> None:
-    leases.take_back_lost(Playback, PlaybackTurn)
+def requeue_expired() -> None:
+    leases.requeue_expired(Playback, PlaybackLease)
 
 
-class PlaybackTurn(leases.Turn[Playback]):
-    def __init__(self, playback_id: str, number: int) -> None:
-        super().__init__(Playback, playback_id, number)
-        self.key = f"videos/{playback_id}-{number}.webm"
-        self.part_key = f"datasets/{playback_id}-{number}.zip"
-        self._held = self._held.select_related("snapshot__run__experiment", "snapshot__project", "user")
+class PlaybackLease(leases.ShortJobLease[Playback]):
+    """Also looks after the files that the attempt uploads, and the snapshot that it kept alive."""
 
-    def succeed(self, recorded: tuple[Project, str, Part, Survey] | None = None, **fields: Any) -> None:
+    def __init__(self, playback_id: str, attempt: int) -> None:
+        super().__init__(Playback, playback_id, attempt)
+        self.video_key = f"videos/{playback_id}-{attempt}.webm"
+        self.dataset_key = f"datasets/{playback_id}-{attempt}.zip"
+
+    def store_result(self, result: PlaybackResult) -> None:
+        playback, file = self._job.first(), result.dataset
+        video_key = self.video_key if playback and playback.filmed else ""
         try:
             with transaction.atomic():
-                if self._end(state=State.SUCCEEDED, **fields) and recorded:
-                    storing.attach(*recorded)
+                ended = self._end(
+                    state=State.SUCCEEDED, returns=json_numbers(result.returns), video_key=video_key
+                )
+                if ended and playback and file:
+                    part = Part(key=self.dataset_key, size=file.size, sha256=file.sha256, user=playback.user)
+                    storing.attach(playback.project, playback.dataset, part, file.summary)
         except DatasetError as error:
             self.fail(str(error))
-        if recorded:
+        if file:
             # It goes only if no row names it.
-            dispose_later(self.part_key)
+            dispose_later(self.dataset_key)
 
-    def retry(self, cause: str, fault: bool = True) -> None:
-        super().retry(cause, fault)
-        dispose_later(self.key)
-        dispose_later(self.part_key)
+    def retry(self, cause: str, is_fault: bool = True) -> None:
+        super().retry(cause, is_fault)
+        dispose_later(self.video_key)
+        dispose_later(self.dataset_key)
 
     @transaction.atomic
     def _end(self, **fields: Any) -> bool:
-        run = Run.objects.select_for_update().filter(pk__in=self._held.values("run")).first()
+        run = Run.objects.select_for_update().filter(pk__in=self._job.values("run")).first()
         if not (ended := super()._end(**fields)):
-            dispose_later(self.key)
+            dispose_later(self.video_key)
         elif run:
             # Its snapshot may have been kept only for this.
             retention.thin(run, succeeded=run.state == State.SUCCEEDED)

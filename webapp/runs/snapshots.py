@@ -1,14 +1,12 @@
 """Brings snapshot files into the database: from a trainer, or from a user's upload."""
 
-import math
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 from django.core.files.uploadedfile import TemporaryUploadedFile, UploadedFile
 from django.db.models import Count, Sum
 
 from rlcore.core.errors import SnapshotError, SpecError
-from rlcore.core.files import file_sha256
 from rlcore.planning.validation import ValidationRequest
 from rlcore.snapshots.reader import SnapshotFile
 from webapp.accounts.models import User
@@ -19,34 +17,13 @@ from webapp.core.storage import store
 from webapp.people.members import project_to_add_to
 from webapp.projects import access
 from webapp.runs import validation
-from webapp.runs.models import Run, Snapshot
+from webapp.runs.models import Snapshot
+from webapp.worker_interface.payloads import SnapshotInfo
 
 
-class Content(TypedDict):
-    step: int
-    weights_sha256: str
-    format_version: int
-    plan: dict[str, Any]
-    runtime: dict[str, str]
-
-
-def describe(
-    path: Path, key: str, eval_return: float | None = None, content: Content | None = None, **fields: Any
-) -> Snapshot:
-    """An unsaved row for the file at `path`. Its `content` is its manifest's, unless it is a script's."""
-    return Snapshot(
-        key=key,
-        size=path.stat().st_size,
-        sha256=file_sha256(path),
-        eval_return=eval_return if eval_return is not None and math.isfinite(eval_return) else None,
-        **content
-        or SnapshotFile(path).manifest.model_dump(mode="json", include=set(Content.__annotations__)),
-        **fields,
-    )
-
-
-def of_script(run: Run, step: int, files_sha256: str) -> Content:
-    return Content(step=step, weights_sha256=files_sha256, format_version=1, plan=run.plan, runtime={})
+def new_row(info: SnapshotInfo, **fields: Any) -> Snapshot:
+    """An unsaved row for a snapshot file."""
+    return Snapshot(**info.model_dump(exclude={"file_name"}), **fields)
 
 
 def check_has_policy(snapshot: Snapshot) -> None:
@@ -72,7 +49,9 @@ def upload(user: User, sent: "UploadedFile[Any]", project_name: str | None = Non
     except SpecError as error:
         raise SnapshotError(f"{name} cannot be carried on here. {error}") from None
     project = project_to_add_to(user, project_name or file.manifest.plan.spec.project)
-    snapshot = describe(path, f"uploads/{new_id()}.zip", uploader=user, project=project)
+    snapshot = new_row(
+        SnapshotInfo.of_file(path), key=f"uploads/{new_id()}.zip", uploader=user, project=project
+    )
     snapshot.plan["spec"]["project"] = project.name
     # A file that is known here keeps its run's history, and the upload mends any damage to the stored copy.
     snapshot = Snapshot.objects.visible().filter(sha256=snapshot.sha256, project=project).first() or snapshot

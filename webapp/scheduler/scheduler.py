@@ -19,9 +19,9 @@ from webapp.core import broker, logs
 from webapp.core.retry import first_line
 from webapp.jobs.models import State
 from webapp.runs import lifecycle, playbacks
-from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Kind, Playback, Run
 from webapp.scheduler import placement, queue
+from webapp.worker_interface.payloads import Outcome
 from webapp.workers.models import Worker, lost_before
 
 log = logging.getLogger(__name__)
@@ -45,8 +45,8 @@ class Scheduler:
                 _take_back_unclaimed()
                 if self._could_have_heard_heartbeats():
                     _take_back_lost()
-                    playbacks.take_back_lost()
-                    probes.take_back_lost()
+                    playbacks.requeue_expired()
+                    probes.requeue_expired()
                 _drain()
                 _place()
                 playbacks.place()
@@ -83,7 +83,7 @@ class Scheduler:
                 channel.ensure_connection(max_retries=0)
                 producer = self._celery.amqp.Producer(channel)
                 for key in due:
-                    destination = Worker(id=homes[key]).queue
+                    destination = broker.worker_queue(homes[key])
                     # A queue in Redis is a list, which needs no declaring.
                     self._celery.send_task(key[0], key[1:], queue=destination, producer=producer, declare=[])
                     self._sent[key] = now

@@ -13,7 +13,7 @@ from django.db import connection
 from redis import RedisError
 
 from webapp.core import broker
-from webapp.core.retry import DATABASE_DOWN
+from webapp.core.database import DATABASE_DOWN
 from webapp.metrics import live
 from webapp.streaming import polling
 

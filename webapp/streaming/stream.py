@@ -12,7 +12,7 @@ from typing import Any
 from redis import RedisError
 
 from webapp.core import broker
-from webapp.core.retry import DATABASE_DOWN
+from webapp.core.database import DATABASE_DOWN
 from webapp.metrics import live, series
 from webapp.streaming.follower import Event, Follower
 from webapp.streaming.hub import Entry, Feed, Hub, Position, event_data, in_database, position

@@ -12,8 +12,9 @@ from django.db import transaction
 from django.db.models import Exists, Max, OuterRef
 
 from rlcore.core.errors import SpecError
+from webapp.core.database import DATABASE_DOWN
 from webapp.core.errors import Conflict, Forbidden, Pending
-from webapp.core.retry import DATABASE_DOWN, first_line
+from webapp.core.retry import first_line
 from webapp.jobs.models import ACTIVE
 from webapp.runs.models import Run
 from webapp.sweeps import control, pbt, ranking, space, trials

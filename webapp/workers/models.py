@@ -53,7 +53,3 @@ class Worker(models.Model):
             return ""
         own = f"rldeck {self.release}" if self.release else "an older rldeck"
         return f"Worker {self.name} has {own} and the server has {release.name()}, so it gets no runs."
-
-    @property
-    def queue(self) -> str:
-        return f"rldeck.worker.{self.id}"

@@ -1,8 +1,7 @@
-"""What a trainer process does: follow one order to train, play, probe or run a script, and report on it."""
+"""A trainer process: it carries out one command to train, play, validate or run a script."""
 
 import errno
 import faulthandler
-import json
 import logging
 import math
 import os
@@ -14,6 +13,7 @@ import threading
 import traceback
 from collections.abc import Iterable
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -29,10 +29,9 @@ from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.plan import Plan
 from rlcore.training.evaluation import evaluate
 from rlcore.training.loop import Training
-from worker.trainer import requirements
-from worker.trainer.channel import Message
+from worker.trainer import messages, requirements
 from worker.trainer.reporter import Reporter
-from worker.trainer.script import Script
+from worker.trainer.script import ScriptProxy
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +39,8 @@ log = logging.getLogger(__name__)
 CAPPED_PART_OF_SHARE = 0.9
 
 
-def run_trainer(channel: socket.socket, order: Message | None = None) -> None:
+def run_trainer(channel: socket.socket, first_line: bytes = b"") -> None:
+    """Reads its command from `channel`, unless `first_line` holds that already."""
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     logging.basicConfig(level=logging.WARNING, format="%(message)s")
@@ -48,122 +48,129 @@ def run_trainer(channel: socket.socket, order: Message | None = None) -> None:
         logging.getLogger(package).setLevel(logging.INFO)
     channel.set_inheritable(False)
     lines, stop = channel.makefile("rb"), threading.Event()
-    order = order or dict(json.loads(lines.readline()))
+    command = messages.decode(first_line or lines.readline())
+    assert isinstance(command, messages.Command)
     # Before anything touches CUDA. Empty, it hides every GPU.
-    os.environ["CUDA_VISIBLE_DEVICES"] = order["gpu"]
+    os.environ["CUDA_VISIBLE_DEVICES"] = command.gpu
     threading.Thread(target=_listen, args=(lines, stop), daemon=True).start()
     reporter = Reporter(channel)
     try:
-        if "script" in order:
-            reporter.say(ended=Script(order, reporter, stop).run())
-            return
-        if order["code"]:
-            _enter_code(order, reporter)
-        with references.trusted() if order["trusted"] else nullcontext():
-            reporter.say(**_follow(order, reporter, stop))
+        reporter.send(_execute(command, reporter, stop))
     except BaseException as error:
         if isinstance(error, CodeError):
             print(error.traceback, file=sys.stderr)
         elif not isinstance(error, RLCoreError):
             traceback.print_exc()
-        reporter.say(ended="failed", error=_explain(error))
+        reporter.send(messages.Failed(error=_explain(error)))
 
 
-def _enter_code(order: Message, reporter: Reporter) -> None:
-    """With packages of its own, the order goes on in a fresh interpreter: this one has others loaded."""
-    code = Path(order["code"])
-    if "packages" not in order and (environment := requirements.environment_for(code)):
-        file = code.with_name("order.json")
-        file.write_text(json.dumps(order | {"packages": environment.packages}))
-        reporter.hand_over([str(environment.python), "-P", "-u", "-m", "worker.trainer", str(file)])
-    # They may be in the worker's own folder.
+def _execute(command: messages.Command, reporter: Reporter, stop: threading.Event) -> messages.Message:
+    """Gives the trainer's last message."""
+    if isinstance(command, messages.ScriptCommand):
+        return ScriptProxy(command, reporter, stop).run()
+    if command.code:
+        _enter_code(Path(command.code), command, reporter)
+    with references.trusted() if command.trusted else nullcontext():
+        match command:
+            case messages.TrainCommand():
+                return _train(command, reporter, stop)
+            case messages.PlayCommand():
+                return messages.Played(returns=_play(command))
+            case messages.ValidateCommand():
+                return _validate(command)
+    raise TypeError(f"A trainer cannot execute a {type(command).__name__}.")
+
+
+def _enter_code(code: Path, command: messages.Command, reporter: Reporter) -> None:
+    """Moves into the user's folder. Code with packages of its own restarts in their interpreter."""
+    if not command.packages and (environment := requirements.environment_for(code)):
+        file = code.with_name("command.json")
+        file.write_bytes(replace(command, packages=environment.packages).encode())
+        reporter.exec([str(environment.python), "-P", "-u", "-m", "worker.trainer", str(file)])
+    # Before the change of folder, as plugins may be in the worker's own.
     load_plugins()
     os.chdir(code)
-    # Or they would hide a user's worker.py. All that this process needs of them is loaded.
+    # Our modules would hide a user's worker.py. All that this process needs of them is loaded.
     for name in [name for name in sys.modules if name.partition(".")[0] == "worker"]:
         del sys.modules[name]
 
 
-def _follow(order: Message, reporter: Reporter, stop: threading.Event) -> Message:
-    if "probe" in order:
-        findings = [
-            validate_experiment(ValidationRequest.model_validate(question), dry_run=not index).model_dump(
-                mode="json"
-            )
-            for index, question in enumerate(order["probe"])
-        ]
-        return {"findings": findings, "ended": "succeeded"}
-    if "play" in order:
-        returns = _play(Path(order["snapshot"]), order["trusted"], **order["play"])
-        return {"returns": returns, "ended": "succeeded"}
-    return _train(order, reporter, stop)
+def _validate(command: messages.ValidateCommand) -> messages.Validated:
+    results = (
+        validate_experiment(ValidationRequest.model_validate(request), dry_run=not index)
+        for index, request in enumerate(command.requests)
+    )
+    return messages.Validated(results=[result.model_dump(mode="json") for result in results])
 
 
 def _listen(lines: Iterable[bytes], stop: threading.Event) -> None:
     try:
-        for _ in lines:
-            stop.set()
+        for message in map(messages.decode, lines):
+            if isinstance(message, messages.Stop):
+                stop.set()
     finally:
         # The supervisor is gone, and another worker may already have this run.
         os.killpg(0, signal.SIGKILL)
 
 
 def _seed_globals(seed: int) -> None:
-    """rlcore draws from none of these, but a user's environment may, and all trainers inherit one state."""
+    """Seeds the global generators, which a user's environment may draw from. Forks inherit one state."""
     random.seed(seed)
     np.random.seed(seed)
     torch.manual_seed(seed)
 
 
-def _play(
-    snapshot: Path,
-    trusted: bool,
-    episodes: int,
-    seed: int,
-    video: str | None,
-    recording: str = "",
-    noise: float = 0,
-) -> list[float]:
+def _play(command: messages.PlayCommand) -> list[float]:
+    snapshot, episodes, seed, trusted = (
+        Path(command.snapshot),
+        command.episodes,
+        command.seed,
+        command.trusted,
+    )
     _seed_globals(seed)
-    if recording:
+    if command.dataset:
         return rlcore.record(
-            snapshot, recording, episodes=episodes, seed=seed, noise=noise, trust_code=trusted
+            snapshot, command.dataset, episodes=episodes, seed=seed, noise=command.noise, trust_code=trusted
         )
-    if not video:
+    if not command.video:
         return evaluate(snapshot, episodes=episodes, seed=seed, trust_code=trusted)
     # Only now, so that trainers do not carry the video library.
     from rlcore.export.video import record_video
 
-    return record_video(SnapshotFile(snapshot), Path(video), episodes, seed)
+    return record_video(SnapshotFile(snapshot), Path(command.video), episodes, seed)
 
 
-def _train(order: Message, reporter: Reporter, stop: threading.Event) -> Message:
-    plan = Plan.model_validate(order["plan"])
+def _train(command: messages.TrainCommand, reporter: Reporter, stop: threading.Event) -> messages.Message:
+    plan = Plan.model_validate(command.plan)
     _seed_globals(plan.seed)
-    if order["gpu"] and torch.cuda.is_available():
+    if command.gpu and torch.cuda.is_available():
         torch.cuda.set_per_process_memory_fraction(plan.spec.resources.gpu_share * CAPPED_PART_OF_SHARE)
 
-    snapshot = SnapshotFile(Path(order["snapshot"])) if order["snapshot"] else None
-    inputs = Inputs(list(map(Path, order["dataset"])), order["start"] and Path(order["start"]))
-    with Training(plan, snapshot, order.get("packages", ""), inputs) as training:
+    snapshot = SnapshotFile(Path(command.snapshot)) if command.snapshot else None
+    inputs = Inputs(
+        list(map(Path, command.dataset)), Path(command.start_from) if command.start_from else None
+    )
+    with Training(plan, snapshot, command.packages, inputs) as training:
         device, mode = training.runtime["device"], training.runtime["execution"]
         log.info("Training from step %s on %s, %s.", f"{training.step:,}", device, mode)
-        reporter.say(started={"runtime": training.runtime, "approximate": training.approximate})
-        pause_at = order["pause_at"] or math.inf
+        reporter.send(messages.Started(runtime=training.runtime, approximate=training.approximate))
+        pause_at = command.pause_at or math.inf
         if training.step >= pause_at and not training.finished:
-            return {"ended": "stopped"}
+            return messages.Stopped()
         for report in training.run(reporter.add_points):
-            reporter.add(report)
+            if report.points:
+                reporter.add_points(report.points)
+            reporter.step = report.step
             if evaluated := [point.value for point in report.points if point.name == "eval/return"]:
                 log.info("Step %s: evaluation return %.5g", f"{report.step:,}", evaluated[0])
             stopping = (stop.is_set() or report.step >= pause_at) and not training.finished
             if report.snapshot_due or stopping:
-                path = Path(order["folder"], f"step-{report.step}.zip")
+                path = Path(command.folder, f"step-{report.step}.zip")
                 training.save(path)
-                reporter.say(saved={"path": str(path), "eval_return": next(iter(evaluated), None)})
+                reporter.send(messages.SnapshotSaved(path=str(path), eval_return=next(iter(evaluated), None)))
             if stopping:
-                return {"ended": "stopped"}
-        return {"ended": "succeeded", "stopped_early": training.stopped_early}
+                return messages.Stopped()
+        return messages.Succeeded(early_stop=training.stopped_early)
 
 
 def _explain(error: BaseException) -> str:

@@ -24,14 +24,14 @@ log = logging.getLogger(__name__)
 _DRAWS_ON_FILES = re.compile(rb"^\s*(-|\.|[\w.-]+/)|file:|\.(whl|zip|gz)\b", re.MULTILINE)
 
 
-class Environment(NamedTuple):
+class VirtualEnvironment(NamedTuple):
     python: Path
     packages: str
     """Names what was installed, within the length of a runtime's entry."""
 
 
-def environment_for(code: Path) -> Environment | None:
-    """None where the worker has all that the code requires."""
+def environment_for(code: Path) -> VirtualEnvironment | None:
+    """The environment to run the code in. None where the worker has all that the code requires."""
     if not (arguments := _pip_arguments(code)):
         return None
     folder = cache_folder("environments") / _key(code, arguments)
@@ -40,17 +40,17 @@ def environment_for(code: Path) -> Environment | None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with heartbeat.long_operation(), FileLock(folder.with_suffix(".lock")):
         # A kill during an install leaves a folder without this mark.
-        if not (whole := folder / "whole").exists():
+        if not (complete_mark := folder / "whole").exists():
             log.info("Installing the code's requirements into %s", folder)
             venv.create(folder, clear=True, symlinks=True)
-            lines = (f"import site; site.addsitedir({site!r})\n" for site in _own_sites())
+            lines = (f"import site; site.addsitedir({site!r})\n" for site in _worker_site_folders())
             (packages / "worker.pth").write_text("".join(lines))
             _install(python, arguments, code)
-            whole.touch()
+            complete_mark.touch()
     names = " ".join(_installed([str(packages)]))
     if len(names) > 200:
         names = f"{names[:180]}... {hashlib.sha256(names.encode()).hexdigest()[:12]}"
-    return Environment(python, names) if names else None
+    return VirtualEnvironment(python, names) if names else None
 
 
 def _pip_arguments(code: Path) -> list[str]:
@@ -66,21 +66,21 @@ def _pip_arguments(code: Path) -> list[str]:
 
 
 def _key(code: Path, arguments: list[str]) -> str:
-    """A worker's upgrade changes it too, since pip leaves out what the worker had."""
+    """The cache key. A worker's upgrade changes it too, since pip leaves out what the worker had."""
     file = code / "requirements.txt"
     listed = file.read_bytes() if file.is_file() else "\n".join(arguments[1:]).encode()
     # The folder is named by the code's hash.
     source = code.name if _DRAWS_ON_FILES.search(listed) else ""
-    below = [sys.version, _own_sites(), _installed(_own_sites()), source]
+    below = [sys.version, _worker_site_folders(), _installed(_worker_site_folders()), source]
     return hashlib.sha256(json.dumps(below).encode() + listed).hexdigest()[:24]
 
 
-def _own_sites() -> list[str]:
+def _worker_site_folders() -> list[str]:
     return [folder for folder in sys.path if folder.endswith(("site-packages", "dist-packages"))]
 
 
 def _installed(folders: list[str]) -> list[str]:
-    """By the names of their records, as reading each would take a second."""
+    """The packages in these folders, by their .dist-info names, as reading each would take a second."""
     return sorted(record.stem for folder in folders for record in Path(folder).glob("*.dist-info"))
 
 

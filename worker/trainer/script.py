@@ -1,4 +1,8 @@
-"""Runs a plain script, and speaks for it. `rldeck/tracking/supervised.py` is the other end."""
+"""Runs a user's script, and is its proxy: it turns `rldeck.track`'s messages and the exit code into a
+trainer's.
+
+`rldeck/tracking/supervised.py` is the script's end.
+"""
 
 import contextlib
 import hashlib
@@ -15,6 +19,7 @@ import sys
 import threading
 import time
 import zipfile
+from itertools import chain
 from pathlib import Path
 
 import psutil
@@ -24,10 +29,11 @@ from rlcore.core.errors import RLCoreError
 from rlcore.core.fields import MAX_SERIES
 from rlcore.core.files import file_sha256
 from rlcore.spec.script import ScriptSpec
-from rlcore.training.loop import Point, Report
-from worker.trainer import requirements
-from worker.trainer.channel import Message, send, signal_name
+from rlcore.training.loop import Point
+from worker.trainer import messages, requirements, script_messages
 from worker.trainer.reporter import Reporter
+from worker.trainer.script_messages import RunInfo, SaveReply, ScriptMessage, ScriptProgress
+from worker.trainer.signals import signal_name
 
 log = logging.getLogger(__name__)
 
@@ -38,57 +44,62 @@ BUSY_SHARE = 0.03
 OWN_STATE = "A script restores its own state, so rldeck cannot vouch for it."
 
 
-class Script:
-    def __init__(self, order: Message, reporter: Reporter, stop: threading.Event) -> None:
-        self._order, self._reporter, self._stop = order, reporter, stop
-        self._spec = ScriptSpec.model_validate(order["script"])
-        self._files, self._post = Path(order["folder"], "files"), Path(order["post"])
-        self._step: int = order["step"]
-        self._pause_at: float = order["pause_at"] or math.inf
-        self._unfinished: dict[socket.socket, bytes] = {}
+class ScriptProxy:
+    def __init__(self, command: messages.ScriptCommand, reporter: Reporter, stop: threading.Event) -> None:
+        self._command, self._reporter, self._stop = command, reporter, stop
+        self._spec = ScriptSpec.model_validate(command.spec)
+        self._files, self._socket_folder = Path(command.folder, "files"), Path(command.socket_folder)
+        self._step: int = command.step
+        self._pause_at: float = command.pause_at or math.inf
+        self._partial_lines: dict[socket.socket, bytes] = {}
         self._names: set[str] = set()
-        self._evaluated: Point | None = None
-        self._saves = self._released = self._terminated = False
-        self._kept: list[tuple[int, str]] = []
+        self._last_evaluation: Point | None = None
+        self._saves = self._stop_granted = self._terminated = False
+        self._snapshots: list[tuple[int, str]] = []
         self._error = ""
-        self._busy = time.monotonic(), 0.0
+        self._last_cpu_sample = time.monotonic(), 0.0
 
-    def run(self) -> str:
+    def run(self) -> messages.Message:
         if self._step >= self._pause_at:
-            return "stopped"
+            return messages.Stopped()
         self._files.mkdir()
-        if self._order["snapshot"]:
-            with heartbeat.long_operation(), zipfile.ZipFile(self._order["snapshot"]) as archive:
+        if self._command.snapshot:
+            with heartbeat.long_operation(), zipfile.ZipFile(self._command.snapshot) as archive:
                 archive.extractall(self._files)
-        with socket.create_server(str(self._post / "socket"), family=socket.AF_UNIX) as listener:
+        with socket.create_server(str(self._socket_folder / "socket"), family=socket.AF_UNIX) as listener:
             process = self._start()
             self._serve(listener, process)
-        if self._released:
+        if self._stop_granted:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(EXIT_SECONDS)
-            return "stopped"
-        return self._judge(process.wait())
+            return messages.Stopped()
+        return self._result_of_exit(process.wait())
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        order, spec = self._order, self._spec
-        code = Path(order["code"]) if order["code"] else None
+        command, spec = self._command, self._spec
+        code = Path(command.code) if command.code else None
         environment = requirements.environment_for(code) if code else None
-        told = spec.model_dump(mode="json", include={"steps", "params", "snapshots"}) | {
-            "seed": spec.seeds[0],
-            "folder": str(self._files),
-            "resumed": bool(order["snapshot"]),
-            **{key: order[key] for key in ("id", "step", "pause_at")},
-        }
-        (self._post / "run.json").write_text(json.dumps(told))
+        info = RunInfo(
+            id=command.run_id,
+            seed=spec.seeds[0],
+            steps=spec.steps,
+            params=spec.params,
+            snapshots=spec.snapshots.model_dump(mode="json"),
+            folder=str(self._files),
+            resumed=bool(command.snapshot),
+            step=command.step,
+            pause_at=command.pause_at,
+        )
+        (self._socket_folder / "run.json").write_text(json.dumps(info))
         programs = [*([environment.python] if environment else []), Path(sys.executable)]
         variables = {
-            "PATH": _before("PATH", [program.parent for program in programs]),
-            "PYTHONPATH": _before("PYTHONPATH", [code, code / "src"] if code else []),
+            "PATH": _prepended("PATH", [program.parent for program in programs]),
+            "PYTHONPATH": _prepended("PYTHONPATH", [code, code / "src"] if code else []),
             "PYTHONUNBUFFERED": "1",
             **dict.fromkeys(
                 ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), spec.resources.cpus
             ),
-            "RLDECK_RUN": self._post,
+            "RLDECK_RUN": self._socket_folder,
             "RLDECK_SEED": spec.seeds[0],
             "RLDECK_FILES": self._files,
         }
@@ -102,16 +113,18 @@ class Script:
             )
         except OSError as error:
             raise RLCoreError(f"The command cannot be started: {words[0]}: {error.strerror}.") from None
-        runtime = {"device": "cuda" if order["gpu"] else "cpu", "execution": "script"}
-        started = {"runtime": runtime, "approximate": [OWN_STATE] if order["resumed"] else []}
-        self._reporter.say(started=started, script_pid=process.pid)
+        runtime = {"device": "cuda" if command.gpu else "cpu", "execution": "script"}
+        approximate = [OWN_STATE] if command.resumed else []
+        self._reporter.send(
+            messages.Started(runtime=runtime, approximate=approximate, script_pid=process.pid)
+        )
         return process
 
     def _serve(self, listener: socket.socket, process: "subprocess.Popen[bytes]") -> None:
-        """Until the script has ended and all that it sent is read, or has saved for a stop."""
+        """Handles messages until the script has ended and all are read, or until it has saved for a stop."""
         with selectors.DefaultSelector() as selector:
             selector.register(listener, selectors.EVENT_READ, listener)
-            while not self._released:
+            while not self._stop_granted:
                 ended = process.poll() is not None
                 ready = [key.data for key, _ in selector.select(0 if ended else TICK_SECONDS)]
                 if ended and not ready:
@@ -122,7 +135,7 @@ class Script:
                         selector.register(source, selectors.EVENT_READ, source)
                     elif not self._read(source):
                         selector.unregister(source)
-                self._beat_if_busy()
+                self._heartbeat_if_busy()
                 if self._stopping:
                     self._ask_to_stop()
 
@@ -135,26 +148,32 @@ class Script:
             data = source.recv(2**20)
         except ConnectionError:
             return False
-        *lines, self._unfinished[source] = (self._unfinished.get(source, b"") + data).split(b"\n")
-        for message in map(json.loads, lines):
-            if not self._released:
-                self._hear(message, source)
+        *lines, self._partial_lines[source] = (self._partial_lines.get(source, b"") + data).split(b"\n")
+        for message in chain.from_iterable(map(script_messages.decode, lines)):
+            if not self._stop_granted:
+                self._handle(message, source)
         return bool(data)
 
-    def _hear(self, message: Message, source: socket.socket) -> None:
-        self._saves |= message["saves"]
-        self._error = message.get("error") or self._error
-        for name, step, value, at in message["points"]:
-            self._note(Point(name, step, float(value)), at)
-        self._step = max(self._step, message["step"])
-        self._reporter.add(Report(self._step, [], snapshot_due=False))
-        if message.get("saved"):
-            self._keep_files()
-            self._released = self._stopping
-            with contextlib.suppress(ConnectionError):
-                send(source, stop=self._released)
+    def _handle(self, message: ScriptMessage, source: socket.socket) -> None:
+        match message["type"]:
+            case "progress":
+                self._handle_progress(message)
+            case "saved":
+                self._save_snapshot()
+                self._stop_granted = self._stopping
+                reply = SaveReply(type="save_reply", stop=self._stop_granted)
+                with contextlib.suppress(ConnectionError):
+                    source.sendall(json.dumps(reply).encode() + b"\n")
+            case "finished":
+                self._error = message["error"] or self._error
 
-    def _note(self, point: Point, at: float) -> None:
+    def _handle_progress(self, progress: ScriptProgress) -> None:
+        self._saves |= progress["saves"]
+        for name, step, value, at in progress["points"]:
+            self._add_point(Point(name, step, float(value)), at)
+        self._step = self._reporter.step = max(self._step, progress["step"])
+
+    def _add_point(self, point: Point, at: float) -> None:
         if point.name not in self._names:
             if not (0 < len(point.name) <= 200 and point.name.isprintable()):
                 raise RLCoreError(
@@ -164,21 +183,21 @@ class Script:
                 raise RLCoreError(f"A run may have {MAX_SERIES:,} metrics at most.")
             self._names.add(point.name)
         if point.name == "eval/return":
-            self._evaluated = point
+            self._last_evaluation = point
         self._reporter.add_points([point], at)
 
     def _ask_to_stop(self) -> None:
-        (self._post / "save").touch()
+        (self._socket_folder / "save").touch()
         # A script that never looks at `should_save` gets what a batch system would send it.
-        if not (self._saves or self._terminated or self._released):
+        if not (self._saves or self._terminated or self._stop_granted):
             self._terminated = True
             for process in psutil.Process().children(recursive=True):
                 with contextlib.suppress(psutil.Error):
                     process.terminate()
 
-    def _beat_if_busy(self) -> None:
-        """A script may compute for long without a word. One that neither reports nor computes has hung."""
-        then, before = self._busy
+    def _heartbeat_if_busy(self) -> None:
+        """Counts use of the CPU as a heartbeat. Only a script that neither reports nor computes has hung."""
+        then, before = self._last_cpu_sample
         if (now := time.monotonic()) - then >= 1:
             used = 0.0
             for process in psutil.Process().children(recursive=True):
@@ -186,37 +205,41 @@ class Script:
                     used += sum(process.cpu_times()[:4])
             if used - before > BUSY_SHARE * (now - then):
                 heartbeat.beat()
-            self._busy = now, used
+            self._last_cpu_sample = now, used
 
-    def _judge(self, code: int) -> str:
+    def _result_of_exit(self, code: int) -> messages.Message:
         if code == -signal.SIGKILL:
             # The supervisor tells a kill from a lack of memory, and tries again.
-            self._reporter.say()
+            self._reporter.send()
             os.kill(os.getpid(), signal.SIGKILL)
         if code == 0 and not self._error:
-            self._keep_files()
-            return "stopped" if self._terminated else "succeeded"
+            self._save_snapshot()
+            return messages.Stopped() if self._terminated else messages.Succeeded()
         if self._terminated:
             # Its files may be half written, so the last snapshot stands.
-            return "stopped"
+            return messages.Stopped()
         how = f"crashed with {signal_name(-code)}" if code < 0 else f"exited with code {code}"
         raise RLCoreError(self._error or f"The script {how}.")
 
-    def _keep_files(self) -> None:
+    def _save_snapshot(self) -> None:
         with heartbeat.long_operation():
             files = sorted(path for path in self._files.rglob("*") if path.is_file())
             hashes = {path.relative_to(self._files).as_posix(): file_sha256(path) for path in files}
             digest = hashlib.sha256(json.dumps(hashes).encode()).hexdigest()
-            if not files or (self._step, digest) in self._kept[-1:]:
+            if not files or (self._step, digest) in self._snapshots[-1:]:
                 return
-            self._kept.append((self._step, digest))
-            path = Path(self._order["folder"], f"step-{self._step}-{len(self._kept)}.zip")
+            self._snapshots.append((self._step, digest))
+            path = Path(self._command.folder, f"step-{self._step}-{len(self._snapshots)}.zip")
             with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
                 for name in hashes:
                     archive.write(self._files / name, name)
-        score = self._evaluated.value if self._evaluated and self._evaluated.step == self._step else None
-        self._reporter.say(saved={"path": str(path), "eval_return": score, "files_sha256": digest})
+        score = (
+            self._last_evaluation.value
+            if self._last_evaluation and self._last_evaluation.step == self._step
+            else None
+        )
+        self._reporter.send(messages.SnapshotSaved(path=str(path), eval_return=score, files_sha256=digest))
 
 
-def _before(variable: str, folders: list[Path]) -> str:
+def _prepended(variable: str, folders: list[Path]) -> str:
     return os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(variable)]))

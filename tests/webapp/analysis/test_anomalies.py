@@ -3,9 +3,9 @@ import math
 import numpy as np
 import pytest
 
+from tests.webapp.series import batch_of
 from webapp.analysis.anomalies import symptoms
 from webapp.metrics.points import Points
-from webapp.runs.leases import Batch
 
 NOISE = np.random.default_rng(0).normal(size=600)
 RISE = np.minimum(np.arange(600) * 2.0, 500)
@@ -34,9 +34,9 @@ def test_sick_runs_are_named_and_healthy_ones_are_not(reported, metrics, title):
 def test_a_collapse_offers_the_last_snapshot_from_before_it(client, submit, start, save):
 
     run = submit(snapshots={"keep": "all"})
-    lease, steps = start(run), np.arange(600)
-    lease.write(Batch({"episode/return": Points.of(steps, np.where(steps < 400, RISE, 30), steps)}))
-    _, before, _ = (save(lease, run, step) for step in (200, 380, 410))
+    job, steps = start(run), np.arange(600)
+    job.write(batch_of({"episode/return": Points.of(steps, np.where(steps < 400, RISE, 30), steps)}))
+    _, before, _ = (save(job, run, step) for step in (200, 380, 410))
     assert (
         f'id="fork-before" class="button small" href="/snapshots/{before.id}/fork"'
         in client.get(f"/runs/{run.id}").text

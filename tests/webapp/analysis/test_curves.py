@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import scipy
 
+from tests.webapp.series import batch_of
 from webapp.analysis import estimates
 from webapp.analysis.smoothing import smooth
 from webapp.metrics.points import Points
-from webapp.runs.leases import Batch
-from webapp.runs.lifecycle import Outcome
+from webapp.worker_interface.payloads import AttemptResult, Outcome
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def test_the_axes_of_episodes_and_of_training_time(chart, run, start, reported):
         "a": points([5, 10], [7, 8]),
         "time/seconds": points([10], [2]),
     }
-    start(run).write(Batch(given))
+    start(run).write(batch_of(given))
     assert chart("episode/return", x="episodes")["lines"][0]["x"] == [1, 2, 3]
     assert [chart(x=axis)["lines"][0]["x"] for axis in ("episodes", "time")] == [[2, 3], [1, 2]]
     outside = reported({"a": [1, 2]})
@@ -126,10 +126,10 @@ def test_the_axes_of_episodes_and_of_training_time(chart, run, start, reported):
 
 def test_a_fork_shows_its_parents_history_with_the_resumes_in_it(client, chart, run, start, save):
     for step in (10, 20, 30):
-        lease = start(run)
-        lease.write(Batch({"a": Points.of([step], [step], [0])}))
-        save(lease, run, step, counts={"a": step // 10})
-        lease.close(Outcome.FAULT, "Lost.")
+        job = start(run)
+        job.write(batch_of({"a": Points.of([step], [step], [0])}))
+        save(job, run, step, counts={"a": step // 10})
+        job.finish_attempt(AttemptResult(outcome=Outcome.FAULT, message="Lost."))
     fork = client.post(
         f"/api/v1/snapshots/{run.snapshots.get(step=20).id}/fork", {}, "application/json"
     ).json()
@@ -142,7 +142,7 @@ def test_a_fork_shows_its_parents_history_with_the_resumes_in_it(client, chart, 
 def test_a_methods_name_has_all_the_settings_that_differ(chart, submit, start):
     for gamma, clip_range in [(0.5, 0.1), (0.9, 0.3)]:
         run = submit(params={"gamma": gamma, "clip_range": clip_range})
-        start(run).write(Batch({"a": Points.of([1], [1], [0])}))
+        start(run).write(batch_of({"a": Points.of([1], [1], [0])}))
     assert sorted(line["label"] for line in chart(group="method")["lines"]) == [
         "ppo, clip_range=0.1, gamma=0.5, seed 0",
         "ppo, clip_range=0.3, gamma=0.9, seed 0",
@@ -152,7 +152,7 @@ def test_a_methods_name_has_all_the_settings_that_differ(chart, submit, start):
 def test_a_method_pools_experiments_and_counts_a_repeated_seed_once(chart, submit, start):
     for name, seed, gamma in [("a", 0, 0.5), ("b", 1, 0.5), ("c", 1, 0.5), ("d", 0, 0.9)]:
         start(submit(name=name, seeds=[seed], params={"gamma": gamma})).write(
-            Batch({"a": Points.of([1], [seed], [0])})
+            batch_of({"a": Points.of([1], [seed], [0])})
         )
     drawn = chart(group="method")
     assert [(band["label"], band["seeds"]) for band in drawn["bands"]] == [("ppo, gamma=0.5", 2)]

@@ -15,8 +15,8 @@ from webapp.cleanup.unused_code import forget_unused
 from webapp.code import permissions
 from webapp.code.models import Code, Probe
 from webapp.core.storage import store
-from webapp.runs import lifecycle
 from webapp.runs.models import Run
+from webapp.worker_interface.payloads import AttemptResult, Outcome
 
 FILES = {
     "my_pkg/__init__.py": "",
@@ -152,9 +152,9 @@ def test_the_permission_is_given_and_taken_by_command(user, send, post, start, s
     call_command("allow", user.username)
     assert post("/experiments", {"command": "python a.py"}).status_code == 201
     run = Run.objects.get()
-    lease = start(run)
-    snapshot = save(lease, run, 1)
-    lease.close(lifecycle.Outcome.FAILED, "")
+    job = start(run)
+    snapshot = save(job, run, 1)
+    job.finish_attempt(AttemptResult(outcome=Outcome.FAILED))
     call_command("allow", user.username, "--revoke")
     assert (
         post(f"/runs/{run.id}/resume").status_code

@@ -13,6 +13,7 @@ from tests.recordings import recorded
 from tests.training import tiny_spec, train
 from tests.webapp.browsers import holding, post, said
 from tests.webapp.routes import OPEN, PART, every_route, paths
+from tests.webapp.series import batch_of
 from tests.webapp.zips import zipped
 from webapp import pages
 from webapp.accounts.credentials import issue_token
@@ -23,7 +24,6 @@ from webapp.metrics.points import Points
 from webapp.notifications import webhooks
 from webapp.people.members import project_to_add_to
 from webapp.runs import trash
-from webapp.runs.leases import Batch
 from webapp.runs.models import Experiment, Playback, Run
 
 pytestmark = pytest.mark.filterwarnings("ignore:StreamingHttpResponse")
@@ -64,9 +64,9 @@ def world(user, client, signed_in, project, worker, submit, start, save, reporte
     permissions.grant(user, True)
     own = {"project": project.name, "name": f"{MARK}-name", "tags": [f"{MARK}-tag"]}
     run, queued, deleted = (submit(**own) for _ in range(3))
-    lease = start(run)
-    lease.write(Batch(points={f"train/{MARK}": Points.of([1], [1], [1])}, log=MARK))
-    snapshot = save(lease, run, 16)
+    job = start(run)
+    job.write(batch_of({f"train/{MARK}": Points.of([1], [1], [1])}, log=MARK))
+    snapshot = save(job, run, 16)
     trash.delete(deleted.id, user)
     external = reported({f"{MARK}/metric": [1]}, "running", params={f"{MARK}_key": 1}, **own)
     video = Playback.objects.create(

@@ -15,10 +15,10 @@ from webapp.notifications import outbox, webhooks
 from webapp.notifications.delivery import WAITS, Post
 from webapp.notifications.models import Allowance, Notice, Webhook
 from webapp.runs import lifecycle
-from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Run
 from webapp.sweeps import control, engine
 from webapp.sweeps.models import Sweep
+from webapp.worker_interface.payloads import AttemptResult, Outcome
 
 # The senders' threads must see the rows.
 sends = pytest.mark.django_db(transaction=True)
@@ -63,9 +63,9 @@ def send():
 
 def test_seeds_that_fail_together_make_one_message_and_the_end_another(hook, seeds, start, settings):
     first, second, third, last = seeds(4)
-    start(first).close(Outcome.SUCCEEDED, "")
+    start(first).finish_attempt(AttemptResult(outcome=Outcome.SUCCEEDED))
     for run in (second, third):
-        start(run).close(Outcome.FAILED, "The weights are NaN.")
+        start(run).finish_attempt(AttemptResult(outcome=Outcome.FAILED, message="The weights are NaN."))
     settings.NOTICE_SECONDS = 3600
     assert written() == []
     settings.NOTICE_SECONDS = 0
@@ -79,9 +79,9 @@ def test_seeds_that_fail_together_make_one_message_and_the_end_another(hook, see
 
 def test_a_failure_that_ends_the_experiment_is_one_message_and_a_retry_none(hook, seeds, start):
     (run,) = seeds(1)
-    start(run).close(Outcome.FAULT, "The trainer was killed.")
+    start(run).finish_attempt(AttemptResult(outcome=Outcome.FAULT, message="The trainer was killed."))
     assert written() == []
-    start(run).close(Outcome.FAILED, "It raised.")
+    start(run).finish_attempt(AttemptResult(outcome=Outcome.FAILED, message="It raised."))
     assert written() == [("walk has ended: 1 failed", ["seed 0: It raised."], "experiment")]
 
 
@@ -93,9 +93,9 @@ def test_a_sweep_tells_of_a_failure_and_of_its_end_but_not_of_each_trial(
     control.create(user, tiny_spec(project=project.name, name="gammas", **search))
     engine.advance_all()
     first, second = Run.objects.order_by("experiment__name")
-    start(first).close(Outcome.SUCCEEDED, "")
+    start(first).finish_attempt(AttemptResult(outcome=Outcome.SUCCEEDED))
     assert written() == []
-    start(second).close(Outcome.FAILED, "It raised.")
+    start(second).finish_attempt(AttemptResult(outcome=Outcome.FAILED, message="It raised."))
     assert written() == [(f"{second} has failed", ["seed 0: It raised."], "run")]
     engine.advance_all()
     assert Sweep.objects.get().state == "finished"
@@ -110,7 +110,9 @@ def test_imported_logs_are_no_news(hook, client, project):
 
 @sends
 def test_a_webhook_is_signed_and_keeps_names_as_text(hooks, hook, seeds, start):
-    start(run := seeds(1, "<!channel> & co")[0]).close(Outcome.FAILED, "It raised.")
+    start(run := seeds(1, "<!channel> & co")[0]).finish_attempt(
+        AttemptResult(outcome=Outcome.FAILED, message="It raised.")
+    )
     send()
     ((_, headers, body),) = hooks.got
     link = f"http://127.0.0.1:8000/experiments/{run.experiment_id}"
@@ -126,7 +128,9 @@ def test_the_owner_gets_an_e_mail_unless_they_said_no(signed_in, seeds, start, s
         settings.EMAIL_URL, settings.EMAIL_HOST, settings.EMAIL_PORT = "smtp://", "127.0.0.1", mailbox.port
         for wish in ({"wants_notices": "on"}, {}):
             signed_in.post("/account/set-notices", {"email": "ada@example.org"} | wish)
-            start(seeds(1, "行走\nBcc: x@example.org")[0]).close(Outcome.FAILED, "It raised.")
+            start(seeds(1, "行走\nBcc: x@example.org")[0]).finish_attempt(
+                AttemptResult(outcome=Outcome.FAILED, message="It raised.")
+            )
             send()
         (mail,) = mailbox.got
     assert (mail["To"], mail["Bcc"]) == ("ada@example.org", None)
@@ -141,7 +145,7 @@ def test_a_receiver_that_hangs_holds_up_no_other(hooks, project, seeds, start):
         webhooks.add(project, f"{hooks.url}/{path}")
     post = Post()
     for number in (1, 2):
-        start(seeds(1)[0]).close(Outcome.SUCCEEDED, "")
+        start(seeds(1)[0]).finish_attempt(AttemptResult(outcome=Outcome.SUCCEEDED))
         outbox.write_due()
         wait_for(
             lambda n=number: post.send_due() or [own[0] for own in hooks.got].count("/200") == n,

@@ -7,16 +7,16 @@ from webapp.core.storage import store
 from webapp.operations import backup
 from webapp.operations.archive import BackupError
 from webapp.runs import trash
-from webapp.runs.lifecycle import Outcome
+from webapp.worker_interface.payloads import AttemptResult, Outcome
 
 
 @pytest.mark.django_db(transaction=True)
 def test_a_backup_has_the_files_of_a_run_that_is_purged_meanwhile(
     run, start, save, user, tmp_path, monkeypatch
 ):
-    lease, copy = start(run), backup._copy
-    kept, lost = save(lease, run, 8).key, save(lease, run, 16).key
-    lease.close(Outcome.FAILED, "It raised.")
+    job, copy = start(run), backup._copy
+    kept, lost = save(job, run, 8).key, save(job, run, 16).key
+    job.finish_attempt(AttemptResult(outcome=Outcome.FAILED, message="It raised."))
     (tmp_path / "file").write_text("weights")
     store().put(kept, tmp_path / "file")
 

@@ -4,13 +4,13 @@ import pytest
 
 from rlcore.core.errors import SpecError
 from tests.training import tiny_spec
+from tests.webapp.series import batch_of
 from webapp.analysis import curves, scores
 from webapp.metrics.points import Points
 from webapp.runs import launch, lifecycle
-from webapp.runs.leases import Batch
-from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Run
 from webapp.sweeps import control
+from webapp.worker_interface.payloads import AttemptResult, Outcome
 
 SPEC = tiny_spec(seeds=[0, 1], evaluation={}, stopping={"target_return": 9}, videos={"every": 100})
 
@@ -20,10 +20,10 @@ def runs(user, start, save):
     """One that stopped at step 32 with 9, and one that used its budget and has 5."""
     runs = launch.submit(user, SPEC).runs_in_order()
     for run, step, score, reason in zip(runs, (32, 160), (9, 5), ("It was good enough.", ""), strict=True):
-        lease = start(run)
-        lease.write(Batch(points={"eval/return": Points.of([16, step], [1, score], [1e9, 1e9])}))
-        save(lease, run, step)
-        lease.close(Outcome.SUCCEEDED, reason)
+        job = start(run)
+        job.write(batch_of({"eval/return": Points.of([16, step], [1, score], [1e9, 1e9])}))
+        save(job, run, step)
+        job.finish_attempt(AttemptResult(outcome=Outcome.SUCCEEDED, message=reason))
     return [Run.objects.get(pk=run.pk) for run in runs]
 
 

@@ -4,9 +4,9 @@ from tests.training import known_params
 from webapp.core.errors import Conflict
 from webapp.core.models import Disposal
 from webapp.runs import lifecycle, retention, trash
-from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Run, Snapshot
 from webapp.scheduler import queue
+from webapp.worker_interface.payloads import AttemptResult, Outcome
 
 
 def state(run):
@@ -44,11 +44,11 @@ def test_what_each_state_allows(client, run, before, afters):
     ],
 )
 def test_where_an_attempts_end_leaves_the_run(run, start, wish, outcome, after):
-    lease = start(run)
+    job = start(run)
     if wish:
         wish(run.id, "someone")
         lifecycle.ask_to_requeue(run.id, "A user's wish stands.")
-    lease.close(outcome, "Why.")
+    job.finish_attempt(AttemptResult(outcome=outcome, message="Why."))
     assert (state(run), run.wish) == (after, "")
     assert [event.kind for event in run.events.all()] == ["queued", "running", after]
 
@@ -56,10 +56,10 @@ def test_where_an_attempts_end_leaves_the_run(run, start, wish, outcome, after):
 def test_retries_back_off_and_are_bounded_by_faults_with_no_snapshot_between(run, start, save, settings):
     settings.MAX_RETRIES = 3
     for attempt in range(6):
-        lease = start(run)
+        job = start(run)
         if attempt == 2:
-            save(lease, run, 10)
-        lease.close(Outcome.FAULT, "Killed.")
+            save(job, run, 10)
+        job.finish_attempt(AttemptResult(outcome=Outcome.FAULT, message="Killed."))
     messages = [
         event.message.removeprefix("Killed. ") for event in run.events.all() if "Killed" in event.message
     ]
@@ -87,11 +87,11 @@ def test_a_running_run_shows_its_wish_and_a_pause_cannot_undo_a_cancel(client, r
 )
 def test_which_snapshots_stay(submit, start, save, policy, while_running, at_the_end):
     run = submit(snapshots=policy)
-    lease = start(run)
+    job = start(run)
     for step in range(1, 8):
-        save(lease, run, step, eval_return=-abs(step - 2))
+        save(job, run, step, eval_return=-abs(step - 2))
     assert [snapshot.step for snapshot in run.snapshots.all()] == while_running
-    lease.close(Outcome.SUCCEEDED, "")
+    job.finish_attempt(AttemptResult(outcome=Outcome.SUCCEEDED))
     assert [snapshot.step for snapshot in run.snapshots.all()] == at_the_end
     assert Disposal.objects.exclude(path__endswith="/").count() == 7 - len(at_the_end)
 
@@ -100,16 +100,16 @@ def test_pinned_and_forked_snapshots_stay_and_a_run_without_its_last_is_not_exte
     client, submit, start, save
 ):
     run = submit(snapshots={"keep": "none"})
-    lease = start(run)
-    pinned, forked = save(lease, run, 1), save(lease, run, 2)
+    job = start(run)
+    pinned, forked = save(job, run, 1), save(job, run, 2)
     client.patch(f"/api/v1/snapshots/{pinned.id}", {"pinned": True}, "application/json")
     assert client.post(f"/api/v1/snapshots/{forked.id}/fork", {}, "application/json").status_code == 201
-    newest = save(lease, run, 160)
+    newest = save(job, run, 160)
     with pytest.raises(Conflict, match="two newest"):
         retention.delete_snapshot(newest)
     with pytest.raises(Conflict, match="running"):
         trash.delete(run.id, "someone")
-    lease.close(Outcome.SUCCEEDED, "")
+    job.finish_attempt(AttemptResult(outcome=Outcome.SUCCEEDED))
     assert list(Snapshot.objects.all()) == [pinned, forked]
     with pytest.raises(Conflict, match="pinned"):
         trash.delete(run.id, "someone")

@@ -16,13 +16,13 @@ from hypothesis.stateful import (
 )
 
 from rlcore.core.errors import SpecError
-from webapp.core.errors import Conflict, Fenced
+from tests.webapp.series import batch_of
+from webapp.core.errors import Conflict, LeaseLost
 from webapp.metrics import series
 from webapp.metrics.points import Points
 from webapp.runs import lifecycle, trash
-from webapp.runs.leases import Batch
-from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Run
+from webapp.worker_interface.payloads import AttemptResult, Batch, Outcome
 
 ALLOWED = {
     "queued": {"running", "paused", "cancelled"},
@@ -74,7 +74,7 @@ def test_no_order_of_events_loses_or_doubles_a_run_or_a_point(submit, start, sav
         @rule(saves=st.booleans())
         def train(self, saves):
             self.points += 1
-            self.leases[-1].write(Batch(points={"train/a": Points.of([self.points], [0], [0])}))
+            self.leases[-1].write(batch_of({"train/a": Points.of([self.points], [0], [0])}))
             if saves:
                 save(self.leases[-1], self.run, self.points, counts={"train/a": self.points})
                 self.saved = self.points
@@ -83,22 +83,20 @@ def test_no_order_of_events_loses_or_doubles_a_run_or_a_point(submit, start, sav
         @rule(outcome=st.sampled_from(Outcome))
         def end(self, outcome):
             wish = self.run.wish
-            self.leases[-1].close(outcome, "Because.")
+            self.leases[-1].finish_attempt(AttemptResult(outcome=outcome, message="Because."))
             if wish and outcome in (Outcome.STOPPED, Outcome.FAULT):
                 assert self.run.state == {"pause": "paused", "cancel": "cancelled"}[wish]
 
         @precondition(lambda self: len(self.leases) > (self.run.state == "running"))
         @rule(data=st.data())
         def come_back_from_the_dead(self, data):
-            lease = data.draw(
-                st.sampled_from(self.leases[: len(self.leases) - (self.run.state == "running")])
-            )
+            job = data.draw(st.sampled_from(self.leases[: len(self.leases) - (self.run.state == "running")]))
             for late in (
-                lease.claim,
-                lambda: lease.write(Batch(log="a")),
-                lambda: lease.close(Outcome.FAILED, ""),
+                lambda: job.call(job.server.claim_run),
+                lambda: job.write(Batch(log="a")),
+                lambda: job.finish_attempt(AttemptResult(outcome=Outcome.FAILED)),
             ):
-                with pytest.raises(Fenced):
+                with pytest.raises(LeaseLost):
                     late()
 
         @invariant()

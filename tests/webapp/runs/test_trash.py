@@ -3,21 +3,21 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from tests.webapp.series import batch_of
 from webapp.core.models import Disposal
 from webapp.metrics import series
 from webapp.metrics.points import Points
 from webapp.runs import trash
-from webapp.runs.leases import Batch
-from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Experiment, Run, Snapshot
+from webapp.worker_interface.payloads import AttemptResult, Outcome
 
 
 @pytest.fixture
 def snapshot(run, start, save):
-    lease = start(run)
-    lease.write(Batch({"a": Points.of([1], [2], [0])}))
-    saved = save(lease, run, 16, counts={"a": 1})
-    lease.close(Outcome.FAILED, "It broke.")
+    job = start(run)
+    job.write(batch_of({"a": Points.of([1], [2], [0])}))
+    saved = save(job, run, 16, counts={"a": 1})
+    job.finish_attempt(AttemptResult(outcome=Outcome.FAILED, message="It broke."))
     return saved
 
 

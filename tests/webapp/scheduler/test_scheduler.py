@@ -4,9 +4,9 @@ import pytest
 from django.utils import timezone
 
 from webapp.core import release
-from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Run
 from webapp.scheduler.scheduler import Scheduler
+from webapp.worker_interface.payloads import AttemptResult, Outcome
 from webapp.workers.models import Worker
 
 
@@ -62,7 +62,7 @@ def test_a_run_that_its_worker_never_claimed_goes_back_without_blame(scheduler, 
 def test_a_retry_waits_out_its_backoff(scheduler, run, start, settings):
     settings.BACKOFF_SECONDS = 60
     for _ in range(2):
-        start(run).close(Outcome.FAULT, "Killed.")
+        start(run).finish_attempt(AttemptResult(outcome=Outcome.FAULT, message="Killed."))
     assert (after_pass(scheduler, run), run.reason) == (("queued", 2), "Killed. Retry 2 of 8 in 60 s.")
     Run.objects.update(not_before=timezone.now() - timedelta(seconds=1))
     assert after_pass(scheduler, run) == ("running", 3)

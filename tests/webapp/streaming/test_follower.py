@@ -1,13 +1,12 @@
 import pytest
 
-from tests.webapp.series import points
+from tests.webapp.series import batch_of, points
 from webapp.metrics import series
 from webapp.metrics.live import Slice
 from webapp.runs import lifecycle
-from webapp.runs.leases import Batch
-from webapp.runs.lifecycle import Outcome
 from webapp.streaming import polling
 from webapp.streaming.follower import Follower
+from webapp.worker_interface.payloads import Outcome
 
 
 def told(part):
@@ -20,10 +19,10 @@ def look(follower):
 
 @pytest.fixture
 def following(run, start):
-    lease, follower = start(run), Follower(run.id)
+    job, follower = start(run), Follower(run.id)
     look(follower)
     assert not follower.missing()
-    return lease, follower
+    return job, follower
 
 
 def test_any_number_of_followed_runs_take_three_queries_and_resting_ones_one(
@@ -31,7 +30,7 @@ def test_any_number_of_followed_runs_take_three_queries_and_resting_ones_one(
 ):
     runs = [submit() for _ in range(3)]
     for own in runs[:2]:
-        start(own).write(Batch({"a": points([0.0])}))
+        start(own).write(batch_of({"a": points([0.0])}))
     with django_assert_num_queries(3):
         found = polling.look(dict.fromkeys([*(own.id for own in runs), "gone"]))
     assert [found.pop(own.id).counts for own in runs[:2]] == [{"a": 1}] * 2
@@ -40,10 +39,10 @@ def test_any_number_of_followed_runs_take_three_queries_and_resting_ones_one(
 
 
 def test_a_hole_in_redis_is_filled_from_the_database_in_order(following):
-    lease, follower = following
+    job, follower = following
     assert told(follower.accept(Slice.of("a", 1, 0, points([0.0])))) == (0, [0])
     assert follower.accept(Slice.of("a", 1, 2, points([2.0]))) is None
-    lease.write(Batch({"a": points([0.0, 1.0, 2.0])}))
+    job.write(batch_of({"a": points([0.0, 1.0, 2.0])}))
     look(follower)
     assert follower.missing() == ("a", 1, 3)
     assert told(follower.fill("a", 1, series.read(follower.run_id, "a", 1, 3))) == (1, [1, 2])

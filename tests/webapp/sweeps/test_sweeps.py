@@ -8,15 +8,15 @@ import pytest
 from rlcore.core.errors import SpecError
 from rlcore.spec import text
 from tests.training import tiny_spec
+from tests.webapp.series import batch_of
 from webapp.core.errors import Conflict
 from webapp.metrics.points import Points
 from webapp.runs import lifecycle, trash
-from webapp.runs.leases import Batch
-from webapp.runs.lifecycle import Outcome
 from webapp.runs.models import Run
 from webapp.sweeps import control, engine, preflight
 from webapp.sweeps.models import Sweep
 from webapp.sweeps.report import report
+from webapp.worker_interface.payloads import AttemptResult, Outcome
 
 RATES = {"learning_rate": {"low": 1e-5, "high": 1e-1, "log": True}}
 GAMMAS = {"gamma": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]}
@@ -45,13 +45,15 @@ def work(start, save):
     """Takes a queued run to its pause or its end. With a score of None it fails instead."""
 
     def work(run, score):
-        lease = start(run)
+        job = start(run)
         if score is None:
-            return lease.close(Outcome.FAILED, "It broke.")
+            return job.finish_attempt(AttemptResult(outcome=Outcome.FAILED, message="It broke."))
         step = run.pause_at or run.steps
-        lease.write(Batch(points={"eval/return": Points.of([step], [score], [1e9])}))
-        save(lease, run, step, counts=dict(run.series.values_list("name", "count")))
-        return lease.close(Outcome.STOPPED if run.pause_at else Outcome.SUCCEEDED, "")
+        job.write(batch_of({"eval/return": Points.of([step], [score], [1e9])}))
+        save(job, run, step, counts=dict(run.series.values_list("name", "count")))
+        return job.finish_attempt(
+            AttemptResult(outcome=Outcome.STOPPED if run.pause_at else Outcome.SUCCEEDED)
+        )
 
     return work
 
@@ -190,7 +192,7 @@ def test_it_pauses_resumes_and_extends(user, launch, finish, start):
     assert sorted(Run.objects.values_list("state", "wish")) == [*[("paused", "")] * 3, ("running", "pause")]
     control.resume(sweep.id, user)
     engine.advance_all()
-    saving.close(Outcome.STOPPED, "")
+    saving.finish_attempt(AttemptResult(outcome=Outcome.STOPPED))
     assert set(Run.objects.values_list("state", "pause_at")) == {("queued", 300)}
 
     first = finish(sweep, near_a_thousandth)

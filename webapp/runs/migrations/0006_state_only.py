@@ -8,6 +8,7 @@ class Migration(migrations.Migration):
     dependencies = [
         ("accounts", "0004_state_only"),
         ("datasets", "0004_state_only"),
+        ("fleet", "0002_release"),
         ("notices", "0002_state_only"),
         ("people", "0003_state_only"),
         ("projects", "0001_initial"),
@@ -26,6 +27,15 @@ class Migration(migrations.Migration):
                     name="Hold",
                 ),
                 migrations.AlterField(
+                    model_name="experiment",
+                    name="project",
+                    field=models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="experiments",
+                        to="projects.project",
+                    ),
+                ),
+                migrations.AlterField(
                     model_name="snapshot",
                     name="project",
                     field=models.ForeignKey(
@@ -33,12 +43,13 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 migrations.AlterField(
-                    model_name="experiment",
-                    name="project",
+                    model_name="run",
+                    name="worker",
                     field=models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT,
-                        related_name="experiments",
-                        to="projects.project",
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="%(class)ss",
+                        to="fleet.worker",
                     ),
                 ),
                 migrations.DeleteModel(

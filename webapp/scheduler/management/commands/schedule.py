@@ -13,7 +13,7 @@ from webapp.accounts import idempotency, throttle
 from webapp.cleanup.files import dispose
 from webapp.cleanup.unused_code import forget_unused
 from webapp.core import broker, release
-from webapp.core.retry import patiently
+from webapp.core.database import retry_database
 from webapp.notifications import outbox
 from webapp.notifications.delivery import Post
 from webapp.publishing import versions
@@ -38,7 +38,7 @@ class Command(BaseCommand):
         # It keeps no state of its own, so it may end at any moment.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        patiently(release.check_database)
+        retry_database(release.check_database)
         # Apart, so that neither slow storage, a search nor a message delays a placement.
         _repeat(PASS_SECONDS, trash.purge_expired, forget_unused, dispose)
         _repeat(FORGETTING_SECONDS, idempotency.forget_old, throttle.forget_old, _forget_sessions)
@@ -47,7 +47,7 @@ class Command(BaseCommand):
         _repeat(PASS_SECONDS, outbox.write_due, Post().send_due)
         scheduler = Scheduler()
         while True:
-            patiently(scheduler.run_pass)
+            retry_database(scheduler.run_pass)
             try:
                 broker.wait_for_wake(PASS_SECONDS)
             except RedisError:
@@ -59,7 +59,7 @@ def _repeat(seconds: float, *chores: Callable[[], None]) -> None:
         while True:
             for chore in chores:
                 try:
-                    patiently(chore)
+                    retry_database(chore)
                 except Exception:
                     # Storage may be down, or a plugin may raise. The chore must not stop for good.
                     log.exception("%s.%s failed, and will be tried again.", chore.__module__, chore.__name__)

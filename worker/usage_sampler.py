@@ -1,4 +1,4 @@
-"""How a trainer is doing: its pace, and its use of the machine."""
+"""Measures a trainer's speed, and its use of CPU and memory."""
 
 import contextlib
 import time
@@ -7,30 +7,30 @@ from pathlib import Path
 
 import psutil
 
-PACE_WINDOW_SECONDS = 20
+SPEED_WINDOW_SECONDS = 20
 SAMPLE_SECONDS = 5
 # The container's own count first, then the machine's.
 OOM_COUNTERS = (Path("/sys/fs/cgroup/memory.events"), Path("/proc/vmstat"))
 
 
-class Vitals:
+class UsageSampler:
     def __init__(self) -> None:
         self._steps: deque[tuple[float, int]] = deque()
         self._process: psutil.Process | None = None
         self._sampled_at = time.monotonic()
         self._oom_kills = _oom_kills()
 
-    def pace(self, step: int) -> float:
+    def steps_per_second(self, step: int) -> float:
         now = time.monotonic()
         if not self._steps or step != self._steps[-1][1]:
             self._steps.append((now, step))
-        while len(self._steps) > 2 and now - self._steps[1][0] > PACE_WINDOW_SECONDS:
+        while len(self._steps) > 2 and now - self._steps[1][0] > SPEED_WINDOW_SECONDS:
             self._steps.popleft()
         (then, step_then), (latest, _) = self._steps[0], self._steps[-1]
         return (step - step_then) / (latest - then) if latest > then else 0
 
     def sample(self, pid: int) -> dict[str, float]:
-        """`system/*` values, if some are due."""
+        """The process's `system/*` metrics, or none if the last sample is recent."""
         with contextlib.suppress(psutil.Error):
             if self._process is None:
                 self._process = psutil.Process(pid)

@@ -1,4 +1,4 @@
-"""Imports torch once, leaves CUDA untouched, and forks a trainer for each request.
+"""The fork server: imports torch once, leaves CUDA untouched, and forks a trainer for each request.
 
 A request is three descriptors: the trainer's channel, its output, and a status socket that gets
 its process id and later its exit code. When the worker goes, so does every trainer.
@@ -19,14 +19,14 @@ from rlcore.core.errors import RLCoreError
 from rlcore.envs import catalog
 from rlcore.optim import compiler
 from rlcore.training import runtime
-from worker.trainer.channel import send
+from worker.trainer.messages import Capabilities, Exited, Forked
 from worker.trainer.process import run_trainer
 
 DESCRIPTORS = 3
 
 
 def serve(control: socket.socket) -> None:
-    _introduce(control)
+    _send_capabilities(control)
     importlib.import_module("torch._dynamo")
     # The collector would write to every object, and so copy the pages that trainers could share.
     gc.freeze()
@@ -56,10 +56,9 @@ def serve(control: socket.socket) -> None:
             _kill_group(pid)
 
 
-def _introduce(control: socket.socket) -> None:
+def _send_capabilities(control: socket.socket) -> None:
     try:
-        send(
-            control,
+        capabilities = Capabilities(
             runtime=runtime.machine(),
             compiler=compiler.missing_tool() is None,
             cuda=runtime.built_for_cuda(),
@@ -68,6 +67,7 @@ def _introduce(control: socket.socket) -> None:
         )
     except RLCoreError as error:
         sys.exit(str(error))
+    control.sendall(capabilities.encode())
 
 
 def _become_trainer(
@@ -78,7 +78,7 @@ def _become_trainer(
         os.setsid()
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        send(status, pid=os.getpid())
+        status.sendall(Forked(pid=os.getpid()).encode())
         for stream in (sys.stdout, sys.stderr):
             os.dup2(output.fileno(), stream.fileno())
         for other in (output, status, *inherited):
@@ -95,7 +95,7 @@ def _reap(statuses: dict[int, socket.socket]) -> None:
         if ended:
             _kill_group(pid)
             with statuses.pop(pid) as status, contextlib.suppress(ConnectionError):
-                send(status, exit_code=os.waitstatus_to_exitcode(code))
+                status.sendall(Exited(exit_code=os.waitstatus_to_exitcode(code)).encode())
 
 
 def _kill_group(pid: int) -> None:

@@ -1,17 +1,14 @@
-"""The worker's side of the fork server."""
+"""Starts the fork server, and asks it for trainer processes."""
 
 import fnmatch
-import json
 import os
 import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from django.conf import settings
-
-from worker.trainer.channel import Message
+from worker.trainer import messages
 from worker.trainer_handle import TrainerHandle
 
 # Not the whole environment less the secrets: what a child deletes stays readable in /proc.
@@ -41,34 +38,38 @@ class ForkServerError(OSError):
     """The fork server could not start."""
 
 
-def trainer_environment(environment: Mapping[str, str]) -> dict[str, str]:
-    patterns = [*ALLOWED_VARIABLES, *settings.TRAINER_ENV]
+def trainer_environment(environment: Mapping[str, str], also_allowed: Sequence[str]) -> dict[str, str]:
+    patterns = [*ALLOWED_VARIABLES, *also_allowed]
     allowed = {name for pattern in patterns for name in fnmatch.filter(environment, pattern)}
     return {name: environment[name] for name in allowed} | FIXED_VARIABLES
 
 
-class ForkServer:
-    def __init__(self) -> None:
+class ForkClient:
+    def __init__(self, also_allowed: Sequence[str]) -> None:
+        """`also_allowed` has patterns for further environment variables that trainers get."""
+        self._also_allowed = also_allowed
         self._lock = threading.Lock()
-        self.abilities = self._launch()
+        self.capabilities = self._launch()
 
-    def _launch(self) -> Message:
+    def _launch(self) -> messages.Capabilities:
         self._control, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "worker.trainer", str(theirs.fileno())],
-                env=trainer_environment(os.environ),
+                env=trainer_environment(os.environ, self._also_allowed),
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 # Out of reach of Ctrl-C, which must leave trainers time to save.
                 start_new_session=True,
             )
         with self._control.makefile("rb") as lines:
-            if not (introduction := lines.readline()):
+            if not (line := lines.readline()):
                 raise ForkServerError(
                     f"The process that starts trainers ended with code {self._process.wait()}."
                 )
-        return dict(json.loads(introduction))
+        capabilities = messages.decode(line)
+        assert isinstance(capabilities, messages.Capabilities)
+        return capabilities
 
     def start_trainer(self) -> TrainerHandle:
         ours, theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)

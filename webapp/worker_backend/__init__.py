@@ -1,0 +1,1 @@
+"""The server's side of `worker_interface`, on the database, Redis and storage."""

@@ -1,0 +1,72 @@
+"""Turns a claimed job's rows into the plain data that its worker needs."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from django.conf import settings
+
+from rlcore.planning.validation import ValidationRequest
+from webapp.code.models import Code, Probe
+from webapp.datasets.models import Part
+from webapp.runs import inputs
+from webapp.runs.models import Playback, Run, Snapshot
+from webapp.worker_interface.payloads import (
+    PlaybackAssignment,
+    PlayedSnapshot,
+    ProbeAssignment,
+    RunAssignment,
+    StoredFile,
+    StoredSnapshot,
+)
+
+
+def of_run(run: Run) -> RunAssignment:
+    # A fork falls back on the snapshot that it was forked from.
+    candidates = (run.snapshots.reverse(), Snapshot.objects.filter(forks=run))
+    start = run.experiment.start if run.spec.get("start_from") else None
+    return RunAssignment(
+        plan=run.plan,
+        is_script=run.script,
+        gpu=run.gpu,
+        pause_at=run.pause_at,
+        started_before=bool(run.runtime),
+        approximate=run.approximate,
+        running_seconds=run.clocked,
+        snapshots=[
+            StoredSnapshot(**row) for rows in candidates for row in rows.values(*StoredSnapshot.model_fields)
+        ],
+        code=_code(run.spec),
+        dataset=list(map(_file, inputs.parts(run.spec))) if run.spec.get("dataset") else [],
+        start_from=_file(start) if start else None,
+    )
+
+
+def of_playback(playback: Playback) -> PlaybackAssignment:
+    row = playback.snapshot
+    snapshot = PlayedSnapshot(key=row.key, label=str(row), spec=row.plan["spec"]) if row else None
+    return PlaybackAssignment(
+        snapshot=snapshot,
+        code=_code(snapshot.spec) if snapshot else None,
+        episodes=playback.episodes,
+        seed=playback.seed,
+        records_video=playback.filmed,
+        records_dataset=bool(playback.dataset),
+        noise=playback.noise,
+        max_dataset_bytes=settings.MAX_UPLOAD_BYTES,
+    )
+
+
+def of_probe(probe: Probe) -> ProbeAssignment:
+    requests = json.loads(probe.questions)
+    return ProbeAssignment(requests=requests, code=_code(ValidationRequest.model_validate(requests[0]).spec))
+
+
+def _code(spec: Mapping[str, Any]) -> StoredFile | None:
+    """The spec's code. None if it names none, or if that is no longer stored."""
+    code = Code.objects.only("key").filter(pk=spec["code"]).first() if spec.get("code") else None
+    return _file(code) if code else None
+
+
+def _file(row: Code | Part | Snapshot) -> StoredFile:
+    return StoredFile(key=row.key, sha256=row.sha256)

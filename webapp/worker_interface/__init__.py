@@ -1,0 +1,1 @@
+"""What a worker may ask of the server, and the data that goes each way. It imports no Django."""

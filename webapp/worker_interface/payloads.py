@@ -1,0 +1,233 @@
+"""The data that passes between a worker and the server. All of it survives a round trip through JSON.
+
+Points and returns may be NaN or infinite. `json.dumps` keeps those, where pydantic's encoder writes null.
+"""
+
+import math
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field
+
+from rlcore.core.files import file_sha256
+from rlcore.snapshots.reader import SnapshotFile
+from webapp.datasets.reader import DatasetSummary
+from webapp.workers.inventory import Inventory
+
+JobKind = Literal["run", "playback", "probe"]
+
+
+class Registration(BaseModel):
+    """A worker process, as it introduces itself."""
+
+    id: str
+    name: str
+    host: str
+    release: str
+    slots: int
+    inventory: Inventory
+
+
+class LeaseKey(BaseModel):
+    """Identifies a lease: one holder's right to one attempt at one job."""
+
+    kind: JobKind
+    job_id: str
+    attempt: int
+    """The fencing token. Once the job has a later attempt, the server refuses this one's writes."""
+    holder: str
+    """Random, so that of two deliveries of one task only the first can claim the attempt."""
+
+
+class StoredFile(BaseModel):
+    key: str
+    sha256: str
+
+
+class StoredSnapshot(StoredFile):
+    id: str
+    step: int
+    counts: dict[str, int]
+    """How many points of each series the snapshot covers."""
+
+
+class RunAssignment(BaseModel):
+    """All that a worker needs to carry out one attempt of a run."""
+
+    plan: dict[str, Any]
+    is_script: bool
+    gpu: str
+    """The UUID of its GPU, or empty."""
+    pause_at: int | None
+    started_before: bool
+    approximate: list[str]
+    """Why earlier resumes were approximate."""
+    running_seconds: float
+    """Time that earlier attempts have used of the run's time limit."""
+    snapshots: list[StoredSnapshot]
+    """The snapshots that it could resume from, newest first."""
+    code: StoredFile | None
+    dataset: list[StoredFile]
+    start_from: StoredFile | None
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return dict(self.plan["spec"])
+
+
+class PlayedSnapshot(BaseModel):
+    key: str
+    label: str
+    spec: dict[str, Any]
+
+
+class PlaybackAssignment(BaseModel):
+    """Episodes to play with a snapshot's policy: an evaluation, a video or additions to a dataset."""
+
+    snapshot: PlayedSnapshot | None
+    """None if it has been deleted."""
+    code: StoredFile | None
+    episodes: int
+    seed: int
+    records_video: bool
+    records_dataset: bool
+    noise: float
+    max_dataset_bytes: int
+
+
+class ProbeAssignment(BaseModel):
+    """Specs to validate that name a user's own code, which the server never imports."""
+
+    requests: list[dict[str, Any]]
+    code: StoredFile | None
+
+
+class PointColumns(BaseModel):
+    """Consecutive points of one series."""
+
+    steps: list[int] = Field(default_factory=list)
+    values: list[float] = Field(default_factory=list)
+    times: list[float] = Field(default_factory=list)
+    """Seconds since 1970."""
+
+    def extend(self, later: "PointColumns") -> None:
+        self.steps.extend(later.steps)
+        self.values.extend(later.values)
+        self.times.extend(later.times)
+
+
+class LivePoints(BaseModel):
+    name: str
+    start: int
+    """The first point's index in its series."""
+    points: PointColumns
+
+
+class SnapshotInfo(BaseModel):
+    """What the server stores about a snapshot file."""
+
+    file_name: str
+    size: int
+    sha256: str
+    step: int
+    weights_sha256: str
+    format_version: int
+    plan: dict[str, Any]
+    runtime: dict[str, str]
+    counts: dict[str, int] = {}
+    eval_return: float | None = None
+
+    @classmethod
+    def of_file(cls, path: Path, eval_return: float | None = None, **fields: Any) -> Self:
+        """Describes the file at `path`. Its manifest gives the fields, unless `fields` has a `plan`."""
+        if "plan" not in fields:
+            wanted = {"step", "weights_sha256", "format_version", "plan", "runtime"}
+            fields |= SnapshotFile(path).manifest.model_dump(mode="json", include=wanted)
+        return cls(
+            file_name=path.name,
+            size=path.stat().st_size,
+            sha256=file_sha256(path),
+            eval_return=eval_return if eval_return is not None and math.isfinite(eval_return) else None,
+            **fields,
+        )
+
+
+class RunProgress(BaseModel):
+    step: int
+    steps_per_second: float = 0
+    running_seconds: float = 0
+
+
+class RunStartup(BaseModel):
+    """How an attempt's training began."""
+
+    runtime: dict[str, str]
+    """The device, execution mode and library versions."""
+    resume: Literal["", "exact", "approximate"]
+    approximate: list[str]
+
+
+class Batch(BaseModel):
+    """What an attempt has produced since its last write. It is stored whole, and once."""
+
+    points: dict[str, PointColumns] = {}
+    log: str = ""
+    notes: list[str] = []
+    """Each becomes an event of the run."""
+    snapshots: list[SnapshotInfo] = []
+    """Their files are uploaded already."""
+    startup: RunStartup | None = None
+    progress: RunProgress | None = None
+
+
+class Outcome(StrEnum):
+    """How an attempt of a run ended."""
+
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    """It saved and stopped, as it was asked to."""
+    FAULT = "fault"
+    """It was killed, hung or lost, so a retry may succeed."""
+
+
+class AttemptResult(BaseModel):
+    outcome: Outcome
+    message: str = ""
+
+
+class RecordedDataset(BaseModel):
+    """The uploaded file of episodes that a playback recorded."""
+
+    size: int
+    sha256: str
+    summary: DatasetSummary
+
+
+class PlaybackResult(BaseModel):
+    type: Literal["playback"] = "playback"
+    returns: list[float]
+    dataset: RecordedDataset | None = None
+
+
+class ProbeResult(BaseModel):
+    type: Literal["probe"] = "probe"
+    results: list[dict[str, Any]]
+
+
+class JobFailure(BaseModel):
+    type: Literal["failure"] = "failure"
+    error: str
+
+
+class JobInterruption(BaseModel):
+    """The job was cut short, and goes back to the queue."""
+
+    type: Literal["interruption"] = "interruption"
+    cause: str
+    is_fault: bool
+    """Whether it counts against the limit on retries. A worker's shutdown does not."""
+
+
+ShortJobResult = PlaybackResult | ProbeResult | JobFailure | JobInterruption

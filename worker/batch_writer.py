@@ -1,0 +1,97 @@
+"""Sends what an attempt produces to the server in batches, from a thread, so that training never waits."""
+
+import threading
+from contextvars import copy_context
+
+from webapp.worker_interface.payloads import Batch, PointColumns, RunProgress, RunStartup, SnapshotInfo
+from worker.job_client import JobClient
+
+POLL_SECONDS = 0.25
+MAX_LOG_CHARACTERS = 5_000_000
+LOG_TAIL_CHARACTERS = 50_000
+
+
+class BatchWriter:
+    """Its writes are the attempt's heartbeat. Through an outage it buffers everything, in order."""
+
+    def __init__(self, job: JobClient, lost_seconds: float) -> None:
+        self.requested_action = ""
+        """What the server last asked the run to do. It is polled between writes."""
+        self.error: Exception | None = None
+        """Why it can write nothing more: `LeaseLost`, unless something is broken."""
+        self._job = job
+        self._polls_per_write = max(round(min(1, lost_seconds / 5) / POLL_SECONDS), 1)
+        self._lock = threading.Lock()
+        self._batch = Batch()
+        self._log_room, self._log_tail = MAX_LOG_CHARACTERS, ""
+        self._flush, self._closing = threading.Event(), False
+        self._thread = threading.Thread(target=copy_context().run, args=[self._write_loop], daemon=True)
+        self._thread.start()
+
+    def add_points(self, name: str, points: PointColumns) -> None:
+        with self._lock:
+            if name not in self._batch.points:
+                self._batch.points[name] = PointColumns()
+            self._batch.points[name].extend(points)
+
+    def set_startup(self, startup: RunStartup) -> None:
+        with self._lock:
+            self._batch.startup = startup
+
+    def set_progress(self, progress: RunProgress) -> None:
+        with self._lock:
+            self._batch.progress = progress
+
+    def add_note(self, message: str) -> None:
+        with self._lock:
+            self._batch.notes.append(storable(message))
+
+    def add_output(self, text: str) -> None:
+        """Adds to the run's log. Past the limit only the end is kept, since that is where a traceback is."""
+        with self._lock:
+            self._batch.log += storable(text[: self._log_room])
+            self._log_tail = (self._log_tail + text[self._log_room :])[-LOG_TAIL_CHARACTERS:]
+            self._log_room = max(self._log_room - len(text), 0)
+
+    def add_snapshot(self, snapshot: SnapshotInfo) -> None:
+        """Registers a snapshot together with, or after, every point that was added before it."""
+        with self._lock:
+            self._batch.snapshots.append(snapshot)
+        self._flush.set()
+
+    def close(self) -> None:
+        """Returns once everything is stored, or raises what prevented that."""
+        if self._log_tail:
+            with self._lock:
+                self._batch.log += f"\n[The log passed {MAX_LOG_CHARACTERS:,} characters. Its end follows.]\n"
+                self._batch.log += storable(self._log_tail)
+        self._closing = True
+        self._flush.set()
+        self._thread.join()
+        if self.error:
+            raise self.error
+
+    def _write_loop(self) -> None:
+        job = self._job
+        try:
+            while True:
+                for _ in range(self._polls_per_write):
+                    self.requested_action = job.call(job.server.requested_action)
+                    if self._flush.wait(POLL_SECONDS):
+                        break
+                self._flush.clear()
+                is_last = self._closing
+                with self._lock:
+                    batch, self._batch = self._batch, Batch()
+                job.write(batch)
+                if is_last:
+                    return
+        except Exception as error:
+            self.error = error
+        finally:
+            job.server.disconnect()
+
+
+def storable(text: str) -> str:
+    """Removes the NULs and lone surrogates that databases refuse."""
+    return text.replace("\0", "").encode(errors="replace").decode()

@@ -1,0 +1,80 @@
+"""Registers a worker with the server, and keeps telling it that the worker lives and how busy it is."""
+
+import contextlib
+import logging
+import socket
+import threading
+
+import psutil
+
+from webapp.core.errors import Unavailable
+from webapp.core.retry import retry
+from webapp.worker_interface.payloads import Registration
+from webapp.workers.inventory import Inventory, Usage
+from worker import devices
+from worker.context import WorkerContext
+
+log = logging.getLogger(__name__)
+
+
+def describe_worker(context: WorkerContext, worker_id: str, release: str, slots: int | None) -> Registration:
+    """Takes stock of this machine. By default the worker has a slot for each CPU."""
+    capabilities, gpus = context.fork_client.capabilities, devices.gpus()
+    if gpus and not capabilities.cuda:
+        log.warning("This machine has a GPU, but its torch is built without CUDA, so runs use the CPU.")
+        gpus = []
+    inventory = Inventory(
+        cpus=devices.cpus(),
+        memory=devices.memory(),
+        gpus=gpus,
+        runtime=capabilities.runtime,
+        compiler=capabilities.compiler,
+        algorithms=capabilities.algorithms,
+        envs=capabilities.envs,
+    )
+    return Registration(
+        id=worker_id,
+        name=context.name,
+        host=socket.gethostname(),
+        release=release,
+        slots=slots or inventory.cpus,
+        inventory=inventory,
+    )
+
+
+class WorkerHeartbeat:
+    def __init__(self, context: WorkerContext, worker: Registration) -> None:
+        self._context, self._worker = context, worker
+        self._thread = threading.Thread(target=self._heartbeat_loop, daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._context.stopping.set()
+        self._thread.join()
+
+    def _heartbeat_loop(self) -> None:
+        context = self._context
+        with contextlib.suppress(Unavailable):
+            while not context.stopping.is_set():
+                retry(self._send, context.stopping)
+                context.stopping.wait(min(2, context.timeouts.lost_seconds / 5))
+            context.server.deregister(self._worker.id)
+        context.server.disconnect()
+
+    def _send(self) -> None:
+        server, usage = self._context.server, self._usage()
+        if not server.report_usage(self._worker.id, usage):
+            # Its first heartbeat, or it was away for so long that it was forgotten.
+            server.register(self._worker, usage)
+
+    def _usage(self) -> Usage:
+        reserved = list(self._context.gpu_memory.values())
+        memory = psutil.virtual_memory()
+        return Usage(
+            cpu_percent=psutil.cpu_percent(),
+            memory=memory.total - memory.available,
+            gpus={
+                gpu.uuid: devices.gpu_usage(gpu, (size for uuid, size in reserved if uuid == gpu.uuid))
+                for gpu in self._worker.inventory.gpus
+            },
+        )

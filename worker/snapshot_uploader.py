@@ -1,0 +1,71 @@
+"""Uploads a trainer's snapshot files, in order and from a thread, and then has each one registered."""
+
+import errno
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from pathlib import Path
+
+from webapp.core.retry import first_line
+from webapp.worker_interface.payloads import RunAssignment, SnapshotInfo
+from worker.batch_writer import BatchWriter
+from worker.job_client import JobClient
+from worker.trainer.messages import SnapshotSaved
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = (1, 2, 4, 8, 15, 30, 60)
+
+
+class SnapshotUploader:
+    def __init__(self, job: JobClient, run: RunAssignment, writer: BatchWriter) -> None:
+        self.error: str | None = None
+        self._job, self._run, self._writer = job, run, writer
+        self._thread = ThreadPoolExecutor(1)
+
+    def add(self, saved: SnapshotSaved, step: int, counts: dict[str, int]) -> None:
+        """Queues a file. `counts` has the length of each series at the moment of saving."""
+        self._thread.submit(copy_context().run, self._store, saved, step, counts)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _store(self, saved: SnapshotSaved, step: int, counts: dict[str, int]) -> None:
+        path = Path(saved.path)
+        try:
+            if not (self.error or self._writer.error):
+                snapshot = self._describe(saved, step, counts)
+                self._upload(path)
+                self._writer.add_snapshot(snapshot)
+        except Exception as error:
+            log.exception("Cannot store %s", path.name)
+            self.error = f"A snapshot could not be stored: {first_line(error)}. Earlier ones are whole."
+        finally:
+            path.unlink(missing_ok=True)
+
+    def _describe(self, saved: SnapshotSaved, step: int, counts: dict[str, int]) -> SnapshotInfo:
+        if not self._run.is_script:
+            return SnapshotInfo.of_file(Path(saved.path), saved.eval_return, counts=counts)
+        # A script's snapshot is a zip of its own files, with no manifest to read these from.
+        return SnapshotInfo.of_file(
+            Path(saved.path),
+            saved.eval_return,
+            counts=counts,
+            step=step,
+            weights_sha256=saved.files_sha256,
+            format_version=1,
+            plan=self._run.plan,
+            runtime={},
+        )
+
+    def _upload(self, path: Path) -> None:
+        job = self._job
+        for delay in RETRY_SECONDS:
+            try:
+                return job.call(job.server.upload, path.name, path)
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                time.sleep(delay)
+        return job.call(job.server.upload, path.name, path)
