@@ -1,6 +1,7 @@
 """Follows the tutorial at full size on a new install, and retakes the manual's pictures.
 
-Run it as `python -m tests.docs.pictures`. It takes a few minutes. Check the tutorial's text against the result.
+Run it as `python -m tests.docs.pictures`. It takes a few minutes.
+Then check the tutorial's text against the pictures.
 """
 
 import io
@@ -8,33 +9,35 @@ import re
 import signal
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from PIL import Image
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page
 
 from rldeck import Client
 from tests.docs.manual import examples, read
 from tests.docs.reader import Reader
-from tests.fixtures import launch_browser
 from tests.rig.browsing import card, drawn
-from tests.rig.processes import PATIENCE_SECONDS, ROOT, Process, base_environment, wait_for
+from tests.rig.chromium import Chromium
+from tests.rig.processes import ROOT, TIMEOUT_SECONDS, Process, base_environment, wait_for
 
 IMAGES = ROOT / "docs/images"
 WIDTH = 1280
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as temporary, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as temporary, closing(Chromium()) as chromium:
         folder = Path(temporary)
         environment = base_environment() | {"RLDECK_DATA": str(folder / "data"), "RLDECK_PLUGINS": ""}
         with _install(folder, environment) as (url, sign_in):
-            page = launch_browser(playwright).new_page(viewport={"width": WIDTH, "height": 1000})
-            page.set_default_timeout(PATIENCE_SECONDS * 1000)
+            page = chromium.new_context().new_page()
+            page.set_viewport_size({"width": WIDTH, "height": 1100})
             page.goto(sign_in)
             reader, client = Reader(folder, environment), Client(url, (folder / "data/token").read_text())
-            spec, submit_ppo, *rest = (block for block in examples(read("start/tutorial.md")) if not block.note)
+            spec, submit_ppo, *rest = (
+                block for block in examples(read("start/tutorial.md")) if not block.note
+            )
             reader.follow(spec)
             reader.follow(submit_ppo)
             _while_training(page, client)
@@ -48,7 +51,9 @@ def _install(folder: Path, environment: dict[str, str]) -> Iterator[tuple[str, s
     """Runs `rldeck up`, and gives its URL and its sign-in link."""
     up = Process(["rldeck", "up", "--port=0"], environment, folder / "up.log")
     try:
-        said = wait_for(lambda: re.search(r"up at (\S+)\s+Sign in: +(\S+)\n", up.log.read_text()), "rldeck up")
+        said = wait_for(
+            lambda: re.search(r"up at (\S+)\s+Sign in: +(\S+)\n", up.log.read_text()), "rldeck up"
+        )
         yield said[1], said[2]
     finally:
         up.end(signal.SIGINT)
@@ -57,30 +62,29 @@ def _install(folder: Path, environment: dict[str, str]) -> Iterator[tuple[str, s
 def _while_training(page: Page, client: Client) -> None:
     (last,) = client.runs(order="-seed", limit=1)
     page.goto(f"{client.url}/experiments/{last.experiment}")
-    page.get_by_label("Smoothing weight").fill("0.8")
-    page.get_by_label("Smoothing weight").blur()
-    wait_for(lambda: client.run(last).step > 0.6 * last.steps, "the last seed", 10 * PATIENCE_SECONDS)
-    _photograph(page, "experiment", 860)
+    wait_for(lambda: client.run(last).step > 0.6 * last.steps, "the last seed", 10 * TIMEOUT_SECONDS)
+    _photograph(page, "experiment", 900)
+    # A live page takes CPU time from the training.
+    page.goto("about:blank")
 
 
 def _comparison(page: Page, url: str) -> None:
     page.goto(url)
     for box in page.get_by_label("Choose all of").all():
         box.check()
-    _photograph(page, "runs", 1000)
+    _photograph(page, "runs", 690)
 
     page.get_by_role("link", name="Compare").click()
-    page.get_by_label("Smoothing weight").fill("0")
     for metric in ("episode/return", "eval/return"):
         drawn(page, metric, "data.length > 2")
-    _photograph(page, "compare", 700)
+    _photograph(page, "compare", 680)
     with page.expect_download() as download:
         card(page, "eval/return").get_by_role("button", name="PNG").click()
     _save(download.value.path().read_bytes(), "figure")
 
     page.get_by_role("link", name="Statistics").click()
     page.locator("#figures .main-svg").first.wait_for()
-    _photograph(page, "statistics", 1000)
+    _photograph(page, "statistics", 1050)
 
 
 def _photograph(page: Page, name: str, height: int) -> None:

@@ -74,9 +74,7 @@ def test_the_source_that_contributing_quotes_is_the_source():
 
 def test_the_catalogue_has_every_algorithm_and_counts_the_variants_apart():
     catalogue = read("reference/algorithms.md").split("\n## ")[1]
-    rows = re.findall(
-        r"^\|[^|]*\| `(\S+)` \|[^|]*\|[^|]*\|(.*)\|$", catalogue, re.MULTILINE
-    )
+    rows = re.findall(r"^\|[^|]*\| `(\S+)` \|[^|]*\|[^|]*\|(.*)\|$", catalogue, re.MULTILINE)
     variants = {kind.name: kind.variant_of for kind in BUILT_IN if hasattr(kind, "variant_of")}
     assert {variant: name for name, cell in rows for variant in quoted(cell)} == variants
     assert {name for name, _ in rows} == {kind.name for kind in BUILT_IN} - variants.keys()
