@@ -1,6 +1,6 @@
 """An algorithm as a plugin: RLDECK_PLUGINS=examples.hill_climbing rldeck up
 
-It nudges a linear policy both ways along a random direction, and keeps the better side.
+It perturbs a linear policy both ways along a random direction, and keeps the better side.
 """
 
 from typing import Any
@@ -13,8 +13,10 @@ import rlcore
 
 
 class HillClimbingConfig(rlcore.AlgorithmConfig):
-    noise: float = rlcore.setting(0.5, "The size of a nudge.", gt=0, le=100, basic=True)
-    episodes: int = rlcore.setting(2, "Episodes that judge each side.", ge=1, le=1000)
+    noise: float = rlcore.hyperparameter(
+        0.5, "Standard deviation of a perturbation.", gt=0, le=100, basic=True
+    )
+    episodes: int = rlcore.hyperparameter(2, "Episodes that evaluate each side.", ge=1, le=1000)
 
 
 class Linear:
@@ -39,21 +41,15 @@ class HillClimbing:
         self.networks = torch.nn.Linear(context.observation_size, context.actions.choices[0], bias=False)
         self._weights = self.networks.weight.detach().numpy()
         self._rng = context.generator("nudges")
-        self._state = rlcore.Parts(networks=self.networks, rng=self._rng)
+        self.state = rlcore.TrainingState(networks=self.networks, rng=self._rng)
 
     def iterate(self, sampler: rlcore.Sampler) -> dict[str, float]:
-        nudge = self._rng.normal(0, self._config.noise, self._weights.shape)
-        sides = [self._weights + nudge, self._weights - nudge]
-        played = [sampler.episodes(Linear(side), self._config.episodes) for side in sides]
-        scores = [np.mean([episode.total_reward for episode in episodes]) for episodes in played]
+        perturbation = self._rng.normal(0, self._config.noise, self._weights.shape)
+        sides = [self._weights + perturbation, self._weights - perturbation]
+        results = [sampler.episodes(Linear(side), self._config.episodes) for side in sides]
+        scores = [np.mean([episode.total_reward for episode in episodes]) for episodes in results]
         self._weights[:] = sides[np.argmax(scores)]
         return {"best_side": float(max(scores))}
 
     def policy(self) -> rlcore.Policy:
         return Linear(self._weights)
-
-    def state_dict(self) -> dict[str, Any]:
-        return self._state.state_dict()
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._state.load_state_dict(state)

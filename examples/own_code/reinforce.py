@@ -1,4 +1,4 @@
-"""An algorithm of one's own, in plain torch: REINFORCE (Williams 1992), with standardised returns."""
+"""An algorithm of one's own, in plain torch: REINFORCE (Williams 1992), with normalized returns."""
 
 from typing import Any
 
@@ -11,9 +11,11 @@ import rlcore
 
 
 class Config(rlcore.DiscountedConfig):
-    learning_rate: float = rlcore.setting(0.01, "Adam's step size.", gt=0, le=1, basic=True)
-    n_steps: int = rlcore.setting(500, "Steps of each copy in an update.", ge=2, basic=True)
-    width: int = rlcore.setting(32, "Of the hidden layer.", ge=1, le=1024, shapes_state=True)
+    learning_rate: float = rlcore.hyperparameter(0.01, "Learning rate of Adam.", gt=0, le=1, basic=True)
+    n_steps: int = rlcore.hyperparameter(
+        500, "Rollout length, in steps of each environment.", ge=2, basic=True
+    )
+    width: int = rlcore.hyperparameter(32, "Width of the hidden layer.", ge=1, le=1024, shapes_state=True)
 
 
 class Actor:
@@ -46,8 +48,8 @@ class Reinforce:
         )
         self._optimizer = torch.optim.Adam(self.networks.parameters())
         self._rng = context.generator("actions")
-        # All that changes. `rldeck check` names whatever is missing here.
-        self._state = rlcore.Parts(networks=self.networks, optimizer=self._optimizer, rng=self._rng)
+        # All that a snapshot saves. `rldeck check` names whatever is missing here.
+        self.state = rlcore.TrainingState(networks=self.networks, optimizer=self._optimizer, rng=self._rng)
 
     def iterate(self, sampler: rlcore.Sampler) -> dict[str, float]:
         steps = sampler.steps(Actor(self.networks, self._rng), self._config.n_steps)
@@ -59,7 +61,7 @@ class Reinforce:
         logits = self.networks(torch.tensor(sampler.normalizer.observations(steps.observation)))
         distribution = torch.distributions.Categorical(logits=logits)
         loss = -(distribution.log_prob(torch.tensor(steps.action[..., 0])) * advantage).mean()
-        # Set each time, since the optimiser's saved state would undo a fork's new rate.
+        # Set each time, since the optimizer's saved state would undo a fork's new rate.
         self._optimizer.param_groups[0]["lr"] = self._config.learning_rate
         self._optimizer.zero_grad()
         loss.backward()
@@ -68,9 +70,3 @@ class Reinforce:
 
     def policy(self) -> rlcore.Policy:
         return Actor(self.networks)
-
-    def state_dict(self) -> dict[str, Any]:
-        return self._state.state_dict()
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._state.load_state_dict(state)

@@ -1,1 +1,1 @@
-"""The built-in algorithms, one file each."""
+"""The built-in algorithms, one file each, with their presets and the registry."""

@@ -1,11 +1,11 @@
 """Actor-critic with experience replay (Wang et al. 2017, arXiv:1611.01224), for discrete actions.
 
-After each rollout, learn from it and from a few replayed ones. Retrace corrects the critic's targets for
-the older policy. The policy gradient cuts large importance weights and makes up for the cut with the
-critic, and is bent to keep the policy near a running average of itself.
+After each rollout, update on it and on a few replayed ones. Retrace corrects the critic's targets for the
+behaviour policy. The policy gradient uses truncated importance sampling with bias correction, and is
+projected into a trust region around a running average of the policy.
 
-Departures: copies step together, and the number of replayed batches is fixed. Actor and critic share no
-layers. There is no continuous form.
+Departures: environments step synchronously, and the number of replayed batches is fixed. Actor and critic
+share no layers. There is no continuous form.
 """
 
 from collections.abc import Iterator
@@ -16,51 +16,55 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from rlcore.algorithms.common.config import DiscountedConfig, NetworkConfig, Preset, defaults
+from rlcore.algorithms.common import hyperparameters as hp
+from rlcore.algorithms.common.config import RolloutConfig
 from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.q_learning import greedy_action
+from rlcore.algorithms.common.rollouts import flat_observations
+from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm
 from rlcore.core.errors import Problem
 from rlcore.core.fields import Count, Real
 from rlcore.core.hyperparameters import hyperparameter
-from rlcore.core.protocols import Array, Decision, Policy, State
-from rlcore.core.schedules import Coefficient, Rate
+from rlcore.core.protocols import Array, Decision, Policy
 from rlcore.core.state import TrainingState
 from rlcore.core.transitions import Transitions
+from rlcore.data.normalizer import Normalizer
 from rlcore.data.replay.observations import ObservationStorage
 from rlcore.data.replay.segments import SegmentReplayBuffer
 from rlcore.data.returns import retrace
 from rlcore.data.sampler import Sampler
 from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
-from rlcore.nn.distributions import pick
+from rlcore.nn.distributions import select
 from rlcore.nn.inference import Predictor
-from rlcore.nn.networks import TargetNetwork, frozen_copy, orthogonal
+from rlcore.nn.networks import PolyakUpdate, frozen_copy, orthogonal_init
 from rlcore.nn.policies import DeterministicPolicy
+from rlcore.optim.gradient_step import LossAndMetrics
 
-SMALLEST_PROBABILITY = 1e-6
+MIN_PROBABILITY = 1e-6
 
 
-@defaults(activation="tanh", n_envs=8)
-class ACERConfig(NetworkConfig, DiscountedConfig):
-    learning_rate: Rate = hyperparameter(7e-4, "The step size. lin_3e-4 falls linearly to zero.", basic=True)
-    n_steps: Count = hyperparameter(20, "Steps of each copy in a rollout.", ge=1, le=10**4, basic=True)
-    buffer_size: Count = hyperparameter(
-        50_000, "Transitions that replay holds.", ge=1, le=10**8, shapes_state=True
+class ACERConfig(RolloutConfig):
+    learning_rate: hp.LearningRate = 7e-4
+    n_envs: hp.NEnvs = 8
+    n_steps: Count = hyperparameter(
+        20, "Rollout length, in steps of each environment.", ge=1, le=10**4, basic=True
     )
-    learning_starts: Count = hyperparameter(1000, "Steps before anything is replayed.", ge=0, le=10**9)
-    replay_ratio: Count = hyperparameter(4, "Replayed batches after each rollout.", ge=0, le=1000, basic=True)
-    correction_term: Real = hyperparameter(10.0, "Where importance weights are cut.", gt=0, le=10**6)
-    delta: Real = hyperparameter(
-        1.0, "How fast a step may lead away from the average policy.", ge=0, le=10**6
+    gamma: hp.Gamma = 0.99
+    buffer_size: hp.BufferSize = 50_000
+    learning_starts: Count = hyperparameter(
+        1000, "Warm-up: steps before anything is replayed.", ge=0, le=10**9
     )
-    alpha: Real = hyperparameter(0.99, "Share of the average policy that a step keeps.", ge=0, le=1)
-    ent_coef: Coefficient = hyperparameter(
-        0.01, "Weight of the entropy bonus, which keeps the policy exploring."
+    replay_ratio: Count = hyperparameter(
+        4, "Replay ratio: replayed batches after each rollout.", ge=0, le=1000, basic=True
     )
-    q_coef: Real = hyperparameter(0.5, "Weight of the critic's loss.", ge=0, le=100)
-    max_grad_norm: Real = hyperparameter(
-        10.0, "Gradients are scaled down to this norm. 0: never.", ge=0, le=10**6
-    )
+    correction_term: Real = hyperparameter(10.0, "Importance weight truncation (c).", gt=0, le=10**6)
+    delta: Real = hyperparameter(1.0, "Trust region size (delta) around the average policy.", ge=0, le=10**6)
+    alpha: Real = hyperparameter(0.99, "Decay rate (alpha) of the average policy.", ge=0, le=1)
+    ent_coef: hp.EntCoef = 0.01
+    q_coef: Real = hyperparameter(0.5, "Q-function coefficient in the loss.", ge=0, le=100)
+    max_grad_norm: hp.MaxGradNorm = 10.0
 
     def gradient_steps_in(self, steps: int) -> int:
         return steps * (1 + self.replay_ratio) // (self.n_steps * self.n_envs)
@@ -74,131 +78,133 @@ class ACERConfig(NetworkConfig, DiscountedConfig):
             yield Problem("buffer_size", f"Must hold a rollout: {self.n_steps * self.n_envs:,} transitions.")
 
 
-def policy_direction(
-    probabilities: Tensor, behaviour: Tensor, values: Tensor, action: Tensor, target: Tensor, cut: Tensor
+def truncated_policy_gradient(
+    probabilities: Tensor,
+    behaviour: Tensor,
+    q_values: Tensor,
+    action: Tensor,
+    target: Tensor,
+    truncation: Tensor,
 ) -> Tensor:
     """Equation 9, as a gradient with respect to the action probabilities."""
     ratio = probabilities / behaviour
-    baseline = (probabilities * values).sum(dim=1, keepdim=True)
-    taken = action[:, None] == torch.arange(values.shape[1], device=values.device)
-    sampled = torch.where(taken, ratio.clamp(max=cut) * (target[:, None] - baseline) / probabilities, 0.0)
-    return sampled + (1 - cut / ratio).clamp(min=0) * (values - baseline)
+    baseline = (probabilities * q_values).sum(dim=1, keepdim=True)
+    taken = action[:, None] == torch.arange(q_values.shape[1], device=q_values.device)
+    sampled = torch.where(
+        taken, ratio.clamp(max=truncation) * (target[:, None] - baseline) / probabilities, 0.0
+    )
+    return sampled + (1 - truncation / ratio).clamp(min=0) * (q_values - baseline)
 
 
-def within_trust_region(direction: Tensor, away: Tensor, delta: Tensor) -> Tensor:
-    """Equation 12: the nearest direction whose product with `away` is at most `delta`."""
-    excess = ((away * direction).sum(dim=1, keepdim=True) - delta).clamp(min=0)
-    return direction - excess / away.square().sum(dim=1, keepdim=True) * away
+def project_to_trust_region(gradient: Tensor, kl_gradient: Tensor, delta: Tensor) -> Tensor:
+    """Equation 12: the nearest gradient whose product with `kl_gradient` is at most `delta`."""
+    excess = ((kl_gradient * gradient).sum(dim=1, keepdim=True) - delta).clamp(min=0)
+    return gradient - excess / kl_gradient.square().sum(dim=1, keepdim=True) * kl_gradient
 
 
 def _probabilities(logits: Tensor) -> Tensor:
-    return logits.softmax(dim=1) + SMALLEST_PROBABILITY
+    return logits.softmax(dim=1) + MIN_PROBABILITY
 
 
 @register_algorithm
 class ACER:
     name = "acer"
-    summary = "An actor-critic for discrete actions that also replays, so it needs fewer steps than A2C."
+    summary = "An actor-critic for discrete actions with experience replay. More sample-efficient than A2C."
     Config = ACERConfig
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
-    presets = {"CartPole-v1": Preset(200_000, {})}
+    presets = load_presets(name)
 
     def __init__(self, config: ACERConfig, context: Context) -> None:
         self._config, self._context = config, context
         actions = context.actions.choices[0]
-        self._actor = orthogonal(context.network(config, actions), output_gain=0.01)
-        self._critic = orthogonal(context.network(config, actions), output_gain=1.0)
-        self._average = frozen_copy(self._actor)
+        self._actor = orthogonal_init(context.network(config, actions), output_gain=0.01)
+        self._critic = orthogonal_init(context.network(config, actions), output_gain=1.0)
+        self._average_actor = frozen_copy(self._actor)
         trained = nn.ModuleDict({"actor": self._actor, "critic": self._critic})
-        self.networks = nn.ModuleDict({"trained": trained, "average": self._average}).to(context.device)
-        self._step = context.gradient_step(self.networks, trained, self._loss, 1e-5, "rmsprop")
-        self._lagging = TargetNetwork(self._average, self._actor)
-        self._logits, self._values = (Predictor(own, context.device) for own in (self._actor, self._critic))
-        rows = partial(ObservationStorage, context.observation_space)
+        self.networks = nn.ModuleDict({"trained": trained, "average": self._average_actor}).to(context.device)
+        self._step = context.gradient_step(
+            self.networks, trained, self._loss, epsilon=1e-5, optimizer="rmsprop"
+        )
+        self._polyak_update = PolyakUpdate(self._average_actor, self._actor)
+        self._predict_logits = Predictor(self._actor, context.device)
+        self._predict_q_values = Predictor(self._critic, context.device)
+        storage = partial(ObservationStorage, context.observation_space)
         self._replay = SegmentReplayBuffer(
-            config.buffer_size, config.n_envs, actions, rows, context.generator("replay")
+            config.buffer_size, config.n_envs, actions, storage, context.generator("replay")
         )
         self._rng = context.generator("actions")
-        self._state = TrainingState(
+        self.state = TrainingState(
             networks=self.networks, step=self._step, replay=self._replay, rng=self._rng
         )
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config = self._config
-        fresh = sampler.steps(self, config.n_steps)
-        self._replay.add(fresh)
-        self._learn(sampler, fresh)
+        rollout = sampler.steps(self, config.n_steps)
+        self._replay.add(rollout)
+        learning_rate, ent_coef = self._context.schedules(
+            sampler.steps_taken, "learning_rate", "ent_coef"
+        ).values()
+        self._update(rollout, sampler.normalizer, learning_rate, ent_coef)
         for _ in range(config.replay_ratio if sampler.steps_taken >= config.learning_starts else 0):
-            self._learn(sampler, self._replay.segments(config.n_steps, config.n_envs))
-        return self._step.means() | {
-            "learning_rate": self._context.scheduled("learning_rate", sampler.steps_taken)
-        }
+            replayed = self._replay.sample_segments(config.n_steps, config.n_envs)
+            self._update(replayed, sampler.normalizer, learning_rate, ent_coef)
+        return self._step.pop_metrics() | {"learning_rate": learning_rate}
 
     def act(self, observation: Array, memory: Array | None) -> Decision:
-        """The policy that explores."""
-        probabilities = self._chances(observation)
+        """The behaviour policy, whose probabilities are stored for importance sampling."""
+        probabilities = self._predict_probabilities(observation)
         action = (np.log(probabilities) + self._rng.gumbel(size=probabilities.shape)).argmax(axis=1)
         return Decision(action, extras={"probabilities": probabilities})
 
-    def _chances(self, observation: Array) -> Array:
-        logits = self._logits(observation)
+    def _predict_probabilities(self, observation: Array) -> Array:
+        logits = self._predict_logits(observation)
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return np.asarray(odds / odds.sum(axis=1, keepdims=True) + SMALLEST_PROBABILITY)
+        return np.asarray(odds / odds.sum(axis=1, keepdims=True) + MIN_PROBABILITY)
 
-    def _learn(self, sampler: Sampler, steps: Transitions) -> None:
-        config, shape, size = self._config, steps.reward.shape, steps.reward.size
-        observation, reached = (
-            sampler.normalizer.observations(seen).reshape(size, -1)
-            for seen in (steps.observation, steps.next_observation)
-        )
-        behaviour, action = steps.extras["probabilities"].reshape(size, -1), steps.action.ravel()
+    def _update(
+        self, rollout: Transitions, normalizer: Normalizer, learning_rate: float, ent_coef: float
+    ) -> None:
+        config, shape, size = self._config, rollout.reward.shape, rollout.reward.size
+        observation, next_observation = flat_observations(rollout, normalizer)
+        behaviour, action = rollout.extras["probabilities"].reshape(size, -1), rollout.action.ravel()
         taken = np.arange(size), action.astype(np.intp)
-        value = self._values(observation)[taken].reshape(shape)
-        ratio = (self._chances(observation)[taken] / behaviour[taken]).reshape(shape)
-        next_value = (self._chances(reached) * self._values(reached)).sum(axis=1).reshape(shape)
-        error = (
-            sampler.normalizer.rewards(steps.reward) + config.gamma * next_value * ~steps.terminated - value
+        q_value = self._predict_q_values(observation)[taken].reshape(shape)
+        ratio = (self._predict_probabilities(observation)[taken] / behaviour[taken]).reshape(shape)
+        next_terms = self._predict_probabilities(next_observation) * self._predict_q_values(next_observation)
+        next_value = next_terms.sum(axis=1).reshape(shape)
+        td_error = (
+            normalizer.rewards(rollout.reward) + config.gamma * next_value * ~rollout.terminated - q_value
         )
+        target = retrace(td_error, q_value, ratio, rollout.terminated | rollout.truncated, config.gamma)
         self._step(
-            self._context.scheduled("learning_rate", sampler.steps_taken),
+            learning_rate,
             config.max_grad_norm,
             observation=observation,
             action=action,
             behaviour=behaviour,
-            target=retrace(error, value, ratio, steps.terminated | steps.truncated, config.gamma).ravel(),
-            coefficients=np.array(
-                [
-                    config.correction_term,
-                    config.delta,
-                    config.q_coef,
-                    self._context.scheduled("ent_coef", sampler.steps_taken),
-                ]
-            ),
+            target=target.ravel(),
+            coefficients=np.array([config.correction_term, config.delta, config.q_coef, ent_coef]),
         )
-        self._lagging.move(1 - config.alpha)
+        self._polyak_update(1 - config.alpha)
 
     def _loss(
         self, observation: Tensor, action: Tensor, behaviour: Tensor, target: Tensor, coefficients: Tensor
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        cut, delta, q_coef, ent_coef = coefficients
-        probabilities, values = _probabilities(self._actor(observation)), self._critic(observation)
+    ) -> LossAndMetrics:
+        truncation, delta, q_coef, ent_coef = coefficients
+        probabilities, q_values = _probabilities(self._actor(observation)), self._critic(observation)
         with torch.no_grad():
-            direction = policy_direction(probabilities, behaviour, values, action, target, cut)
-            direction = direction - ent_coef * (probabilities.log() + 1)
-            # The gradient of KL(average || policy).
-            away = -_probabilities(self._average(observation)) / probabilities
-            direction = within_trust_region(direction, away, delta)
+            gradient = truncated_policy_gradient(
+                probabilities, behaviour, q_values, action, target, truncation
+            )
+            gradient = gradient - ent_coef * (probabilities.log() + 1)
+            # Of KL(average policy || policy).
+            kl_gradient = -_probabilities(self._average_actor(observation)) / probabilities
+            gradient = project_to_trust_region(gradient, kl_gradient, delta)
             entropy = -(probabilities * probabilities.log()).sum(dim=1).mean()
-        value_loss = (pick(values, action) - target).square().mean()
-        loss = q_coef * value_loss - (direction * probabilities).sum(dim=1).mean()
-        return loss, {"value_loss": value_loss, "q_value": values.mean(), "entropy": entropy}
+        value_loss = (select(q_values, action) - target).square().mean()
+        loss = q_coef * value_loss - (gradient * probabilities).sum(dim=1).mean()
+        return loss, {"value_loss": value_loss, "q_value": q_values.mean(), "entropy": entropy}
 
     def policy(self) -> Policy:
-        return DeterministicPolicy(self._actor, lambda logits: logits.argmax(dim=1), self._context.device)
-
-    def state_dict(self) -> State:
-        return self._state.state_dict()
-
-    def load_state_dict(self, state: State) -> None:
-        self._state.load_state_dict(state)
+        return DeterministicPolicy(self._actor, greedy_action, self._context.device)

@@ -1,16 +1,18 @@
-"""Builds an algorithm for a plan, or brings one back from a snapshot to act or be scored."""
+"""Builds an algorithm for a plan, or loads one from a snapshot to act or be evaluated."""
 
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import torch
 
 from rlcore.algorithms import registry
+from rlcore.algorithms.common.config import AlgorithmConfig, DiscountedConfig, OffPolicyConfig, RolloutConfig
 from rlcore.algorithms.common.context import Context
 from rlcore.algorithms.common.protocols import Algorithm, MetaLearner
-from rlcore.algorithms.common.update_schedule import ReplayConfig
-from rlcore.core.errors import SnapshotError
+from rlcore.core.errors import RLCoreError, SnapshotError
+from rlcore.core.protocols import Stateful
 from rlcore.core.randomness import generator
+from rlcore.core.state import TrainingState
 from rlcore.data.normalizer import Normalizer
 from rlcore.envs.spaces import ActionCodec, rebuild
 from rlcore.snapshots.reader import SnapshotFile
@@ -18,7 +20,7 @@ from rlcore.spec.plan import Plan
 
 
 class Agent:
-    """An algorithm with the normaliser that its policy was trained behind."""
+    """An algorithm with the normalizer that its policy was trained with."""
 
     def __init__(
         self,
@@ -31,8 +33,8 @@ class Agent:
         algorithm = registry.find_algorithm(plan.spec.algorithm)
         self.config = registry.config_of(plan.spec)
         self.observation_space, self.action_space = observation_space, action_space
-        self.normalizer = Normalizer(self.config, gym.spaces.flatdim(observation_space))
-        # With the config's values, so that a setting newer than a stored plan has its default.
+        self.normalizer = make_normalizer(self.config, gym.spaces.flatdim(observation_space))
+        # With the config's values, so that a hyperparameter newer than a stored plan has its default.
         spec = plan.spec.model_copy(update={"params": self.config.model_dump(mode="json")})
         context = Context(
             observation_space,
@@ -41,10 +43,32 @@ class Agent:
             plan.model_copy(update={"spec": spec}),
             compiled,
         )
-        # Modules draw their first weights from torch's global generator, on the CPU.
+        # Modules draw their initial weights from torch's global generator, on the CPU.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(generator(plan.seed, "weights").integers(2**63)))
             self.algorithm = algorithm(self.config, context)
+
+    @property
+    def state(self) -> Stateful:
+        """The algorithm's training state: the `state` that it declares, unless it has methods for that."""
+        algorithm: Any = self.algorithm
+        # One that is a torch module inherits a `state_dict` of its weights alone.
+        if getattr(algorithm.__class__, "state_dict", None) not in (None, torch.nn.Module.state_dict):
+            return cast(Stateful, algorithm)
+        if not isinstance(state := getattr(algorithm, "state", None), TrainingState):
+            raise RLCoreError(
+                f"{algorithm.name} declares no training state. In its constructor, set "
+                "self.state = rlcore.TrainingState(networks=self.networks, ...)."
+            )
+        return state
+
+
+def make_normalizer(config: AlgorithmConfig, observation_size: int) -> Normalizer:
+    observations = observation_size if config.normalize_observations else None
+    if not isinstance(config, DiscountedConfig | RolloutConfig | OffPolicyConfig):
+        return Normalizer(config.n_envs, observations)
+    gamma = config.gamma if config.normalize_rewards else None
+    return Normalizer(config.n_envs, observations, gamma, config.clip_rewards)
 
 
 def policy_weight_names(algorithm: Algorithm) -> set[str]:
@@ -57,10 +81,10 @@ def policy_weight_names(algorithm: Algorithm) -> set[str]:
 
 
 def load_agent(snapshot: SnapshotFile) -> Agent:
-    """To act, not to train."""
+    """An agent that can act. It lacks the rest of the training state."""
     spaces, plan = snapshot.section("spaces"), snapshot.manifest.plan
-    if isinstance(registry.config_of(plan.spec), ReplayConfig):
-        # The machine that acts may not be able to set a full replay's memory aside.
+    if isinstance(registry.config_of(plan.spec), OffPolicyConfig):
+        # The machine that acts may not be able to set a full replay buffer's memory aside.
         spec = plan.spec.model_copy(update={"params": plan.spec.params | {"buffer_size": 1}})
         plan = plan.model_copy(update={"spec": spec})
     agent = Agent(plan, rebuild(spaces["observation"]), rebuild(spaces["action"]))

@@ -1,61 +1,60 @@
-"""Behaviour cloning (Pomerleau 1991): make a dataset's actions as likely as can be.
+"""Behaviour cloning (Pomerleau 1991): maximize the likelihood of a dataset's actions.
 
 It reads no reward, so it copies mistakes as faithfully as skill. Its network is PPO's actor.
 """
 
 from torch import Tensor
 
-from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common import hyperparameters as hp
+from rlcore.algorithms.common.actor_critic import StochasticActor
+from rlcore.algorithms.common.config import OfflineConfig
 from rlcore.algorithms.common.context import Context
-from rlcore.algorithms.common.offline import UPDATES_PER_ITERATION, OfflineConfig
-from rlcore.algorithms.common.on_policy import ActorConfig, StochasticActor
+from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm
-from rlcore.core.protocols import Policy, State
+from rlcore.core.protocols import Policy
 from rlcore.core.state import TrainingState
 from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
+from rlcore.optim.gradient_step import LossAndMetrics
 
 
-@defaults(activation="tanh", learning_rate=1e-3)
-class BCConfig(OfflineConfig, ActorConfig):
-    pass
+class BCConfig(OfflineConfig):
+    learning_rate: hp.LearningRate = 1e-3
+    batch_size: hp.BatchSize = 256
+    activation: hp.Activation = "tanh"
+    log_std_init: hp.LogStdInit = 0.0
 
 
 @register_algorithm
 class BC:
     name = "bc"
-    summary = "Copies a dataset's actions. A sturdy first choice where they are an expert's."
+    summary = "Behaviour cloning of a dataset's actions. A robust first choice where they are an expert's."
     Config = BCConfig
     spaces = Spaces()
     step_unit = "updates"
     needs_dataset = True
-    presets = {"CartPole-v1": Preset(5000, {}), "Pendulum-v1": Preset(20_000, {})}
+    presets = load_presets(name)
 
     def __init__(self, config: BCConfig, context: Context) -> None:
         self._config, self._context = config, context
-        self.networks = StochasticActor(config, context).to(context.device)
+        self.networks = StochasticActor(config, context, config.log_std_init).to(context.device)
         self._step = context.gradient_step(self.networks, self.networks, self._loss)
         self._rng = context.generator("batches")
-        self._state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
+        self.state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
+        config = self._config
         learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)
-        for _ in range(UPDATES_PER_ITERATION):
-            batch = sampler.recordings.sample(self._config.batch_size, sampler.normalizer, self._rng)
+        for _ in range(config.updates_per_iteration):
+            batch = sampler.dataset.sample(config.batch_size, sampler.normalizer, self._rng)
             self._step(learning_rate, observation=batch.observation, action=batch.action)
-        sampler.count_updates(UPDATES_PER_ITERATION)
-        return self._step.means() | {"learning_rate": learning_rate}
+        sampler.count_updates(config.updates_per_iteration)
+        return self._step.pop_metrics() | {"learning_rate": learning_rate}
 
-    def _loss(self, observation: Tensor, action: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def _loss(self, observation: Tensor, action: Tensor) -> LossAndMetrics:
         log_prob, entropy = self.networks.log_prob_and_entropy(observation, action)
         loss = -log_prob.mean()
         return loss, {"policy_loss": loss, "entropy": entropy.mean()}
 
     def policy(self) -> Policy:
-        return self.networks.deterministic()
-
-    def state_dict(self) -> State:
-        return self._state.state_dict()
-
-    def load_state_dict(self, state: State) -> None:
-        self._state.load_state_dict(state)
+        return self.networks.deterministic_policy()

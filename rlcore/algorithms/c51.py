@@ -1,8 +1,8 @@
 """Categorical DQN (Bellemare et al. 2017, arXiv:1707.06887), and Rainbow (Hessel et al. 2018).
 
-Learn the whole distribution of each action's return, as probabilities on fixed atoms. A target is
-the next distribution, shifted and shrunk by the reward and the discount, then shared out between
-the nearest atoms. Rainbow turns on every refinement that is a setting here.
+Off-policy. Learn each action's return distribution, as probabilities on fixed atoms. A target is the next
+distribution, shifted by the reward and scaled by the discount, then projected back onto the atoms. Rainbow
+turns on every extension that is a hyperparameter here.
 
 Departure: the dueling streams share all layers but the last.
 """
@@ -15,32 +15,52 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common import hyperparameters as hp
+from rlcore.algorithms.common.config import OffPolicyConfig
 from rlcore.algorithms.common.context import Context
-from rlcore.algorithms.common.off_policy import weighted_mean
-from rlcore.algorithms.common.q_learning import ATARI, CARTPOLE, QConfig, QLearning, by_action
+from rlcore.algorithms.common.experience_replay import ExperienceReplay
+from rlcore.algorithms.common.losses import weighted_mean
+from rlcore.algorithms.common.q_learning import EpsilonGreedy, dueling_q_values, greedy_action
+from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm, register_variant
 from rlcore.core.errors import Problem
 from rlcore.core.fields import Count, Real
 from rlcore.core.hyperparameters import hyperparameter
-from rlcore.core.protocols import Array, Policy, State
+from rlcore.core.protocols import Array, Policy
 from rlcore.core.state import TrainingState
 from rlcore.data.sampler import Sampler
 from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
-from rlcore.nn.distributions import pick
-from rlcore.nn.networks import predict
+from rlcore.nn.distributions import select
+from rlcore.nn.networks import PolyakUpdate, frozen_copy, predict
 from rlcore.nn.noisy_layers import NoisyNetwork
 from rlcore.nn.policies import DeterministicPolicy
-from rlcore.optim.gradient_step import PRIORITY
+from rlcore.optim.gradient_step import PRIORITY, LossAndMetrics
 
 
-@defaults(double_q=False)
-class C51Config(QConfig):
-    n_atoms: Count = hyperparameter(51, "Returns that get a probability.", ge=2, le=1000, shapes_state=True)
-    v_min: Real = hyperparameter(-10.0, "The lowest discounted return.", basic=True, shapes_state=True)
-    v_max: Real = hyperparameter(10.0, "The highest discounted return.", basic=True, shapes_state=True)
-    noisy: bool = hyperparameter(False, "Explore by learned noise in the hidden layers.", shapes_state=True)
+class C51Config(OffPolicyConfig):
+    n_atoms: Count = hyperparameter(
+        51, "Number of atoms in the return distribution.", ge=2, le=1000, shapes_state=True
+    )
+    v_min: Real = hyperparameter(
+        -10.0, "Minimum of the support: the lowest discounted return.", basic=True, shapes_state=True
+    )
+    v_max: Real = hyperparameter(
+        10.0, "Maximum of the support: the highest discounted return.", basic=True, shapes_state=True
+    )
+    noisy: bool = hyperparameter(
+        False, "Noisy networks: exploration by learned noise on the weights.", shapes_state=True
+    )
+    learning_rate: hp.LearningRate = 5e-4
+    batch_size: hp.BatchSize = 64
+    target_update_interval: hp.TargetUpdateInterval = 500
+    tau: hp.Tau = 1.0
+    double_q: hp.DoubleQ = False
+    dueling: hp.Dueling = False
+    exploration_initial_eps: hp.InitialEpsilon = 1.0
+    exploration_final_eps: hp.FinalEpsilon = 0.05
+    exploration_fraction: hp.ExplorationFraction = 0.1
+    max_grad_norm: hp.MaxGradNorm = 10.0
 
     def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)
@@ -48,7 +68,7 @@ class C51Config(QConfig):
             yield Problem("v_max", f"Must be above v_min, which is {self.v_min:g}.")
 
 
-class Categorical(nn.Module):
+class CategoricalQNetwork(nn.Module):
     atoms: Tensor
 
     def __init__(self, config: C51Config, context: Context) -> None:
@@ -58,55 +78,72 @@ class Categorical(nn.Module):
         self.layers = NoisyNetwork(context.network(config, outputs), config.noisy)
         self.register_buffer("atoms", torch.linspace(config.v_min, config.v_max, config.n_atoms))
 
-    def logits(self, observation: Tensor, white: Tensor | None) -> Tensor:
-        """(row, action, atom)."""
-        return by_action(self.layers(observation, white).unflatten(1, (-1, len(self.atoms))), self.dueling)
+    def logits(self, observation: Tensor, noise: Tensor | None) -> Tensor:
+        """Shaped (row, action, atom)."""
+        output: Tensor = self.layers(observation, noise).unflatten(1, (-1, len(self.atoms)))
+        return dueling_q_values(output) if self.dueling else output
 
-    def mean(self, logits: Tensor) -> Tensor:
+    def expected_return(self, logits: Tensor) -> Tensor:
         return (logits.softmax(dim=-1) * self.atoms).sum(dim=-1)
 
-    def forward(self, observation: Tensor, white: Tensor | None = None) -> Tensor:
-        return self.mean(self.logits(observation, white))
+    def forward(self, observation: Tensor, noise: Tensor | None = None) -> Tensor:
+        return self.expected_return(self.logits(observation, noise))
 
 
-def project(probabilities: Tensor, returns: Tensor, atoms: Tensor) -> Tensor:
-    """Equation 7 of the paper. Unlike its algorithm 1, it loses nothing when a return is on an atom."""
+def categorical_projection(probabilities: Tensor, returns: Tensor, atoms: Tensor) -> Tensor:
+    """Equation 7 of the paper. Unlike its algorithm 1, it loses no mass when a return is on an atom."""
     distance = (returns.clamp(atoms[0], atoms[-1]).unsqueeze(1) - atoms.unsqueeze(1)).abs()
     share = (1 - distance / (atoms[1] - atoms[0])).clamp(min=0)
     return (share * probabilities.unsqueeze(1)).sum(dim=2)
 
 
-C51_CARTPOLE = CARTPOLE | {"v_min": 0, "v_max": 100}
-
-
 @register_algorithm
 class C51:
     name = "c51"
-    summary = "A steadier DQN that learns the spread of returns. You must know their lowest and highest."
+    summary = "Distributional DQN, which is more stable. You must know the lowest and highest return."
     Config = C51Config
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
-    presets = {"CartPole-v1": Preset(50_000, C51_CARTPOLE), "Atari": Preset(10_000_000, ATARI)}
+    presets = load_presets(name)
 
     def __init__(self, config: C51Config, context: Context) -> None:
         self._config, self._context = config, context
-        self._online = Categorical(config, context)
-        self._learning = QLearning(config, context, self._online, self._loss)
-        self.networks = self._learning.networks
-        self._state = TrainingState(**self._learning.parts)
+        self._online = CategoricalQNetwork(config, context)
+        self._target = frozen_copy(self._online)
+        self.networks = nn.ModuleDict({"online": self._online, "target": self._target}).to(context.device)
+        self._step = context.gradient_step(self.networks, self._online, self._loss)
+        self._polyak_update = PolyakUpdate(self._target, self._online)
+        self._replay = ExperienceReplay(config, context)
+        self._rng = context.generator("exploration")
+        self._exploration = EpsilonGreedy(config, context, self._replay, self._rng)
+        self.state = TrainingState(
+            networks=self.networks, step=self._step, replay=self._replay, rng=self._rng
+        )
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
-        learning = self._learning
-        for _ in range(learning.collect(sampler, learning.greedy.policy(self._values, sampler))):
-            learning.update(sampler, white=self._white(3))
-        return learning.figures(sampler)
+        config, start = self._config, sampler.steps_taken
+        updates = self._replay.collect(sampler, self._exploration.policy(self._predict, sampler))
+        self._polyak_update.at_intervals(
+            config.tau, config.target_update_interval, start, sampler.steps_taken
+        )
+        if not updates:
+            return {}
+        learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)
+        for _ in range(updates):
+            self._step(
+                learning_rate, config.max_grad_norm, noise=self._noise(3), **self._replay.sample(sampler)
+            )
+            self._replay.update_priorities(self._step)
+        epsilon = self._exploration.epsilon(sampler)
+        return self._step.pop_metrics() | {"learning_rate": learning_rate, "epsilon": epsilon}
 
-    def _white(self, passes: int) -> Array:
-        return self._learning.rng.standard_normal((passes, self._online.layers.draws), np.float32)
+    def _noise(self, passes: int) -> Array:
+        """For so many forward passes of a noisy network."""
+        return self._rng.standard_normal((passes, self._online.layers.noise_size), np.float32)
 
-    def _values(self, observation: Array) -> Array:
-        white = torch.tensor(self._white(1)[0], device=self._context.device)
-        return predict(partial(self._online, white=white), observation, self._context.device)
+    def _predict(self, observation: Array) -> Array:
+        noise = torch.tensor(self._noise(1)[0], device=self._context.device)
+        return predict(partial(self._online, noise=noise), observation, self._context.device)
 
     def _loss(
         self,
@@ -115,36 +152,34 @@ class C51:
         reward: Tensor,
         next_observation: Tensor,
         discount: Tensor,
-        white: Tensor,
+        noise: Tensor,
         weight: Tensor | None = None,
-    ) -> tuple[Tensor, dict[str, Tensor]]:
+    ) -> LossAndMetrics:
+        """The cross-entropy with the projected target. The priority is their KL divergence."""
         online = self._online
         with torch.no_grad():
-            next_logits = self._learning.target.logits(next_observation, white[0])
-            judge = online.logits(next_observation, white[1]) if self._config.double_q else next_logits
-            following = pick(next_logits, online.mean(judge).argmax(dim=1)).softmax(dim=1)
-            target = project(following, reward[:, None] + discount[:, None] * online.atoms, online.atoms)
-        logits = pick(online.logits(observation, white[2]), action[:, 0])
+            next_logits = self._target.logits(next_observation, noise[0])
+            selector = online.logits(next_observation, noise[1]) if self._config.double_q else next_logits
+            next_probabilities = select(next_logits, greedy_action(online.expected_return(selector))).softmax(
+                dim=1
+            )
+            returns = reward[:, None] + discount[:, None] * online.atoms
+            target = categorical_projection(next_probabilities, returns, online.atoms)
+        logits = select(online.logits(observation, noise[2]), action[:, 0])
         cross_entropy = -(target * logits.log_softmax(dim=1)).sum(dim=1)
         loss = weighted_mean(cross_entropy, weight)
-        divergence = cross_entropy + torch.xlogy(target, target).sum(dim=1)
-        return loss, {"loss": loss, "q_value": online.mean(logits).mean(), PRIORITY: divergence}
+        kl = cross_entropy + torch.xlogy(target, target).sum(dim=1)
+        return loss, {"loss": loss, "q_value": online.expected_return(logits).mean(), PRIORITY: kl}
 
     def policy(self) -> Policy:
-        return DeterministicPolicy(self._online, lambda values: values.argmax(dim=1), self._context.device)
-
-    def state_dict(self) -> State:
-        return self._state.state_dict()
-
-    def load_state_dict(self, state: State) -> None:
-        self._state.load_state_dict(state)
+        return DeterministicPolicy(self._online, greedy_action, self._context.device)
 
 
 register_variant(
     C51,
     "rainbow",
-    "The strongest of the DQN family on hard discrete tasks such as Atari: C51 with five more refinements.",
-    {
+    "The strongest of the DQN family on hard discrete tasks such as Atari: C51 with five more extensions.",
+    defaults={
         "double_q": True,
         "dueling": True,
         "noisy": True,
@@ -153,9 +188,5 @@ register_variant(
         "prioritized_replay_alpha": 0.5,
         "exploration_initial_eps": 0.0,
         "exploration_final_eps": 0.0,
-    },
-    {
-        "CartPole-v1": Preset(50_000, C51_CARTPOLE),
-        "Atari": Preset(10_000_000, ATARI | {"learning_rate": 6.25e-5}),
     },
 )

@@ -1,44 +1,58 @@
 """Episodic reward-weighted regression (Peters and Schaal 2007; Kober and Peters 2009).
 
-Play whole episodes, then fit the policy to its own actions, each weighted by the return that followed
-it. This is expectation-maximisation, so there is no critic and no policy gradient.
+Collect whole episodes, then fit the policy to its own actions, each weighted by the return that followed
+it. This is expectation-maximization, so there is no critic.
 
 Departures: a network fitted with Adam, where the papers solve for a linear policy. Weights are
-exponentials of standardised returns, so that rewards may have any sign and scale.
+exponentials of standardized returns, so that rewards may have any sign and scale.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
+from torch import Tensor
 
-from rlcore.algorithms.common.config import EpisodicConfig, Preset
+from rlcore.algorithms.common import hyperparameters as hp
+from rlcore.algorithms.common.actor_critic import StochasticActor
+from rlcore.algorithms.common.config import EpisodicConfig
 from rlcore.algorithms.common.context import Context
-from rlcore.algorithms.common.weighted_fit import WeightedFit, WeightedFitConfig
+from rlcore.algorithms.common.losses import policy_gradient_loss
+from rlcore.algorithms.common.rollouts import random_minibatches
+from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm
 from rlcore.core.fields import Count, Real
 from rlcore.core.hyperparameters import hyperparameter
-from rlcore.core.protocols import Array, Policy, State
+from rlcore.core.protocols import Array, Policy
+from rlcore.core.state import TrainingState
 from rlcore.data.returns import discounted_cumsum
 from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
+from rlcore.optim.gradient_step import LossAndMetrics
 
-# In deviations. One lucky step must not outweigh all the others.
-FURTHEST = 3.0
+# One lucky step must not outweigh all the others.
+MAX_Z_SCORE = 3.0
 
 
-class ERWRConfig(WeightedFitConfig, EpisodicConfig):
-    gamma: Real = hyperparameter(0.99, "Discount per step on future rewards.", ge=0, le=1, basic=True)
-    n_episodes: Count = hyperparameter(20, "Episodes before each fit.", ge=1, le=10**5, basic=True)
-    temperature: Real = hyperparameter(
-        1.0, "Lower favours the best returns more.", ge=0.01, le=100, basic=True
+class ERWRConfig(EpisodicConfig):
+    n_episodes: Count = hyperparameter(
+        20, "Episodes that are collected before each fit.", ge=1, le=10**5, basic=True
     )
+    gamma: hp.Gamma = 0.99
+    temperature: Real = hyperparameter(
+        1.0, "Temperature of the weights. Lower values favour the best returns.", ge=0.01, le=100, basic=True
+    )
+    learning_rate: hp.LearningRate = 1e-3
+    fit_steps: hp.FitSteps = 50
+    batch_size: hp.FitBatchSize = 256
 
 
 def return_weights(rewards: Sequence[Array], gamma: float, temperature: float) -> Array:
     """For each step of each episode in turn."""
-    returns = np.concatenate([discounted_cumsum(own, np.full(len(own), gamma)) for own in rewards])
-    deviations = ((returns - returns.mean()) / (returns.std() + 1e-8)).clip(max=FURTHEST)
-    return np.asarray(np.exp((deviations - deviations.max()) / temperature))
+    returns = np.concatenate(
+        [discounted_cumsum(episode, np.full(len(episode), gamma)) for episode in rewards]
+    )
+    z_scores = ((returns - returns.mean()) / (returns.std() + 1e-8)).clip(max=MAX_Z_SCORE)
+    return np.asarray(np.exp((z_scores - z_scores.max()) / temperature))
 
 
 @register_algorithm
@@ -48,25 +62,38 @@ class ERWR:
     Config = ERWRConfig
     spaces = Spaces()
     step_unit = "steps"
-    presets = {"CartPole-v1": Preset(200_000, {"n_envs": 10})}
+    presets = load_presets(name)
 
     def __init__(self, config: ERWRConfig, context: Context) -> None:
-        self._config, self._fit = config, WeightedFit(config, context)
-        self.networks = self._fit.actor
+        self._config, self._context = config, context
+        self.networks = StochasticActor(config, context, config.log_std_init).to(context.device)
+        self._step = context.gradient_step(self.networks, self.networks, self._loss)
+        self._rng = context.generator("actions")
+        self.state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config = self._config
-        played = sampler.trajectories(self.networks.exploring(self._fit.rng), config.n_episodes)
-        observations, actions, rewards = zip(*played, strict=True)
+        trajectories = sampler.trajectories(self.networks.stochastic_policy(self._rng), config.n_episodes)
+        observations, actions, rewards = zip(*trajectories, strict=True)
         observation = sampler.normalizer.observations(np.concatenate(observations))
         weight = return_weights(rewards, config.gamma, config.temperature)
-        return self._fit(sampler, observation, np.concatenate(actions), weight)
+
+        data = {
+            "observation": observation,
+            "action": np.concatenate(actions),
+            "weight": weight / weight.mean(),
+        }
+        learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)
+        for minibatch in random_minibatches(data, config.fit_steps, config.batch_size, self._rng):
+            self._step(learning_rate, **minibatch)
+        effective_share = float(1 / np.square(data["weight"]).mean())
+        return self._step.pop_metrics() | {"effective_share": effective_share, "learning_rate": learning_rate}
+
+    def _loss(self, observation: Tensor, action: Tensor, weight: Tensor) -> LossAndMetrics:
+        """Weighted maximum likelihood."""
+        log_prob, entropy = self.networks.log_prob_and_entropy(observation, action)
+        loss = policy_gradient_loss(log_prob, weight)
+        return loss, {"policy_loss": loss, "entropy": entropy.mean()}
 
     def policy(self) -> Policy:
-        return self.networks.deterministic()
-
-    def state_dict(self) -> State:
-        return self._fit.state.state_dict()
-
-    def load_state_dict(self, state: State) -> None:
-        self._fit.state.load_state_dict(state)
+        return self.networks.deterministic_policy()

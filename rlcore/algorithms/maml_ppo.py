@@ -1,36 +1,40 @@
 """Model-agnostic meta-learning (Finn et al. 2017, arXiv:1703.03400), with PPO or VPG as its outer step.
 
 Learn weights from which one step of the vanilla policy gradient does well on any task. The outer step
-differentiates through that one. On a first pass nothing is clipped, so with one pass it is VPG.
+differentiates through that inner one. The first epoch clips nothing, so with one epoch it is VPG.
 
-Departure: the inner objective uses probability ratios (Rothfuss et al. 2019), so it stays right on
-later passes.
+Departure: the inner objective uses probability ratios (Rothfuss et al. 2019), so it stays right in
+later epochs.
 """
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from rlcore.algorithms.common.config import Preset
+from rlcore.algorithms.common import hyperparameters as hp
+from rlcore.algorithms.common.config import EpisodicConfig
 from rlcore.algorithms.common.context import Context
-from rlcore.algorithms.common.maml import MetaGradient, MetaGradientConfig, Stage
+from rlcore.algorithms.common.losses import clipped_surrogate
+from rlcore.algorithms.common.maml import InnerLoop, TaskBatch
+from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm, register_variant
-from rlcore.core.fields import Count
-from rlcore.core.hyperparameters import hyperparameter
-from rlcore.core.protocols import Policy, State
-from rlcore.core.schedules import Rate
+from rlcore.core.protocols import Policy
 from rlcore.core.state import TrainingState
 from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.envs.task_families import POINT_NAVIGATION
+from rlcore.optim.gradient_step import LossAndMetrics
 
 
-class MAMLPPOConfig(MetaGradientConfig):
+class MAMLPPOConfig(EpisodicConfig):
     eager_only = True
 
-    learning_rate: Rate = hyperparameter(1e-3, "The step size. lin_3e-4 falls linearly to zero.", basic=True)
-    n_epochs: Count = hyperparameter(5, "Passes over each rollout.", ge=1, le=1000)
-    clip_range: Rate = hyperparameter(0.2, "How far from 1 a probability ratio is still rewarded.")
+    n_envs: hp.NEnvs = 16
+    n_episodes: hp.TaskEpisodes = 10
+    inner_learning_rate: hp.InnerLearningRate = 0.1
+    inner_steps: hp.InnerSteps = 1
+    gae_lambda: hp.GAELambda = 1.0
+    learning_rate: hp.LearningRate = 1e-3
+    n_epochs: hp.NEpochs = 5
+    clip_range: hp.ClipRange = 0.2
 
 
 @register_algorithm
@@ -41,50 +45,51 @@ class MAMLPPO:
     spaces = Spaces()
     step_unit = "steps"
     needs_tasks = True
-    presets = {POINT_NAVIGATION: Preset(300_000, {"gamma": 0.9})}
+    presets = load_presets(name)
 
     def __init__(self, config: MAMLPPOConfig, context: Context) -> None:
-        self._config, self._context, self._meta = config, context, MetaGradient(config, context)
-        self.networks = self._meta.actor
-        # Not inputs of the step, which would keep room for each length that episodes come to.
-        self._stages: list[Stage] = []
-        self._step = context.gradient_step(self.networks, self.networks, self._loss)
-        self._state = TrainingState(networks=self.networks, step=self._step, rng=self._meta.rng)
+        self._config, self._context = config, context
+        self._inner_loop = InnerLoop(
+            config,
+            context,
+            config.n_episodes,
+            config.inner_learning_rate,
+            config.inner_steps,
+            config.gae_lambda,
+        )
+        self.networks = self._inner_loop.actor
+        self._rng = context.generator("actions")
+        # Not inputs of the gradient step, which would keep a buffer for each length of episode.
+        self._batches: list[TaskBatch] = []
+        self._step = context.gradient_step(self.networks, self.networks, self._outer_loss)
+        self.state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
-        self._stages, figures = self._meta.collect(sampler)
-        learning_rate, clip_range = (
-            self._context.scheduled(name, sampler.steps_taken) for name in ("learning_rate", "clip_range")
-        )
+        self._batches, metrics = self._inner_loop.collect(sampler, self._rng)
+        learning_rate, clip_range = self._context.schedules(
+            sampler.steps_taken, "learning_rate", "clip_range"
+        ).values()
         for _ in range(self._config.n_epochs):
             self._step(learning_rate, clip_range=clip_range)
-        self._stages = []
-        return figures | self._step.means() | {"learning_rate": learning_rate}
+        self._batches = []
+        return metrics | self._step.pop_metrics() | {"learning_rate": learning_rate}
 
-    def _loss(self, clip_range: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        (ratio, _), last = self._meta.after(self._stages), self._stages[-1]
-        clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
-        gain = torch.minimum(ratio * last.advantage, clipped * last.advantage)
-        loss = -(last.weight * gain).sum(dim=1).mean()
+    def _outer_loss(self, clip_range: Tensor) -> LossAndMetrics:
+        """The clipped objective of the adapted policies, with all tasks weighted equally."""
+        (ratio, _), last = self._inner_loop.post_adaptation(self._batches), self._batches[-1]
+        loss = -(last.weight * clipped_surrogate(ratio, last.advantage, clip_range)).sum(dim=1).mean()
         return loss, {"policy_loss": loss}
 
     def adapt(self, sampler: Sampler, rng: np.random.Generator) -> Policy:
-        return self._meta.adapt(sampler, rng)
+        return self._inner_loop.adapt(sampler, rng)
 
     def policy(self) -> Policy:
-        return self.networks.deterministic()
-
-    def state_dict(self) -> State:
-        return self._state.state_dict()
-
-    def load_state_dict(self, state: State) -> None:
-        self._state.load_state_dict(state)
+        return self.networks.deterministic_policy()
 
 
 register_variant(
     MAMLPPO,
     "maml-vpg",
-    "MAML with one plain gradient as its outer step. Choose it to teach with.",
-    {"n_epochs": 1, "learning_rate": 3e-3},
-    {POINT_NAVIGATION: Preset(500_000, {"gamma": 0.9})},
+    "MAML with one vanilla policy gradient step as its outer step. Choose it to teach with.",
+    defaults={"n_epochs": 1, "learning_rate": 3e-3},
 )

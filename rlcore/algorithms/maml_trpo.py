@@ -1,76 +1,98 @@
 """Model-agnostic meta-learning (Finn et al. 2017, arXiv:1703.03400), with TRPO as its outer step.
 
 Learn weights from which one step of the vanilla policy gradient does well on any task. The outer step
-differentiates through that one, and bounds how far the adapted policies move.
+differentiates through that inner one, and bounds the KL divergence of the adapted policies.
 
 Departures: the inner objective uses probability ratios (Rothfuss et al. 2019), so it stays right as the
-outer step moves the weights. Products with the Hessian are exact, where the paper takes differences.
+outer step moves the weights. Hessian-vector products are exact, where the paper takes finite differences.
 """
+
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.func import vmap
 
-from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common import hyperparameters as hp
+from rlcore.algorithms.common.config import EpisodicConfig
 from rlcore.algorithms.common.context import Context
-from rlcore.algorithms.common.maml import MetaGradient, MetaGradientConfig
+from rlcore.algorithms.common.maml import InnerLoop, TaskBatch
+from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm
-from rlcore.core.protocols import Policy, State
+from rlcore.core.protocols import Policy
 from rlcore.core.state import TrainingState
 from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.envs.task_families import POINT_NAVIGATION
-from rlcore.optim import trust_region
-from rlcore.optim.trust_region import TrustRegionConfig
+from rlcore.optim.trust_region import trust_region_step
 
 
-@defaults(n_envs=16, cg_max_steps=10, cg_damping=1e-2)
-class MAMLTRPOConfig(TrustRegionConfig, MetaGradientConfig):
+class MAMLTRPOConfig(EpisodicConfig):
     eager_only = True
+
+    n_envs: hp.NEnvs = 16
+    n_episodes: hp.TaskEpisodes = 10
+    inner_learning_rate: hp.InnerLearningRate = 0.1
+    inner_steps: hp.InnerSteps = 1
+    gae_lambda: hp.GAELambda = 1.0
+    target_kl: hp.TargetKL = 0.01
+    cg_max_steps: hp.CGMaxSteps = 10
+    cg_damping: hp.Damping = 1e-2
+    line_search_max_iter: hp.LineSearchMaxIter = 10
+    line_search_shrinking_factor: hp.LineSearchShrinkingFactor = 0.8
 
 
 @register_algorithm
 class MAMLTRPO:
     name = "maml-trpo"
-    summary = "Learns weights that one gradient step adapts to a new task."
+    summary = "Meta-learns weights that one gradient step adapts to a new task."
     Config = MAMLTRPOConfig
     spaces = Spaces()
     step_unit = "steps"
     needs_tasks = True
-    presets = {POINT_NAVIGATION: Preset(200_000, {"gamma": 0.9})}
+    presets = load_presets(name)
 
     def __init__(self, config: MAMLTRPOConfig, context: Context) -> None:
-        self._config, self._context, self._meta = config, context, MetaGradient(config, context)
-        self.networks = self._meta.actor
-        self._state = TrainingState(networks=self.networks, rng=self._meta.rng)
+        self._config, self._context = config, context
+        self._inner_loop = InnerLoop(
+            config,
+            context,
+            config.n_episodes,
+            config.inner_learning_rate,
+            config.inner_steps,
+            config.gae_lambda,
+        )
+        self.networks = self._inner_loop.actor
+        self._rng = context.generator("actions")
+        self.state = TrainingState(networks=self.networks, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
-        stages, figures = self._meta.collect(sampler)
-        last = stages[-1]
+        config = self._config
+        batches, metrics = self._inner_loop.collect(sampler, self._rng)
         with torch.no_grad():
-            _, old = self._meta.after(stages)
-
-        def gain_and_divergence() -> tuple[Tensor, Tensor]:
-            ratio, new = self._meta.after(stages)
-            divergence = vmap(self.networks.distribution.divergence)(*old, *new)
-            gain, distance = (
-                (last.weight * own).sum(dim=1).mean() for own in ((ratio - 1) * last.advantage, divergence)
-            )
-            return gain, distance
-
+            _, old_policies = self._inner_loop.post_adaptation(batches)
         target_kl = self._context.scheduled("target_kl", sampler.steps_taken)
-        parameters = list(self.networks.parameters())
-        return figures | trust_region.improve(gain_and_divergence, parameters, self._config, target_kl)
+        return metrics | trust_region_step(
+            partial(self._surrogate_and_kl, batches, old_policies),
+            list(self.networks.parameters()),
+            target_kl=target_kl,
+            cg_max_steps=config.cg_max_steps,
+            cg_damping=config.cg_damping,
+            line_search_max_iter=config.line_search_max_iter,
+            line_search_shrinking_factor=config.line_search_shrinking_factor,
+        )
+
+    def _surrogate_and_kl(
+        self, batches: list[TaskBatch], old_policies: tuple[Tensor, Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """Of the adapted policies, with all tasks weighted equally."""
+        (ratio, policies), last = self._inner_loop.post_adaptation(batches), batches[-1]
+        kl = vmap(self.networks.distribution.kl_divergence)(*old_policies, *policies)
+        surrogate = (last.weight * ((ratio - 1) * last.advantage)).sum(dim=1).mean()
+        return surrogate, (last.weight * kl).sum(dim=1).mean()
 
     def adapt(self, sampler: Sampler, rng: np.random.Generator) -> Policy:
-        return self._meta.adapt(sampler, rng)
+        return self._inner_loop.adapt(sampler, rng)
 
     def policy(self) -> Policy:
-        return self.networks.deterministic()
-
-    def state_dict(self) -> State:
-        return self._state.state_dict()
-
-    def load_state_dict(self, state: State) -> None:
-        self._state.load_state_dict(state)
+        return self.networks.deterministic_policy()

@@ -1,132 +1,110 @@
-"""Proximal policy optimisation (Schulman et al. 2017, arXiv:1707.06347), with the clipped objective.
+"""Proximal policy optimization (Schulman et al. 2017, arXiv:1707.06347), with the clipped objective.
 
-Collect a rollout, estimate advantages, then take several passes of small steps that gain nothing
-from moving an action's probability further than `clip_range`.
+On-policy. Collect a rollout, estimate advantages with GAE, then take several epochs of minibatch steps
+on an objective that gains nothing from moving an action's probability ratio beyond `clip_range`.
 
 Departures: bounded actions are learned on a scale of -1 to 1. Old probabilities and values are
-computed in one batch after the rollout, under the normaliser as it then stands.
+computed in one batch after the rollout, with the normalizer's statistics as they then stand.
 """
 
-from functools import partial
+from torch import Tensor
 
-from rlcore.algorithms.common.clipping import ON_POINTS, ClippedConfig, ppo_loss
-from rlcore.algorithms.common.config import Preset
+from rlcore.algorithms.common import hyperparameters as hp
+from rlcore.algorithms.common.actor_critic import ActorCritic
+from rlcore.algorithms.common.config import RolloutConfig
 from rlcore.algorithms.common.context import Context
-from rlcore.algorithms.common.on_policy import ActorCritic, SmoothConfig, minibatches
+from rlcore.algorithms.common.losses import clipped_surrogate, normalize_advantages, ratio_metrics
+from rlcore.algorithms.common.rollouts import minibatches, rollout_with_gae
+from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm, register_variant
-from rlcore.core.protocols import Policy, State
+from rlcore.core.protocols import Policy
 from rlcore.core.state import TrainingState
 from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.envs.task_families import BANDITS, POINT_NAVIGATION
+from rlcore.optim.gradient_step import LossAndMetrics
 
 
-class PPOConfig(SmoothConfig, ClippedConfig):
-    pass
+class PPOConfig(RolloutConfig):
+    learning_rate: hp.LearningRate = 3e-4
+    n_steps: hp.RolloutSteps = 2048
+    batch_size: hp.BatchSize = 64
+    n_epochs: hp.NEpochs = 10
+    gamma: hp.Gamma = 0.99
+    gae_lambda: hp.GAELambda = 0.95
+    clip_range: hp.ClipRange = 0.2
+    normalize_advantage: hp.NormalizeAdvantage = True
+    ent_coef: hp.EntCoef = 0.0
+    vf_coef: hp.VFCoef = 0.5
+    max_grad_norm: hp.MaxGradNorm = 0.5
+    log_std_init: hp.LogStdInit = 0.0
+    use_sde: hp.UseSDE = False
+    sde_sample_freq: hp.SDESampleFreq = 4
 
-
-MANY_COPIES = {"n_envs": 16, "n_epochs": 4, "gae_lambda": 0.98}
-NORMALISED = {"normalize_observations": True, "normalize_rewards": True}
+    def gradient_steps_in(self, steps: int) -> int:
+        return steps * self.n_epochs // min(self.batch_size, self.n_steps * self.n_envs)
 
 
 @register_algorithm
 class PPO:
     name = "ppo"
-    summary = "A sturdy first choice for any action space. Needs many steps, but each is cheap."
+    summary = "On-policy, and a robust first choice for any action space. Needs many steps, each cheap."
     Config = PPOConfig
     spaces = Spaces()
     step_unit = "steps"
-    presets = {
-        "CartPole-v1": Preset(
-            100_000,
-            {
-                "n_envs": 8,
-                "n_steps": 32,
-                "batch_size": 256,
-                "n_epochs": 20,
-                "gamma": 0.98,
-                "gae_lambda": 0.8,
-                "learning_rate": "lin_1e-3_to_1e-4",
-            },
-        ),
-        "Acrobot-v1": Preset(1_000_000, MANY_COPIES | NORMALISED | {"n_steps": 256, "gae_lambda": 0.94}),
-        "MountainCar-v0": Preset(1_000_000, MANY_COPIES | NORMALISED | {"n_steps": 16}),
-        "LunarLander-v3": Preset(
-            1_000_000, MANY_COPIES | {"n_steps": 1024, "gamma": 0.999, "ent_coef": 0.01}
-        ),
-        "Pendulum-v1": Preset(
-            100_000,
-            {
-                "n_envs": 4,
-                "n_steps": 1024,
-                "gamma": 0.9,
-                "learning_rate": "lin_1e-3_to_1e-4",
-                "use_sde": True,
-            },
-        ),
-        "rldeck/Arrows-v0": Preset(
-            60_000,
-            {
-                "net_arch": [64],
-                "activation": "relu",
-                "n_envs": 8,
-                "n_steps": 32,
-                "n_epochs": 4,
-                "gamma": 0,
-                "learning_rate": 1e-3,
-            },
-        ),
-        POINT_NAVIGATION: ON_POINTS,
-        BANDITS: Preset(200_000, MANY_COPIES | {"n_steps": 100, "batch_size": 400, "ent_coef": 0.01}),
-        "Atari": Preset(
-            10_000_000,
-            {
-                "net_arch": [512],
-                "activation": "relu",
-                "clip_rewards": True,
-                "n_envs": 8,
-                "n_steps": 128,
-                "batch_size": 256,
-                "n_epochs": 4,
-                "learning_rate": "lin_2.5e-4",
-                "clip_range": 0.1,
-                "ent_coef": 0.01,
-            },
-        ),
-    }
+    presets = load_presets(name)
 
     def __init__(self, config: PPOConfig, context: Context) -> None:
         self._config, self._context = config, context
-        self.networks = ActorCritic(config, context).to(context.device)
-        loss = partial(ppo_loss, self.networks, config.normalize_advantage)
-        self._step = context.gradient_step(self.networks, self.networks, loss, epsilon=1e-5)
+        self.networks = ActorCritic(config, context, config.log_std_init, config.use_sde).to(context.device)
+        self._step = context.gradient_step(self.networks, self.networks, self._loss, epsilon=1e-5)
         self._rng = context.generator("ppo")
-        self._state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
+        self.state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
-        config = self._config
-        rollout, figures = self.networks.collect(sampler, self._rng)
-        rollout["old_log_prob"] = self.networks.log_probs(rollout["observation"], rollout["action"])
-        controls = config.controls(self._context, sampler.steps_taken)
-        for batch in minibatches(config.n_epochs, config.batch_size, self._rng, **rollout):
-            self._step(**controls, **batch)
-        return self._step.means() | figures | {"learning_rate": controls["learning_rate"]}
+        config, networks = self._config, self.networks
+        transitions = sampler.steps(
+            networks.stochastic_policy(self._rng, config.sde_sample_freq), config.n_steps
+        )
+        rollout, metrics = rollout_with_gae(
+            transitions, sampler.normalizer, networks.predict_values, config.gamma, config.gae_lambda
+        )
+        rollout["old_log_prob"] = networks.predict_log_probs(rollout["observation"], rollout["action"])
+
+        scheduled = self._context.schedules(sampler.steps_taken, "learning_rate", "clip_range", "ent_coef")
+        for minibatch in minibatches(rollout, config.n_epochs, config.batch_size, self._rng):
+            self._step(max_grad_norm=config.max_grad_norm, vf_coef=config.vf_coef, **scheduled, **minibatch)
+        return self._step.pop_metrics() | metrics | {"learning_rate": scheduled["learning_rate"]}
+
+    def _loss(
+        self,
+        observation: Tensor,
+        action: Tensor,
+        old_log_prob: Tensor,
+        advantage: Tensor,
+        value_target: Tensor,
+        clip_range: Tensor,
+        ent_coef: Tensor,
+        vf_coef: Tensor,
+    ) -> LossAndMetrics:
+        """Equation 9, negated."""
+        if self._config.normalize_advantage:
+            advantage = normalize_advantages(advantage)
+        log_prob, entropy = self.networks.log_prob_and_entropy(observation, action)
+        log_ratio = log_prob - old_log_prob
+        policy_loss = -clipped_surrogate(log_ratio.exp(), advantage, clip_range).mean()
+        value_loss = (self.networks.value(observation) - value_target).square().mean()
+        entropy = entropy.mean()
+        loss = policy_loss + vf_coef * value_loss - ent_coef * entropy
+        metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        return loss, metrics | ratio_metrics(log_ratio, clip_range)
 
     def policy(self) -> Policy:
-        return self.networks.deterministic()
-
-    def state_dict(self) -> State:
-        return self._state.state_dict()
-
-    def load_state_dict(self, state: State) -> None:
-        self._state.load_state_dict(state)
+        return self.networks.deterministic_policy()
 
 
 register_variant(
     PPO,
     "mt-ppo",
-    "A sturdy first choice for a task family: PPO on all its tasks at once, told which it is in.",
-    {},
-    {POINT_NAVIGATION: ON_POINTS},
+    "Multi-task PPO, with a one-hot task id in the observation. A robust first choice for a task family.",
     observes_task=True,
 )

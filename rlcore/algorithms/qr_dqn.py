@@ -1,6 +1,7 @@
-"""Quantile-regression DQN (Dabney et al. 2018, arXiv:1710.10044).
+"""Quantile regression DQN (Dabney et al. 2018, arXiv:1710.10044).
 
-Learn where fixed quantiles of each action's return lie. Unlike C51's atoms, they need no range.
+Off-policy. Learn fixed quantiles of each action's return distribution. Unlike C51's atoms, they need
+no range.
 """
 
 import math
@@ -10,32 +11,52 @@ import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
-from rlcore.algorithms.common.config import Preset, defaults
+from rlcore.algorithms.common import hyperparameters as hp
+from rlcore.algorithms.common.config import (
+    OffPolicyConfig,
+)
 from rlcore.algorithms.common.context import Context
-from rlcore.algorithms.common.losses import midpoints, quantile_huber
-from rlcore.algorithms.common.off_policy import weighted_mean
-from rlcore.algorithms.common.q_learning import ATARI, CARTPOLE, QConfig, QLearning, by_action
+from rlcore.algorithms.common.experience_replay import ExperienceReplay
+from rlcore.algorithms.common.losses import (
+    quantile_huber_loss,
+    quantile_midpoints,
+    weighted_mean,
+)
+from rlcore.algorithms.common.q_learning import EpsilonGreedy, dueling_q_values, greedy_action
+from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm
 from rlcore.core.fields import Count
 from rlcore.core.hyperparameters import hyperparameter
-from rlcore.core.protocols import Array, Policy, State
+from rlcore.core.protocols import Array, Policy
 from rlcore.core.state import TrainingState
 from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
-from rlcore.nn.distributions import pick
+from rlcore.nn.distributions import select
 from rlcore.nn.inference import Predictor
-from rlcore.nn.policies import DeterministicPolicy
-from rlcore.optim.gradient_step import PRIORITY
+from rlcore.nn.networks import PolyakUpdate, frozen_copy
+from rlcore.nn.policies import (
+    DeterministicPolicy,
+)
+from rlcore.optim.gradient_step import PRIORITY, LossAndMetrics
 
 
-@defaults(double_q=False)
-class QRDQNConfig(QConfig):
+class QRDQNConfig(OffPolicyConfig):
     n_quantiles: Count = hyperparameter(
-        32, "Quantiles for each action.", ge=1, le=1000, shapes_state=True, basic=True
+        32, "Number of quantiles for each action.", ge=1, le=1000, shapes_state=True, basic=True
     )
+    learning_rate: hp.LearningRate = 5e-4
+    batch_size: hp.BatchSize = 64
+    target_update_interval: hp.TargetUpdateInterval = 500
+    tau: hp.Tau = 1.0
+    double_q: hp.DoubleQ = False
+    dueling: hp.Dueling = False
+    exploration_initial_eps: hp.InitialEpsilon = 1.0
+    exploration_final_eps: hp.FinalEpsilon = 0.05
+    exploration_fraction: hp.ExplorationFraction = 0.1
+    max_grad_norm: hp.MaxGradNorm = 10.0
 
 
-class Quantiles(nn.Module):
+class QuantileNetwork(nn.Module):
     def __init__(self, config: QRDQNConfig, context: Context) -> None:
         super().__init__()
         self.dueling = config.dueling
@@ -43,44 +64,56 @@ class Quantiles(nn.Module):
         self.layers = context.network(config, math.prod(self.output_shape))
 
     def forward(self, observation: Tensor) -> Tensor:
-        """(row, action, quantile)."""
-        return by_action(self.layers(observation).unflatten(1, self.output_shape), self.dueling)
+        """Shaped (row, action, quantile)."""
+        output: Tensor = self.layers(observation).unflatten(1, self.output_shape)
+        return dueling_q_values(output) if self.dueling else output
 
 
-def best_action(quantiles: Tensor) -> Tensor:
-    return quantiles.mean(dim=2).argmax(dim=1)
+def greedy_by_mean(quantiles: Tensor) -> Tensor:
+    return greedy_action(quantiles.mean(dim=2))
 
 
 @register_algorithm
 class QRDQN:
     name = "qr-dqn"
-    summary = "A steadier DQN that learns quantiles of the return, and needs no bounds on it."
+    summary = "Distributional DQN that learns quantiles of the return, and needs no bounds on it."
     Config = QRDQNConfig
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
-    presets = {
-        "CartPole-v1": Preset(
-            50_000, CARTPOLE | {"n_quantiles": 10, "double_q": True, "normalize_observations": True}
-        ),
-        "Atari": Preset(10_000_000, ATARI | {"n_quantiles": 200, "learning_rate": 5e-5}),
-    }
+    presets = load_presets(name)
 
     def __init__(self, config: QRDQNConfig, context: Context) -> None:
         self._config, self._context = config, context
-        self._online = Quantiles(config, context)
-        self._learning = QLearning(config, context, self._online, self._loss)
-        self.networks = self._learning.networks
+        self._online = QuantileNetwork(config, context)
+        self._target = frozen_copy(self._online)
+        self.networks = nn.ModuleDict({"online": self._online, "target": self._target}).to(context.device)
+        self._step = context.gradient_step(self.networks, self._online, self._loss)
+        self._polyak_update = PolyakUpdate(self._target, self._online)
+        self._replay = ExperienceReplay(config, context)
+        self._rng = context.generator("exploration")
+        self._exploration = EpsilonGreedy(config, context, self._replay, self._rng)
         self._predict = Predictor(self._online.layers, context.device)
-        self._state = TrainingState(**self._learning.parts)
+        self.state = TrainingState(
+            networks=self.networks, step=self._step, replay=self._replay, rng=self._rng
+        )
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
-        learning = self._learning
-        for _ in range(learning.collect(sampler, learning.greedy.policy(self._values, sampler))):
-            learning.update(sampler)
-        return learning.figures(sampler)
+        config, start = self._config, sampler.steps_taken
+        updates = self._replay.collect(sampler, self._exploration.policy(self._predict_q_values, sampler))
+        self._polyak_update.at_intervals(
+            config.tau, config.target_update_interval, start, sampler.steps_taken
+        )
+        if not updates:
+            return {}
+        learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)
+        for _ in range(updates):
+            self._step(learning_rate, config.max_grad_norm, **self._replay.sample(sampler))
+            self._replay.update_priorities(self._step)
+        epsilon = self._exploration.epsilon(sampler)
+        return self._step.pop_metrics() | {"learning_rate": learning_rate, "epsilon": epsilon}
 
-    def _values(self, observation: Array) -> Array:
-        """Up to a factor and, with dueling, the state's value. Neither changes the best action."""
+    def _predict_q_values(self, observation: Array) -> Array:
+        """Up to a factor and, with dueling, the state value. Neither changes the greedy action."""
         quantiles = self._predict(observation).reshape(-1, *self._online.output_shape)
         return np.asarray(quantiles[:, self._config.dueling :].sum(axis=2))
 
@@ -92,21 +125,16 @@ class QRDQN:
         next_observation: Tensor,
         discount: Tensor,
         weight: Tensor | None = None,
-    ) -> tuple[Tensor, dict[str, Tensor]]:
+    ) -> LossAndMetrics:
+        """Algorithm 1: summed over the quantiles, and averaged over the targets."""
         with torch.no_grad():
-            following = self._learning.target(next_observation)
-            judge = self._online(next_observation) if self._config.double_q else following
-            samples = reward[:, None] + discount[:, None] * pick(following, best_action(judge))
-        quantiles, count = pick(self._online(observation), action[:, 0]), self._config.n_quantiles
-        losses = count * quantile_huber(quantiles, midpoints(count, reward.device), samples)
+            next_quantiles = self._target(next_observation)
+            selector = self._online(next_observation) if self._config.double_q else next_quantiles
+            targets = reward[:, None] + discount[:, None] * select(next_quantiles, greedy_by_mean(selector))
+        quantiles, count = select(self._online(observation), action[:, 0]), self._config.n_quantiles
+        losses = count * quantile_huber_loss(quantiles, quantile_midpoints(count, reward.device), targets)
         loss = weighted_mean(losses, weight)
         return loss, {"loss": loss, "q_value": quantiles.mean(), PRIORITY: losses}
 
     def policy(self) -> Policy:
-        return DeterministicPolicy(self._online, best_action, self._context.device)
-
-    def state_dict(self) -> State:
-        return self._state.state_dict()
-
-    def load_state_dict(self, state: State) -> None:
-        self._state.load_state_dict(state)
+        return DeterministicPolicy(self._online, greedy_by_mean, self._context.device)

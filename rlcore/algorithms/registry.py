@@ -3,14 +3,17 @@
 import importlib
 import pkgutil
 import re
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from types import MappingProxyType
+from typing import Annotated, Any, TypeVar
 
-from pydantic import create_model
+from pydantic import Field, create_model
 
-from rlcore.algorithms.common.config import AlgorithmConfig, Preset, defaults
+from rlcore.algorithms.common.config import AlgorithmConfig
 from rlcore.algorithms.common.protocols import Algorithm
+from rlcore.algorithms.presets import load_presets
 from rlcore.core import references
 from rlcore.core.errors import spec_error, suggestion
 from rlcore.core.fields import validate
@@ -31,18 +34,18 @@ FAMILIES = {
         "erwr",
         "recurrent-ppo",
     ),
-    "Value": ("dqn", "dueling-dqn", "prioritized-dqn", "nfq", "c51", "rainbow", "qr-dqn", "iqn"),
-    "Actor-critic with replay": ("sac", "td3", "ddpg", "discrete-sac", "redq", "tqc"),
+    "Value-based": ("dqn", "dueling-dqn", "prioritized-dqn", "nfq", "c51", "rainbow", "qr-dqn", "iqn"),
+    "Off-policy actor-critic": ("sac", "td3", "ddpg", "discrete-sac", "redq", "tqc"),
     "Evolution": ("cem", "cma-es"),
     "Multi-task": ("mt-ppo", "mt-trpo", "mtsac", "te-ppo"),
     "Meta-RL": ("maml-trpo", "maml-ppo", "maml-vpg", "rl2", "pearl"),
-    "From recordings": ("bc", "gail", "td3+bc", "cql"),
+    "Imitation and offline RL": ("bc", "gail", "td3+bc", "cql"),
 }
 _BUILT_IN = [name for family in FAMILIES.values() for name in family]
 # A plugin keeps any other name, since it may have had it first, and its stored runs go by it.
 _RESERVED = ("ppo", "dqn", "sac")
 # As other libraries spell them, in letters and digits alone.
-_OTHER_NAMES = {
+_ALIASES = {
     "ppolstm": "recurrent-ppo",
     "reinforce": "vpg",
     "npg": "tnpg",
@@ -55,13 +58,10 @@ _OTHER_NAMES = {
     "rl2ppo": "rl2",
     "td3bc": "td3+bc",
 }
-_REPLAYS = {"her": "hindsight", "per": "prioritized"}
-_MEMBERS = (
-    *("name", "summary", "Config", "spaces", "step_unit", "presets"),
-    *("iterate", "policy", "state_dict", "load_state_dict"),
-)
+_REPLAY_BUFFERS = {"her": "hindsight", "per": "prioritized"}
+_MEMBERS = ("name", "summary", "Config", "spaces", "step_unit", "presets", "iterate", "policy")
 _built_in: dict[str, type[Algorithm]] = {}
-_plugged_in: dict[str, type[Algorithm]] = {}
+_plugins: dict[str, type[Algorithm]] = {}
 
 AlgorithmClass = TypeVar("AlgorithmClass", bound=type[Any])
 
@@ -70,9 +70,9 @@ def register_algorithm(algorithm: AlgorithmClass) -> AlgorithmClass:
     """A class decorator that makes an algorithm available under its `name`."""
     if not re.fullmatch(r"[a-z0-9][a-z0-9+_-]*", algorithm.name):
         raise ValueError(f"An algorithm's name is lower case, with no spaces; {algorithm.name!r} is not.")
-    ours = algorithm.__module__.startswith("rlcore.algorithms.")
-    known = _built_in if ours else _plugged_in
-    if (algorithm.name in _RESERVED and not ours) or known.setdefault(
+    built_in = algorithm.__module__.startswith("rlcore.algorithms.")
+    known = _built_in if built_in else _plugins
+    if (algorithm.name in _RESERVED and not built_in) or known.setdefault(
         algorithm.name, algorithm
     ) is not algorithm:
         raise ValueError(f"An algorithm named {algorithm.name} is already registered.")
@@ -80,20 +80,18 @@ def register_algorithm(algorithm: AlgorithmClass) -> AlgorithmClass:
 
 
 def register_variant(
-    algorithm: Any,
-    name: str,
-    summary: str,
-    settings: dict[str, Any],
-    presets: dict[str, Preset],
-    **more: bool,
+    algorithm: Any, name: str, summary: str, defaults: Mapping[str, Any] = MappingProxyType({}), **flags: bool
 ) -> None:
-    """A named preset: the same algorithm with other defaults."""
-    members = {"name": name, "summary": summary, "presets": presets, "variant_of": algorithm.name}
+    """The same algorithm under another name, with other defaults and presets."""
+    fields: dict[str, Any] = {}
+    for field_name, default in defaults.items():
+        field = algorithm.Config.model_fields[field_name].asdict()
+        annotation, attributes = field["annotation"], Field(**field["attributes"] | {"default": default})
+        fields[field_name] = Annotated[annotation, *field["metadata"], attributes]
     # Under a name of its own, or it would take its parent's place in the OpenAPI document.
-    config = create_model(
-        f"{name.title().replace('-', '')}Config", __base__=defaults(**settings)(algorithm.Config)
-    )
-    members |= {"Config": config, "__module__": algorithm.__module__, **more}
+    config = create_model(f"{name.title().replace('-', '')}Config", __base__=algorithm.Config, **fields)
+    members = {"name": name, "summary": summary, "presets": load_presets(name), "variant_of": algorithm.name}
+    members |= {"Config": config, "__module__": algorithm.__module__, **flags}
     register_algorithm(type(algorithm.__name__, (algorithm,), members))
 
 
@@ -106,37 +104,37 @@ def _load_built_in() -> None:
 def algorithms() -> list[type[Algorithm]]:
     _load_built_in()
     load_plugins()
-    return list(({name: _built_in[name] for name in _BUILT_IN} | _plugged_in).values())
+    return list(({name: _built_in[name] for name in _BUILT_IN} | _plugins).values())
 
 
 def find_algorithm(name: str) -> type[Algorithm]:
     """In any letter case, and with or without its hyphens."""
     if references.is_reference(name):
-        return _own_algorithm(name.strip())
+        return _load_user_algorithm(name.strip())
     known = {algorithm.name: algorithm for algorithm in algorithms()}
     if algorithm := known.get(name.strip().lower()):
         return algorithm
-    spellings = _OTHER_NAMES | {_bare(own): own for own in known}
-    if _bare(name) in spellings:
-        return known[spellings[_bare(name)]]
-    if kind := _REPLAYS.get(_bare(name)):
+    spellings = _ALIASES | {_canonical(known_name): known_name for known_name in known}
+    if _canonical(name) in spellings:
+        return known[spellings[_canonical(name)]]
+    if kind := _REPLAY_BUFFERS.get(_canonical(name)):
         raise spec_error(
-            "algorithm", f"{name} is a replay. Use dqn, ddpg, td3 or sac with params.replay: {kind}."
+            "algorithm", f"{name} is a replay buffer. Use dqn, ddpg, td3 or sac with params.replay: {kind}."
         )
     raise spec_error("algorithm", f"Unknown algorithm {name!r}. {suggestion(name, known)}")
 
 
-def _bare(name: str) -> str:
+def _canonical(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.lower())
 
 
 def config_of(spec: ExperimentSpec) -> AlgorithmConfig:
-    """Of a resolved spec, which may be older than some of its algorithm's settings."""
+    """Of a resolved spec, which may be older than some of its algorithm's hyperparameters."""
     config = find_algorithm(spec.algorithm).Config
     return validate(config, {**config.assumed_when_absent, **spec.params}, "params")
 
 
-def _own_algorithm(reference: str) -> type[Algorithm]:
+def _load_user_algorithm(reference: str) -> type[Algorithm]:
     algorithm: type[Algorithm] = references.load(reference, "algorithm")
     if missing := [member for member in _MEMBERS if not hasattr(algorithm, member)]:
         raise spec_error("algorithm", f"{reference} is no rlcore.Algorithm: it lacks {', '.join(missing)}.")

@@ -1,128 +1,160 @@
 """Relative entropy policy search (Peters et al. 2010).
 
-Reweight a rollout's steps to earn the most reward, while the weights stay within `epsilon` of even and
-the states that are left still balance those that are reached. The dual of that problem gives a value
-function and a temperature, and a step's weight is the exponential of its Bellman error over the
-temperature. Then fit the policy to the weighted actions.
+Reweight a rollout's steps to maximize reward, under a KL bound of `epsilon` and with the state
+distribution kept stationary. The dual of that problem gives a value function and a temperature, and a
+step's weight is the exponential of its Bellman error over the temperature. Then fit the policy to the
+weighted actions.
 
-Departures: discounted episodes in place of an endless task, so the weights need not sum to one, and their
-divergence is the generalised one. The value function is linear in random Fourier features (van Hoof et al.
-2015). As in the paper, a sampled next state stands for the expected one, which is optimistic under noise.
+Departures: discounted episodes in place of a continuing task, so the weights need not sum to one, and the
+KL divergence is the generalized one. The value function is linear in random Fourier features (van Hoof et
+al. 2015). As in the paper, a sampled next state stands for the expected one, which is optimistic under noise.
 """
 
 import math
 
 import numpy as np
 from threadpoolctl import threadpool_limits
+from torch import Tensor
 
-from rlcore.algorithms.common.config import DiscountedConfig, Preset
+from rlcore.algorithms.common import hyperparameters as hp
+from rlcore.algorithms.common.actor_critic import StochasticActor
+from rlcore.algorithms.common.config import (
+    RolloutConfig,
+)
 from rlcore.algorithms.common.context import Context
-from rlcore.algorithms.common.weighted_fit import WeightedFit, WeightedFitConfig
+from rlcore.algorithms.common.losses import (
+    policy_gradient_loss,
+)
+from rlcore.algorithms.common.rollouts import (
+    flat_observations,
+    random_minibatches,
+)
+from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm
 from rlcore.core import heartbeat
 from rlcore.core.fields import Count, Real
 from rlcore.core.hyperparameters import hyperparameter
-from rlcore.core.protocols import Array, Policy, State
+from rlcore.core.protocols import Array, Policy
+from rlcore.core.state import TrainingState
 from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
+from rlcore.optim.gradient_step import LossAndMetrics
 
 # Beyond it, a trial point of the dual's search would overflow.
-LARGEST_EXPONENT = 30.0
+MAX_EXPONENT = 30.0
 
 
-class REPSConfig(WeightedFitConfig, DiscountedConfig):
-    n_steps: Count = hyperparameter(2048, "Steps of each copy in a rollout.", ge=1, le=10**6, basic=True)
+class REPSConfig(RolloutConfig):
+    n_steps: hp.RolloutSteps = 2048
+    gamma: hp.Gamma = 0.99
     epsilon: Real = hyperparameter(
-        0.1, "How uneven the weights may be, as a KL divergence.", gt=0, le=10, basic=True
+        0.1, "KL bound (epsilon) on the reweighting of a rollout.", gt=0, le=10, basic=True
     )
-    n_features: Count = hyperparameter(64, "Random features of the value function.", ge=1, le=2048)
-
-    def transitions_held(self, steps: int) -> int:
-        return self.n_steps * self.n_envs
+    n_features: Count = hyperparameter(64, "Random Fourier features of the value function.", ge=1, le=2048)
+    learning_rate: hp.LearningRate = 1e-3
+    fit_steps: hp.FitSteps = 50
+    batch_size: hp.FitBatchSize = 256
+    log_std_init: hp.LogStdInit = 0.0
 
 
 def fourier_features(
-    seen: Array, reached: Array, count: int, rng: np.random.Generator
+    observation: Array, next_observation: Array, count: int, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """With a constant. Their wavelengths suit the spread of what was seen."""
-    centre, spread = seen.mean(axis=0), seen.std(axis=0) + 1e-3
-    frequencies = rng.standard_normal((seen.shape[1], count + 1)) / np.sqrt(seen.shape[1])
+    """Of both, with a constant feature. The bandwidth follows the observations' standard deviation."""
+    mean, std = observation.mean(axis=0), observation.std(axis=0) + 1e-3
+    frequencies = rng.standard_normal((observation.shape[1], count + 1)) / np.sqrt(observation.shape[1])
     phases = rng.uniform(0, 2 * np.pi, count + 1)
     frequencies[:, 0] = phases[0] = 0
-    here, there = (np.cos((own - centre) / spread @ frequencies + phases) for own in (seen, reached))
-    return here, there
+    features, next_features = (
+        np.cos((inputs - mean) / std @ frequencies + phases) for inputs in (observation, next_observation)
+    )
+    return features, next_features
 
 
-def solve_dual(reward: Array, change: Array, epsilon: float) -> tuple[Array, float]:
-    """The weights and the temperature. `change` is each step's discounted next features less its own.
+def solve_dual(reward: Array, feature_difference: Array, epsilon: float) -> tuple[Array, float]:
+    """The weights and the temperature, given each step's discounted next features less its features, d.
 
-    The weights w maximise mean(w * reward), with mean(w * change) = mean(change) and
-    mean(w log w - w + 1) <= epsilon.
+    The weights w maximize mean(w * reward), with mean(w * d) = mean(d) and mean(w log w - w + 1) <= epsilon.
     """
     # Imported here because it takes a third of a second, which other algorithms should not pay.
     from scipy import optimize
 
-    # Start from the least-squares value function, in a basis in which the dual is nearly round.
-    axes, sizes, _ = np.linalg.svd(change, full_matrices=False)
-    basis = axes[:, sizes > 1e-6 * sizes[0]] * math.sqrt(len(reward))
+    # Start from the least-squares value function, in a basis in which the dual is well conditioned.
+    vectors, singular_values, _ = np.linalg.svd(feature_difference, full_matrices=False)
+    basis = vectors[:, singular_values > 1e-6 * singular_values[0]] * math.sqrt(len(reward))
     residual = reward - basis @ (basis.T @ reward) / len(reward)
     scale = math.sqrt(np.square(residual).mean())
     if scale <= 1e-6 * np.abs(reward).max():
         return np.ones(len(reward)), 0.0
-    balance = basis.mean(axis=0)
+    feature_mean = basis.mean(axis=0)
 
     def exponents(point: Array) -> Array:
-        return np.asarray((residual / scale + basis @ point[1:]) / point[0]).clip(max=LARGEST_EXPONENT)
+        return np.asarray((residual / scale + basis @ point[1:]) / point[0]).clip(max=MAX_EXPONENT)
 
     def dual(point: Array) -> tuple[float, Array]:
         heartbeat.beat()
         exponent = exponents(point)
         weight = np.exp(exponent)
-        value = point[0] * (epsilon + weight.mean() - 1) - balance @ point[1:]
+        value = point[0] * (epsilon + weight.mean() - 1) - feature_mean @ point[1:]
         slack = epsilon - (weight * exponent - weight + 1).mean()
-        return value, np.append(slack, weight @ basis / len(weight) - balance)
+        return value, np.append(slack, weight @ basis / len(weight) - feature_mean)
 
-    start = np.append(max(1 / math.sqrt(2 * epsilon), np.abs(residual).max() / scale), np.zeros(len(balance)))
-    bounds = [(1e-3, math.inf)] + [(-math.inf, math.inf)] * len(balance)
+    start = np.append(
+        max(1 / math.sqrt(2 * epsilon), np.abs(residual).max() / scale), np.zeros(len(feature_mean))
+    )
+    bounds = [(1e-3, math.inf)] + [(-math.inf, math.inf)] * len(feature_mean)
     # SciPy brings a BLAS of its own, which would round by the number of cores.
     with threadpool_limits(1, "blas"):
-        found = optimize.minimize(dual, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return np.exp(exponents(found)), float(found[0] * scale)
+        solution = optimize.minimize(dual, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return np.exp(exponents(solution)), float(solution[0] * scale)
 
 
 @register_algorithm
 class REPS:
     name = "reps"
-    summary = "Reweights its own steps within a bound on information loss. For small, nearly noiseless tasks."
+    summary = "Reweights its own rollouts under a KL bound. For small, nearly deterministic tasks."
     Config = REPSConfig
     spaces = Spaces()
     step_unit = "steps"
-    presets = {"CartPole-v1": Preset(200_000, {"n_envs": 8, "n_steps": 256})}
+    presets = load_presets(name)
 
     def __init__(self, config: REPSConfig, context: Context) -> None:
-        self._config, self._fit = config, WeightedFit(config, context)
-        self.networks = self._fit.actor
+        self._config, self._context = config, context
+        self.networks = StochasticActor(config, context, config.log_std_init).to(context.device)
+        self._step = context.gradient_step(self.networks, self.networks, self._loss)
+        self._rng = context.generator("actions")
+        self.state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
-        config, rng = self._config, self._fit.rng
-        steps = sampler.steps(self.networks.exploring(rng), config.n_steps)
-        observation, reached = (
-            sampler.normalizer.observations(seen).reshape(steps.reward.size, -1)
-            for seen in (steps.observation, steps.next_observation)
+        config = self._config
+        rollout = sampler.steps(self.networks.stochastic_policy(self._rng), config.n_steps)
+        observation, next_observation = flat_observations(rollout, sampler.normalizer)
+        sampler.require_finite(observation, next_observation, rollout.reward)
+        features, next_features = fourier_features(
+            observation, next_observation, config.n_features, self._rng
         )
-        sampler.require_finite(observation, reached, steps.reward)
-        here, there = fourier_features(observation, reached, config.n_features, rng)
-        change = config.gamma * ~steps.terminated.reshape(-1, 1) * there - here
-        reward = sampler.normalizer.rewards(steps.reward).ravel().astype(np.float64)
-        weight, temperature = solve_dual(reward, change, config.epsilon)
-        figures = self._fit(sampler, observation, steps.action.reshape(len(weight), -1), weight)
-        return figures | {"temperature": temperature}
+        feature_difference = config.gamma * ~rollout.terminated.reshape(-1, 1) * next_features - features
+        reward = sampler.normalizer.rewards(rollout.reward).ravel().astype(np.float64)
+        weight, temperature = solve_dual(reward, feature_difference, config.epsilon)
+
+        action = rollout.action.reshape(len(weight), -1)
+        data = {"observation": observation, "action": action, "weight": weight / weight.mean()}
+        learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)
+        for minibatch in random_minibatches(data, config.fit_steps, config.batch_size, self._rng):
+            self._step(learning_rate, **minibatch)
+        effective_share = float(1 / np.square(data["weight"]).mean())
+        metrics = {
+            "effective_share": effective_share,
+            "learning_rate": learning_rate,
+            "temperature": temperature,
+        }
+        return self._step.pop_metrics() | metrics
+
+    def _loss(self, observation: Tensor, action: Tensor, weight: Tensor) -> LossAndMetrics:
+        """Weighted maximum likelihood."""
+        log_prob, entropy = self.networks.log_prob_and_entropy(observation, action)
+        loss = policy_gradient_loss(log_prob, weight)
+        return loss, {"policy_loss": loss, "entropy": entropy.mean()}
 
     def policy(self) -> Policy:
-        return self.networks.deterministic()
-
-    def state_dict(self) -> State:
-        return self._fit.state.state_dict()
-
-    def load_state_dict(self, state: State) -> None:
-        self._fit.state.load_state_dict(state)
+        return self.networks.deterministic_policy()

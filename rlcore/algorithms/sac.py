@@ -1,39 +1,57 @@
 """Soft actor-critic with a learned temperature (Haarnoja et al. 2018, arXiv:1812.05905).
 
-Twin critics learn the return plus an entropy bonus. The actor climbs the smaller of the two, and
-the temperature moves to hold the policy's entropy at a target. MTSAC (Yu et al. 2019,
-arXiv:1910.10897) has one for each task, so that mastering an easy task ends no exploring in a hard one.
+Off-policy. Twin critics learn the return plus an entropy bonus. The actor maximizes the smaller of the two
+plus its entropy, and the temperature adapts to hold that entropy at a target. MTSAC (Yu et al. 2019,
+arXiv:1910.10897) has a temperature for each task, so that solving an easy one ends no exploration in another.
 
-Departures: the temperature's loss is on its logarithm, and it shares the actor's gradient step.
-Entropy is measured with actions scaled from -1 to 1. MTSAC draws each episode's task at random, into
-one replay.
+Departures: the temperature's loss is on its logarithm, and it shares the actor's gradient step. Entropy is
+measured with actions scaled from -1 to 1. MTSAC samples each episode's task at random, into one replay
+buffer.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
+import numpy as np
 import torch
 from gymnasium.spaces import Box
-from torch import Tensor
+from torch import Tensor, nn
 
-from rlcore.algorithms.common.config import Preset
+from rlcore.algorithms.common import hyperparameters as hp
+from rlcore.algorithms.common.config import OffPolicyConfig
 from rlcore.algorithms.common.context import Context
-from rlcore.algorithms.common.off_policy import weighted_mean
+from rlcore.algorithms.common.experience_replay import ExperienceReplay
+from rlcore.algorithms.common.losses import temperature_loss, weighted_mean
 from rlcore.algorithms.common.soft_actor import SoftActor, TwinCritics
-from rlcore.algorithms.common.soft_learning import SoftConfig, SoftLearning
+from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm, register_variant
 from rlcore.core.errors import Problem
 from rlcore.core.hyperparameters import hyperparameter
-from rlcore.core.protocols import Policy, State
+from rlcore.core.protocols import Policy
+from rlcore.core.state import TrainingState
 from rlcore.data.sampler import Sampler
 from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
-from rlcore.envs.task_families import POINT_NAVIGATION
-from rlcore.optim.gradient_step import PRIORITY
+from rlcore.nn.networks import PolyakUpdate, frozen_copy
+from rlcore.nn.policies import uniform_random_policy
+from rlcore.optim.gradient_step import PRIORITY, LossAndMetrics
 
 
-class SACConfig(SoftConfig):
+class SACConfig(OffPolicyConfig):
+    learning_rate: hp.LearningRate = 3e-4
+    batch_size: hp.BatchSize = 256
+    gamma: hp.Gamma = 0.99
+    buffer_size: hp.BufferSize = 1_000_000
+    learning_starts: hp.LearningStarts = 100
+    gradient_steps: hp.GradientSteps = 1
+    net_arch: hp.NetArch = (256, 256)
+    tau: hp.Tau = 0.005
+    ent_coef: hp.Temperature = "auto"
+    target_entropy: hp.TargetEntropy = "auto"
+    use_sde: hp.UseSDE = False
+    sde_sample_freq: hp.SDESampleFreq = 4
     temperature_per_task: bool = hyperparameter(
-        False, "Learn a temperature for each task of a family. Needs observe_task.", shapes_state=True
+        False, "Temperature per task of a task family. Needs observe_task.", shapes_state=True
     )
 
     def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
@@ -45,35 +63,63 @@ class SACConfig(SoftConfig):
 @register_algorithm
 class SAC:
     name = "sac"
-    summary = (
-        "A sturdy first choice for bounded continuous actions. Needs few steps, and computes much for each."
-    )
+    summary = "Off-policy, and a robust first choice for bounded continuous actions. Few steps, each costly."
     Config = SACConfig
     spaces = Spaces(actions=(Box,), bounded_actions_only=True)
     step_unit = "steps"
-    presets = {
-        "Pendulum-v1": Preset(20_000, {"learning_rate": 1e-3, "net_arch": [64, 64]}),
-        # The settings of Tianshou's MuJoCo benchmark.
-        "HalfCheetah-v5": Preset(
-            100_000, {"learning_rate": 1e-3, "ent_coef": 0.2, "learning_starts": 10_000}
-        ),
-    }
+    presets = load_presets(name)
 
     def __init__(self, config: SACConfig, context: Context) -> None:
+        self._config, self._context = config, context
+        tasks = context.observed_tasks if config.temperature_per_task else 0
         self._actor = SoftActor(
-            config, context, tasks=context.observed_tasks if config.temperature_per_task else 0
+            config, context, config.ent_coef, config.target_entropy, config.use_sde, tasks=tasks
         )
-        self._critics = critics = TwinCritics(config, context)
-        self._learning = SoftLearning(
-            config, context, self._actor, critics, self._critic_loss, critics.smaller
+        self._critics = TwinCritics(config, context)
+        self._target_critics = frozen_copy(self._critics)
+        self.networks = nn.ModuleDict(
+            {"actor": self._actor, "critics": self._critics, "targets": self._target_critics}
+        ).to(context.device)
+        self._critic_step = context.gradient_step(self.networks, self._critics, self._critic_loss)
+        self._actor_step = context.gradient_step(self.networks, self._actor, self._actor_loss)
+        self._polyak_update = PolyakUpdate(self._target_critics, self._critics)
+        self._replay = ExperienceReplay(config, context)
+        self._rng = context.generator("noise")
+        self.state = TrainingState(
+            networks=self.networks,
+            critic_step=self._critic_step,
+            actor_step=self._actor_step,
+            replay=self._replay,
+            rng=self._rng,
         )
-        self.networks = self._learning.networks
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
-        learning = self._learning
-        for _ in range(learning.collect(sampler)):
-            learning.update_actor(sampler, learning.update_critics(sampler))
-        return learning.figures(sampler)
+        config, actor = self._config, self._actor
+        if self._replay.warming_up(sampler):
+            behaviour = uniform_random_policy(actor.actions, self._rng)
+        else:
+            behaviour = actor.stochastic_policy(self._rng, config.sde_sample_freq)
+        if not (updates := self._replay.collect(sampler, behaviour)):
+            return {}
+        learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)
+        noise = partial(self._rng.standard_normal, (config.batch_size, actor.actions), np.float32)
+        for _ in range(updates):
+            batch = self._replay.sample(sampler)
+            self._critic_step(learning_rate, noise=noise(), ent_coef=actor.ent_coef, **batch)
+            self._replay.update_priorities(self._critic_step)
+            self._polyak_update(config.tau)
+            self._actor_step(
+                learning_rate,
+                observation=batch["observation"],
+                noise=noise(),
+                ent_coef=actor.ent_coef,
+                target_entropy=actor.target_entropy,
+            )
+        return (
+            self._actor_step.pop_metrics()
+            | self._critic_step.pop_metrics()
+            | {"learning_rate": learning_rate}
+        )
 
     def _critic_loss(
         self,
@@ -85,35 +131,40 @@ class SAC:
         noise: Tensor,
         ent_coef: Tensor,
         weight: Tensor | None = None,
-    ) -> tuple[Tensor, dict[str, Tensor]]:
+    ) -> LossAndMetrics:
+        """The soft Bellman residual, equation 5. `discount` is gamma, or 0 after a terminal state."""
         with torch.no_grad():
-            next_action, bonus = self._actor.softly(next_observation, noise, ent_coef)
-            next_value = torch.minimum(*self._learning.targets(next_observation, next_action))
-            target = reward + discount * (next_value + bonus)
-        first, second = self._critics(observation, action)
-        loss = 0.5 * weighted_mean((first - target).square() + (second - target).square(), weight)
-        error = 0.5 * ((first - target).abs() + (second - target).abs())
-        return loss, {"critic_loss": loss, "q_value": first.mean(), PRIORITY: error}
+            next_action, next_log_prob = self._actor.sample_with_log_prob(next_observation, noise)
+            entropy_bonus = -self._actor.temperature(next_observation, ent_coef) * next_log_prob
+            next_q = self._target_critics.minimum(next_observation, next_action)
+            target = reward + discount * (next_q + entropy_bonus)
+        q1, q2 = self._critics(observation, action)
+        loss = 0.5 * weighted_mean((q1 - target).square() + (q2 - target).square(), weight)
+        td_error = 0.5 * ((q1 - target).abs() + (q2 - target).abs())
+        return loss, {"critic_loss": loss, "q_value": q1.mean(), PRIORITY: td_error}
+
+    def _actor_loss(
+        self, observation: Tensor, noise: Tensor, ent_coef: Tensor, target_entropy: Tensor
+    ) -> LossAndMetrics:
+        """The policy's loss, equation 9, plus the temperature's, equation 18. They share no parameter."""
+        action, log_prob = self._actor.sample_with_log_prob(observation, noise)
+        temperature = self._actor.temperature(observation, ent_coef)
+        loss = actor_loss = (temperature * log_prob - self._critics.minimum(observation, action)).mean()
+        entropy = -log_prob.detach().mean()
+        if (log_temperature := self._actor.learned_log_temperature(observation)) is not None:
+            # A task's temperature follows the entropy of that task's rows alone.
+            entropies = -log_prob.detach() if self._config.temperature_per_task else entropy
+            loss = loss + temperature_loss(log_temperature, entropies, target_entropy)
+        return loss, {"actor_loss": actor_loss, "entropy": entropy, "temperature": temperature.mean()}
 
     def policy(self) -> Policy:
-        return self._actor.deterministic()
-
-    def state_dict(self) -> State:
-        return self._learning.state.state_dict()
-
-    def load_state_dict(self, state: State) -> None:
-        self._learning.state.load_state_dict(state)
+        return self._actor.deterministic_policy()
 
 
 register_variant(
     SAC,
     "mtsac",
-    "SAC on all the tasks of a family at once, told which it is in, and with a temperature for each.",
-    {"temperature_per_task": True},
-    {
-        POINT_NAVIGATION: Preset(
-            40_000, {"net_arch": [64, 64], "learning_rate": 1e-3, "gamma": 0.9, "n_envs": 4}
-        )
-    },
+    "Multi-task SAC, with a one-hot task id in the observation and a temperature for each task.",
+    defaults={"temperature_per_task": True},
     observes_task=True,
 )

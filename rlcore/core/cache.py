@@ -1,4 +1,4 @@
-"""The folder of what a machine's runs share and can make again."""
+"""The cache folder, which a machine's runs share."""
 
 import os
 from pathlib import Path

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class RLCoreError(Exception):
-    """A fault whose message says all that a user needs, so no traceback is shown."""
+    """An error whose message says all that a user needs, so no traceback is shown."""
 
 
 class Problem(NamedTuple):
@@ -18,7 +18,7 @@ class Problem(NamedTuple):
 
 
 class SpecError(RLCoreError):
-    """An experiment that cannot run, with one problem per field at fault."""
+    """An invalid experiment, with one problem for each invalid field."""
 
     def __init__(self, *problems: Problem) -> None:
         super().__init__(*problems)

@@ -15,7 +15,7 @@ MAX_COUNT = 10**15
 MAX_SERIES = 2000
 
 
-def _not_a_flag(value: Any) -> Any:
+def _not_a_bool(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError(f"Must be a number, not {str(value).lower()}.")
     return value
@@ -23,7 +23,7 @@ def _not_a_flag(value: Any) -> Any:
 
 def _whole(value: Any) -> int:
     try:
-        number = Decimal(str(_not_a_flag(value)))
+        number = Decimal(str(_not_a_bool(value)))
     except InvalidOperation:
         number = Decimal("NaN")
     if not number.is_finite() or number != number.to_integral_value():
@@ -55,7 +55,7 @@ def _lower_case(value: Any) -> Any:
 
 
 Count = Annotated[int, BeforeValidator(_whole)]
-Real = Annotated[float, BeforeValidator(_not_a_flag)]
+Real = Annotated[float, BeforeValidator(_not_a_bool)]
 NO_NUL = AfterValidator(_without_nul)
 ANY_CASE = BeforeValidator(_lower_case)
 SPLIT_WIDTHS = BeforeValidator(_widths)
@@ -73,7 +73,7 @@ def rename_bounds(schema: Any) -> None:
 
 
 class StrictModel(BaseModel):
-    """Frozen settings that refuse unknown keys. A key may come in any letter case; an empty one is unset."""
+    """A frozen model that refuses unknown keys. A key may come in any letter case; an empty one is unset."""
 
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, json_schema_extra=rename_bounds
@@ -81,18 +81,18 @@ class StrictModel(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _tidy_keys(cls, data: Any) -> Any:
+    def _normalize_keys(cls, data: Any) -> Any:
         return normalize_keys(data) if isinstance(data, dict) else data
 
 
 def normalize_keys(data: dict[Any, Any]) -> dict[str, Any]:
-    tidy: dict[str, Any] = {}
+    normalized: dict[str, Any] = {}
     for key, value in data.items():
         name = str(key).strip().lower()
-        if name in tidy:
+        if name in normalized:
             raise ValueError(f"The key {name} is given twice. Keep one.")
-        tidy[name] = value
-    return {name: value for name, value in tidy.items() if value is not None}
+        normalized[name] = value
+    return {name: value for name, value in normalized.items() if value is not None}
 
 
 def short_repr(value: Any) -> str:
@@ -115,15 +115,15 @@ def _problems(model: type[BaseModel], error: ValidationError, prefix: str) -> It
     for detail in error.errors()[:50]:
         owner, path = _locate(model, detail["loc"])
         by_field[".".join(filter(None, [prefix, *path]))].append((detail, owner))
-    for field, faults in by_field.items():
+    for field, errors in by_field.items():
         # A field that takes a number or a word fails both ways, and the message offers both.
-        faults.sort(key=lambda fault: fault[0]["type"] == "literal_error")
-        words = [detail["ctx"]["expected"] for detail, _ in faults[1:] if detail["type"] == "literal_error"]
-        yield Problem(field, _explain(*faults[0]) + "".join(f" It may also be {word}." for word in words))
+        errors.sort(key=lambda pair: pair[0]["type"] == "literal_error")
+        words = [detail["ctx"]["expected"] for detail, _ in errors[1:] if detail["type"] == "literal_error"]
+        yield Problem(field, _explain(*errors[0]) + "".join(f" It may also be {word}." for word in words))
 
 
 def _locate(model: type[BaseModel], location: tuple[int | str, ...]) -> tuple[type[BaseModel], list[str]]:
-    """The model that owns the faulty field, and the field's path without list positions."""
+    """The model that owns the invalid field, and the field's path without list positions."""
     path: list[str] = []
     for part in location:
         path.append(str(part))

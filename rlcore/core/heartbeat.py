@@ -1,10 +1,10 @@
-"""A count that rises while this process gets on with training. A supervisor takes a standstill for a hang."""
+"""The heartbeat: a counter that rises while training makes progress. If it stops, the trainer has hung."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _beats = 0
-_long_jobs = 0
+_long_operations = 0
 
 
 def beat() -> None:
@@ -15,15 +15,15 @@ def beat() -> None:
 @contextmanager
 def long_operation() -> Iterator[None]:
     """For work that counts as progress but cannot beat, such as compiling."""
-    global _long_jobs
-    _long_jobs += 1
+    global _long_operations
+    _long_operations += 1
     try:
         yield
     finally:
-        _long_jobs -= 1
+        _long_operations -= 1
 
 
 def read() -> int:
-    if _long_jobs:
+    if _long_operations:
         beat()
     return _beats

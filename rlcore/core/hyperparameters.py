@@ -10,12 +10,12 @@ from pydantic.fields import FieldInfo
 
 class Traits(NamedTuple):
     basic: bool = False
-    """The launch form shows it without unfolding."""
+    """The launch form shows it among the main hyperparameters."""
     shapes_state: bool = False
-    """What a snapshot holds depends on it, so a fork cannot change it."""
+    """The contents of a snapshot depend on it, so a fork cannot change it."""
     affects_training: bool = True
     only_with: Mapping[str, Any] = MappingProxyType({})
-    """It has an effect only while these settings have these values."""
+    """It has an effect only while these hyperparameters have these values."""
 
 
 def hyperparameter(
@@ -28,7 +28,7 @@ def hyperparameter(
     only_with: Mapping[str, Any] | None = None,
     **bounds: Any,
 ) -> Any:
-    """One field of a `Config`. `bounds` are pydantic's: `ge`, `gt`, `le` and `lt`."""
+    """A field of an algorithm's `Config`. `bounds` are pydantic's: `ge`, `gt`, `le` and `lt`."""
     extra = Traits(basic, shapes_state, affects_training, dict(only_with or {}))._asdict()
     return Field(default, description=description, json_schema_extra=extra, validate_default=True, **bounds)
 

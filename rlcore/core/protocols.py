@@ -1,4 +1,4 @@
-"""The contracts between the loop, algorithms and policies."""
+"""The protocols of policies, and of anything that is saved in a snapshot."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -19,15 +19,19 @@ class Stateful(Protocol):
 
 
 class Decision(NamedTuple):
+    """What a policy returns for a batch of observations."""
+
     action: Any
     memory: Array | None = None
+    """The policy's hidden state, such as an LSTM's, with a row for each environment."""
     extras: Mapping[str, Array] = MappingProxyType({})
+    """Arrays that the sampler stores with the transitions."""
 
 
 class Policy(Protocol):
     def act(self, observation: Array, memory: Array | None) -> Decision:
         """Acts on a batch, and never learns. A row of `memory` is zero where its episode begins.
 
-        One that must know its rewards also has `feedback(memory, reward, ended)`, which is called after
-        each step and gives the next memory. With `through_episodes`, that outlasts an episode's end.
+        A policy that observes rewards also has `feedback(memory, reward, ended)`, which is called after
+        each step and returns the next memory. With `through_episodes`, that memory survives a reset.
         """

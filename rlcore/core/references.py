@@ -14,10 +14,10 @@ from rlcore.core.errors import CodeError, Problem, SnapshotError, SpecError, spe
 
 # After the colon comes an attribute, or an id that the module registers with Gymnasium.
 _REFERENCE = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[\w/.-]+")
-_PLUMBING = (str(Path(__file__).parents[1]), str(Path(importlib.__file__).parent), "<frozen ")
+_INTERNAL_FRAMES = (str(Path(__file__).parents[1]), str(Path(importlib.__file__).parent), "<frozen ")
 MAX_TRACEBACK_CHARACTERS = 10_000
 
-_trusting = 0
+_trust_depth = 0
 
 
 def is_reference(name: object) -> bool:
@@ -25,20 +25,20 @@ def is_reference(name: object) -> bool:
 
 
 def is_trusted() -> bool:
-    return bool(_trusting)
+    return bool(_trust_depth)
 
 
 @contextmanager
 def trusted() -> Iterator[None]:
     """Within it, references load, from the current folder and its `src` before anything installed."""
-    global _trusting
+    global _trust_depth
     folders = [str(folder) for folder in (Path.cwd(), Path.cwd() / "src") if folder.is_dir()]
     sys.path[:0] = folders
-    _trusting += 1
+    _trust_depth += 1
     try:
         yield
     finally:
-        _trusting -= 1
+        _trust_depth -= 1
         for folder in set(folders) & set(sys.path):
             sys.path.remove(folder)
 
@@ -48,7 +48,7 @@ def module_of(reference: str, field: str) -> ModuleType:
         raise spec_error(
             field, f"Write your own as module:Name, such as my_pkg.envs:Maze, not {reference!r}."
         )
-    if not _trusting:
+    if not _trust_depth:
         raise spec_error(field, f"{reference} is a user's own code, which is not loaded here.")
     module = reference.partition(":")[0]
     with reporting_errors(field, f"{module} cannot be imported"):
@@ -60,22 +60,22 @@ def load(reference: str, field: str) -> Any:
     if callable(found := getattr(module, name, None)):
         return found
     known = [name for name, value in vars(module).items() if callable(value) and not name.startswith("_")]
-    mend = suggestion(name, known) if known else ""
-    raise spec_error(field, f"{module.__name__} has no class or function named {name}. {mend}".strip())
+    hint = suggestion(name, known) if known else ""
+    raise spec_error(field, f"{module.__name__} has no class or function named {name}. {hint}".strip())
 
 
 @contextmanager
 def reporting_errors(field: str, failure: str) -> Iterator[None]:
-    """Turns whatever a user's code raises into a refusal that carries their own traceback."""
+    """Turns whatever a user's code raises into a `CodeError` that carries their traceback."""
     try:
         yield
     except SpecError:
         raise
     except (Exception, SystemExit) as error:
         # Gymnasium raises a constructor's TypeError anew, with more words.
-        own = error.__cause__ if error.__cause__ and "from the environment creator" in str(error) else error
-        reason = f"{failure}: {type(own).__name__}: {str(own).strip()[:500]}"
-        raise CodeError(Problem(field, reason), user_traceback(own)) from error
+        cause = error.__cause__ if error.__cause__ and "from the environment creator" in str(error) else error
+        reason = f"{failure}: {type(cause).__name__}: {str(cause).strip()[:500]}"
+        raise CodeError(Problem(field, reason), user_traceback(cause)) from error
 
 
 def user_traceback(error: BaseException) -> str:
@@ -84,12 +84,14 @@ def user_traceback(error: BaseException) -> str:
     assert report
     lines = report.format()
     while report:
-        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_PLUMBING)]
+        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_INTERNAL_FRAMES)]
         report = report.__cause__ or report.__context__
     return "".join(lines).replace(f"{Path.cwd()}/", "")[-MAX_TRACEBACK_CHARACTERS:]
 
 
-def trust_snapshot(given: bool, *names: str) -> AbstractContextManager[None]:
-    if not given and (own := list(filter(is_reference, names))):
-        raise SnapshotError(f"The snapshot would import {own[0]}. If you trust it, pass trust_code=True.")
-    return trusted() if given else nullcontext()
+def trust_snapshot(trust_code: bool, *names: str) -> AbstractContextManager[None]:
+    if not trust_code and (references := list(filter(is_reference, names))):
+        raise SnapshotError(
+            f"The snapshot would import {references[0]}. If you trust it, pass trust_code=True."
+        )
+    return trusted() if trust_code else nullcontext()

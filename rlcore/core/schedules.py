@@ -1,4 +1,4 @@
-"""Settings that move during training: `3e-4`, `lin_3e-4` (down to zero) or `lin_3e-4_to_1e-5`."""
+"""Hyperparameter schedules: a constant `3e-4`, or a linear `lin_3e-4` (to zero) or `lin_3e-4_to_1e-5`."""
 
 import re
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""What the sampler hands to algorithms."""
+"""What the sampler returns to algorithms: transitions, trajectories and episode statistics."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,13 +7,13 @@ from rlcore.core.protocols import Array
 
 
 class Transitions(NamedTuple):
-    """Arrays of shape (time, copy, ...), with raw observations and rewards."""
+    """Arrays of shape (time, env, ...), with raw observations and rewards."""
 
     observation: Array
     action: Array
     reward: Array
     next_observation: Array
-    """Where the action led, also at the end of an episode: never the next episode's start."""
+    """At the end of an episode it is the final observation, never the next episode's first."""
     terminated: Array
     truncated: Array
     first: Array

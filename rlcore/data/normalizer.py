@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from rlcore.algorithms.common.config import AlgorithmConfig, DiscountedConfig
 from rlcore.core.protocols import Array, State
 from rlcore.core.transitions import Transitions
 from rlcore.optim.cuda import upload
@@ -43,23 +42,27 @@ class RunningMoments:
 
 
 class Normalizer:
-    """Passes values through unchanged where the config does not ask for normalising."""
+    """Normalizes observations and scales rewards, as Stable-Baselines3's `VecNormalize` does."""
 
-    def __init__(self, config: AlgorithmConfig, observation_size: int) -> None:
-        self.observation_moments = RunningMoments(observation_size) if config.normalize_observations else None
-        self._gamma = (
-            config.gamma if isinstance(config, DiscountedConfig) and config.normalize_rewards else None
-        )
-        self._clips = isinstance(config, DiscountedConfig) and config.clip_rewards
+    def __init__(
+        self,
+        n_envs: int,
+        observation_size: int | None = None,
+        gamma: float | None = None,
+        clip_rewards: bool = False,
+    ) -> None:
+        """Without `observation_size` it leaves observations alone, and without `gamma` scales no reward."""
+        self.observation_moments = None if observation_size is None else RunningMoments(observation_size)
+        self._gamma, self._clip_rewards = gamma, clip_rewards
         self._returns = RunningMoments(1)
-        self._running_return: Array = np.zeros(config.n_envs)
-        self._learns = True
+        self._running_return: Array = np.zeros(n_envs)
+        self._training = True
 
-    def resting(self) -> Self:
-        """The same, but it learns nothing: for evaluation."""
-        twin = copy.copy(self)
-        twin._learns = False
-        return twin
+    def frozen(self) -> Self:
+        """A view that shares the statistics and never updates them, for evaluation."""
+        view = copy.copy(self)
+        view._training = False
+        return view
 
     def observations(self, raw: Array) -> Array:
         if self.observation_moments is None:
@@ -77,21 +80,23 @@ class Normalizer:
         return raw.sub(mean).div(deviation).clamp(-CLIP, CLIP).float()
 
     def rewards(self, raw: Array) -> Array:
-        cut = self._cut(raw)
-        return cut if self._gamma is None else _clipped(cut / self._returns.deviation[0])
+        reward = self._clip_reward(raw)
+        return reward if self._gamma is None else _clipped(reward / self._returns.deviation[0])
 
-    def _cut(self, raw: Array) -> Array:
-        return raw.clip(-1, 1) if self._clips else raw
+    def _clip_reward(self, raw: Array) -> Array:
+        return raw.clip(-1, 1) if self._clip_rewards else raw
 
-    def see(self, observations: Array) -> None:
-        if self.observation_moments and self._learns:
+    def update_observations(self, observations: Array) -> None:
+        if self.observation_moments and self._training:
             self.observation_moments.update(observations)
 
+    see, resting = update_observations, frozen
+
     def update(self, transitions: Transitions) -> None:
-        self.see(transitions.observation)
-        if self._gamma is not None and self._learns:
+        self.update_observations(transitions.observation)
+        if self._gamma is not None and self._training:
             returns = np.empty(transitions.reward.shape)
-            rewards = self._cut(transitions.reward)
+            rewards = self._clip_reward(transitions.reward)
             for time, (reward, first) in enumerate(zip(rewards, transitions.first, strict=True)):
                 self._running_return = np.where(first, 0.0, self._gamma * self._running_return) + reward
                 returns[time] = self._running_return

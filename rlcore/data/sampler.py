@@ -1,4 +1,4 @@
-"""The one place that steps environments, counts steps and records episodes."""
+"""The sampler: the one place that steps environments, counts steps and records episodes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -18,57 +18,57 @@ if TYPE_CHECKING:
 
 
 class Sampler:
-    """Policies see normalised observations. The transitions that come back hold raw ones."""
+    """Runs policies in a vector env. They see normalized observations, and the transitions hold raw ones."""
 
-    def __init__(
-        self, copies: VecEnv, normalizer: Normalizer, recordings: "OfflineDataset | None" = None
-    ) -> None:
+    def __init__(self, envs: VecEnv, normalizer: Normalizer, dataset: "OfflineDataset | None" = None) -> None:
         self.normalizer = normalizer
-        self._recordings = recordings
+        self._dataset = dataset
         self.steps_taken = 0
         self.episodes_ended = 0
         self.on_episode: Callable[[Episode], None] = lambda episode: None
         self.on_success: Callable[[bool], None] = lambda success: None
-        """At the end of each episode of a task family that says whether it succeeded."""
-        self._copies = copies
-        self._everyone = list(range(len(copies)))
+        """Called at the end of each episode of a task family that reports success."""
+        self._envs = envs
+        self._indices = list(range(len(envs)))
         self._call_all("reset")
-        self._beginning = set(self._everyone)
-        """The copies that have not yet acted in their episode."""
+        self._just_reset = set(self._indices)
+        """The environments that have taken no step in their episode yet."""
         self._memory: Array | None = None
+        """The policy's hidden state, with a row for each environment."""
         self._unreported: list[Episode] = []
 
     def steps(self, policy: Policy, n: int, *, until_episode_ends: bool = False) -> Transitions:
-        """Steps every copy `n` times, then lets the normaliser learn from what it saw."""
-        current = self._copies.observation
-        seen = np.empty((n + 1, *current.shape), np.float32)
+        """Collects a rollout of `n` steps in every environment, then updates the normalizer."""
+        current = self._envs.observation
+        observations = np.empty((n + 1, *current.shape), np.float32)
         flags = np.zeros((3, n + 1, len(current)), bool)
         first, terminated, truncated = flags[0], flags[1], flags[2]
-        for index in self._beginning:
+        for index in self._just_reset:
             first[0, index] = True
-        seen[0] = current
-        actions, rewards, all_extras, endings = [], [], [], []
+        observations[0] = current
+        actions, rewards, all_extras, episode_ends = [], [], [], []
         for time in range(n):
-            action, extras, outcomes = self._step(policy, self._everyone)
-            seen[time + 1] = current
+            action, extras, results = self._step(policy, self._indices)
+            observations[time + 1] = current
             actions.append(action)
             all_extras.append(extras)
-            rewards.append([reward for reward, _ in outcomes])
-            if self._beginning:
-                endings += [(time, index, outcomes[index][1]) for index in self._beginning]
+            rewards.append([reward for reward, _ in results])
+            if self._just_reset:
+                episode_ends += [(time, index, results[index][1]) for index in self._just_reset]
                 if until_episode_ends:
                     n = time + 1
                     break
-        reached = seen[1 : n + 1].copy()
-        for time, index, ending in endings:
-            assert ending
-            reached[time, index], terminated[time, index], truncated[time, index] = ending[:3]
+        next_observations = observations[1 : n + 1].copy()
+        for time, index, end in episode_ends:
+            assert end
+            next_observations[time, index] = end.final_observation
+            terminated[time, index], truncated[time, index] = end.terminated, end.truncated
             first[time + 1, index] = True
         transitions = Transitions(
-            seen[:n],
+            observations[:n],
             np.array(actions),
             np.array(rewards, np.float32),
-            reached,
+            next_observations,
             terminated[:n],
             truncated[:n],
             first[:n],
@@ -78,105 +78,111 @@ class Sampler:
         return transitions
 
     def episodes(self, policy: Policy, n: int) -> list[Episode]:
-        """Plays exactly `n` whole episodes. One that is under way is dropped, and the normaliser rests.
+        """Runs exactly `n` whole episodes. Any in progress is dropped, and the normalizer is not updated.
 
-        Each copy's share is fixed beforehand. Taking the first `n` to end would favour short episodes.
+        Each environment's quota is fixed beforehand. Taking the first `n` to end would favour short episodes.
         """
         already = len(self._unreported)
-        for playing in self._shares(n):
-            self._step(policy, playing)
+        for active in self._until_episodes_end(n):
+            self._step(policy, active)
         return self._unreported[already:]
 
     def trajectories(self, policy: Policy, n: int) -> list[Trajectory]:
-        """As `episodes`, but with their steps, and the normaliser learns. They come copy by copy."""
-        played: list[list[list[tuple[Array, Array, float]]]] = [[] for _ in self._everyone]
-        for playing in self._shares(n):
-            seen = self._copies.observation.copy()
-            for index in self._beginning.intersection(playing):
-                played[index].append([])
-            action, _, outcomes = self._step(policy, playing)
-            for index, (reward, _) in zip(playing, outcomes, strict=True):
-                played[index][-1].append((seen[index], action[index], reward))
-        whole = [Trajectory(*map(np.array, zip(*steps, strict=True))) for own in played for steps in own]
+        """As `episodes`, but with their steps, and it updates the normalizer. They are ordered by env."""
+        by_env: list[list[list[tuple[Array, Array, float]]]] = [[] for _ in self._indices]
+        for active in self._until_episodes_end(n):
+            observation = self._envs.observation.copy()
+            for index in self._just_reset.intersection(active):
+                by_env[index].append([])
+            action, _, results = self._step(policy, active)
+            for index, (reward, _) in zip(active, results, strict=True):
+                by_env[index][-1].append((observation[index], action[index], reward))
+        trajectories = [
+            Trajectory(*map(np.array, zip(*steps, strict=True))) for episodes in by_env for steps in episodes
+        ]
         if self.normalizer.observation_moments:
-            self.normalizer.see(np.concatenate([trajectory.observation for trajectory in whole]))
-        return whole
+            observations = np.concatenate([trajectory.observation for trajectory in trajectories])
+            self.normalizer.update_observations(observations)
+        return trajectories
 
     def set_tasks(self, tasks: Sequence[int], *, held_out: bool = False) -> None:
-        """Each copy begins an episode of the task with its index, and stays with that. Memory is cleared."""
-        arguments = {index: (int(task), held_out) for index, task in zip(self._everyone, tasks, strict=True)}
-        self._copies.call("set_task", arguments)
-        self._beginning, self._memory = set(self._everyone), None
+        """Resets each environment into the task given for it, where it stays. Clears the policy's memory."""
+        arguments = {index: (int(task), held_out) for index, task in zip(self._indices, tasks, strict=True)}
+        self._envs.call("set_task", arguments)
+        self._just_reset, self._memory = set(self._indices), None
 
     @property
-    def copies(self) -> int:
-        return len(self._everyone)
+    def n_envs(self) -> int:
+        return len(self._indices)
 
     @property
-    def recordings(self) -> "OfflineDataset":
+    def dataset(self) -> "OfflineDataset":
         """The transitions of the spec's `dataset`."""
-        assert self._recordings, "Only an algorithm with needs_dataset has one."
-        return self._recordings
+        assert self._dataset, "Only an algorithm with needs_dataset has one."
+        return self._dataset
+
+    # Aliases, for algorithms that use these names.
+    copies, recordings = n_envs, dataset
 
     def count_updates(self, updates: int) -> None:
-        """For an algorithm that steps no environment, and so has its budget in updates."""
+        """For an offline algorithm, whose budget counts updates since it steps no environment."""
         self.steps_taken += updates
 
-    def require_finite(self, *samples: Array) -> None:
-        """For an algorithm whose weights would not show it."""
-        if not all(np.isfinite(own).all() for own in samples):
+    def require_finite(self, *arrays: Array) -> None:
+        """For an algorithm whose weights would not turn NaN with its data."""
+        if not all(np.isfinite(array).all() for array in arrays):
             raise DivergedError(
                 f"The environment gave NaN or infinity by step {self.steps_taken:,}. "
                 "Check that its rewards and observations are finite."
             )
 
-    def _shares(self, n: int) -> Iterator[list[int]]:
-        """The copies that still owe some of `n` episodes, for the caller to step."""
-        for index in self._everyone:
-            if index not in self._beginning:
-                self._copies.call("reset", {index: ()})
-                self._begin(index)
-        owed = [len(range(index, n, len(self._copies))) for index in self._everyone]
-        while playing := [index for index in self._everyone if owed[index]]:
-            yield playing
-            for index in playing:
-                owed[index] -= index in self._beginning
+    def _until_episodes_end(self, n: int) -> Iterator[list[int]]:
+        """Yields the environments that have not finished their quota of `n` episodes, to be stepped."""
+        for index in self._indices:
+            if index not in self._just_reset:
+                self._envs.call("reset", {index: ()})
+                self._mark_reset(index)
+        remaining = [len(range(index, n, len(self._envs))) for index in self._indices]
+        while active := [index for index in self._indices if remaining[index]]:
+            yield active
+            for index in active:
+                remaining[index] -= index in self._just_reset
 
     def _step(
-        self, policy: Policy, playing: list[int]
+        self, policy: Policy, active: list[int]
     ) -> tuple[Array, Any, list[tuple[float, EpisodeEnd | None]]]:
-        decision = policy.act(self.normalizer.observations(self._copies.observation), self._memory)
-        action = np.array(decision.action, np.float32).reshape(len(self._everyone), -1)
+        decision = policy.act(self.normalizer.observations(self._envs.observation), self._memory)
+        action = np.array(decision.action, np.float32).reshape(len(self._indices), -1)
         if decision.memory is not None:
-            # Copies that sit this step out are between episodes, so their memory stays blank.
+            # Inactive environments are between episodes, so their memory stays zero.
             self._memory = np.zeros_like(decision.memory)
-            self._memory[playing] = decision.memory[playing]
-        outcomes = self._copies.step(playing, action)
-        self.steps_taken += len(playing)
+            self._memory[active] = decision.memory[active]
+        results = self._envs.step(active, action)
+        self.steps_taken += len(active)
         heartbeat.beat()
-        self._beginning.difference_update(playing)
-        for place, (_, ending) in enumerate(outcomes):
-            if ending:
+        self._just_reset.difference_update(active)
+        for position, (_, end) in enumerate(results):
+            if end:
                 self.episodes_ended += 1
-                self._unreported.append(Episode(self.steps_taken, ending.total_reward, ending.length))
+                self._unreported.append(Episode(self.steps_taken, end.total_reward, end.length))
                 self.on_episode(self._unreported[-1])
-                if ending.success is not None:
-                    self.on_success(ending.success)
-                self._begin(playing[place])
+                if end.success is not None:
+                    self.on_success(end.success)
+                self._mark_reset(active[position])
         if self._memory is not None and decision.memory is not None and hasattr(policy, "feedback"):
-            reward, ended = np.array([(reward, bool(end)) for reward, end in outcomes], np.float32).T
-            heard = policy.feedback(decision.memory[playing], reward, ended)
-            kept = getattr(policy, "through_episodes", False)
-            self._memory[playing] = heard if kept else heard * (1 - ended[:, None])
-        return action, decision.extras, outcomes
+            reward, done = np.array([(reward, bool(end)) for reward, end in results], np.float32).T
+            memory = policy.feedback(decision.memory[active], reward, done)
+            survives_reset = getattr(policy, "through_episodes", False)
+            self._memory[active] = memory if survives_reset else memory * (1 - done[:, None])
+        return action, decision.extras, results
 
-    def _begin(self, index: int) -> None:
-        self._beginning.add(index)
+    def _mark_reset(self, index: int) -> None:
+        self._just_reset.add(index)
         if self._memory is not None:
             self._memory[index] = 0
 
     def _call_all(self, method: str) -> list[Any]:
-        return self._copies.call(method, dict.fromkeys(self._everyone, ()))
+        return self._envs.call(method, dict.fromkeys(self._indices, ()))
 
     @property
     def has_episodes(self) -> bool:
@@ -191,17 +197,20 @@ class Sampler:
         return {
             "steps_taken": self.steps_taken,
             "episodes_ended": self.episodes_ended,
-            "first": np.isin(self._everyone, list(self._beginning)),
+            "first": np.isin(self._indices, list(self._just_reset)),
             "memory": self._memory,
+            # The snapshot format's key for the environments.
             "copies": self._call_all("state_dict"),
         }
 
     def restore(self, state: State) -> bool:
-        """Whether every copy is back where it was. The others begin fresh episodes."""
+        """Returns whether every environment is back where it was. The others are reset."""
         self.steps_taken, self.episodes_ended = state["steps_taken"], state["episodes_ended"]
-        self._beginning, self._memory = set(np.flatnonzero(state["first"]).tolist()), state["memory"]
-        restored = self._copies.call("restore", {index: (own,) for index, own in enumerate(state["copies"])})
-        for index, same in enumerate(restored):
-            if not same:
-                self._begin(index)
+        self._just_reset, self._memory = set(np.flatnonzero(state["first"]).tolist()), state["memory"]
+        restored = self._envs.call(
+            "restore", {index: (saved,) for index, saved in enumerate(state["copies"])}
+        )
+        for index, succeeded in enumerate(restored):
+            if not succeeded:
+                self._mark_reset(index)
         return all(restored)

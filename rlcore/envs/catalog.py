@@ -19,7 +19,7 @@ from rlcore.core.plugins import load_plugins
 from rlcore.envs import recorded, task_families, tasks
 from rlcore.envs.frame_stack import FrameStack
 from rlcore.envs.goals import has_goals
-from rlcore.envs.task_switch import HOW_TO_MAKE_ONE, TaskCounts, TaskSwitch, is_family
+from rlcore.envs.task_switch import HOW_TO_MAKE_ONE, TaskCounts, TaskSwitch, is_task_family
 from rlcore.spec.experiment import EnvConfig, ExperimentSpec
 
 Env = gym.Env[Any, Any]
@@ -54,8 +54,8 @@ class EnvProperties:
 
 @cache
 def _register() -> None:
-    for ours in (tasks, task_families, recorded):
-        ours.register()
+    for module in (tasks, task_families, recorded):
+        module.register()
     if find_spec("ale_py"):
         import_module("ale_py")
 
@@ -88,21 +88,21 @@ def find_env(name: str) -> str:
         return name
     if known := next((known for known in specs if known.lower() == name.lower()), None):
         return known
-    family = _family(name)
-    versions = [spec for spec in specs.values() if _family(spec.id) == family]
+    unversioned = _without_version(name)
+    versions = [spec for spec in specs.values() if _without_version(spec.id) == unversioned]
     if versions:
         newest = max(versions, key=lambda spec: spec.version or 0).id
-        if family == name.lower():
+        if unversioned == name.lower():
             return newest
         raise spec_error("env", f"{name} is not available in this version of Gymnasium. Use {newest}.")
     if (name.upper().startswith("ALE/") or "noframeskip" in name.lower()) and not find_spec("ale_py"):
         raise spec_error("env", f"{name} needs a package that is not installed. Run: {INSTALL_ATARI}")
     match = nearest(name, specs)
-    mend = f"Did you mean {match}?" if match else "Name your own as my_pkg.envs:Maze."
-    raise spec_error("env", f"Unknown environment {name!r}. {mend}")
+    hint = f"Did you mean {match}?" if match else "Name your own as my_pkg.envs:Maze."
+    raise spec_error("env", f"Unknown environment {name!r}. {hint}")
 
 
-def _family(name: str) -> str:
+def _without_version(name: str) -> str:
     stem, _, version = name.lower().rpartition("-v")
     return stem if stem and version.isdigit() else name.lower()
 
@@ -120,21 +120,21 @@ def usable_spec(env_id: str) -> EnvSpec:
     return spec
 
 
-def env_factory(world: EnvConfig | ExperimentSpec) -> Callable[[], Env]:
-    """What makes the environment with its wrappers, also in another process."""
-    wrappers = [(references.load(wrapper.name, "wrappers"), wrapper.args) for wrapper in world.wrappers]
-    spec, env_args = usable_spec(world.env), world.env_args
-    if world.atari_preprocessing:
+def env_factory(config: EnvConfig | ExperimentSpec) -> Callable[[], Env]:
+    """A function that makes the environment with its wrappers. It also works in another process."""
+    wrappers = [(references.load(wrapper.name, "wrappers"), wrapper.args) for wrapper in config.wrappers]
+    spec, env_args = usable_spec(config.env), config.env_args
+    if config.atari_preprocessing:
         if not is_atari(spec):
-            raise spec_error("atari_preprocessing", f"{world.env} is no Atari game. Leave it out.")
+            raise spec_error("atari_preprocessing", f"{config.env} is no Atari game. Leave it out.")
         if not find_spec("cv2"):
             raise spec_error("env", f"Atari's preprocessing needs OpenCV. Run: {INSTALL_ATARI}")
-        # The wrapper skips frames in the game's place, so that it can take the brighter of the last two.
+        # The wrapper skips frames in the game's place, so that it can max-pool the last two.
         wrappers.insert(0, (AtariPreprocessing, {"frame_skip": env_args.get("frameskip", ATARI_FRAME_SKIP)}))
         env_args = env_args | {"frameskip": 1}
-    if (world.frame_stack or 1) > 1:
-        wrappers.append((FrameStack, {"stack_size": world.frame_stack}))
-    return partial(_make, spec, env_args, wrappers, bool(world.observe_task))
+    if (config.frame_stack or 1) > 1:
+        wrappers.append((FrameStack, {"stack_size": config.frame_stack}))
+    return partial(_make, spec, env_args, wrappers, bool(config.observe_task))
 
 
 def _make(
@@ -147,7 +147,7 @@ def _make(
     env = gym.make(spec, **{"disable_env_checker": True} | deepcopy(env_args))
     for wrapper, args in wrappers:
         env = wrapper(env, **deepcopy(args))
-    if is_family(env):
+    if is_task_family(env):
         return TaskSwitch(env, observe_task)
     if observe_task:
         raise spec_error("observe_task", f"Needs a task family: {HOW_TO_MAKE_ONE}.")
@@ -155,34 +155,34 @@ def _make(
 
 
 def layers(env: Env) -> Iterator[Any]:
-    """Outermost first."""
+    """The wrappers, outermost first, and then the environment."""
     yield env
     if isinstance(env, gym.Wrapper):
         yield from layers(env.env)
 
 
-def inspect(world: EnvConfig | ExperimentSpec) -> EnvProperties:
-    return _inspect(world.model_dump_json(include=set(EnvConfig.model_fields)))
+def inspect(config: EnvConfig | ExperimentSpec) -> EnvProperties:
+    return _inspect(config.model_dump_json(include=set(EnvConfig.model_fields)))
 
 
 @lru_cache(maxsize=256)
-def _inspect(world_json: str) -> EnvProperties:
-    world = EnvConfig.model_validate_json(world_json)
-    make, field = env_factory(world), "env_args" if world.env_args else "env"
+def _inspect(config_json: str) -> EnvProperties:
+    config = EnvConfig.model_validate_json(config_json)
+    make, field = env_factory(config), "env_args" if config.env_args else "env"
     try:
-        with references.reporting_errors(field, f"{world.env} cannot be made"), closing(make()) as env:
+        with references.reporting_errors(field, f"{config.env} cannot be made"), closing(make()) as env:
             limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
             limits += _game_limits(env)
-            goals = has_goals(env) and (world.frame_stack or 1) == 1
+            goals = has_goals(env) and (config.frame_stack or 1) == 1
             counts = env.counts if isinstance(env, TaskSwitch) else TaskCounts()
             return EnvProperties(
-                world.env,
+                config.env,
                 env.observation_space,
                 env.action_space,
                 min(limits, default=None),
                 goals,
                 counts,
-                bool(world.observe_task),
+                bool(config.observe_task),
             )
     except CodeError as error:
         # Gymnasium's own traceback would tell a user nothing.

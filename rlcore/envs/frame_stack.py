@@ -1,4 +1,4 @@
-"""Stacks of recent observations."""
+"""Frame stacking that can be saved in a snapshot."""
 
 from typing import Any
 
@@ -10,10 +10,10 @@ from rlcore.core.protocols import State
 
 
 class FrameStack(FrameStackObservation[Any, Any, Any]):
-    """It saves its frames, or an environment that saves itself could not resume inside it."""
+    """Without a `state_dict` here, an environment that has one could not be restored from it."""
 
     def state_dict(self) -> State:
-        return {"frames": np.array([flatten(self.env.observation_space, own) for own in self.obs_queue])}
+        return {"frames": np.array([flatten(self.env.observation_space, frame) for frame in self.obs_queue])}
 
     def load_state_dict(self, state: State) -> None:
-        self.obs_queue.extend(unflatten(self.env.observation_space, own) for own in state["frames"])
+        self.obs_queue.extend(unflatten(self.env.observation_space, frame) for frame in state["frames"])

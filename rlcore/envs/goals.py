@@ -23,7 +23,7 @@ def has_goals(env: gym.Env[Any, Any]) -> bool:
 
 
 class Goals:
-    """Where the goals lie in a flat observation, and what the environment would pay for others."""
+    """Where the goals lie in a flat observation, and the rewards for relabelled ones."""
 
     def __init__(self, space: gym.Space[Any], make: Callable[[], gym.Env[Any, Any]]) -> None:
         assert isinstance(space, Dict)
@@ -36,20 +36,23 @@ class Goals:
         # Only once training asks, since a snapshot's policy must load without its environment.
         return self._make()
 
-    def outcome(self, reached: Array, terminated: Array) -> tuple[Array, Array]:
+    def recompute(self, next_observation: Array, terminated: Array) -> tuple[Array, Array]:
         """Rewards and terminations. Without a `compute_terminated`, the given terminations stand."""
         achieved, desired = (
-            reached[:, own].reshape(-1, *self._space.shape or ()).astype(self._space.dtype)
-            for own in (self.achieved, self.desired)
+            next_observation[:, columns].reshape(-1, *self._space.shape or ()).astype(self._space.dtype)
+            for columns in (self.achieved, self.desired)
         )
-        infos: Array = np.full(len(reached), {})
+        infos: Array = np.full(len(next_observation), {})
         reward = np.asarray(self._env.get_wrapper_attr("compute_reward")(achieved, desired, infos))
-        if reward.size != len(reached):
+        if reward.size != len(next_observation):
             raise RLCoreError(
-                f"compute_reward gave {reward.size} rewards for {len(reached)} goals. It must take a batch."
+                f"compute_reward gave {reward.size} rewards for {len(next_observation)} goals. "
+                "It must take a batch."
             )
         if self._env.has_wrapper_attr("compute_terminated"):
             # Row by row: unlike compute_reward, it commonly takes no batch.
-            ends = self._env.get_wrapper_attr("compute_terminated")
-            terminated = np.array([ends(*row) for row in zip(achieved, desired, infos, strict=True)], bool)
+            compute_terminated = self._env.get_wrapper_attr("compute_terminated")
+            terminated = np.array(
+                [compute_terminated(*row) for row in zip(achieved, desired, infos, strict=True)], bool
+            )
         return reward.ravel(), terminated

@@ -14,7 +14,7 @@ SMALLEST_SIDE = {"nature_cnn": 36, "impala_cnn": 8}
 
 
 class Image(NamedTuple):
-    """Its axes as `(before, height, width, after)`. Colours and stacked frames lie on the outer two."""
+    """Its axes as `(before, height, width, after)`. Channels and stacked frames lie on the outer two."""
 
     before: int
     height: int
@@ -23,11 +23,11 @@ class Image(NamedTuple):
 
 
 def image_in(leaf: Space[Any], encoder: str) -> Image | None:
-    """The shortest of the last three axes is taken for the colours, as in Stable-Baselines3."""
+    """The shortest of the last three axes is taken for the channels, as in Stable-Baselines3."""
     if not isinstance(leaf, Box) or len(leaf.shape) < 2:
         return None
-    colours_last = len(leaf.shape) > 2 and leaf.shape[-1] < min(leaf.shape[-3:-1])
-    *before, height, width, after = leaf.shape if colours_last else (*leaf.shape, 1)
+    channels_last = len(leaf.shape) > 2 and leaf.shape[-1] < min(leaf.shape[-3:-1])
+    *before, height, width, after = leaf.shape if channels_last else (*leaf.shape, 1)
     large = min(height, width) >= SMALLEST_SIDE[encoder]
     return Image(math.prod(before), height, width, after) if large else None
 
@@ -35,8 +35,8 @@ def image_in(leaf: Space[Any], encoder: str) -> Image | None:
 def chosen_encoder(encoder: str, space: Space[Any]) -> str:
     if encoder != "auto":
         return encoder
-    pictured = any(leaf.dtype == np.uint8 and image_in(leaf, "nature_cnn") for leaf in leaves(space))
-    return "nature_cnn" if pictured else "mlp"
+    has_image = any(leaf.dtype == np.uint8 and image_in(leaf, "nature_cnn") for leaf in leaves(space))
+    return "nature_cnn" if has_image else "mlp"
 
 
 def feature_count(encoder: str, space: Space[Any]) -> int:

@@ -8,7 +8,7 @@ from rlcore.core.errors import RLCoreError
 from rlcore.envs.space_json import from_json
 
 DATASET_ONLY_ENV = "rldeck/Recorded-v0"
-CANNOT_STEP = f"{DATASET_ONLY_ENV} has only a dataset's spaces, so nothing can be played on it."
+CANNOT_STEP = f"{DATASET_ONLY_ENV} has only a dataset's spaces, so it cannot be stepped."
 
 
 class Recorded(gym.Env[Any, Any]):

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 
 from rlcore.core.protocols import Array
 
-MOST_NUMBERS = 2**24
+MAX_SPACE_SIZE = 2**24
 
 
 class EnvSpaces(NamedTuple):
@@ -21,12 +21,12 @@ class EnvSpaces(NamedTuple):
         """Of anything with an `observation_space` and an `action_space`."""
         return cls(to_json(holder.observation_space), to_json(holder.action_space))
 
-    def mismatch(self, other: "EnvSpaces", own_name: str, other_name: str) -> str | None:
+    def mismatch(self, other: "EnvSpaces", name: str, other_name: str) -> str | None:
         """Kinds and shapes must agree. Bounds need not, as they change between versions of a simulator."""
-        for role, own, theirs in zip(("observations", "actions"), self, other, strict=True):
-            if summarize_space(own) != summarize_space(theirs):
-                ours, others = summarize_space(own), summarize_space(theirs)
-                return f"{own_name} has {role} of {ours}, but {other_name} has {others}."
+        for role, space, other_space in zip(("observations", "actions"), self, other, strict=True):
+            if summarize_space(space) != summarize_space(other_space):
+                summary, other_summary = summarize_space(space), summarize_space(other_space)
+                return f"{name} has {role} of {summary}, but {other_name} has {other_summary}."
         return None
 
 
@@ -64,19 +64,19 @@ def to_json(space: Space[Any]) -> dict[str, Any]:
 def _bound(values: Array) -> list[Any]:
     """One number where all are the same. JSON has no infinity, so that is text."""
     kept = values.flat[:1] if (values == values.flat[:1]).all() else values.ravel()
-    return [own if math.isfinite(own) else str(own) for own in kept.tolist()]
+    return [bound if math.isfinite(bound) else str(bound) for bound in kept.tolist()]
 
 
 def from_json(space: dict[str, Any]) -> Space[Any]:
-    if max(math.prod(space.get("shape", ())), np.sum(space.get("sizes", 0))) > MOST_NUMBERS:
-        raise ValueError(f"A space may hold {MOST_NUMBERS:,} numbers at most.")
+    if max(math.prod(space.get("shape", ())), np.sum(space.get("sizes", 0))) > MAX_SPACE_SIZE:
+        raise ValueError(f"A space may hold {MAX_SPACE_SIZE:,} numbers at most.")
     match space:
         case {"kind": "Dict", "parts": parts}:
             return Dict([(key, from_json(part)) for key, part in parts])
         case {"kind": "Tuple", "parts": parts}:
             return Tuple(map(from_json, parts))
         case {"kind": "Box", "shape": shape, "dtype": dtype, "low": low, "high": high}:
-            low, high = (np.resize(np.array(own, object).astype(dtype), shape) for own in (low, high))
+            low, high = (np.resize(np.array(bound, object).astype(dtype), shape) for bound in (low, high))
             return Box(low, high, dtype=dtype)
         case {"kind": "MultiBinary", "shape": shape}:
             return MultiBinary(shape[0] if len(shape) == 1 else shape)

@@ -68,8 +68,8 @@ def leaves(space: Space[Any]) -> list[Space[Any]]:
 def column_dtypes(space: Space[Any]) -> list[tuple[slice, type]]:
     """The columns of a flat observation, in runs that need float32 or fit in bytes, as images do."""
     runs, start = [], 0
-    for dtype, own in groupby(leaves(space), _narrowest):
-        stop = start + sum(map(spaces.flatdim, own))
+    for dtype, group in groupby(leaves(space), _narrowest):
+        stop = start + sum(map(spaces.flatdim, group))
         runs.append((slice(start, stop), dtype))
         start = stop
     return runs
@@ -80,7 +80,7 @@ def _narrowest(space: Space[Any]) -> type:
 
 
 def stored_bytes(space: Space[Any]) -> int:
-    return sum((own.stop - own.start) * np.dtype(dtype).itemsize for own, dtype in column_dtypes(space))
+    return sum((part.stop - part.start) * np.dtype(dtype).itemsize for part, dtype in column_dtypes(space))
 
 
 class Scale(NamedTuple):
@@ -129,14 +129,14 @@ class ActionCodec:
 
     def _box_decoder(self, space: Box) -> Callable[[Array], Array]:
         centre, radius, low, high, bounded = box_scale(space)
-        whole = not np.issubdtype(space.dtype, np.floating)
-        own = slice(self.continuous, self.continuous + low.size)
-        self.continuous = own.stop
+        integer = not np.issubdtype(space.dtype, np.floating)
+        columns = slice(self.continuous, self.continuous + low.size)
+        self.continuous = columns.stop
         self.bounded &= bool(bounded.all())
 
         def decode(flat: Array) -> Array:
-            action = np.minimum(np.maximum(centre + radius * flat[own], low), high)
-            return np.asarray(np.rint(action) if whole else action, dtype=space.dtype).reshape(space.shape)
+            action = np.minimum(np.maximum(centre + radius * flat[columns], low), high)
+            return np.asarray(np.rint(action) if integer else action, dtype=space.dtype).reshape(space.shape)
 
         return decode
 
@@ -150,8 +150,10 @@ class ActionCodec:
         sizes = space.nvec if isinstance(space, MultiDiscrete) else np.full(space.shape, 2)
         start = space.start if isinstance(space, MultiDiscrete) else 0
         self.choices += sizes.ravel().tolist()
-        own = slice(first, len(self.choices))
-        return lambda flat: (flat[self.continuous :][own].reshape(space.shape) + start).astype(space.dtype)
+        columns = slice(first, len(self.choices))
+        return lambda flat: (flat[self.continuous :][columns].reshape(space.shape) + start).astype(
+            space.dtype
+        )
 
 
 def describe(space: Space[Any]) -> State:

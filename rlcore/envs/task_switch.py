@@ -17,7 +17,7 @@ class TaskCounts(NamedTuple):
     held_out: int = 0
 
 
-def is_family(env: gym.Env[Any, Any]) -> bool:
+def is_task_family(env: gym.Env[Any, Any]) -> bool:
     return all(map(env.has_wrapper_attr, MEMBERS))
 
 

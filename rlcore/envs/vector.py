@@ -1,4 +1,4 @@
-"""Several copies of an environment behind one call, in this process or each in its own."""
+"""Vector environments: several environments behind one call, in this process or each in a subprocess."""
 
 import contextlib
 import multiprocessing
@@ -24,39 +24,39 @@ Arguments = dict[int, tuple[Any, ...]]
 
 class VecEnv(Protocol):
     observation: Array
-    """What each copy shows now. Every call changes it in place."""
+    """A row for each environment. Every call changes it in place."""
 
     def __len__(self) -> int: ...
 
-    def step(self, playing: list[int], action: Array) -> list[tuple[float, EpisodeEnd | None]]:
-        """`EnvCopy.step` for these copies, each with its row of `action`."""
+    def step(self, active: list[int], action: Array) -> list[tuple[float, EpisodeEnd | None]]:
+        """Steps the environments with these indices, each with its row of `action`."""
 
     def call(self, method: str, arguments: Arguments) -> list[Any]:
-        """Calls an `EnvCopy` method on the copies whose indices are the keys, and answers in that order."""
+        """Calls a `ResumableEnv` method on the environments whose indices are the keys, in that order."""
 
     def close(self) -> None: ...
 
 
 class SyncVecEnv:
     def __init__(self, factories: Sequence[Callable[[], ResumableEnv]]) -> None:
-        self._copies = [factory() for factory in factories]
-        self.observation: Array = np.stack([copy.observation for copy in self._copies])
-        for copy, row in zip(self._copies, self.observation, strict=True):
-            copy.observation = row
+        self._envs = [factory() for factory in factories]
+        self.observation: Array = np.stack([env.observation for env in self._envs])
+        for env, row in zip(self._envs, self.observation, strict=True):
+            env.observation = row
 
     def __len__(self) -> int:
-        return len(self._copies)
+        return len(self._envs)
 
-    def step(self, playing: list[int], action: Array) -> list[tuple[float, EpisodeEnd | None]]:
-        return [self._copies[index].step(action[index]) for index in playing]
+    def step(self, active: list[int], action: Array) -> list[tuple[float, EpisodeEnd | None]]:
+        return [self._envs[index].step(action[index]) for index in active]
 
     def call(self, method: str, arguments: Arguments) -> list[Any]:
         function = getattr(ResumableEnv, method)
-        return [function(self._copies[index], *own) for index, own in arguments.items()]
+        return [function(self._envs[index], *args) for index, args in arguments.items()]
 
     def close(self) -> None:
-        for copy in self._copies:
-            copy.close()
+        for env in self._envs:
+            env.close()
 
 
 class SubprocVecEnv:
@@ -66,37 +66,37 @@ class SubprocVecEnv:
         context = multiprocessing.get_context("spawn")
         self._pipes, self._processes = [], []
         for factory in factories:
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(CloudpickleWrapper(factory), theirs))
+            parent_end, child_end = context.Pipe()
+            process = context.Process(target=_subprocess_main, args=(CloudpickleWrapper(factory), child_end))
             process.start()
-            theirs.close()
-            self._pipes.append(ours)
+            child_end.close()
+            self._pipes.append(parent_end)
             self._processes.append(process)
 
     def __len__(self) -> int:
         return len(self._pipes)
 
-    def step(self, playing: list[int], action: Array) -> list[tuple[float, EpisodeEnd | None]]:
-        return self.call("step", {index: (action[index],) for index in playing})
+    def step(self, active: list[int], action: Array) -> list[tuple[float, EpisodeEnd | None]]:
+        return self.call("step", {index: (action[index],) for index in active})
 
     def call(self, method: str, arguments: Arguments) -> list[Any]:
-        for index, own in arguments.items():
+        for index, args in arguments.items():
             # A dead process is reported below, with its exit code.
             with contextlib.suppress(ConnectionError):
-                self._pipes[index].send((method, own))
-        return [self._answer(index) for index in arguments]
+                self._pipes[index].send((method, args))
+        return [self._receive(index) for index in arguments]
 
-    def _answer(self, index: int) -> Any:
+    def _receive(self, index: int) -> Any:
         try:
-            answer, observation, failure = self._pipes[index].recv()
+            result, observation, failure = self._pipes[index].recv()
         except (EOFError, ConnectionError):
             self._processes[index].join()
             code = self._processes[index].exitcode
-            raise RLCoreError(f"The process of environment copy {index} ended with code {code}.") from None
+            raise RLCoreError(f"The process of environment {index} ended with code {code}.") from None
         if failure:
-            raise RuntimeError(f"Environment copy {index} raised {failure.splitlines()[-1]}\n\n{failure}")
+            raise RuntimeError(f"Environment {index} raised {failure.splitlines()[-1]}\n\n{failure}")
         self.observation[index] = observation
-        return answer
+        return result
 
     def close(self) -> None:
         for pipe in self._pipes:
@@ -107,16 +107,16 @@ class SubprocVecEnv:
             process.join()
 
 
-def _serve(factory: Callable[[], ResumableEnv], pipe: Connection) -> None:
-    # Ctrl-C reaches the whole process group, and the parent still needs this copy for its snapshot.
+def _subprocess_main(factory: Callable[[], ResumableEnv], pipe: Connection) -> None:
+    # Ctrl-C reaches the whole process group, and the parent still needs this environment for its snapshot.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with contextlib.suppress(EOFError, ConnectionError):
         try:
-            with contextlib.closing(factory()) as copy:
+            with contextlib.closing(factory()) as env:
                 while True:
                     method, arguments = pipe.recv()
-                    pipe.send((getattr(copy, method)(*arguments), copy.observation, None))
+                    pipe.send((getattr(env, method)(*arguments), env.observation, None))
         except Exception:
             # Once the parent has closed its end, this fails too and the process ends quietly.
             pipe.send((None, None, traceback.format_exc().strip()))
@@ -126,7 +126,7 @@ def make_vec_env(
     spec: ExperimentSpec, seeds: list[np.random.Generator], subprocesses: bool, max_length: int | None = None
 ) -> VecEnv:
     make = catalog.env_factory(spec)
-    factories = [partial(ResumableEnv, make, own, max_length) for own in seeds]
+    factories = [partial(ResumableEnv, make, rng, max_length) for rng in seeds]
     if not subprocesses:
         return SyncVecEnv(factories)
     return SubprocVecEnv(factories, flatdim(catalog.inspect(spec).observation_space))

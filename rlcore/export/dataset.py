@@ -1,4 +1,4 @@
-"""Plays a trained policy, and keeps what happened."""
+"""Records a trained policy's episodes as a Minari dataset."""
 
 import copy
 import re
@@ -37,11 +37,11 @@ def play_episode(
     observations, actions, outcomes, memory = [copy.deepcopy(env.reset(seed=seed)[0])], [], [], None
     while True:
         heartbeat.beat()
-        seen = agent.normalizer.observations(
+        normalized = agent.normalizer.observations(
             flatten_observation(agent.observation_space, observations[-1])[None]
         )
-        chosen, memory, _ = policy.act(seen, memory)
-        actions.append(codec.decode(_blurred(np.array(chosen, np.float32).ravel(), codec, noise, rng)))
+        chosen, memory, _ = policy.act(normalized, memory)
+        actions.append(codec.decode(_with_noise(np.array(chosen, np.float32).ravel(), codec, noise, rng)))
         observation, reward, terminated, truncated, _ = env.step(copy.deepcopy(actions[-1]))
         observations.append(copy.deepcopy(observation))
         outcomes.append((float(reward), bool(terminated), bool(truncated) or len(actions) == max_length))
@@ -59,7 +59,7 @@ def play_episode(
     return episode._replace(seed=seed)
 
 
-def _blurred(action: Array, codec: ActionCodec, noise: float, rng: np.random.Generator) -> Array:
+def _with_noise(action: Array, codec: ActionCodec, noise: float, rng: np.random.Generator) -> Array:
     if noise:
         action[: codec.continuous] += rng.normal(0, noise, codec.continuous)
         for column, choices in enumerate(codec.choices, codec.continuous):
@@ -68,8 +68,8 @@ def _blurred(action: Array, codec: ActionCodec, noise: float, rng: np.random.Gen
 
 
 def _stacked(space: Space[Any], values: list[Any]) -> Any:
-    room: Any = create_empty_array(space, len(values))
-    return concatenate(space, values, room)
+    buffer: Any = create_empty_array(space, len(values))
+    return concatenate(space, values, buffer)
 
 
 def record(
@@ -81,16 +81,16 @@ def record(
     noise: float = 0.0,
     trust_code: bool = False,
 ) -> list[float]:
-    """Plays a snapshot's policy into `out`, a zipped Minari dataset, and gives the episodes' returns."""
-    asked = validate(RecordOptions, {"episodes": episodes, "noise": noise})
+    """Records a snapshot's policy into `out`, a zipped Minari dataset, and gives the episodes' returns."""
+    options = validate(RecordOptions, {"episodes": episodes, "noise": noise})
     snapshot, returns = SnapshotFile(Path(path)), []
     spec, rng = snapshot.manifest.plan.spec, generator(seed, "recording", snapshot.manifest.step)
-    tags = {"policy_sha256": file_sha256(Path(path)), "evaluation": not asked.noise}
+    tags = {"policy_sha256": file_sha256(Path(path)), "evaluation": not options.noise}
     with trust_snapshot(trust_code, *spec.names), closing(catalog.env_factory(spec)()) as env:
         agent = load_agent(snapshot)
 
-        def played() -> EpisodeData:
-            episode = play_episode(agent, env, rng, asked.noise, spec.evaluation.max_length)
+        def next_episode() -> EpisodeData:
+            episode = play_episode(agent, env, rng, options.noise, spec.evaluation.max_length)
             returns.append(float(episode.rewards.sum()))
             return episode._replace(tags=tags)
 
@@ -99,7 +99,7 @@ def record(
             re.sub(r"[^\w-]", "-", Path(out).stem),
             agent.observation_space,
             agent.action_space,
-            (played() for _ in range(asked.episodes)),
+            (next_episode() for _ in range(options.episodes)),
             {"algorithm_name": f"{spec.algorithm} on {spec.env}, step {snapshot.manifest.step:,}"}
             | _env_spec(spec),
         )

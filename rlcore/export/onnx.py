@@ -52,7 +52,7 @@ def _dtype(leaf: Space[Any]) -> type:
     return np.float32 if isinstance(leaf, Box) else np.int64
 
 
-class _Whole(nn.Module):
+class _EndToEndPolicy(nn.Module):
     def __init__(self, agent: Agent, policy: nn.Module) -> None:
         super().__init__()
         self.policy = policy
@@ -102,20 +102,20 @@ def export(agent: Agent, act: Callable[..., Decision], target: Path) -> None:
     policy = agent.algorithm.policy()
     if not isinstance(policy, nn.Module):
         raise RLCoreError(f"The policy of {agent.algorithm.name} is no torch module, so it has no ONNX form.")
-    observations = _trial_observations(agent)
+    observations = _test_observations(agent)
     inputs = _batches(agent.observation_space, observations)
     names = [name for name, _ in leaves(agent.observation_space, "observation")]
     output_names = [name for name, _ in leaves(agent.action_space, "action")]
     # That of a step before, so that the check sees it used.
     memory = act(observations[::-1]).memory if isinstance(policy, RecurrentPolicy) else None
     decision = act(observations, memory)
-    ours = _batches(agent.action_space, decision.action)
+    expected = _batches(agent.action_space, decision.action)
     if memory is not None and decision.memory is not None:
         inputs, names = [*inputs, memory], [*names, "memory"]
-        ours, output_names = [*ours, decision.memory], [*output_names, "next_memory"]
+        expected, output_names = [*expected, decision.memory], [*output_names, "next_memory"]
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            _Whole(agent, policy).eval(),
+            _EndToEndPolicy(agent, policy).eval(),
             ([torch.tensor(batch) for batch in inputs],),
             input_names=names,
             output_names=output_names,
@@ -129,17 +129,17 @@ def export(agent: Agent, act: Callable[..., Decision], target: Path) -> None:
     content = program.model_proto.SerializeToString()
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    theirs = session.run(None, dict(zip(names, inputs, strict=True)))
-    for got, wanted in zip(theirs, ours, strict=True):
+    actual = session.run(None, dict(zip(names, inputs, strict=True)))
+    for got, reference in zip(actual, expected, strict=True):
         if (
-            got.shape != wanted.shape
-            or np.isclose(got, wanted, rtol=1e-3, atol=1e-4).mean() < 1 - TOLERATED_SHARE
+            got.shape != reference.shape
+            or np.isclose(got, reference, rtol=1e-3, atol=1e-4).mean() < 1 - TOLERATED_SHARE
         ):
             raise RLCoreError("The ONNX graph does not act as the policy does, so it was not written.")
     target.write_bytes(content)
 
 
-def _trial_observations(agent: Agent) -> list[Any]:
+def _test_observations(agent: Agent) -> list[Any]:
     space, moments = agent.observation_space, agent.normalizer.observation_moments
     if not isinstance(space, Box) or space.dtype == np.uint8:
         space.seed(0)

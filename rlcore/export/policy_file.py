@@ -15,6 +15,8 @@ def write(snapshot: SnapshotFile, target: Path) -> None:
     # A user's own algorithm is not loaded here, so all its networks stay.
     if not is_reference(manifest.plan.spec.algorithm):
         needed = policy_weight_names(load_agent(snapshot).algorithm)
-        sections["networks"] = {name: own for name, own in sections["networks"].items() if name in needed}
+        sections["networks"] = {
+            name: tensor for name, tensor in sections["networks"].items() if name in needed
+        }
     description = Description(**{name: getattr(manifest, name) for name in Description.model_fields})
     writer.write(target, description, sections)

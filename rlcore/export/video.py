@@ -1,4 +1,4 @@
-"""Films a snapshot's policy on the episodes that its evaluation would begin with."""
+"""Records a video of a snapshot's policy, on the episodes that its evaluation would begin with."""
 
 import os
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _ENCODER = {"crf": "34", "b": "0", "deadline": "realtime", "cpu-used": "8", "thr
 
 
 class CannotRender(RLCoreError):
-    """The environment, or this machine, draws no pictures."""
+    """The environment, or this machine, cannot render."""
 
 
 def record_video(snapshot: SnapshotFile, target: Path, episodes: int, seed: int) -> list[float]:
@@ -34,19 +34,19 @@ def record_video(snapshot: SnapshotFile, target: Path, episodes: int, seed: int)
     with closing(catalog.env_factory(spec)()) as plain:
         metadata = plain.metadata
     if "rgb_array" not in metadata.get("render_modes", ()):
-        raise CannotRender(f"{spec.env} draws no pictures: it has no rgb_array among its render_modes.")
-    settings, step = (
+        raise CannotRender(f"{spec.env} cannot render: it has no rgb_array among its render_modes.")
+    options, step = (
         spec.evaluation.model_copy(update={"episodes": episodes, "envs": 1}),
         snapshot.manifest.step,
     )
-    drawing = spec.model_copy(
-        update={"env_args": spec.env_args | {"render_mode": "rgb_array"}, "evaluation": settings}
+    rendering_spec = spec.model_copy(
+        update={"env_args": spec.env_args | {"render_mode": "rgb_array"}, "evaluation": options}
     )
     with _rendering(spec.env):
-        copies = evaluation.make_eval_env(drawing, seed, step, subprocesses=False)
-    with closing(copies), closing(_Reel(target, metadata.get("render_fps"))) as reel:
+        envs = evaluation.make_eval_env(rendering_spec, seed, step, subprocesses=False)
+    with closing(envs), closing(_VideoWriter(target, metadata.get("render_fps"))) as writer:
 
-        class Filmed(Policy):
+        class RenderingPolicy(Policy):
             def __init__(self, policy: Policy) -> None:
                 self._policy = policy
 
@@ -55,10 +55,12 @@ def record_video(snapshot: SnapshotFile, target: Path, episodes: int, seed: int)
 
             def act(self, observation: Array, memory: Array | None) -> Decision:
                 with _rendering(spec.env):
-                    reel.add(copies.call("render", {0: ()})[0])
+                    writer.add(envs.call("render", {0: ()})[0])
                 return self._policy.act(observation, memory)
 
-        return evaluation.returns_of(list(evaluation.evaluate_on(copies, agent, drawing, seed, step, Filmed)))
+        return evaluation.returns_of(
+            list(evaluation.evaluate_on(envs, agent, rendering_spec, seed, step, RenderingPolicy))
+        )
 
 
 @contextmanager
@@ -67,11 +69,11 @@ def _rendering(env: str) -> Iterator[None]:
         yield
     except Exception as error:
         cause = str(error).strip().partition("\n")[0][:300]
-        mend = " With no screen, MuJoCo needs MUJOCO_GL=egl or osmesa." if "gl" in cause.lower() else ""
-        raise CannotRender(f"{env} cannot be rendered here: {type(error).__name__}: {cause}{mend}") from error
+        hint = " With no screen, MuJoCo needs MUJOCO_GL=egl or osmesa." if "gl" in cause.lower() else ""
+        raise CannotRender(f"{env} cannot be rendered here: {type(error).__name__}: {cause}{hint}") from error
 
 
-class _Reel:
+class _VideoWriter:
     def __init__(self, target: Path, rate: float | None) -> None:
         self._file = av.open(str(target), "w", format="webm")
         self._stream: Any = self._file.add_stream(
@@ -79,8 +81,8 @@ class _Reel:
         )
         self._empty = True
 
-    def add(self, picture: Array) -> None:
-        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture, np.uint8), format="rgb24")
+    def add(self, image: Array) -> None:
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image, np.uint8), format="rgb24")
         if self._empty:
             self._stream.width, self._stream.height, self._empty = frame.width, frame.height, False
         self._file.mux(self._stream.encode(frame))

@@ -1,4 +1,4 @@
-"""Action distributions. They draw nothing themselves: noise comes in as an argument."""
+"""Action distributions. They sample no noise themselves: it comes in as an argument."""
 
 import math
 from itertools import pairwise
@@ -39,25 +39,25 @@ class ActionDistribution:
             noisy[:, self._continuous :] += rng.gumbel(
                 size=(len(output), self.output_size - self._continuous)
             )
-        # The largest of logits plus Gumbel noise is a draw from their softmax.
-        return self.likeliest(noisy)
+        # The Gumbel-max trick: the argmax of logits plus Gumbel noise is a sample of their softmax.
+        return self.numpy_mode(noisy)
 
-    def likeliest(self, output: Array) -> Array:
+    def numpy_mode(self, output: Array) -> Array:
         """As `mode`, in NumPy."""
         action = output[:, : self._continuous + len(self._logits)].copy()
         for column, logits in enumerate(self._logits, self._continuous):
             action[:, column] = output[:, logits].argmax(axis=1)
         return action
 
-    def as_input(self, action: Array) -> Array:
-        """Actions as they took effect, for a network to read: cut to their bounds, with choices one-hot."""
-        amounts = action[..., : self._continuous]
+    def encode(self, action: Array) -> Array:
+        """Actions as they took effect, as a network's input: clipped, with discrete ones one-hot."""
+        continuous = action[..., : self._continuous]
         choices = [
             action[..., column, None] == np.arange(logits.stop - logits.start)
             for column, logits in enumerate(self._logits, self._continuous)
         ]
         return np.concatenate(
-            [amounts.clip(-1, 1) if self._bounded else amounts, *choices], axis=-1, dtype=np.float32
+            [continuous.clip(-1, 1) if self._bounded else continuous, *choices], axis=-1, dtype=np.float32
         )
 
     def log_prob_and_entropy(self, output: Tensor, log_std: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
@@ -68,22 +68,25 @@ class ActionDistribution:
             entropy = entropy + (0.5 + _LOG_ROOT_TWO_PI + log_std).sum(dim=-1)
         for column, logits in enumerate(self._logits, self._continuous):
             log_probs = output[:, logits].log_softmax(dim=1)
-            log_prob = log_prob + pick(log_probs, action[:, column])
+            log_prob = log_prob + select(log_probs, action[:, column])
             entropy = entropy - (log_probs.exp() * log_probs).sum(dim=1)
         return log_prob, entropy
 
-    def divergence(self, old: Tensor, old_log_std: Tensor, new: Tensor, new_log_std: Tensor) -> Tensor:
+    def kl_divergence(self, old: Tensor, old_log_std: Tensor, new: Tensor, new_log_std: Tensor) -> Tensor:
         """KL(old || new), for each row."""
         shift = (old - new)[:, : self._continuous] / new_log_std.exp()
-        widening = new_log_std - old_log_std
-        divergence = (widening + 0.5 * ((-2 * widening).exp() + shift.square() - 1)).sum(dim=1)
+        log_std_ratio = new_log_std - old_log_std
+        kl = (log_std_ratio + 0.5 * ((-2 * log_std_ratio).exp() + shift.square() - 1)).sum(dim=1)
         for logits in self._logits:
-            was, now = old[:, logits].log_softmax(dim=1), new[:, logits].log_softmax(dim=1)
-            divergence = divergence + (was.exp() * (was - now)).sum(dim=1)
-        return divergence
+            old_log_probs, new_log_probs = (
+                old[:, logits].log_softmax(dim=1),
+                new[:, logits].log_softmax(dim=1),
+            )
+            kl = kl + (old_log_probs.exp() * (old_log_probs - new_log_probs)).sum(dim=1)
+        return kl
 
 
-def pick(values: Tensor, index: Tensor) -> Tensor:
+def select(values: Tensor, index: Tensor) -> Tensor:
     """`values[row, index[row]]`. A mask, since the gradient of `gather` is not deterministic on a GPU."""
     chosen = index.unsqueeze(1) == torch.arange(values.shape[1], device=values.device)
     return torch.where(chosen if values.ndim == 2 else chosen[:, :, None], values, 0.0).sum(dim=1)
@@ -93,8 +96,8 @@ def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Ten
     """An action in (-1, 1) and its log density."""
     unbounded = mean + log_std.exp() * noise
     # log(1 - tanh(x)^2), in a form that stays finite for large x.
-    log_slope = 2 * (math.log(2) - unbounded - functional.softplus(-2 * unbounded))
-    return unbounded.tanh(), gaussian_log_prob(noise, log_std) - log_slope.sum(dim=1)
+    log_det_jacobian = 2 * (math.log(2) - unbounded - functional.softplus(-2 * unbounded))
+    return unbounded.tanh(), gaussian_log_prob(noise, log_std) - log_det_jacobian.sum(dim=1)
 
 
 def gaussian_log_prob(noise: Tensor, log_std: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Convolutional networks that turn the images in a flat observation into features."""
+"""Encoders (features extractors): CNNs that turn the images in a flat observation into features."""
 
 from typing import Any
 
@@ -21,29 +21,34 @@ def nature_cnn(channels: int) -> nn.Sequential:
     )
 
 
-class Residual(nn.Module):
+class ResidualBlock(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.first, self.second = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
 
     def forward(self, maps: Tensor) -> Tensor:
-        change: Tensor = self.second(self.first(maps.relu()).relu())
-        return maps + change
+        residual: Tensor = self.second(self.first(maps.relu()).relu())
+        return maps + residual
 
 
 def impala_cnn(channels: int) -> nn.Sequential:
     """The 15 layers of Espeholt et al. 2018."""
     layers: list[nn.Module] = []
-    for narrow, wide in ((channels, 16), (16, 32), (32, 32)):
-        halving = nn.MaxPool2d(3, stride=2, padding=1)
-        layers += [nn.Conv2d(narrow, wide, 3, padding=1), halving, Residual(wide), Residual(wide)]
+    for in_channels, out_channels in ((channels, 16), (16, 32), (32, 32)):
+        pool = nn.MaxPool2d(3, stride=2, padding=1)
+        layers += [
+            nn.Conv2d(in_channels, out_channels, 3, padding=1),
+            pool,
+            ResidualBlock(out_channels),
+            ResidualBlock(out_channels),
+        ]
     return nn.Sequential(*layers, nn.ReLU())
 
 
 _CONVOLUTIONS = {"nature_cnn": nature_cnn, "impala_cnn": impala_cnn}
 
 
-class ImageReader(nn.Module):
+class ImageEncoder(nn.Module):
     def __init__(self, image: Image, encoder: str, scale: float) -> None:
         super().__init__()
         self._image, self._scale = image, scale
@@ -59,17 +64,19 @@ class ImageReader(nn.Module):
 class Encoder(nn.Module):
     """Each image gets a network. Other columns pass through, also those that follow the observation."""
 
-    def __init__(self, space: Space[Any], encoder: str, standardised: bool) -> None:
+    def __init__(self, space: Space[Any], encoder: str, normalized: bool) -> None:
         super().__init__()
         self._sizes = [flatdim(leaf) for leaf in leaves(space)]
         self.readers = nn.ModuleList()
         for leaf in leaves(space):
             image = image_in(leaf, encoder)
-            scale = 1 / 255 if leaf.dtype == np.uint8 and not standardised else 1.0
-            self.readers.append(ImageReader(image, encoder, scale) if image else nn.Identity())
+            scale = 1 / 255 if leaf.dtype == np.uint8 and not normalized else 1.0
+            self.readers.append(ImageEncoder(image, encoder, scale) if image else nn.Identity())
         with torch.no_grad():
             self.features: int = self(torch.zeros(1, sum(self._sizes))).shape[1]
 
     def forward(self, flat: Tensor) -> Tensor:
         *parts, rest = flat.split([*self._sizes, flat.shape[1] - sum(self._sizes)], dim=1)
-        return torch.cat([*(read(part) for read, part in zip(self.readers, parts, strict=True)), rest], dim=1)
+        return torch.cat(
+            [*(encode(part) for encode, part in zip(self.readers, parts, strict=True)), rest], dim=1
+        )

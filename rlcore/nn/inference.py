@@ -1,4 +1,4 @@
-"""Runs a network outside the gradient step, where a call into torch costs more than the arithmetic."""
+"""Inference outside the gradient step, where a call into torch costs more than the arithmetic."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +11,7 @@ from rlcore.core.protocols import Array
 from rlcore.nn.networks import predict
 
 # Beyond this the arithmetic is what costs, and torch can share it between threads.
-MOST_MULTIPLICATIONS = 2**25
+MAX_NUMPY_MULTIPLICATIONS = 2**25
 
 _IN_PLACE: dict[type, Callable[[Array], Callable[[], object]]] = {
     nn.Tanh: lambda values: partial(np.tanh, values, values),
@@ -37,19 +37,19 @@ class Predictor:
         self._programs: dict[tuple[int, ...], tuple[Array, list[Callable[[], object]], Array]] = {}
 
     def __call__(self, inputs: Array) -> Array:
-        if not self._layers or len(inputs) * self._weights > MOST_MULTIPLICATIONS:
+        if not self._layers or len(inputs) * self._weights > MAX_NUMPY_MULTIPLICATIONS:
             return predict(self._network, inputs, self._device)
         if inputs.shape not in self._programs:
             self._programs[inputs.shape] = self._program(inputs.shape)
-        entry, operations, output = self._programs[inputs.shape]
-        entry[...] = inputs
+        input_buffer, operations, output = self._programs[inputs.shape]
+        input_buffer[...] = inputs
         for operation in operations:
             operation()
         return output.copy()
 
     def _program(self, shape: tuple[int, ...]) -> tuple[Array, list[Callable[[], object]], Array]:
         # Torch aligns its memory the same way in every process, so a resumed run rounds the same way.
-        entry = values = torch.empty(shape).numpy()
+        input_buffer = values = torch.empty(shape).numpy()
         operations: list[Callable[[], object]] = []
         for layer in self._layers:
             if isinstance(layer, nn.Linear):
@@ -62,4 +62,4 @@ class Predictor:
                 values = output
             else:
                 operations.append(_IN_PLACE[type(layer)](values))
-        return entry, operations, values
+        return input_buffer, operations, values

@@ -1,4 +1,4 @@
-"""Network pieces that algorithms share."""
+"""MLPs, ensembles of them, orthogonal initialization and target networks."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -19,12 +19,12 @@ Network = TypeVar("Network", bound=nn.Module)
 
 def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: str) -> nn.Sequential:
     layers: list[nn.Module] = []
-    for narrow, wide in pairwise([inputs, *hidden]):
-        layers += [nn.Linear(narrow, wide), ACTIVATIONS[activation]()]
+    for fan_in, fan_out in pairwise([inputs, *hidden]):
+        layers += [nn.Linear(fan_in, fan_out), ACTIVATIONS[activation]()]
     return nn.Sequential(*layers, nn.Linear([inputs, *hidden][-1], outputs))
 
 
-def orthogonal(network: nn.Sequential, output_gain: float) -> nn.Sequential:
+def orthogonal_init(network: nn.Sequential, output_gain: float) -> nn.Sequential:
     layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
     for layer in layers:
         nn.init.orthogonal_(layer.weight, output_gain if layer is layers[-1] else 2**0.5)
@@ -34,7 +34,7 @@ def orthogonal(network: nn.Sequential, output_gain: float) -> nn.Sequential:
 
 
 class Ensemble(nn.Module):
-    """Independent perceptrons on one input, as batched products. It gives (member, row, output)."""
+    """Independent MLPs on one input, as batched matmuls. The output is shaped (member, row, output)."""
 
     def __init__(self, members: Sequence[nn.Sequential], encoder: Sequence[nn.Module]) -> None:
         super().__init__()
@@ -58,19 +58,24 @@ def frozen_copy(network: Network) -> Network:
     return copy.deepcopy(network).requires_grad_(False)
 
 
-class TargetNetwork:
-    """Moves a frozen copy towards the network that it was made from."""
+class PolyakUpdate:
+    """Moves a target network towards its online network."""
 
     def __init__(self, target: nn.Module, online: nn.Module) -> None:
         self._target, self._online = list(target.parameters()), list(online.parameters())
 
     @torch.no_grad()
-    def move(self, tau: float) -> None:
+    def __call__(self, tau: float) -> None:
         torch._foreach_lerp_(self._target, self._online, tau)  # type: ignore[arg-type]
+
+    def at_intervals(self, tau: float, interval: int, start: int, stop: int) -> None:
+        """As one update for each multiple of `interval` after step `start`, up to step `stop`."""
+        if updates := stop // interval - start // interval:
+            self(1 - (1 - tau) ** updates)
 
 
 def predict(network: Callable[[Tensor], Tensor], inputs: Array, device: torch.device) -> Array:
-    # torch.tensor copies into aligned memory. Matrix products round differently at other alignments.
+    # torch.tensor copies into aligned memory. Matmuls round differently at other alignments.
     with torch.no_grad():
         output: Tensor = network(torch.tensor(inputs, device=device))
     return output.cpu().numpy()

@@ -1,48 +1,52 @@
-"""Linear layers that learn how much noise their weights have (Fortunato et al. 2018, arXiv:1706.10295)."""
+"""Noisy networks, which learn how much noise their weights have (Fortunato et al., arXiv:1706.10295)."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-FIRST_DEVIATION = 0.5
+SIGMA_INIT = 0.5
 
 
 class NoisyLinear(nn.Module):
-    """A weight's noise is the product of a draw for its input and one for its output."""
+    """With factorized Gaussian noise: a weight's is the product of its input's and its output's."""
 
     def __init__(self, mean: nn.Linear) -> None:
         super().__init__()
         self.mean = mean
-        deviation = FIRST_DEVIATION / mean.in_features**0.5
+        deviation = SIGMA_INIT / mean.in_features**0.5
         self.weight_deviation = nn.Parameter(torch.full_like(mean.weight, deviation))
         self.bias_deviation = nn.Parameter(torch.full_like(mean.bias, deviation))
-        self.draws = mean.in_features + mean.out_features
+        self.noise_size = mean.in_features + mean.out_features
 
-    def forward(self, inputs: Tensor, white: Tensor | None) -> Tensor:
+    def forward(self, inputs: Tensor, noise: Tensor | None) -> Tensor:
         output: Tensor = self.mean(inputs)
-        if white is None:
+        if noise is None:
             return output
-        before, after = (white.sign() * white.abs().sqrt()).split([inputs.shape[1], output.shape[1]])
-        noise: Tensor = after * functional.linear(inputs * before, self.weight_deviation, self.bias_deviation)
-        return output + noise
+        input_noise, output_noise = (noise.sign() * noise.abs().sqrt()).split(
+            [inputs.shape[1], output.shape[1]]
+        )
+        perturbation: Tensor = output_noise * functional.linear(
+            inputs * input_noise, self.weight_deviation, self.bias_deviation
+        )
+        return output + perturbation
 
 
 class NoisyNetwork(nn.Module):
-    """It takes `draws` standard normal numbers, or none to act as its mean. Plain if not `noisy`."""
+    """It takes `noise_size` standard normal numbers, or none to act as its mean. Plain if not `noisy`."""
 
     def __init__(self, network: nn.Sequential, noisy: bool) -> None:
         super().__init__()
         self.layers = nn.ModuleList(
             NoisyLinear(layer) if noisy and isinstance(layer, nn.Linear) else layer for layer in network
         )
-        self.draws = sum(layer.draws for layer in self.layers if isinstance(layer, NoisyLinear))
+        self.noise_size = sum(layer.noise_size for layer in self.layers if isinstance(layer, NoisyLinear))
 
-    def forward(self, values: Tensor, white: Tensor | None = None) -> Tensor:
+    def forward(self, values: Tensor, noise: Tensor | None = None) -> Tensor:
         used = 0
         for layer in self.layers:
             if isinstance(layer, NoisyLinear):
-                values = layer(values, None if white is None else white[used : used + layer.draws])
-                used += layer.draws
+                values = layer(values, None if noise is None else noise[used : used + layer.noise_size])
+                used += layer.noise_size
             else:
                 values = layer(values)
         return values

@@ -14,5 +14,5 @@ def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
 def vector_to_parameters(vector: Tensor, parameters: Iterable[Tensor]) -> None:
     """In place, unlike torch's `vector_to_parameters`, so that views of the weights stay true."""
     targets = list(parameters)
-    for parameter, piece in zip(targets, vector.split([own.numel() for own in targets]), strict=True):
+    for parameter, piece in zip(targets, vector.split([target.numel() for target in targets]), strict=True):
         parameter.copy_(piece.view(parameter.shape))

@@ -1,4 +1,4 @@
-"""Policies that algorithms share."""
+"""Adapters that make a `Policy` of a function or of a network."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcore.core.protocols import Array, Decision
+from rlcore.core.protocols import Array, Decision, Policy
 from rlcore.nn.networks import predict
 
 
@@ -31,27 +31,29 @@ class StatefulPolicy:
         return Decision(*self.choose(observation, memory))
 
 
-def uniform_random_policy(actions: int, rng: np.random.Generator) -> StatelessPolicy:
-    """Continuous actions from anywhere within their bounds."""
+def uniform_random_policy(actions: int, rng: np.random.Generator) -> Policy:
+    """Continuous actions, sampled uniformly within their bounds."""
     return StatelessPolicy(lambda observation: rng.uniform(-1, 1, (len(observation), actions)))
 
 
 class DeterministicPolicy(nn.Module):
-    """A network, and how to read an action from its output. As a module, it can be exported."""
+    """A network, and how its output becomes an action. As a module, it can be exported."""
 
-    def __init__(self, network: nn.Module, read: Callable[[Tensor], Tensor], device: torch.device) -> None:
+    def __init__(
+        self, network: nn.Module, to_action: Callable[[Tensor], Tensor], device: torch.device
+    ) -> None:
         super().__init__()
-        self.network, self._read, self._device = network, read, device
+        self.network, self._to_action, self._device = network, to_action, device
 
     def forward(self, observation: Tensor) -> Tensor:
-        return self._read(self.network(observation))
+        return self._to_action(self.network(observation))
 
     def act(self, observation: Array, memory: Array | None) -> Decision:
         return Decision(predict(self, observation, self._device))
 
 
-def memory_or_initial(fresh: Array, memory: Array | None) -> Array:
-    """Each row of memory, or the fresh one where that is blank because an episode begins."""
+def memory_or_initial(initial: Array, memory: Array | None) -> Array:
+    """Each row of memory, or the initial one where that is zero because an episode begins."""
     if memory is None:
-        return fresh
-    return np.where(memory.any(axis=1, keepdims=True), memory, fresh)
+        return initial
+    return np.where(memory.any(axis=1, keepdims=True), memory, initial)

@@ -65,25 +65,25 @@ def compile_function(function: Callable[..., list[torch.Tensor]], arguments: lis
     started = time.monotonic()
     graph = trace()
     # Torch tests the CPU's vector instructions by compiling, once per process and cache folder.
-    _in_own_folder("instructions", lambda _: pick_vec_isa())
+    _in_cache_folder("instructions", lambda _: pick_vec_isa())
     layout = [(tensor.shape, tensor.device.type) for tensor in arguments]
-    compiled = _in_own_folder(f"{graph.code}{layout}{torch.get_num_threads()}", build)
+    compiled = _in_cache_folder(f"{graph.code}{layout}{torch.get_num_threads()}", build)
     log.info("Compiled in %.1f s.", time.monotonic() - started)
     return compiled
 
 
-def _in_own_folder(key: str, build: Callable[[bool], Result]) -> Result:
-    """A kill can leave half a library behind, so a folder is trusted only once it is marked as whole."""
+def _in_cache_folder(key: str, build: Callable[[bool], Result]) -> Result:
+    """A kill can leave half a library behind, so a folder is trusted only once it is marked as complete."""
     from torch._inductor.utils import clear_caches
 
     identity = f"{torch.__version__}{sys.version}{torch.backends.cpu.get_cpu_capability()}{key}"
     folder = cache_root() / hashlib.sha256(identity.encode()).hexdigest()[:24]
     folder.parent.mkdir(parents=True, exist_ok=True)
-    whole = folder / "whole"
+    marker = folder / "whole"
     with heartbeat.long_operation(), FileLock(folder.with_suffix(".lock")):
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
-        if whole.exists():
-            whole.unlink()
+        if marker.exists():
+            marker.unlink()
         else:
             _empty(folder)
         try:
@@ -94,7 +94,7 @@ def _in_own_folder(key: str, build: Callable[[bool], Result]) -> Result:
             _empty(folder)
             clear_caches()
             result = build(False)
-        whole.touch()
+        marker.touch()
     return result
 
 

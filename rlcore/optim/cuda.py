@@ -1,4 +1,4 @@
-"""Feeds a GPU without waiting for it."""
+"""Non-blocking uploads to a GPU, and CUDA graphs."""
 
 from collections.abc import Callable
 
@@ -20,9 +20,9 @@ def upload(values: Array, device: torch.device) -> Tensor:
     return pinned.to(device, non_blocking=True)
 
 
-def as_graph(work: Callable[[], None], changed: list[Tensor]) -> Callable[[], None]:
-    """`work` as a single launch. It must use the same tensors each time, and write only to `changed`."""
-    saved = [tensor.clone() for tensor in changed]
+def as_graph(work: Callable[[], None], mutated: list[Tensor]) -> Callable[[], None]:
+    """`work` as a single launch. It must use the same tensors each time, and write only to `mutated`."""
+    saved = [tensor.clone() for tensor in mutated]
     # Libraries set themselves up on first use, which a graph cannot hold.
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
@@ -33,6 +33,6 @@ def as_graph(work: Callable[[], None], changed: list[Tensor]) -> Callable[[], No
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, capture_error_mode="thread_local"):
         work()
-    for tensor, before in zip(changed, saved, strict=True):
+    for tensor, before in zip(mutated, saved, strict=True):
         tensor.copy_(before)
     return graph.replay

@@ -1,4 +1,4 @@
-"""One gradient step: loss, gradients, clipping and the optimiser, run eagerly or as one compiled call."""
+"""One gradient step: loss, gradients, clipping and the optimizer, run eagerly or as one compiled call."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,29 +15,30 @@ from rlcore.optim import cuda
 from rlcore.optim.compiler import compile_function
 from rlcore.optim.packed_inputs import PackedInputs, Value
 
-Loss = Callable[..., tuple[Tensor, dict[str, Tensor]]]
-"""Takes tensors by keyword, and gives the loss and scalars to log. It may not branch on their values.
+LossAndMetrics = tuple[Tensor, dict[str, Tensor]]
+Loss = Callable[..., LossAndMetrics]
+"""Takes tensors by keyword, and returns the loss and scalar metrics. It may not branch on their values.
 
-Under `PRIORITY` it may give a figure for each row, which `GradientStep.priorities` then has.
+Under `PRIORITY` it may give an error for each row, which `GradientStep.priorities` then returns.
 """
 
 PRIORITY = "priority"
-# RMSProp is Adam with no momentum and no correction for its start from zero.
+# RMSProp is Adam with no momentum and no bias correction.
 BETAS = {"adam": (0.9, 0.999), "rmsprop": (0.0, 0.99)}
 # The moments of a dead unit decay into subnormal numbers, on which some CPUs are many times slower.
-# One that is swept in time falls no further than 1e-25 * 0.9**128, which is still normal.
+# One that is flushed to zero in time falls no further than 1e-25 * 0.9**128, which is still normal.
 NEGLIGIBLE_MOMENT = 1e-25
-SWEEP_EVERY = 128
+FLUSH_EVERY = 128
 
 
-class _Bound(nn.Module):
+class _LossModule(nn.Module):
     """Lets `functional_call` swap the tensors of the networks that a loss closes over."""
 
     def __init__(self, networks: nn.Module, loss: Loss) -> None:
         super().__init__()
         self.networks, self.loss = networks, loss
 
-    def forward(self, **inputs: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def forward(self, **inputs: Tensor) -> LossAndMetrics:
         return self.loss(**inputs)
 
 
@@ -56,18 +57,18 @@ class GradientStep:
         epsilon: float,
         optimizer: str = "adam",
     ) -> None:
-        self._bound = _Bound(networks, loss)
+        self._loss_module = _LossModule(networks, loss)
         self._compiled, self._epsilon = compiled, epsilon
-        self._betas, self._corrects = BETAS[optimizer], optimizer == "adam"
+        self._betas, self._bias_correction = BETAS[optimizer], optimizer == "adam"
         self._parameters = list(trained.parameters())
         self._flat = parameters_to_vector(self._parameters)
         for parameter, view in zip(self._parameters, self._unflatten(self._flat), strict=True):
             parameter.data = view
-        self._mean, self._square = torch.zeros_like(self._flat), torch.zeros_like(self._flat)
+        self._exp_avg, self._exp_avg_sq = torch.zeros_like(self._flat), torch.zeros_like(self._flat)
         self.count = 0
         """Steps taken."""
         self._variants: dict[tuple[Any, ...], tuple[PackedInputs, Callable[[], object]]] = {}
-        self._logged_names: list[str] = []
+        self._metric_names: list[str] = []
         self._totals, self._priorities = self._flat.new_zeros(0), self._flat.new_zeros(0)
         self._steps_in_totals = 0
 
@@ -77,33 +78,35 @@ class GradientStep:
         heartbeat.beat()
         values = (
             learning_rate / (1 - self._betas[0] ** self.count),
-            math.sqrt(1 - self._betas[1] ** self.count) if self._corrects else 1.0,
+            math.sqrt(1 - self._betas[1] ** self.count) if self._bias_correction else 1.0,
             max_grad_norm or math.inf,
             # Whether to add to the totals or begin them.
             self._steps_in_totals,
             *inputs.values(),
         )
-        kind = (*inputs, *[getattr(value, "shape", None) for value in inputs.values()])
-        if kind not in self._variants:
-            self._variants[kind] = self._prepare(tuple(inputs), values)
-        packed, run = self._variants[kind]
+        signature = (*inputs, *[getattr(value, "shape", None) for value in inputs.values()])
+        if signature not in self._variants:
+            self._variants[signature] = self._prepare(tuple(inputs), values)
+        packed, run = self._variants[signature]
         packed.load(values)
         run()
         self._steps_in_totals += 1
-        if self.count % SWEEP_EVERY == 0:
-            for moment in (self._mean, self._square):
+        if self.count % FLUSH_EVERY == 0:
+            for moment in (self._exp_avg, self._exp_avg_sq):
                 moment.masked_fill_(moment.abs() < NEGLIGIBLE_MOMENT, 0.0)
 
-    def means(self) -> dict[str, float]:
-        """What the loss logged, and `grad_norm`, averaged over the steps since the last call."""
+    def pop_metrics(self) -> dict[str, float]:
+        """The loss's metrics and `grad_norm`, averaged over the steps since the last call."""
         steps, self._steps_in_totals = self._steps_in_totals, 0
         if not steps:
             return {}
-        totals = zip(self._logged_names, self._totals.tolist(), strict=True)
+        totals = zip(self._metric_names, self._totals.tolist(), strict=True)
         return {name: total / steps for name, total in totals}
 
+    means = pop_metrics
+
     def priorities(self) -> Array:
-        """Those of the last step. On a GPU this waits for it."""
+        """The `PRIORITY` errors of the last step. On a GPU this waits for it."""
         return self._priorities.cpu().numpy()
 
     def _prepare(
@@ -111,67 +114,67 @@ class GradientStep:
     ) -> tuple[PackedInputs, Callable[[], object]]:
         packed = PackedInputs(values, self._flat.device)
         packed.load(values)
-        controls, inputs = _named(names, packed.split(packed.tensor))
-        if not self._logged_names:
+        scalars, inputs = _split_inputs(names, packed.split(packed.tensor))
+        if not self._metric_names:
             with torch.no_grad():
-                logged = self._bound.loss(**inputs)[1]
-            if PRIORITY in logged and logged[PRIORITY].ndim:
-                self._priorities = torch.zeros_like(logged.pop(PRIORITY))
-            self._logged_names = [*logged, "grad_norm"]
-            self._totals = self._flat.new_zeros(len(self._logged_names))
-        changed = [self._flat, self._mean, self._square, self._totals]
-        changed += [self._priorities] if len(self._priorities) else []
+                metrics = self._loss_module.loss(**inputs)[1]
+            if PRIORITY in metrics and metrics[PRIORITY].ndim:
+                self._priorities = torch.zeros_like(metrics.pop(PRIORITY))
+            self._metric_names = [*metrics, "grad_norm"]
+            self._totals = self._flat.new_zeros(len(self._metric_names))
+        mutated = [self._flat, self._exp_avg, self._exp_avg_sq, self._totals]
+        mutated += [self._priorities] if len(self._priorities) else []
 
         def eager() -> None:
-            loss, logged = self._bound.loss(**inputs)
+            loss, metrics = self._loss_module.loss(**inputs)
             gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
             with torch.no_grad():
-                self._apply(gradients, logged, controls, changed)
+                self._apply(gradients, metrics, scalars, mutated)
 
         if not self._compiled:
             return packed, eager
         if self._flat.is_cuda:
-            return packed, cuda.as_graph(eager, changed)
-        return packed, self._compile(names, packed, changed)
+            return packed, cuda.as_graph(eager, mutated)
+        return packed, self._compile(names, packed, mutated)
 
     def _compile(
-        self, names: tuple[str, ...], packed: PackedInputs, changed: list[Tensor]
+        self, names: tuple[str, ...], packed: PackedInputs, mutated: list[Tensor]
     ) -> Callable[[], object]:
-        named = dict(self._bound.named_parameters()) | dict(self._bound.named_buffers())
+        named = dict(self._loss_module.named_parameters()) | dict(self._loss_module.named_buffers())
         name_of = {id(tensor): name for name, tensor in named.items()}
         trained = [name_of[id(parameter)] for parameter in self._parameters]
         others = {name: tensor.detach() for name, tensor in named.items() if name not in trained}
 
         def step(values: Tensor, *rest: Tensor) -> list[Tensor]:
-            controls, inputs = _named(names, packed.split(values))
-            read = dict(zip(others, rest[len(changed) :], strict=True))
+            scalars, inputs = _split_inputs(names, packed.split(values))
+            read = dict(zip(others, rest[len(mutated) :], strict=True))
 
             def loss(parameters: list[Tensor]) -> Any:
                 swapped = read | dict(zip(trained, parameters, strict=True))
-                return torch.func.functional_call(self._bound, swapped, (), inputs)
+                return torch.func.functional_call(self._loss_module, swapped, (), inputs)
 
-            gradients, logged = torch.func.grad(loss, has_aux=True)(self._unflatten(rest[0]))
-            self._apply(gradients, logged, controls, rest[: len(changed)])
+            gradients, metrics = torch.func.grad(loss, has_aux=True)(self._unflatten(rest[0]))
+            self._apply(gradients, metrics, scalars, rest[: len(mutated)])
             return []
 
-        arguments = [packed.tensor, *changed, *others.values()]
+        arguments = [packed.tensor, *mutated, *others.values()]
         return partial(compile_function(step, arguments), *arguments)
 
     def _apply(
-        self, gradients: Any, logged: dict[str, Tensor], controls: list[Tensor], changed: Sequence[Tensor]
+        self, gradients: Any, metrics: dict[str, Tensor], scalars: list[Tensor], mutated: Sequence[Tensor]
     ) -> None:
-        step_size, square_correction, max_norm, steps_in_totals = controls
-        flat, mean, square, totals, *priorities = changed
-        for kept in priorities:
-            kept.copy_(logged.pop(PRIORITY))
+        step_size, bias_correction, max_norm, steps_in_totals = scalars
+        flat, exp_avg, exp_avg_sq, totals, *priorities = mutated
+        for buffer in priorities:
+            buffer.copy_(metrics.pop(PRIORITY))
         gradient = torch.cat([part.flatten() for part in gradients])
         norm = torch.linalg.vector_norm(gradient)
-        # Before the weights change, since a logged value may be a view of one.
-        totals.copy_(torch.where(steps_in_totals > 0, totals, 0.0) + torch.stack([*logged.values(), norm]))
+        # Before the weights change, since a metric may be a view of one.
+        totals.copy_(torch.where(steps_in_totals > 0, totals, 0.0) + torch.stack([*metrics.values(), norm]))
         gradient = gradient * (max_norm / (norm + 1e-6)).clamp(max=1.0)
-        mean.lerp_(gradient, 1 - self._betas[0])
-        square.lerp_(gradient.square(), 1 - self._betas[1])
-        flat.sub_(step_size * mean / (square.sqrt() / square_correction + self._epsilon))
+        exp_avg.lerp_(gradient, 1 - self._betas[0])
+        exp_avg_sq.lerp_(gradient.square(), 1 - self._betas[1])
+        flat.sub_(step_size * exp_avg / (exp_avg_sq.sqrt() / bias_correction + self._epsilon))
 
     def _unflatten(self, flat: Tensor) -> list[Tensor]:
         pieces = flat.split([parameter.numel() for parameter in self._parameters])
@@ -180,15 +183,15 @@ class GradientStep:
         ]
 
     def state_dict(self) -> State:
-        return {"count": self.count, "mean": self._mean, "square": self._square}
+        return {"count": self.count, "mean": self._exp_avg, "square": self._exp_avg_sq}
 
     def load_state_dict(self, state: State) -> None:
         self.count = state["count"]
-        self._mean.copy_(state["mean"])
-        self._square.copy_(state["square"])
+        self._exp_avg.copy_(state["mean"])
+        self._exp_avg_sq.copy_(state["square"])
 
 
-def _named(names: tuple[str, ...], parts: list[Tensor]) -> tuple[list[Tensor], dict[str, Tensor]]:
-    """The step's own controls, and the inputs of the loss."""
-    controls = len(parts) - len(names)
-    return parts[:controls], dict(zip(names, parts[controls:], strict=True))
+def _split_inputs(names: tuple[str, ...], parts: list[Tensor]) -> tuple[list[Tensor], dict[str, Tensor]]:
+    """The optimizer's own scalars, and the inputs of the loss."""
+    scalars = len(parts) - len(names)
+    return parts[:scalars], dict(zip(names, parts[scalars:], strict=True))

@@ -1,4 +1,4 @@
-"""Picks a CPU kernel for each matrix product of a compiled step.
+"""Picks a CPU kernel for each matmul of a compiled step.
 
 By shape and CPU, never by timing, so that a resumed run picks the same.
 """
@@ -11,7 +11,7 @@ from torch import Tensor
 
 # Multiplications from which oneDNN's faster kernel repays its 20 microseconds of setting up.
 LARGE = 2**22
-# MKL is several times slower on a long product whose result has so few columns than on its transpose.
+# MKL is several times slower on a long matmul whose result has so few columns than on its transpose.
 THIN, LONG = 8, 128
 
 
@@ -24,10 +24,10 @@ def decompositions() -> dict[Any, Callable[..., Tensor]]:
     if not torch.backends.mkl.is_available():
         return {}
     aten = torch.ops.aten
-    return {aten.mm.default: _product, aten.addmm.default: _product_with_bias, aten.bmm.default: _products}
+    return {aten.mm.default: _mm, aten.addmm.default: _addmm, aten.bmm.default: _bmm}
 
 
-def _product(left: Tensor, right: Tensor) -> Any:
+def _mm(left: Tensor, right: Tensor) -> Any:
     if _suits_onednn(left, right):
         return _onednn(left, right, None)
     if 1 < right.shape[1] <= THIN < len(left) and len(right) >= LONG and right.is_contiguous():
@@ -35,13 +35,13 @@ def _product(left: Tensor, right: Tensor) -> Any:
     return NotImplemented
 
 
-def _product_with_bias(bias: Tensor, left: Tensor, right: Tensor, **scales: float) -> Any:
+def _addmm(bias: Tensor, left: Tensor, right: Tensor, **scales: float) -> Any:
     if not scales and bias.shape == right.shape[1:] and _suits_onednn(left, right):
         return _onednn(left, right, bias)
     return NotImplemented
 
 
-def _products(lefts: Tensor, rights: Tensor) -> Any:
+def _bmm(lefts: Tensor, rights: Tensor) -> Any:
     if _suits_onednn(lefts[0], rights[0]):
         return torch.stack([_onednn(left, right, None) for left, right in zip(lefts, rights, strict=True)])
     return NotImplemented

@@ -16,37 +16,37 @@ def flat_gradient(value: Tensor, parameters: Sequence[Tensor], create_graph: boo
     return torch.cat([part.flatten() for part in parts])
 
 
-def fisher_product(
-    divergence: Tensor, parameters: Sequence[Tensor], damping: float
+def fisher_vector_product(
+    kl: Tensor, parameters: Sequence[Tensor], damping: float
 ) -> Callable[[Tensor], Tensor]:
     """Where a KL divergence is zero, its Hessian is the Fisher matrix."""
-    slope = flat_gradient(divergence, parameters, create_graph=True)
-    return lambda vector: flat_gradient(slope @ vector, parameters) + damping * vector
+    kl_gradient = flat_gradient(kl, parameters, create_graph=True)
+    return lambda vector: flat_gradient(kl_gradient @ vector, parameters) + damping * vector
 
 
-def conjugate_gradient(product: Callable[[Tensor], Tensor], wanted: Tensor, steps: int) -> Tensor:
-    """About the x for which `product(x)` is `wanted`."""
-    solution, residual, direction = torch.zeros_like(wanted), wanted, wanted
-    remaining = residual @ residual
-    negligible = 1e-12 * remaining
+def conjugate_gradient(product: Callable[[Tensor], Tensor], b: Tensor, steps: int) -> Tensor:
+    """Solves `product(x) = b` approximately."""
+    solution, residual, direction = torch.zeros_like(b), b, b
+    residual_squared = residual @ residual
+    negligible = 1e-12 * residual_squared
     for _ in range(steps):
-        if remaining <= negligible:
+        if residual_squared <= negligible:
             break
         heartbeat.beat()
-        image = product(direction)
-        length = remaining / (direction @ image)
-        solution, residual = solution + length * direction, residual - length * image
-        before, remaining = remaining, residual @ residual
-        direction = residual + remaining / before * direction
+        product_with_direction = product(direction)
+        step_size = residual_squared / (direction @ product_with_direction)
+        solution, residual = solution + step_size * direction, residual - step_size * product_with_direction
+        previous, residual_squared = residual_squared, residual @ residual
+        direction = residual + residual_squared / previous * direction
     return solution
 
 
 def natural_step(
     gradient: Tensor, product: Callable[[Tensor], Tensor], target_kl: float, steps: int
 ) -> Tensor:
-    """Along the natural gradient, as far as the divergence is `target_kl` to second order."""
-    # The gradient of a policy that has made up its mind is so small that its squares underflow.
-    # Its length does not matter, and a power of two rounds nothing.
+    """Along the natural gradient, as far as the KL is `target_kl` to second order."""
+    # The gradient of a nearly deterministic policy is so small that its squares underflow.
+    # Its norm does not matter, and a power of two rounds nothing.
     _, exponent = math.frexp(gradient.abs().max().item())
     direction = conjugate_gradient(product, (gradient.double() * 2.0**-exponent).to(gradient), steps)
     curvature = direction @ product(direction)

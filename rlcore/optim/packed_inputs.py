@@ -11,12 +11,12 @@ from rlcore.optim.cuda import upload
 
 Value = Array | Tensor | float
 
-# 64 bytes. Matrix products round differently at other alignments.
+# 64 bytes. Matmuls round differently at other alignments.
 ALIGNMENT = 16
 
 
 class PackedInputs:
-    """Float32 room for values of these shapes. Tensors among them are on the device already."""
+    """A float32 buffer for values of these shapes. Tensors among them are on the device already."""
 
     def __init__(self, values: Sequence[Value], device: torch.device) -> None:
         self._shapes = [getattr(value, "shape", ()) for value in values]

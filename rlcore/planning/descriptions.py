@@ -1,4 +1,4 @@
-"""An algorithm's settings as plain data, so that a form can be made where its code cannot be loaded."""
+"""An algorithm's hyperparameters as plain data, to make a form where its code cannot be loaded."""
 
 from types import UnionType
 from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
@@ -57,21 +57,21 @@ class AlgorithmDescription(BaseModel):
 
 def describe_fields(model: type[BaseModel]) -> list[FieldDescription]:
     defaults = _canonical(model, {})
-    found = []
+    fields = []
     for name, info in model.model_fields.items():
         choices = get_args(info.annotation) if get_origin(info.annotation) is Literal else ()
         default = None if info.is_required() else info.get_default(call_default_factory=True)
-        facts = FieldDescription(
+        description = FieldDescription(
             name=name,
             help=" ".join(filter(None, [info.description, _condition(info)])),
             default=defaults.get(name, to_jsonable_python(default)),
             choices=list(_SWITCHES.get(info.annotation, choices)),
             basic=traits(info).basic,
             shapes_state=traits(info).shapes_state,
-            whole_number=int in (requirements := _kinds(info.annotation)) and float not in requirements,
+            whole_number=int in (requirements := _types(info.annotation)) and float not in requirements,
         )
-        found.append(facts)
-    return found
+        fields.append(description)
+    return fields
 
 
 def _condition(info: FieldInfo) -> str:
@@ -79,12 +79,12 @@ def _condition(info: FieldInfo) -> str:
     return f"Only with {' and '.join(needed)}." if needed else ""
 
 
-def _kinds(annotation: Any) -> list[Any]:
+def _types(annotation: Any) -> list[Any]:
     """The types that a single value may have."""
     if get_origin(annotation) is Annotated:
-        return _kinds(get_args(annotation)[0])
+        return _types(get_args(annotation)[0])
     if get_origin(annotation) in (Union, UnionType):
-        return [kind for part in get_args(annotation) for kind in _kinds(part)]
+        return [kind for part in get_args(annotation) for kind in _types(part)]
     return [annotation]
 
 

@@ -1,4 +1,4 @@
-"""Plans that carry on from another: a larger budget, or a fork with changed settings."""
+"""Plans that continue another: an extension with a larger budget, or a fork with new hyperparameters."""
 
 from typing import Any
 
@@ -16,16 +16,14 @@ from rlcore.spec.script import ScriptSpec, resolve_script
 
 
 class Extension(StrictModel):
-    steps: Count | None = Field(
-        None, ge=1, description="A new total budget, no smaller than the present one."
-    )
+    steps: Count | None = Field(None, ge=1, description="Total timesteps, no fewer than the present budget.")
 
 
 class Fork(StrictModel):
-    params: dict[str, Any] = Field({}, description="The settings to change.")
-    steps: Count | None = Field(None, ge=1, description="The total budget, the parent's steps included.")
-    name: Label | None = Field(None, description="Default: the parent's name and the snapshot's step.")
-    resources: Resources | None = Field(None, description="Default: the parent's.")
+    params: dict[str, Any] = Field({}, description="Hyperparameters to change.")
+    steps: Count | None = Field(None, ge=1, description="Total timesteps, the parent's included.")
+    name: Label | None = Field(None, description="Name. Default: the parent's name and the snapshot's step.")
+    resources: Resources | None = Field(None, description="Resources. Default: the parent's.")
 
 
 def extended(plan: Plan, steps: int) -> Plan:
@@ -89,10 +87,10 @@ def _check_above(steps: int, step: int) -> None:
         raise spec_error("steps", f"Is the total, so it must be above the snapshot's {step:,} steps.")
 
 
-def _check_learns_to_the_end(plan: Plan, field: str, mend: str) -> None:
+def _check_learns_to_the_end(plan: Plan, field: str, hint: str) -> None:
     rate = plan.spec.params.get("learning_rate")
     _, end = plan.span("learning_rate")
     if rate is not None and plan.spec.steps > end and schedules.value(rate, 1.0) == 0:
         raise spec_error(
-            field, f"The learning rate falls to zero at step {end:,}, so later steps learn nothing. {mend}"
+            field, f"The learning rate falls to zero at step {end:,}, so later steps learn nothing. {hint}"
         )

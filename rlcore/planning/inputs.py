@@ -21,7 +21,7 @@ class Inputs(NamedTuple):
 
 
 def with_dataset_spaces(experiment: dict[str, Any], dataset: EnvSpaces) -> dict[str, Any]:
-    """The stand-in environment gets the dataset's spaces."""
+    """The dataset-only environment gets the dataset's spaces."""
     given = lowercase_keys(experiment)
     if str(given.get("env")).strip().lower() not in (
         DATASET_ONLY_ENV.lower(),
@@ -33,4 +33,6 @@ def with_dataset_spaces(experiment: dict[str, Any], dataset: EnvSpaces) -> dict[
 
 def replaced(experiment: dict[str, Any], **values: Any) -> dict[str, Any]:
     """Whatever letter case its keys were typed in."""
-    return {key: own for key, own in experiment.items() if str(key).strip().lower() not in values} | values
+    return {
+        key: value for key, value in experiment.items() if str(key).strip().lower() not in values
+    } | values

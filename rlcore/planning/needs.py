@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple
 from gymnasium.spaces import flatdim
 
 from rlcore.algorithms import registry
-from rlcore.algorithms.common.config import AlgorithmConfig, NetworkConfig
-from rlcore.algorithms.common.evolution import PopulationConfig
+from rlcore.algorithms.common.config import AlgorithmConfig, EvolutionConfig, NetworkConfig
 from rlcore.envs import catalog
 from rlcore.envs.images import chosen_encoder, feature_count
 from rlcore.envs.spaces import stored_bytes
@@ -16,7 +15,7 @@ from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.script import ScriptSpec
 
 # Below this many weights in a network, launching GPU kernels costs more than the arithmetic.
-WEIGHTS_THAT_REPAY_A_GPU = 200_000
+MIN_WEIGHTS_FOR_GPU = 200_000
 # What a trainer adds to the fork server's shared pages before it stores any experience.
 TRAINER_BYTES = 200 * 2**20
 
@@ -31,7 +30,7 @@ class Needs(NamedTuple):
     gpu_share: float
     compiler: bool
     steps: int = 0
-    """The budget that `memory` is for. Each further step adds `growth` bytes, until a replay is full."""
+    """The budget that `memory` is for. Each further step adds `growth` bytes, up to `most_growth`."""
     growth: int = 0
     most_growth: int = 0
 
@@ -47,9 +46,9 @@ def needs(spec: ExperimentSpec) -> Needs:
         chosen_encoder(config.encoder, env.observation_space) if isinstance(config, NetworkConfig) else "mlp"
     )
     widths = [feature_count(encoder, env.observation_space), *getattr(config, "net_arch", ())]
-    weights = sum(narrow * wide for narrow, wide in pairwise(widths))
-    large = encoder != "mlp" or weights >= WEIGHTS_THAT_REPAY_A_GPU
-    large = large and not isinstance(config, PopulationConfig)
+    weights = sum(fan_in * fan_out for fan_in, fan_out in pairwise(widths))
+    large = encoder != "mlp" or weights >= MIN_WEIGHTS_FOR_GPU
+    large = large and not isinstance(config, EvolutionConfig)
     transition_bytes = stored_bytes(env.observation_space) + 4 * flatdim(env.action_space) + 16
     if not hasattr(config, "buffer_size"):
         # A rollout is float32, and is held before and after each step.
@@ -78,7 +77,7 @@ def needs(spec: ExperimentSpec) -> Needs:
 
 def _bytes_per_weight(config: AlgorithmConfig) -> int:
     """About. A weight is float32, and has a gradient, Adam's two moments and a target, in each network."""
-    if isinstance(config, PopulationConfig):
+    if isinstance(config, EvolutionConfig):
         return 16 * config.pop_size
     return 20 * (1 + int(getattr(config, "n_critics", 2)))
 

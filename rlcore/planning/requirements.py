@@ -31,7 +31,7 @@ def is_offline(algorithm: type[Algorithm]) -> bool:
     return needs_dataset(algorithm) and algorithm.step_unit == "updates"
 
 
-def misfit(algorithm: type[Algorithm], env: EnvProperties) -> str | None:
+def unmet_requirement(algorithm: type[Algorithm], env: EnvProperties) -> str | None:
     if (observes_task(algorithm) or needs_tasks(algorithm)) and not env.tasks.training:
         return f"it needs a task family, such as rldeck/PointNavigation-v0 or {HOW_TO_MAKE_ONE}"
     if env.id == DATASET_ONLY_ENV and not is_offline(algorithm):
@@ -42,32 +42,32 @@ def misfit(algorithm: type[Algorithm], env: EnvProperties) -> str | None:
 def evaluation_defaults(
     spec: ExperimentSpec, algorithm: type[Algorithm], env: EnvProperties
 ) -> dict[str, Any]:
-    """Those of a family or of a stand-in, where the user gave none."""
-    settings = spec.evaluation
-    found: dict[str, Any] = {"episodes": 0} if env.id == DATASET_ONLY_ENV else {}
+    """Those of a task family or of the dataset-only environment, where the user gave none."""
+    evaluation = spec.evaluation
+    defaults: dict[str, Any] = {"episodes": 0} if env.id == DATASET_ONLY_ENV else {}
     if env.tasks.training:
-        if (tasks := settings.tasks) == "auto":
-            found["tasks"] = tasks = "held_out" if adapts(algorithm) else "training"
+        if (tasks := evaluation.tasks) == "auto":
+            defaults["tasks"] = tasks = "held_out" if adapts(algorithm) else "training"
         if count := getattr(env.tasks, tasks):
-            found["episodes"] = -(-settings.episodes // count) * count
-    if "episodes" in settings.model_fields_set:
-        found.pop("episodes", None)
-    return found
+            defaults["episodes"] = -(-evaluation.episodes // count) * count
+    if "episodes" in evaluation.model_fields_set:
+        defaults.pop("episodes", None)
+    return defaults
 
 
 def problems(spec: ExperimentSpec, algorithm: type[Algorithm], env: EnvProperties) -> Iterator[Problem]:
     """Of a spec whose defaults are filled in."""
     if needs_dataset(algorithm) and not spec.dataset:
-        yield Problem("dataset", f"Is required: {algorithm.name} learns from recorded episodes.")
+        yield Problem("dataset", f"Is required: {algorithm.name} learns from an offline dataset.")
     if spec.dataset and not needs_dataset(algorithm):
         yield Problem("dataset", f"{algorithm.name} reads no dataset. Use bc, gail, td3+bc or cql.")
     if env.id == DATASET_ONLY_ENV:
         asked = {"evaluation.episodes": spec.evaluation.episodes, "videos.every": spec.videos.every}
         yield from (Problem(field, f"Must be 0. {CANNOT_STEP}") for field, value in asked.items() if value)
     if observes_task(algorithm) and not spec.observe_task:
-        yield Problem("observe_task", f"Must be true, as {algorithm.name} is told its task.")
+        yield Problem("observe_task", f"Must be true, as {algorithm.name} observes its task.")
     if spec.observe_task and adapts(algorithm):
-        yield Problem("observe_task", f"Leave it out: {algorithm.name} must find its task out for itself.")
+        yield Problem("observe_task", f"Leave it out: {algorithm.name} must infer its task.")
     elif problem := _task_problem(spec, env):
         yield problem
 
@@ -78,7 +78,7 @@ def _task_problem(spec: ExperimentSpec, env: EnvProperties) -> Problem | None:
     if not (count := getattr(env.tasks, tasks)):
         return Problem("evaluation.tasks", f"{env.id} has no {tasks.replace('_', '-')} tasks.")
     if tasks == "held_out" and spec.observe_task:
-        return Problem("evaluation.tasks", "A policy that is told its task knows only the training tasks.")
+        return Problem("evaluation.tasks", "A policy that observes its task knows only the training tasks.")
     if spec.evaluation.episodes % count:
         return Problem(
             "evaluation.episodes", f"Must be a multiple of {count}, so that all tasks weigh the same."

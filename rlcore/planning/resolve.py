@@ -18,10 +18,10 @@ from rlcore.envs.task_families import BANDITS
 from rlcore.planning import requirements
 from rlcore.spec.experiment import EnvConfig, ExperimentSpec
 
-UNLIMITED_EPISODE_CUTOFF = 10_000
+DEFAULT_MAX_EPISODE_LENGTH = 10_000
 # The name of a preset for every game.
 ATARI = "Atari"
-_NEEDED = {"rldeck/CartPoleNoVel-v1": "recurrent-ppo", BANDITS: "rl2", DATASET_ONLY_ENV: "bc"}
+_RECOMMENDED = {"rldeck/CartPoleNoVel-v1": "recurrent-ppo", BANDITS: "rl2", DATASET_ONLY_ENV: "bc"}
 
 
 class Incompatibility(Problem):
@@ -31,77 +31,77 @@ class Incompatibility(Problem):
 def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
     """Checks an experiment and fills in its preset and defaults. Raises `SpecError` with every problem."""
     problems: list[Problem] = []
-    given = _tidy(data, "")
+    given = _normalize_keys(data, "")
     if "command" in given:
         raise spec_error("command", "Only a worker runs a script. Submit it, or run the script yourself.")
     with _collect(problems):
         spec = validate(ExperimentSpec, given)
-    sound = given.keys() - {problem.field for problem in problems}
+    valid = given.keys() - {problem.field for problem in problems}
 
     algorithm = env = None
-    if "algorithm" in sound:
+    if "algorithm" in valid:
         with _collect(problems):
             algorithm = registry.find_algorithm(given["algorithm"])
-    if "env" in sound and given.keys() & EnvConfig.model_fields.keys() <= sound:
+    if "env" in valid and given.keys() & EnvConfig.model_fields.keys() <= valid:
         with _collect(problems):
-            found = env_config_of(given, use_preset)
-            env = catalog.inspect(found)
+            env_config = env_config_of(given, use_preset)
+            env = catalog.inspect(env_config)
             if (
                 algorithm
                 and requirements.observes_task(algorithm)
                 and env.tasks.training
-                and found.observe_task is None
+                and env_config.observe_task is None
             ):
-                env = catalog.inspect(found := found.model_copy(update={"observe_task": True}))
+                env = catalog.inspect(env_config := env_config.model_copy(update={"observe_task": True}))
     if algorithm and env:
         problems += _space_problems(algorithm, env)
-    if algorithm and ("params" in sound or "params" not in given):
-        preset = algorithm.presets.get(preset_name(found)) if env and use_preset else None
+    if algorithm and ("params" in valid or "params" not in given):
+        preset = algorithm.presets.get(preset_name(env_config)) if env and use_preset else None
         with _collect(problems):
-            params = (preset.params if preset else {}) | _tidy(given.get("params", {}), "params")
+            params = (preset.params if preset else {}) | _normalize_keys(given.get("params", {}), "params")
             config = validate(algorithm.Config, params, "params")
             if env and not any(isinstance(problem, Incompatibility) for problem in problems):
                 problems += [Problem(f"params.{name}", why) for name, why in config.problems_with(env)]
     if problems or not (algorithm and env):
         raise SpecError(*(_point_to_params(problem, algorithm) for problem in problems))
-    filled = _filled(spec.model_copy(update=dict(found)), algorithm, config, env)
+    filled = _filled(spec.model_copy(update=dict(env_config)), algorithm, config, env)
     if problems := list(requirements.problems(filled, algorithm, env)):
         raise SpecError(*problems)
     if filled.stopping.is_set and not (filled.evaluation.episodes and filled.evaluation.every):
-        raise spec_error(
-            "stopping", "Goes by evaluations, so evaluation.episodes and .every must be above 0."
-        )
+        raise spec_error("stopping", "Needs evaluations, so evaluation.episodes and .every must be above 0.")
     return filled
 
 
 def env_config_of(given: dict[str, Any], with_defaults: bool = True) -> EnvConfig:
-    world = validate(EnvConfig, {name: given[name] for name in EnvConfig.model_fields if name in given})
-    world = world.model_copy(update={"env": catalog.find_env(world.env)})
-    return _with_atari_defaults(world) if with_defaults else world
+    env_config = validate(EnvConfig, {name: given[name] for name in EnvConfig.model_fields if name in given})
+    env_config = env_config.model_copy(update={"env": catalog.find_env(env_config.env)})
+    return _with_atari_defaults(env_config) if with_defaults else env_config
 
 
-def _with_atari_defaults(world: EnvConfig) -> EnvConfig:
+def _with_atari_defaults(env_config: EnvConfig) -> EnvConfig:
     """Whoever gives wrappers or asks for the console's memory has preprocessing of their own in mind."""
-    preprocessed = world.atari_preprocessing
+    preprocessed = env_config.atari_preprocessing
     if preprocessed is None and not (
-        world.wrappers or is_reference(world.env) or "obs_type" in world.env_args
+        env_config.wrappers or is_reference(env_config.env) or "obs_type" in env_config.env_args
     ):
-        spec = catalog.usable_spec(world.env)
+        spec = catalog.usable_spec(env_config.env)
         preprocessed = catalog.is_atari(spec) and spec.kwargs.get("obs_type", "rgb") == "rgb"
     if not preprocessed:
-        return world
-    return world.model_copy(update={"atari_preprocessing": True, "frame_stack": world.frame_stack or 4})
+        return env_config
+    return env_config.model_copy(
+        update={"atari_preprocessing": True, "frame_stack": env_config.frame_stack or 4}
+    )
 
 
-def preset_name(world: EnvConfig) -> str:
-    return ATARI if world.atari_preprocessing else world.env
+def preset_name(env_config: EnvConfig) -> str:
+    return ATARI if env_config.atari_preprocessing else env_config.env
 
 
 def _filled(
     spec: ExperimentSpec, algorithm: type[Algorithm], config: AlgorithmConfig, env: catalog.EnvProperties
 ) -> ExperimentSpec:
     tenth = max(spec.steps // 10, 1)
-    defaults = {"every": tenth, "max_length": env.time_limit or UNLIMITED_EPISODE_CUTOFF}
+    defaults = {"every": tenth, "max_length": env.time_limit or DEFAULT_MAX_EPISODE_LENGTH}
     return validate(
         ExperimentSpec,
         spec.model_dump()
@@ -121,21 +121,27 @@ def _filled(
 
 def compatible_algorithms(env: catalog.EnvProperties) -> list[type[Algorithm]]:
     """The algorithms that can train on it, with the recommended one first."""
-    fit = [own for own in registry.algorithms() if not (_misfit(own, env) or _defaults_fail(own, env))]
-    # SAC wherever it fits, but on a task family. With goals, what can replay in hindsight.
-    wishes = [_NEEDED.get(env.id), "mt-ppo", "sac", "dqn" if env.has_goals else None, "ppo"]
-    best = next((own for name in wishes for own in fit if own.name == name), None)
-    return sorted(fit, key=lambda own: own is not best)
+    compatible = [
+        algorithm
+        for algorithm in registry.algorithms()
+        if not (_incompatibility(algorithm, env) or _defaults_fail(algorithm, env))
+    ]
+    # SAC wherever it fits, but on a task family. With goals, one that supports HER.
+    preferences = [_RECOMMENDED.get(env.id), "mt-ppo", "sac", "dqn" if env.has_goals else None, "ppo"]
+    best = next(
+        (algorithm for name in preferences for algorithm in compatible if algorithm.name == name), None
+    )
+    return sorted(compatible, key=lambda algorithm: algorithm is not best)
 
 
-def _misfit(algorithm: type[Algorithm], env: catalog.EnvProperties) -> str | None:
-    return requirements.misfit(algorithm, env) or unsupported_reason(
+def _incompatibility(algorithm: type[Algorithm], env: catalog.EnvProperties) -> str | None:
+    return requirements.unmet_requirement(algorithm, env) or unsupported_reason(
         algorithm.spaces, env.observation_space, env.action_space
     )
 
 
 def _defaults_fail(algorithm: type[Algorithm], env: catalog.EnvProperties) -> bool:
-    """A plugin may have settings with no default, which is no reason to hide it."""
+    """A plugin may have hyperparameters with no default, which is no reason to hide it."""
     told = replace(env, observes_task=env.observes_task or requirements.observes_task(algorithm))
     with suppress(SpecError):
         return any(validate(algorithm.Config, {}).problems_with(told))
@@ -143,14 +149,14 @@ def _defaults_fail(algorithm: type[Algorithm], env: catalog.EnvProperties) -> bo
 
 
 def _space_problems(algorithm: type[Algorithm], env: catalog.EnvProperties) -> Iterator[Problem]:
-    if reason := _misfit(algorithm, env):
+    if reason := _incompatibility(algorithm, env):
         first, *others = [other.name for other in compatible_algorithms(env)] or [""]
-        mend = (
+        hint = (
             f"Use {first}, or one of {', '.join(others)}."
             if first
             else "Wrap the environment to change that space."
         )
-        yield Incompatibility("algorithm", f"{algorithm.name} cannot train on {env.id}: {reason}. {mend}")
+        yield Incompatibility("algorithm", f"{algorithm.name} cannot train on {env.id}: {reason}. {hint}")
 
 
 def _point_to_params(problem: Problem, algorithm: type[Algorithm] | None) -> Problem:
@@ -159,7 +165,7 @@ def _point_to_params(problem: Problem, algorithm: type[Algorithm] | None) -> Pro
     return problem
 
 
-def _tidy(data: dict[str, Any], field: str) -> dict[str, Any]:
+def _normalize_keys(data: dict[str, Any], field: str) -> dict[str, Any]:
     try:
         return normalize_keys(data)
     except ValueError as error:

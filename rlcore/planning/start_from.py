@@ -11,7 +11,7 @@ from rlcore.planning.inputs import replaced
 from rlcore.spec.own_code import lowercase_keys
 
 # Algorithms in one group build the same policy under the same names. Any other fits only itself.
-KIN = (
+COMPATIBLE_GROUPS = (
     (
         *("ppo", "a2c", "vpg", "trpo", "tnpg", "acktr", "reps", "erwr", "bc", "gail"),
         *("mt-ppo", "mt-trpo", "maml-trpo", "maml-ppo", "maml-vpg"),
@@ -20,33 +20,35 @@ KIN = (
     ("td3", "ddpg", "td3+bc"),
     ("dqn", "prioritized-dqn"),
 )
-SHAPING = ("net_arch", "activation", "encoder", "normalize_observations", "use_sde")
+ARCHITECTURE = ("net_arch", "activation", "encoder", "normalize_observations", "use_sde")
 
 
 def with_architecture_of(experiment: dict[str, Any], source: dict[str, Any]) -> dict[str, Any]:
-    """The experiment as typed, with the settings that shape a policy taken from the source."""
+    """The experiment as typed, with the policy's architecture taken from the source."""
     name, params = lowercase_keys(experiment).get("algorithm"), lowercase_keys(experiment).get("params", {})
     if isinstance(name, str) and not is_reference(name) and isinstance(params, dict):
         # `resolve` reports an unknown algorithm.
         with suppress(SpecError):
             known = registry.find_algorithm(name).Config.model_fields.keys() - lowercase_keys(params).keys()
-            shape = {key: _shape(source, key) for key in SHAPING if key in known}
+            shape = {key: _architecture_value(source, key) for key in ARCHITECTURE if key in known}
             return replaced(experiment, params=replaced(params, **shape))
     return experiment
 
 
-def _shape(spec: dict[str, Any], name: str) -> Any:
+def _architecture_value(spec: dict[str, Any], name: str) -> Any:
     return spec["params"].get(name, {"encoder": "mlp", "use_sde": False}.get(name))
 
 
 def problems(spec: dict[str, Any], source: dict[str, Any]) -> Iterator[Problem]:
     """As far as two resolved specs tell. `warm_start` has the last word."""
-    kin = next((group for group in KIN if source["algorithm"] in group), (source["algorithm"],))
-    if spec["algorithm"] not in kin:
-        yield Problem("start_from", f"The policy of {source['algorithm']} fits only {', '.join(kin)}.")
+    compatible = next(
+        (group for group in COMPATIBLE_GROUPS if source["algorithm"] in group), (source["algorithm"],)
+    )
+    if spec["algorithm"] not in compatible:
+        yield Problem("start_from", f"The policy of {source['algorithm']} fits only {', '.join(compatible)}.")
         return
-    for name in SHAPING:
-        if _shape(spec, name) != (theirs := _shape(source, name)):
+    for name in ARCHITECTURE:
+        if _architecture_value(spec, name) != (required := _architecture_value(source, name)):
             yield Problem(
-                f"params.{name}", f"Must be {str(theirs).lower()}, as in the snapshot of start_from."
+                f"params.{name}", f"Must be {str(required).lower()}, as in the snapshot of start_from."
             )

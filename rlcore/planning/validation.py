@@ -1,4 +1,4 @@
-"""All that a server needs to know of an experiment, as plain data. A worker finds it for users' code."""
+"""Validates an experiment, with the result as plain data. For a user's own code, a worker does it."""
 
 from contextlib import closing, suppress
 from functools import cache
@@ -77,77 +77,77 @@ class ValidationResult(BaseModel):
         return self
 
 
-def validate_experiment(question: ValidationRequest, dry_run: bool = False) -> ValidationResult:
+def validate_experiment(request: ValidationRequest, dry_run: bool = False) -> ValidationResult:
     """With `dry_run`, it also builds the algorithm and takes a step in the environment."""
-    findings = ValidationResult()
+    result = ValidationResult()
     try:
-        if own_code.is_script(question.spec):
-            _examine_script(question, findings)
+        if own_code.is_script(request.spec):
+            _validate_script(request, result)
         elif references.is_trusted():
-            with references.reporting_errors("params", "The settings cannot be checked"):
-                _examine_training(question, findings, dry_run)
+            with references.reporting_errors("params", "The hyperparameters cannot be checked"):
+                _validate_training(request, result, dry_run)
         else:
-            _examine_training(question, findings, dry_run)
+            _validate_training(request, result, dry_run)
     except SpecError as error:
-        findings.problems = list(error.problems)
-        findings.incompatible = all(isinstance(problem, Incompatibility) for problem in error.problems)
-        findings.traceback = error.traceback if isinstance(error, CodeError) else ""
-    return findings
+        result.problems = list(error.problems)
+        result.incompatible = all(isinstance(problem, Incompatibility) for problem in error.problems)
+        result.traceback = error.traceback if isinstance(error, CodeError) else ""
+    return result
 
 
-def _examine_script(question: ValidationRequest, findings: ValidationResult) -> None:
-    fork = question.fork
+def _validate_script(request: ValidationRequest, result: ValidationResult) -> None:
+    fork = request.fork
     spec = (
-        forked_script(question.spec, fork.step, fork.changes) if fork else resolve_script(question.experiment)
+        forked_script(request.spec, fork.step, fork.changes) if fork else resolve_script(request.experiment)
     )
-    findings.plan = {"spec": spec.model_dump(mode="json", exclude={"algorithm", "env"})}
-    findings.plan["spec"] |= spec.model_dump(include={"algorithm", "env"}, exclude_none=True)
+    result.plan = {"spec": spec.model_dump(mode="json", exclude={"algorithm", "env"})}
+    result.plan["spec"] |= spec.model_dump(include={"algorithm", "env"}, exclude_none=True)
     if fork:
-        changed = [name for name, value in spec.params.items() if value != question.spec["params"].get(name)]
-        findings.plan["spans"] = fork.plan.get("spans", {}) | dict.fromkeys(changed, (fork.step, spec.steps))
-    findings.needs = script_needs(spec)
+        changed = [name for name, value in spec.params.items() if value != request.spec["params"].get(name)]
+        result.plan["spans"] = fork.plan.get("spans", {}) | dict.fromkeys(changed, (fork.step, spec.steps))
+    result.needs = script_needs(spec)
 
 
-def _examine_training(question: ValidationRequest, findings: ValidationResult, dry_run: bool) -> None:
-    name = question.spec.get("algorithm")
-    # Even for a spec that is refused, so that its form can be shown. `resolve` reports a fault here.
+def _validate_training(request: ValidationRequest, result: ValidationResult, dry_run: bool) -> None:
+    name = request.spec.get("algorithm")
+    # Even for a spec that is refused, so that its form can be shown. `resolve` reports an error here.
     with suppress(SpecError):
-        findings.algorithm = describe_algorithm(name) if isinstance(name, str) else None
+        result.algorithm = describe_algorithm(name) if isinstance(name, str) else None
         if name is None:
-            world = env_config_of(question.spec)
-            findings.compatible_algorithms = [
-                algorithm.name for algorithm in compatible_algorithms(catalog.inspect(world))
+            env_config = env_config_of(request.spec)
+            result.compatible_algorithms = [
+                algorithm.name for algorithm in compatible_algorithms(catalog.inspect(env_config))
             ]
-            findings.preset = preset_name(world)
-    if fork := question.fork:
+            result.preset = preset_name(env_config)
+    if fork := request.fork:
         plan = forked(Plan.model_validate(fork.plan), fork.step, fork.changes)
         spec = plan.spec
     else:
-        spec = resolve(question.experiment)
+        spec = resolve(request.experiment)
         plan = Plan(spec=spec.model_copy(update={"seeds": spec.seeds[:1]}), horizon=spec.steps)
     env = catalog.inspect(spec)
-    findings.observation_space = format_space(env.observation_space)
-    findings.action_space = format_space(env.action_space)
-    findings.spaces = EnvSpaces.of(env)
-    findings.continuous_actions = ActionCodec(env.action_space).continuous
+    result.observation_space = format_space(env.observation_space)
+    result.action_space = format_space(env.action_space)
+    result.spaces = EnvSpaces.of(env)
+    result.continuous_actions = ActionCodec(env.action_space).continuous
     # A probe sees no GPU, and code that requires one may take it for granted.
     if dry_run and spec.resources.device != "cuda":
         _dry_run(spec, plan, env)
-    findings.plan = plan.model_dump(mode="json") | {"spec": spec.model_dump(mode="json")}
-    findings.needs = needs(spec)
+    result.plan = plan.model_dump(mode="json") | {"spec": spec.model_dump(mode="json")}
+    result.needs = needs(spec)
 
 
 def describe_algorithm(name: str) -> AlgorithmDescription:
     algorithm = registry.find_algorithm(name)
-    return _facts(algorithm, name.strip() if references.is_reference(name) else algorithm.name)
+    return _describe(algorithm, name.strip() if references.is_reference(name) else algorithm.name)
 
 
 @cache
-def _facts(algorithm: type[Algorithm], name: str) -> AlgorithmDescription:
+def _describe(algorithm: type[Algorithm], name: str) -> AlgorithmDescription:
     return AlgorithmDescription.of(algorithm, name)
 
 
-def _dry_run(spec: ExperimentSpec, plan: Plan, facts: catalog.EnvProperties) -> None:
+def _dry_run(spec: ExperimentSpec, plan: Plan, properties: catalog.EnvProperties) -> None:
     from rlcore.algorithms.agent import Agent
 
     with (
@@ -158,4 +158,4 @@ def _dry_run(spec: ExperimentSpec, plan: Plan, facts: catalog.EnvProperties) -> 
         if spec.env != DATASET_ONLY_ENV:
             env.step(env.action_space.sample())
     with references.reporting_errors("algorithm", f"{spec.algorithm} cannot be built"):
-        Agent(plan, facts.observation_space, facts.action_space).algorithm.state_dict()["networks"]
+        Agent(plan, properties.observation_space, properties.action_space).state.state_dict()["networks"]

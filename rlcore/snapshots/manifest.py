@@ -14,7 +14,7 @@ from rlcore.spec.plan import Plan
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
 
-Sentence = Annotated[str, StringConstraints(max_length=1000), NO_NUL]
+Reason = Annotated[str, StringConstraints(max_length=1000), NO_NUL]
 
 
 class Description(BaseModel):
@@ -23,8 +23,8 @@ class Description(BaseModel):
     plan: Plan
     step: int = Field(ge=0, le=MAX_COUNT)
     runtime: dict[Label, Label] = Field(max_length=100)
-    approximate: list[Sentence]
-    """Why the run so far may differ from an unbroken twin. Empty if it cannot."""
+    approximate: list[Reason]
+    """Why the run so far may differ from an uninterrupted one. Empty if it cannot."""
     points: dict[str, NonNegativeInt]
     """How many points of each series the run had logged."""
 

@@ -40,7 +40,7 @@ class SnapshotFile:
 
     @property
     def policy_only(self) -> bool:
-        """Then it can act, but not be carried on."""
+        """Such a file can act, but cannot be resumed."""
         return "algorithm" not in self.manifest.sections
 
     def verify(self) -> None:

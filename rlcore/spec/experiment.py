@@ -1,4 +1,4 @@
-"""The shape of an experiment, as users write it and as it is stored."""
+"""The schema of an experiment, as users write it and as it is stored."""
 
 import json
 import operator
@@ -53,15 +53,19 @@ ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str | d
 
 Seeds = Annotated[
     tuple[Seed, ...],
-    Field(min_length=1, max_length=MAX_SEEDS, description="One run each."),
+    Field(min_length=1, max_length=MAX_SEEDS, description="Random seeds, with one run each."),
     AfterValidator(_distinct),
 ]
-Tags = Annotated[tuple[Label, ...], Field(max_length=MAX_TAGS, description="Free labels."), ONE_OR_MORE]
-Priority = Annotated[Count, Field(ge=-1000, le=1000, description="Higher priorities start first.")]
-ProjectName = Annotated[Label, Field(description="A project is created on first use.")]
+Tags = Annotated[
+    tuple[Label, ...], Field(max_length=MAX_TAGS, description="Tags, to filter by."), ONE_OR_MORE
+]
+Priority = Annotated[
+    Count, Field(ge=-1000, le=1000, description="Priority in the queue. Higher starts first.")
+]
+ProjectName = Annotated[Label, Field(description="Project, which is created on first use.")]
 CodeHash = Annotated[
     Annotated[str, AfterValidator(_hash)] | None,
-    Field(description="The hash of stored code to run in.", exclude_if=operator.not_),
+    Field(description="Code to run in: the hash of a stored folder.", exclude_if=operator.not_),
 ]
 EnvArgs = Annotated[
     PlainValues, Field(description="Keyword arguments for gymnasium.make."), AfterValidator(_headless)
@@ -76,7 +80,7 @@ class Wrapper(StrictModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _spelled_out(cls, given: Any) -> Any:
+    def _expand_shorthand(cls, given: Any) -> Any:
         if isinstance(given, str):
             return {"name": given}
         if isinstance(given, dict) and len(given) == 1 and is_reference(name := next(iter(given))):
@@ -88,7 +92,7 @@ Wrappers = Annotated[
     tuple[Wrapper, ...],
     Field(
         max_length=MAX_WRAPPERS,
-        description="Innermost first, each as module:Name or {module:Name: {argument: value}}.",
+        description="Wrappers, innermost first: module:Name or {module:Name: {argument: value}}.",
         exclude_if=operator.not_,
     ),
     ONE_OR_MORE,
@@ -102,25 +106,25 @@ def _unset(value: object) -> bool:
 FrameCount = Annotated[
     Annotated[Count, Field(ge=1, le=64)] | None,
     Field(
-        description="Recent observations that the policy sees at once. Default: 1, or 4 on Atari.",
+        description="Frame stacking: how many observations the policy sees. Default: 1, or 4 on Atari.",
         exclude_if=_unset,
     ),
 ]
 AtariFlag = Annotated[
     bool | None,
     Field(
-        description="Grey 84 by 84 pictures, every fourth frame. Default: on for a game with no wrappers.",
+        description="Atari preprocessing: greyscale, 84 by 84, frame skip 4. Default: on with no wrappers.",
         exclude_if=_unset,
     ),
 ]
 TaskFlag = Annotated[
     bool | None,
     Field(
-        description="Show the policy which task of a family it is in. Default: on for multi-task algorithms.",
+        description="One-hot task id in the observation. Default: on for multi-task algorithms.",
         exclude_if=_unset,
     ),
 ]
-Source = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000), NO_NUL]
+PathOrName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000), NO_NUL]
 
 
 class EnvConfig(StrictModel):
@@ -138,34 +142,36 @@ class Evaluation(StrictModel):
     every: Count | None = Field(
         None,
         ge=0,
-        description="Steps between evaluations. 0: only at the end. Default: a tenth of the budget.",
+        description="Evaluation interval, in steps. 0: only at the end. Default: a tenth of the budget.",
     )
     episodes: Count = Field(
         10,
         ge=0,
         le=100_000,
-        description="Episodes per evaluation, in total. 0: none. A family rounds the default up.",
+        description="Evaluation episodes, in total. 0: none. A task family rounds the default up.",
     )
-    envs: Count = Field(4, ge=1, le=256, description="Copies of the environment that share those episodes.")
+    envs: Count = Field(4, ge=1, le=256, description="Evaluation environments, which share those episodes.")
     max_length: Count | None = Field(
         None,
         ge=1,
-        description="Steps after which an evaluation episode is cut. "
+        description="Maximum length of an evaluation episode. "
         "Default: the environment's time limit, or 10,000 where it has none.",
     )
     tasks: Annotated[Literal["auto", "training", "held_out"], ANY_CASE] = Field(
         "auto",
-        description="A family's tasks that share the episodes. auto: held_out for meta-RL, else training.",
+        description="Evaluation tasks of a task family. auto: held_out for meta-RL, else training.",
         exclude_if=lambda tasks: tasks == "auto",
     )
 
 
 class Stopping(StrictModel):
-    target_return: Real | None = Field(None, description="Stop once an evaluation reaches this mean return.")
-    patience: Count | None = Field(
-        None, ge=1, description="Stop after so many evaluations in a row with no new best."
+    target_return: Real | None = Field(
+        None, description="Early stopping once an evaluation reaches this mean return."
     )
-    min_delta: Real = Field(0, ge=0, description="How far a new best must pass the old one.")
+    patience: Count | None = Field(
+        None, ge=1, description="Early stopping after so many evaluations in a row with no new best."
+    )
+    min_delta: Real = Field(0, ge=0, description="Minimum improvement that counts as a new best.")
 
     @property
     def is_set(self) -> bool:
@@ -174,40 +180,50 @@ class Stopping(StrictModel):
 
 class Snapshots(StrictModel):
     every: Count | None = Field(
-        None, ge=0, description="Steps between snapshots. 0: none by steps. Default: a tenth of the budget."
+        None,
+        ge=0,
+        description="Snapshot (checkpoint) interval, in steps. 0: none. Default: a tenth of the budget.",
     )
-    minutes: Real = Field(10, ge=0, le=10**6, description="Longest time between snapshots. 0: no limit.")
+    minutes: Real = Field(10, ge=0, le=10**6, description="Maximum minutes between snapshots. 0: no limit.")
     keep: Annotated[Literal["all", "last", "none"] | Annotated[Count, Field(ge=1)], ANY_CASE] = Field(
-        "all", description="Which stay: all, last, none, or a number n for every n-th and the last."
+        "all", description="Snapshots to keep: all, last, none, or a number n for every n-th and the last."
     )
-    keep_best: bool = Field(True, description="Also keep the one with the best evaluation.")
+    keep_best: bool = Field(True, description="Keep the snapshot with the best evaluation too.")
 
 
 class Videos(StrictModel):
     every: Count = Field(
-        0, ge=0, description="Steps between videos, with one more at the end. Each saves a snapshot. 0: none."
+        0,
+        ge=0,
+        description="Video interval in steps, with one more at the end. Each saves a snapshot. 0: none.",
     )
 
 
 class Resources(StrictModel):
     device: Annotated[Literal["auto", "cpu", "cuda"], ANY_CASE] = Field(
-        "auto", description="Where the networks live. auto keeps small networks on the CPU."
+        "auto", description="Device of the networks. auto keeps small networks on the CPU."
     )
-    gpu_share: Real = Field(0.25, gt=0, le=1, description="The share of one GPU that the run needs.")
-    cpus: Count = Field(1, ge=1, le=256, description="Threads for tensor work.")
+    gpu_share: Real = Field(
+        0.25, gt=0, le=1, description="GPU share: the fraction of one GPU that the run needs."
+    )
+    cpus: Count = Field(1, ge=1, le=256, description="CPU threads for torch.")
     hours: Real = Field(
-        0, ge=0, le=10**6, description="Running time after which a worker stops it. 0: no limit."
+        0, ge=0, le=10**6, description="Time limit in hours, after which a worker stops the run. 0: no limit."
     )
 
 
 class ExperimentSpec(StrictModel):
     """One algorithm on one environment, trained once per seed."""
 
-    name: Label | None = Field(None, description="Default: the algorithm and the environment.")
+    name: Label | None = Field(
+        None, description="Name of the experiment. Default: the algorithm and the environment."
+    )
     project: ProjectName = "default"
-    algorithm: Label = Field(description="A registered algorithm, such as ppo, or your own, as module:Name.")
+    algorithm: Label = Field(
+        description="Algorithm: a registered one, such as ppo, or your own as module:Name."
+    )
     env: Label = Field(
-        description="A registered Gymnasium id, such as CartPole-v1, or your own, as module:Name."
+        description="Environment: a Gymnasium id, such as CartPole-v1, or your own as module:Name."
     )
     env_args: EnvArgs = {}
     atari_preprocessing: AtariFlag = None
@@ -215,26 +231,28 @@ class ExperimentSpec(StrictModel):
     frame_stack: FrameCount = None
     observe_task: TaskFlag = None
     code: CodeHash = None
-    dataset: Source | None = Field(
+    dataset: PathOrName | None = Field(
         None,
-        description="The recorded episodes to learn from, for bc, gail, td3+bc and cql.",
+        description="Offline dataset to learn from, for bc, gail, td3+bc and cql.",
         exclude_if=_unset,
     )
-    start_from: Source | None = Field(
+    start_from: PathOrName | None = Field(
         None,
-        description="A snapshot whose networks the run begins with. Their shape replaces the preset's.",
+        description="Warm start: a snapshot whose networks, and their architecture, the run begins with.",
         exclude_if=_unset,
     )
-    steps: Count = Field(ge=1, description="The budget over all copies, met to within one iteration.")
+    steps: Count = Field(
+        ge=1, description="Total timesteps over all environments, met to within one iteration."
+    )
     seeds: Seeds = (0,)
-    params: dict[str, Any] = Field({}, description="The algorithm's settings, laid over its preset.")
+    params: dict[str, Any] = Field({}, description="Hyperparameters of the algorithm, laid over its preset.")
     evaluation: Evaluation = Evaluation()
     stopping: Stopping = Field(Stopping(), exclude_if=lambda stopping: stopping == Stopping())
     snapshots: Snapshots = Snapshots()
     videos: Videos = Videos()
     resources: Resources = Resources()
     execution: Annotated[Literal["auto", "eager", "compiled"], ANY_CASE] = Field(
-        "auto", description="auto compiles the gradient step when the budget repays it."
+        "auto", description="Execution mode. auto compiles the gradient step where that is worth it."
     )
     priority: Priority = 0
     tags: Tags = ()

@@ -1,4 +1,4 @@
-"""Tells which specs would do more on a worker than train what is installed there."""
+"""Tells which specs would run a user's own code on a worker, or read files there."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ _FILE_NAME = re.compile(r"[/\\]|^~|^\.+$|\.[^\W\d]\w*$")
 
 
 def lowercase_keys(data: Mapping[str, Any]) -> dict[str, Any]:
-    """A spec as typed, by its true keys. Validation refuses one that has a key twice."""
+    """A spec as typed, with its keys in lower case. Validation refuses one that has a key twice."""
     return {str(key).strip().lower(): value for key, value in data.items() if value is not None}
 
 

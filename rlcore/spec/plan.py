@@ -15,7 +15,7 @@ class Plan(StrictModel):
     horizon: int
     """The budget that the run began with. Schedules end there, however far the run is extended."""
     spans: dict[Label, Span] = {}
-    """For each setting that a fork changed: the fork's first and last step."""
+    """For each hyperparameter that a fork changed: the fork's first and last step."""
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -29,12 +29,12 @@ class Plan(StrictModel):
     def seed(self) -> int:
         return self.spec.seeds[0]
 
-    def span(self, *settings: str) -> Span:
-        """The steps of a schedule that depends on these settings: it restarts when a fork changes one."""
-        return max((self.spans[name] for name in settings if name in self.spans), default=(0, self.horizon))
+    def span(self, *names: str) -> Span:
+        """The steps of a schedule that uses these hyperparameters. It restarts if a fork changes one."""
+        return max((self.spans[name] for name in names if name in self.spans), default=(0, self.horizon))
 
-    def progress(self, step: int, *settings: str) -> float:
-        start, end = self.span(*settings) if self.spans else (0, self.horizon)
+    def progress(self, step: int, *names: str) -> float:
+        start, end = self.span(*names) if self.spans else (0, self.horizon)
         return min(max((step - start) / (end - start), 0.0), 1.0)
 
 

@@ -29,17 +29,17 @@ _SHELL_WORDS = {"|", "||", "&", "&&", ";", ">", ">>", "<", "2>", "2>&1"}
 class ScriptSpec(StrictModel):
     """One command, run once per seed."""
 
-    name: Label | None = Field(None, description="Default: the script's file name.")
+    name: Label | None = Field(None, description="Name of the experiment. Default: the script's file name.")
     project: ProjectName = "default"
     command: Annotated[
         str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000), NO_NUL
-    ] = Field(description="Run with no shell. {seed}, {steps} and {NAME} of a param stand for their values.")
+    ] = Field(description="Command, run with no shell. {seed}, {steps} and a param's {NAME} are filled in.")
     code: CodeHash = None
-    algorithm: Label | None = Field(None, description="Only a label, for lists and statistics.")
-    env: Label | None = Field(None, description="Only a label, for lists and statistics.")
-    steps: Count | None = Field(None, ge=1, description="The budget, which the script is told.")
+    algorithm: Label | None = Field(None, description="Algorithm, only as a label for lists and statistics.")
+    env: Label | None = Field(None, description="Environment, only as a label for lists and statistics.")
+    steps: Count | None = Field(None, ge=1, description="Total timesteps, which are passed to the script.")
     seeds: Seeds = (0,)
-    params: PlainValues = Field({}, description="Settings, which the script is told.")
+    params: PlainValues = Field({}, description="Hyperparameters, which are passed to the script.")
     snapshots: Snapshots = Snapshots()
     resources: Resources = Resources()
     priority: Priority = 0

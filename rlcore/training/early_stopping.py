@@ -1,4 +1,4 @@
-"""Ends a run before its budget, on what its evaluations show."""
+"""Early stopping: ends a run before its budget, on what its evaluations show."""
 
 from rlcore.core.protocols import State
 from rlcore.spec.experiment import Stopping
@@ -9,29 +9,29 @@ class EarlyStopping:
         self._rule = rule
         self._best: float | None = None
         self._since_best = 0
-        self.verdict = ""
+        self.reason = ""
         """Why the run has stopped, if it has."""
 
-    def see(self, mean_return: float) -> None:
+    def update(self, mean_return: float) -> None:
         rule = self._rule
         if self._best is None or mean_return > self._best + rule.min_delta:
             self._best, self._since_best = mean_return, 0
         else:
             self._since_best += 1
         if rule.target_return is not None and mean_return >= rule.target_return:
-            self.verdict = (
+            self.reason = (
                 f"Its evaluation reached {mean_return:g}, and the target was {rule.target_return:g}."
             )
         elif rule.patience and self._since_best >= rule.patience:
             count = "Its last evaluation" if rule.patience == 1 else f"Its last {rule.patience} evaluations"
-            self.verdict = f"{count} did not improve on {self._best:g}."
+            self.reason = f"{count} did not improve on {self._best:g}."
 
-    def carry_on(self) -> None:
-        if self.verdict:
-            self.verdict, self._since_best = "", 0
+    def resume(self) -> None:
+        if self.reason:
+            self.reason, self._since_best = "", 0
 
     def state_dict(self) -> State:
-        return {"best": self._best, "since_best": self._since_best, "verdict": self.verdict}
+        return {"best": self._best, "since_best": self._since_best, "verdict": self.reason}
 
     def load_state_dict(self, state: State) -> None:
-        self._best, self._since_best, self.verdict = state["best"], state["since_best"], state["verdict"]
+        self._best, self._since_best, self.reason = state["best"], state["since_best"], state["verdict"]

@@ -1,4 +1,4 @@
-"""Scores a policy on environments and seeds of its own, so that it cannot disturb training."""
+"""Evaluates a policy on environments and seeds of its own, so that it cannot disturb training."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +23,7 @@ from rlcore.spec.experiment import Evaluation, ExperimentSpec
 log = logging.getLogger(__name__)
 
 # Of a larger family, the rest count in the means alone.
-MOST_TASKS_LOGGED = 200
+MAX_TASKS_LOGGED = 200
 
 
 class Score(NamedTuple):
@@ -33,7 +33,7 @@ class Score(NamedTuple):
 
 
 class TaskResult(NamedTuple):
-    """The episodes of one task, or all of them where the environment is no family."""
+    """The episodes of one task, or all of them where the environment is no task family."""
 
     task: int | None
     score: Score
@@ -42,48 +42,49 @@ class TaskResult(NamedTuple):
 
 
 def make_eval_env(spec: ExperimentSpec, seed: int, step: int, subprocesses: bool) -> VecEnv:
-    settings, env = spec.evaluation, catalog.inspect(spec)
+    evaluation, env = spec.evaluation, catalog.inspect(spec)
     seeds = [
-        generator(seed, "evaluation", step, index) for index in range(min(settings.envs, settings.episodes))
+        generator(seed, "evaluation", step, index)
+        for index in range(min(evaluation.envs, evaluation.episodes))
     ]
     if env.tasks.training:
         # A family's episodes may also be longer than those of training.
         spec = spec.model_copy(
-            update={"env_args": spec.env_args | {"max_episode_steps": settings.max_length}}
+            update={"env_args": spec.env_args | {"max_episode_steps": evaluation.max_length}}
         )
-    return make_vec_env(spec, seeds, subprocesses, settings.max_length)
+    return make_vec_env(spec, seeds, subprocesses, evaluation.max_length)
 
 
 def evaluate_agent(agent: Agent, spec: ExperimentSpec, seed: int, step: int) -> list[TaskResult]:
     """Exactly `spec.evaluation.episodes` scored episodes, fixed by `seed` and `step`."""
-    with closing(make_eval_env(spec, seed, step, agent.config.subprocess_envs)) as copies:
-        return list(evaluate_on(copies, agent, spec, seed, step))
+    with closing(make_eval_env(spec, seed, step, agent.config.subprocess_envs)) as envs:
+        return list(evaluate_on(envs, agent, spec, seed, step))
 
 
 def evaluate_on(
-    copies: VecEnv,
+    envs: VecEnv,
     agent: Agent,
     spec: ExperimentSpec,
     seed: int,
     step: int,
-    watched: Callable[[Policy], Policy] = lambda policy: policy,
+    wrap_policy: Callable[[Policy], Policy] = lambda policy: policy,
 ) -> Iterator[TaskResult]:
-    """`watched` wraps the policy whose episodes count."""
-    algorithm, settings, env = agent.algorithm, spec.evaluation, catalog.inspect(spec)
-    sampler, held_out = Sampler(copies, agent.normalizer.resting()), settings.tasks == "held_out"
+    """`wrap_policy` wraps the policy whose episodes count."""
+    algorithm, evaluation, env = agent.algorithm, spec.evaluation, catalog.inspect(spec)
+    sampler, held_out = Sampler(envs, agent.normalizer.frozen()), evaluation.tasks == "held_out"
     if not env.tasks.training:
-        cut_at = settings.max_length if settings.max_length != env.time_limit else None
-        yield TaskResult(None, _score(sampler, watched(algorithm.policy()), settings.episodes, cut_at))
+        cut_at = evaluation.max_length if evaluation.max_length != env.time_limit else None
+        yield TaskResult(None, _score(sampler, wrap_policy(algorithm.policy()), evaluation.episodes, cut_at))
         return
     tasks = env.tasks.held_out if held_out else env.tasks.training
-    for task in range(min(tasks, settings.episodes)):
-        episodes, policy, before = len(range(task, settings.episodes, tasks)), algorithm.policy(), None
-        sampler.set_tasks([task] * len(copies), held_out=held_out)
+    for task in range(min(tasks, evaluation.episodes)):
+        episodes, policy, before = len(range(task, evaluation.episodes, tasks)), algorithm.policy(), None
+        sampler.set_tasks([task] * len(envs), held_out=held_out)
         if isinstance(algorithm, MetaLearner):
             before = _score(sampler, policy, episodes)
             policy = algorithm.adapt(sampler, generator(seed, "adaptation", step, task))
-            sampler.set_tasks([task] * len(copies), held_out=held_out)
-        yield TaskResult(task, _score(sampler, watched(policy), episodes), before)
+            sampler.set_tasks([task] * len(envs), held_out=held_out)
+        yield TaskResult(task, _score(sampler, wrap_policy(policy), episodes), before)
 
 
 def _score(sampler: Sampler, policy: Policy, count: int, cut_at: int | None = None) -> Score:
@@ -91,26 +92,29 @@ def _score(sampler: Sampler, policy: Policy, count: int, cut_at: int | None = No
     sampler.on_success = successes.append
     episodes = sampler.episodes(policy, count)
     if cut := sum(episode.length == cut_at for episode in episodes):
-        log.warning("%d evaluation episodes were cut at evaluation.max_length, %s steps.", cut, cut_at)
+        log.warning("%d evaluation episodes were truncated at evaluation.max_length, %s steps.", cut, cut_at)
     # A copy, as adaptation's episodes go on adding to it.
     return Score([episode.total_reward for episode in episodes], list(successes))
 
 
-def returns_of(rounds: Sequence[TaskResult]) -> list[float]:
-    return [value for own in rounds for value in own.score.returns]
+def returns_of(results: Sequence[TaskResult]) -> list[float]:
+    return [value for result in results for value in result.score.returns]
 
 
-def eval_metrics(rounds: Sequence[TaskResult]) -> dict[str, float]:
+def eval_metrics(results: Sequence[TaskResult]) -> dict[str, float]:
     """What to log under `eval/`."""
-    found = _means(rounds) | {"episodes": len(returns_of(rounds))}
-    for own in rounds[:MOST_TASKS_LOGGED]:
-        if own.task is not None:
-            found |= {f"tasks/{own.task}/{name}": mean for name, mean in _means([own]).items()}
-    return found
+    metrics = _means(results) | {"episodes": len(returns_of(results))}
+    for result in results[:MAX_TASKS_LOGGED]:
+        if result.task is not None:
+            metrics |= {f"tasks/{result.task}/{name}": mean for name, mean in _means([result]).items()}
+    return metrics
 
 
-def _means(rounds: Sequence[TaskResult]) -> dict[str, float]:
-    scores = {"": [own.score for own in rounds], "_before": [own.before for own in rounds if own.before]}
+def _means(results: Sequence[TaskResult]) -> dict[str, float]:
+    scores = {
+        "": [result.score for result in results],
+        "_before": [result.before for result in results if result.before],
+    }
     pooled: dict[str, list[float]] = {}
     for suffix, kind in scores.items():
         pooled[f"return{suffix}"] = [value for score in kind for value in score.returns]
@@ -130,10 +134,10 @@ def evaluate(
     snapshot = SnapshotFile(Path(path))
     plan = snapshot.manifest.plan
     given = {name: value for name, value in {"episodes": episodes, "envs": envs}.items() if value is not None}
-    settings = validate(Evaluation, plan.spec.evaluation.model_dump() | given)
-    if not settings.episodes:
+    evaluation = validate(Evaluation, plan.spec.evaluation.model_dump() | given)
+    if not evaluation.episodes:
         raise spec_error("episodes", "Give at least 1.")
-    spec = plan.spec.model_copy(update={"evaluation": settings})
-    own_seed = plan.seed if seed is None else seed
+    spec = plan.spec.model_copy(update={"evaluation": evaluation})
+    evaluation_seed = plan.seed if seed is None else seed
     with trust_snapshot(trust_code, *spec.names):
-        return returns_of(evaluate_agent(load_agent(snapshot), spec, own_seed, snapshot.manifest.step))
+        return returns_of(evaluate_agent(load_agent(snapshot), spec, evaluation_seed, snapshot.manifest.step))

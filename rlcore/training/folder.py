@@ -1,4 +1,4 @@
-"""Training with no server: an experiment's curves and snapshots in a folder that can be carried on."""
+"""Training with no server: an experiment's curves and snapshots in a folder that can be resumed."""
 
 import csv
 import json
@@ -29,7 +29,7 @@ HEADER = b"name,step,value,time\n"
 # They say how a run is filed and queued, not how it trains.
 _LABELS = {"name", "project", "tags", "priority"}
 # With these values, a spec leaves them out.
-_UNWRITTEN: dict[str, Any] = {
+_OMITTED_DEFAULTS: dict[str, Any] = {
     "wrappers": [],
     "atari_preprocessing": None,
     "frame_stack": None,
@@ -102,7 +102,7 @@ def _changes(stored: ExperimentSpec, spec: ExperimentSpec) -> list[str]:
 
 def _leaves(spec: ExperimentSpec) -> dict[str, object]:
     leaves: dict[str, object] = {}
-    for key, value in (_UNWRITTEN | spec.model_dump(mode="json", exclude=_LABELS)).items():
+    for key, value in (_OMITTED_DEFAULTS | spec.model_dump(mode="json", exclude=_LABELS)).items():
         nested = isinstance(value, dict) and key != "env_args"
         leaves |= {f"{key}.{name}": item for name, item in value.items()} if nested else {key: value}
     return leaves
@@ -124,10 +124,10 @@ class RunFolder:
         return dict(sorted((int(step), path) for step, path in named.items() if step.isdecimal()))
 
     def train(self, stopping: Callable[[], bool] = lambda: False) -> Iterator[Report]:
-        """Carries on from the newest whole snapshot. Once `stopping()` is true, it saves and ends."""
+        """Resumes from the newest intact snapshot. Once `stopping()` is true, it saves and ends."""
         self.path.mkdir(exist_ok=True)
-        snapshot = self._newest_whole()
-        self._cut_metrics(Counter(snapshot.manifest.points if snapshot else {}))
+        snapshot = self._newest_intact()
+        self._truncate_metrics(Counter(snapshot.manifest.points if snapshot else {}))
         with (
             Training(self._plan, snapshot) as training,
             self._metrics.open("a", newline="", encoding="utf-8") as file,
@@ -151,23 +151,23 @@ class RunFolder:
                     break
             self.stopped_early = training.stopped_early
 
-    def _newest_whole(self) -> SnapshotFile | None:
-        faults = []
+    def _newest_intact(self) -> SnapshotFile | None:
+        errors = []
         for path in reversed(self.snapshots().values()):
             try:
                 snapshot = SnapshotFile(path)
                 snapshot.verify()
             except SnapshotError as error:
-                faults.append(str(error))
+                errors.append(str(error))
             else:
-                for fault in faults:
-                    log.warning("%s Falling back to %s.", fault, path.name)
+                for message in errors:
+                    log.warning("%s Falling back to %s.", message, path.name)
                 return snapshot
-        if faults:
-            raise SnapshotError(f"No snapshot is whole. {faults[0]}")
+        if errors:
+            raise SnapshotError(f"No snapshot is whole. {errors[0]}")
         return None
 
-    def _cut_metrics(self, covered: Counter[str]) -> None:
+    def _truncate_metrics(self, covered: Counter[str]) -> None:
         """Rows are only ever appended, so those that a snapshot covers are the first."""
         if not covered:
             self._metrics.write_bytes(HEADER)

@@ -1,4 +1,4 @@
-"""The loop. It owns time: it iterates, evaluates when due, reports, and saves and restores it all."""
+"""The training loop: it iterates the algorithm, evaluates and logs when due, and saves and restores."""
 
 import math
 import time
@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from rlcore.algorithms import registry
 from rlcore.algorithms.agent import Agent
-from rlcore.algorithms.common.config import EpisodicConfig
+from rlcore.algorithms.common.config import EpisodicConfig, EvolutionConfig
 from rlcore.core.errors import DivergedError, RLCoreError
 from rlcore.core.randomness import generator
 from rlcore.core.transitions import Episode
@@ -60,7 +60,7 @@ class Training:
         packages: str = "",
         inputs: Inputs | None = None,
     ) -> None:
-        """`packages` names what was installed for a user's code, which a twin must have too.
+        """`packages` names what was installed for a user's code, which an exact resume needs too.
 
         With no `inputs`, the spec's `dataset` and `start_from` are paths.
         """
@@ -77,39 +77,39 @@ class Training:
         compiled = self.runtime["execution"] == "compiled"
         self.agent = Agent(plan, env.observation_space, env.action_space, self.runtime["device"], compiled)
         self.approximate: list[str] = []
-        """Why this run may differ from an unbroken twin. Once there is a reason, it stays."""
+        """Why this run may differ from an uninterrupted one. Once there is a reason, it stays."""
         self._points: Counter[str] = Counter()
-        self._logged_step = self._next_duty = 0
+        self._logged_step = self._next_due_step = 0
         self._earlier_seconds = 0.0
-        self._watch = EarlyStopping(spec.stopping)
-        self._recordings = OfflineDataset(inputs.dataset, env) if spec.dataset else None
+        self._early_stopping = EarlyStopping(spec.stopping)
+        self._dataset = OfflineDataset(inputs.dataset, env) if spec.dataset else None
         if not snapshot:
             self._prepare(inputs)
 
         seeds = [generator(plan.seed, "environment", index) for index in range(config.n_envs)]
-        limit = config.max_episode_length if isinstance(config, EpisodicConfig) else None
-        self._copies = make_vec_env(spec, seeds, config.subprocess_envs, limit)
+        limit = config.max_episode_length if isinstance(config, EpisodicConfig | EvolutionConfig) else None
+        self._envs = make_vec_env(spec, seeds, config.subprocess_envs, limit)
         try:
-            self._sampler = Sampler(self._copies, self.agent.normalizer, self._recordings)
+            self._sampler = Sampler(self._envs, self.agent.normalizer, self._dataset)
             if snapshot:
                 self._restore(snapshot)
         except BaseException:
-            self._copies.close()
+            self._envs.close()
             raise
         self._saved_at = self._started_at = time.monotonic()
-        self._pace_since = time.monotonic(), self.step
+        self._rate_since = time.monotonic(), self.step
 
     def _prepare(self, inputs: Inputs) -> None:
         if inputs.start:
             warm_start.load_networks(SnapshotFile(inputs.start, "The snapshot of start_from"), self.agent)
-        elif self._recordings and requirements.is_offline(type(self.agent.algorithm)):
-            self._recordings.show_to(self.agent.normalizer)
+        elif self._dataset and requirements.is_offline(type(self.agent.algorithm)):
+            self._dataset.fit_normalizer(self.agent.normalizer)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._copies.close()
+        self._envs.close()
 
     @property
     def step(self) -> int:
@@ -122,23 +122,27 @@ class Training:
     @property
     def stopped_early(self) -> str:
         """The reason, if the spec's `stopping` has ended the run."""
-        return self._watch.verdict if self.step < self.plan.spec.steps else ""
+        return self._early_stopping.reason if self.step < self.plan.spec.steps else ""
 
-    def run(self, at_once: Callable[[list[Point]], None] | None = None) -> Iterator[Report]:
-        """`at_once` gets each episode's points as it ends, and not the report of its whole iteration."""
+    def run(self, on_episode: Callable[[list[Point]], None] | None = None) -> Iterator[Report]:
+        """`on_episode` gets each episode's points as it ends, and not the report of its whole iteration."""
         spec = self.plan.spec
-        if at_once:
-            self._sampler.on_episode = lambda episode: at_once(_episode_points(episode))
+        if on_episode:
+            self._sampler.on_episode = lambda episode: on_episode(_episode_points(episode))
         while not self.finished:
             before = self.step
             metrics = self.agent.algorithm.iterate(self._sampler)
-            if self.step < self._next_duty and not self._sampler.has_episodes and self._routine(metrics):
+            if (
+                self.step < self._next_due_step
+                and not self._sampler.has_episodes
+                and self._nothing_due(metrics)
+            ):
                 yield Report(self.step, [], False)
                 continue
             points = [
                 point for episode in self._sampler.take_episodes() for point in _episode_points(episode)
             ]
-            if at_once:
+            if on_episode:
                 self._points.update(point.name for point in points)
                 points = []
             points += self._training_points(metrics)
@@ -155,11 +159,11 @@ class Training:
             if evaluating or self._due(before, LOG_EVERY):
                 points.append(Point("time/seconds", self.step, self._seconds()))
             self._points.update(point.name for point in points)
-            self._next_duty = self._first_due(LOG_EVERY, spec.evaluation.every, *intervals)
+            self._next_due_step = self._first_due(LOG_EVERY, spec.evaluation.every, *intervals)
             yield Report(self.step, points, saving or self.finished)
 
-    def _routine(self, metrics: dict[str, float]) -> bool:
-        """Whether an iteration between two duties leaves nothing to log, check or save."""
+    def _nothing_due(self, metrics: dict[str, float]) -> bool:
+        """Whether an iteration before the next due step leaves nothing to log, check or save."""
         return not (self._logs(metrics) or self._long_unsaved()) and math.isfinite(sum(metrics.values()))
 
     def _first_due(self, *intervals: int | None) -> int:
@@ -173,7 +177,7 @@ class Training:
         return self.finished or bool(every and self.step // every > before // every)
 
     def _seconds(self) -> float:
-        """Of training and evaluating, without pauses and without work that a fault undid."""
+        """Of training and evaluating, without pauses and without work that a crash undid."""
         return self._earlier_seconds + time.monotonic() - self._started_at
 
     def _long_unsaved(self) -> bool:
@@ -182,7 +186,7 @@ class Training:
     def _training_points(self, metrics: dict[str, float]) -> list[Point]:
         if not self._logs(metrics):
             return []
-        (since, step_then), self._pace_since = self._pace_since, (time.monotonic(), self.step)
+        (since, step_then), self._rate_since = self._rate_since, (time.monotonic(), self.step)
         self._logged_step = self.step
         return [
             *(Point(f"train/{name}", self.step, float(value)) for name, value in metrics.items()),
@@ -190,11 +194,11 @@ class Training:
         ]
 
     def _evaluation_points(self) -> list[Point]:
-        figures = evaluation.eval_metrics(
+        metrics = evaluation.eval_metrics(
             evaluation.evaluate_agent(self.agent, self.plan.spec, self.plan.seed, self.step)
         )
-        self._watch.see(figures["return"])
-        return [Point(f"eval/{name}", self.step, value) for name, value in figures.items()]
+        self._early_stopping.update(metrics["return"])
+        return [Point(f"eval/{name}", self.step, value) for name, value in metrics.items()]
 
     def _weights_are_finite(self) -> bool:
         return all(weights.isfinite().all() for weights in self.agent.algorithm.networks.parameters())
@@ -208,7 +212,7 @@ class Training:
     def save(self, path: Path) -> Manifest:
         if not self._weights_are_finite():
             raise self._diverged()
-        algorithm = dict(self.agent.algorithm.state_dict())
+        algorithm = dict(self.agent.state.state_dict())
         description = Description(
             plan=self.plan,
             step=self.step,
@@ -228,8 +232,8 @@ class Training:
             "loop": {
                 "logged_step": self._logged_step,
                 "seconds": self._seconds(),
-                "watch": self._watch.state_dict(),
-                "dataset": self._recordings and self._recordings.digest,
+                "watch": self._early_stopping.state_dict(),
+                "dataset": self._dataset and self._dataset.digest,
             },
         }
         manifest = writer.write(path, description, sections)
@@ -238,21 +242,21 @@ class Training:
 
     def _restore(self, snapshot: SnapshotFile) -> None:
         manifest = snapshot.manifest
-        self.agent.algorithm.load_state_dict(
+        self.agent.state.load_state_dict(
             snapshot.section("algorithm") | {"networks": snapshot.section("networks")}
         )
         self.agent.normalizer.load_state_dict(snapshot.section("normalizer"))
         loop = snapshot.section("loop")
-        if self._recordings and loop["dataset"] != self._recordings.digest:
+        if self._dataset and loop["dataset"] != self._dataset.digest:
             raise RLCoreError(
                 f"The dataset {self.plan.spec.dataset} no longer holds the episodes that this run began with."
             )
         self._logged_step, self._earlier_seconds = loop["logged_step"], loop.get("seconds", 0.0)
         if "watch" in loop:
-            self._watch.load_state_dict(loop["watch"])
+            self._early_stopping.load_state_dict(loop["watch"])
         if manifest.plan != self.plan:
             # Whoever extends or forks a run wants it to go on.
-            self._watch.carry_on()
+            self._early_stopping.resume()
         self._points.update(manifest.points)
         reasons = runtime.differences(manifest.runtime, self.runtime)
         if not self._sampler.restore(snapshot.section("sampler")):

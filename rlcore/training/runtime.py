@@ -1,4 +1,4 @@
-"""Where and how a run computes. Two runs are twins only if all of this is the same."""
+"""Where and how a run computes. A resume is exact only if all of this is the same."""
 
 import os
 import platform
@@ -17,9 +17,9 @@ from rlcore.planning.needs import needs
 from rlcore.spec.experiment import ExperimentSpec
 
 # Compiling saves about a millisecond a step and costs up to half a minute on an empty cache.
-STEPS_THAT_REPAY_COMPILING = 30_000
-# Raise it with any change that alters a bit of what training computes. Unlike the package's version,
-# it lets a run resume exactly across an upgrade that does not.
+MIN_GRADIENT_STEPS_TO_COMPILE = 30_000
+# Raise it with any change that alters a bit of what training computes. The golden runs fail until then.
+# Unlike the package's version, it lets a run resume exactly across an upgrade that alters none.
 REVISION = "3"
 
 _SIMULATORS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "ale-py"}
@@ -59,7 +59,7 @@ def built_for_cuda() -> bool:
 
 def enter(runtime: Runtime) -> None:
     torch.set_num_threads(int(runtime["threads"]))
-    # NumPy's products are too small to share, and they would round by the number of cores.
+    # NumPy's matmuls are too small to share, and they would round by the number of cores.
     _numpy_blas().limit(limits=1)
     if runtime["device"] == "cuda":
         # cuBLAS repeats its results only with a fixed workspace.
@@ -93,7 +93,7 @@ def _execution(spec: ExperimentSpec, config: AlgorithmConfig, device: str, saved
     if saved:
         wanted = saved.get("execution") == "compiled"
     elif spec.execution == "auto":
-        wanted = device == "cuda" or config.gradient_steps_in(spec.steps) >= STEPS_THAT_REPAY_COMPILING
+        wanted = device == "cuda" or config.gradient_steps_in(spec.steps) >= MIN_GRADIENT_STEPS_TO_COMPILE
     else:
         wanted = spec.execution == "compiled"
         if wanted and missing:
@@ -110,7 +110,9 @@ def _numpy_blas() -> ThreadpoolController:
 
 def _numpy_kernels() -> set[str]:
     """NumPy's own OpenBLAS picks them by the CPU's family."""
-    return {own.get("architecture", "") for own in _numpy_blas().info() if "numpy" in own["filepath"]}
+    return {
+        library.get("architecture", "") for library in _numpy_blas().info() if "numpy" in library["filepath"]
+    }
 
 
 def _version(package: str) -> str | None:

@@ -1,4 +1,4 @@
-"""A run that begins with the networks of another, such as PPO from a cloned policy."""
+"""Warm start: a run that begins with the networks of another, such as PPO from a cloned policy."""
 
 import logging
 from collections import defaultdict
@@ -15,7 +15,7 @@ from rlcore.snapshots.reader import SnapshotFile
 
 log = logging.getLogger(__name__)
 
-TRIAL_OBSERVATIONS = 16
+TEST_OBSERVATIONS = 16
 
 
 def load_networks(snapshot: SnapshotFile, agent: Agent) -> None:
@@ -23,10 +23,10 @@ def load_networks(snapshot: SnapshotFile, agent: Agent) -> None:
     source, saved = load_agent(snapshot), snapshot.section("networks")
     if reason := EnvSpaces.of(source).mismatch(EnvSpaces.of(agent), "Its policy", "this environment"):
         raise spec_error("start_from", reason)
-    own, theirs = agent.algorithm.networks.state_dict(), _parts(saved)
-    taken = {part: shapes for part, shapes in _parts(own).items() if theirs.get(part) == shapes}
+    initial, saved_parts = agent.algorithm.networks.state_dict(), _parts(saved)
+    taken = {part: shapes for part, shapes in _parts(initial).items() if saved_parts.get(part) == shapes}
     weights = {name: saved[name] for shapes in taken.values() for name in shapes}
-    agent.algorithm.networks.load_state_dict(own | weights)
+    agent.algorithm.networks.load_state_dict(initial | weights)
     if (moments := agent.normalizer.observation_moments) and source.normalizer.observation_moments:
         moments.load_state_dict(source.normalizer.observation_moments.state_dict())
     if not _act_alike(source, agent):
@@ -45,10 +45,11 @@ def _parts(weights: dict[str, Any]) -> dict[str, dict[str, tuple[int, ...]]]:
 
 
 def _act_alike(first: Agent, second: Agent) -> bool:
-    shape = TRIAL_OBSERVATIONS, flatdim(first.observation_space)
-    seen = np.random.default_rng(0).standard_normal(shape, np.float32)
+    shape = TEST_OBSERVATIONS, flatdim(first.observation_space)
+    observations = np.random.default_rng(0).standard_normal(shape, np.float32)
     actions = [
-        own.algorithm.policy().act(own.normalizer.observations(seen), None).action for own in (first, second)
+        agent.algorithm.policy().act(agent.normalizer.observations(observations), None).action
+        for agent in (first, second)
     ]
     # One of the two may be on a GPU.
     return bool(np.isclose(actions[0], actions[1], rtol=1e-3, atol=1e-4).mean() > 0.9)

@@ -1,1 +1,1 @@
-"""What the algorithms of one family have in common. An algorithm holds one of these and adds its losses."""
+"""What algorithms share: base configs, losses, actors and critics, rollouts and experience replay."""

@@ -1,25 +1,28 @@
-"""The settings that the loop and the sampler read from every algorithm's `Config`."""
+"""The base classes of algorithms' configs: one for all, and one above it for each way of collecting data."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
-from pydantic import Field, create_model
+from pydantic import Field
 
+from rlcore.algorithms.common import hyperparameters as hp
 from rlcore.core.errors import Problem
 from rlcore.core.fields import ANY_CASE, SPLIT_WIDTHS, Count, Real, StrictModel
 from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.schedules import Share
 from rlcore.envs.images import convolution_problem
+from rlcore.envs.spaces import ActionCodec
 
 if TYPE_CHECKING:
     from rlcore.envs.catalog import EnvProperties
 
-Width = Annotated[Count, Field(ge=1, le=8192)]
-Widths = Annotated[tuple[Width, ...], Field(min_length=1, max_length=16), SPLIT_WIDTHS]
-Activation = Annotated[Literal["tanh", "relu", "elu"], ANY_CASE]
+PRIORITIZED, HINDSIGHT = {"replay": "prioritized"}, {"replay": "hindsight"}
+# Runs that were stored without an `encoder` read images with an MLP.
+WITHOUT_ENCODER = {"encoder": "mlp"}
 
 
 class Preset(NamedTuple):
-    """Settings tuned for one environment, and the budget that they were tuned for."""
+    """Hyperparameters tuned for one environment, and the budget in steps that they were tuned for."""
 
     steps: int
     params: dict[str, Any]
@@ -29,20 +32,16 @@ class AlgorithmConfig(StrictModel):
     eager_only: ClassVar[bool] = False
     """For an algorithm that takes no step through `Context.gradient_step`, and so has nothing to compile."""
     assumed_when_absent: ClassVar[Mapping[str, Any]] = {}
-    """What a stored run that is older than a setting did, where that is not the setting's default."""
+    """The values for a stored run that is older than a hyperparameter, where they are not its default."""
 
-    n_envs: Count = hyperparameter(
-        1, "Copies of the environment that are stepped together.", ge=1, le=4096, shapes_state=True
-    )
+    n_envs: hp.NEnvs = 1
     subprocess_envs: bool = hyperparameter(
-        False, "Step each copy in a process of its own. Pays for slow environments.", affects_training=False
+        False, "Subprocess environments: one process each. Worth it for slow ones.", affects_training=False
     )
-    normalize_observations: bool = hyperparameter(
-        False, "Standardise observations by their running mean and deviation.", shapes_state=True
-    )
+    normalize_observations: hp.NormalizeObservations = False
 
     def gradient_steps_in(self, steps: int) -> int:
-        """About how many gradient steps a budget holds. It decides whether compiling pays."""
+        """About how many gradient steps a budget holds. It decides whether compiling is worth it."""
         return 0
 
     def transitions_held(self, steps: int) -> int:
@@ -50,57 +49,193 @@ class AlgorithmConfig(StrictModel):
         return 0
 
     def problems_with(self, env: "EnvProperties") -> Iterator[Problem]:
-        """Settings that cannot work on this environment, by their own names."""
+        """The hyperparameters that cannot work on this environment."""
         yield from ()
 
 
 class DiscountedConfig(AlgorithmConfig):
-    gamma: Real = hyperparameter(0.99, "Discount per step on future rewards.", ge=0, le=1, basic=True)
-    normalize_rewards: bool = hyperparameter(
-        False, "Scale rewards by the deviation of the running return. Curves stay raw.", shapes_state=True
+    gamma: hp.Gamma = 0.99
+    normalize_rewards: hp.NormalizeRewards = False
+    clip_rewards: hp.ClipRewards = False
+
+
+class RolloutConfig(AlgorithmConfig):
+    """For algorithms that learn from rollouts of a fixed length, as on-policy ones do."""
+
+    assumed_when_absent = WITHOUT_ENCODER
+
+    gamma: hp.Gamma = 0.99
+    normalize_rewards: hp.NormalizeRewards = False
+    clip_rewards: hp.ClipRewards = False
+    net_arch: hp.NetArch = (64, 64)
+    activation: hp.Activation = "tanh"
+    encoder: hp.EncoderName = "auto"
+    n_steps: hp.RolloutSteps = 2048
+
+    def transitions_held(self, steps: int) -> int:
+        return self.n_steps * self.n_envs
+
+    def problems_with(self, env: "EnvProperties") -> Iterator[Problem]:
+        yield from _encoder_problems(self.encoder, env)
+        if getattr(self, "use_sde", False) and not ActionCodec(env.action_space).continuous:
+            yield Problem("use_sde", f"gSDE is noise on continuous actions, and {env.id} has none.")
+
+
+class OffPolicyConfig(AlgorithmConfig):
+    """For off-policy algorithms, which learn from a replay buffer."""
+
+    assumed_when_absent = WITHOUT_ENCODER
+
+    gamma: hp.Gamma = 0.99
+    normalize_rewards: hp.NormalizeRewards = False
+    clip_rewards: hp.ClipRewards = False
+    buffer_size: hp.BufferSize = 1_000_000
+    n_steps: Count = hyperparameter(
+        1, "N-step returns: the rewards that are summed before bootstrapping.", ge=1, le=100
     )
-    clip_rewards: bool = hyperparameter(False, "Learn from rewards cut to between -1 and 1. Curves stay raw.")
+    update_unit: hp.UpdateUnit = "steps"
+    learning_starts: hp.LearningStarts = 100
+    train_freq: Count = hyperparameter(
+        1,
+        "Training frequency: steps of each environment, or episodes, between rounds of updates.",
+        ge=1,
+        le=10**6,
+    )
+    gradient_steps: hp.GradientSteps = 1
+    net_arch: hp.NetArch = (64, 64)
+    activation: hp.Activation = "relu"
+    encoder: hp.EncoderName = "auto"
+    learning_rate: hp.LearningRate = 3e-4
+    batch_size: hp.BatchSize = 256
+    replay: Annotated[Literal["uniform", "prioritized", "hindsight"], ANY_CASE] = hyperparameter(
+        "uniform",
+        "Replay buffer: uniform, prioritized by TD error (PER), or with hindsight goals (HER).",
+        shapes_state=True,
+    )
+    prioritized_replay_alpha: Real = hyperparameter(
+        0.6,
+        "Priority exponent (alpha). 0 samples uniformly.",
+        ge=0,
+        le=1,
+        shapes_state=True,
+        only_with=PRIORITIZED,
+    )
+    prioritized_replay_beta: Share = hyperparameter(
+        "lin_0.4_to_1.0",
+        "Importance sampling exponent (beta). 1 corrects all the bias.",
+        only_with=PRIORITIZED,
+    )
+    n_sampled_goal: Count = hyperparameter(
+        4, "Relabelled transitions for each one with its original goal.", ge=1, le=1000, only_with=HINDSIGHT
+    )
+    goal_selection_strategy: Annotated[Literal["future", "final", "episode"], ANY_CASE] = hyperparameter(
+        "future",
+        "Goal selection strategy: which step of the episode gives the new goal.",
+        only_with=HINDSIGHT,
+    )
+
+    @property
+    def update_period(self) -> int:
+        """The steps over all environments, or the episodes, between rounds of updates."""
+        return self.train_freq * (1 if self.update_unit == "episodes" else self.n_envs)
+
+    def updates_by(self, count: int) -> int:
+        """The updates that are due in all, after so many steps or episodes.
+
+        That is `updates <= (count - learning_starts) * gradient_steps / train_freq`, checked once a period,
+        after ReinforcementLearning.jl's insert-sample ratio.
+        """
+        if count < max(self.learning_starts, 1):
+            return 0
+        return (count - self.learning_starts) // self.update_period * self.gradient_steps + 1
+
+    def gradient_steps_in(self, steps: int) -> int:
+        # Episode lengths are unknown beforehand, so a schedule by episodes never asks for compiling.
+        return self.updates_by(steps) if self.update_unit == "steps" else 0
+
+    def transitions_held(self, steps: int) -> int:
+        return min(self.buffer_size, steps)
+
+    def problems_with(self, env: "EnvProperties") -> Iterator[Problem]:
+        yield from _encoder_problems(self.encoder, env)
+        if self.replay == "hindsight" and not env.has_goals:
+            yield Problem(
+                "replay",
+                f"hindsight needs goals, and {env.id} has none: a Dict observation with an achieved_goal and "
+                "a desired_goal of one shape, a compute_reward method, and no frame_stack.",
+            )
+        if self.replay == "hindsight" and self.n_steps > 1:
+            yield Problem(
+                "n_steps", "Must be 1 with hindsight, since later steps were taken for another goal."
+            )
+
+
+class OfflineConfig(AlgorithmConfig):
+    """For offline RL. The budget counts updates, and the environment serves only to evaluate."""
+
+    assumed_when_absent = WITHOUT_ENCODER
+    # Not a hyperparameter here, as no environment is stepped.
+    n_envs: ClassVar[int] = 1  # type: ignore[misc]
+    # Pauses, snapshots and evaluations fall between iterations.
+    updates_per_iteration: ClassVar[int] = 10
+
+    normalize_observations: hp.NormalizeObservations = True
+    net_arch: hp.NetArch = (64, 64)
+    activation: hp.Activation = "relu"
+    encoder: hp.EncoderName = "auto"
+
+    def gradient_steps_in(self, steps: int) -> int:
+        return steps
+
+    def problems_with(self, env: "EnvProperties") -> Iterator[Problem]:
+        yield from _encoder_problems(self.encoder, env)
 
 
 class EpisodicConfig(AlgorithmConfig):
-    """For algorithms that learn from whole episodes, and so take the end of one for the end of all reward."""
+    """For algorithms that learn from whole episodes, and so never bootstrap at a time limit."""
 
-    max_episode_length: Count = hyperparameter(
-        10_000, "Steps after which a training episode is cut.", ge=1, le=10**7, shapes_state=True
-    )
+    assumed_when_absent = WITHOUT_ENCODER
 
-
-class NetworkConfig(AlgorithmConfig):
-    assumed_when_absent = {"encoder": "mlp"}
-
-    net_arch: Widths = hyperparameter(
-        (64, 64), "Hidden widths of each network.", shapes_state=True, basic=True
-    )
-    activation: Activation = hyperparameter("relu", "The hidden layers' non-linearity.", shapes_state=True)
-    encoder: Annotated[Literal["auto", "mlp", "nature_cnn", "impala_cnn"], ANY_CASE] = hyperparameter(
-        "auto",
-        "What reads images before the hidden layers. auto: nature_cnn for bytes of 36 by 36 or more.",
-        shapes_state=True,
-    )
+    max_episode_length: hp.MaxEpisodeLength = 10_000
+    gamma: hp.Gamma = 0.99
+    net_arch: hp.NetArch = (64, 64)
+    activation: hp.Activation = "tanh"
+    encoder: hp.EncoderName = "auto"
+    log_std_init: hp.LogStdInit = 0.0
 
     def problems_with(self, env: "EnvProperties") -> Iterator[Problem]:
-        yield from super().problems_with(env)
-        if reason := convolution_problem(self.encoder, env.observation_space):
-            yield Problem("encoder", reason)
+        yield from _encoder_problems(self.encoder, env)
 
 
-ConfigClass = TypeVar("ConfigClass", bound=type[AlgorithmConfig])
+class EvolutionConfig(AlgorithmConfig):
+    """For evolution strategies, which score whole episodes of a population of policies."""
+
+    eager_only = True
+
+    n_envs: hp.NEnvs = 8
+    max_episode_length: hp.MaxEpisodeLength = 10_000
+    net_arch: Annotated[tuple[hp.Width, ...], Field(max_length=16), SPLIT_WIDTHS] = hyperparameter(
+        (16,),
+        "Network architecture: the widths of the hidden layers. []: a linear policy.",
+        shapes_state=True,
+        basic=True,
+    )
+    activation: hp.Activation = "tanh"
+    pop_size: Count = hyperparameter(
+        32, "Population size: the candidates in a generation.", ge=4, le=10**4, basic=True, shapes_state=True
+    )
+    n_eval_episodes: Count = hyperparameter(
+        1, "Episodes whose mean return is a candidate's fitness.", ge=1, le=1000
+    )
+    sigma_init: Real = hyperparameter(
+        0.5, "Initial standard deviation of the weights.", gt=0, le=100, basic=True, shapes_state=True
+    )
 
 
-def defaults(**values: Any) -> Callable[[ConfigClass], ConfigClass]:
-    """A class decorator that gives inherited settings other defaults."""
+NetworkConfig = RolloutConfig | OffPolicyConfig | OfflineConfig | EpisodicConfig
+"""A config with `net_arch`, `activation` and `encoder`."""
 
-    def changed(config: Any) -> Any:
-        fields: dict[str, Any] = {}
-        for name, value in values.items():
-            field = config.model_fields[name].asdict()
-            kind, attributes = field["annotation"], Field(**field["attributes"] | {"default": value})
-            fields[name] = Annotated[kind, *field["metadata"], attributes]
-        return create_model(config.__name__, __base__=config, __module__=config.__module__, **fields)
 
-    return changed
+def _encoder_problems(encoder: str, env: "EnvProperties") -> Iterator[Problem]:
+    if reason := convolution_problem(encoder, env.observation_space):
+        yield Problem("encoder", reason)

@@ -1,4 +1,4 @@
-"""What the loop gives an algorithm to build itself with."""
+"""What an algorithm's constructor receives: the spaces, the device, and factories for its parts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -38,12 +38,12 @@ class Context:
 
     @property
     def training_tasks(self) -> int:
-        """How many the environment has: 0 unless it is a task family. For use in `iterate`."""
+        """The number of training tasks: 0 unless the environment is a task family. For use in `iterate`."""
         return catalog.inspect(self._plan.spec).tasks.training
 
     @property
     def observed_tasks(self) -> int:
-        """With `observe_task`, so many one-hot columns end a flat observation."""
+        """The length of the one-hot task id that ends a flat observation: 0 without `observe_task`."""
         space = self.observation_space
         return flatdim(space["task"]) if self._plan.spec.observe_task and isinstance(space, Dict) else 0
 
@@ -56,21 +56,21 @@ class Context:
         return generator(self._plan.seed, "algorithm", name)
 
     def encoder(self, config: NetworkConfig) -> tuple[list[nn.Module], int]:
-        """The layers that read images, if any, and the number of features that an observation becomes."""
+        """The image encoder's layers, if any, and the number of features that an observation becomes."""
         if (kind := chosen_encoder(config.encoder, self.observation_space)) == "mlp":
             return [], self.observation_size
         encoder = Encoder(self.observation_space, kind, config.normalize_observations)
         return [encoder], encoder.features
 
     def network(self, config: NetworkConfig, outputs: int, more_inputs: int = 0) -> nn.Sequential:
-        """From a flat observation, with `more_inputs` columns after it."""
+        """An encoder and an MLP. Its input is a flat observation, then `more_inputs` further columns."""
         encoder, features = self.encoder(config)
         return nn.Sequential(
             *encoder, *mlp(features + more_inputs, config.net_arch, outputs, config.activation)
         )
 
     def ensemble(self, config: NetworkConfig, members: int, outputs: int, more_inputs: int = 0) -> Ensemble:
-        """As several of `network`, with one encoder between them."""
+        """Several of `network` that share one encoder."""
         encoder, features = self.encoder(config)
         shape = (features + more_inputs, config.net_arch, outputs, config.activation)
         return Ensemble([mlp(*shape) for _ in range(members)], encoder)
@@ -86,13 +86,13 @@ class Context:
         """An `adam` or `rmsprop` step in the run's execution mode. Move `networks` to the device first."""
         return GradientStep(networks, trained, loss, self._compiled, epsilon, optimizer)
 
-    def replay(self, capacity: int, copies: int) -> ReplayBuffer:
+    def replay_buffer(self, capacity: int, n_envs: int) -> ReplayBuffer:
         return ReplayBuffer(
-            capacity, copies, self.actions.size, self.rows(capacity), self.generator("replay")
+            capacity, n_envs, self.actions.size, self.observation_storage(capacity), self.generator("replay")
         )
 
-    def rows(self, capacity: int) -> Callable[[int], ObservationStorage]:
-        """Tables of observations. A GPU mirrors those that take at most half of the run's share."""
+    def observation_storage(self, capacity: int) -> Callable[[int], ObservationStorage]:
+        """A factory of storage for a replay buffer. A GPU mirrors one that fits half of the run's share."""
         space, device = self.observation_space, self.device
         if device.type == "cuda":
             share = (
@@ -103,13 +103,24 @@ class Context:
         return partial(ObservationStorage, space)
 
     def make_env(self) -> catalog.Env:
-        """A copy to ask questions of. Only the sampler steps environments."""
+        """A new environment to inspect. Only the sampler steps environments."""
         return catalog.env_factory(self._plan.spec)()
 
     def progress(self, step: int, *settings: str) -> float:
-        """From 0 to 1 along a schedule that depends on these settings."""
+        """From 0 to 1 along a schedule that depends on these hyperparameters."""
         return self._plan.progress(step, *settings)
 
     def scheduled(self, setting: str, step: int) -> float:
-        """The value of a constant or linear setting at `step`."""
+        """The value of a constant or linear schedule at `step`."""
         return schedules.value(self._plan.spec.params[setting], self.progress(step, setting))
+
+    def schedules(self, step: int, *names: str) -> dict[str, float]:
+        """`scheduled` for several hyperparameters, by their names."""
+        return {name: self.scheduled(name, step) for name in names}
+
+    # Aliases, for algorithms that use these names.
+
+    def replay(self, capacity: int, copies: int) -> ReplayBuffer:
+        return self.replay_buffer(capacity, copies)
+
+    rows = observation_storage

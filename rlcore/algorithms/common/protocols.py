@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, runtime_checkable
 
 from numpy.random import Generator
 
-from rlcore.core.protocols import Policy, Stateful
+from rlcore.core.protocols import Policy
 
 if TYPE_CHECKING:
     from torch import nn
@@ -17,8 +17,12 @@ if TYPE_CHECKING:
     from rlcore.envs.spaces import Spaces
 
 
-class Algorithm(Stateful, Protocol):
-    """It may also set `needs_tasks`, `observes_task` or `needs_dataset`. `rlcore.spec.kinds` reads them."""
+class Algorithm(Protocol):
+    """An RL algorithm. Its constructor also sets `self.state = TrainingState(networks=self.networks, ...)`.
+
+    That lists all that changes in training, and is what a snapshot saves. An algorithm may instead have
+    `state_dict` and `load_state_dict` methods. It may set `needs_tasks`, `observes_task` or `needs_dataset`.
+    """
 
     name: ClassVar[str]
     summary: ClassVar[str]
@@ -30,22 +34,22 @@ class Algorithm(Stateful, Protocol):
 
     @property
     def networks(self) -> nn.Module:
-        """All that `policy()` needs. `state_dict` holds it under the key `networks`."""
+        """All the weights that `policy()` needs. The state holds them under the key `networks`."""
 
     def __init__(self, config: Any, context: Context) -> None: ...
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
-        """Does one bounded unit of work, and returns what to log under `train/`."""
+        """Collects data and updates once, in bounded time. Returns the metrics to log under `train/`."""
 
     def policy(self) -> Policy:
-        """The policy to evaluate: it does not explore. If it is a torch module, it can become ONNX."""
+        """The policy to evaluate, which does not explore. If it is a torch module, it can become ONNX."""
 
 
 @runtime_checkable
 class MetaLearner(Protocol):
-    """What a meta-RL algorithm has besides. Its `policy()` is the one before any adaptation."""
+    """What a meta-RL algorithm has besides. Its `policy()` is the one before adaptation."""
 
     needs_tasks: ClassVar[bool]
 
     def adapt(self, sampler: Sampler, rng: Generator) -> Policy:
-        """A policy for the one task that all the sampler's copies are in. It changes no trained state."""
+        """A policy for the one task of all the sampler's environments. It changes no training state."""

@@ -1,111 +1,95 @@
-"""SAC's networks: a squashed Gaussian actor with a temperature that is learned, and twin critics."""
+"""The networks of SAC and its successors: a squashed Gaussian actor with a temperature, and twin critics."""
 
-from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor, nn
 
 from rlcore.algorithms.common.config import NetworkConfig
 from rlcore.algorithms.common.context import Context
-from rlcore.core.fields import ANY_CASE, Real
-from rlcore.core.hyperparameters import hyperparameter
 from rlcore.core.protocols import Array, Policy
-from rlcore.nn.distributions import pick, squashed_gaussian
-from rlcore.nn.exploration import StateDependentConfig, state_dependent_log_std
-from rlcore.nn.policies import DeterministicPolicy
+from rlcore.nn.distributions import select, squashed_gaussian
+from rlcore.nn.exploration import gsde_log_std, gsde_noise
+from rlcore.nn.inference import Predictor
+from rlcore.nn.policies import DeterministicPolicy, StatefulPolicy, StatelessPolicy
 
 LOG_STD_RANGE = (-20.0, 2.0)
-# Of each weight of state-dependent noise, as in Raffin et al. 2021.
-FIRST_SDE_LOG_STD = -3.0
-
-Temperature = Annotated[Annotated[Real, Field(ge=0, le=100)] | Literal["auto"], ANY_CASE]
-Entropy = Annotated[Annotated[Real, Field(ge=-1000, le=1000)] | Literal["auto"], ANY_CASE]
-
-
-class EntropyConfig(NetworkConfig):
-    tau: Real = hyperparameter(0.005, "How far the target critics move at each update.", gt=0, le=1)
-    ent_coef: Temperature = hyperparameter(
-        "auto", "The temperature: weight of the entropy bonus. auto learns it."
-    )
-
-
-class SoftActorConfig(EntropyConfig):
-    target_entropy: Entropy = hyperparameter(
-        "auto", "The entropy that a learned temperature holds. auto: minus the number of actions."
-    )
+# As in Raffin et al. 2021.
+GSDE_LOG_STD_INIT = -3.0
 
 
 class SoftActor(nn.Module):
     def __init__(
-        self, config: SoftActorConfig, context: Context, more_inputs: int = 0, tasks: int = 0
+        self,
+        config: NetworkConfig,
+        context: Context,
+        ent_coef: float | Literal["auto"],
+        target_entropy: float | Literal["auto"],
+        use_sde: bool = False,
+        more_inputs: int = 0,
+        tasks: int = 0,
     ) -> None:
-        """With `tasks`, it has a temperature for each. An observation's last columns say which."""
+        """With `tasks`, it has a temperature for each, chosen by the one-hot id that ends an observation."""
         super().__init__()
         self.actions = actions = context.actions.continuous
-        smooth = isinstance(config, StateDependentConfig) and config.use_sde
-        self.layers = context.network(config, actions if smooth else 2 * actions, more_inputs)
+        self.layers = context.network(config, actions if use_sde else 2 * actions, more_inputs)
         self.log_temperature = nn.Parameter(torch.zeros((tasks,) if tasks else ()))
         self.sde_log_std = None
-        if smooth:
-            self.sde_log_std = nn.Parameter(torch.full((config.net_arch[-1], actions), FIRST_SDE_LOG_STD))
-        self._learns_temperature = config.ent_coef == "auto"
-        self.ent_coef = np.nan if config.ent_coef == "auto" else config.ent_coef
-        self.target_entropy = -actions if config.target_entropy == "auto" else config.target_entropy
+        if use_sde:
+            self.sde_log_std = nn.Parameter(torch.full((config.net_arch[-1], actions), GSDE_LOG_STD_INIT))
+        self._learns_temperature = ent_coef == "auto"
+        self.ent_coef = np.nan if ent_coef == "auto" else ent_coef
+        self.target_entropy = -actions if target_entropy == "auto" else target_entropy
+        self._predict, self._predict_features, self._predict_head = (
+            Predictor(layers, context.device) for layers in (self.layers, self.layers[:-1], self.layers[-1:])
+        )
 
-    def forward(self, observation: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """An action and its log density."""
+    def sample_with_log_prob(self, observation: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """An action by the reparameterization trick, from standard normal `noise`."""
         if self.sde_log_std is None:
             mean, log_std = self.layers(observation).chunk(2, dim=1)
         else:
             features = self.layers[:-1](observation)
-            mean, log_std = self.layers[-1](features), state_dependent_log_std(features, self.sde_log_std)
+            mean, log_std = self.layers[-1](features), gsde_log_std(features, self.sde_log_std)
         return squashed_gaussian(mean, log_std.clamp(*LOG_STD_RANGE), noise)
 
-    def softly(self, observation: Tensor, noise: Tensor, ent_coef: Tensor) -> tuple[Tensor, Tensor]:
-        """An action, and the entropy bonus that it earns."""
-        action, log_prob = self(observation, noise)
-        return action, -self._temperature(observation, ent_coef) * log_prob
+    def temperature(self, observation: Tensor, ent_coef: Tensor) -> Tensor:
+        """The learned one, without its gradient, or else `ent_coef`."""
+        learned = self.learned_log_temperature(observation)
+        return ent_coef if learned is None else learned.detach().exp()
 
-    def loss(
-        self,
-        value: Callable[[Tensor, Tensor], Tensor],
-        observation: Tensor,
-        noise: Tensor,
-        ent_coef: Tensor,
-        target_entropy: Tensor,
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """It climbs `value(observation, action)`."""
-        action, log_prob = self(observation, noise)
-        temperature = self._temperature(observation, ent_coef)
-        loss = actor_loss = (temperature * log_prob - value(observation, action)).mean()
-        entropy = -log_prob.detach().mean()
-        if self._learns_temperature:
-            own_entropy = -log_prob.detach() if self.log_temperature.ndim else entropy
-            loss = loss + (self._log_temperature(observation) * (own_entropy - target_entropy)).mean()
-        return loss, {"actor_loss": actor_loss, "entropy": entropy, "temperature": temperature.mean()}
-
-    def _temperature(self, observation: Tensor, ent_coef: Tensor) -> Tensor:
-        return self._log_temperature(observation).detach().exp() if self._learns_temperature else ent_coef
-
-    def _log_temperature(self, observation: Tensor) -> Tensor:
+    def learned_log_temperature(self, observation: Tensor) -> Tensor | None:
+        if not self._learns_temperature:
+            return None
         if not self.log_temperature.ndim:
             return self.log_temperature
-        # The largest, since a normaliser may have shifted the one-hot columns.
+        # The largest, since a normalizer may have shifted the one-hot columns.
         task = observation[:, -len(self.log_temperature) :].argmax(dim=1)
-        return pick(self.log_temperature.expand(len(task), -1), task)
+        return select(self.log_temperature.expand(len(task), -1), task)
 
     def mode(self, output: Tensor) -> Tensor:
         return output[:, : self.actions].tanh()
 
-    def sample(self, output: Array, rng: np.random.Generator) -> Array:
+    def predict_sample(self, observation: Array, rng: np.random.Generator) -> Array:
+        output = self._predict(observation)
         mean, log_std = output[:, : self.actions], output[:, self.actions :]
         std = np.exp(log_std.clip(*LOG_STD_RANGE))
         return np.asarray(np.tanh(mean + std * rng.standard_normal(mean.shape)))
 
-    def deterministic(self) -> Policy:
+    def stochastic_policy(self, rng: np.random.Generator, sde_sample_freq: int = 1) -> Policy:
+        if self.sde_log_std is None:
+            return StatelessPolicy(lambda observation: self.predict_sample(observation, rng))
+        std = self.sde_log_std.detach().exp().cpu().numpy()
+
+        def act_with_gsde(observation: Array, memory: Array | None) -> tuple[Array, Array]:
+            features = self._predict_features(observation)
+            noise, memory = gsde_noise(features, std, memory, sde_sample_freq, rng)
+            return np.tanh(self._predict_head(features) + noise), memory
+
+        return StatefulPolicy(act_with_gsde)
+
+    def deterministic_policy(self) -> Policy:
         return DeterministicPolicy(self.layers, self.mode, self.log_temperature.device)
 
 
@@ -116,8 +100,9 @@ class TwinCritics(nn.Module):
         self.first, self.second = (context.network(config, 1, inputs) for _ in range(2))
 
     def forward(self, observation: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        both = torch.cat([observation, action], dim=1)
-        return self.first(both)[:, 0], self.second(both)[:, 0]
+        inputs = torch.cat([observation, action], dim=1)
+        return self.first(inputs)[:, 0], self.second(inputs)[:, 0]
 
-    def smaller(self, observation: Tensor, action: Tensor) -> Tensor:
+    def minimum(self, observation: Tensor, action: Tensor) -> Tensor:
+        """Clipped double Q-learning's estimate."""
         return torch.minimum(*self(observation, action))

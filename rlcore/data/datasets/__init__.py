@@ -1,1 +1,1 @@
-"""Recorded episodes: reading, writing and playing them, and their transitions to learn from."""
+"""Offline datasets in Minari's format: reading and writing their episodes, and sampling transitions."""

@@ -1,4 +1,4 @@
-"""A recorded episode, in the environment's own spaces, and the checks that it must pass."""
+"""A recorded episode, in the environment's index spaces, and the checks that it must pass."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -48,16 +48,16 @@ def invalid_reason(
     }
     for part, (space, rows) in parts.items():
         for name, leaf, values in columns(space, getattr(episode, part), part):
-            if reason := _column_fault(leaf, values, rows):
+            if reason := _invalid_column(leaf, values, rows):
                 return f"its {name} {reason}"
     if np.any(episode.terminations[:-1]) or np.any(episode.truncations[:-1]):
         return "it goes on after its end"
     return None
 
 
-def _column_fault(leaf: Space[Any], values: Array, rows: int) -> str | None:
-    if values.shape != (wanted := (rows, *(leaf.shape or ()))):
-        return f"have the shape {values.shape}, and should have {wanted}"
+def _invalid_column(leaf: Space[Any], values: Array, rows: int) -> str | None:
+    if values.shape != (expected := (rows, *(leaf.shape or ()))):
+        return f"have the shape {values.shape}, and should have {expected}"
     if values.dtype.kind not in "biuf":
         return "are not numbers"
     with np.errstate(over="ignore"):
@@ -85,8 +85,8 @@ def flat_observations(space: Space[Any], batch: Any) -> Array:
         if isinstance(leaf, Discrete | MultiDiscrete):
             indices = (values - leaf.start).reshape(len(values), -1).T
             pieces += [
-                own[:, None] == np.arange(size)
-                for own, size in zip(indices, np.ravel(_sizes(leaf)), strict=True)
+                index[:, None] == np.arange(size)
+                for index, size in zip(indices, np.ravel(_sizes(leaf)), strict=True)
             ]
         else:
             pieces.append(values.reshape(len(values), -1))

@@ -37,7 +37,7 @@ class DatasetFile:
         self._path, self._name, self._max_bytes = path, name or str(path), max_bytes
 
     def __enter__(self) -> Self:
-        with ExitStack() as cleanup, self._blamed():
+        with ExitStack() as cleanup, self._reporting_errors():
             if self._path.is_dir():
                 self._open(self._data_folder())
             else:
@@ -51,7 +51,7 @@ class DatasetFile:
     def _data_folder(self) -> Path:
         if (self._path / METADATA.name).exists() and not (self._path / METADATA).exists():
             return self._path
-        return self._the_one([found.parent for found in self._path.rglob(str(METADATA))])
+        return self._single_dataset([found.parent for found in self._path.rglob(str(METADATA))])
 
     def _unpacked(self, folder: Path) -> Path:
         with zipfile.ZipFile(self._path) as archive:
@@ -61,9 +61,9 @@ class DatasetFile:
             archive.extractall(folder)
         # Of a zip of what is inside `data`, too.
         bare = [folder] if (folder / METADATA.name).exists() else []
-        return self._the_one([found.parent for found in folder.rglob(str(METADATA))] or bare)
+        return self._single_dataset([found.parent for found in folder.rglob(str(METADATA))] or bare)
 
-    def _the_one(self, folders: list[Path]) -> Path:
+    def _single_dataset(self, folders: list[Path]) -> Path:
         if not folders:
             raise DatasetError(f"{self._name} is no Minari dataset: it has no {METADATA}.")
         if len(folders) > 1:
@@ -93,7 +93,7 @@ class DatasetFile:
         """HDF5 can point into any file of the machine, and declare arrays far larger than it stores."""
         declared = 0
 
-        def faulty(name: str, link: Any) -> bool | None:
+        def leaves_the_file(name: str, link: Any) -> bool | None:
             nonlocal declared
             if not isinstance(link, h5py.HardLink):
                 return True
@@ -103,13 +103,13 @@ class DatasetFile:
             return None
 
         with h5py.File(path, "r") as file:
-            if file.visititems_links(faulty):
+            if file.visititems_links(leaves_the_file):
                 raise DatasetError(f"{self._name} links to data elsewhere, which is not followed.")
         if declared > self._max_bytes:
             raise self._too_large()
 
     def episodes(self) -> Iterator[EpisodeData]:
-        with self._blamed():
+        with self._reporting_errors():
             numbers = range(self._storage.total_episodes)
             if not numbers:
                 raise DatasetError(f"{self._name} holds no episode.")
@@ -133,7 +133,7 @@ class DatasetFile:
         )
 
     @contextmanager
-    def _blamed(self) -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
         except DatasetError:
@@ -175,7 +175,9 @@ def write(
             for given in episodes:
                 tags.append(given.tags)
                 episode = given._replace(infos=_storable(given.infos))
-                yield EpisodeBuffer(**{key: own for key, own in episode._asdict().items() if key != "tags"})
+                yield EpisodeBuffer(
+                    **{key: value for key, value in episode._asdict().items() if key != "tags"}
+                )
 
         storage.update_episodes(buffers())
         storage.update_episode_metadata(tags)
@@ -199,5 +201,5 @@ def _storable(infos: Any) -> Any:
     if isinstance(infos, dict):
         return {key: _storable(value) for key, value in infos.items()}
     if isinstance(infos, np.ndarray) and infos.size and isinstance(first := infos.flat[0], dict):
-        return {key: _storable(np.array([own[key] for own in infos.flat])) for key in first}
+        return {key: _storable(np.array([info[key] for info in infos.flat])) for key in first}
     return infos.tolist() if isinstance(infos, np.ndarray) and infos.dtype.kind == "U" else infos

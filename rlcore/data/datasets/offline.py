@@ -1,4 +1,4 @@
-"""A dataset's transitions in memory, in the form that replay gives its own."""
+"""A dataset's transitions in memory, sampled as a replay buffer's are."""
 
 import hashlib
 from collections import deque
@@ -15,36 +15,36 @@ from rlcore.data.replay.uniform import Batch
 from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.space_json import EnvSpaces
 
-ROWS_AT_ONCE = 1024
+CHUNK_ROWS = 1024
 
 
 class OfflineDataset:
     def __init__(self, paths: Sequence[Path], env: EnvProperties) -> None:
         episodes, digest = deque(_read(paths, env)), hashlib.sha256()
         self._observations = ObservationStorage(
-            env.observation_space, sum(len(own.rewards) + 1 for own in episodes)
+            env.observation_space, sum(len(episode.rewards) + 1 for episode in episodes)
         )
         filled, pieces = 0, []
         # Each is dropped once it is copied, so that the dataset is never in memory twice.
         while episodes:
             episode = episodes.popleft()
-            seen = flat_observations(env.observation_space, episode.observations)
-            self._observations.write(slice(filled, filled + len(seen)), seen)
+            observations = flat_observations(env.observation_space, episode.observations)
+            self._observations.write(slice(filled, filled + len(observations)), observations)
             piece = (
-                np.arange(filled, filled + len(seen) - 1),
+                np.arange(filled, filled + len(observations) - 1),
                 flat_actions(env.action_space, episode.actions),
                 episode.rewards.astype(np.float32),
                 (episode.terminations == 0).astype(np.float32),
             )
-            for array in (seen, *piece):
+            for array in (observations, *piece):
                 digest.update(array.tobytes())
             pieces.append(piece)
-            filled += len(seen)
-        self._row, self._action, self._reward, self._bootstraps = map(
+            filled += len(observations)
+        self._row, self._action, self._reward, self._not_terminated = map(
             np.concatenate, zip(*pieces, strict=True)
         )
         self.digest = digest.hexdigest()
-        """Of all that training can see of them."""
+        """The SHA-256 of all that training reads from the dataset."""
 
     def __len__(self) -> int:
         return len(self._row)
@@ -52,18 +52,22 @@ class OfflineDataset:
     def sample(
         self, size: int, normalizer: Normalizer, rng: np.random.Generator, gamma: float = 1.0
     ) -> Batch:
-        drawn = rng.integers(len(self), size=size)
-        observation, reached = (
-            normalizer.observations(self._observations.read(self._row[drawn] + later)) for later in (0, 1)
+        indices = rng.integers(len(self), size=size)
+        observation, next_observation = (
+            normalizer.observations(self._observations.read(self._row[indices] + later)) for later in (0, 1)
         )
         return Batch(
-            observation, self._action[drawn], self._reward[drawn], reached, gamma * self._bootstraps[drawn]
+            observation,
+            self._action[indices],
+            self._reward[indices],
+            next_observation,
+            gamma * self._not_terminated[indices],
         )
 
-    def show_to(self, normalizer: Normalizer) -> None:
+    def fit_normalizer(self, normalizer: Normalizer) -> None:
         if normalizer.observation_moments:
-            for start in range(0, len(self), ROWS_AT_ONCE):
-                normalizer.see(self._observations.read(self._row[start : start + ROWS_AT_ONCE]))
+            for start in range(0, len(self), CHUNK_ROWS):
+                normalizer.update_observations(self._observations.read(self._row[start : start + CHUNK_ROWS]))
 
 
 def _read(paths: Sequence[Path], env: EnvProperties) -> Iterator[EpisodeData]:

@@ -1,6 +1,6 @@
-"""Sums datasets up, and joins them. A server runs it as a program, so that no stranger's file can crash it.
+"""Summarizes datasets, and joins them. A server runs it as a subprocess, which a bad file may crash.
 
-It takes an order as JSON on its input, and answers in JSON.
+It reads a request as JSON from standard input, and writes its reply as JSON.
 """
 
 import json
@@ -87,11 +87,11 @@ def _merge(metadata: dict[str, Any], more: dict[str, Any], first: bool) -> None:
             metadata.pop(key, None)
 
 
-def _answer(order: dict[str, Any]) -> dict[str, Any] | None:
-    tempfile.tempdir = order["scratch"]
-    if "parts" not in order:
-        return summarize(Path(order["path"]), order["name"], order["max_bytes"])
-    join(order["parts"], Path(order["target"]), order["name"], EnvSpaces(*order["layout"]))
+def _handle(request: dict[str, Any]) -> dict[str, Any] | None:
+    tempfile.tempdir = request["scratch"]
+    if "parts" not in request:
+        return summarize(Path(request["path"]), request["name"], request["max_bytes"])
+    join(request["parts"], Path(request["target"]), request["name"], EnvSpaces(*request["layout"]))
     return None
 
 
@@ -99,6 +99,6 @@ if __name__ == "__main__":
     if sys.platform == "linux" and resource.getrlimit(resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY:
         resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
     try:
-        json.dump({"answer": _answer(json.load(sys.stdin))}, sys.stdout)
+        json.dump({"answer": _handle(json.load(sys.stdin))}, sys.stdout)
     except DatasetError as error:
         json.dump({"refusal": str(error)}, sys.stdout)

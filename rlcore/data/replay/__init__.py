@@ -1,1 +1,1 @@
-"""Where past transitions are kept, and the ways to draw them."""
+"""Replay buffers: uniform, prioritized, hindsight, of segments and of trials."""

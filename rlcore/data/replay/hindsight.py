@@ -1,8 +1,8 @@
 """Hindsight experience replay (Andrychowicz et al. 2017, arXiv:1707.01495).
 
-Replay a transition as if its goal had been one that the episode did reach, so that failures pay too.
+Replay a transition as if its goal had been one that the episode did reach, so that failures teach too.
 
-Departure: goals are swapped when a batch is drawn, so nothing is stored twice.
+Departure: goals are relabelled when a minibatch is sampled, so nothing is stored twice.
 """
 
 from typing import Any
@@ -13,64 +13,71 @@ from rlcore.core.protocols import Array, State
 from rlcore.core.transitions import Transitions
 from rlcore.data.normalizer import Normalizer
 from rlcore.data.replay.observations import restore_array
-from rlcore.data.replay.uniform import BOOTSTRAPS, REWARD, Batch, ReplayBuffer
+from rlcore.data.replay.uniform import NOT_TERMINATED, REWARD, Batch, ReplayBuffer
 from rlcore.envs.goals import Goals
 
-UNDER_WAY = -1
+IN_PROGRESS = -1
 
 
 class HindsightReplayBuffer(ReplayBuffer):
-    """Its observations must be in the host's memory, where the environment can judge them."""
+    """Its observations must be in the host's memory, where the environment can compute rewards."""
 
-    def __init__(self, *arguments: Any, goals: Goals, strategy: str, swapped_share: float) -> None:
+    def __init__(self, *arguments: Any, goals: Goals, strategy: str, relabel_probability: float) -> None:
         super().__init__(*arguments)
-        self._goals, self._strategy, self._swapped_share = goals, strategy, swapped_share
+        self._goals, self._strategy, self._relabel_probability = goals, strategy, relabel_probability
         self._episode: Array = np.zeros((self._slots, 2), np.int64)
-        """The numbers of the first and the last transition of each slot's episode."""
-        self._began: Array = np.arange(self._copies)
+        """The indices of the first and the last transition of each slot's episode."""
+        self._episode_start: Array = np.arange(self._n_envs)
 
     def add(self, transitions: Transitions) -> None:
-        numbers = self._added + np.arange(transitions.reward.size).reshape(-1, self._copies)
+        indices = self._added + np.arange(transitions.reward.size).reshape(-1, self._n_envs)
         super().add(transitions)
-        for row, first in zip(numbers, transitions.first, strict=True):
-            for copy in np.flatnonzero(first):
-                oldest = max(self._began[copy], row[copy] - self._capacity)
-                over = np.arange(oldest, row[copy], self._copies)
-                self._episode[over % self._slots, 1] = row[copy] - self._copies
-                self._began[copy] = row[copy]
-            self._episode[row % self._slots, 0] = self._began
-            self._episode[row % self._slots, 1] = UNDER_WAY
+        for row, first in zip(indices, transitions.first, strict=True):
+            for env in np.flatnonzero(first):
+                oldest = max(self._episode_start[env], row[env] - self._capacity)
+                finished = np.arange(oldest, row[env], self._n_envs)
+                self._episode[finished % self._slots, 1] = row[env] - self._n_envs
+                self._episode_start[env] = row[env]
+            self._episode[row % self._slots, 0] = self._episode_start
+            self._episode[row % self._slots, 1] = IN_PROGRESS
 
     def sample(self, size: int, normalizer: Normalizer, gamma: float, n_steps: int = 1) -> Batch:
-        numbers = self._draw(size)
-        slots, goals = numbers % self._slots, self._goals
-        observation, reached = self._observations.read(slots), np.asarray(self._reached(slots))
-        facts = self._facts[slots]
-        if len(swapped := np.flatnonzero(self._rng.random(size) < self._swapped_share)):
-            goal = self._reached(self._sources(numbers[swapped]) % self._slots)[:, goals.achieved]
-            observation[swapped, goals.desired] = reached[swapped, goals.desired] = goal
-            reward, terminated = goals.outcome(reached[swapped], facts[swapped, BOOTSTRAPS] == 0)
-            facts[swapped, REWARD], facts[swapped, BOOTSTRAPS] = reward, ~terminated
+        indices = self._sample_indices(size)
+        slots, goals = indices % self._slots, self._goals
+        observation, next_observation = (
+            self._observations.read(slots),
+            np.asarray(self._next_observations(slots)),
+        )
+        scalars = self._scalars[slots]
+        if len(relabelled := np.flatnonzero(self._rng.random(size) < self._relabel_probability)):
+            goal = self._next_observations(self._goal_indices(indices[relabelled]) % self._slots)[
+                :, goals.achieved
+            ]
+            observation[relabelled, goals.desired] = next_observation[relabelled, goals.desired] = goal
+            reward, terminated = goals.recompute(
+                next_observation[relabelled], scalars[relabelled, NOT_TERMINATED] == 0
+            )
+            scalars[relabelled, REWARD], scalars[relabelled, NOT_TERMINATED] = reward, ~terminated
         return Batch(
             normalizer.observations(observation),
-            facts[:, :REWARD],
-            normalizer.rewards(facts[:, REWARD]),
-            normalizer.observations(reached),
-            gamma * facts[:, BOOTSTRAPS],
+            scalars[:, :REWARD],
+            normalizer.rewards(scalars[:, REWARD]),
+            normalizer.observations(next_observation),
+            gamma * scalars[:, NOT_TERMINATED],
         )
 
-    def _sources(self, numbers: Array) -> Array:
-        """For each transition, one of the same episode whose outcome becomes its goal."""
-        first, last = self._episode[numbers % self._slots].T
-        copy = numbers % self._copies
-        last = np.where(last == UNDER_WAY, self._added - self._copies + copy, last)
-        oldest = np.maximum(first, self._added - len(self) + copy)
-        earliest = {"future": numbers, "final": last, "episode": oldest}[self._strategy]
-        return np.asarray(earliest + self._copies * self._rng.integers((last - earliest) // self._copies + 1))
+    def _goal_indices(self, indices: Array) -> Array:
+        """For each transition, one of the same episode whose achieved goal becomes its goal."""
+        first, last = self._episode[indices % self._slots].T
+        env = indices % self._n_envs
+        last = np.where(last == IN_PROGRESS, self._added - self._n_envs + env, last)
+        oldest = np.maximum(first, self._added - len(self) + env)
+        earliest = {"future": indices, "final": last, "episode": oldest}[self._strategy]
+        return np.asarray(earliest + self._n_envs * self._rng.integers((last - earliest) // self._n_envs + 1))
 
     def state_dict(self) -> State:
-        return super().state_dict() | {"episode": self._episode[: self._added], "began": self._began}
+        return super().state_dict() | {"episode": self._episode[: self._added], "began": self._episode_start}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        self._episode, self._began = restore_array(self._episode, state["episode"]), state["began"]
+        self._episode, self._episode_start = restore_array(self._episode, state["episode"]), state["began"]

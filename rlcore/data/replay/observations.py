@@ -1,4 +1,4 @@
-"""Flat observations in as few bytes as their space allows."""
+"""Storage of flat observations, in as few bytes as their space allows."""
 
 from typing import NamedTuple
 
@@ -23,15 +23,16 @@ class ObservationStorage:
     def __init__(self, space: Space[object], rows: int) -> None:
         # Pages of zeros cost no memory until they are written.
         self._parts = [
-            _Part(own, np.zeros((rows, own.stop - own.start), dtype)) for own, dtype in column_dtypes(space)
+            _Part(columns, np.zeros((rows, columns.stop - columns.start), dtype))
+            for columns, dtype in column_dtypes(space)
         ]
-        self._plain = [part.stored.dtype for part in self._parts] == [np.float32]
+        self._all_float32 = [part.stored.dtype for part in self._parts] == [np.float32]
 
     def __len__(self) -> int:
         return len(self._parts[0].stored)
 
     def write(self, rows: slice | Array, observations: Array) -> None:
-        if self._plain:
+        if self._all_float32:
             self._parts[0].stored[rows] = observations
             return
         for columns, stored in self._parts:
@@ -46,7 +47,7 @@ class ObservationStorage:
 
     def read(self, rows: Array) -> Array:
         """Rows past the end wrap around."""
-        if self._plain:
+        if self._all_float32:
             return self._parts[0].stored.take(rows, axis=0, mode="wrap")
         parts = [part.stored.take(rows, axis=0, mode="wrap") for part in self._parts]
         return np.concatenate(parts, axis=1, dtype=np.float32)
@@ -55,17 +56,17 @@ class ObservationStorage:
         """As `read`, but from wherever is nearest to the networks."""
         return self.read(rows)
 
-    def fetch_into(self, batch: Array | torch.Tensor, places: Array, rows: Array) -> None:
+    def fetch_into(self, batch: Array | torch.Tensor, positions: Array, rows: Array) -> None:
         assert isinstance(batch, np.ndarray)
-        batch[places] = self.read(rows)
+        batch[positions] = self.read(rows)
 
     def saved(self, rows: int) -> list[Array]:
         return [part.stored[:rows] for part in self._parts]
 
     def load(self, saved: list[Array]) -> None:
         self._parts = [
-            _Part(columns, restore_array(stored, own))
-            for (columns, stored), own in zip(self._parts, saved, strict=True)
+            _Part(columns, restore_array(stored, array))
+            for (columns, stored), array in zip(self._parts, saved, strict=True)
         ]
 
 
@@ -75,7 +76,7 @@ class DeviceObservationStorage(ObservationStorage):
     def __init__(self, space: Space[object], rows: int, device: torch.device) -> None:
         super().__init__(space, rows)
         self._device = device
-        self._mirrors = [torch.zeros_like(torch.from_numpy(own), device=device) for _, own in self._parts]
+        self._mirrors = [torch.zeros_like(torch.from_numpy(array), device=device) for _, array in self._parts]
 
     def write(self, rows: slice | Array, observations: Array) -> None:
         super().write(rows, observations)
@@ -87,14 +88,14 @@ class DeviceObservationStorage(ObservationStorage):
         there = upload(rows % len(self), self._device)
         return torch.cat([mirror.index_select(0, there).float() for mirror in self._mirrors], dim=1)
 
-    def fetch_into(self, batch: Array | torch.Tensor, places: Array, rows: Array) -> None:
+    def fetch_into(self, batch: Array | torch.Tensor, positions: Array, rows: Array) -> None:
         assert isinstance(batch, torch.Tensor)
-        batch.index_copy_(0, upload(places, self._device), self.fetch(rows))
+        batch.index_copy_(0, upload(positions, self._device), self.fetch(rows))
 
     def load(self, saved: list[Array]) -> None:
         super().load(saved)
-        for mirror, own in zip(self._mirrors, saved, strict=True):
-            mirror[: len(own)] = torch.from_numpy(own)
+        for mirror, array in zip(self._mirrors, saved, strict=True):
+            mirror[: len(array)] = torch.from_numpy(array)
 
 
 def restore_array(empty: Array, saved: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Replay of unbroken stretches of steps, for methods whose targets run along them."""
+"""A replay buffer of trajectory segments, for multi-step targets such as Retrace."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,7 @@ import numpy as np
 from rlcore.core.protocols import Array, State
 from rlcore.core.transitions import Transitions
 from rlcore.data.replay.observations import ObservationStorage, restore_array
-from rlcore.data.replay.uniform import BOOTSTRAPS, REWARD, ReplayBuffer
+from rlcore.data.replay.uniform import NOT_TERMINATED, REWARD, ReplayBuffer
 
 
 class SegmentReplayBuffer(ReplayBuffer):
@@ -16,12 +16,12 @@ class SegmentReplayBuffer(ReplayBuffer):
     def __init__(
         self,
         capacity: int,
-        copies: int,
+        n_envs: int,
         choices: int,
-        rows: Callable[[int], ObservationStorage],
+        make_storage: Callable[[int], ObservationStorage],
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(capacity, copies, 1, rows, rng)
+        super().__init__(capacity, n_envs, 1, make_storage, rng)
         self._probabilities: Array = np.zeros((self._slots, choices), np.float32)
 
     def add(self, transitions: Transitions) -> None:
@@ -29,20 +29,20 @@ class SegmentReplayBuffer(ReplayBuffer):
         self._probabilities[slots] = transitions.extras["probabilities"].reshape(len(slots), -1)
         super().add(transitions)
 
-    def segments(self, length: int, count: int) -> Transitions:
-        """Each from a random copy and step. The buffer must hold `length` steps of every copy."""
-        starts = self._rng.integers(self._added - len(self), self._added - (length - 1) * self._copies, count)
-        slots = (starts + self._copies * np.arange(length)[:, None]) % self._slots
-        facts = self._facts[slots]
-        terminated, ended = facts[..., BOOTSTRAPS] == 0, self._final[slots] >= 0
+    def sample_segments(self, length: int, count: int) -> Transitions:
+        """Each from a random environment and step. The buffer must hold `length` steps of every one."""
+        starts = self._rng.integers(self._added - len(self), self._added - (length - 1) * self._n_envs, count)
+        slots = (starts + self._n_envs * np.arange(length)[:, None]) % self._slots
+        scalars = self._scalars[slots]
+        terminated, ended = scalars[..., NOT_TERMINATED] == 0, self._final[slots] >= 0
         return Transitions(
             self._observations.read(slots.ravel()).reshape(length, count, -1),
-            facts[..., :REWARD],
-            facts[..., REWARD],
-            np.asarray(self._reached(slots.ravel())).reshape(length, count, -1),
+            scalars[..., :REWARD],
+            scalars[..., REWARD],
+            np.asarray(self._next_observations(slots.ravel())).reshape(length, count, -1),
             terminated,
             ended & ~terminated,
-            self._final[slots - self._copies] >= 0,
+            self._final[slots - self._n_envs] >= 0,
             {"probabilities": self._probabilities[slots]},
         )
 

@@ -1,4 +1,4 @@
-"""Replay for meta-RL: trials of one length, each on one task."""
+"""A replay buffer for meta-RL: trials of one length, each on one task."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from rlcore.data.replay.observations import restore_array
 
 
 class TrialReplayBuffer:
-    """A ring of trials. What a step's columns mean is up to the algorithm."""
+    """A ring buffer of trials. What a step's columns mean is up to the algorithm."""
 
     def __init__(self, trials: int, length: int, columns: int, rng: np.random.Generator) -> None:
         self._steps: Array = np.zeros((trials, length, columns), np.float32)
@@ -31,9 +31,9 @@ class TrialReplayBuffer:
         first, stop = (
             np.searchsorted(self._sorted_tasks, self._tasks[anchors], side) for side in ("left", "right")
         )
-        kin = self._by_task[rng.integers(first, stop, size=(tasks, batch_size))]
+        same_task = self._by_task[rng.integers(first, stop, size=(tasks, batch_size))]
         context = self._steps[anchors, rng.integers(length, size=(tasks, context_size))]
-        return context, self._steps[kin, rng.integers(length, size=kin.shape)]
+        return context, self._steps[same_task, rng.integers(length, size=same_task.shape)]
 
     def state_dict(self) -> State:
         return {

@@ -1,4 +1,4 @@
-"""Uniform replay with n-step returns, which holds each observation once."""
+"""A uniform replay buffer with n-step returns, which holds each observation once."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -11,8 +11,8 @@ from rlcore.core.transitions import Transitions
 from rlcore.data.normalizer import Normalizer
 from rlcore.data.replay.observations import ObservationStorage, restore_array
 
-GOES_ON = -1
-REWARD, BOOTSTRAPS = -2, -1
+NOT_FINAL = -1
+REWARD, NOT_TERMINATED = -2, -1
 
 
 class Batch(NamedTuple):
@@ -26,146 +26,155 @@ class Batch(NamedTuple):
 
 
 class ReplayBuffer:
-    """A ring of steps, each with a slot for every copy of the environment.
+    """A ring buffer of steps, each with a slot for every environment.
 
     A transition's next observation is in the next step's slot, until a new episode needs that slot.
-    Then it moves to the finals.
+    Then it moves to the final observations.
     """
 
     def __init__(
         self,
         capacity: int,
-        copies: int,
+        n_envs: int,
         action_size: int,
-        rows: Callable[[int], ObservationStorage],
+        make_storage: Callable[[int], ObservationStorage],
         rng: np.random.Generator,
     ) -> None:
-        self._copies, self._capacity = copies, max(capacity // copies, 1) * copies
-        self._slots = self._capacity + copies
+        self._n_envs, self._capacity = n_envs, max(capacity // n_envs, 1) * n_envs
+        self._slots = self._capacity + n_envs
         self._rng = rng
         self._added = 0
-        self._observations = rows(self._slots)
-        self._facts: Array = np.zeros((self._slots, action_size + 2), np.float32)
+        self._observations = make_storage(self._slots)
+        self._scalars: Array = np.zeros((self._slots, action_size + 2), np.float32)
+        """For each slot: the action, then the columns REWARD and NOT_TERMINATED."""
         self._final: Array = np.zeros(self._slots, np.int64)
-        """Which of the finals a transition led to, or GOES_ON."""
-        self._finals = _Finals(rows)
+        """Which final observation a transition led to, or NOT_FINAL."""
+        self._final_observations = _FinalObservations(make_storage)
 
     def __len__(self) -> int:
         return min(self._added, self._capacity)
 
     def add(self, transitions: Transitions) -> None:
         """Takes all that a sampler gives, in order."""
-        copies = self._copies
+        n_envs = self._n_envs
         for time in range(len(transitions.reward)):
             start = self._added % self._slots
-            slots, following = slice(start, start + copies), (start + copies) % self._slots
+            slots, next_start = slice(start, start + n_envs), (start + n_envs) % self._slots
             if not self._added:
                 self._observations.write(slots, transitions.observation[time])
             elif np.count_nonzero(first := transitions.first[time]):
-                self._begin(start, np.flatnonzero(first), transitions.observation[time])
-            self._observations.write(slice(following, following + copies), transitions.next_observation[time])
-            facts = self._facts[slots]
-            facts[:, :REWARD] = transitions.action[time]
-            facts[:, REWARD] = transitions.reward[time]
-            facts[:, BOOTSTRAPS] = ~transitions.terminated[time]
-            self._final[slots] = GOES_ON
-            self._added += copies
+                self._start_episodes(start, np.flatnonzero(first), transitions.observation[time])
+            self._observations.write(
+                slice(next_start, next_start + n_envs), transitions.next_observation[time]
+            )
+            scalars = self._scalars[slots]
+            scalars[:, :REWARD] = transitions.action[time]
+            scalars[:, REWARD] = transitions.reward[time]
+            scalars[:, NOT_TERMINATED] = ~transitions.terminated[time]
+            self._final[slots] = NOT_FINAL
+            self._added += n_envs
 
-    def _begin(self, start: int, beginning: Array, observation: Array) -> None:
-        slots, reached_by = start + beginning, self._added - self._copies + beginning
-        oldest = self._added + self._copies - self._capacity
-        self._final[slots - self._copies] = self._finals.add(
-            self._observations.read(slots), reached_by, oldest
+    def _start_episodes(self, start: int, starting: Array, observation: Array) -> None:
+        slots, owners = start + starting, self._added - self._n_envs + starting
+        oldest = self._added + self._n_envs - self._capacity
+        self._final[slots - self._n_envs] = self._final_observations.add(
+            self._observations.read(slots), owners, oldest
         )
-        self._observations.write(slots, observation[beginning])
+        self._observations.write(slots, observation[starting])
 
     def sample(self, size: int, normalizer: Normalizer, gamma: float, n_steps: int = 1) -> Batch:
         """Rewards are summed over `n_steps`, or fewer where the episode or the stored data ends."""
-        return self._batch(self._draw(size), normalizer, gamma, n_steps)
+        return self._batch(self._sample_indices(size), normalizer, gamma, n_steps)
 
-    def _draw(self, size: int) -> Array:
-        """Transitions by their numbers, which count from the first ever added."""
+    def _sample_indices(self, size: int) -> Array:
+        """Indices of transitions, which count from the first ever added."""
         # Several times faster than `integers`, and uneven by at most `len(self)` in 2**53.
         return (self._rng.random(size) * len(self)).astype(np.intp) + (self._added - len(self))
 
-    def _batch(self, numbers: Array, normalizer: Normalizer, gamma: float, n_steps: int) -> Batch:
+    def _batch(self, indices: Array, normalizer: Normalizer, gamma: float, n_steps: int) -> Batch:
         # `take` wraps by subtracting, so it must not be sent far past the end.
         laps = (self._added - len(self)) // self._slots * self._slots
-        first = last = numbers - laps
-        facts = self._facts.take(first, axis=0, mode="wrap")
-        reward, discount = normalizer.rewards(facts[:, REWARD]), gamma * facts[:, BOOTSTRAPS]
+        first = last = indices - laps
+        scalars = self._scalars.take(first, axis=0, mode="wrap")
+        reward, discount = normalizer.rewards(scalars[:, REWARD]), gamma * scalars[:, NOT_TERMINATED]
         for _ in range(1, n_steps):
-            stored = last + self._copies < self._added - laps
-            going = stored & (self._final.take(last, mode="wrap") == GOES_ON)
-            last = last + self._copies * going
-            later = self._facts.take(last, axis=0, mode="wrap")
-            reward = np.where(going, reward + discount * normalizer.rewards(later[:, REWARD]), reward)
-            discount = np.where(going, discount * gamma * later[:, BOOTSTRAPS], discount)
+            stored = last + self._n_envs < self._added - laps
+            continues = stored & (self._final.take(last, mode="wrap") == NOT_FINAL)
+            last = last + self._n_envs * continues
+            later = self._scalars.take(last, axis=0, mode="wrap")
+            reward = np.where(continues, reward + discount * normalizer.rewards(later[:, REWARD]), reward)
+            discount = np.where(continues, discount * gamma * later[:, NOT_TERMINATED], discount)
         observation = normalizer.batch(self._observations.fetch(first))
-        return Batch(observation, facts[:, :REWARD], reward, normalizer.batch(self._reached(last)), discount)
+        return Batch(
+            observation,
+            scalars[:, :REWARD],
+            reward,
+            normalizer.batch(self._next_observations(last)),
+            discount,
+        )
 
-    def _reached(self, slots: Array) -> Array | Tensor:
-        reached = self._observations.fetch(slots + self._copies)
+    def _next_observations(self, slots: Array) -> Array | Tensor:
+        next_observation = self._observations.fetch(slots + self._n_envs)
         final = self._final.take(slots, mode="wrap")
-        if len(ended := (final != GOES_ON).nonzero()[0]):
-            self._finals.rows.fetch_into(reached, ended, final[ended] % len(self._finals.rows))
-        return reached
+        if len(ended := (final != NOT_FINAL).nonzero()[0]):
+            self._final_observations.rows.fetch_into(
+                next_observation, ended, final[ended] % len(self._final_observations.rows)
+            )
+        return next_observation
 
     def state_dict(self) -> State:
         return {
             "added": self._added,
             "rng": self._rng.bit_generator.state,
-            "observations": self._observations.saved(self._added + self._copies),
-            "facts": self._facts[: self._added],
+            "observations": self._observations.saved(self._added + self._n_envs),
+            "facts": self._scalars[: self._added],
             "final": self._final[: self._added],
-            "finals": self._finals.state_dict(),
+            "finals": self._final_observations.state_dict(),
         }
 
     def load_state_dict(self, state: State) -> None:
         self._added, self._rng.bit_generator.state = state["added"], state["rng"]
         self._observations.load(state["observations"])
-        self._facts, self._final = (
-            restore_array(self._facts, state["facts"]),
+        self._scalars, self._final = (
+            restore_array(self._scalars, state["facts"]),
             restore_array(self._final, state["final"]),
         )
-        self._finals.load_state_dict(state["finals"])
+        self._final_observations.load_state_dict(state["finals"])
 
 
-class _Finals:
-    """The last observations of episodes, numbered as they come. A ring that grows to hold those in use."""
+class _FinalObservations:
+    """The final observations of episodes, in a ring buffer that grows to hold those still in use."""
 
-    def __init__(self, rows: Callable[[int], ObservationStorage]) -> None:
-        self._new_rows = rows
+    def __init__(self, make_storage: Callable[[int], ObservationStorage]) -> None:
+        self._make_storage = make_storage
         self._added = 0
-        self.rows = rows(16)
-        self._reached_by: Array = np.full(len(self.rows), -1)
+        self.rows = make_storage(16)
+        self._owners: Array = np.full(len(self.rows), -1)
 
-    def add(self, observations: Array, reached_by: Array, oldest: int) -> Array:
-        """Gives their numbers. Transitions before `oldest` are gone, so their finals may be replaced."""
-        numbers = np.arange(self._added, self._added + len(observations))
-        while len(numbers) > len(self.rows) or self._reached_by[numbers[-1] % len(self.rows)] >= max(
-            oldest, 0
-        ):
+    def add(self, observations: Array, owners: Array, oldest: int) -> Array:
+        """Returns their indices. Those whose transition, or owner, is before `oldest` may be replaced."""
+        indices = np.arange(self._added, self._added + len(observations))
+        while len(indices) > len(self.rows) or self._owners[indices[-1] % len(self.rows)] >= max(oldest, 0):
             self._double()
-        self.rows.write(numbers % len(self.rows), observations)
-        self._reached_by[numbers % len(self.rows)] = reached_by
-        self._added += len(numbers)
-        return numbers
+        self.rows.write(indices % len(self.rows), observations)
+        self._owners[indices % len(self.rows)] = owners
+        self._added += len(indices)
+        return indices
 
     def _double(self) -> None:
         size = len(self.rows)
-        numbers = np.arange(max(self._added - size, 0), self._added)
-        rows, reached_by = self._new_rows(2 * size), np.full(2 * size, -1)
-        reached_by[numbers % (2 * size)] = self._reached_by[numbers % size]
+        indices = np.arange(max(self._added - size, 0), self._added)
+        rows, owners = self._make_storage(2 * size), np.full(2 * size, -1)
+        owners[indices % (2 * size)] = self._owners[indices % size]
         # In pieces, since bytes pass through float32.
-        for piece in np.array_split(numbers, size // 256 + 1):
+        for piece in np.array_split(indices, size // 256 + 1):
             rows.write(piece % (2 * size), self.rows.read(piece % size))
-        self.rows, self._reached_by = rows, reached_by
+        self.rows, self._owners = rows, owners
 
     def state_dict(self) -> State:
-        return {"added": self._added, "rows": self.rows.saved(self._added), "reached_by": self._reached_by}
+        return {"added": self._added, "rows": self.rows.saved(self._added), "reached_by": self._owners}
 
     def load_state_dict(self, state: State) -> None:
-        self._added, self._reached_by = state["added"], state["reached_by"]
-        self.rows = self._new_rows(len(self._reached_by))
+        self._added, self._owners = state["added"], state["reached_by"]
+        self.rows = self._make_storage(len(self._owners))
         self.rows.load(state["rows"])

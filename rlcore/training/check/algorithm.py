@@ -14,7 +14,7 @@ from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.plan import Plan
 from rlcore.training.check.fingerprints import Fingerprint, differing, fingerprint
-from rlcore.training.check.results import CheckFailed, CheckResult, CheckWarning, global_draws, run_checks
+from rlcore.training.check.results import CheckFailed, CheckResult, CheckWarning, global_rng_use, run_checks
 from rlcore.training.evaluation import evaluate
 from rlcore.training.loop import Point, Training
 
@@ -23,18 +23,18 @@ MOST_STEPS = 100_000
 # Of iterations that learn, before the snapshot. As many follow it.
 UPDATES = 2
 EPISODES = 2
-OWN_GENERATOR = 'Draw from context.generator("NAME"), and put that in state_dict().'
+OWN_GENERATOR = 'Draw from context.generator("NAME"), and list that in self.state.'
 
 
 @dataclass
-class _Course:
+class _ShortRun:
     """A short run. The fields of its middle are from the first iteration to end at or after that step."""
 
     points: list[Point] = field(default_factory=list)
     weights: str = ""
     middle: int = 0
     attributes: Fingerprint = field(default_factory=dict)
-    drawn: list[str] = field(default_factory=list)
+    global_rngs_used: list[str] = field(default_factory=list)
 
     def learned(self, after: int = 0) -> tuple[str, list[str]]:
         trained = [point for point in self.points if point.name.startswith(("episode/", "train/"))]
@@ -43,22 +43,22 @@ class _Course:
 
 def check_algorithm(spec: ExperimentSpec) -> Iterator[CheckResult]:
     with tempfile.TemporaryDirectory() as folder:
-        suite = _Suite(spec, Path(folder))
+        checks = _AlgorithmChecks(spec, Path(folder))
         yield from run_checks(
             [
-                *(suite.trains, suite.draws, suite.repeats, suite.resumes),
-                *(suite.rests, suite.acts_alone, suite.follows_the_seed, suite.describes),
+                *(checks.trains, checks.avoids_global_rng, checks.repeats, checks.resumes),
+                *(checks.evaluates_cleanly, checks.policy_loads, checks.follows_the_seed, checks.describes),
             ]
         )
 
 
-class _Suite:
+class _AlgorithmChecks:
     def __init__(self, spec: ExperimentSpec, folder: Path) -> None:
         self._spec, self._folder = spec, folder
         self._repeatable = True
 
     def trains(self) -> None:
-        """The algorithm trains, logs finite figures, and can be saved."""
+        """The algorithm trains, logs finite metrics, and can be saved."""
         self._steps, updates = MOST_STEPS, 0
         with Training(self._plan()) as training:
             for iteration, report in enumerate(training.run(), 1):
@@ -70,57 +70,57 @@ class _Suite:
         # One that logs nothing gives no sign of when it learns.
         self._middle = training.step if updates else MOST_STEPS // 4
         self._steps = 2 * self._middle
-        self._twin = self._train(self._plan(), "twin")
-        if odd := [point for point in self._twin.points if not math.isfinite(point.value)]:
-            raise CheckFailed(f"{odd[0].name} is {odd[0].value} at step {odd[0].step:,}.")
-
-    def draws(self) -> None:
-        """Once built, it draws from no global generator."""
-        if self._twin.drawn:
+        self._reference = self._train(self._plan(), "reference")
+        if non_finite := [point for point in self._reference.points if not math.isfinite(point.value)]:
             raise CheckFailed(
-                f"It uses {' and '.join(self._twin.drawn)}, which no snapshot holds. torch.rand, "
-                f"dropout and a distribution's sample() all do. {OWN_GENERATOR}"
+                f"{non_finite[0].name} is {non_finite[0].value} at step {non_finite[0].step:,}."
+            )
+
+    def avoids_global_rng(self) -> None:
+        """Once built, it draws from no global generator."""
+        if self._reference.global_rngs_used:
+            raise CheckFailed(
+                f"It uses {' and '.join(self._reference.global_rngs_used)}, which no snapshot holds. "
+                f"torch.rand, dropout and a distribution's sample() all do. {OWN_GENERATOR}"
             )
 
     def repeats(self) -> None:
         """The same seed gives the same run."""
         again = self._train(self._plan(), "again")
-        if again.learned() != self._twin.learned():
+        if again.learned() != self._reference.learned():
             self._repeatable = False
-            named = differing(self._twin.attributes, again.attributes)
+            named = differing(self._reference.attributes, again.attributes)
             raise CheckFailed(
                 f"Two runs differ{f' in {named}' if named else ''}. Look for a generator with no seed, "
                 f"the clock, or state kept on a class or a module. {OWN_GENERATOR}"
             )
 
     def resumes(self) -> None:
-        """A resumed run ends as its unbroken twin does."""
+        """A resumed run ends as an uninterrupted one does."""
         self._need_repeats()
-        resumed = self._train(self._plan(), "resumed", SnapshotFile(self._folder / "twin-middle.zip"))
-        named = differing(self._twin.attributes, resumed.attributes)
-        if resumed.learned() != self._twin.learned(self._twin.middle):
-            cause = f"load_state_dict() does not bring back {named}." if named else "Some state is not saved."
-            raise CheckFailed(
-                f"{cause} All that changes must be in state_dict(), for instance through rlcore.Parts."
+        resumed = self._train(self._plan(), "resumed", SnapshotFile(self._folder / "reference-middle.zip"))
+        named = differing(self._reference.attributes, resumed.attributes)
+        if resumed.learned() != self._reference.learned(self._reference.middle):
+            cause = (
+                f"Restoring its state does not bring back {named}." if named else "Some state is not saved."
             )
+            raise CheckFailed(f"{cause} List all that changes in self.state = rlcore.TrainingState(...).")
         if named:
             raise CheckWarning(
-                f"It did here, but load_state_dict() does not bring back {named}. Make sure that is unused."
+                f"It did here, but restoring its state does not bring back {named}. Make sure that is unused."
             )
 
-    def rests(self) -> None:
+    def evaluates_cleanly(self) -> None:
         """Evaluating and saving leave training alone."""
         self._need_repeats()
         every = max(self._steps // 4, 1)
         busy = self._plan(evaluation={"every": every, "episodes": EPISODES}, snapshots={"every": every})
         self._busy = self._train(busy, "busy")
-        if self._busy.learned() != self._twin.learned():
-            named = differing(self._twin.attributes, self._busy.attributes)
-            raise CheckFailed(
-                f"policy() or state_dict() changes {named or 'the algorithm'}. They must only read."
-            )
+        if self._busy.learned() != self._reference.learned():
+            named = differing(self._reference.attributes, self._busy.attributes)
+            raise CheckFailed(f"policy() or saving changes {named or 'the algorithm'}. They must only read.")
 
-    def acts_alone(self) -> None:
+    def policy_loads(self) -> None:
         """A snapshot's policy scores as the run did at that step."""
         self._need_repeats()
         returns = evaluate(self._folder / "busy-end.zip", trust_code=True)
@@ -132,16 +132,18 @@ class _Suite:
 
     def follows_the_seed(self) -> None:
         """Another seed gives another run."""
-        if self._train(self._plan(seeds=[1]), "other").weights == self._twin.weights:
+        if self._train(self._plan(seeds=[1]), "other").weights == self._reference.weights:
             raise CheckFailed(
                 "The weights are the same. Look for a fixed seed, or for weights outside `networks`."
             )
 
     def describes(self) -> None:
-        """Each setting has a description for the form."""
+        """Each hyperparameter has a description for the form."""
         fields = registry.find_algorithm(self._spec.algorithm).Config.model_fields
-        if bare := [name for name, info in fields.items() if not info.description]:
-            raise CheckWarning(f"There is none for {', '.join(bare)}. Declare them with rlcore.setting.")
+        if undescribed := [name for name, info in fields.items() if not info.description]:
+            raise CheckWarning(
+                f"There is none for {', '.join(undescribed)}. Declare them with rlcore.hyperparameter."
+            )
 
     def _need_repeats(self) -> None:
         if not self._repeatable:
@@ -161,17 +163,17 @@ class _Suite:
         )
         return Plan(spec=spec, horizon=spec.steps)
 
-    def _train(self, plan: Plan, name: str, start: SnapshotFile | None = None) -> _Course:
-        course = _Course()
-        with Training(plan, start) as training, global_draws() as course.drawn:
+    def _train(self, plan: Plan, name: str, start: SnapshotFile | None = None) -> _ShortRun:
+        run = _ShortRun()
+        with Training(plan, start) as training, global_rng_use() as run.global_rngs_used:
             if start:
-                course.middle, course.attributes = training.step, fingerprint(training.agent.algorithm)
+                run.middle, run.attributes = training.step, fingerprint(training.agent.algorithm)
             for report in training.run():
-                course.points += report.points
-                if not course.middle and report.step >= self._middle:
-                    course.middle, course.attributes = report.step, fingerprint(training.agent.algorithm)
+                run.points += report.points
+                if not run.middle and report.step >= self._middle:
+                    run.middle, run.attributes = report.step, fingerprint(training.agent.algorithm)
                     training.save(self._folder / f"{name}-middle.zip")
                 elif report.snapshot_due:
                     training.save(self._folder / "passing.zip")
-            course.weights = training.save(self._folder / f"{name}-end.zip").weights_sha256
-        return course
+            run.weights = training.save(self._folder / f"{name}-end.zip").weights_sha256
+        return run

@@ -34,7 +34,7 @@ def differing(ours: Fingerprint, theirs: Fingerprint) -> str:
     named: dict[str, str] = {}
     for path in ours | theirs:
         if (one := ours.get(path)) != (other := theirs.get(path)):
-            # One for each attribute, as an optimiser alone has dozens of values.
+            # One for each attribute, as an optimizer alone has dozens of values.
             attribute = "self." + re.split(r"[.\[]", path)[1]
             brief = path == attribute and isinstance(one, int | float) and isinstance(other, int | float)
             named.setdefault(attribute, f"{path} ({other:.6g}, not {one:.6g})" if brief else attribute)

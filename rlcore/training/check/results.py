@@ -32,25 +32,25 @@ def run_checks(checks: Iterable[Callable[[], None]]) -> Iterator[CheckResult]:
         claim = str(check.__doc__)
         try:
             check()
-        except CheckWarning as doubt:
-            yield CheckResult(claim, "warning", str(doubt))
-        except CheckFailed as fault:
-            yield CheckResult(claim, "failed", str(fault))
+        except CheckWarning as warning:
+            yield CheckResult(claim, "warning", str(warning))
+        except CheckFailed as failure:
+            yield CheckResult(claim, "failed", str(failure))
         except Exception as error:
-            yield CheckResult(claim, "failed", _account(error))
+            yield CheckResult(claim, "failed", _describe(error))
             return
         else:
             yield CheckResult(claim, "passed")
 
 
-def _account(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     if isinstance(error, CodeError):
         return f"{error.traceback}{error}"
     return str(error) if isinstance(error, RLCoreError) else references.user_traceback(error)
 
 
 @contextmanager
-def global_draws() -> Iterator[list[str]]:
+def global_rng_use() -> Iterator[list[str]]:
     """Afterwards it holds the names of the global generators that were used."""
     before, used = _global_states(), list[str]()
     yield used

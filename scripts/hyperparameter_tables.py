@@ -1,4 +1,4 @@
-"""Writes each algorithm's settings into docs/settings.md. With --check, fails if they are out of date."""
+"""Writes docs/reference/hyperparameters.md from the configs. With --check, fails if it is out of date."""
 
 import json
 import sys
@@ -10,24 +10,24 @@ from typing import Any
 from rlcore.algorithms import registry
 from rlcore.planning.descriptions import AlgorithmDescription
 
-PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
-MARKER = "<!-- The rest is written by scripts/settings_tables.py. -->\n"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "hyperparameters.md"
+MARKER = "<!-- The rest is written by scripts/hyperparameter_tables.py. -->\n"
 
-FACTS = {
+DESCRIPTIONS = {
     algorithm.name: AlgorithmDescription.of(algorithm, algorithm.name) for algorithm in registry.algorithms()
 }
 PARENTS = {algorithm.name: getattr(algorithm, "variant_of", None) for algorithm in registry.algorithms()}
 
 
 def meanings() -> Iterator[str]:
-    takers: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    algorithms_by_meaning: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for name in (name for name, parent in PARENTS.items() if not parent):
-        for setting in FACTS[name].hyperparameters:
-            choices = [f"`{choice}`" for choice in setting.choices if isinstance(choice, str)]
-            meaning = setting.help + f" One of {', '.join(choices)}." * bool(choices)
-            takers[setting.name][meaning + " \N{DAGGER}" * setting.shapes_state].append(name)
-    yield "\n## Meanings\n\n| Setting | Meaning |\n|---|---|"
-    for name, kinds in sorted(takers.items()):
+        for field in DESCRIPTIONS[name].hyperparameters:
+            choices = [f"`{choice}`" for choice in field.choices if isinstance(choice, str)]
+            meaning = field.help + f" One of {', '.join(choices)}." * bool(choices)
+            algorithms_by_meaning[field.name][meaning + " \N{DAGGER}" * field.shapes_state].append(name)
+    yield "\n## Meanings\n\n| Hyperparameter | Meaning |\n|---|---|"
+    for name, kinds in sorted(algorithms_by_meaning.items()):
         usual, *others = sorted(kinds, key=lambda meaning: -len(kinds[meaning]))
         exceptions = [f"In {', '.join(kinds[meaning])}: {meaning}" for meaning in others]
         yield f"| `{name}` | {'<br>'.join([usual, *exceptions])} |"
@@ -35,18 +35,18 @@ def meanings() -> Iterator[str]:
 
 def values() -> Iterator[str]:
     yield "\n## Defaults and presets"
-    for name, facts in FACTS.items():
+    for name, description in DESCRIPTIONS.items():
         parent, defaults = PARENTS[name], _defaults(name)
         yield f"\n### {name}\n"
         yield f"- **Defaults**{f', where not as in {parent}' * bool(parent)}: " + _changes(
             defaults, _defaults(parent) if parent else {}
         )
-        for env, preset in facts.presets.items():
+        for env, preset in description.presets.items():
             yield f"- **{env}**, {preset.steps:,} steps: {_changes(preset.params, defaults)}"
 
 
 def _defaults(name: str) -> dict[str, Any]:
-    return {setting.name: setting.default for setting in FACTS[name].hyperparameters}
+    return {field.name: field.default for field in DESCRIPTIONS[name].hyperparameters}
 
 
 def _changes(params: dict[str, Any], base: dict[str, Any]) -> str:
@@ -62,4 +62,4 @@ if __name__ == "__main__":
     if "--check" not in sys.argv:
         PAGE.write_text(current, encoding="utf-8")
     elif page != current:
-        sys.exit("docs/settings.md is out of date. Run: python scripts/settings_tables.py")
+        sys.exit(f"{PAGE.name} is out of date. Run: python scripts/hyperparameter_tables.py")

@@ -1,0 +1,85 @@
+"""The networks of on-policy algorithms: a stochastic actor, alone or with a state-value critic."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlcore.algorithms.common.config import NetworkConfig
+from rlcore.algorithms.common.context import Context
+from rlcore.core.protocols import Array, Policy
+from rlcore.nn.distributions import ActionDistribution
+from rlcore.nn.exploration import gsde_log_std, gsde_noise
+from rlcore.nn.inference import Predictor
+from rlcore.nn.networks import orthogonal_init
+from rlcore.nn.policies import DeterministicPolicy, StatefulPolicy, StatelessPolicy
+
+
+class StochasticActor(nn.Module):
+    def __init__(
+        self, config: NetworkConfig, context: Context, log_std_init: float, use_sde: bool = False
+    ) -> None:
+        super().__init__()
+        self.distribution = ActionDistribution(context.actions)
+        self.actor = orthogonal_init(context.network(config, self.distribution.output_size), output_gain=0.01)
+        self._use_sde, actions = use_sde, context.actions.continuous
+        shape = (config.net_arch[-1], actions) if use_sde else (actions,)
+        self.log_std = nn.Parameter(torch.full(shape, log_std_init))
+        self._predict, self._predict_features, self._predict_head = (
+            Predictor(layers, context.device) for layers in (self.actor, self.actor[:-1], self.actor[-1:])
+        )
+
+    def actor_parameters(self) -> nn.ParameterList:
+        return nn.ParameterList([self.log_std, *self.actor.parameters()])
+
+    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+        """The output and the log standard deviations, as `ActionDistribution` takes them."""
+        if not self._use_sde:
+            return self.actor(observation), self.log_std
+        features = self.actor[:-1](observation)
+        # Detached, or the features would be trained to set the noise.
+        return self.actor[-1](features), gsde_log_std(features.detach(), self.log_std)
+
+    def log_prob_and_entropy(self, observation: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        output, log_std = self(observation)
+        return self.distribution.log_prob_and_entropy(output, log_std, action)
+
+    def predict_log_probs(self, observation: Array, action: Array) -> Array:
+        log_std = self.log_std.detach().cpu()
+        if self._use_sde:
+            log_std = gsde_log_std(torch.tensor(self._predict_features(observation)), log_std)
+        output = torch.from_numpy(self._predict(observation))
+        return self.distribution.log_prob_and_entropy(output, log_std, torch.from_numpy(action))[0].numpy()
+
+    def stochastic_policy(self, rng: np.random.Generator, sde_sample_freq: int = 1) -> Policy:
+        std = self.log_std.detach().cpu().exp().numpy()
+        if not self._use_sde:
+            return StatelessPolicy(
+                lambda observation: self.distribution.sample(self._predict(observation), std, rng)
+            )
+
+        def act_with_gsde(observation: Array, memory: Array | None) -> tuple[Array, Array]:
+            features = self._predict_features(observation)
+            noise, memory = gsde_noise(features, std, memory, sde_sample_freq, rng)
+            output = self._predict_head(features)
+            output[:, : noise.shape[1]] += noise
+            return self.distribution.sample(output, 0.0, rng), memory
+
+        return StatefulPolicy(act_with_gsde)
+
+    def deterministic_policy(self) -> Policy:
+        return DeterministicPolicy(self.actor, self.distribution.mode, self.log_std.device)
+
+
+class ActorCritic(StochasticActor):
+    """The actor and the critic share no layers."""
+
+    def __init__(
+        self, config: NetworkConfig, context: Context, log_std_init: float, use_sde: bool = False
+    ) -> None:
+        super().__init__(config, context, log_std_init, use_sde)
+        self.critic = orthogonal_init(context.network(config, 1), output_gain=1.0)
+        self.predict_values = Predictor(self.critic, context.device)
+
+    def value(self, observation: Tensor) -> Tensor:
+        values: Tensor = self.critic(observation)
+        return values[:, 0]

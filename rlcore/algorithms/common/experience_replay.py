@@ -1,0 +1,82 @@
+"""Experience replay for off-policy algorithms: collect until updates are due, then sample minibatches."""
+
+from functools import partial
+from typing import Any
+
+from rlcore.algorithms.common.config import OffPolicyConfig
+from rlcore.algorithms.common.context import Context
+from rlcore.core.protocols import Policy, State
+from rlcore.data.replay.hindsight import HindsightReplayBuffer
+from rlcore.data.replay.observations import ObservationStorage
+from rlcore.data.replay.prioritized import PrioritizedReplayBuffer
+from rlcore.data.replay.uniform import ReplayBuffer
+from rlcore.data.sampler import Sampler
+from rlcore.envs.goals import Goals
+from rlcore.optim.gradient_step import GradientStep
+
+# Pauses, snapshots and evaluations fall between iterations, so none may take long.
+MAX_ITERATION_STEPS = 256
+
+
+class ExperienceReplay:
+    """The config's replay buffer and its update schedule, which follows from the sampler's counters."""
+
+    def __init__(self, config: OffPolicyConfig, context: Context) -> None:
+        self._config, self._context = config, context
+        self._by_episodes = config.update_unit == "episodes"
+        self._buffer = _make_buffer(config, context)
+
+    def warming_up(self, sampler: Sampler) -> bool:
+        """Whether to act at random. A pretrained policy fills the buffer itself."""
+        return self._count(sampler) < self._config.learning_starts and not self._context.warm_started
+
+    def collect(self, sampler: Sampler, policy: Policy) -> int:
+        """Stores transitions until updates may be due, and returns how many are."""
+        config, before = self._config, self._count(sampler)
+        if self._by_episodes:
+            transitions = sampler.steps(policy, MAX_ITERATION_STEPS, until_episode_ends=True)
+        else:
+            past, period = before - config.learning_starts, config.update_period
+            to_next_round = -past if past < 0 else period - past % period
+            transitions = sampler.steps(policy, min(-(-to_next_round // config.n_envs), MAX_ITERATION_STEPS))
+        self._buffer.add(transitions)
+        return config.updates_by(self._count(sampler)) - config.updates_by(before)
+
+    def sample(self, sampler: Sampler) -> dict[str, Any]:
+        """The fields of a `Batch`, and with prioritized replay an importance sampling `weight`."""
+        config = self._config
+        request = (config.batch_size, sampler.normalizer, config.gamma, config.n_steps)
+        if not isinstance(self._buffer, PrioritizedReplayBuffer):
+            return self._buffer.sample(*request)._asdict()
+        beta = self._context.scheduled("prioritized_replay_beta", sampler.steps_taken)
+        batch, weight, self._sampled_slots = self._buffer.sample_by_priority(*request, beta)
+        return batch._asdict() | {"weight": weight}
+
+    def update_priorities(self, step: GradientStep) -> None:
+        """With prioritized replay: from the errors that `step` found on the last minibatch."""
+        if isinstance(self._buffer, PrioritizedReplayBuffer):
+            self._buffer.update_priorities(self._sampled_slots, step.priorities())
+
+    def _count(self, sampler: Sampler) -> int:
+        return sampler.episodes_ended if self._by_episodes else sampler.steps_taken
+
+    def state_dict(self) -> State:
+        return self._buffer.state_dict()
+
+    def load_state_dict(self, state: State) -> None:
+        self._buffer.load_state_dict(state)
+
+
+def _make_buffer(config: OffPolicyConfig, context: Context) -> ReplayBuffer:
+    if config.replay == "uniform":
+        return context.replay_buffer(config.buffer_size, config.n_envs)
+    shape, rng = (config.buffer_size, config.n_envs, context.actions.size), context.generator("replay")
+    if config.replay == "prioritized":
+        storage = context.observation_storage(config.buffer_size)
+        return PrioritizedReplayBuffer(*shape, storage, rng, alpha=config.prioritized_replay_alpha)
+    return HindsightReplayBuffer(
+        *(*shape, partial(ObservationStorage, context.observation_space), rng),
+        goals=Goals(context.observation_space, context.make_env),
+        strategy=config.goal_selection_strategy,
+        relabel_probability=config.n_sampled_goal / (config.n_sampled_goal + 1),
+    )
