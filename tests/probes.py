@@ -6,8 +6,7 @@ from gymnasium.spaces import Discrete
 
 from rlcore.algorithms import registry
 from rlcore.algorithms.agent import Agent
-from rlcore.algorithms.common.config import EpisodicConfig
-from rlcore.algorithms.common.update_schedule import ReplayConfig
+from rlcore.algorithms.common.config import EpisodicConfig, EvolutionConfig, OffPolicyConfig
 from rlcore.envs import catalog
 from rlcore.envs.spaces import unsupported_reason
 from rlcore.planning import requirements
@@ -16,8 +15,14 @@ from tests.recordings import recorded
 from tests.training import known_params, plan_for, tiny_spec
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in registry.algorithms()}
-WITH_REPLAY = [name for name, algorithm in ALGORITHMS.items() if issubclass(algorithm.Config, ReplayConfig)]
-EPISODIC = [name for name, algorithm in ALGORITHMS.items() if issubclass(algorithm.Config, EpisodicConfig)]
+WITH_REPLAY = [
+    name for name, algorithm in ALGORITHMS.items() if issubclass(algorithm.Config, OffPolicyConfig)
+]
+EPISODIC = [
+    name
+    for name, algorithm in ALGORITHMS.items()
+    if issubclass(algorithm.Config, EpisodicConfig | EvolutionConfig)
+]
 OFFLINE = [name for name, algorithm in ALGORITHMS.items() if requirements.is_offline(algorithm)]
 ADAPTIVE = [name for name, algorithm in ALGORITHMS.items() if requirements.adapts(algorithm)]
 IMITATING = ("bc", "gail")

@@ -4,7 +4,6 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 
-from rlcore.algorithms.common.config import AlgorithmConfig
 from rlcore.core.randomness import generator
 from rlcore.data.normalizer import Normalizer
 from rlcore.data.sampler import Sampler
@@ -13,12 +12,12 @@ from rlcore.nn.policies import StatelessPolicy
 from rlcore.planning.resolve import resolve
 from tests.training import tiny_spec
 
-YES = StatelessPolicy(lambda seen: np.ones(len(seen)))
-RAW = Normalizer(AlgorithmConfig(), 1)
+YES = StatelessPolicy(lambda observation: np.ones(len(observation)))
+RAW = Normalizer(n_envs=1)
 
 
 @contextmanager
-def sampler_of(env, copies=1, subprocesses=False, **env_args):
-    seeds = [generator(0, index) for index in range(copies)]
+def sampler_of(env, n_envs=1, subprocesses=False, **env_args):
+    seeds = [generator(0, index) for index in range(n_envs)]
     with closing(make_vec_env(resolve(tiny_spec(env=env, env_args=env_args)), seeds, subprocesses)) as opened:
         yield Sampler(opened, RAW)

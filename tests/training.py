@@ -56,7 +56,7 @@ class Result(NamedTuple):
     approximate: list
 
     def series(self, name):
-        return [value for own, _, value in self.points if own == name]
+        return [value for series, _, value in self.points if series == name]
 
     def after(self, step):
         return [point for point in self.points if point[1] > step]
@@ -97,23 +97,23 @@ def train(plan, folder, start=None):
 
 
 def resume_elsewhere(snapshots, folder, **variables):
-    """The result of carrying each snapshot on to its end, in one new process."""
+    """The result of resuming each snapshot to its end, in one new process."""
     if not variables:
         # As on a worker, it is forked from a server that has only imported things.
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload(["tests.probes", "tests.envs"])
         with ProcessPoolExecutor(1, context) as process:
-            return list(process.map(_carried_on, snapshots, [folder] * len(snapshots)))
+            return list(process.map(_resumed, snapshots, [folder] * len(snapshots)))
     environment = os.environ | {"RLDECK_PLUGINS": "tests.envs"} | variables
     command = [sys.executable, "-m", __name__, folder, *snapshots]
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
     return [Result(*json.loads(line)) for line in output.splitlines()]
 
 
-def _carried_on(path, folder):
+def _resumed(path, folder):
     return train(SnapshotFile(path).manifest.plan, folder, path)
 
 
 if __name__ == "__main__":
     for path in map(Path, sys.argv[2:]):
-        print(json.dumps(_carried_on(path, Path(sys.argv[1])), default=str))
+        print(json.dumps(_resumed(path, Path(sys.argv[1])), default=str))

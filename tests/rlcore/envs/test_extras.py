@@ -12,8 +12,10 @@ from rlcore.snapshots.reader import SnapshotFile
 from tests.training import resume_elsewhere, tiny_spec, train
 
 GAME = "ALE/SpaceInvaders-v5"
+ATARI = pytest.mark.extra("atari")
 
 
+@ATARI
 @pytest.mark.parametrize("game", [GAME, "SpaceInvadersNoFrameskip-v4"])
 def test_a_game_gets_gymnasiums_preprocessing_and_four_frames(game):
     spec = resolve({"algorithm": "dqn", "env": game, "steps": 1})
@@ -29,6 +31,7 @@ def test_a_game_gets_gymnasiums_preprocessing_and_four_frames(game):
     assert ours.observation_space.shape == (4, 84, 84)
 
 
+@ATARI
 def test_preprocessing_stays_off_for_the_consoles_memory_and_is_refused_elsewhere():
     assert catalog.inspect(
         resolve(tiny_spec(env=GAME, env_args={"obs_type": "ram"}))
@@ -40,23 +43,32 @@ def test_preprocessing_stays_off_for_the_consoles_memory_and_is_refused_elsewher
 @pytest.mark.parametrize(
     ("algorithm", "env", "steps", "params"),
     [
-        ("dqn", GAME, 900, {"n_envs": 1, "train_freq": 50, "exploration_final_eps": 1}),
-        pytest.param("ppo", GAME, 900, {"n_envs": 1, "n_steps": 50, "n_epochs": 1}, marks=pytest.mark.full),
-        ("ppo", "LunarLander-v3", 480, {}),
-        ("sac", "Hopper-v5", 240, {}),
+        pytest.param(
+            "dqn", GAME, 900, {"n_envs": 1, "train_freq": 50, "exploration_final_eps": 1}, marks=ATARI
+        ),
+        pytest.param(
+            "ppo", GAME, 900, {"n_envs": 1, "n_steps": 50, "n_epochs": 1}, marks=[ATARI, pytest.mark.full]
+        ),
+        pytest.param("ppo", "LunarLander-v3", 480, {}, marks=pytest.mark.extra("box2d")),
+        pytest.param("sac", "Hopper-v5", 240, {}, marks=pytest.mark.extra("mujoco")),
     ],
 )
 def test_it_runs_and_resumes_exactly(algorithm, env, steps, params, tmp_path):
-    twin = train(tiny_spec(algorithm, env, steps, params, snapshots={"every": steps // 6}), tmp_path)
-    step = sorted(twin.snapshots)[-2]
-    assert SnapshotFile(twin.snapshots[step]).section("sampler")["episodes_ended"]
-    (resumed,) = resume_elsewhere([twin.snapshots[step]], tmp_path / "resumed")
-    assert (resumed.weights, resumed.approximate, resumed.points) == (twin.weights, [], twin.after(step))
+    reference = train(tiny_spec(algorithm, env, steps, params, snapshots={"every": steps // 6}), tmp_path)
+    step = sorted(reference.snapshots)[-2]
+    assert SnapshotFile(reference.snapshots[step]).section("sampler")["episodes_ended"]
+    (resumed,) = resume_elsewhere([reference.snapshots[step]], tmp_path / "resumed")
+    assert (resumed.weights, resumed.approximate, resumed.points) == (
+        reference.weights,
+        [],
+        reference.after(step),
+    )
     if env == GAME:
         # An invader is worth 5 to 30 points, though learning sees 1.
-        assert all(score > 0 and score % 5 == 0 for score in twin.series("episode/return"))
+        assert all(score > 0 and score % 5 == 0 for score in reference.series("episode/return"))
 
 
+@ATARI
 @pytest.mark.parametrize(
     ("algorithm", "gpu", "stacks", "network_bytes"),
     [
@@ -68,5 +80,5 @@ def test_it_runs_and_resumes_exactly(algorithm, env, steps, params, tmp_path):
 )
 def test_a_game_asks_for_memory_for_its_frames_as_bytes(algorithm, gpu, stacks, network_bytes):
     asked = needs(resolve({"algorithm": algorithm, "env": GAME, "steps": 10**7}))
-    wanted = TRAINER_BYTES + stacks * 4 * 84 * 84 + network_bytes
-    assert (asked.gpu, asked.memory) == (gpu, pytest.approx(wanted, rel=0.01))
+    expected = TRAINER_BYTES + stacks * 4 * 84 * 84 + network_bytes
+    assert (asked.gpu, asked.memory) == (gpu, pytest.approx(expected, rel=0.01))

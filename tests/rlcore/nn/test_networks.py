@@ -20,15 +20,15 @@ from tests.training import tiny_spec, train
     [("nature_cnn", (4, 84, 84), 3136, 77_984), ("impala_cnn", (64, 64, 3), 2048, 97_600)],
 )
 def test_the_convolutions_have_their_papers_sizes(kind, shape, features, size):
-    encoder = Encoder(Box(0, 255, shape, np.uint8), kind, standardised=False)
-    assert (encoder.features, sum(own.numel() for own in encoder.parameters())) == (features, size)
+    encoder = Encoder(Box(0, 255, shape, np.uint8), kind, normalized=False)
+    assert (encoder.features, sum(weight.numel() for weight in encoder.parameters())) == (features, size)
 
 
 @pytest.mark.parametrize("kind", ["nature_cnn", "impala_cnn"])
 @pytest.mark.parametrize("shape", [(36, 43), (44, 51, 3), (2, 84, 65), (9, 17)])
 def test_the_features_that_memory_is_asked_for_are_the_encoders(kind, shape):
     space = Dict(image=Box(0, 255, shape, np.uint8), speed=Box(-1, 1, (3,)))
-    assert feature_count(kind, space) == Encoder(space, kind, standardised=False).features
+    assert feature_count(kind, space) == Encoder(space, kind, normalized=False).features
 
 
 @pytest.mark.parametrize(
@@ -42,12 +42,12 @@ def test_the_features_that_memory_is_asked_for_are_the_encoders(kind, shape):
 )
 def test_an_image_is_read_in_any_layout_and_other_columns_pass_through(shape, channels_first):
     encoder = Encoder(
-        Dict(a=Box(-1, 1, (2,)), b=Box(0, 255, shape, np.uint8)), "nature_cnn", standardised=False
+        Dict(a=Box(-1, 1, (2,)), b=Box(0, 255, shape, np.uint8)), "nature_cnn", normalized=False
     )
     before, images, after = normal(5, 2), 255 * normal(5, *shape).sigmoid(), normal(5, 1)
     maps = encoder.readers[1].layers(channels_first(images) / 255).movedim(1, -1)
-    found = encoder(torch.cat([before, images.flatten(1), after], dim=1))
-    torch.testing.assert_close(found, torch.cat([before, maps.flatten(1), after], dim=1))
+    actual = encoder(torch.cat([before, images.flatten(1), after], dim=1))
+    torch.testing.assert_close(actual, torch.cat([before, maps.flatten(1), after], dim=1))
 
 
 def test_convolutions_are_refused_where_there_is_no_image():
@@ -60,11 +60,11 @@ def test_convolutions_are_refused_where_there_is_no_image():
 def test_a_policy_with_convolutions_is_exported(tmp_path):
     policy = rlcore.load_policy(train(tiny_spec(env="rldeck/Arrows-v0", steps=16), tmp_path).snapshots[16])
     policy.export_onnx(tmp_path / "policy.onnx")
-    seen = np.array([policy.observation_space.sample() for _ in range(3)])
+    observation = np.array([policy.observation_space.sample() for _ in range(3)])
     (actions,) = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(
-        None, {"observation": seen.astype(np.float32)}
+        None, {"observation": observation.astype(np.float32)}
     )
-    assert actions.tolist() == policy.act(seen).action.tolist()
+    assert actions.tolist() == policy.act(observation).action.tolist()
 
 
 def test_the_lstm_is_torchs_and_forgets_where_an_episode_begins():
@@ -79,11 +79,15 @@ def test_the_lstm_is_torchs_and_forgets_where_an_episode_begins():
             "bias_hh_l0": torch.zeros(16),
         }
     )
-    seen, memory, first = normal(3, 7, 1), normal(3, 8, seed=1), (torch.arange(7) == 4).float().expand(3, 7)
-    wanted = [theirs(seen[:, :4], memory[None].chunk(2, dim=2))[0], theirs(seen[:, 4:])[0]]
-    outputs, memories = ours.along(seen, first, memory)
-    torch.testing.assert_close(memories[:, :, :4], torch.cat(wanted, dim=1))
-    torch.testing.assert_close(ours(seen[:, 1], memories[:, 0]), (outputs[:, 1], memories[:, 1]))
+    observation, memory, first = (
+        normal(3, 7, 1),
+        normal(3, 8, seed=1),
+        (torch.arange(7) == 4).float().expand(3, 7),
+    )
+    expected = [theirs(observation[:, :4], memory[None].chunk(2, dim=2))[0], theirs(observation[:, 4:])[0]]
+    outputs, memories = ours.unroll(observation, first, memory)
+    torch.testing.assert_close(memories[:, :, :4], torch.cat(expected, dim=1))
+    torch.testing.assert_close(ours(observation[:, 1], memories[:, 0]), (outputs[:, 1], memories[:, 1]))
 
 
 @pytest.mark.parametrize(("frames", "lowest", "highest"), [(1, 0, 0.8), (3, 1, 1)])
@@ -103,11 +107,11 @@ def test_recurrent_ppo_recalls_it_and_so_do_its_loaded_and_exported_policies(tmp
     answers = []
     for episode in episodes:
         policy.reset()
-        answers.append([policy([seen]) for seen in episode][-1])
+        answers.append([policy([observation]) for observation in episode][-1])
     policy.export_onnx(tmp_path / "policy.onnx")
     session, memory = onnxruntime.InferenceSession(tmp_path / "policy.onnx"), np.zeros((2, 32), np.float32)
-    for seen in episodes.T:
+    for observation in episodes.T:
         action, memory = session.run(
-            ["action", "next_memory"], {"observation": seen[:, None], "memory": memory}
+            ["action", "next_memory"], {"observation": observation[:, None], "memory": memory}
         )
     assert answers == action.tolist() == [1, 0]

@@ -29,7 +29,7 @@ def test_ppo_values_staying_at_10(tmp_path):
 def test_sac_values_staying_at_10_plus_the_discounted_entropy_bonus(tmp_path):
     sac = networks("sac", tmp_path, ent_coef=0.02)
     states = STATE.expand(1000, 1)
-    actions, log_probs = sac["actor"](
+    actions, log_probs = sac["actor"].sample_with_log_prob(
         states, torch.randn(1000, 1, generator=torch.Generator().manual_seed(0))
     )
     soft_value = (1 - 0.9 * 0.02 * log_probs.mean().item()) / (1 - 0.9)

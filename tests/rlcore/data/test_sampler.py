@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import rlcore
-from rlcore.algorithms.common.update_schedule import ReplayConfig, UpdateSchedule
 from rlcore.nn.policies import StatelessPolicy
 from rlcore.training.loop import Training
 from tests.envs import Counting
+from tests.probes import built
 from tests.sampling import YES, sampler_of
 from tests.training import plan_for, tiny_spec, train
 
@@ -28,7 +28,7 @@ def test_the_step_count_is_the_environments_own(tmp_path):
 
 def test_both_end_flags_survive_wrappers():
     with sampler_of("StayOrQuit-v0", 2) as sampler:
-        steps = sampler.steps(StatelessPolicy(lambda seen: np.array([1, 0])), 1)
+        steps = sampler.steps(StatelessPolicy(lambda observation: np.array([1, 0])), 1)
     assert (steps.terminated.tolist(), steps.truncated.tolist()) == ([[False, True]], [[True, True]])
 
 
@@ -57,9 +57,11 @@ def test_an_endless_evaluation_episode_is_cut(tmp_path):
 
 
 def test_updates_by_episodes_fall_where_the_ratio_puts_them():
-    schedule = UpdateSchedule(ReplayConfig(update_unit="episodes", learning_starts=5, train_freq=2))
+    replay = built(
+        "dqn", "discrete", n_envs=1, update_unit="episodes", learning_starts=5, train_freq=2
+    )._replay
     with sampler_of("Counting-v0", length=5) as sampler:
-        granted = [(schedule.collect(sampler, YES)[1], sampler.steps_taken) for _ in range(10)]
+        granted = [(replay.collect(sampler, YES), sampler.steps_taken) for _ in range(10)]
     assert [step for updates, step in granted for _ in range(updates)] == [25, 35, 45]
 
 

@@ -7,7 +7,6 @@ from gymnasium.spaces import Box, Dict, Discrete
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rlcore.algorithms.common.config import AlgorithmConfig
 from rlcore.core.errors import RLCoreError
 from rlcore.core.transitions import Transitions
 from rlcore.data.normalizer import Normalizer
@@ -19,24 +18,26 @@ NUMBER = Box(-np.inf, np.inf, (1,))
 IMAGE = Box(0, 255, (8, 8), np.uint8)
 
 
-def replay_of(capacity, copies=1, space=NUMBER, device=None):
+def replay_of(capacity, n_envs=1, space=NUMBER, device=None):
     rows = (
         partial(DeviceObservationStorage, space, device=torch.device(device))
         if device
         else partial(ObservationStorage, space)
     )
-    return ReplayBuffer(capacity, copies, 1, rows, np.random.default_rng(0))
+    return ReplayBuffer(capacity, n_envs, 1, rows, np.random.default_rng(0))
 
 
-def history(steps, copies, share_ending, seed=0):
+def history(steps, n_envs, share_ending, seed=0):
     """Every observation is another number. Episodes terminate, are truncated, or are cut by a resume."""
     rng = np.random.default_rng(seed)
-    how = np.where(rng.random((steps, copies)) < share_ending, rng.integers(1, 4, (steps, copies)), 0)
-    seen = np.arange((steps + 1) * copies, dtype=np.float32).reshape(-1, copies, 1)
-    reached = np.where(how[..., None] > 0, -seen[1:], seen[1:])
-    first = np.concatenate([np.ones((1, copies), bool), how[:-1] > 0])
+    how = np.where(rng.random((steps, n_envs)) < share_ending, rng.integers(1, 4, (steps, n_envs)), 0)
+    observation = np.arange((steps + 1) * n_envs, dtype=np.float32).reshape(-1, n_envs, 1)
+    reached = np.where(how[..., None] > 0, -observation[1:], observation[1:])
+    first = np.concatenate([np.ones((1, n_envs), bool), how[:-1] > 0])
     reward = rng.integers(5, size=how.shape).astype(np.float32)
-    return Transitions(seen[:-1], seen[:-1] + 0.5, reward, reached, how == 1, how == 2, first, {})
+    return Transitions(
+        observation[:-1], observation[:-1] + 0.5, reward, reached, how == 1, how == 2, first, {}
+    )
 
 
 def part(steps, own):
@@ -44,13 +45,13 @@ def part(steps, own):
 
 
 def by_definition(steps, held_steps, n_steps, gamma):
-    count, copies = steps.reward.shape
-    for start, copy in np.ndindex(count, copies):
+    count, n_envs = steps.reward.shape
+    for start, copy in np.ndindex(count, n_envs):
         if start >= count - held_steps:
             last = start
             while last + 1 < min(start + n_steps, count) and not steps.first[last + 1, copy]:
                 last += 1
-            reward = sum(gamma**age * own for age, own in enumerate(steps.reward[start : last + 1, copy]))
+            reward = sum(gamma**age * later for age, later in enumerate(steps.reward[start : last + 1, copy]))
             discount = 0 if steps.terminated[last, copy] else gamma ** (last - start + 1)
             at = start, copy, 0
             yield (
@@ -76,16 +77,16 @@ def held_bytes(state):
 @given(
     count=st.integers(2, 120),
     held_steps=st.integers(1, 40),
-    copies=st.sampled_from([1, 3, 20]),
+    n_envs=st.sampled_from([1, 3, 20]),
     share_ending=st.sampled_from([0, 0.1, 0.6, 1]),
     n_steps=st.integers(1, 4),
     device=st.sampled_from([None, "cpu"]),
 )
 def test_it_gives_just_the_newest_transitions_also_after_a_restore(
-    count, held_steps, copies, share_ending, n_steps, device
+    count, held_steps, n_envs, share_ending, n_steps, device
 ):
-    steps = history(count, copies, share_ending)
-    earlier, replay = (replay_of(held_steps * copies, copies, device=device) for _ in range(2))
+    steps = history(count, n_envs, share_ending)
+    earlier, replay = (replay_of(held_steps * n_envs, n_envs, device=device) for _ in range(2))
     earlier.add(part(steps, slice(count // 2)))
     replay.load_state_dict(earlier.state_dict())
     replay.add(part(steps, slice(count // 2, None)))
@@ -111,7 +112,7 @@ def test_n_step_returns_stop_at_the_end_of_an_episode_and_of_the_data(truncates,
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_a_mirror_gives_the_very_batches_of_the_host(device):
     steps = history(100, 3, 0.2)
-    normalizer = Normalizer(AlgorithmConfig(normalize_observations=True), 1)
+    normalizer = Normalizer(n_envs=1, observation_size=1)
     normalizer.update(steps)
     plain, mirrored = replay_of(90, 3), replay_of(90, 3, device=device)
     plain.add(steps)

@@ -62,11 +62,7 @@ def test_a_folder_that_is_older_than_its_preset_carries_on_as_it_began(tmp_path,
     spec = SPEC | {"env": "CartPole-v1"}
     with monkeypatch.context() as before:
         before.setattr(registry.find_algorithm("ppo"), "presets", {})
-        (twin,) = rlcore.train(spec, tmp_path)
-    weights = SnapshotFile(twin).manifest.weights_sha256
-    twin.unlink()
+        (reference,) = rlcore.train(spec, tmp_path)
+    weights = SnapshotFile(reference).manifest.weights_sha256
+    reference.unlink()
     assert SnapshotFile(rlcore.train(spec, tmp_path)[0]).manifest.weights_sha256 == weights
-
-
-def test_every_public_name_exists():
-    assert all(getattr(rlcore, name).__name__ == name for name in rlcore.__all__)

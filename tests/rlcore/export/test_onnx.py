@@ -20,15 +20,15 @@ def exported(tmp_path, spec):
 def test_onnxruntime_acts_on_raw_observations_as_the_policy_does(tmp_path, algorithm, env_id):
     params = {"normalize_observations": True, "learning_rate": 0.02}
     policy, session = exported(tmp_path, tiny_spec(algorithm, env_id, params=params))
-    env, seen = gym.make(env_id), []
+    env, observation = gym.make(env_id), []
     env.action_space.seed(0)
     env.reset(seed=0)
     for _ in range(150):
-        seen.append(env.step(env.action_space.sample())[0])
-    (actions,) = session.run(None, {"observation": np.array(seen)})
+        observation.append(env.step(env.action_space.sample())[0])
+    (actions,) = session.run(None, {"observation": np.array(observation)})
     assert len(np.unique(actions)) > 1
-    np.testing.assert_allclose(actions, policy.act(seen).action, atol=1e-4)
-    assert session.run(None, {"observation": np.array(seen[:1])})[0][0] in env.action_space
+    np.testing.assert_allclose(actions, policy.act(observation).action, atol=1e-4)
+    assert session.run(None, {"observation": np.array(observation[:1])})[0][0] in env.action_space
     assert b"onnx_export.py" not in (tmp_path / "policy.onnx").read_bytes()
 
 
@@ -40,12 +40,12 @@ def test_each_part_of_a_dict_or_a_tuple_is_an_input_or_an_output_of_its_own(tmp_
         env_args={"observations": "dict", "actions": "tuple"},
     )
     policy, session = exported(tmp_path, spec)
-    seen = [extreme(policy.observation_space, high) for high in (False, True)]
+    observation = [extreme(policy.observation_space, high) for high in (False, True)]
     inputs = {
-        "observation.a": np.array([own["a"] for own in seen]),
-        "observation.b.y": np.array([own["b"]["y"] for own in seen]),
-        "observation.b.z": np.array([own["b"]["z"] for own in seen], np.int64),
+        "observation.a": np.array([row["a"] for row in observation]),
+        "observation.b.y": np.array([row["b"]["y"] for row in observation]),
+        "observation.b.z": np.array([row["b"]["z"] for row in observation], np.int64),
     }
     choices, amounts = session.run(["action.0", "action.1"], inputs)
-    assert choices.tolist() == [policy(own)[0] for own in seen] == [4, 5]
-    np.testing.assert_allclose(amounts, [policy(own)[1] for own in seen], atol=1e-5)
+    assert choices.tolist() == [policy(row)[0] for row in observation] == [4, 5]
+    np.testing.assert_allclose(amounts, [policy(row)[1] for row in observation], atol=1e-5)

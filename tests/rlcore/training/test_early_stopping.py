@@ -11,7 +11,7 @@ SPEC = tiny_spec(env="Counting-v0", evaluation={"every": 16, "episodes": 1}, sna
 
 
 @pytest.mark.parametrize(
-    ("rule", "seen", "verdict"),
+    ("rule", "returns", "reason"),
     [
         ({"target_return": -5}, [-9, -6, -5], "Its evaluation reached -5, and the target was -5."),
         ({"target_return": 0}, [-1, 2], "Its evaluation reached 2, and the target was 0."),
@@ -23,20 +23,20 @@ SPEC = tiny_spec(env="Counting-v0", evaluation={"every": 16, "episodes": 1}, sna
         ),
     ],
 )
-def test_a_rule_holds_first_at_the_last_of_these(rule, seen, verdict):
-    watch, verdicts = EarlyStopping(Stopping(**rule)), []
-    for value in seen:
-        watch.see(value)
-        verdicts.append(watch.verdict)
-    assert verdicts == [""] * (len(seen) - 1) + [verdict]
+def test_a_rule_holds_first_at_the_last_of_these(rule, returns, reason):
+    early_stopping, reasons = EarlyStopping(Stopping(**rule)), []
+    for value in returns:
+        early_stopping.update(value)
+        reasons.append(early_stopping.reason)
+    assert reasons == [""] * (len(returns) - 1) + [reason]
 
 
 def test_it_ends_with_a_snapshot_and_a_resume_keeps_the_count(tmp_path):
     spec = SPEC | {"stopping": {"patience": 4}}
-    twin = train(spec, tmp_path)
-    assert list(twin.snapshots) == [32, 64, 80]
-    resumed = train(spec, tmp_path / "resumed", twin.snapshots[32])
-    assert (list(resumed.snapshots), resumed.weights) == ([64, 80], twin.weights)
+    reference = train(spec, tmp_path)
+    assert list(reference.snapshots) == [32, 64, 80]
+    resumed = train(spec, tmp_path / "resumed", reference.snapshots[32])
+    assert (list(resumed.snapshots), resumed.weights) == ([64, 80], reference.weights)
 
 
 def test_without_its_rule_it_goes_on_as_a_run_that_never_had_one(tmp_path):
@@ -54,5 +54,5 @@ def test_a_folder_stays_stopped_and_notices_another_rule(tmp_path):
 
 
 def test_it_needs_evaluations():
-    with pytest.raises(rlcore.SpecError, match="stopping: Goes by evaluations"):
+    with pytest.raises(rlcore.SpecError, match="stopping: Needs evaluations"):
         resolve(tiny_spec(stopping={"patience": 1}))

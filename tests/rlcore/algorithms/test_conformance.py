@@ -33,30 +33,31 @@ from tests.probes import (
 from tests.recordings import recorded
 from tests.training import known_params, resume_elsewhere, tiny_spec, train
 
+EXTRAS = {ATARI: "atari", "LunarLander-v3": "box2d", "HalfCheetah-v5": "mujoco"}
 EAGER = [(name, "eager") for name in ALGORITHMS]
 COMPILABLE = [name for name, algorithm in ALGORITHMS.items() if not algorithm.Config.eager_only]
 
 
 def assert_resumes_exactly(spec, folder, episodes=4):
-    twin = train(
+    reference = train(
         spec | {"evaluation": {"every": 100, "episodes": episodes}, "snapshots": {"every": 16}}, folder
     )
     # In warm-up, and after the buffer has wrapped.
-    steps = [min(twin.snapshots), min(step for step in twin.snapshots if step > 3 * 64)]
-    saved = [SnapshotFile(twin.snapshots[step]) for step in steps]
+    steps = [min(reference.snapshots), min(step for step in reference.snapshots if step > 3 * 64)]
+    saved = [SnapshotFile(reference.snapshots[step]) for step in steps]
     mid_episode = [any(copy["length"] for copy in file.section("sampler")["copies"]) for file in saved]
     assert all(mid_episode) or spec["algorithm"] in (*EPISODIC, *OFFLINE)
     assert {file.manifest.runtime["execution"] for file in saved} == {spec["execution"]}
-    assert saved[1].manifest.weights_sha256 != twin.weights
+    assert saved[1].manifest.weights_sha256 != reference.weights
 
-    results = resume_elsewhere([twin.snapshots[step] for step in steps], folder / "resumed")
+    results = resume_elsewhere([reference.snapshots[step] for step in steps], folder / "resumed")
     for step, resumed in zip(steps, results, strict=True):
-        assert (resumed.weights, resumed.approximate) == (twin.weights, [])
-        assert resumed.points == twin.after(step)
+        assert (resumed.weights, resumed.approximate) == (reference.weights, [])
+        assert resumed.points == reference.after(step)
 
 
 @pytest.mark.parametrize(("name", "execution"), [*EAGER, *(case(name, "compiled") for name in COMPILABLE)])
-def test_a_run_resumed_in_a_new_process_equals_its_twin(name, execution, tmp_path):
+def test_a_run_resumed_in_a_new_process_equals_the_uninterrupted_one(name, execution, tmp_path):
     moving = {"learning_rate": "lin_1e-2", "normalize_observations": True, "normalize_rewards": True}
     params = known_params(name, moving | {"exploration_fraction": 1})
     assert_resumes_exactly(drifting(name, params, steps=448, execution=execution), tmp_path)
@@ -90,9 +91,11 @@ FEATURES = [
 
 
 @pytest.mark.parametrize("execution", ["eager", pytest.param("compiled", marks=pytest.mark.full)])
-@pytest.mark.parametrize(("name", "params", "world"), FEATURES)
-def test_so_does_one_with_each_replay_noise_and_network(name, params, world, execution, tmp_path):
-    assert_resumes_exactly(tiny_spec(name, steps=320, params=params, execution=execution, **world), tmp_path)
+@pytest.mark.parametrize(("name", "params", "env_config"), FEATURES)
+def test_so_does_one_with_each_replay_noise_and_network(name, params, env_config, execution, tmp_path):
+    assert_resumes_exactly(
+        tiny_spec(name, steps=320, params=params, execution=execution, **env_config), tmp_path
+    )
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -214,7 +217,7 @@ def another_value(field, value):
 
 
 # Large steps, so that limits on a step come into play.
-LIVELY = {
+LARGE_STEPS = {
     "learning_rate": 0.05,
     "exploration_fraction": 0.9,
     "exploration_initial_eps": 1.0,
@@ -238,7 +241,7 @@ OTHER_VALUES = {
     "target_update_interval": 30,
 }
 TRPO_OVERSHOOTS = {"target_kl": 2.0, "cg_damping": 1e-3, "line_search_max_iter": 10}
-# What else a setting needs before it can make a difference.
+# What else a hyperparameter needs before it can make a difference.
 ONLY_SHOWS_WITH = {
     "line_search_shrinking_factor": TRPO_OVERSHOOTS,
     "line_search_max_iter": TRPO_OVERSHOOTS | {"line_search_max_iter": 0},
@@ -254,55 +257,60 @@ def final_weights(spec_json):
         return train(json.loads(spec_json), Path(folder)).weights
 
 
-def world_for(name, setting, params):
+def env_config_for(name, hyperparameter, params):
     actions = next(kind for kind in ("box", "offset") if fits(name, "box", kind))
     if params.get("replay") == "hindsight":
         return REACH if actions == "box" else BITS
-    if setting == "temperature_per_task":
+    if hyperparameter == "temperature_per_task":
         return {"env": "Tasks/Drifting-v0", "env_args": {"actions": actions}, "observe_task": True}
-    if setting == "encoder":
+    if hyperparameter == "encoder":
         return {"env": "Match-v0", "env_args": {"actions": actions, "observations": "picture"}}
     return {"env": "Drifting-v0", "env_args": {"actions": actions}}
 
 
-def declared_first_by(name, setting):
+def declared_first_by(name, hyperparameter):
     return name == next(
-        own for own, algorithm in ALGORITHMS.items() if setting in algorithm.Config.model_fields
+        other for other, algorithm in ALGORITHMS.items() if hyperparameter in algorithm.Config.model_fields
     )
 
 
 @pytest.mark.parametrize(
-    ("name", "setting"),
+    ("name", "hyperparameter"),
     [
-        case(name, setting, in_ci=declared_first_by(name, setting))
+        case(name, hyperparameter, in_ci=declared_first_by(name, hyperparameter))
         for name, algorithm in ALGORITHMS.items()
-        for setting, field in algorithm.Config.model_fields.items()
+        for hyperparameter, field in algorithm.Config.model_fields.items()
         # Hindsight is refused where the observation holds a task.
         if not (
             requirements.observes_task(algorithm) and traits(field).only_with.get("replay") == "hindsight"
         )
     ],
 )
-def test_a_setting_changes_the_run_unless_it_says_that_it_does_not(name, setting):
-    field = ALGORITHMS[name].Config.model_fields[setting]
-    params = known_params(name, LIVELY) | dict(traits(field).only_with)
-    params |= known_params(name, ONLY_SHOWS_WITH.get(setting, {}))
+def test_a_hyperparameter_changes_the_run_unless_it_says_that_it_does_not(name, hyperparameter):
+    field = ALGORITHMS[name].Config.model_fields[hyperparameter]
+    params = known_params(name, LARGE_STEPS) | dict(traits(field).only_with)
+    params |= known_params(name, ONLY_SHOWS_WITH.get(hyperparameter, {}))
     if params.get("replay") == "hindsight":
         params["n_steps"] = 1
     steps = 240
-    if name == "maml-trpo" and setting.startswith("line_search"):
+    if name == "maml-trpo" and hyperparameter.startswith("line_search"):
         # Its long steps fall short of their bound, and only some of its short ones overshoot.
         steps, params["target_kl"] = 1200, 0.01
-    spec = tiny_spec(name, steps=steps, params=params, **world_for(name, setting, params))
-    other = OTHER_VALUES.get(setting) or another_value(field, resolve(spec).params[setting])
-    changed = spec | {"params": spec["params"] | {setting: other}}
+    spec = tiny_spec(name, steps=steps, params=params, **env_config_for(name, hyperparameter, params))
+    other = OTHER_VALUES.get(hyperparameter) or another_value(field, resolve(spec).params[hyperparameter])
+    changed = spec | {"params": spec["params"] | {hyperparameter: other}}
     same = final_weights(json.dumps(changed)) == final_weights(json.dumps(spec))
     assert same != traits(field).affects_training
     assert field.description
 
 
 @pytest.mark.parametrize(
-    ("name", "env"), [(name, env) for name, one in ALGORITHMS.items() for env in one.presets]
+    ("name", "env"),
+    [
+        pytest.param(name, env, marks=[pytest.mark.extra(EXTRAS[env])] if env in EXTRAS else [])
+        for name, algorithm in ALGORITHMS.items()
+        for env in algorithm.presets
+    ],
 )
 def test_presets_are_valid_and_are_used(name, env):
     algorithm = ALGORITHMS[name]
@@ -313,7 +321,7 @@ def test_presets_are_valid_and_are_used(name, env):
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_it_logs_finite_figures(name, tmp_path):
+def test_it_logs_finite_metrics(name, tmp_path):
     logged = [point for point in train(drifting(name), tmp_path).points if point[0].startswith("train/")]
     assert logged
     assert all(math.isfinite(value) for _, _, value in logged)

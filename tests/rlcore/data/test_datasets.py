@@ -77,15 +77,15 @@ def test_each_of_minaris_formats_opens_however_it_is_packed(data_format, given, 
     episodes = [episode_of(env, seed) for seed in range(2)]
     storage = MinariStorage.new(data, env.observation_space, env.action_space, env.spec, data_format)
     storage.update_episodes(
-        EpisodeBuffer(**dict(zip(own._fields[:5], own, strict=False))) for own in episodes
+        EpisodeBuffer(**dict(zip(episode._fields[:5], episode, strict=False))) for episode in episodes
     )
     if given == "zip from a mac":
         (tmp_path / "in/__MACOSX/space/play-v0/data").mkdir(parents=True)
         (tmp_path / "in/__MACOSX/space/play-v0/data/._metadata.json").write_bytes(b"\0\5")
     inside = {"folder": data.parent, "data": data, "zip of data": data}.get(given, tmp_path / "in")
-    found = read(shutil.make_archive(tmp_path / "sent", "zip", inside) if "zip" in given else inside)
-    for own, wanted in zip(found, episodes, strict=True):
-        assert all(map(np.array_equal, own[:5], wanted[:5]))
+    actual = read(shutil.make_archive(tmp_path / "sent", "zip", inside) if "zip" in given else inside)
+    for episode, expected in zip(actual, episodes, strict=True):
+        assert all(map(np.array_equal, episode[:5], expected[:5]))
 
 
 def test_joining_keeps_infos_every_author_and_what_the_parts_agree_on(tmp_path):
@@ -108,8 +108,11 @@ def test_joining_keeps_infos_every_author_and_what_the_parts_agree_on(tmp_path):
             "description" in file.metadata,
         ]
         assert kept == [["A", "B"], 500, False]
-        for own in file.episodes():
-            assert (own.infos["word"][0].decode(), own.infos["inner"]["count"].ravel()[-1]) == ("é", rows - 1)
+        for episode in file.episodes():
+            assert (episode.infos["word"][0].decode(), episode.infos["inner"]["count"].ravel()[-1]) == (
+                "é",
+                rows - 1,
+            )
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -121,7 +124,7 @@ def test_each_space_comes_back_as_the_sampler_would_give_it(kind, tmp_path):
     values = [space.sample() if kind != "float-max" else np.float32([7]) for _ in range(3)]
     batch = gym.vector.utils.concatenate(space, values, gym.vector.utils.create_empty_array(space, 3))
     assert np.array_equal(
-        flat_observations(space, batch), [flatten_observation(space, own) for own in values]
+        flat_observations(space, batch), [flatten_observation(space, value) for value in values]
     )
     decoded = [
         flatten_observation(space, ActionCodec(space).decode(row)) for row in flat_actions(space, batch)
@@ -139,11 +142,9 @@ def test_each_space_comes_back_as_the_sampler_would_give_it(kind, tmp_path):
 def test_no_transition_joins_two_episodes_and_only_a_termination_ends_the_value(truncates):
     world = EnvConfig(env="Counting-v0", env_args={"truncates": truncates})
     recordings = OfflineDataset([Path(recorded(world.env, world.env_args))] * 2, catalog.inspect(world))
-    batch = recordings.sample(
-        200, Normalizer(rlcore.AlgorithmConfig(), 1), np.random.default_rng(0), gamma=0.5
-    )
-    found = set(zip(batch.observation[:, 0], batch.next_observation[:, 0], batch.discount, strict=True))
-    assert (len(recordings), found) == (24, {(0, 1, 0.5), (1, 2, 0.5), (2, 3, 0.5 * truncates)})
+    batch = recordings.sample(200, Normalizer(n_envs=1), np.random.default_rng(0), gamma=0.5)
+    actual = set(zip(batch.observation[:, 0], batch.next_observation[:, 0], batch.discount, strict=True))
+    assert (len(recordings), actual) == (24, {(0, 1, 0.5), (1, 2, 0.5), (2, 3, 0.5 * truncates)})
 
 
 def test_a_file_with_no_spaces_imports_nothing(folder, tmp_path, monkeypatch):
@@ -179,15 +180,15 @@ def test_hdf5_that_points_to_another_file_is_refused(folder, tmp_path, how):
     [
         (
             "observations",
-            lambda own: own[:, :3],
+            lambda column: column[:, :3],
             r"Episode 1 .* observations have the shape \(\d+, 3\), and should have \(\d+, 4\)",
         ),
-        ("observations", lambda own: own[1:], "observations have the shape"),
-        ("actions", lambda own: own + 1, r"actions hold a value outside Discrete\(2\)"),
-        ("actions", lambda own: own / 2, "actions hold a value outside"),
-        ("rewards", lambda own: own * np.nan, "rewards hold NaN or infinity"),
-        ("rewards", lambda own: own.astype("S3"), "rewards are not numbers"),
-        ("terminations", lambda own: ~own, "goes on after its end"),
+        ("observations", lambda column: column[1:], "observations have the shape"),
+        ("actions", lambda column: column + 1, r"actions hold a value outside Discrete\(2\)"),
+        ("actions", lambda column: column / 2, "actions hold a value outside"),
+        ("rewards", lambda column: column * np.nan, "rewards hold NaN or infinity"),
+        ("rewards", lambda column: column.astype("S3"), "rewards are not numbers"),
+        ("terminations", lambda column: ~column, "goes on after its end"),
     ],
 )
 def test_a_faulty_episode_is_refused_with_the_reason(folder, name, change, message):
@@ -223,11 +224,13 @@ def test_gail_reads_no_reward(tmp_path):
     env = gym.make("Drifting-v0")
     episodes = [episode_of(env, seed) for seed in range(3)]
     paid = write(tmp_path / "paid.zip", env, episodes)
-    unpaid = write(tmp_path / "unpaid.zip", env, [own._replace(rewards=0 * own.rewards) for own in episodes])
+    unpaid = write(
+        tmp_path / "unpaid.zip", env, [episode._replace(rewards=0 * episode.rewards) for episode in episodes]
+    )
     # The tasks differ in their rewards alone.
     results = [
-        train(tiny_spec("gail", own, dataset=str(path)), tmp_path)
-        for own, path in [("Drifting-v0", paid), ("Tasks/Drifting-v0", unpaid)]
+        train(tiny_spec("gail", env_id, dataset=str(path)), tmp_path)
+        for env_id, path in [("Drifting-v0", paid), ("Tasks/Drifting-v0", unpaid)]
     ]
     assert results[0].series("episode/return") != results[1].series("episode/return")
     assert results[0].weights == results[1].weights
@@ -270,7 +273,7 @@ def test_a_spec_that_does_not_fit_its_dataset_is_refused_before_it_trains(change
     assert not (tmp_path / "out").exists()
 
 
-SEEN = np.linspace(20, 90, 9, dtype=np.float32)[:, None]
+OBSERVATION = np.linspace(20, 90, 9, dtype=np.float32)[:, None]
 
 
 def on_a_box(name, params=None, **rest):
@@ -300,7 +303,7 @@ def test_an_online_run_begins_as_the_policy_that_it_starts_from(source, online, 
     first, saved = (SnapshotFile(path).section("networks") for path in (tmp_path / "first.zip", start))
     assert all(first[name].equal(saved[name]) for name in saved if name.startswith(parts))
     assert np.array_equal(
-        *(rlcore.load_policy(path).act(SEEN).action for path in (tmp_path / "first.zip", start))
+        *(rlcore.load_policy(path).act(OBSERVATION).action for path in (tmp_path / "first.zip", start))
     )
 
 

@@ -14,7 +14,7 @@ from rlcore.data.replay.segments import SegmentReplayBuffer
 from rlcore.envs.goals import Goals
 from rlcore.envs.tasks import BitFlipping
 from rlcore.planning.resolve import resolve
-from tests.rlcore.test_replay import NUMBER, history, part
+from tests.rlcore.data.test_replay import NUMBER, history, part
 from tests.sampling import RAW
 from tests.training import tiny_spec, train
 
@@ -28,8 +28,8 @@ def test_the_sum_tree_finds_what_a_search_of_running_totals_finds(size):
         values = rng.random(size) * (np.arange(size) % 3 == 0)
         tree.set(np.arange(size), values)
     shares = np.append(rng.random(1000), [0, 1 - 1e-16])
-    wanted = np.searchsorted(values.cumsum(), shares * values.cumsum()[-1], side="right")
-    assert tree.find(shares).tolist() == wanted.tolist()
+    expected = np.searchsorted(values.cumsum(), shares * values.cumsum()[-1], side="right")
+    assert tree.find(shares).tolist() == expected.tolist()
 
 
 def test_transitions_are_drawn_by_a_power_of_their_errors_and_weighted_back():
@@ -40,12 +40,12 @@ def test_transitions_are_drawn_by_a_power_of_their_errors_and_weighted_back():
     replay.add(part(steps, slice(6)))
     batch, _, slots = replay.sample_by_priority(4, RAW, 0.9, 1, beta=1)
     errors = {2: 100, 3: -1, 4: 4, 5: 49}
-    replay.reprioritize(slots, np.array([errors[own] for own in batch.observation[:, 0]]))
+    replay.update_priorities(slots, np.array([errors[number] for number in batch.observation[:, 0]]))
     # The newest pushes out the oldest, and begins with the highest priority so far.
     replay.add(part(steps, slice(6, 7)))
     batch, weight, _ = replay.sample_by_priority(2000, RAW, 0.9, 1, beta=0.5)
-    seen, first, counts = np.unique(batch.observation, return_index=True, return_counts=True)
-    assert seen.tolist() == [3, 4, 5, 6]
+    observation, first, counts = np.unique(batch.observation, return_index=True, return_counts=True)
+    assert observation.tolist() == [3, 4, 5, 6]
     np.testing.assert_allclose(counts, [100, 200, 700, 1000], atol=1)
     np.testing.assert_allclose(weight[first], np.array([1, 2, 7, 10]) ** -0.5, rtol=1e-4)
     assert (batch.next_observation == batch.observation + 1).all()
@@ -60,7 +60,7 @@ def test_hindsight_swaps_in_goals_of_the_same_episode_and_asks_the_environment_f
         *(30, 2, 1, partial(ObservationStorage, space), np.random.default_rng(0)),
         goals=Goals(space, BitFlipping),
         strategy=strategy,
-        swapped_share=0.8,
+        relabel_probability=0.8,
     )
     replay.add(
         steps._replace(
@@ -68,19 +68,26 @@ def test_hindsight_swaps_in_goals_of_the_same_episode_and_asks_the_environment_f
         )
     )
 
-    episode, wanted = steps.first.cumsum(axis=0), set()
+    episode, expected = steps.first.cumsum(axis=0), set()
     for time, copy in ((time, copy) for time in range(25, 40) for copy in (0, 1)):
-        seen, reached = steps.observation[time, copy, 0], steps.next_observation[time, copy, 0]
-        wanted.add(
-            (seen, own_goal, reached, own_goal, steps.reward[time, copy], not steps.terminated[time, copy])
+        observation, reached = steps.observation[time, copy, 0], steps.next_observation[time, copy, 0]
+        expected.add(
+            (
+                observation,
+                own_goal,
+                reached,
+                own_goal,
+                steps.reward[time, copy],
+                not steps.terminated[time, copy],
+            )
         )
         held = [other for other in range(25, 40) if episode[other, copy] == episode[time, copy]]
         for other in {"future": held[held.index(time) :], "final": held[-1:], "episode": held}[strategy]:
             goal = steps.next_observation[other, copy, 0]
-            wanted.add((seen, goal, reached, goal, other == time, other != time))
+            expected.add((observation, goal, reached, goal, other == time, other != time))
     batch = replay.sample(20_000, RAW, gamma=1)
     rows = np.column_stack([batch.observation, batch.next_observation, batch.reward, batch.discount])
-    assert set(map(tuple, rows)) == wanted
+    assert set(map(tuple, rows)) == expected
     assert (rows[:, 1] == own_goal).mean() == pytest.approx(0.2, abs=0.01)
 
 
@@ -88,7 +95,7 @@ def test_segments_are_unbroken_stretches_of_what_is_still_held():
     steps = history(40, 2, 0.2)
     replay = SegmentReplayBuffer(30, 2, 1, NUMBERS, np.random.default_rng(0))
     replay.add(steps._replace(extras={"probabilities": -steps.observation}))
-    drawn = replay.segments(4, 500)
+    drawn = replay.sample_segments(4, 500)
     time, copy = np.divmod(drawn.observation[..., 0].astype(int), 2)
     assert (set(time[0]), set(np.diff(time, axis=0).ravel())) == (set(range(25, 37)), {1})
     for name in ("action", "reward", "next_observation", "terminated"):
@@ -135,6 +142,6 @@ def test_hindsight_is_refused_without_goals_and_is_no_algorithm():
     ):
         resolve(tiny_spec("dqn", params={"replay": "hindsight", "n_steps": 1}))
     with pytest.raises(
-        rlcore.SpecError, match=r"HER is a replay. Use dqn, ddpg, td3 or sac with params.replay"
+        rlcore.SpecError, match=r"HER is a replay buffer. Use dqn, ddpg, td3 or sac with params.replay"
     ):
         resolve({"algorithm": "HER", "env": "CartPole-v1", "steps": 1})

@@ -16,9 +16,10 @@ from rlcore.training import evaluation
 from rlcore.training.check.fingerprints import differing, fingerprint
 from tests.envs import Labelled
 from tests.probes import ADAPTIVE
-from tests.rlcore.test_conformance import assert_resumes_exactly
+from tests.rlcore.algorithms.test_conformance import assert_resumes_exactly
 from tests.training import tiny_spec, train
 
+MUJOCO = pytest.mark.extra("mujoco")
 CHEETAHS = ("rldeck/HalfCheetahDirection-v0", "rldeck/HalfCheetahVelocity-v0")
 
 
@@ -26,32 +27,34 @@ def made(env):
     return catalog.env_factory(EnvConfig(env=env))()
 
 
-@pytest.mark.parametrize("env", [POINT_NAVIGATION, BANDITS, CHEETAHS[1]])
+@pytest.mark.parametrize("env", [POINT_NAVIGATION, BANDITS, pytest.param(CHEETAHS[1], marks=MUJOCO)])
 def test_no_held_out_task_is_a_training_task(env):
     family = made(env).unwrapped
     training, held_out = (
-        np.reshape(own, (len(own), -1)) for own in (family.training_tasks, family.held_out_tasks)
+        np.reshape(tasks, (len(tasks), -1)) for tasks in (family.training_tasks, family.held_out_tasks)
     )
     assert np.linalg.norm(training[:, None] - held_out, axis=2).min() > 0.01
 
 
-@pytest.mark.parametrize("env_id", [POINT_NAVIGATION, BANDITS, *CHEETAHS])
+@pytest.mark.parametrize(
+    "env_id", [POINT_NAVIGATION, BANDITS, *(pytest.param(env, marks=MUJOCO) for env in CHEETAHS)]
+)
 def test_only_rewards_tell_the_task(env_id):
-    env, seen, paid = made(env_id), [], []
+    env, observation, paid = made(env_id), [], []
     for task in (0, 1):
         env.pinned = task, False
         env.action_space.seed(0)
         first, steps = env.reset(seed=0)[0], [env.step(env.action_space.sample()) for _ in range(10)]
-        seen.append([first, *(step[0] for step in steps)])
+        observation.append([first, *(step[0] for step in steps)])
         paid.append([step[1] for step in steps])
-    assert np.array_equal(*seen)
+    assert np.array_equal(*observation)
     assert paid[0] != paid[1]
 
 
 def test_no_arm_is_better_before_the_first_pull():
     family = made(BANDITS).unwrapped
     assert [
-        np.ptp(np.mean(own, axis=0)) for own in (family.training_tasks, family.held_out_tasks)
+        np.ptp(np.mean(tasks, axis=0)) for tasks in (family.training_tasks, family.held_out_tasks)
     ] == pytest.approx([0, 0])
 
 
@@ -74,12 +77,12 @@ def test_each_task_gets_its_own_return_and_success(name, tasks, returns, success
     logged = {
         name.removeprefix("eval/"): value for name, _, value in result.points if name.startswith("eval/")
     }
-    wanted = {"return": np.mean(returns), "success": np.mean(successes)}
-    for task, (own, success) in enumerate(zip(returns, successes, strict=True)):
-        wanted |= {f"tasks/{task}/return": own, f"tasks/{task}/success": success}
+    expected = {"return": np.mean(returns), "success": np.mean(successes)}
+    for task, (mean_return, success) in enumerate(zip(returns, successes, strict=True)):
+        expected |= {f"tasks/{task}/return": mean_return, f"tasks/{task}/success": success}
     if name in ADAPTIVE:
-        wanted |= {f"{key}_before": value for key, value in wanted.items()}
-    assert logged == pytest.approx(wanted | {"episodes": 10 if len(returns) == 2 else 12})
+        expected |= {f"{key}_before": value for key, value in expected.items()}
+    assert logged == pytest.approx(expected | {"episodes": 10 if len(returns) == 2 else 12})
 
 
 @pytest.mark.parametrize("limit", [2, 7])
@@ -130,7 +133,7 @@ def test_rl2s_scored_episodes_do_not_learn_from_one_another(tmp_path):
         return policy
 
     list(evaluation.evaluate_on(evaluation.make_eval_env(spec, 0, 0, False), agent, spec, 0, 0, watched))
-    first, second, other_task, _ = np.reshape([own.action for own in actions], (4, 3)).tolist()
+    first, second, other_task, _ = np.reshape([decision.action for decision in actions], (4, 3)).tolist()
     assert first == second != other_task
 
 
@@ -147,6 +150,7 @@ def test_a_loaded_rl2_policy_acts_on_its_feedback(tmp_path):
     assert actions[0] == actions[2] != actions[1]
 
 
+@MUJOCO
 @pytest.mark.parametrize(("name", "env"), [("pearl", CHEETAHS[1]), ("mtsac", CHEETAHS[0])])
 def test_the_cheetahs_run_and_resume_exactly(name, env, tmp_path):
     assert_resumes_exactly(
@@ -156,7 +160,7 @@ def test_the_cheetahs_run_and_resume_exactly(name, env, tmp_path):
 
 def test_a_familys_algorithms_are_offered_only_on_a_family():
     offered = {
-        env: [own.name for own in compatible_algorithms(catalog.inspect(EnvConfig(env=env)))]
+        env: [algorithm.name for algorithm in compatible_algorithms(catalog.inspect(EnvConfig(env=env)))]
         for env in (POINT_NAVIGATION, "Pendulum-v1")
     }
     assert offered[POINT_NAVIGATION][0] == "mt-ppo"
@@ -179,7 +183,7 @@ def test_a_familys_algorithms_are_offered_only_on_a_family():
         ),
         ({"observe_task": False}, "observe_task: Must be true"),
         ({"algorithm": "MAML", "observe_task": True}, "observe_task: Leave it out"),
-        ({"evaluation": {"tasks": "held_out"}}, "evaluation.tasks: A policy that is told its task"),
+        ({"evaluation": {"tasks": "held_out"}}, "evaluation.tasks: A policy that observes its task"),
         ({"evaluation": {"episodes": 10}}, "evaluation.episodes: Must be a multiple of 16"),
         ({"algorithm": "sac", "params": {"temperature_per_task": True}}, "observe_task: true"),
         (

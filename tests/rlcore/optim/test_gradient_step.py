@@ -33,7 +33,7 @@ def test_it_equals_torchs_adam_with_clipping(compiled, device):
         (index * theirs(torch.tensor(rows, device=device)).square().mean()).backward()
         norm = torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.5)
         adam.step()
-        assert step.means() == {"grad_norm": pytest.approx(norm.item(), rel=1e-3)}
+        assert step.pop_metrics() == {"grad_norm": pytest.approx(norm.item(), rel=1e-3)}
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=1e-3)
 
 
@@ -58,7 +58,7 @@ def test_logged_values_are_averaged_since_they_were_last_read():
     for values in ([1.0, 2.0, 6.0], [np.nan], [], [5.0]):
         for value in values:
             step(0.0, x=value)
-        means.append(step.means().get("x"))
+        means.append(step.pop_metrics().get("x"))
     assert means == [3, pytest.approx(np.nan, nan_ok=True), None, 5]
 
 
@@ -137,7 +137,7 @@ def test_without_a_compiler_auto_is_eager_and_compiled_is_refused(monkeypatch):
 @pytest.mark.full
 def test_a_broken_library_in_the_cache_is_compiled_again():
     program = (
-        "import os, torch; from rlcore.compiler import compile_function\n"
+        "import os, torch; from rlcore.optim.compiler import compile_function\n"
         "print(compile_function(lambda x: [x * 7 + 1], [torch.ones(11)])(torch.ones(11))[0].sum().item())\n"
         "print(os.environ['TORCHINDUCTOR_CACHE_DIR'])"
     )

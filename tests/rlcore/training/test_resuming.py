@@ -19,9 +19,13 @@ def weights(path):
 )
 def test_environments_come_back_mid_episode(env, tmp_path):
     spec = tiny_spec(env=env, steps=160, snapshots={"every": 80})
-    twin = train(spec, tmp_path / "twin")
-    resumed = train(spec, tmp_path, twin.snapshots[80])
-    assert (resumed.weights, resumed.points, resumed.approximate) == (twin.weights, twin.after(80), [])
+    reference = train(spec, tmp_path / "twin")
+    resumed = train(spec, tmp_path, reference.snapshots[80])
+    assert (resumed.weights, resumed.points, resumed.approximate) == (
+        reference.weights,
+        reference.after(80),
+        [],
+    )
 
 
 def test_an_environment_that_does_not_repeat_makes_the_run_approximate_for_good(tmp_path):
@@ -114,8 +118,10 @@ def test_weights_that_turn_nan_are_never_saved(tmp_path):
     ("name", "env"), [("ppo", "CartPole-v1"), ("dqn", "CartPole-v1"), ("sac", "Pendulum-v1")]
 )
 def test_a_gpu_run_resumes_exactly_on_a_gpu_and_approximately_on_a_cpu(name, env, tmp_path):
-    twin = train(tiny_spec(name, env, resources={"device": "cuda"}, **HALVES), tmp_path / "twin")
-    (on_gpu,) = resume_elsewhere([twin.snapshots[400]], tmp_path)
-    assert (on_gpu.weights, on_gpu.approximate) == (twin.weights, [])
-    on_cpu = train(tiny_spec(name, env, resources={"device": "cpu"}, **HALVES), tmp_path, twin.snapshots[400])
+    reference = train(tiny_spec(name, env, resources={"device": "cuda"}, **HALVES), tmp_path / "twin")
+    (on_gpu,) = resume_elsewhere([reference.snapshots[400]], tmp_path)
+    assert (on_gpu.weights, on_gpu.approximate) == (reference.weights, [])
+    on_cpu = train(
+        tiny_spec(name, env, resources={"device": "cpu"}, **HALVES), tmp_path, reference.snapshots[400]
+    )
     assert "At step 400, device changed from cuda to cpu." in on_cpu.approximate

@@ -21,9 +21,11 @@ EXAMPLES = ROOT / "examples/own_code"
 
 def check(*words):
     result = CliRunner().invoke(app, ["check", *words, "--json"], catch_exceptions=False)
-    faults = {own["claim"]: own["detail"] for own in json.loads(result.stdout) if own["outcome"] == "failed"}
-    assert result.exit_code == bool(faults)
-    return faults
+    failures = {
+        check["claim"]: check["detail"] for check in json.loads(result.stdout) if check["outcome"] == "failed"
+    }
+    assert result.exit_code == bool(failures)
+    return failures
 
 
 @pytest.fixture
@@ -54,7 +56,7 @@ def test_each_registered_algorithm_passes(name):
     if requirements.needs_tasks(ALGORITHMS[name]) or requirements.observes_task(ALGORITHMS[name]):
         env = POINT_NAVIGATION
     spec = resolve(tiny_spec(name, env, params=known_params(name, {"n_envs": 4})))
-    assert [verdict for verdict in check_algorithm(spec) if verdict.outcome != "passed"] == []
+    assert [result for result in check_algorithm(spec) if result.outcome != "passed"] == []
 
 
 @pytest.mark.parametrize(
@@ -77,21 +79,21 @@ def test_each_registered_algorithm_passes(name):
         ({'context.generator("actions")': "np.random.default_rng()"}, "Two runs differ in"),
         (
             {"return Actor(self.networks)": "return Actor(self.networks, self._rng)"},
-            "policy() or state_dict() changes",
+            "policy() or saving changes",
         ),
         ({"loss.item()": "loss.itme()"}, "in iterate"),
     ],
 )
 def test_it_names_what_an_algorithm_does_not_save(faulty, changes, message):
-    faults = check(faulty("reinforce:Reinforce", changes), "--set", "params.n_steps=100")
-    assert message in next(iter(faults.values()))
+    failures = check(faulty("reinforce:Reinforce", changes), "--set", "params.n_steps=100")
+    assert message in next(iter(failures.values()))
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"self.np_random.random()": "np.random.random()"}, "It uses numpy.random"),
-        ({"super().reset(seed=seed)": "pass"}, "Two copies differ"),
+        ({"super().reset(seed=seed)": "pass"}, "Two instances differ"),
         (
             {
                 "        free = [": "        self.level = getattr(self, 'level', 0) + 1\n        free = [",
@@ -107,5 +109,5 @@ def test_it_names_what_keeps_an_environment_from_being_replayed(faulty, changes,
 
 
 def test_a_wrapper_that_learns_is_named():
-    faults = check("CartPole-v1", "--set", "wrappers=[gymnasium.wrappers:NormalizeObservation]")
-    assert "its NormalizeObservation differs in self.obs_rms" in next(iter(faults.values()))
+    failures = check("CartPole-v1", "--set", "wrappers=[gymnasium.wrappers:NormalizeObservation]")
+    assert "its NormalizeObservation differs in self.obs_rms" in next(iter(failures.values()))
