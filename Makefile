@@ -44,7 +44,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python scripts/settings_tables.py --check
+	$(BIN)/python scripts/hyperparameter_tables.py --check
 	$(BIN)/python -m django makemigrations --check --dry-run --settings tests.settings
 
 golden: .venv/installed-dev
