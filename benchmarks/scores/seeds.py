@@ -4,6 +4,7 @@ import csv
 import hashlib
 from pathlib import Path
 
+import torch
 from filelock import FileLock
 from pydantic import BaseModel
 
@@ -85,6 +86,8 @@ def _fresh(agent: Agent, spec: ExperimentSpec, step: int) -> dict[str, float]:
 
 def standing_still(plan: Plan) -> float:
     """The score of a PPO whose weights are all zero, and so all its actions too."""
+    # As in a run. On a busy machine, more threads make each small forward pass far slower.
+    torch.set_num_threads(1)
     env = catalog.inspect(plan.spec)
     agent = Agent(plan, env.observation_space, env.action_space)
     for weights in agent.algorithm.networks.parameters():
