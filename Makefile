@@ -28,7 +28,7 @@ test-full: .venv/installed-envs
 
 test-cluster: cluster-tools
 	@$(INSTALL) browser g++ ip
-	$(PYTEST) --numprocesses $(PROCESSES) --cluster $(ARGS)
+	$(PYTEST) --numprocesses 3 --cluster $(ARGS)
 
 test-cuda: .venv/installed-dev
 	@$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU here.')"

@@ -73,7 +73,7 @@ def test_watch_evaluate_and_export_an_agent_in_the_browser(page, stack, api):
 @pytest.mark.parametrize(
     ("env", "cause"),
     [
-        ("Counting-v0", "draws no pictures"),
+        ("Counting-v0", "has no rgb_array among its render_modes"),
         ("Screenless-v0", "cannot render. The process crashed with SIGABRT"),
     ],
 )

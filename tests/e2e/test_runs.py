@@ -3,6 +3,7 @@ import itertools
 import urllib.error
 import urllib.request
 
+import psutil
 import pytest
 
 from tests.rig.processes import wait_for
@@ -170,3 +171,11 @@ def test_oversized_and_malformed_requests_are_refused_at_the_door(api):
 @pytest.mark.parametrize("service", ["worker", "scheduler"])
 def test_the_health_checks_pass(stack, service):
     assert stack.manage("alive", service) == ""
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="needs /proc")
+@pytest.mark.local
+def test_neither_the_scheduler_nor_a_workers_main_process_loads_torch(stack):
+    for process in (stack.scheduler, stack.workers["main"], stack.web):
+        mapped = [region.path for region in psutil.Process(process.popen.pid).memory_maps()]
+        assert any("libtorch" in path for path in mapped) == (process is stack.web)
