@@ -28,8 +28,11 @@ MAX_CODE_BYTES: int = int(env.float("MAX_CODE_MB", 100) * 2**20)
 MAX_SWEEP_RUNS: int = env.int("MAX_SWEEP_RUNS", 5000)
 MAX_RUN_BYTES: int = int(env.float("MAX_RUN_GB", 256) * 2**30)
 MAX_REQUESTS_PER_MINUTE: int = env.int("MAX_REQUESTS_PER_MINUTE", 60_000)
-MAX_STRANGERS_REQUESTS_PER_MINUTE: int = env.int("MAX_STRANGERS_REQUESTS_PER_MINUTE", 600)
-NOTICE_SECONDS: float = env.float("NOTICE_SECONDS", 30)
+# These two fall back on their deprecated names.
+MAX_ANONYMOUS_REQUESTS_PER_MINUTE: int = env.int(
+    "MAX_ANONYMOUS_REQUESTS_PER_MINUTE", env.int("MAX_STRANGERS_REQUESTS_PER_MINUTE", 600)
+)
+NOTIFICATION_SECONDS: float = env.float("NOTIFICATION_SECONDS", env.float("NOTICE_SECONDS", 30))
 TRAINER_ENV: list[str] = env.list("TRAINER_ENV", default=[])
 
 SECRET_KEY = env.str("SECRET_KEY", "") or DATA.secret_key()
@@ -155,7 +158,10 @@ MESSAGE_TAGS = {SECRET_MESSAGE: "secret"}
 OIDC_URL: str = env.str("OIDC_URL", "").rstrip("/")
 OIDC_NAME: str = env.str("OIDC_NAME", "") or "single sign-on"
 OIDC_OPEN: bool = env.str("OIDC_OPEN", "") != "" and env.bool("OIDC_OPEN")
-ACCOUNT_ADAPTER, SOCIALACCOUNT_ADAPTER = "webapp.people.sso.Accounts", "webapp.people.sso.Provider"
+ACCOUNT_ADAPTER, SOCIALACCOUNT_ADAPTER = (
+    "webapp.people.sso.AccountAdapter",
+    "webapp.people.sso.SocialAccountAdapter",
+)
 SOCIALACCOUNT_ONLY, ACCOUNT_UNIQUE_EMAIL, ACCOUNT_EMAIL_VERIFICATION = True, False, "none"
 if OIDC_URL:
     # Only then, as every process would load its cryptography.

@@ -76,7 +76,9 @@ urlpatterns = [
     path("projects/<slug:project_id>/<slug:action>", projects.act, name="project-action"),
     path("lab", lab.lab_page, name="lab"),
     path("lab/<slug:action>", lab.act, name="lab-action"),
-    path("record", audit.record_page, name="record"),
+    path("audit-log", audit.audit_log_page, name="audit-log"),
+    # Its deprecated address.
+    path("record", audit.audit_log_page),
     path("account", account.account, name="account"),
     path("account/<slug:action>", account.act, name="account-action"),
     path("sign-in", sign_in.by_password, name="sign-in"),

@@ -3,7 +3,7 @@
 import threading
 from contextvars import copy_context
 
-from webapp.worker_interface.payloads import Batch, PointColumns, RunProgress, RunStartup, SnapshotInfo
+from webapp.worker_interface.payloads import PointColumns, RunProgress, RunStartup, SnapshotInfo, WriteBatch
 from worker.job_client import JobClient
 
 POLL_SECONDS = 0.25
@@ -12,7 +12,7 @@ LOG_TAIL_CHARACTERS = 50_000
 
 
 class BatchWriter:
-    """Its writes are the attempt's heartbeat. Through an outage it buffers everything, in order."""
+    """Writes the batches, which are the attempt's heartbeat. Through an outage it buffers them in order."""
 
     def __init__(self, job: JobClient, lost_seconds: float) -> None:
         self.requested_action = ""
@@ -22,7 +22,7 @@ class BatchWriter:
         self._job = job
         self._polls_per_write = max(round(min(1, lost_seconds / 5) / POLL_SECONDS), 1)
         self._lock = threading.Lock()
-        self._batch = Batch()
+        self._batch = WriteBatch()
         self._log_room, self._log_tail = MAX_LOG_CHARACTERS, ""
         self._flush, self._closing = threading.Event(), False
         self._thread = threading.Thread(target=copy_context().run, args=[self._write_loop], daemon=True)
@@ -82,7 +82,7 @@ class BatchWriter:
                 self._flush.clear()
                 is_last = self._closing
                 with self._lock:
-                    batch, self._batch = self._batch, Batch()
+                    batch, self._batch = self._batch, WriteBatch()
                 job.write(batch)
                 if is_last:
                     return

@@ -16,7 +16,7 @@ ALLOWED_VARIABLES = [
     *("PATH", "HOME", "USER", "LOGNAME", "TMPDIR", "TZ", "LANG", "LC_*", "XDG_CACHE_HOME", "XDG_RUNTIME_DIR"),
     *("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
     *("CC", "CXX", "SDKROOT", "CUDA_*", "CUBLAS_*", "NVIDIA_*", "PYTORCH_*"),
-    # They pick CPU kernels, so a run would differ from its twin under `rldeck train` without them.
+    # They pick CPU kernels, so a run would differ from the same run under `rldeck train` without them.
     *("ATEN_CPU_CAPABILITY", "OPENBLAS_*", "MKL_*", "ONEDNN_*", "DNNL_*", "NPY_*"),
     *("DISPLAY", "MUJOCO_*", "SDL_*", "PYOPENGL_PLATFORM", "EGL_*"),
     # For installing a user's requirements.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
 from webapp.core.retry import retry
-from webapp.worker_interface.payloads import AttemptResult, Batch, JobKind, LeaseKey
+from webapp.worker_interface.payloads import AttemptResult, JobKind, LeaseKey, WriteBatch
 from webapp.worker_interface.server import Server
 
 Arguments = ParamSpec("Arguments")
@@ -33,7 +33,7 @@ class JobClient:
         """Calls a method of `server` with the lease key, until the server answers."""
         return retry(lambda: method(self.lease, *args, **kwargs), self._give_up)
 
-    def write(self, batch: Batch) -> None:
+    def write(self, batch: WriteBatch) -> None:
         self.call(self.server.write, self._sequence, batch)
         self._sequence += 1
 

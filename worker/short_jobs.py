@@ -71,7 +71,7 @@ def supervise(
 class ShortJobRunner:
     """Runs a job's command in a trainer process.
 
-    While it is open it renews the lease from a thread, as a download may outlast the server's patience.
+    While it is open it renews the lease from a thread, as a download may outlast the heartbeat timeout.
     """
 
     def __init__(self, context: WorkerContext, job: JobClient, folder: Path) -> None:

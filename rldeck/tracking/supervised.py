@@ -22,9 +22,10 @@ class Supervised:
     url = None
 
     def __init__(self, folder: Path, points: PointQueue) -> None:
-        self.told: dict[str, Any] = json.loads((folder / "run.json").read_text())
-        self.id: str = self.told["id"]
-        self.step: int = self.told["step"]
+        self.run_info: dict[str, Any] = json.loads((folder / "run.json").read_text())
+        self.told = self.run_info
+        self.id: str = self.run_info["id"]
+        self.step: int = self.run_info["step"]
         self._points, self._save_request = points, folder / "save"
         self._saves = False
         self._lock, self._ended = threading.Lock(), threading.Event()
@@ -56,9 +57,9 @@ class Supervised:
         return True
 
     def _plan_next_save(self) -> None:
-        every, minutes = self.told["snapshots"]["every"], self.told["snapshots"]["minutes"]
+        every, minutes = self.run_info["snapshots"]["every"], self.run_info["snapshots"]["minutes"]
         regular = (self.step // every + 1) * every if every else math.inf
-        self._due_step: float = min(regular, self.told["pause_at"] or math.inf)
+        self._due_step: float = min(regular, self.run_info["pause_at"] or math.inf)
         self._due_time: float = time.monotonic() + 60 * minutes if minutes else math.inf
 
     def _send(self, *messages: "ScriptMessage") -> None:

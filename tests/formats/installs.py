@@ -31,8 +31,8 @@ def fill(stack):
     )
     outside = api.post("/runs", {"name": "outside", "params": {"a": 1e-4}})["id"]
     api.post(f"/runs/{outside}/metrics", {"name": "a/b", "steps": [1, 2, 2], "values": [0.1, "NaN", 1e300]})
-    for own in (run, deleted):
-        api.wait(own)
+    for item in (run, deleted):
+        api.wait(item)
     first, last = api.snapshots(run)
     api.wait(api.post(f"/snapshots/{first['id']}/fork", {"params": {"gamma": 0.9}})["runs"][0]["id"])
     api.http.delete(f"/runs/{deleted}").raise_for_status()
@@ -41,7 +41,8 @@ def fill(stack):
         played.append(api.post(f"/snapshots/{last['id']}/record", {"dataset": "pole", "episodes": 2}))
         api.post("/policies", {"name": "pole/latest", "snapshot": last["id"]})
     wait_for(
-        lambda: all(api.get(f"/playbacks/{own['id']}")["state"] == "succeeded" for own in played), "playbacks"
+        lambda: all(api.get(f"/playbacks/{item['id']}")["state"] == "succeeded" for item in played),
+        "playbacks",
     )
     wait_for(lambda: api.get(f"/sweeps/{sweep['id']}")["state"] == "finished", "the sweep")
     stack.workers["first"].end(signal.SIGTERM)
@@ -51,7 +52,7 @@ def fill(stack):
         browser.get(stack.manage("signin", "colleague"))
         if "/api/v1/projects" in routes:
             browser.get(stack.manage("signin"))
-            project = next(own for own in api.get("/projects")["items"] if own["name"] == "poles")
+            project = next(item for item in api.get("/projects")["items"] if item["name"] == "poles")
             csrf = next(value for name, value in browser.cookies.items() if "csrf" in name)
             form = {"name": "colleague", "role": 2, "csrfmiddlewaretoken": csrf}
             browser.post(f"{stack.url}/projects/{project['id']}/set-role", data=form).raise_for_status()
@@ -66,19 +67,19 @@ def replies():
 
     from webapp.accounts.models import User
 
-    browser, found = Client(headers={"Host": "localhost"}), {}
+    browser, by_path = Client(headers={"Host": "localhost"}), {}
     browser.force_login(User.objects.get(username="colleague"))
 
     def ask(path):
         reply = browser.get(path)
         content, kind = b"".join(reply), reply["Content-Type"]
         if reply.status_code == 200:
-            found[path] = (
+            by_path[path] = (
                 json.loads(content)
                 if "json" in kind
                 else "html" in kind or hashlib.sha256(content).hexdigest()
             )
-        return found[path].get("items", []) if isinstance(found.get(path), dict) else []
+        return by_path[path].get("items", []) if isinstance(by_path.get(path), dict) else []
 
     for run in ask("/api/v1/runs"):
         for path in (f"/runs/{run['id']}", f"/experiments/{run['experiment']}"):
@@ -93,7 +94,7 @@ def replies():
         ask(f"/api/v1/sweeps/{sweep['id']}")
     for path in ("experiments", "trash", "datasets", "datasets/pole/episodes", "policies/pole/latest/file"):
         ask(f"/api/v1/{path}")
-    return found
+    return by_path
 
 
 def commands():
@@ -103,11 +104,11 @@ def commands():
     from rldeck.cli import app
 
     def below(group, prefix):
-        for name, own in group.commands.items():
-            if hasattr(own, "commands"):
-                yield from below(own, f"{prefix}{name} ")
+        for name, part in group.commands.items():
+            if hasattr(part, "commands"):
+                yield from below(part, f"{prefix}{name} ")
             else:
-                yield prefix + name, {own.opts[-1]: own.required for own in own.params}
+                yield prefix + name, {part.opts[-1]: part.required for part in part.params}
 
     return dict(below(typer.main.get_command(app), ""))
 

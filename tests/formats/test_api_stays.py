@@ -31,7 +31,7 @@ def breaks(old, new):
         schema = resolved(document, schema)
         if "anyOf" not in schema or "type" in schema:
             return [schema]
-        return [own for choice in schema["anyOf"] for own in choices(document, choice)]
+        return [item for choice in schema["anyOf"] for item in choices(document, choice)]
 
     def compare(was, now, sent, where):
         was, now = choices(old, was), choices(new, now)
@@ -77,21 +77,21 @@ def breaks(old, new):
     def request(operation):
         """Its parameters and bodies as the fields of one object."""
         body = operation.get("requestBody", {})
-        parts = {own["name"]: own["schema"] for own in operation["parameters"]}
-        parts |= {kind: own["schema"] for kind, own in body.get("content", {}).items()}
-        required = [own["name"] for own in operation["parameters"] if own["required"]]
+        parts = {item["name"]: item["schema"] for item in operation["parameters"]}
+        parts |= {kind: item["schema"] for kind, item in body.get("content", {}).items()}
+        required = [item["name"] for item in operation["parameters"] if item["required"]]
         return {"properties": parts, "required": required + ["body"] * bool(body.get("required"))}
 
     def replies(operation):
         kinds = (
-            (status, own.get("content", {"": {"schema": {}}}))
-            for status, own in operation["responses"].items()
+            (status, item.get("content", {"": {"schema": {}}}))
+            for status, item in operation["responses"].items()
         )
         return {
             "properties": {
-                f"{status} {kind}": own["schema"]
+                f"{status} {kind}": item["schema"]
                 for status, content in kinds
-                for kind, own in content.items()
+                for kind, item in content.items()
             }
         }
 
@@ -125,7 +125,7 @@ def test_each_released_command_takes_what_it_took_and_needs_no_more(file):
 
 
 @pytest.mark.parametrize(
-    ("change", "found"),
+    ("change", "expected"),
     [
         (lambda paths, schemas: paths["/api/v1/runs"].pop("get"), "get /api/v1/runs is gone"),
         (lambda paths, schemas: paths["/api/v1/runs"]["get"]["parameters"].pop(), ".order is gone"),
@@ -137,13 +137,13 @@ def test_each_released_command_takes_what_it_took_and_needs_no_more(file):
         (lambda paths, schemas: schemas["State"]["enum"].append("lost"), ".state has other values"),
         (lambda paths, schemas: schemas["ExternalRun"]["required"].append("seed"), ".seed is now required"),
         (
-            lambda paths, schemas: schemas["Report"]["properties"]["name"].update(maxLength=5),
+            lambda paths, schemas: schemas["MetricPoints"]["properties"]["name"].update(maxLength=5),
             "tighter maxLength",
         ),
         (lambda paths, schemas: schemas["PPOConfig"]["properties"].pop("clip_range"), ".clip_range is gone"),
     ],
 )
-def test_each_kind_of_break_is_noticed(today, change, found):
+def test_each_kind_of_break_is_noticed(today, change, expected):
     changed = copy.deepcopy(today)
     change(changed["paths"], changed["components"]["schemas"])
-    assert found in " ".join(breaks(today, changed))
+    assert expected in " ".join(breaks(today, changed))

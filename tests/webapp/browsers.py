@@ -1,14 +1,14 @@
-"""What a page says back."""
+"""Test clients, and what the pages answer them."""
 
 from django.test import Client
 
 
-def said(browser, path, typed=None):
+def messages_after(browser, path, typed=None):
     """The messages that a form's post leads to. A secret is one by itself."""
     return [str(message) for message in browser.post(path, typed or {}, follow=True).context["messages"]]
 
 
-def holding(token):
+def with_token(token):
     return Client(headers={"Authorization": f"Bearer {token}"})
 
 

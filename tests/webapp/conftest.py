@@ -7,12 +7,12 @@ from webapp.accounts.credentials import issue_token
 from webapp.accounts.models import User
 from webapp.core.ids import new_id
 from webapp.metrics.points import Points
-from webapp.people.members import project_to_add_to
+from webapp.people.members import get_or_create_project
 from webapp.projects.models import Membership
 from webapp.runs import external, launch, lifecycle
 from webapp.runs.models import Snapshot
 from webapp.worker_backend.server import DirectServer
-from webapp.worker_interface.payloads import Batch, RunProgress, SnapshotInfo
+from webapp.worker_interface.payloads import RunProgress, SnapshotInfo, WriteBatch
 from webapp.workers.inventory import Inventory
 from webapp.workers.models import Worker
 from worker.job_client import JobClient
@@ -46,7 +46,7 @@ def person(db):
 @pytest.fixture
 def project(user):
     """A private one, of which `user` is the admin."""
-    return project_to_add_to(user, "walking")
+    return get_or_create_project(user, "walking")
 
 
 @pytest.fixture
@@ -104,7 +104,7 @@ def save():
     def save(job, run, step, **fields):
         file = {"file_name": new_id(), "size": 1, "sha256": "", "weights_sha256": "", "format_version": 1}
         info = SnapshotInfo(**file, plan=run.plan, runtime={}, step=step, **fields)
-        job.write(Batch(snapshots=[info], progress=RunProgress(step=step)))
+        job.write(WriteBatch(snapshots=[info], progress=RunProgress(step=step)))
         return Snapshot.objects.get(key__endswith=info.file_name)
 
     return save
@@ -119,10 +119,14 @@ def reported(user):
         counts = {metric: np.arange(1, len(values) + 1) for metric, values in metrics.items()}
         run.began = 1e9
         external.store(
-            run, {metric: Points.of(10 * own, metrics[metric], 1e9 + own) for metric, own in counts.items()}
+            run,
+            {
+                metric: Points.of(10 * indices, metrics[metric], 1e9 + indices)
+                for metric, indices in counts.items()
+            },
         )
         if state != "running":
-            external.finish(run.id, external.Ending(state=state), user)
+            external.finish(run.id, external.RunFinish(state=state), user)
         run.refresh_from_db()
         return run
 

@@ -18,11 +18,11 @@ OPEN = {
 
 
 def every_route(patterns=None, prefix="/"):
-    found = set()
+    routes = set()
     for pattern in get_resolver().url_patterns if patterns is None else patterns:
         route = prefix + str(pattern.pattern)
-        found |= every_route(pattern.url_patterns, route) if isinstance(pattern, URLResolver) else {route}
-    return found
+        routes |= every_route(pattern.url_patterns, route) if isinstance(pattern, URLResolver) else {route}
+    return routes
 
 
 def paths(route, parts):

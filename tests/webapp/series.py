@@ -3,7 +3,7 @@
 import numpy as np
 
 from webapp.metrics.points import Points
-from webapp.worker_interface.payloads import Batch, PointColumns
+from webapp.worker_interface.payloads import PointColumns, WriteBatch
 
 
 def points(values, first=0):
@@ -16,4 +16,4 @@ def batch_of(by_name, **fields):
         name: PointColumns(steps=points.steps.tolist(), values=points.values.tolist(), times=points.times())
         for name, points in by_name.items()
     }
-    return Batch(points=columns, **fields)
+    return WriteBatch(points=columns, **fields)

@@ -10,12 +10,12 @@ from worker.trainer_monitor import ResumePoint, Sinks, TrainerMonitor
 
 
 @pytest.mark.parametrize(
-    ("setting", "kept"),
+    ("visible_devices", "kept"),
     [(None, "abc"), ("", ""), ("2, 0", "ac"), ("GPU-b", "b"), ("-1", ""), ("NoDevFiles", "")],
 )
-def test_a_worker_offers_only_the_gpus_that_it_was_given(setting, kept):
-    found = [Gpu(uuid=f"GPU-{letter}123", name=letter, memory=1) for letter in "abc"]
-    assert "".join(gpu.name for gpu in devices.visible(found, setting)) == kept
+def test_a_worker_offers_only_the_gpus_that_it_was_given(visible_devices, kept):
+    detected = [Gpu(uuid=f"GPU-{letter}123", name=letter, memory=1) for letter in "abc"]
+    assert "".join(gpu.name for gpu in devices.visible(detected, visible_devices)) == kept
 
 
 def test_a_containers_limits_bound_what_is_announced(tmp_path, monkeypatch):

@@ -82,7 +82,7 @@ def test_the_direct_server_has_the_interfaces_signatures():
 def test_numbers_that_are_not_finite_survive_json():
     values = [math.nan, math.inf, -math.inf, 0.1]
     columns = payloads.PointColumns(steps=[1, 2, 3, 10**15], values=values, times=[1.5] * 4)
-    through_json(payloads.Batch(points={"train/loss": columns}), payloads.Batch)
+    through_json(payloads.WriteBatch(points={"train/loss": columns}), payloads.WriteBatch)
     through_json([payloads.LivePoints(name="a", start=0, points=columns)], list[payloads.LivePoints])
     through_json(payloads.PlaybackResult(returns=values), payloads.ShortJobResult)
     through_json(payloads.ProbeAssignment(requests=[{"gamma": values}], code=None), payloads.ProbeAssignment)
@@ -110,7 +110,7 @@ def test_a_run_a_playback_and_a_probe_pass_through_json_and_lost_replies(tmp_pat
             lifecycle.open_attempts({run.id: (Worker.objects.get(), "")})
             supervise(context, run.id, 2)
 
-            asked = playbacks.Recording(dataset="pole", episodes=2, noise=0.5)
+            asked = playbacks.DatasetRequest(dataset="pole", episodes=2, noise=0.5)
             playback = playbacks.record(run.snapshots.last().id, asked, user)
             playbacks.place()
             worker_playbacks.play(context, playback.id, 1)

@@ -11,7 +11,7 @@ from webapp.accounts.models import SignInLink, Token, User
 from webapp.core.datafolder import DataFolder, write_private
 
 LINK_LIFETIME = timedelta(days=1)
-USE_NOTED_EVERY = timedelta(hours=1)
+LAST_USED_RESOLUTION = timedelta(hours=1)
 
 
 def digest_of(secret: str) -> str:
@@ -19,7 +19,7 @@ def digest_of(secret: str) -> str:
 
 
 def new_secret(prefix: str) -> tuple[str, str]:
-    """With its digest."""
+    """A random secret and its digest."""
     secret = f"{prefix}_{secrets.token_urlsafe(32)}"
     return secret, digest_of(secret)
 
@@ -32,22 +32,22 @@ def issue_token(user: User, name: str, days: int | None = None, **scope: Any) ->
 
 
 def find_token(secret: str) -> Token | None:
-    """It may have expired."""
+    """The token with this secret, which may have expired."""
     return Token.objects.select_related("user").filter(digest=digest_of(secret), user__is_active=True).first()
 
 
-def holder(secret: str) -> User | None:
+def user_of_token(secret: str) -> User | None:
     """The user of a token that still works, able to do only what the token allows."""
     if not (token := find_token(secret)) or token.expired:
         return None
-    if not token.used or timezone.now() - token.used > USE_NOTED_EVERY:
+    if not token.used or timezone.now() - token.used > LAST_USED_RESOLUTION:
         Token.objects.filter(pk=token.pk).update(used=timezone.now())
     token.user.token = token
     return token.user
 
 
 def issue_link(user: User) -> str:
-    """The link's path."""
+    """Makes a one-time sign-in link, and gives its path."""
     secret, now = secrets.token_urlsafe(24), timezone.now()
     SignInLink.objects.filter(expires__lt=now).delete()
     SignInLink.objects.create(user=user, digest=digest_of(secret), expires=now + LINK_LIFETIME)
@@ -65,7 +65,7 @@ def redeem_link(secret: str) -> User | None:
 
 
 def first_admin(data: DataFolder) -> User:
-    """Creates that user if need be, and sees that the token file holds a working token."""
+    """Gives the first admin, creating one if need be, and sees that the token file holds a working token."""
     admin = User.objects.filter(is_superuser=True, is_active=True).order_by("pk").first()
     if admin is None:
         admin = User.objects.create_superuser("admin", password=None)

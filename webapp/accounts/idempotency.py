@@ -9,13 +9,13 @@ from django.db import transaction
 from django.utils import timezone
 
 from rlcore.core.errors import SpecError, spec_error
-from webapp.accounts.models import Receipt, User
+from webapp.accounts.models import IdempotencyRecord, User
 
 MAX_KEY_LENGTH = 200
 KEPT = timedelta(days=7)
 
 
-def key_reused() -> SpecError:
+def key_reuse_error() -> SpecError:
     return spec_error("Idempotency-Key", "This key was used for another request. Give a new one.")
 
 
@@ -26,22 +26,25 @@ def checked_key(key: str) -> str:
 
 
 def digest(content: object) -> str:
+    """The SHA-256 of any JSON value."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 @transaction.atomic
 def once(user: User, key: str, content: object, action: Callable[[], object]) -> str:
-    """Gives the id of what `action` made, now or the first time. A refusal leaves no receipt."""
+    """Gives the id of what `action` made, now or the first time. A refusal leaves no record."""
     if not checked_key(key):
         return str(getattr(action(), "pk", ""))
-    receipt, new = Receipt.objects.get_or_create(user=user, key=key, defaults={"digest": digest(content)})
-    if receipt.digest != digest(content):
-        raise key_reused()
+    record, new = IdempotencyRecord.objects.get_or_create(
+        user=user, key=key, defaults={"digest": digest(content)}
+    )
+    if record.digest != digest(content):
+        raise key_reuse_error()
     if new:
-        receipt.made = str(getattr(action(), "pk", ""))
-        receipt.save()
-    return receipt.made
+        record.made = str(getattr(action(), "pk", ""))
+        record.save()
+    return record.made
 
 
-def forget_old() -> None:
-    Receipt.objects.filter(created__lt=timezone.now() - KEPT).delete()
+def delete_expired() -> None:
+    IdempotencyRecord.objects.filter(created__lt=timezone.now() - KEPT).delete()

@@ -4,7 +4,7 @@ from django.utils import timezone
 
 
 class Role(models.IntegerChoices):
-    """Each may do all that those before it may."""
+    """A user's role in a project. Each may do all that those before it may."""
 
     VIEWER = 1, "viewer"
     MEMBER = 2, "member"
@@ -12,38 +12,46 @@ class Role(models.IntegerChoices):
 
 
 class User(AbstractUser):
-    """`is_superuser` makes an admin of the lab, and so of every project."""
+    """A user. `is_superuser` makes an admin of the lab, and so of every project."""
 
     is_guest = models.BooleanField(
-        db_default=False, default=False, help_text="Has only the roles given by name, and makes no project."
+        db_default=False,
+        default=False,
+        help_text="Guest: has only the roles given by name, and makes no project.",
     )
     may_drain = models.BooleanField(db_default=False, default=False)
-    wants_notices = models.BooleanField(
-        db_default=True, default=True, help_text="At `email`, if there is one."
+    wants_notifications = models.BooleanField(
+        db_column="wants_notices",
+        db_default=True,
+        default=True,
+        help_text="E-mail notifications, sent to `email`.",
     )
 
     token: "Token | None" = None
-    """The one that the present request came with. It narrows what the user may do."""
+    """The token that the present request came with. It narrows what the user may do."""
 
 
 class Token(models.Model):
-    """Only a hash is kept, so a copy of the database opens nothing."""
+    """An API token. Only its hash is stored, so a copy of the database opens nothing."""
 
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)
     digest = models.CharField(max_length=64, unique=True)
     role = models.PositiveSmallIntegerField(
-        choices=Role, db_default=Role.ADMIN, default=Role.ADMIN, help_text="The most that it acts as."
+        choices=Role,
+        db_default=Role.ADMIN,
+        default=Role.ADMIN,
+        help_text="Highest role that the token acts in.",
     )
     project = models.ForeignKey(
         "projects.Project",
         models.CASCADE,
         null=True,
         related_name="+",
-        help_text="The only one that it opens.",
+        help_text="Project scope. Null for all of the user's.",
     )
     expires = models.DateTimeField(null=True)
-    used = models.DateTimeField(null=True, help_text="Last, to within an hour.")
+    used = models.DateTimeField(null=True, help_text="Last use, to within an hour.")
     created = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:
@@ -63,27 +71,33 @@ class SignInLink(models.Model):
         return f"sign-in link of {self.user}"
 
 
-class Failures(models.Model):
-    """Tries at one name's password since the last that was right. The name need not be anyone's."""
+class SignInFailures(models.Model):
+    """Failed sign-ins under one name since the last that succeeded. The name need not be a user's."""
 
     name_digest = models.CharField(primary_key=True, max_length=64)
     count = models.PositiveIntegerField(default=0)
     not_before = models.DateTimeField(db_index=True)
 
+    class Meta:
+        db_table = "accounts_failures"
+
     def __str__(self) -> str:
         return f"{self.count} failures"
 
 
-class Receipt(models.Model):
-    """Says that the request with this Idempotency-Key has been carried out."""
+class IdempotencyRecord(models.Model):
+    """Records that the request with this Idempotency-Key has been carried out."""
 
     user = models.ForeignKey(User, models.CASCADE, related_name="+", db_index=False)
     key = models.CharField(max_length=200)
     digest = models.CharField(max_length=64)
-    made = models.CharField(max_length=64, blank=True, help_text="The id of what it made, if anything.")
+    made = models.CharField(
+        max_length=64, blank=True, help_text="Id of what the request created, if anything."
+    )
     created = models.DateTimeField(auto_now_add=True, db_index=True)
 
     class Meta:
+        db_table = "accounts_receipt"
         constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_receipt_per_key")]
 
     def __str__(self) -> str:

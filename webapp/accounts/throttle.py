@@ -6,7 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from webapp.accounts.credentials import digest_of
-from webapp.accounts.models import Failures
+from webapp.accounts.models import SignInFailures
 
 FREE_TRIES = 5
 LONGEST_WAIT_SECONDS = 900
@@ -14,10 +14,10 @@ FORGOTTEN_AFTER = timedelta(days=1)
 
 
 @transaction.atomic
-def take_turn(name: str) -> float:
-    """Gives the seconds still to wait. A try counts before it is judged, so many at once gain nothing."""
+def register_try(name: str) -> float:
+    """Counts a sign-in before it is checked, so many at once gain nothing. Gives the seconds to wait."""
     now = timezone.now()
-    row, _ = Failures.objects.select_for_update().get_or_create(
+    row, _ = SignInFailures.objects.select_for_update().get_or_create(
         pk=digest_of(name), defaults={"not_before": now}
     )
     if row.not_before > now and row.count >= FREE_TRIES:
@@ -29,9 +29,9 @@ def take_turn(name: str) -> float:
     return 0
 
 
-def forgive(name: str) -> None:
-    Failures.objects.filter(pk=digest_of(name)).delete()
+def reset(name: str) -> None:
+    SignInFailures.objects.filter(pk=digest_of(name)).delete()
 
 
-def forget_old() -> None:
-    Failures.objects.filter(not_before__lt=timezone.now() - FORGOTTEN_AFTER).delete()
+def delete_expired() -> None:
+    SignInFailures.objects.filter(not_before__lt=timezone.now() - FORGOTTEN_AFTER).delete()

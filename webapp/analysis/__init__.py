@@ -1,1 +1,1 @@
-"""What the points of many runs say: curves over seeds, statistics, and signs of trouble."""
+"""Analysis of many runs' points: curves over seeds, aggregate statistics and anomaly warnings."""

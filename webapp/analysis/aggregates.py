@@ -28,12 +28,12 @@ class Sample:
     """
 
     def __init__(self, scores: Sequence[Floats], stream: int = 0, resamples: int = RESAMPLES) -> None:
-        self._scores = [np.sort(own) for own in scores]
-        sizes = [len(own) for own in scores]
+        self._scores = [np.sort(env_scores) for env_scores in scores]
+        sizes = [len(env_scores) for env_scores in scores]
         self._has_interval = min(sizes) > 1 and sum(sizes) >= SEEDS_FOR_AN_INTERVAL
-        chance = np.random.default_rng(stream)
+        rng = np.random.default_rng(stream)
         self._weights = [
-            np.vstack([np.ones(size), chance.multinomial(size, np.full(size, 1 / size), resamples)]) / size
+            np.vstack([np.ones(size), rng.multinomial(size, np.full(size, 1 / size), resamples)]) / size
             for size in sizes
         ]
 
@@ -43,7 +43,9 @@ class Sample:
         return scores[order], np.hstack(self._weights)[:, order] / len(self._scores)
 
     def _means(self) -> Floats:
-        return np.array([weights @ own for weights, own in zip(self._weights, self._scores, strict=True)])
+        return np.array(
+            [weights @ env_scores for weights, env_scores in zip(self._weights, self._scores, strict=True)]
+        )
 
     def iqm(self) -> Estimate:
         scores, weights = self._pooled()
@@ -55,35 +57,38 @@ class Sample:
         return _estimate(self._means().mean(axis=0), self._has_interval)
 
     def median(self) -> Estimate:
-        """Of the environments' means."""
+        """The median of the environments' means."""
         return _estimate(np.median(self._means(), axis=0), self._has_interval)
 
     def optimality_gap(self) -> Estimate:
-        """By how much a run falls short of a score of 1, on average."""
+        """The optimality gap: by how much a run falls short of a score of 1, on average."""
         scores, weights = self._pooled()
         return _estimate(weights @ np.maximum(1 - scores, 0), self._has_interval)
 
     def profile(self, thresholds: Floats) -> list[Estimate]:
-        """The share of runs that score above each threshold."""
+        """The performance profile: the share of runs that score above each threshold."""
         scores, weights = self._pooled()
         return [
             _estimate(shares, self._has_interval) for shares in (scores > thresholds[:, None]) @ weights.T
         ]
 
     def improvement_over(self, other: "Sample") -> Estimate:
-        """The chance that a run of this beats one of `other` on a random environment. A tie is half a win."""
-        chances = [
-            ((weights @ ((np.sign(own[:, None] - theirs) + 1) / 2)) * their_weights).sum(axis=1)
-            for own, weights, theirs, their_weights in zip(
+        """Probability of improvement: that a run of this beats one of `other` on a random environment.
+
+        A tie counts as half a win.
+        """
+        probabilities = [
+            ((weights @ ((np.sign(env_scores[:, None] - theirs) + 1) / 2)) * their_weights).sum(axis=1)
+            for env_scores, weights, theirs, their_weights in zip(
                 self._scores, self._weights, other._scores, other._weights, strict=True
             )
         ]
-        return _estimate(np.mean(chances, axis=0), self._has_interval and other._has_interval)
+        return _estimate(np.mean(probabilities, axis=0), self._has_interval and other._has_interval)
 
 
 def samples(methods: Sequence[Sequence[Floats]]) -> list[Sample]:
-    """Resampled independently of one another, and less often where there are hundreds of runs."""
-    runs = sum(len(own) for method in methods for own in method)
+    """A `Sample` of each method, resampled independently, and less often where there are hundreds of runs."""
+    runs = sum(len(env_scores) for method in methods for env_scores in method)
     resamples = min(RESAMPLES, MAX_DRAWS // max(runs, 1))
     return [Sample(scores, stream, resamples) for stream, scores in enumerate(methods)]
 

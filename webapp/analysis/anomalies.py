@@ -1,4 +1,7 @@
-"""Signs that a run has gone wrong. They are read from sketches, so they cost the same at any length."""
+"""Detects signs that a run has gone wrong.
+
+They are read from sketches, so they cost the same at any length.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,7 +14,7 @@ from webapp.metrics.points import json_numbers
 from webapp.metrics.sketch import Sketch
 from webapp.runs.models import Run
 
-FEWEST_STRETCHES = 6
+MIN_BINS = 6
 # It is undefined while all returns are equal, which is no fault.
 MAY_BE_NAN = ("explained_variance", "ExplainedVariance", "ev_tdlam_before", "eprewmean", "eplenmean")
 COLLAPSED_SHARE_OF_ENTROPY = 0.02
@@ -19,67 +22,76 @@ COLLAPSED_SHARE_OF_ENTROPY = 0.02
 COLLAPSED_ENTROPY_PER_ACTION = -3.2
 
 
-class Symptom(NamedTuple):
+class Anomaly(NamedTuple):
     title: str
     text: str
-    sound_until: int | None = None
+    healthy_until: int | None = None
     """The last step from which a fork would escape it."""
 
 
-class Course(NamedTuple):
+class BinnedMeans(NamedTuple):
     steps: list[int]
     means: Floats
 
 
-def symptoms(run: Run) -> list[Symptom]:
+def detect_anomalies(run: Run) -> list[Anomaly]:
     summaries = list(run.series.order_by("name"))
-    courses = {}
+    binned = {}
     for summary in summaries:
         steps, means = Sketch.decode(summary.sketch).means()
-        if len(steps) >= FEWEST_STRETCHES:
-            courses[summary.name] = Course(steps.tolist(), means)
-    if any(own.name.endswith("/return_before") for own in summaries):
+        if len(steps) >= MIN_BINS:
+            binned[summary.name] = BinnedMeans(steps.tolist(), means)
+    if any(summary.name.endswith("/return_before") for summary in summaries):
         # Meta-RL's training episodes come from before and after adaptation in turn.
-        courses.pop(names.EPISODE_RETURN, None)
-    odd = [own.name for own in summaries if own.non_finite and not own.name.endswith(MAY_BE_NAN)]
+        binned.pop(names.EPISODE_RETURN, None)
+    non_finite = [
+        summary.name for summary in summaries if summary.non_finite and not summary.name.endswith(MAY_BE_NAN)
+    ]
     with np.errstate(all="ignore"):
-        found = (_non_finite(run, odd), _explosion(courses), _lost_entropy(run, courses), _collapse(courses))
-        return [first for kind in found if (first := next(kind, None))]
+        detectors = (
+            _non_finite(run, non_finite),
+            _explosion(binned),
+            _lost_entropy(run, binned),
+            _collapse(binned),
+        )
+        return [first for kind in detectors if (first := next(kind, None))]
 
 
-def _non_finite(run: Run, odd: list[str]) -> Iterator[Symptom]:
-    firsts = [(name, point) for name in odd[:10] if len(point := series.first_non_finite(run.id, name))]
+def _non_finite(run: Run, non_finite: list[str]) -> Iterator[Anomaly]:
+    firsts = [
+        (name, point) for name in non_finite[:10] if len(point := series.first_non_finite(run.id, name))
+    ]
     if firsts:
         name, point = min(firsts, key=lambda first: first[1].steps[0])
-        others = f", and {len(odd) - 1} more of its metrics went the same way" * (len(odd) > 1)
-        yield Symptom(
+        others = f", and {len(non_finite) - 1} more of its metrics went the same way" * (len(non_finite) > 1)
+        yield Anomaly(
             "Values that are not finite.",
             f"{name} was {json_numbers(point.values)[0]} at step {point.steps[0]:,}{others}. "
             "Check that rewards and observations are finite, then try a lower learning rate.",
         )
 
 
-def _explosion(courses: dict[str, Course]) -> Iterator[Symptom]:
-    returns = [np.abs(courses[name].means).max() for name in names.RETURNS if name in courses]
-    for name in (name for name in (*names.VALUES, *names.VALUE_LOSSES) if name in courses):
-        sizes = np.abs(courses[name].means)
+def _explosion(binned: dict[str, BinnedMeans]) -> Iterator[Anomaly]:
+    returns = [np.abs(binned[name].means).max() for name in names.RETURNS if name in binned]
+    for name in (name for name in (*names.VALUES, *names.VALUE_LOSSES) if name in binned):
+        sizes = np.abs(binned[name].means)
         if name in names.VALUES and returns:
             limit, measure = max(20 * max(returns), 1000), "far beyond any return"
         else:
             usual = np.median(sizes[: len(sizes) // 2])
             limit, measure = max(1000 * usual, 1e6), f"against about {usual:.3g} in the first half"
         if sizes[-1] > limit:
-            yield Symptom(
+            yield Anomaly(
                 "Exploding values.",
-                f"{name} has reached {courses[name].means[-1]:.3g}, {measure}. "
+                f"{name} has reached {binned[name].means[-1]:.3g}, {measure}. "
                 "Try a lower learning rate, slower target updates, or normalised rewards.",
             )
 
 
-def _lost_entropy(run: Run, courses: dict[str, Course]) -> Iterator[Symptom]:
+def _lost_entropy(run: Run, binned: dict[str, BinnedMeans]) -> Iterator[Anomaly]:
     # Offline there is no exploring to lose.
-    for name in (name for name in names.ENTROPIES if name in courses and run.step_unit != "updates"):
-        entropy = names.ENTROPIES[name] * courses[name].means
+    for name in (name for name in names.ENTROPIES if name in binned and run.step_unit != "updates"):
+        entropy = names.ENTROPIES[name] * binned[name].means
         recent = entropy[-3:]
         if continuous := run.experiment.continuous_actions:
             collapsed = recent.max() < COLLAPSED_ENTROPY_PER_ACTION * continuous
@@ -88,7 +100,7 @@ def _lost_entropy(run: Run, courses: dict[str, Course]) -> Iterator[Symptom]:
             discrete = entropy.min() >= 0 and not run.series.filter(name="train/std").exists()
             collapsed = discrete and recent.max() < COLLAPSED_SHARE_OF_ENTROPY * entropy.max()
         if collapsed:
-            yield Symptom(
+            yield Anomaly(
                 "Collapsed entropy.",
                 f"It fell from {entropy.max():.3g} to {entropy[-1]:.3g}, "
                 "so the policy has all but stopped exploring. "
@@ -96,20 +108,21 @@ def _lost_entropy(run: Run, courses: dict[str, Course]) -> Iterator[Symptom]:
             )
 
 
-def _collapse(courses: dict[str, Course]) -> Iterator[Symptom]:
-    """Lately it has lost over half of what it had gained, and by far more than it usually wavers."""
-    for name in (name for name in names.RETURNS if name in courses):
-        steps, means = courses[name]
-        # Two stretches in a row, so that one lucky or unlucky stretch decides nothing.
-        held, now = np.minimum(means[:-1], means[1:]), means[-2:].max()
-        top = int(held.argmax())
-        gain, loss = held[top] - means[: top + 1].min(), held[top] - now
+def _collapse(binned: dict[str, BinnedMeans]) -> Iterator[Anomaly]:
+    """Detects a return that has lost over half of its gain, and by far more than its usual noise."""
+    for name in (name for name in names.RETURNS if name in binned):
+        steps, means = binned[name]
+        # Two bins in a row, so that one lucky or unlucky bin decides nothing.
+        sustained, now = np.minimum(means[:-1], means[1:]), means[-2:].max()
+        top = int(sustained.argmax())
+        gain, loss = sustained[top] - means[: top + 1].min(), sustained[top] - now
         noise = np.median(np.abs(np.diff(means)))
         if min(gain, loss) > 5 * noise and loss > gain / 2:
-            sound = int(np.flatnonzero(means >= held[top] - gain / 10)[-1])
-            yield Symptom(
+            last_healthy = int(np.flatnonzero(means >= sustained[top] - gain / 10)[-1])
+            yield Anomaly(
                 "The return collapsed.",
-                f"{name} fell from about {held[top]:.4g} to {now:.4g} after step {steps[sound]:,}. "
+                f"{name} fell from about {sustained[top]:.4g} to {now:.4g} "
+                f"after step {steps[last_healthy]:,}. "
                 "A lower learning rate from before the fall often avoids it.",
-                steps[sound],
+                steps[last_healthy],
             )

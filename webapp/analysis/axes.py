@@ -18,7 +18,7 @@ class NoSuchAxis(Exception):
 
 
 def positions(run: Run, name: str, points: Points, axis: Axis) -> Floats:
-    """For a whole series."""
+    """The x of each point of a whole series."""
     if axis == "episodes" and name.startswith("episode/"):
         return np.arange(1.0, len(points) + 1)
     if axis == "time" and run.began is not None:
@@ -32,11 +32,11 @@ def positions(run: Run, name: str, points: Points, axis: Axis) -> Floats:
 def at_steps(run: Run, steps: NDArray[np.int64], axis: Axis) -> Floats:
     if axis == "steps":
         return steps.astype(np.float64)
-    guide = series.read(run.id, names.EPISODE_RETURN if axis == "episodes" else names.SECONDS)
-    if not len(guide):
+    reference = series.read(run.id, names.EPISODE_RETURN if axis == "episodes" else names.SECONDS)
+    if not len(reference):
         raise NoSuchAxis
     if axis == "episodes":
-        return np.searchsorted(np.sort(guide.steps), steps, side="right").astype(np.float64)
+        return np.searchsorted(np.sort(reference.steps), steps, side="right").astype(np.float64)
     # A fork of an upload has no history before its first step.
-    first = [] if guide.steps[0] == 0 or run.origin_id else [0]
-    return np.asarray(np.interp(steps, [*first, *guide.steps], [*first, *guide.values]))
+    first = [] if reference.steps[0] == 0 or run.origin_id else [0]
+    return np.asarray(np.interp(steps, [*first, *reference.steps], [*first, *reference.values]))

@@ -1,4 +1,4 @@
-"""All that one chart draws: a band for each group of seeds, single seeds, and marks."""
+"""The data of one chart: a band for each group of seeds, single seeds, and markers."""
 
 import contextlib
 from collections.abc import Sequence
@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from webapp.analysis import axes, estimates, methods, traces
-from webapp.analysis.estimates import SEEDS_FOR_AN_INTERVAL, SEEDS_TO_TRUST_IT, Centre, Floats
+from webapp.analysis.estimates import SEEDS_FOR_A_RELIABLE_INTERVAL, SEEDS_FOR_AN_INTERVAL, Centre, Floats
 from webapp.analysis.groups import Group
 from webapp.analysis.markers import marks
-from webapp.analysis.traces import Framing, Line, Trace
+from webapp.analysis.traces import Line, Trace, TraceOptions
 from webapp.jobs.models import State
 from webapp.metrics.models import Series
 from webapp.metrics.points import json_numbers
@@ -21,7 +21,7 @@ POINTS_IN_A_CHART = 60_000
 MAX_MARKS = 200
 
 
-class View(Framing):
+class View(TraceOptions):
     show: Literal["groups", "both", "seeds"] = "groups"
     centre: Centre = "iqm"
     group: methods.Grouping = "experiment"
@@ -32,21 +32,25 @@ def chart(runs: Sequence[Run], name: str, view: View, only_env: str = "") -> dic
     # A band is drawn only for several seeds.
     banded = {run for group in grouped if len(group.runs) > 1 and view.show != "seeds" for run in group.runs}
     drawn = list(runs) if view.show == "seeds" else [run for group in grouped for run in group.runs]
-    made, notes = _traces(drawn, banded, name, view)
+    by_run, notes = _traces(drawn, banded, name, view)
     bands = [
-        band for group in grouped if group.runs[0] in banded and (band := _band(group, made, view.centre))
+        band for group in grouped if group.runs[0] in banded and (band := _band(group, by_run, view.centre))
     ]
-    if any(SEEDS_FOR_AN_INTERVAL <= count < SEEDS_TO_TRUST_IT for band in bands for count in band["counts"]):
+    if any(
+        SEEDS_FOR_AN_INTERVAL <= count < SEEDS_FOR_A_RELIABLE_INTERVAL
+        for band in bands
+        for count in band["counts"]
+    ):
         notes.append(estimates.TOO_NARROW)
     if early := sum(run.stopped_early for run in banded):
         notes.append(
             f"{early} of the runs stopped early. Past their ends, a band shows only the other seeds."
         )
-    homes = {run: group for group in grouped for run in group.runs}
+    group_of = {run: group for group in grouped for run in group.runs}
     lines = [
-        _line(run, trace, homes.get(run), run in banded, len(grouped) == 1, view)
-        for run, trace in made.items()
-        if run not in banded or view.show == "both" or len(trace.odd.x)
+        _line(run, trace, group_of.get(run), run in banded, len(grouped) == 1, view)
+        for run, trace in by_run.items()
+        if run not in banded or view.show == "both" or len(trace.non_finite.x)
     ]
     units = sorted({run.step_unit for run in runs})
     return {
@@ -56,32 +60,32 @@ def chart(runs: Sequence[Run], name: str, view: View, only_env: str = "") -> dic
         "intervalFrom": SEEDS_FOR_AN_INTERVAL,
         "bands": bands,
         "lines": lines,
-        "marks": _marks([run for run, trace in made.items() if trace.length], view),
+        "marks": _marks([run for run, trace in by_run.items() if trace.length], view),
         "notes": notes,
     }
 
 
 def _traces(runs: list[Run], banded: set[Run], name: str, view: View) -> tuple[dict[Run, Trace], list[str]]:
-    framing = Framing(**view.model_dump(include=set(Framing.model_fields)))
+    options = TraceOptions(**view.model_dump(include=set(TraceOptions.model_fields)))
     limit = min(POINTS_IN_A_LINE, POINTS_IN_A_CHART // max(len(runs), 1))
     counts = dict(Series.objects.filter(run__in=runs, name=name, count__gt=0).values_list("run", "count"))
-    made, unplaced, nothing = {}, 0, Line(np.empty(0), np.empty(0))
+    by_run, unplaced, nothing = {}, 0, Line(np.empty(0), np.empty(0))
     for run in runs:
         try:
             if run.id not in counts:
-                made[run] = Trace(0, nothing, nothing, nothing)
-            elif framing == Framing() and run not in banded:
-                made[run] = traces.outline_only(run, name, limit, counts[run.id])
+                by_run[run] = Trace(0, nothing, nothing, nothing)
+            elif options == TraceOptions() and run not in banded:
+                by_run[run] = traces.outline_only(run, name, limit, counts[run.id])
             else:
-                made[run] = traces.trace(run, name, framing, limit)
+                by_run[run] = traces.trace(run, name, options, limit)
         except axes.NoSuchAxis:
             unplaced += 1
     lacking = "episodes" if view.x == "episodes" else "times"
-    return made, [f"Left out for recording no {lacking}: {unplaced} of {len(runs)} runs."] * bool(unplaced)
+    return by_run, [f"Left out for recording no {lacking}: {unplaced} of {len(runs)} runs."] * bool(unplaced)
 
 
-def _band(group: Group, made: dict[Run, Trace], centre: Centre) -> dict[str, Any] | None:
-    if not (lines := [made[run].means for run in group.runs if run in made and len(made[run].means.x)]):
+def _band(group: Group, by_run: dict[Run, Trace], centre: Centre) -> dict[str, Any] | None:
+    if not (lines := [by_run[run].means for run in group.runs if run in by_run and len(by_run[run].means.x)]):
         return None
     x, values = traces.without_ragged_ends(*traces.aligned(lines))
     band = estimates.band(values, centre)
@@ -114,19 +118,19 @@ def _line(
         "count": trace.length,
         "x": [] if hidden else trace.outline.x.tolist(),
         "y": [] if hidden else _with_gaps(trace.outline.y),
-        "odd": {"x": trace.odd.x.tolist(), "text": json_numbers(trace.odd.y)},
+        "nonFinite": {"x": trace.non_finite.x.tolist(), "text": json_numbers(trace.non_finite.y)},
     }
 
 
 def _marks(runs: list[Run], view: View) -> list[dict[str, Any]]:
-    found, listed = marks(runs), []
+    by_run, listed = marks(runs), []
     for run in runs:
         with contextlib.suppress(axes.NoSuchAxis):
-            if own := found.get(run.id):
-                places = axes.at_steps(run, np.array([mark.step for mark in own]), view.x).tolist()
+            if run_markers := by_run.get(run.id):
+                places = axes.at_steps(run, np.array([mark.step for mark in run_markers]), view.x).tolist()
                 listed += [
                     {"x": x, "kind": mark.kind, "text": f"{run} {mark.kind} at step {mark.step:,}"}
-                    for mark, x in zip(own, places, strict=True)
+                    for mark, x in zip(run_markers, places, strict=True)
                 ]
     return sorted(listed, key=lambda mark: mark["kind"] != "forked")[:MAX_MARKS]
 

@@ -1,4 +1,4 @@
-"""A centre and its uncertainty over seeds, for many steps at once."""
+"""Point estimates and bootstrap confidence intervals over seeds, for many steps at once."""
 
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -15,14 +15,18 @@ INTERVAL = (2.5, 97.5)
 # On normal data, a 95% interval of the IQM held the truth 73% of the time with 3 seeds,
 # 89% with 5, and 94% with 10.
 SEEDS_FOR_AN_INTERVAL = 5
-SEEDS_TO_TRUST_IT = 10
+SEEDS_FOR_A_RELIABLE_INTERVAL = 10
 TOO_NARROW = (
-    f"With fewer than {SEEDS_TO_TRUST_IT} seeds the interval is too narrow: it misses over 5% of the time."
+    f"With fewer than {SEEDS_FOR_A_RELIABLE_INTERVAL} seeds the interval is too narrow: "
+    "it misses over 5% of the time."
 )
 
 
 class Band(NamedTuple):
-    """`low` and `high` are the range below `SEEDS_FOR_AN_INTERVAL`, and then a 95% bootstrap interval."""
+    """An estimate at each step.
+
+    `low` and `high` are the range of few seeds, or else a 95% bootstrap interval.
+    """
 
     centre: Floats
     low: Floats
@@ -31,18 +35,18 @@ class Band(NamedTuple):
 
 
 def band(values: Floats, centre: Centre) -> Band:
-    """`values` has a row for each step and a column for each seed, with NaN where a seed has no value."""
+    """The band of `values`: a row for each step and a column for each seed, NaN where a seed has none."""
     ranked, seeds = np.sort(values, axis=1), np.isfinite(values).sum(axis=1)
     middle, low, high = np.full((3, len(values)), np.nan)
     for count in np.unique(seeds[seeds > 0]).tolist():
         rows = seeds == count
-        own = ranked[rows, :count]
-        middle[rows] = np.clip(own @ _weights(count, centre), own[:, 0], own[:, -1])
+        present = ranked[rows, :count]
+        middle[rows] = np.clip(present @ _weights(count, centre), present[:, 0], present[:, -1])
         if count < SEEDS_FOR_AN_INTERVAL:
-            low[rows], high[rows] = own[:, 0], own[:, -1]
+            low[rows], high[rows] = present[:, 0], present[:, -1]
         else:
-            ends = _interval(own @ _resampled_weights(count, centre).T)
-            low[rows], high[rows] = np.clip(ends, own[:, 0], own[:, -1])
+            ends = _interval(present @ _resampled_weights(count, centre).T)
+            low[rows], high[rows] = np.clip(ends, present[:, 0], present[:, -1])
     return Band(middle, low, high, seeds)
 
 
@@ -55,14 +59,14 @@ def _interval(resampled: Floats) -> Floats:
 
 
 def interquartile_mean(values: list[float]) -> float | None:
-    """Without NumPy, whose overhead would dominate a list of a thousand experiments."""
+    """The IQM, without NumPy, whose overhead would dominate a list of a thousand experiments."""
     cut = len(values) // 4
     kept = sorted(values)[cut : len(values) - cut]
     return min(max(sum(value / len(kept) for value in kept), kept[0]), kept[-1]) if kept else None
 
 
 def _weights(count: int, centre: Centre) -> Floats:
-    """Each centre is a mean of the ranked values with some cut from both ends."""
+    """The weights of the ranked values. Each centre is a trimmed mean."""
     cut = {"mean": 0, "iqm": count // 4, "median": (count - 1) // 2}[centre]
     return np.pad(np.full(count - 2 * cut, 1 / (count - 2 * cut)), cut)
 

@@ -26,38 +26,43 @@ class Group(NamedTuple):
         return sum(run.state == State.FAILED for run in self.runs)
 
 
-def own_settings(run: Run) -> Flat:
-    """Those that shape learning. A fork that changed some is not a run that had them from the start."""
-    flat = {key: value for key, value in configs.flatten(run.spec).items() if configs.shapes_learning(key)}
+def learning_config(run: Run) -> Flat:
+    """The part of a run's config that affects learning.
+
+    A fork that changed some also says where it forked.
+    """
+    flat = {key: value for key, value in configs.flatten(run.spec).items() if configs.affects_learning(key)}
     forks = sorted({start for start, _ in run.plan.get("spans", {}).values()})
     return flat | ({"forked at": " and ".join(f"{step:,}" for step in forks)} if forks else {})
 
 
-def shared_settings(runs: Sequence[Run]) -> dict[str, Flat]:
-    """By experiment. A script may report its seed or its folder among its params, and those are left out."""
+def shared_configs(runs: Sequence[Run]) -> dict[str, Flat]:
+    """Each experiment's config, without what varies among its runs, such as a seed in a script's params."""
     flats: dict[str, dict[str, Flat]] = defaultdict(dict)
     for run in runs:
-        if run.setup not in flats[run.experiment_id]:
-            flats[run.experiment_id][run.setup] = own_settings(run)
+        if run.config_hash not in flats[run.experiment_id]:
+            flats[run.experiment_id][run.config_hash] = learning_config(run)
     shared = {}
-    for experiment_id, own in flats.items():
-        varying = {*configs.differing(own.values(), count_absence=True), "params.seed"}
+    for experiment_id, by_hash in flats.items():
+        varying = {*configs.differing(by_hash.values(), count_absence=True), "params.seed"}
         shared[experiment_id] = {
-            key: value for key, value in next(iter(own.values())).items() if key not in varying
+            key: value for key, value in next(iter(by_hash.values())).items() if key not in varying
         }
     return shared
 
 
 def by_experiment(runs: Sequence[Run]) -> list[Group]:
-    members: dict[str, list[Run]] = defaultdict(list)
+    by_id: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        members[run.experiment_id].append(run)
-    found = [Group(own[0].experiment.name, own[0].experiment.colour, own) for own in members.values()]
-    return _named_apart(found, shared_settings(runs))
+        by_id[run.experiment_id].append(run)
+    groups = [
+        Group(members[0].experiment.name, members[0].experiment.colour, members) for members in by_id.values()
+    ]
+    return _with_unique_labels(groups, shared_configs(runs))
 
 
 def distinct_seeds(runs: Sequence[Run]) -> list[Run]:
-    """Of runs with the same settings and seed, which are one run twice, only the one that came furthest."""
+    """The runs without duplicates. Of several with one config and seed, the one that came furthest stays."""
     kept: dict[object, Run] = {}
     for run in sorted(runs, key=lambda run: run.step):
         kept[run.id if run.external else run.seed] = run
@@ -65,20 +70,22 @@ def distinct_seeds(runs: Sequence[Run]) -> list[Run]:
     return [run for run in runs if run in chosen]
 
 
-def doubts(runs: Sequence[Run], kept: Iterable[Run]) -> list[str]:
+def caveats(runs: Sequence[Run], kept: Iterable[Run]) -> list[str]:
     """What a reader should know before taking these runs for independent seeds."""
     notes = []
-    if twins := len(runs) - len(list(kept)):
-        notes.append(f"{twins} of the runs repeat another's settings and seed, and are not counted again.")
-    outside: dict[str, list[Run]] = defaultdict(list)
+    if duplicates := len(runs) - len(list(kept)):
+        notes.append(
+            f"{duplicates} of the runs repeat another's hyperparameters and seed, and are not counted again."
+        )
+    external: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
         if run.external:
-            outside[run.experiment_id].append(run)
-    for own in outside.values():
-        name = own[0].experiment.name
+            external[run.experiment_id].append(run)
+    for members in external.values():
+        name = members[0].experiment.name
         keys = [
             key
-            for key in configs.differing(map(own_settings, own), count_absence=True)
+            for key in configs.differing(map(learning_config, members), count_absence=True)
             if key != "params.seed"
         ]
         if keys:
@@ -86,32 +93,32 @@ def doubts(runs: Sequence[Run], kept: Iterable[Run]) -> list[str]:
                 f"The runs of {name} count as its seeds, "
                 f"though they differ in {', '.join(keys[:KEYS_IN_A_LABEL])}."
             )
-        seeds = Counter(run.seed for run in own if run.seed is not None)
+        seeds = Counter(run.seed for run in members if run.seed is not None)
         if repeated := [str(seed) for seed, count in seeds.items() if count > 1]:
             notes.append(f"{name} has seed {', '.join(repeated[:5])} more than once, and each counts.")
     return notes
 
 
-def describe(settings: Flat, keys: Iterable[str]) -> list[str]:
+def describe(config: Flat, keys: Iterable[str]) -> list[str]:
     return [
-        str(settings[key])
+        str(config[key])
         if key in ("algorithm", "env")
-        else f"{configs.short(key)}={configs.as_text(settings[key])}"
+        else f"{configs.short(key)}={configs.as_text(config[key])}"
         for key in keys
-        if key in settings
+        if key in config
     ]
 
 
-def _named_apart(found: list[Group], settings: dict[str, Flat]) -> list[Group]:
+def _with_unique_labels(groups: list[Group], config: dict[str, Flat]) -> list[Group]:
     namesakes = defaultdict(list)
-    for group in found:
-        namesakes[group.label].append(settings[group.id])
+    for group in groups:
+        namesakes[group.label].append(config[group.id])
     keys = {label: configs.differing(flats, count_absence=False) for label, flats in namesakes.items()}
     labels = [
-        ", ".join([group.label, *describe(settings[group.id], keys[group.label][:KEYS_IN_A_LABEL])])
-        for group in found
+        ", ".join([group.label, *describe(config[group.id], keys[group.label][:KEYS_IN_A_LABEL])])
+        for group in groups
     ]
     return [
         group._replace(label=label if labels.count(label) == 1 else f"{label} ({group.id[:4]})")
-        for group, label in zip(found, labels, strict=True)
+        for group, label in zip(groups, labels, strict=True)
     ]

@@ -9,24 +9,24 @@ from webapp.runs.models import Attempt, Run, Snapshot
 MAX_GENERATIONS = 20
 
 
-class Mark(NamedTuple):
+class Marker(NamedTuple):
     step: int
     kind: str
 
 
-def marks(runs: Sequence[Run]) -> dict[str, list[Mark]]:
-    """By run. A fork has its ancestors' too, as far as it shares their history."""
+def marks(runs: Sequence[Run]) -> dict[str, list[Marker]]:
+    """The markers by run. A fork has its ancestors' too, as far as it shares their history."""
     return {
-        run_id: sorted(own)
-        for run_id, own in _marks({run.id: run.origin_id for run in runs}, MAX_GENERATIONS).items()
+        run_id: sorted(run_markers)
+        for run_id, run_markers in _marks({run.id: run.origin_id for run in runs}, MAX_GENERATIONS).items()
     }
 
 
-def _marks(origins: Mapping[str, str | None], generations: int) -> dict[str, set[Mark]]:
-    found: dict[str, set[Mark]] = defaultdict(set)
+def _marks(origins: Mapping[str, str | None], generations: int) -> dict[str, set[Marker]]:
+    by_run: dict[str, set[Marker]] = defaultdict(set)
     resumed = Attempt.objects.filter(run__in=origins, number__gt=1, first_step__gt=0)
     for run_id, step in resumed.values_list("run", "first_step"):
-        found[run_id].add(Mark(step, "resumed"))
+        by_run[run_id].add(Marker(step, "resumed"))
     rows = Snapshot.objects.filter(pk__in=filter(None, origins.values())).values_list(
         "id", "step", "run", "run__origin"
     )
@@ -37,5 +37,5 @@ def _marks(origins: Mapping[str, str | None], generations: int) -> dict[str, set
         if origin in snapshots:
             step, parent, _ = snapshots[origin]
             earlier = {mark for mark in inherited.get(parent, ()) if mark.step < step}
-            found[run_id] = found[run_id] - {Mark(step, "resumed")} | earlier | {Mark(step, "forked")}
-    return found
+            by_run[run_id] = by_run[run_id] - {Marker(step, "resumed")} | earlier | {Marker(step, "forked")}
+    return by_run

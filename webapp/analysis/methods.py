@@ -1,4 +1,7 @@
-"""Sorts runs by method and environment. A method is an algorithm, with the settings that set it apart."""
+"""Sorts runs by method and environment.
+
+A method is an algorithm, with the hyperparameters that set it apart.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -17,17 +20,23 @@ UNNAMED_ENV = "unnamed environment"
 
 
 def grouped(runs: Sequence[Run], by: Grouping, only_env: str = "") -> list[Group]:
-    """Names and colours are settled among all the runs, so that the charts of several environments agree."""
+    """Groups runs for a chart.
+
+    Names and colours are settled among all the runs, so that several charts agree.
+    """
     if by == "experiment":
         return groups.by_experiment(on(only_env, runs))
-    found = cells(runs, "algorithm", by_budget=True)
-    kept = {place: group for place, group in found.items() if on(only_env, group.runs[:1])}
+    all_cells = cells(runs, "algorithm", by_budget=True)
+    kept = {place: group for place, group in all_cells.items() if on(only_env, group.runs[:1])}
     one_env = len({env for _, env in kept}) == 1
     return [group if one_env else group._replace(label=" on ".join(place)) for place, group in kept.items()]
 
 
 def cells(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[tuple[str, str], Group]:
-    """A method has the colour of its first experiment, unless an earlier method has taken that."""
+    """The runs by method and environment.
+
+    A method has its first experiment's colour, unless that is taken.
+    """
     members: dict[tuple[str, str], list[Run]] = defaultdict(list)
     colours: dict[str, int] = {}
     for run, place in _places(runs, rows, by_budget).items():
@@ -36,8 +45,8 @@ def cells(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[tuple[str, s
             choices = [(run.experiment.colour + shift) % COLOURS for shift in range(COLOURS)]
             colours[place[0]] = min(choices, key=list(colours.values()).count)
     return {
-        (method, env): Group(method, colours[method], groups.distinct_seeds(own))
-        for (method, env), own in members.items()
+        (method, env): Group(method, colours[method], groups.distinct_seeds(cell_runs))
+        for (method, env), cell_runs in members.items()
     }
 
 
@@ -51,21 +60,22 @@ def on(env: str, runs: Sequence[Run]) -> list[Run]:
 
 def _places(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[Run, tuple[str, str]]:
     """Each run's method and environment. Runs share both only if they differ in nothing but their seed."""
-    shared = groups.shared_settings(runs)
-    settings = {run: shared[run.experiment_id] | (_budget(run) if by_budget else {}) for run in runs}
-    worlds = {run: _part(settings[run], configs.changes_env) for run in runs}
-    envs = _labels(worlds, environment, lambda run: "")
+    shared = groups.shared_configs(runs)
+    run_configs = {run: shared[run.experiment_id] | (_budget(run) if by_budget else {}) for run in runs}
+    env_configs = {run: _part(run_configs[run], configs.changes_env) for run in runs}
+    envs = _labels(env_configs, environment, lambda run: "")
 
     def base(run: Run) -> str:
         return (rows == "algorithm" and run.spec.get("algorithm")) or run.experiment.name
 
-    # Imported runs say little of their settings, so two such experiments are never taken for one.
-    outside = {run: {"experiment": run.experiment.name} if run.external else {} for run in runs}
-    recipes = {
-        run: _part(settings[run], lambda key: key != "env" and not configs.changes_env(key)) | outside[run]
+    # Imported runs say little of their hyperparameters, so two such experiments are never taken for one.
+    external = {run: {"experiment": run.experiment.name} if run.external else {} for run in runs}
+    method_configs = {
+        run: _part(run_configs[run], lambda key: key != "env" and not configs.changes_env(key))
+        | external[run]
         for run in runs
     }
-    methods = _labels(recipes, base, envs.__getitem__)
+    methods = _labels(method_configs, base, envs.__getitem__)
     return {run: (methods[run], envs[run]) for run in runs}
 
 
@@ -76,27 +86,28 @@ def _budget(run: Run) -> Flat:
     return {} if run.external else {"steps": run.steps} | rule
 
 
-def _part(settings: Flat, wanted: Callable[[str], bool]) -> Flat:
-    return {key: value for key, value in settings.items() if wanted(key)}
+def _part(config: Flat, wanted: Callable[[str], bool]) -> Flat:
+    return {key: value for key, value in config.items() if wanted(key)}
 
 
 def _labels(
-    settings: dict[Run, Flat], base: Callable[[Run], str], within: Callable[[Run], str]
+    run_configs: dict[Run, Flat], base: Callable[[Run], str], within: Callable[[Run], str]
 ) -> dict[Run, str]:
-    """The base name, with the settings in which runs of that name differ within one scope."""
+    """Each run's label: its base name, with the keys in which runs of that name differ within one scope."""
     scopes: dict[tuple[str, str], dict[str, Flat]] = defaultdict(dict)
-    for run, own in settings.items():
-        scopes[base(run), within(run)][configs.as_text(own)] = own
+    for run, config in run_configs.items():
+        scopes[base(run), within(run)][configs.as_text(config)] = config
     keys: dict[str, dict[str, None]] = defaultdict(dict)
     for (name, _), variants in scopes.items():
-        keys[name] |= dict.fromkeys(_telling_keys(list(variants.values())))
+        keys[name] |= dict.fromkeys(_distinguishing_keys(list(variants.values())))
     return {
-        run: ", ".join([base(run), *groups.describe(own, keys[base(run)])]) for run, own in settings.items()
+        run: ", ".join([base(run), *groups.describe(config, keys[base(run)])])
+        for run, config in run_configs.items()
     }
 
 
-def _telling_keys(variants: list[Flat]) -> list[str]:
-    # More than are needed, or a reader would put a gap down to the one setting that is named.
+def _distinguishing_keys(variants: list[Flat]) -> list[str]:
+    # More than are needed, or a reader would put a gap down to the one hyperparameter that is named.
     chosen = configs.differing(variants, count_absence=False)[: groups.KEYS_IN_A_LABEL]
 
     def kinds(keys: list[str]) -> int:

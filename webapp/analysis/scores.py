@@ -18,21 +18,25 @@ from webapp.runs.models import Run
 EPISODES_IN_A_SCORE = 100
 
 
-class Scoring(BaseModel):
+class ScoreOptions(BaseModel):
     metric: str = Field(
-        "", max_length=200, description="Default: eval/return, or the return that most runs have."
+        "",
+        max_length=200,
+        description="Metric to score. Default: eval/return, or the return that most runs have.",
     )
     last: Count | None = Field(
         None,
         ge=1,
         le=10**6,
-        description="A score is the mean of this many points. Default: 100 episodes, else 1.",
+        description="Window: a score is the mean of this many points. Default: 100 episodes, else 1.",
     )
-    step: Count | None = Field(None, ge=1, description="Score every run at this step. Default: at its end.")
+    step: Count | None = Field(
+        None, ge=1, description="Step at which to score every run. Default: at its end."
+    )
     failed: Literal["omit", "lowest"] = Field(
-        "omit", description="Whether a failed seed gets the lowest score."
+        "omit", description="Failed seeds: left out, or given the lowest score."
     )
-    rows: methods.Rows = Field("algorithm", description="What makes a row of the grid.")
+    rows: methods.Rows = Field("algorithm", description="Grouping: what makes a row of the grid.")
 
 
 @dataclass
@@ -55,24 +59,24 @@ class Grid(NamedTuple):
     notes: list[str]
 
 
-def grid(runs: Sequence[Run], scoring: Scoring) -> Grid:
-    metric = scoring.metric or _commonest_return(runs)
-    last = scoring.last or (EPISODES_IN_A_SCORE if metric.startswith("episode/") else 1)
+def grid(runs: Sequence[Run], options: ScoreOptions) -> Grid:
+    metric = options.metric or _commonest_return(runs)
+    last = options.last or (EPISODES_IN_A_SCORE if metric.startswith("episode/") else 1)
     cells: dict[str, dict[str, Cell]] = defaultdict(dict)
     colours: dict[str, int] = {}
     lowest: dict[str, float] = {}
     counted: list[Run] = []
-    for (method, env), group in methods.cells(runs, scoring.rows, by_budget=not scoring.step).items():
+    for (method, env), group in methods.cells(runs, options.rows, by_budget=not options.step).items():
         cell = cells[method][env] = Cell()
         colours[method] = group.colour
         for run in group.runs:
             counted.append(run)
             points = series.read(run.id, metric)
             points = points[np.argsort(points.steps, kind="stable")]
-            values = points.values[points.steps <= scoring.step] if scoring.step else points.values
+            values = points.values[points.steps <= options.step] if options.step else points.values
             if np.isfinite(values).any():
                 lowest[env] = min(lowest.get(env, np.inf), float(values[np.isfinite(values)].min()))
-            arrived = run.step >= scoring.step if scoring.step else run.state == State.SUCCEEDED
+            arrived = run.step >= options.step if options.step else run.state == State.SUCCEEDED
             # Leaving it out would leave out the seeds that did best, or worst.
             arrived |= run.stopped_early
             with np.errstate(over="ignore", invalid="ignore"):
@@ -85,8 +89,8 @@ def grid(runs: Sequence[Run], scoring: Scoring) -> Grid:
                 cell.scores.append(score)
             else:
                 cell.unfinished += 1
-    notes = groups.doubts(runs, counted)
-    if early := sum(run.stopped_early and run.step < (scoring.step or np.inf) for run in counted):
+    notes = groups.caveats(runs, counted)
+    if early := sum(run.stopped_early and run.step < (options.step or np.inf) for run in counted):
         notes.append(
             f"{early} of the runs stopped early, and count with the score that they had then. "
             "The rule chose that moment by the score, so a fresh evaluation may differ."

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 
 def smooth(values: NDArray[np.float64], weight: float) -> NDArray[np.float64]:
-    """Each result depends only on the values up to it. Non-finite ones stay, and are passed over."""
+    """Smooths causally, so no result depends on a later value. Non-finite values stay, and are skipped."""
     finite = np.isfinite(values)
     if not (weight and finite.any()):
         return values

@@ -1,4 +1,4 @@
-"""From a grid of scores to what a paper reports."""
+"""From a grid of scores to what a paper reports: IQM, optimality gap and probability of improvement."""
 
 import json
 import math
@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from rlcore.core.errors import spec_error
 from webapp.analysis import aggregates, estimates, scores
-from webapp.analysis.estimates import SEEDS_FOR_AN_INTERVAL, SEEDS_TO_TRUST_IT
+from webapp.analysis.estimates import SEEDS_FOR_A_RELIABLE_INTERVAL, SEEDS_FOR_AN_INTERVAL
 from webapp.analysis.scores import Cell, Grid
 from webapp.runs.models import Run
 
@@ -21,16 +21,16 @@ METHODS_IN_PAIRS = 6
 Bounds = dict[str, tuple[float, float]]
 
 
-class Question(scores.Scoring):
+class StatisticsRequest(scores.ScoreOptions):
     bounds: str = Field(
         "",
         max_length=20_000,
-        description='The scores that count as 0 and 1, as JSON: {"CartPole-v1": [20, 500]}. '
+        description='Normalisation bounds: the scores for 0 and 1, as JSON: {"CartPole-v1": [20, 500]}. '
         "Default: the lowest value at any step, and the best score.",
     )
 
 
-class Figure(BaseModel):
+class EstimateOut(BaseModel):
     value: float
     low: float | None
     high: float | None
@@ -40,19 +40,23 @@ class CellResult(BaseModel):
     scores: list[float]
     failed: int
     unfinished: int
-    iqm: Figure | None
-    spread: str = Field(description="What `low` and `high` are: `range`, `95% CI`, or nothing for one seed.")
+    iqm: EstimateOut | None
+    spread: str = Field(description="Kind of `low` and `high`: `range`, `95% CI`, or nothing for one seed.")
 
 
 class Method(BaseModel):
     name: str
     colour: int
-    cells: list[CellResult | None] = Field(description="One for each environment. Null where it was not run.")
-    iqm: Figure | None = None
-    median: Figure | None = None
-    mean: Figure | None = None
-    optimality_gap: Figure | None = None
-    profile: list[Figure] = Field([], description="The share of runs above each of `thresholds`.")
+    cells: list[CellResult | None] = Field(
+        description="Cells, one for each environment. Null where it was not run."
+    )
+    iqm: EstimateOut | None = None
+    median: EstimateOut | None = None
+    mean: EstimateOut | None = None
+    optimality_gap: EstimateOut | None = None
+    profile: list[EstimateOut] = Field(
+        [], description="Performance profile: the share of runs above each threshold."
+    )
 
 
 class Environment(BaseModel):
@@ -65,7 +69,7 @@ class Environment(BaseModel):
 class Improvement(BaseModel):
     method: str
     over: str
-    probability: Figure
+    probability: EstimateOut
 
 
 class Statistics(BaseModel):
@@ -78,16 +82,16 @@ class Statistics(BaseModel):
     notes: list[str]
 
 
-def statistics(runs: Sequence[Run], question: Question) -> Statistics:
-    grid = scores.grid(runs, question)
+def statistics(runs: Sequence[Run], request: StatisticsRequest) -> Statistics:
+    grid = scores.grid(runs, request)
     if len(grid.cells) > MAX_METHODS:
         raise spec_error(
             "q", f"These runs make {len(grid.cells)} rows, and {MAX_METHODS} is the most. Choose fewer."
         )
     envs = sorted({env for row in grid.cells.values() for env in row})
-    bounds = _default_bounds(grid, envs) | _given_bounds(question.bounds, envs)
+    bounds = _default_bounds(grid, envs) | _given_bounds(request.bounds, envs)
     failed = sum(cell.failed for row in grid.cells.values() for cell in row.values())
-    if question.failed == "lowest":
+    if request.failed == "lowest":
         for row in grid.cells.values():
             for env in row.keys() & bounds:
                 row[env].scores += [bounds[env][0]] * row[env].failed
@@ -110,7 +114,7 @@ def statistics(runs: Sequence[Run], question: Question) -> Statistics:
         methods=list(methods.values()),
         thresholds=[],
         improvements=[],
-        notes=grid.notes + _cautions(scored, envs, common, failed, question),
+        notes=grid.notes + _caveats(scored, envs, common, failed, request),
     )
     if common:
         normalised = {
@@ -144,9 +148,9 @@ def _given_bounds(text: str, envs: list[str]) -> Bounds:
     return given
 
 
-def _normalised(own: list[float], low: float, high: float) -> estimates.Floats:
+def _normalised(env_scores: list[float], low: float, high: float) -> estimates.Floats:
     with np.errstate(all="ignore"):
-        scaled = (np.array(own) - low) / (high - low) if high != low else np.ones(len(own))
+        scaled = (np.array(env_scores) - low) / (high - low) if high != low else np.ones(len(env_scores))
     if not (np.abs(scaled) < 1e100).all():
         raise spec_error("bounds", "Some scores are too far outside their environment's bounds to compare.")
     return scaled
@@ -158,7 +162,7 @@ def _cell(cell: Cell | None) -> CellResult | None:
     count, iqm = len(cell.scores), None
     if count:
         value, low, high = (float(column[0]) for column in estimates.band(np.array([cell.scores]), "iqm")[:3])
-        iqm = Figure(value=value, low=low if count > 1 else None, high=high if count > 1 else None)
+        iqm = EstimateOut(value=value, low=low if count > 1 else None, high=high if count > 1 else None)
     spread = "" if count < 2 else "range" if count < SEEDS_FOR_AN_INTERVAL else "95% CI"
     return CellResult(
         scores=cell.scores, failed=cell.failed, unfinished=cell.unfinished, iqm=iqm, spread=spread
@@ -168,7 +172,7 @@ def _cell(cell: Cell | None) -> CellResult | None:
 def _aggregate(
     result: Statistics, methods: dict[str, Method], normalised: dict[str, list[estimates.Floats]]
 ) -> None:
-    everything = np.concatenate([own for row in normalised.values() for own in row])
+    everything = np.concatenate([env_scores for row in normalised.values() for env_scores in row])
     thresholds = np.linspace(min(everything.min(), 0), max(everything.max(), 1), PROFILE_POINTS)
     result.thresholds = thresholds.tolist()
     samples = dict(zip(normalised, aggregates.samples(list(normalised.values())), strict=True))
@@ -176,13 +180,13 @@ def _aggregate(
     for name, sample in samples.items():
         method = methods[name]
         method.iqm, method.median, method.mean, method.optimality_gap = map(
-            _figure, (sample.iqm(), sample.median(), sample.mean(), sample.optimality_gap())
+            _estimate_out, (sample.iqm(), sample.median(), sample.mean(), sample.optimality_gap())
         )
-        method.profile, levels[name] = list(map(_figure, sample.profile(thresholds))), method.iqm.value
+        method.profile, levels[name] = list(map(_estimate_out, sample.profile(thresholds))), method.iqm.value
     leading = sorted(levels, key=lambda name: -levels[name])[:METHODS_IN_PAIRS]
     result.improvements = [
         Improvement(
-            method=one, over=other, probability=_figure(samples[one].improvement_over(samples[other]))
+            method=one, over=other, probability=_estimate_out(samples[one].improvement_over(samples[other]))
         )
         for one, other in combinations(leading, 2)
     ]
@@ -192,18 +196,22 @@ def _aggregate(
         )
 
 
-def _figure(estimate: aggregates.Estimate) -> Figure:
-    return Figure(**estimate._asdict())
+def _estimate_out(estimate: aggregates.Estimate) -> EstimateOut:
+    return EstimateOut(**estimate._asdict())
 
 
-def _cautions(
-    scored: dict[str, dict[str, Cell]], envs: list[str], common: list[str], failed: int, question: Question
+def _caveats(
+    scored: dict[str, dict[str, Cell]],
+    envs: list[str],
+    common: list[str],
+    failed: int,
+    request: StatisticsRequest,
 ) -> list[str]:
     notes = []
     if failed:
         fate = (
             "get the lowest score"
-            if question.failed == "lowest"
+            if request.failed == "lowest"
             else "are left out, which flatters their methods"
         )
         notes.append(f"Failed seeds ({failed}) {fate}.")
@@ -212,13 +220,14 @@ def _cautions(
             f"Not every method has a score on {', '.join(missing)}, so the aggregates leave that out."
         )
     counts = [[len(row[env].scores) for env in common] for row in scored.values()] if common else []
-    if any(min(own) < 2 or sum(own) < SEEDS_FOR_AN_INTERVAL for own in counts):
+    if any(min(seed_counts) < 2 or sum(seed_counts) < SEEDS_FOR_AN_INTERVAL for seed_counts in counts):
         notes.append(
             f"An aggregate has an interval only with {SEEDS_FOR_AN_INTERVAL} runs, and 2 on each environment."
         )
     sizes = [len(cell.scores) for row in scored.values() for cell in row.values()]
-    if any(SEEDS_FOR_AN_INTERVAL <= size < SEEDS_TO_TRUST_IT for size in sizes) or any(
-        1 < min(own) < SEEDS_TO_TRUST_IT and sum(own) >= SEEDS_FOR_AN_INTERVAL for own in counts
+    if any(SEEDS_FOR_AN_INTERVAL <= size < SEEDS_FOR_A_RELIABLE_INTERVAL for size in sizes) or any(
+        1 < min(seed_counts) < SEEDS_FOR_A_RELIABLE_INTERVAL and sum(seed_counts) >= SEEDS_FOR_AN_INTERVAL
+        for seed_counts in counts
     ):
         notes.append(estimates.TOO_NARROW)
     return notes

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webapp.analysis.statistics import CellResult, Figure, Statistics
+from webapp.analysis.statistics import CellResult, EstimateOut, Statistics
 from webapp.exchange.export import csv_text
 
 AGGREGATES = {"iqm": "IQM", "median": "Median", "mean": "Mean", "optimality_gap": "Optimality gap"}
@@ -21,14 +21,14 @@ _LATEX_WORDS = {
 }
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     caption: str
     rows: list[list[str]]
     """The header first."""
 
 
 def number(value: float) -> str:
-    """Three significant digits, and all those before the point."""
+    """Formats a number to three significant digits, and all those before the point."""
     if not 1e-3 <= abs(value) < 1e9:
         text = f"{value:.3g}" if abs(value) > 1e-12 else "0"
     else:
@@ -36,7 +36,7 @@ def number(value: float) -> str:
     return text.replace("-", "\N{MINUS SIGN}", 1) if text.startswith("-") else text
 
 
-def figure(estimate: Figure | None) -> str:
+def with_interval(estimate: EstimateOut | None) -> str:
     if estimate is None:
         return "missing"
     ends = (
@@ -57,15 +57,18 @@ def seeds(cell: CellResult) -> str:
     return ", ".join(filter(None, parts))
 
 
-def tables(result: Statistics) -> Iterator[Table]:
+def tables(result: Statistics) -> Iterator[TextTable]:
     points = "last point" if result.last == 1 else f"last {result.last:,} points"
-    yield Table(
+    yield TextTable(
         " ".join([f"{result.metric}, {points} of each run: the IQM over seeds.", *result.notes]),
         [["Method", *(env.name for env in result.environments)]]
         + [
             [
                 method.name,
-                *(f"{figure(cell.iqm)} ({seeds(cell)})" if cell else "missing" for cell in method.cells),
+                *(
+                    f"{with_interval(cell.iqm)} ({seeds(cell)})" if cell else "missing"
+                    for cell in method.cells
+                ),
             ]
             for method in result.methods
         ],
@@ -77,16 +80,19 @@ def tables(result: Statistics) -> Iterator[Table]:
         for env in result.environments
         if env.aggregated
     )
-    yield Table(
+    yield TextTable(
         f"Normalised scores, with 95% stratified bootstrap intervals. 0 to 1 stands for: {scales}.",
         [["Method", *AGGREGATES.values()]]
-        + [[method.name, *(figure(getattr(method, key)) for key in AGGREGATES)] for method in result.methods],
+        + [
+            [method.name, *(with_interval(getattr(method, key)) for key in AGGREGATES)]
+            for method in result.methods
+        ],
     )
     if result.improvements:
-        yield Table(
+        yield TextTable(
             "The probability that a run of X beats a run of Y, with 95% stratified bootstrap intervals.",
             [["X", "Y", "Probability"]]
-            + [[pair.method, pair.over, figure(pair.probability)] for pair in result.improvements],
+            + [[pair.method, pair.over, with_interval(pair.probability)] for pair in result.improvements],
         )
 
 
@@ -128,12 +134,12 @@ def latex(result: Statistics) -> str:
 
 
 def csv(result: Statistics) -> str:
-    """One figure a row, unrounded."""
+    """The statistics as CSV, one unrounded estimate a row."""
 
-    def ends(estimate: Figure | None) -> list[float | None]:
+    def ends(estimate: EstimateOut | None) -> list[float | None]:
         return [estimate.value, estimate.low, estimate.high] if estimate else [None] * 3
 
-    def interval(estimate: Figure) -> list[object]:
+    def interval(estimate: EstimateOut) -> list[object]:
         return [*ends(estimate), "" if estimate.low is None else "95% CI", None, None, None]
 
     header = [
@@ -154,8 +160,11 @@ def csv(result: Statistics) -> str:
         for env, cell in zip(result.environments, method.cells, strict=True):
             counts = [cell.spread, len(cell.scores), cell.failed, cell.unfinished] if cell else ["", 0, 0, 0]
             rows.append(["iqm", method.name, env.name, "", *ends(cell.iqm if cell else None), *counts])
-        found = {key: getattr(method, key) for key in AGGREGATES if getattr(method, key)}
-        rows += [[f"normalised_{key}", method.name, "", "", *interval(own)] for key, own in found.items()]
+        present = {key: getattr(method, key) for key in AGGREGATES if getattr(method, key)}
+        rows += [
+            [f"normalised_{key}", method.name, "", "", *interval(estimate)]
+            for key, estimate in present.items()
+        ]
     rows += [
         ["improvement", pair.method, "", pair.over, *interval(pair.probability)]
         for pair in result.improvements

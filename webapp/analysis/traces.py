@@ -10,7 +10,7 @@ from webapp.analysis import axes
 from webapp.analysis.estimates import Floats
 from webapp.analysis.smoothing import smooth
 from webapp.metrics import series
-from webapp.metrics.downsampling import telling
+from webapp.metrics.downsampling import extreme_indices
 from webapp.runs.models import Run
 
 GRID_POINTS = 500
@@ -18,7 +18,7 @@ MAX_MARKED = 200
 RAGGED_SHARE = 0.04
 
 
-class Framing(BaseModel):
+class TraceOptions(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     x: axes.Axis = "steps"
@@ -34,54 +34,54 @@ class Line(NamedTuple):
 
 class Trace(NamedTuple):
     length: int
-    """Of the whole series."""
+    """The length of the whole series."""
     outline: Line
     """Keeps every spike, for drawing it alone."""
     means: Line
     """Keeps the level, for combining it with other seeds."""
-    odd: Line
+    non_finite: Line
     """The points that are not finite."""
 
 
 def outline_only(run: Run, name: str, limit: int, about: int) -> Trace:
-    """The whole series by steps and unsmoothed, which needs only its chunks' outlines."""
+    """A trace of the whole series by steps and unsmoothed, which needs only its chunks' outlines."""
     points, count = series.chart(run.id, name, limit, about)
     line = Line(points.steps.astype(np.float64), points.values)
-    return Trace(count, line, line, _odd(line))
+    return Trace(count, line, line, _non_finite(line))
 
 
-def trace(run: Run, name: str, framing: Framing, limit: int) -> Trace:
+def trace(run: Run, name: str, options: TraceOptions, limit: int) -> Trace:
     # The points of a run that has stopped change only with a new attempt or a further import.
     return (
-        _trace(run, name, framing, limit)
+        _trace(run, name, options, limit)
         if run.active
-        else _remembered(run, (run.attempt, run.heartbeat, run.step), name, framing, limit)
+        else _cached_trace(run, (run.attempt, run.heartbeat, run.step), name, options, limit)
     )
 
 
 @lru_cache(maxsize=512)
-def _remembered(run: Run, version: object, name: str, framing: Framing, limit: int) -> Trace:
-    return _trace(run, name, framing, limit)
+def _cached_trace(run: Run, version: object, name: str, options: TraceOptions, limit: int) -> Trace:
+    return _trace(run, name, options, limit)
 
 
-def _trace(run: Run, name: str, framing: Framing, limit: int) -> Trace:
+def _trace(run: Run, name: str, options: TraceOptions, limit: int) -> Trace:
     points = series.read(run.id, name)
-    x, y = axes.positions(run, name, points, framing.x), points.values
+    x, y = axes.positions(run, name, points, options.x), points.values
     if (np.diff(x) < 0).any():
         order = np.argsort(x, kind="stable")
         x, y = x[order], y[order]
     # With one more point on each side, so that the line runs to the chart's edges.
-    start = 0 if framing.left is None else max(int(np.searchsorted(x, framing.left)) - 1, 0)
-    stop = len(x) if framing.right is None else int(np.searchsorted(x, framing.right, side="right")) + 1
-    line = Line(x[start:stop], smooth(y[:stop], framing.smoothing)[start:])
-    kept = telling(line.y, limit)
-    return Trace(len(points), Line(line.x[kept], line.y[kept]), _means(line), _odd(line))
+    start = 0 if options.left is None else max(int(np.searchsorted(x, options.left)) - 1, 0)
+    stop = len(x) if options.right is None else int(np.searchsorted(x, options.right, side="right")) + 1
+    line = Line(x[start:stop], smooth(y[:stop], options.smoothing)[start:])
+    kept = extreme_indices(line.y, limit)
+    return Trace(len(points), Line(line.x[kept], line.y[kept]), _means(line), _non_finite(line))
 
 
-def _odd(line: Line) -> Line:
-    odd = np.flatnonzero(~np.isfinite(line.y))
-    odd = odd[:: len(odd) // MAX_MARKED + 1]
-    return Line(line.x[odd], line.y[odd])
+def _non_finite(line: Line) -> Line:
+    indices = np.flatnonzero(~np.isfinite(line.y))
+    indices = indices[:: len(indices) // MAX_MARKED + 1]
+    return Line(line.x[indices], line.y[indices])
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -119,7 +119,10 @@ def aligned(lines: list[Line]) -> tuple[Floats, Floats]:
 
 
 def without_ragged_ends(x: Floats, values: Floats) -> tuple[Floats, Floats]:
-    """Seeds of one length begin and end a little apart, where the centre would leap to the last one left."""
+    """Trims the ends.
+
+    Seeds begin and end a little apart, where the centre would leap to the last one left.
+    """
     seeds = np.isfinite(values).sum(axis=1)
     first, last = np.flatnonzero(seeds == seeds.max())[[0, -1]]
     slight = (x[-1] - x[0]) * RAGGED_SHARE

@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Query, Router, Status, UploadedFile
 
 from webapp.analysis import tables
-from webapp.analysis.statistics import Question, Statistics, statistics
+from webapp.analysis.statistics import Statistics, StatisticsRequest, statistics
 from webapp.api import openapi
 from webapp.api.bodies import attachment, small_attachment
 from webapp.api.runs import get_run
@@ -23,9 +23,11 @@ _TABLES = {
 
 
 @router.get("/statistics", response=Statistics)
-def get_statistics(request: HttpRequest, selection: Query[Selection], question: Query[Question]) -> Any:
+def get_statistics(
+    request: HttpRequest, selection: Query[Selection], options: Query[StatisticsRequest]
+) -> Any:
     """Final scores by method and environment, and their aggregates after Agarwal et al. 2021."""
-    return statistics(selection.compared(user_of(request)), question)
+    return statistics(selection.compared(user_of(request)), options)
 
 
 @router.get("/statistics.{suffix}", openapi_extra=openapi.replies_with("text/*"))
@@ -33,11 +35,11 @@ def export_statistics(
     request: HttpRequest,
     suffix: Literal["csv", "md", "tex"],
     selection: Query[Selection],
-    question: Query[Question],
+    options: Query[StatisticsRequest],
 ) -> HttpResponseBase:
-    """The same as tables: CSV, Markdown or LaTeX."""
+    """The same statistics as tables: CSV, Markdown or LaTeX."""
     write, content_type = _TABLES[suffix]
-    content = write(statistics(selection.compared(user_of(request)), question)).encode(
+    content = write(statistics(selection.compared(user_of(request)), options)).encode(
         "utf-8-sig" if suffix == "csv" else "utf-8"
     )
     return small_attachment(content, f"{content_type}; charset=utf-8", f"statistics.{suffix}")
@@ -57,12 +59,14 @@ def export_runs(
 ) -> HttpResponseBase:
     """Every point of the chosen runs, or of their one metric `name`."""
     pieces, content_type, suffix = export.FORMATS[format]
-    return attachment(pieces(list(selection.found(user_of(request))), name), content_type, f"runs{suffix}")
+    return attachment(pieces(list(selection.queryset(user_of(request))), name), content_type, f"runs{suffix}")
 
 
 @router.post("/imports", response={200: ImportOut, 201: ImportOut})
-def import_logs(request: HttpRequest, origin: Form[importing.Origin], files: File[list[UploadedFile]]) -> Any:
+def import_logs(
+    request: HttpRequest, options: Form[importing.ImportOptions], files: File[list[UploadedFile]]
+) -> Any:
     """Makes one external run of the event files, monitor.csv files and progress.csv of one folder."""
-    imported = importing.import_files(user_of(request), origin, files)
+    imported = importing.import_files(user_of(request), options, files)
     reply = imported._asdict() | {"run": get_run(request, imported.run.id)}
     return Status(201 if imported.outcome == "created" else 200, reply)

@@ -5,13 +5,13 @@ from ninja import Query, Router
 
 from rlcore.algorithms import registry
 from rlcore.envs import catalog
-from webapp.api.schemas import AlgorithmOut, EnvironmentOut, Page, Window
+from webapp.api.schemas import AlgorithmOut, EnvironmentOut, Page, Pagination
 
 router = Router(tags=["catalog"])
 
 
 @router.get("/algorithms", response=Page[AlgorithmOut])
-def list_algorithms(request: HttpRequest, window: Query[Window]) -> Any:
+def list_algorithms(request: HttpRequest, pagination: Query[Pagination]) -> Any:
     items = [
         {
             "name": algorithm.name,
@@ -23,10 +23,10 @@ def list_algorithms(request: HttpRequest, window: Query[Window]) -> Any:
         }
         for algorithm in registry.algorithms()
     ]
-    return window.of(items)
+    return pagination.of(items)
 
 
 @router.get("/environments", response=Page[EnvironmentOut])
-def list_environments(request: HttpRequest, window: Query[Window]) -> Any:
+def list_environments(request: HttpRequest, pagination: Query[Pagination]) -> Any:
     specs = catalog.env_specs().items()
-    return window.of([{"name": name, "install": catalog.install_command(spec)} for name, spec in specs])
+    return pagination.of([{"name": name, "install": catalog.install_command(spec)} for name, spec in specs])

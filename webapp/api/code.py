@@ -20,7 +20,7 @@ def get_code_limits(request: HttpRequest) -> Any:
 
 
 @router.post("/code", response={201: CodeOut})
-def upload_code(request: HttpRequest, file: File[UploadedFile], source: Form[storing.Source]) -> Any:
+def upload_code(request: HttpRequest, file: File[UploadedFile], source: Form[storing.CodeOrigin]) -> Any:
     """Takes a zip of a working folder. The same files are stored once, however often they come."""
     return Status(201, storing.upload(user_of(request), file, source))
 

@@ -10,7 +10,7 @@ from rlcore.spec.experiment import Label
 from webapp.api import openapi
 from webapp.api.bodies import attachment, read_body
 from webapp.api.idempotency import IdempotencyKey, once
-from webapp.api.schemas import Page, PlaybackOut, Row, Text, Window
+from webapp.api.schemas import FromAttributes, Page, Pagination, PlaybackOut, Text
 from webapp.datasets import files, storing, summaries
 from webapp.datasets.models import Dataset
 from webapp.http.authentication import user_of
@@ -20,7 +20,7 @@ from webapp.runs import playbacks
 router = Router(tags=["datasets"])
 
 
-class DatasetOut(Row):
+class DatasetOut(FromAttributes):
     name: str
     project: str = Field(validation_alias=AliasPath("project", "name"))
     env: Text
@@ -32,18 +32,18 @@ class DatasetOut(Row):
     created: datetime
 
 
-class EpisodeOut(Row):
+class EpisodeOut(FromAttributes):
     length: int
     total_reward: float
-    policy_sha256: Text = Field(description="Of the snapshot or the published file that played it.")
+    policy_sha256: Text = Field(description="SHA-256 of the snapshot or the published file that played it.")
     evaluation: bool
     user: str = Field(validation_alias=AliasPath("part", "user", "username"))
     actor: Text = Field(validation_alias=AliasPath("part", "actor"))
 
 
 @router.get("/datasets", response=Page[DatasetOut])
-def list_datasets(request: HttpRequest, window: Query[Window]) -> Any:
-    return window.of(Dataset.objects.filter(access.within(user_of(request))).select_related("project"))
+def list_datasets(request: HttpRequest, pagination: Query[Pagination]) -> Any:
+    return pagination.of(Dataset.objects.filter(access.within(user_of(request))).select_related("project"))
 
 
 @router.post("/datasets", response={201: DatasetOut})
@@ -52,7 +52,7 @@ def upload_dataset(
 ) -> Any:
     """Takes a zip of a Minari dataset's folder. A name that exists is added to, once for each file."""
     user = user_of(request)
-    part = storing.upload(user, storing.home(user, name, project), name, file)
+    part = storing.upload(user, storing.target_project(user, name, project), name, file)
     return Status(201, Dataset.objects.get(pk=part.dataset_id))
 
 
@@ -68,9 +68,9 @@ def delete_dataset(request: HttpRequest, name: str, key: IdempotencyKey = "") ->
 
 
 @router.get("/datasets/{name}/episodes", response=Page[EpisodeOut])
-def list_episodes(request: HttpRequest, name: str, window: Query[Window]) -> Any:
-    """In the order in which they came."""
-    return window.of(summaries.episodes_of(Dataset.objects.get(name=name)).select_related("part__user"))
+def list_episodes(request: HttpRequest, name: str, pagination: Query[Pagination]) -> Any:
+    """The dataset's episodes, in the order in which they came."""
+    return pagination.of(summaries.episodes_of(Dataset.objects.get(name=name)).select_related("part__user"))
 
 
 @router.get("/datasets/{name}/download", openapi_extra=openapi.replies_with("application/zip"))
@@ -82,10 +82,10 @@ def download_dataset(request: HttpRequest, name: str) -> HttpResponseBase:
 @router.post(
     "/snapshots/{snapshot_id}/record",
     response={201: PlaybackOut},
-    openapi_extra=openapi.body(playbacks.Recording, {"dataset": "expert", "episodes": 50}),
+    openapi_extra=openapi.body(playbacks.DatasetRequest, {"dataset": "expert", "episodes": 50}),
 )
 def record_snapshot(request: HttpRequest, snapshot_id: str, key: IdempotencyKey = "") -> Any:
-    """Queues a playback that adds its episodes to a dataset."""
-    asked = validate(playbacks.Recording, read_body(request))
-    made = once(request, key, lambda: playbacks.record(snapshot_id, asked, user_of(request)))
-    return Status(201, playbacks.visible().get(pk=made))
+    """Queues a playback that adds its episodes to an offline dataset."""
+    body = validate(playbacks.DatasetRequest, read_body(request))
+    created_id = once(request, key, lambda: playbacks.record(snapshot_id, body, user_of(request)))
+    return Status(201, playbacks.visible().get(pk=created_id))

@@ -42,7 +42,7 @@ def stored_file(
 
 
 def _byte_range(header: str, size: int) -> tuple[int, int] | None:
-    """None for anything but one range, which RFC 9110 lets a server ignore."""
+    """The requested range. None for anything but one range, which RFC 9110 lets a server ignore."""
     if not (match := _ONE_RANGE.fullmatch(header)):
         return None
     first, last, suffix = match.groups()

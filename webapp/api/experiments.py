@@ -9,7 +9,7 @@ from rlcore.spec.experiment import ExperimentSpec
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.idempotency import IdempotencyKey
-from webapp.api.schemas import CheckOut, ExperimentOut, Page, Window
+from webapp.api.schemas import CheckOut, ExperimentOut, Page, Pagination
 from webapp.http.authentication import user_of
 from webapp.projects import access
 from webapp.runs import labels, launch, validation
@@ -31,17 +31,17 @@ def create_experiment(request: HttpRequest, key: IdempotencyKey = "") -> Any:
 )
 def check_experiment(request: HttpRequest) -> Any:
     """Resolves a spec and queues nothing. A worker does it where the spec names a user's own code."""
-    findings = validation.findings(
+    result = validation.validate_one(
         user_of(request), ValidationRequest(experiment=read_body(request))
     ).raise_for_problems()
-    schema = findings.algorithm.json_schema if findings.algorithm else None
-    return dict(findings) | {"spec": findings.spec, "params_schema": schema}
+    schema = result.algorithm.json_schema if result.algorithm else None
+    return dict(result) | {"spec": result.spec, "params_schema": schema}
 
 
 @router.get("/experiments", response=Page[ExperimentOut])
-def list_experiments(request: HttpRequest, window: Query[Window]) -> Any:
+def list_experiments(request: HttpRequest, pagination: Query[Pagination]) -> Any:
     newest_first = Experiment.objects.visible().filter(access.within(user_of(request))).order_by("-created")
-    page = window.of(newest_first.select_related("project", "owner").prefetch_related("runs"))
+    page = pagination.of(newest_first.select_related("project", "owner").prefetch_related("runs"))
     return page | {"items": [ExperimentOut.of(experiment) for experiment in page["items"]]}
 
 

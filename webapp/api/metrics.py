@@ -7,9 +7,9 @@ from ninja import Header, Query, Router
 from rlcore.core.fields import validate
 from webapp.api import openapi
 from webapp.api.bodies import attachment, one_by_one, read_numbers
-from webapp.api.schemas import CountOut, MetricsOut, Page, SeriesOut, Window
+from webapp.api.schemas import CountOut, MetricsOut, Page, Pagination, SeriesOut
 from webapp.exchange import export
-from webapp.http.open_streams import may_still_see
+from webapp.http.open_streams import still_authorized
 from webapp.metrics import columns, series
 from webapp.runs import external
 from webapp.runs.models import Experiment, Run
@@ -24,8 +24,8 @@ STREAMED_FROM = 50_000
 
 
 @router.get("/runs/{run_id}/series", response=Page[SeriesOut])
-def list_series(request: HttpRequest, run_id: str, window: Query[Window]) -> Any:
-    return window.of(Run.objects.get(pk=run_id).series.order_by("name"))
+def list_series(request: HttpRequest, run_id: str, pagination: Query[Pagination]) -> Any:
+    return pagination.of(Run.objects.get(pk=run_id).series.order_by("name"))
 
 
 @router.get("/runs/{run_id}/metrics", response=MetricsOut)
@@ -48,12 +48,12 @@ def read_metric(
     "/runs/{run_id}/metrics",
     response=CountOut,
     openapi_extra=openapi.body(
-        external.Report, {"name": "episode/return", "steps": [25], "values": [25.0], "start": 0}
+        external.MetricPoints, {"name": "episode/return", "steps": [25], "values": [25.0], "start": 0}
     ),
 )
 def append_metric(request: HttpRequest, run_id: str) -> Any:
     """Appends to an external run. With `start`, points that it already has are ignored."""
-    return {"count": external.report(run_id, validate(external.Report, read_numbers(request)))}
+    return {"count": external.report(run_id, validate(external.MetricPoints, read_numbers(request)))}
 
 
 @router.get("/runs/{run_id}/metrics.csv", openapi_extra=openapi.replies_with("text/csv"))
@@ -76,7 +76,7 @@ def stream_run(
 
 @router.get("/experiments/{experiment_id}/stream", openapi_extra=openapi.replies_with(EVENT_STREAM))
 def stream_experiment(request: HttpRequest, experiment_id: str) -> StreamingHttpResponse:
-    """The events of its first 32 runs on one connection. Each names its `run`."""
+    """The events of the experiment's first 32 runs on one connection. Each names its `run`."""
     runs = Experiment.objects.visible().get(pk=experiment_id).runs_in_order()[:MAX_STREAMED_RUNS]
     return _event_stream(request, experiment_id, [run.id for run in runs], None)
 
@@ -84,6 +84,6 @@ def stream_experiment(request: HttpRequest, experiment_id: str) -> StreamingHttp
 def _event_stream(
     request: HttpRequest, experiment_id: str, run_ids: list[str], last_id: str | None
 ) -> StreamingHttpResponse:
-    events = stream.events(run_ids, partial(may_still_see, request, experiment_id), last_id)
+    events = stream.events(run_ids, partial(still_authorized, request, experiment_id), last_id)
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return StreamingHttpResponse(events, EVENT_STREAM, headers=headers)

@@ -26,13 +26,13 @@ _MODELS: tuple[type[BaseModel], ...] = (
     ProblemOut,
     ExperimentLabels,
     external.ExternalRun,
-    external.Report,
-    external.Ending,
-    playbacks.Playing,
-    playbacks.Recording,
-    versions.Publishing,
+    external.MetricPoints,
+    external.RunFinish,
+    playbacks.PlaybackRequest,
+    playbacks.DatasetRequest,
+    versions.PublishRequest,
     versions.Rollback,
-    tokens.Naming,
+    tokens.ActorTokenRequest,
     ScriptSpec,
     SweepSpec,
     control.SweepChange,
@@ -46,7 +46,7 @@ def _reference(model: type[BaseModel]) -> dict[str, str]:
 
 
 def body(model: type[BaseModel], example: dict[str, Any], required: bool = True) -> dict[str, Any]:
-    """For a route that reads its own body, so that a file and a request are read by one parser."""
+    """Documents the body of a route that parses it itself, so that a file and a request have one parser."""
     content = {"application/json": {"schema": _reference(model), "example": example}}
     return {"requestBody": {"required": required, "content": content}}
 

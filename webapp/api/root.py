@@ -36,7 +36,7 @@ from webapp.core.errors import Conflict, Forbidden, Pending
 from webapp.http.problems import missing, problem
 
 
-class Token(HttpBearer):
+class BearerAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Any:
         # The middleware has already looked the token up.
         return request.user if request.user.is_authenticated else None
@@ -57,27 +57,27 @@ class API(NinjaAPI):
 api = API(
     title="rldeck",
     version=version("rldeck"),
-    description="Launch, watch and carry on reinforcement-learning runs.",
+    description="Launch, watch and resume reinforcement-learning runs.",
     urls_namespace="api",
     # The token first: the cookie's check would refuse a POST that has no CSRF token.
-    auth=[Token(), django_auth],
+    auth=[BearerAuth(), django_auth],
     renderer=StrictJSON(),
     docs=Swagger(settings={"validatorUrl": None}),
 )
 
 
-def _recorded(view: Callable[..., Any]) -> Callable[..., Any]:
-    """A route has one name for all its methods, so only its function tells what was done."""
+def _audited(view: Callable[..., Any]) -> Callable[..., Any]:
+    """Names the audit log's entry after the view, as a route has one name for all its methods."""
 
     @wraps(view)
     def named(*args: Any, **options: Any) -> Any:
-        audit_log.called(view.__name__)
+        audit_log.set_action(view.__name__)
         return view(*args, **options)
 
     return named
 
 
-api.add_decorator(_recorded)
+api.add_decorator(_audited)
 for module in (
     experiments,
     sweeps,
@@ -96,7 +96,7 @@ for module in (
     api.add_router("", module.router)
 
 
-def _reply(request: HttpRequest, error: Any) -> HttpResponse:
+def _error_reply(request: HttpRequest, error: Any) -> HttpResponse:
     match error:
         case Forbidden():
             return problem(403, str(error), error.problems)
@@ -108,7 +108,7 @@ def _reply(request: HttpRequest, error: Any) -> HttpResponse:
             return problem(422, str(error), [Problem("file", str(error))])
         case ValidationError():
             faults = [Problem(str(detail["loc"][-1]), f"{detail['msg']}.") for detail in error.errors]
-            return _reply(request, SpecError(*faults))
+            return _error_reply(request, SpecError(*faults))
         case Conflict() | NoWorker():
             return problem(409, str(error))
         case Pending():
@@ -134,4 +134,4 @@ _REFUSALS = (
     HttpError,
 )
 for kind in (*_REFUSALS, *DATABASE_DOWN):
-    api.add_exception_handler(kind, _reply)
+    api.add_exception_handler(kind, _error_reply)

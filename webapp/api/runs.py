@@ -8,7 +8,7 @@ from rlcore.planning.forks import Extension
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.idempotency import IdempotencyKey, once
-from webapp.api.schemas import EventOut, LogOut, Page, RunChange, RunOut, TrashedOut, Window
+from webapp.api.schemas import EventOut, LogOut, Page, Pagination, RunChange, RunOut, TrashedOut
 from webapp.http.authentication import user_of
 from webapp.jobs.models import State
 from webapp.runs import external, labels, lifecycle, listing, trash
@@ -20,15 +20,18 @@ router = Router(tags=["runs"])
 @router.get("/runs", response=Page[RunOut])
 def list_runs(
     request: HttpRequest,
-    window: Query[Window],
+    pagination: Query[Pagination],
     state: State | None = None,
     experiment: str | None = None,
     project: str | None = None,
     q: str = "",
     order: str = listing.NEWEST,
 ) -> Any:
-    """`q` is a filter such as `tag:baseline gamma>0.98`. `order` is a key of one, as in `-eval/return`."""
-    page = window.of(
+    """Lists runs.
+
+    `q` is a filter such as `tag:baseline gamma>0.98`, and `order` a key such as `-eval/return`.
+    """
+    page = pagination.of(
         listing.runs(user_of(request), order, q, state=state, experiment=experiment, project=project)
     )
     return page | {"items": RunOut.all_of(page["items"])}
@@ -38,7 +41,7 @@ def list_runs(
     "/runs", response={201: RunOut}, openapi_extra=openapi.body(external.ExternalRun, {"name": "sb3-ppo"})
 )
 def create_run(request: HttpRequest, key: IdempotencyKey = "") -> Any:
-    """An `external` run: it trains elsewhere, sends its points here, and is never queued."""
+    """Creates an `external` run: it trains elsewhere, sends its points here, and is never queued."""
     run = external.create(user_of(request), validate(external.ExternalRun, read_body(request)), key)
     return Status(201, get_run(request, run.id))
 
@@ -46,11 +49,11 @@ def create_run(request: HttpRequest, key: IdempotencyKey = "") -> Any:
 @router.post(
     "/runs/{run_id}/finish",
     response=RunOut,
-    openapi_extra=openapi.body(external.Ending, {"state": "succeeded"}, False),
+    openapi_extra=openapi.body(external.RunFinish, {"state": "succeeded"}, False),
 )
 def finish_run(request: HttpRequest, run_id: str) -> Any:
     """Ends an external run."""
-    external.finish(run_id, validate(external.Ending, read_body(request)), request.user)
+    external.finish(run_id, validate(external.RunFinish, read_body(request)), request.user)
     return get_run(request, run_id)
 
 
@@ -61,14 +64,14 @@ def get_run(request: HttpRequest, run_id: str) -> Any:
 
 @router.post("/runs/{run_id}/pause", response=RunOut)
 def pause_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> Any:
-    """A running run saves a snapshot first, so it is `paused` a moment after the reply."""
+    """Pauses a run. A running one saves a snapshot first, so it is `paused` a moment after the reply."""
     once(request, key, lambda: lifecycle.pause(run_id, request.user))
     return get_run(request, run_id)
 
 
 @router.post("/runs/{run_id}/cancel", response=RunOut)
 def cancel_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> Any:
-    """It saves a snapshot first, and can still be resumed."""
+    """Cancels a run. A running one saves a snapshot first, and can still be resumed."""
     once(request, key, lambda: lifecycle.cancel(run_id, request.user))
     return get_run(request, run_id)
 
@@ -77,7 +80,7 @@ def cancel_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> A
     "/runs/{run_id}/resume", response=RunOut, openapi_extra=openapi.body(Extension, {"steps": 200_000}, False)
 )
 def resume_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> Any:
-    """Carries on from the newest whole snapshot. A run that succeeded needs a larger `steps`."""
+    """Resumes from the newest intact snapshot (checkpoint). A run that succeeded needs a larger `steps`."""
     once(
         request,
         key,
@@ -97,7 +100,7 @@ def change_run(request: HttpRequest, run_id: str) -> Any:
 
 @router.delete("/runs/{run_id}", response={204: None})
 def delete_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> Any:
-    """Puts it in the trash for a week."""
+    """Puts the run in the trash for a week."""
     once(request, key, lambda: trash.delete(run_id, request.user))
     return Status(204, None)
 
@@ -109,20 +112,20 @@ def restore_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> 
 
 
 @router.get("/trash", response=Page[TrashedOut])
-def list_trash(request: HttpRequest, window: Query[Window]) -> Any:
-    return window.of(trash.contents(user_of(request)))
+def list_trash(request: HttpRequest, pagination: Query[Pagination]) -> Any:
+    return pagination.of(trash.contents(user_of(request)))
 
 
 @router.delete("/trash/{run_id}", response={204: None})
 def purge_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> Any:
-    """Removes its curves, log and snapshots for good. Its forks keep what they need."""
+    """Removes the run's metrics, log and snapshots for good. Its forks keep what they need."""
     once(request, key, lambda: trash.purge(run_id))
     return Status(204, None)
 
 
 @router.get("/runs/{run_id}/events", response=Page[EventOut])
-def list_events(request: HttpRequest, run_id: str, window: Query[Window]) -> Any:
-    return window.of(Run.objects.get(pk=run_id).events.all())
+def list_events(request: HttpRequest, run_id: str, pagination: Query[Pagination]) -> Any:
+    return pagination.of(Run.objects.get(pk=run_id).events.all())
 
 
 @router.get("/runs/{run_id}/log", response=LogOut)

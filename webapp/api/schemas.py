@@ -19,7 +19,20 @@ Text = Annotated[str | None, BeforeValidator(lambda text: text or None)]
 Number = float | Literal["NaN", "Infinity", "-Infinity"]
 
 
-class Window(Schema):
+Action = Literal["pause", "cancel", "requeue"]
+
+
+def _deprecated(name: str, **options: Any) -> Any:
+    """A reply field under its older name, with the value of the field `name`."""
+    return Field(
+        validation_alias=name,
+        description=f"Deprecated name of `{name}`.",
+        json_schema_extra={"deprecated": True},
+        **options,
+    )
+
+
+class Pagination(Schema):
     limit: int = Field(100, ge=1, le=1000)
     offset: int = Field(0, ge=0, le=10**9)
 
@@ -34,7 +47,7 @@ class Page(BaseModel, Generic[Item]):
     count: int
 
 
-class Row(BaseModel):
+class FromAttributes(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
 
@@ -49,10 +62,10 @@ class ProblemOut(BaseModel):
     status: int
     detail: str
     errors: list[FieldProblem]
-    traceback: str | None = Field(None, description="Of a user's own code.")
+    traceback: str | None = Field(None, description="Traceback of a user's own code.")
 
 
-class RunBrief(Row):
+class RunBrief(FromAttributes):
     id: str
     seed: int | None
     state: State
@@ -99,20 +112,21 @@ class RunOut(RunBrief):
     owner: str
     created: datetime
     priority: int
-    wish: Literal["pause", "cancel", "requeue"] | None = Field(
-        description="What it will do once it has saved."
-    )
-    reason: str | None = Field(description="Why it waits, or why it is asked to stop.")
-    place: int | None = Field(description="In the queue, from 1.")
-    worker: str | None = Field(description="Where it runs, or last ran.")
-    runtime: dict[str, str] = Field(description="Its device, execution mode and libraries.")
-    approximate: list[str] = Field(description="Why it may differ from an unbroken twin.")
+    requested_action: Action | None = Field(description="Requested action, which follows its next snapshot.")
+    wish: Action | None = _deprecated("requested_action")
+    reason: str | None = Field(description="Reason for waiting, or for being asked to stop.")
+    place: int | None = Field(description="Queue position, from 1.")
+    worker: str | None = Field(description="Worker that runs it, or last did.")
+    runtime: dict[str, str] = Field(description="Device, execution mode and library versions.")
+    approximate: list[str] = Field(description="Reasons why it may differ from an uninterrupted run.")
     seconds_left: float | None
-    eval_return: float | None = Field(description="The latest. Null once any return was not finite.")
+    eval_return: float | None = Field(
+        description="Latest evaluation return. Null once any return was not finite."
+    )
 
     @classmethod
     def all_of(cls, runs: list[Run]) -> list[Self]:
-        """Takes runs from `listing.runs`."""
+        """The replies for runs from `listing.runs`."""
         places = queue.places_of(runs)
         prefetch_related_objects(runs, "tags")
         return [cls._of(run, places.get(run.id)) for run in runs]
@@ -129,9 +143,9 @@ class RunOut(RunBrief):
             "worker": run.worker and run.worker.name,
             "place": place,
         }
-        own = {name: getattr(run, name) for name in cls.model_fields.keys() - related.keys()}
+        fields = {name: getattr(run, name) for name in cls.model_fields.keys() - {*related, "wish"}}
         return cls.model_validate(
-            {name: None if value == "" else value for name, value in own.items()} | related
+            {name: None if value == "" else value for name, value in fields.items()} | related
         )
 
 
@@ -148,11 +162,11 @@ class TrashedOut(RunBrief):
 class ImportOut(BaseModel):
     run: RunOut
     outcome: Literal["created", "extended", "unchanged"]
-    points: int = Field(description="How many were added.")
+    points: int = Field(description="Number of points added.")
     notes: list[str]
 
 
-class EventOut(Row):
+class EventOut(FromAttributes):
     kind: str
     message: str
     step: int
@@ -165,23 +179,23 @@ class LogOut(BaseModel):
     cursor: int
 
 
-class SeriesOut(Row):
+class SeriesOut(FromAttributes):
     name: str
     count: int
 
 
 class CountOut(BaseModel):
-    count: int = Field(description="How many points the series now has.")
+    count: int = Field(description="Length of the series.")
 
 
 class MetricsOut(BaseModel):
     steps: list[int]
     values: list[Number]
-    times: list[float] = Field(description="Seconds since 1970.")
-    count: int = Field(description="How many points the series has.")
+    times: list[float] = Field(description="Wall times, in seconds since 1970.")
+    count: int = Field(description="Length of the whole series.")
 
 
-class SnapshotOut(Row):
+class SnapshotOut(FromAttributes):
     id: str
     run: str | None = Field(validation_alias=AliasChoices("run_id", "run"))
     step: int
@@ -197,19 +211,20 @@ class SnapshotChange(StrictModel):
     pinned: bool
 
 
-class PlaybackOut(Row):
+class PlaybackOut(FromAttributes):
     id: str
     run: str | None = Field(validation_alias=AliasChoices("run_id", "run"))
     snapshot: str | None = Field(validation_alias=AliasChoices("snapshot_id", "snapshot"))
     step: int
     episodes: int
     seed: int
-    filmed: bool
-    dataset: Text = Field(description="That it records into.")
+    records_video: bool
+    filmed: bool = _deprecated("records_video")
+    dataset: Text = Field(description="Dataset that it records into.")
     state: State
-    reason: Text = Field(description="Why it waits.")
+    reason: Text = Field(description="Reason for waiting.")
     error: Text
-    returns: list[Number] = Field(description="One for each episode, once it has succeeded.")
+    returns: list[Number] = Field(description="Return of each episode, once it has succeeded.")
     created: datetime
 
 
@@ -219,7 +234,11 @@ class StorageOut(BaseModel):
     free_bytes: int | None
 
 
-class WorkerOut(Row):
+class UsageOut(Usage):
+    hears_redis: bool = _deprecated("redis_reachable", default=True)
+
+
+class WorkerOut(FromAttributes):
     id: str
     name: str
     host: str
@@ -227,11 +246,12 @@ class WorkerOut(Row):
     draining: bool
     heartbeat: datetime
     inventory: Inventory
-    usage: Usage
+    usage: UsageOut
     release: Text
-    misfit: Text = Field(description="Why it gets no runs, if its release is not the server's.")
-    busy: int = Field(description="How many slots are in use.")
-    running: list[RunBrief] = Field(description="Those of its runs that you may see.")
+    release_mismatch: Text = Field(description="Reason why it gets no runs, if its release differs.")
+    misfit: Text = _deprecated("release_mismatch")
+    busy: int = Field(description="Number of slots in use.")
+    running: list[RunBrief] = Field(description="Runs on it that you may see.")
 
 
 class PresetOut(BaseModel):
@@ -244,24 +264,24 @@ class AlgorithmOut(BaseModel):
     summary: str
     step_unit: str
     action_spaces: list[str]
-    params: dict[str, Any] = Field(description="The JSON Schema of its settings.")
+    params: dict[str, Any] = Field(description="JSON Schema of its hyperparameters.")
     presets: dict[str, PresetOut]
 
 
 class EnvironmentOut(BaseModel):
     name: str
-    install: str | None = Field(description="The command to run first, if it needs a missing package.")
+    install: str | None = Field(description="Install command, if it needs a missing package.")
 
 
 class CheckOut(BaseModel):
     spec: dict[str, Any]
     observation_space: Text
     action_space: Text
-    params_schema: dict[str, Any] | None = Field(description="The JSON Schema of the algorithm's settings.")
+    params_schema: dict[str, Any] | None = Field(description="JSON Schema of the hyperparameters.")
 
 
-class CodeOut(Row):
-    sha256: str = Field(description="What a spec's `code` names.")
+class CodeOut(FromAttributes):
+    sha256: str = Field(description="Hash by which a spec's `code` names it.")
     size: int
     files: list[tuple[str, int]]
     commit: Text
@@ -269,5 +289,5 @@ class CodeOut(Row):
 
 
 class CodeLimitsOut(BaseModel):
-    max_bytes: int = Field(description="Unpacked.")
+    max_bytes: int = Field(description="Size limit, unpacked.")
     max_files: int

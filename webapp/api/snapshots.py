@@ -10,7 +10,7 @@ from webapp.api import openapi
 from webapp.api.bodies import read_body, small_attachment
 from webapp.api.downloads import stored_file
 from webapp.api.idempotency import IdempotencyKey, once
-from webapp.api.schemas import ExperimentOut, Page, SnapshotChange, SnapshotOut, StorageOut, Window
+from webapp.api.schemas import ExperimentOut, Page, Pagination, SnapshotChange, SnapshotOut, StorageOut
 from webapp.exchange import onnx_export
 from webapp.http.authentication import user_of
 from webapp.runs import launch, retention, snapshots
@@ -22,16 +22,16 @@ FORK_EXAMPLE = {"params": {"learning_rate": 1e-4}, "steps": 200_000}
 
 
 @router.get("/runs/{run_id}/snapshots", response=Page[SnapshotOut])
-def list_snapshots(request: HttpRequest, run_id: str, window: Query[Window]) -> Any:
-    """Oldest first."""
-    return window.of(Run.objects.get(pk=run_id).snapshots.all())
+def list_snapshots(request: HttpRequest, run_id: str, pagination: Query[Pagination]) -> Any:
+    """The run's snapshots (checkpoints), oldest first."""
+    return pagination.of(Run.objects.get(pk=run_id).snapshots.all())
 
 
 @router.post("/snapshots", response={201: SnapshotOut})
 def upload_snapshot(
     request: HttpRequest, file: File[UploadedFile], project: Form[Label | None] = None
 ) -> Any:
-    """Takes one from any install, into the project that it names or `project`. Fork it to carry it on."""
+    """Uploads a snapshot from any install, into the project that it names or `project`. Fork it to resume."""
     return Status(201, snapshots.upload(user_of(request), file, project))
 
 
@@ -46,7 +46,7 @@ def get_snapshot(request: HttpRequest, snapshot_id: str) -> Any:
     openapi_extra=openapi.body(SnapshotChange, {"pinned": True}),
 )
 def change_snapshot(request: HttpRequest, snapshot_id: str) -> Any:
-    """A pinned snapshot stays, whatever `snapshots.keep` says."""
+    """Pins or unpins a snapshot. A pinned one stays, whatever `snapshots.keep` says."""
     retention.pin(snapshot_id, validate(SnapshotChange, read_body(request)).pinned)
     return get_snapshot(request, snapshot_id)
 
@@ -72,7 +72,7 @@ def fork_snapshot(request: HttpRequest, snapshot_id: str, key: IdempotencyKey = 
 
 @router.get("/snapshots/{snapshot_id}/download", openapi_extra=openapi.replies_with("application/zip"))
 def download_snapshot(request: HttpRequest, snapshot_id: str) -> HttpResponseBase:
-    """Honours `Range` and `If-Range`. The ETag is the file's SHA-256."""
+    """The snapshot's file. Honours `Range` and `If-Range`. The ETag is the file's SHA-256."""
     snapshot = Snapshot.objects.visible().get(pk=snapshot_id)
     return stored_file(
         request, snapshot.key, snapshot.sha256, snapshots.file_name(snapshot, ".zip"), snapshot.size
@@ -81,7 +81,7 @@ def download_snapshot(request: HttpRequest, snapshot_id: str) -> HttpResponseBas
 
 @router.get("/snapshots/{snapshot_id}/onnx", openapi_extra=openapi.replies_with("application/octet-stream"))
 def download_policy(request: HttpRequest, snapshot_id: str) -> HttpResponseBase:
-    """Its policy, from raw observations to actions. Making and checking it takes some seconds."""
+    """The policy as ONNX, from raw observations to actions. Making and checking it takes some seconds."""
     snapshot = Snapshot.objects.visible().get(pk=snapshot_id)
     content = onnx_export.as_onnx(snapshot)
     return small_attachment(content, "application/octet-stream", snapshots.file_name(snapshot, ".onnx"))

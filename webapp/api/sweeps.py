@@ -7,7 +7,7 @@ from rlcore.core.fields import validate
 from webapp.api import openapi
 from webapp.api.bodies import read_body
 from webapp.api.idempotency import IdempotencyKey, once
-from webapp.api.schemas import Page, Window
+from webapp.api.schemas import Page, Pagination
 from webapp.http.authentication import user_of
 from webapp.projects import access
 from webapp.runs import launch
@@ -15,7 +15,7 @@ from webapp.sweeps import control, preflight
 from webapp.sweeps.control import Confirmation, SweepChange, SweepExtension
 from webapp.sweeps.models import Sweep
 from webapp.sweeps.report import SweepBrief, SweepOut, briefs, report
-from webapp.sweeps.spec import Size, SweepSpec
+from webapp.sweeps.spec import SweepSize, SweepSpec
 
 router = Router(tags=["sweeps"])
 
@@ -27,15 +27,15 @@ def create_sweep(request: HttpRequest, key: IdempotencyKey = "") -> Any:
     return Status(201, report(control.create(user_of(request), read_body(request), key)))
 
 
-@router.post("/sweeps/check", response=Size, openapi_extra=SPEC)
+@router.post("/sweeps/check", response=SweepSize, openapi_extra=SPEC)
 def check_sweep(request: HttpRequest) -> Any:
-    """Gives its size, and launches nothing."""
+    """Validates a sweep and gives its size. It launches nothing."""
     return preflight.check(user_of(request), read_body(request)).size
 
 
 @router.get("/sweeps", response=Page[SweepBrief])
-def list_sweeps(request: HttpRequest, window: Query[Window]) -> Any:
-    page = window.of(
+def list_sweeps(request: HttpRequest, pagination: Query[Pagination]) -> Any:
+    page = pagination.of(
         Sweep.objects.filter(access.within(user_of(request))).select_related("owner").order_by("-created")
     )
     return page | {"items": briefs(page["items"])}
@@ -56,14 +56,14 @@ def change_sweep(request: HttpRequest, sweep_id: str) -> Any:
 
 @router.delete("/sweeps/{sweep_id}", response={204: None})
 def delete_sweep(request: HttpRequest, sweep_id: str, key: IdempotencyKey = "") -> Any:
-    """Its runs stay, as ordinary experiments."""
+    """Deletes the sweep. Its runs stay, as ordinary experiments."""
     once(request, key, lambda: control.delete(sweep_id))
     return Status(204, None)
 
 
 @router.post("/sweeps/{sweep_id}/pause", response=SweepOut)
 def pause_sweep(request: HttpRequest, sweep_id: str, key: IdempotencyKey = "") -> Any:
-    """With the runs of its running trials."""
+    """Pauses the sweep, with the runs of its running trials."""
     once(request, key, lambda: control.pause(sweep_id, request.user))
     return get_sweep(request, sweep_id)
 
@@ -78,8 +78,8 @@ def resume_sweep(request: HttpRequest, sweep_id: str, key: IdempotencyKey = "") 
     "/sweeps/{sweep_id}/extend", response=SweepOut, openapi_extra=openapi.body(SweepExtension, {"trials": 40})
 )
 def extend_sweep(request: HttpRequest, sweep_id: str, key: IdempotencyKey = "") -> Any:
-    asked = validate(SweepExtension, read_body(request))
-    once(request, key, lambda: control.extend(sweep_id, user_of(request), asked))
+    body = validate(SweepExtension, read_body(request))
+    once(request, key, lambda: control.extend(sweep_id, user_of(request), body))
     return get_sweep(request, sweep_id)
 
 
@@ -89,7 +89,7 @@ def extend_sweep(request: HttpRequest, sweep_id: str, key: IdempotencyKey = "") 
     openapi_extra=openapi.body(Confirmation, {"seeds": 10}, required=False),
 )
 def confirm_best(request: HttpRequest, sweep_id: str, key: IdempotencyKey = "") -> Any:
-    """Trains the best trial's settings, or its schedule of them, on seeds that the sweep has not used."""
-    asked = validate(Confirmation, read_body(request))
-    once(request, key, lambda: control.confirm(sweep_id, user_of(request), asked))
+    """Trains the best trial's hyperparameters, or its schedule of them, on fresh seeds."""
+    body = validate(Confirmation, read_body(request))
+    once(request, key, lambda: control.confirm(sweep_id, user_of(request), body))
     return get_sweep(request, sweep_id)

@@ -3,7 +3,7 @@ from typing import Any
 from django.http import HttpRequest
 from ninja import Query, Router
 
-from webapp.api.schemas import Page, RunOut, Window, WorkerOut
+from webapp.api.schemas import Page, Pagination, RunOut, WorkerOut
 from webapp.http.authentication import user_of
 from webapp.scheduler import overview
 
@@ -11,14 +11,14 @@ router = Router(tags=["workers"])
 
 
 @router.get("/workers", response=Page[WorkerOut])
-def list_workers(request: HttpRequest, window: Query[Window]) -> Any:
-    """Those that are online."""
-    return window.of(overview.workers(user_of(request)))
+def list_workers(request: HttpRequest, pagination: Query[Pagination]) -> Any:
+    """The workers that are online."""
+    return pagination.of(overview.workers(user_of(request)))
 
 
 @router.post("/workers/{worker_id}/drain", response=WorkerOut)
 def drain_worker(request: HttpRequest, worker_id: str) -> Any:
-    """Its runs save and go back to the queue, and it gets no more."""
+    """Drains a worker: its runs save and go back to the queue, and it gets no more."""
     return overview.set_draining(user_of(request), worker_id, True)
 
 
@@ -28,7 +28,7 @@ def undrain_worker(request: HttpRequest, worker_id: str) -> Any:
 
 
 @router.get("/queue", response=Page[RunOut])
-def list_queue(request: HttpRequest, window: Query[Window]) -> Any:
+def list_queue(request: HttpRequest, pagination: Query[Pagination]) -> Any:
     """Queued runs, in the order of their turns."""
-    runs, count = overview.queued(user_of(request), window.offset, window.limit)
+    runs, count = overview.queued(user_of(request), pagination.offset, pagination.limit)
     return {"items": RunOut.all_of(list(runs)), "count": count}

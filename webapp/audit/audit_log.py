@@ -1,4 +1,4 @@
-"""The record of who did what. Every request that may change something gets a line, so none is forgotten."""
+"""Collects and writes the audit log's entries."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,15 +7,17 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from webapp.accounts.models import User
-from webapp.audit.models import Entry
+from webapp.audit.models import AuditEntry
 from webapp.projects.models import Project
 
 OPERATOR = "a command on the server"
-SUBJECTS_NAMED = 5
+MAX_SUBJECTS_LISTED = 5
 
 
 @dataclass
 class DraftEntry:
+    """What the present request will be logged as."""
+
     action: str = ""
     refused: bool = False
     subjects: dict[Project | None, dict[str, None]] = field(default_factory=lambda: defaultdict(dict))
@@ -34,13 +36,13 @@ def collecting() -> Iterator[DraftEntry]:
         _current.reset(before)
 
 
-def called(action: str) -> None:
+def set_action(action: str) -> None:
     if entry := _current.get():
         entry.action = action.replace("_", " ").replace("-", " ")[:200]
 
 
-def about(project: Project | None, subject: object) -> None:
-    """Says what the present request touches. Outside a request it does nothing."""
+def add_subject(project: Project | None, subject: object) -> None:
+    """Adds a subject to the present request's entry. Outside a request it does nothing."""
     if entry := _current.get():
         has_id = isinstance(getattr(subject, "pk", None), str) and not isinstance(subject, Project)
         entry.subjects[project][f"{subject} ({getattr(subject, 'pk', '')})" if has_id else str(subject)] = (
@@ -48,26 +50,26 @@ def about(project: Project | None, subject: object) -> None:
         )
 
 
-def refused() -> None:
-    """For a page, whose status does not show it."""
+def mark_refused() -> None:
+    """Marks the present request as refused, for a page whose status does not show it."""
     if entry := _current.get():
         entry.refused = True
 
 
 def write(who: object, action: str, subject: object = "", refused: bool = False) -> None:
-    """For what is not a signed-in user's request."""
-    Entry.objects.create(who=str(who), action=action, subject=str(subject), refused=refused)
+    """Writes an entry for what is not a signed-in user's request."""
+    AuditEntry.objects.create(who=str(who), action=action, subject=str(subject), refused=refused)
 
 
 def save(user: User, entry: DraftEntry) -> None:
     who = f"{user} (token: {user.token})" if user.token else str(user)
     # A refusal may have undone the making of a project.
-    kept = set(Project.objects.filter(pk__in=[own.pk for own in entry.subjects if own]))
-    Entry.objects.bulk_create(
-        Entry(
+    kept = set(Project.objects.filter(pk__in=[project.pk for project in entry.subjects if project]))
+    AuditEntry.objects.bulk_create(
+        AuditEntry(
             who=who,
             action=entry.action,
-            subject=_listed(list(subjects)),
+            subject=_join_subjects(list(subjects)),
             project=project if project in kept else None,
             refused=entry.refused,
         )
@@ -75,6 +77,6 @@ def save(user: User, entry: DraftEntry) -> None:
     )
 
 
-def _listed(subjects: list[str]) -> str:
-    more = len(subjects) - SUBJECTS_NAMED
-    return "; ".join(subjects[:SUBJECTS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+def _join_subjects(subjects: list[str]) -> str:
+    more = len(subjects) - MAX_SUBJECTS_LISTED
+    return "; ".join(subjects[:MAX_SUBJECTS_LISTED]) + (f" and {more:,} more" if more > 0 else "")

@@ -3,8 +3,8 @@ from django.db import models
 from webapp.projects.models import Project
 
 
-class Entry(models.Model):
-    """A line of the record. It holds words, so it outlasts what it is about."""
+class AuditEntry(models.Model):
+    """A line of the audit log. It holds text and no references, so it outlasts its subject."""
 
     time = models.DateTimeField(auto_now_add=True)
     who = models.CharField(max_length=400)

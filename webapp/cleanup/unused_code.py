@@ -6,17 +6,17 @@ from django.db import transaction
 from django.utils import timezone
 
 from webapp.code.models import Code
-from webapp.core.storage.deletion import dispose_later
+from webapp.core.storage.deletion import delete_later
 from webapp.runs.models import Snapshot
 
 KEPT_UNUSED = timedelta(days=7)
 
 
-def forget_unused() -> None:
+def delete_unused() -> None:
     unused = Code.objects.filter(sent__lt=timezone.now() - KEPT_UNUSED, experiments=None, sweeps=None)
     for sha256 in list(unused.values_list("pk", flat=True)):
         with transaction.atomic():
             code = unused.select_for_update(of=["self"]).filter(pk=sha256).first()
             if code and not Snapshot.objects.filter(run=None, plan__spec__code=sha256).exists():
-                dispose_later(code.key)
+                delete_later(code.key)
                 code.delete()

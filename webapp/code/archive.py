@@ -46,7 +46,7 @@ class Ignores:
             raise _refusal(f"{folder / '.gitignore'} cannot be read. {cause}") from None
 
     def hides(self, path: PurePosixPath, is_folder: bool) -> bool:
-        """Its folders are the caller's to ask about."""
+        """Whether `path` itself is ignored. The caller asks about its folders."""
         if path.name in NEVER_SENT:
             return True
         for folder in path.parents:
@@ -72,7 +72,7 @@ def check_extent(sizes: Mapping[str, int], limit: int) -> None:
 
 
 def repack(source: Path, target: Path, limit: int, as_is: bool) -> Contents:
-    """Copies a stranger's zip into one of ours. Unless `as_is`, it is taken for a zipped working folder."""
+    """Copies an untrusted zip into a clean one. Unless `as_is`, it is taken for a zipped working folder."""
     with (
         _opened(source) as theirs,
         zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as ours,
@@ -96,7 +96,7 @@ def repack(source: Path, target: Path, limit: int, as_is: bool) -> Contents:
 
 
 def unpack(source: Path, sha256: str, folder: Path) -> None:
-    """One of ours, which is checked all the same."""
+    """Unpacks a stored zip into `folder`, and checks its hash."""
     damaged = RLCoreError(f"The stored code {sha256[:12]} is damaged. Send the same code again.")
     hashes = {}
     try:
@@ -133,7 +133,7 @@ def _members(archive: zipfile.ZipFile) -> Members:
 
 
 def _name(member: zipfile.ZipInfo) -> str:
-    """Windows may write backslashes, and macOS writes UTF-8 without saying so."""
+    """A member's path. Windows may write backslashes, and macOS writes UTF-8 without saying so."""
     name = member.filename
     if not member.flag_bits & _UTF8_NAME:
         name = name.encode("cp437").decode(errors="replace")
@@ -141,7 +141,7 @@ def _name(member: zipfile.ZipInfo) -> str:
 
 
 def _without_top_folder(members: Members) -> Members:
-    """Zipping a folder puts all inside one. A package is kept, since its name is imported."""
+    """Strips the one folder that zipping a folder adds. A package is kept, since its name is imported."""
     members = {path: member for path, member in members.items() if NEVER_SENT.isdisjoint(path.parts)}
     tops = {path.parts[0] for path in members}
     if len(tops) != 1 or {PurePosixPath(*tops), PurePosixPath(*tops, "__init__.py")} & members.keys():
@@ -176,7 +176,7 @@ def _mode(member: zipfile.ZipInfo) -> int:
 
 
 def _copy(source: IO[bytes], target: IO[bytes]) -> str:
-    """zipfile stops at the size that a member declares, so one that understates it fails its checksum."""
+    """Copies a member, and gives its hash. One that understates its size fails zipfile's checksum."""
     digest = hashlib.sha256()
     while piece := source.read(_PIECE_BYTES):
         digest.update(piece)

@@ -9,11 +9,11 @@ class Code(models.Model):
 
     sha256 = models.CharField(primary_key=True, max_length=64)
     key = models.CharField(max_length=200, unique=True)
-    size = models.BigIntegerField(help_text="Unpacked.")
+    size = models.BigIntegerField(help_text="Size in bytes, unpacked.")
     files = models.JSONField(help_text="Each file's name and size.")
     commit = models.CharField(max_length=64, blank=True)
-    diff = models.TextField(blank=True, help_text="Against that commit.")
-    sent = models.DateTimeField(help_text="When it was last sent.")
+    diff = models.TextField(blank=True, help_text="Diff against that commit.")
+    sent = models.DateTimeField(help_text="Time of the last upload.")
 
     class Meta:
         default_permissions = ()
@@ -27,13 +27,13 @@ class Code(models.Model):
 
 
 class Probe(ShortJob):
-    """Asks a worker about experiments that only their own code can judge."""
+    """A job that has a worker validate specs that name a user's own code."""
 
-    digest = models.CharField(max_length=64, unique=True, help_text="Of the questions.")
+    digest = models.CharField(max_length=64, unique=True, help_text="SHA-256 of the requests.")
     # Text, as PostgreSQL's JSON would not keep the order of keys, which is the order of a form.
-    questions = models.TextField()
-    findings = models.TextField(blank=True)
-    asked = models.DateTimeField(help_text="When someone last waited for it.")
+    requests = models.TextField(db_column="questions")
+    results = models.TextField(db_column="findings", blank=True)
+    asked = models.DateTimeField(help_text="Time at which a client last waited for it.")
 
     def __str__(self) -> str:
         return f"probe {self.id}"

@@ -17,9 +17,9 @@ def may_run_code(user: User) -> bool:
 
 
 def may_read(user: User, code: Code) -> bool:
-    """Those who may run code can read all of it on a worker anyway."""
+    """Whether the user may see this code. Those who may run code can read all of it on a worker anyway."""
     used = (rows.filter(access.within(user)).exists() for rows in (code.experiments, code.sweeps))
-    return (may_run_code(user) and access.unconfined(user, Role.VIEWER)) or any(used)
+    return (may_run_code(user) and access.token_allows(user, Role.VIEWER)) or any(used)
 
 
 def require(user: User, field: str, what: str) -> None:
@@ -31,7 +31,7 @@ def require(user: User, field: str, what: str) -> None:
 
 
 def check(user: User, spec: Mapping[str, Any]) -> None:
-    """Before anything is made of a spec, whether it is typed or stored."""
+    """Refuses a spec, typed or stored, that needs the permission which the user lacks."""
     if field := own_code.field_with_code(spec):
         require(user, field, "Your own code")
     elif own_code.names_files(spec):

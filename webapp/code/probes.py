@@ -1,4 +1,4 @@
-"""The queue of probes. One lives for as long as someone waits for it, and its answer a little longer."""
+"""The queue of probes. One lives for as long as someone waits for it, and its result a little longer."""
 
 import hashlib
 import json
@@ -24,20 +24,23 @@ KEPT = timedelta(minutes=2)
 
 
 class NoWorker(Pending):
-    """Waiting is of no use until one starts."""
+    """No worker takes jobs, so waiting is of no use until one starts."""
 
 
-def answer(questions: list[dict[str, object]], patience: float) -> list[object]:
-    """Raises `Pending` once `patience` seconds have passed."""
-    text = json.dumps(questions, default=str)
-    deadline, digest = time.monotonic() + patience, hashlib.sha256(text.encode()).hexdigest()
+def answer(requests: list[dict[str, object]], timeout: float) -> list[object]:
+    """Queues a probe or joins the same one, and gives its results.
+
+    Raises `Pending` after `timeout` seconds.
+    """
+    text = json.dumps(requests, default=str)
+    deadline, digest = time.monotonic() + timeout, hashlib.sha256(text.encode()).hexdigest()
     while True:
         probe, created = Probe.objects.get_or_create(
-            digest=digest, defaults={"questions": text, "asked": timezone.now()}
+            digest=digest, defaults={"requests": text, "asked": timezone.now()}
         )
         row = Probe.objects.filter(pk=probe.pk)
         if probe.state == State.SUCCEEDED:
-            return list(json.loads(probe.findings))
+            return list(json.loads(probe.results))
         if probe.state == State.FAILED:
             # Asking again tries again: the cause may lie with the worker.
             row.delete()
@@ -48,7 +51,7 @@ def answer(questions: list[dict[str, object]], patience: float) -> list[object]:
             row.update(asked=timezone.now())
         if (
             probe.state == State.QUEUED
-            and not Worker.objects.online().fitting().filter(draining=False).exists()
+            and not Worker.objects.online().same_release().filter(draining=False).exists()
         ):
             raise NoWorker(
                 "A worker must check the code first, and none takes jobs. Start one: rldeck worker"
@@ -63,12 +66,15 @@ def answer(questions: list[dict[str, object]], patience: float) -> list[object]:
 
 
 def place() -> None:
-    """For the scheduler. An install that has begun goes on, so that it is there when someone asks again."""
+    """Gives queued probes to workers.
+
+    An install that has begun goes on, so it is there for the next request.
+    """
     Probe.objects.filter(asked__lt=timezone.now() - KEPT).exclude(state=State.RUNNING).delete()
     queued = Probe.objects.filter(state=State.QUEUED)
     if not (waiting := list(queued.order_by("created").values_list("id", flat=True))):
         return
-    workers = list(Worker.objects.responsive().fitting().filter(draining=False))
+    workers = list(Worker.objects.responsive().same_release().filter(draining=False))
     load = Counter(Probe.objects.filter(state=State.RUNNING).values_list("worker", flat=True))
     for probe_id in waiting:
         if not (free := [worker for worker in workers if load[worker.id] < PER_WORKER]):

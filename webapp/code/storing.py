@@ -16,18 +16,22 @@ from webapp.code import archive, permissions
 from webapp.code.models import Code
 from webapp.core.ids import new_id
 from webapp.core.storage import store
-from webapp.core.storage.deletion import dispose_later
+from webapp.core.storage.deletion import delete_later
 
 MAX_DIFF_CHARACTERS = 2**20
 
 
-class Source(BaseModel):
-    commit: str = Field("", pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})?$", description="git's HEAD.")
-    diff: str = Field("", max_length=MAX_DIFF_CHARACTERS, description="The changes since that commit.")
+class CodeOrigin(BaseModel):
+    """Where uploaded code came from, and how to read its zip."""
+
+    commit: str = Field(
+        "", pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})?$", description="Commit hash of git's HEAD."
+    )
+    diff: str = Field("", max_length=MAX_DIFF_CHARACTERS, description="Diff against that commit.")
     as_is: bool = Field(False, description="Apply no .gitignore, and keep a single folder at the top.")
 
 
-def upload(user: User, sent: "UploadedFile[Any]", source: Source) -> Code:
+def upload(user: User, sent: "UploadedFile[Any]", source: CodeOrigin) -> Code:
     permissions.require(user, "code", "Sending code")
     assert isinstance(sent, TemporaryUploadedFile)
     with tempfile.TemporaryDirectory() as folder:
@@ -42,12 +46,12 @@ def upload(user: User, sent: "UploadedFile[Any]", source: Source) -> Code:
     with transaction.atomic():
         code, created = Code.objects.select_for_update().get_or_create(sha256=sha256, defaults=fields)
         if not created:
-            # The same files. Taking the new copy mends any damage to the old.
-            dispose_later(code.key)
+            # The same files. Taking the new copy repairs any damage to the old.
+            delete_later(code.key)
             code.key, code.sent = key, timezone.now()
         # Any commit and diff of these files is true, and one with no diff is the most useful.
         if source.commit and (not code.commit or (code.diff and not source.diff)):
             code.commit, code.diff = source.commit, source.diff.replace("\0", "")
         code.save()
-    audit_log.about(None, code)
+    audit_log.add_subject(None, code)
     return code

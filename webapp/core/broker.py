@@ -1,4 +1,4 @@
-"""The ways to Redis. It carries only messages and live points, so every use of it may fail harmlessly."""
+"""Connections to Redis. It carries only tasks and live points, so every use of it may fail harmlessly."""
 
 import contextlib
 from functools import cache
@@ -57,7 +57,7 @@ def worker_queue(worker_id: str) -> str:
 
 
 def wake_scheduler() -> None:
-    """Asks for a pass once the present transaction commits. Unheard, the next pass is a second away."""
+    """Asks for a scheduler pass once the transaction commits. Otherwise the next is a second away."""
 
     def wake() -> None:
         with contextlib.suppress(redis.RedisError):
@@ -71,6 +71,6 @@ def scheduler_is_alive() -> bool:
 
 
 def wait_for_wake(seconds: float) -> None:
-    """For the scheduler, between passes."""
+    """Blocks the scheduler between passes, and records its heartbeat."""
     client().set(_SCHEDULER, 1, ex=30)
     client().bzpopmin([_WAKE], timeout=seconds)

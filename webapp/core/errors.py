@@ -1,4 +1,4 @@
-"""Refusals that come from where things stand, not from what was typed."""
+"""Errors that several packages raise, about the state of things and not about what was typed."""
 
 from rlcore.core.errors import Problem, SpecError
 

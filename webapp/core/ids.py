@@ -1,4 +1,4 @@
-"""Names that are safe in a URL and a file name."""
+"""Ids and names that are safe in a URL and a file name."""
 
 import secrets
 
@@ -9,7 +9,7 @@ LENGTH = 12
 
 
 def new_id() -> str:
-    """It says nothing of how many there are."""
+    """A random id, which reveals nothing about how many there are."""
     return "".join(secrets.choice(ALPHABET) for _ in range(LENGTH))
 
 

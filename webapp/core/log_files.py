@@ -8,6 +8,9 @@ PATTERNS = {"events": r"tfevents", "monitor": r"monitor[^.]*\.csv$", "progress":
 
 
 def kind(file_name: str) -> str | None:
-    """None also for hidden files, such as the `._monitor.csv` that macOS leaves on other disks."""
-    found = (name for name, pattern in PATTERNS.items() if re.search(pattern, file_name, re.IGNORECASE))
-    return None if file_name.startswith(".") else next(found, None)
+    """The kind of log that a file's name shows.
+
+    None also for hidden files, such as macOS's `._monitor.csv`.
+    """
+    matching = (name for name, pattern in PATTERNS.items() if re.search(pattern, file_name, re.IGNORECASE))
+    return None if file_name.startswith(".") else next(matching, None)

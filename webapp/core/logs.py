@@ -12,7 +12,7 @@ _about = ContextVar[tuple[str, int] | None]("run and attempt", default=None)
 
 @contextmanager
 def about(run_id: str, attempt: int) -> Iterator[None]:
-    """For this thread, and for those that are given a copy of its context."""
+    """Tags the log lines of this thread, and of those that are given a copy of its context."""
     before = _about.set((run_id, attempt))
     try:
         yield
@@ -33,5 +33,5 @@ class Formatter(logging.Formatter):
             return json.dumps(head | run | {"message": super().format(record)})
         # Indented, so that a line break in a user's text cannot pass for a new entry.
         message = "\n    ".join(super().format(record).splitlines())
-        marks = "".join(f" {name}={value}" for name, value in run.items())
-        return f"{time} {record.levelname} {record.name}{marks}: {message}"
+        tags = "".join(f" {name}={value}" for name, value in run.items())
+        return f"{time} {record.levelname} {record.name}{tags}: {message}"

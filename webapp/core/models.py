@@ -1,8 +1,8 @@
 from django.db import models
 
 
-class Disposal(models.Model):
-    """A file or folder in storage whose files are to go, except those that a row names."""
+class PendingDeletion(models.Model):
+    """A file or folder in storage whose files are to be deleted, except those that a row refers to."""
 
     path = models.CharField(max_length=200)
 
@@ -13,10 +13,12 @@ class Disposal(models.Model):
         return self.path
 
 
-class Hold(models.Model):
-    """Keeps every file in storage while a backup copies them."""
+class DeletionHold(models.Model):
+    """Suspends the deletion of stored files while a backup copies them."""
 
-    until = models.DateTimeField(help_text="So that a backup that is killed does not hold them for good.")
+    until = models.DateTimeField(
+        help_text="Expiry, so that a backup that is killed does not keep the hold for good."
+    )
 
     class Meta:
         db_table = "runs_hold"

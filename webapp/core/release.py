@@ -11,7 +11,7 @@ from django.db.migrations.loader import MigrationLoader
 
 
 class VersionMismatch(CommandError):
-    """So a server command ends with its message alone."""
+    """The database belongs to another release. As a `CommandError`, it ends a command with no traceback."""
 
 
 @cache
@@ -25,7 +25,7 @@ def name() -> str:
 def check_database(may_be_older: bool = False) -> None:
     loader = MigrationLoader(connection)
     known, applied = set(loader.disk_migrations), set(loader.applied_migrations)
-    if newer := sorted(own for own in applied - known if own[0] in loader.migrated_apps):
+    if newer := sorted(migration for migration in applied - known if migration[0] in loader.migrated_apps):
         raise VersionMismatch(
             f"The database was made by a newer rldeck than this one, {name()}: it has the migration "
             f"{'.'.join(newer[-1])}. Install the server's version here."

@@ -1,1 +1,1 @@
-"""Datasets of recorded episodes, which only ever grow."""
+"""Offline datasets: recorded episodes in Minari's format, which only ever grow."""

@@ -13,7 +13,7 @@ from webapp.datasets.models import Dataset
 
 
 def joined(dataset: Dataset) -> Iterator[bytes]:
-    """One zipped Minari dataset, whose episodes say who sent them. It is made before this returns."""
+    """Streams one zipped Minari dataset, whose episodes say who sent them. It is made before this returns."""
     if not (parts := list(dataset.parts.select_related("user"))):
         raise Conflict(f"{dataset} holds no episode yet.")
     with ExitStack() as cleanup:

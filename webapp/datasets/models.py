@@ -12,10 +12,8 @@ class Dataset(models.Model):
     name = models.CharField(max_length=100, unique=True)
     project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
-    env = models.CharField(
-        max_length=200, blank=True, help_text="Where its first episodes say they were played."
-    )
-    spaces = models.JSONField(help_text="A `Layout`.")
+    env = models.CharField(max_length=200, blank=True, help_text="Environment that its first episodes name.")
+    spaces = models.JSONField(help_text="`EnvSpaces`: the observation and action spaces.")
     episode_count = models.BigIntegerField(default=0)
     steps = models.BigIntegerField(default=0)
     size = models.BigIntegerField(default=0)
@@ -43,8 +41,8 @@ class Dataset(models.Model):
         return summarize_space(self.layout.action_space)
 
 
-class Part(models.Model):
-    """One zipped Minari dataset, as it came. A run trains on the first so many."""
+class DatasetPart(models.Model):
+    """One uploaded Minari file of a dataset. A run trains on the first so many parts."""
 
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
     dataset = models.ForeignKey(Dataset, models.CASCADE, related_name="parts", db_index=False)
@@ -53,13 +51,16 @@ class Part(models.Model):
     sha256 = models.CharField(max_length=64)
     episode_count = models.PositiveIntegerField()
     steps = models.BigIntegerField()
-    episodes_so_far = models.BigIntegerField(help_text="In the dataset, with its own.")
-    made_by = models.CharField(max_length=500, blank=True, help_text="The policy, in words.")
+    episodes_so_far = models.BigIntegerField(
+        help_text="Episodes in the dataset up to and including this part."
+    )
+    made_by = models.CharField(max_length=500, blank=True, help_text="Behaviour policy, in words.")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
-    actor = models.CharField(max_length=200, blank=True, help_text="The name of the actor's token.")
+    actor = models.CharField(max_length=200, blank=True, help_text="Name of the actor's token.")
     created = models.DateTimeField(auto_now_add=True)
 
     class Meta:
+        db_table = "datasets_part"
         ordering = ["episodes_so_far"]
         constraints = [models.UniqueConstraint(fields=["dataset", "sha256"], name="one_part_per_file")]
 
@@ -68,11 +69,11 @@ class Part(models.Model):
 
 
 class Episode(models.Model):
-    part = models.ForeignKey(Part, models.CASCADE, related_name="episodes")
+    part = models.ForeignKey(DatasetPart, models.CASCADE, related_name="episodes")
     length = models.PositiveIntegerField()
     total_reward = models.FloatField()
     policy_sha256 = models.CharField(max_length=64, blank=True)
-    evaluation = models.BooleanField(help_text="It was played with no noise.")
+    evaluation = models.BooleanField(help_text="Evaluation episode: played with no noise.")
 
     class Meta:
         ordering = ["id"]

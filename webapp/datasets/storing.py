@@ -1,4 +1,4 @@
-"""Adds episodes to datasets, and deletes those."""
+"""Adds episodes to datasets, and deletes datasets."""
 
 import re
 from collections.abc import Callable
@@ -17,11 +17,11 @@ from webapp.audit import audit_log
 from webapp.core.errors import Conflict
 from webapp.core.ids import new_id
 from webapp.core.storage import store
-from webapp.core.storage.deletion import dispose_later
+from webapp.core.storage.deletion import delete_later
 from webapp.datasets import reader
-from webapp.datasets.models import Dataset, Episode, Part
+from webapp.datasets.models import Dataset, DatasetPart, Episode
 from webapp.datasets.reader import DatasetSummary
-from webapp.people.members import project_to_add_to
+from webapp.people.members import get_or_create_project
 from webapp.projects import access
 from webapp.projects.models import Project
 
@@ -36,18 +36,18 @@ def checked_name(typed: str, field: str) -> str:
     return name
 
 
-def check_within(name: str, project: Project) -> None:
+def check_in_project(name: str, project: Project) -> None:
     if Dataset.objects.filter(name=name).exclude(project=project).exists():
         raise DatasetError(
             f"The dataset {name} belongs to another project than {project}. Give another name."
         )
 
 
-def home(user: User, name: str, project_name: str | None) -> Project:
-    """Where an upload goes. Default: the project that the dataset is in already, or the user's usual one."""
+def target_project(user: User, name: str, project_name: str | None) -> Project:
+    """The project that an upload goes to. Default: the dataset's own, or else the user's default."""
     known = Dataset.objects.filter(access.within(user), name=checked_name(name, "name")).first()
-    usual = known.project.name if known else access.usual_project(user)
-    return project_to_add_to(user, project_name or usual)
+    usual = known.project.name if known else access.default_project(user)
+    return get_or_create_project(user, project_name or usual)
 
 
 def upload(
@@ -57,16 +57,16 @@ def upload(
     sent: "UploadedFile[Any]",
     actor: str = "",
     check: Callable[[DatasetSummary], None] = lambda summary: None,
-) -> Part:
-    """A file that comes again is added once. `check` may refuse it."""
+) -> DatasetPart:
+    """Adds a file's episodes to a dataset, once however often it comes. `check` may refuse it."""
     assert isinstance(sent, TemporaryUploadedFile)
     name, path = checked_name(name, "name"), Path(sent.temporary_file_path())
-    check_within(name, project)
-    audit_log.about(project, name)
+    check_in_project(name, project)
+    audit_log.add_subject(project, name)
     key = f"datasets/{new_id()}.zip"
-    part = Part(key=key, size=path.stat().st_size, sha256=file_sha256(path), user=user, actor=actor)
-    if known := Part.objects.filter(dataset__name=name, sha256=part.sha256).first():
-        # It mends any damage to the stored copy.
+    part = DatasetPart(key=key, size=path.stat().st_size, sha256=file_sha256(path), user=user, actor=actor)
+    if known := DatasetPart.objects.filter(dataset__name=name, sha256=part.sha256).first():
+        # It repairs any damage to the stored copy.
         store().put(known.key, path)
         return known
     check(summary := reader.summarize(path, str(sent.name), settings.MAX_UPLOAD_BYTES))
@@ -74,26 +74,34 @@ def upload(
     try:
         return attach(project, name, part, summary)
     finally:
-        # It goes only if no row names it.
-        dispose_later(part.key)
+        # The file is deleted only if no row refers to it.
+        delete_later(part.key)
 
 
-def fitting(project: Project, name: str, owner: User, layout: EnvSpaces, env: str, holder: str) -> Dataset:
-    """That dataset, locked, and made if need be. `holder` names what has this layout."""
+def locked_with_spaces(
+    project: Project, name: str, owner: User, layout: EnvSpaces, env: str, holder: str
+) -> Dataset:
+    """The named dataset, locked, and created if need be. Refuses other spaces than its own.
+
+    `holder` names what has these spaces, for the error.
+    """
     defaults = {"project": project, "owner": owner, "spaces": layout, "env": env}
     dataset, _ = Dataset.objects.select_for_update().get_or_create(name=name, defaults=defaults)
-    check_within(name, project)
+    check_in_project(name, project)
     if reason := layout.mismatch(dataset.layout, holder, f"the dataset {name}"):
         raise DatasetError(reason)
     return dataset
 
 
 @transaction.atomic
-def attach(project: Project, name: str, part: Part, summary: DatasetSummary) -> Part:
-    dataset = fitting(project, name, part.user, summary.layout, summary.env, "The file")
+def attach(project: Project, name: str, part: DatasetPart, summary: DatasetSummary) -> DatasetPart:
+    dataset = locked_with_spaces(project, name, part.user, summary.layout, summary.env, "The file")
     if known := dataset.parts.filter(sha256=part.sha256).first():
         return known
-    part.episode_count, part.steps = len(summary.episodes), sum(own.length for own in summary.episodes)
+    part.episode_count, part.steps = (
+        len(summary.episodes),
+        sum(episode.length for episode in summary.episodes),
+    )
     dataset.episode_count += part.episode_count
     dataset.steps += part.steps
     dataset.size += part.size
@@ -105,7 +113,7 @@ def attach(project: Project, name: str, part: Part, summary: DatasetSummary) -> 
     )
     part.save(force_insert=True)
     Episode.objects.bulk_create(
-        (Episode(part=part, **dict(own)) for own in summary.episodes), batch_size=1000
+        (Episode(part=part, **dict(episode)) for episode in summary.episodes), batch_size=1000
     )
     return part
 
@@ -119,5 +127,5 @@ def delete(name: str) -> None:
     if publication := dataset.publications.first():
         raise Conflict(f"The actors of {publication} upload to it. Withdraw that first.")
     for key in dataset.parts.values_list("key", flat=True):
-        dispose_later(key)
+        delete_later(key)
     dataset.delete()

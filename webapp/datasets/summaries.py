@@ -1,4 +1,4 @@
-"""What a dataset's episodes come to: by policy, by contributor, and as a histogram of returns."""
+"""Statistics of a dataset's episodes: by policy, by contributor, and as a histogram of returns."""
 
 import math
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ def episodes_of(dataset: Dataset) -> QuerySet[Episode]:
 
 
 def returns_by(episodes: QuerySet[Episode], *fields: str) -> dict[tuple[Any, ...], Returns]:
-    """In the order in which they first came."""
+    """Statistics of the returns for each value of `fields`, in the order in which those first came."""
     reward = F("total_reward")
     rows = (
         episodes.order_by()
@@ -41,16 +41,16 @@ def returns_by(episodes: QuerySet[Episode], *fields: str) -> dict[tuple[Any, ...
             first=Min("pk"),
         )
     )
-    found = {}
+    by_key = {}
     for *key, count, mean, lowest, highest, square, _ in rows.order_by("first"):
         variance = max(square - mean**2, 0) if lowest < highest else 0
         margin = float(stdtrit(count - 1, 0.975)) * math.sqrt(variance / (count - 1)) if count > 1 else None
-        found[tuple(key)] = Returns(count, mean, lowest, highest, margin)
-    return found
+        by_key[tuple(key)] = Returns(count, mean, lowest, highest, margin)
+    return by_key
 
 
 def contributors(episodes: QuerySet[Episode]) -> list[dict[str, Any]]:
-    """Those with the most episodes first."""
+    """Episodes and steps by user and actor, with the most episodes first."""
     rows = episodes.order_by().values(user=F("part__user__username"), actor=F("part__actor"))
     counted = rows.annotate(episodes=Count("pk"), steps=Sum("length"), last=Max("part__created"))
     return [dict(row) for row in counted.order_by("-episodes", "user", "actor")]

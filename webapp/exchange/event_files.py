@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.types_pb2 import DT_DOUBLE, DT_FLOAT
 
-from webapp.exchange.parsed_logs import Found, Unreadable
+from webapp.exchange.parsed_logs import ParsedLogs, UnreadableLog
 from webapp.metrics.points import Points
 
 _HEAD, _TAIL = struct.Struct("<QI"), struct.Struct("<I")
@@ -46,27 +46,27 @@ def records(name: str, points: Points) -> bytes:
     return b"".join(pieces)
 
 
-def read(files: list[tuple[str, IO[bytes]]]) -> Found:
+def read(files: list[tuple[str, IO[bytes]]]) -> ParsedLogs:
     """The scalars of one run's files, which are in the order in which they were written."""
-    found = Found()
+    logs = ParsedLogs()
     columns: dict[str, tuple[array[float], ...]] = defaultdict(lambda: (array("d"), array("d"), array("d")))
     for file_name, file in files:
-        for event in _events(file_name, file, found):
-            found.began = found.began or event.wall_time
+        for event in _events(file_name, file, logs):
+            logs.began = logs.began or event.wall_time
             if event.session_log.status == SessionLog.START:
                 # A restart from a checkpoint: what was logged from its step on is void.
-                for name, own in columns.items():
-                    kept = np.array(own[0]) < event.step
-                    columns[name] = tuple(array("d", np.array(column)[kept].tobytes()) for column in own)
+                for name, triple in columns.items():
+                    kept = np.array(triple[0]) < event.step
+                    columns[name] = tuple(array("d", np.array(column)[kept].tobytes()) for column in triple)
             for value in event.summary.value:
                 if (number := _scalar(value)) is not None:
                     steps, values, times = columns[value.tag]
                     steps.append(event.step)
                     values.append(number)
                     times.append(event.wall_time)
-    for name, own in columns.items():
-        found.add(files[0][0], name, *map(np.array, own))
-    return found
+    for name, triple in columns.items():
+        logs.add(files[0][0], name, *map(np.array, triple))
+    return logs
 
 
 def _scalar(value: Any) -> float | None:
@@ -80,7 +80,7 @@ def _scalar(value: Any) -> float | None:
     return next(iter([*packed, *tensor.float_val, *tensor.double_val]), None)
 
 
-def _events(file_name: str, file: IO[bytes], found: Found) -> Iterator[Any]:
+def _events(file_name: str, file: IO[bytes], logs: ParsedLogs) -> Iterator[Any]:
     offset = 0
     while head := file.read(_HEAD.size):
         damaged = (
@@ -90,12 +90,12 @@ def _events(file_name: str, file: IO[bytes], found: Found) -> Iterator[Any]:
         )
         size, check = _HEAD.unpack(head) if len(head) == _HEAD.size else (0, None)
         if (check is None and not offset) or check not in (None, _checksum(head[:8])):
-            raise Unreadable(f"{damaged}.")
+            raise UnreadableLog(f"{damaged}.")
         if size > MAX_RECORD_BYTES:
-            raise Unreadable(f"{file_name} has a record of over {MAX_RECORD_BYTES // 2**20} MiB.")
+            raise UnreadableLog(f"{file_name} has a record of over {MAX_RECORD_BYTES // 2**20} MiB.")
         content, tail = file.read(size), file.read(_TAIL.size)
         if len(tail) < _TAIL.size:
-            found.notes.append(
+            logs.notes.append(
                 f"{file_name} ends within a record, as when it is still being written. The rest was read."
             )
             return
@@ -104,5 +104,5 @@ def _events(file_name: str, file: IO[bytes], found: Found) -> Iterator[Any]:
                 raise DecodeError
             yield Event.FromString(content)
         except DecodeError:
-            raise Unreadable(f"{damaged}.") from None
+            raise UnreadableLog(f"{damaged}.") from None
         offset += _HEAD.size + size + _TAIL.size

@@ -19,11 +19,11 @@ from webapp.runs.models import Run
 FormatName = Literal["csv", "parquet", "tensorboard"]
 
 ROWS_PER_GROUP = 2**18
-_ABOUT_A_RUN = ("run", "experiment", "label", "algorithm", "env", "seed", "state")
+_RUN_COLUMNS = ("run", "experiment", "label", "algorithm", "env", "seed", "state")
 
 
 def as_text(cell: object) -> object:
-    """A spreadsheet would run a cell that begins like a formula."""
+    """Quotes a cell that begins like a formula, which a spreadsheet would run."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
@@ -43,7 +43,7 @@ def _pieces(run: Run, only: str | None) -> Iterator[tuple[str, Points]]:
             yield from zip(repeat(name), series.pieces(run.id, name, count))
 
 
-def _about(run: Run) -> list[Any]:
+def _run_columns(run: Run) -> list[Any]:
     return [
         run.id,
         run.experiment.name,
@@ -57,17 +57,17 @@ def _about(run: Run) -> list[Any]:
 
 def csv_pieces(runs: Sequence[Run], only: str | None = None, about_runs: bool = True) -> Iterator[bytes]:
     # With a byte-order mark, Excel reads names as UTF-8.
-    yield _written([[*_ABOUT_A_RUN * about_runs, "name", "step", "value", "time"]]).encode(
+    yield _written([[*_RUN_COLUMNS * about_runs, "name", "step", "value", "time"]]).encode(
         "utf-8-sig" if about_runs else "utf-8"
     )
     for run in runs:
         for name, points in _pieces(run, only):
-            labels = [as_text(cell) for cell in (*_about(run) * about_runs, name)]
+            labels = [as_text(cell) for cell in (*_run_columns(run) * about_runs, name)]
             rows = zip(points.steps.tolist(), points.json_values(), points.times(), strict=True)
             yield _written((*labels, *row) for row in rows).encode()
 
 
-class _Outflow(io.RawIOBase):
+class _StreamBuffer(io.RawIOBase):
     """A file for a library to write to, from which what it has written so far can be taken."""
 
     def __init__(self) -> None:
@@ -91,18 +91,18 @@ def parquet_pieces(runs: Sequence[Run], only: str | None = None) -> Iterator[byt
     import pyarrow.parquet as pq
 
     text = pa.dictionary(pa.int32(), pa.string())
-    labels: list[Any] = [(name, pa.int64() if name == "seed" else text) for name in (*_ABOUT_A_RUN, "name")]
+    labels: list[Any] = [(name, pa.int64() if name == "seed" else text) for name in (*_RUN_COLUMNS, "name")]
     numbers: list[Any] = [("step", pa.int64()), ("value", pa.float64()), ("time", pa.timestamp("ms", "UTC"))]
     schema = pa.schema(labels + numbers, {"specs": json.dumps({run.id: run.spec for run in runs})})
-    outflow: Any = _Outflow()
+    buffer: Any = _StreamBuffer()
     batches, held = [], 0
-    with pq.ParquetWriter(outflow, schema, compression="zstd") as writer:
+    with pq.ParquetWriter(buffer, schema, compression="zstd") as writer:
         for run in runs:
             for name, points in _pieces(run, only):
                 same = pa.array(np.zeros(len(points), np.int32))
                 columns = [
                     pa.array([cell], kind).take(same)
-                    for cell, (_, kind) in zip([*_about(run), name], labels, strict=True)
+                    for cell, (_, kind) in zip([*_run_columns(run), name], labels, strict=True)
                 ]
                 columns += [
                     pa.array(points.steps),
@@ -113,15 +113,15 @@ def parquet_pieces(runs: Sequence[Run], only: str | None = None) -> Iterator[byt
                 if (held := held + len(points)) >= ROWS_PER_GROUP:
                     writer.write_table(pa.Table.from_batches(batches))
                     batches, held = [], 0
-                    yield outflow.take()
+                    yield buffer.take()
         writer.write_table(pa.Table.from_batches(batches, schema))
-    yield outflow.take()
+    yield buffer.take()
 
 
 def tensorboard_pieces(runs: Sequence[Run], only: str | None = None) -> Iterator[bytes]:
     """A zip file with a folder for each run."""
-    outflow = _Outflow()
-    with zipfile.ZipFile(outflow, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    buffer = _StreamBuffer()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for run in runs:
             began = run.began or run.created.timestamp()
             folder = f"{file_stem(run.experiment.name, 'experiment')}/{file_stem(run.label, 'run')}-{run.id}"
@@ -131,8 +131,8 @@ def tensorboard_pieces(runs: Sequence[Run], only: str | None = None) -> Iterator
                 file.write(event_files.opening(began))
                 for name, points in _pieces(run, only):
                     file.write(event_files.records(name, points))
-                    yield outflow.take()
-    yield outflow.take()
+                    yield buffer.take()
+    yield buffer.take()
 
 
 class Format(NamedTuple):

@@ -18,7 +18,7 @@ from webapp.accounts.models import Role, User
 from webapp.audit import audit_log
 from webapp.core import log_files
 from webapp.exchange import csv_logs, event_files
-from webapp.exchange.parsed_logs import Found, Unreadable
+from webapp.exchange.parsed_logs import ParsedLogs, UnreadableLog
 from webapp.metrics import names, series
 from webapp.metrics.points import Points
 from webapp.projects import access
@@ -30,15 +30,19 @@ MAX_CSV_BYTES = 256 * 2**20
 _SEED = re.compile(r"(?:^|[\W_])(?:seed[-_= ]?|s)(\d{1,15})(?=$|[\W_])", re.ASCII | re.IGNORECASE)
 
 
-class Origin(StrictModel):
-    """What the files cannot say."""
+class ImportOptions(StrictModel):
+    """What log files cannot say about their run."""
 
-    folder: str = Field("imported", max_length=2000, description="Their folder's path, which names the run.")
+    folder: str = Field("imported", max_length=2000, description="Folder path, which names the run.")
     project: Label = "default"
-    experiment: Label | None = Field(None, description="Default: the path, without a part such as seed_3.")
-    seed: Count | None = Field(None, ge=0, description="Default: from a part of the path such as seed_3.")
+    experiment: Label | None = Field(
+        None, description="Experiment name. Default: the path, without a part such as seed_3."
+    )
+    seed: Count | None = Field(
+        None, ge=0, description="Seed. Default: from a part of the path such as seed_3."
+    )
     algorithm: Label | None = None
-    env: Label | None = Field(None, description="Default: the one that a monitor file names.")
+    env: Label | None = Field(None, description="Environment id. Default: the one that a monitor file names.")
 
 
 class Imported(NamedTuple):
@@ -48,47 +52,52 @@ class Imported(NamedTuple):
     notes: list[str]
 
 
-def import_files(owner: User, origin: Origin, files: Sequence["UploadedFile[Any]"]) -> Imported:
-    """A folder that was imported before is not doubled: its run gets whatever points are new."""
-    found = read(files)
-    given = _identity(origin, found)
-    source = idempotency.digest([owner.pk, origin.project, origin.folder])
+def import_files(owner: User, options: ImportOptions, files: Sequence["UploadedFile[Any]"]) -> Imported:
+    """Imports one folder's logs.
+
+    A folder that was imported before is not doubled: its run gets the new points.
+    """
+    logs = read(files)
+    given = _identity(options, logs)
+    source = idempotency.digest([owner.pk, options.project, options.folder])
     with transaction.atomic():
-        external.hold_creations(owner)
+        external.lock_owner(owner)
         for earlier in Run.objects.filter(source=source).select_for_update():
             access.require(owner, earlier.project, Role.MEMBER)
-            if (fresh := _beyond(earlier, found.series)) is not None:
+            if (fresh := _new_points(earlier, logs.series)) is not None:
                 added = sum(map(len, fresh.values()))
                 if added:
                     external.store(earlier, fresh)
-                    audit_log.about(earlier.project, earlier)
+                    audit_log.add_subject(earlier.project, earlier)
                     lifecycle.event(earlier, f"{added:,} more points imported by {owner}.").save()
-                return Imported(earlier, "extended" if added else "unchanged", added, found.notes)
+                return Imported(earlier, "extended" if added else "unchanged", added, logs.notes)
         run = external.begin(owner, given, f"Imported by {owner} from {len(files)} files.", source)
-        run.began = found.began or run.began
-        external.store(run, found.series)
-        for note in found.notes:
+        run.began = logs.began or run.began
+        external.store(run, logs.series)
+        for note in logs.notes:
             lifecycle.event(run, note).save()
         external.finish(
             run.id,
-            external.Ending(error="Its logs do not say how it ended, so it counts as succeeded."),
+            external.RunFinish(error="Its logs do not say how it ended, so it counts as succeeded."),
             owner,
         )
         # It ended long ago, so nobody waits to hear of it.
-        run.events.update(untold=False)
-    return Imported(run, "created", sum(map(len, found.series.values())), found.notes)
+        run.events.update(needs_notification=False)
+    return Imported(run, "created", sum(map(len, logs.series.values())), logs.notes)
 
 
-def read(files: Sequence["UploadedFile[Any]"]) -> Found:
+def read(files: Sequence["UploadedFile[Any]"]) -> ParsedLogs:
     by_kind: dict[str, list[tuple[str, Any]]] = {"events": [], "monitor": [], "progress": []}
     for file in sorted(files, key=lambda file: str(file.name)):
         if not (kind := log_files.kind(str(file.name))):
-            raise Unreadable(f"{file.name} is not named like {log_files.DESCRIPTION}.")
+            raise UnreadableLog(f"{file.name} is not named like {log_files.DESCRIPTION}.")
         if kind != "events" and (file.size or 0) > MAX_CSV_BYTES:
-            raise Unreadable(f"{file.name} is over the limit of {MAX_CSV_BYTES // 2**20} MiB for a CSV file.")
+            raise UnreadableLog(
+                f"{file.name} is over the limit of {MAX_CSV_BYTES // 2**20} MiB for a CSV file."
+            )
         by_kind[kind].append((str(file.name), file if kind == "events" else file.read()))
     if len(by_kind["progress"]) > 1:
-        raise Unreadable(
+        raise UnreadableLog(
             f"{' and '.join(name for name, _ in by_kind['progress'])} are of different runs. "
             "Give each its own folder."
         )
@@ -98,41 +107,43 @@ def read(files: Sequence["UploadedFile[Any]"]) -> Found:
     ]
     began = min((part.began for part in parts if part.began), default=None)
     parts[-1:-1] = [csv_logs.progress(name, content, began or 0) for name, content in by_kind["progress"]]
-    whole = Found(began=began, env=parts[0].env, notes=[note for part in parts for note in part.notes])
+    whole = ParsedLogs(began=began, env=parts[0].env, notes=[note for part in parts for note in part.notes])
     for part in parts:
         # Of a metric that both have, the CSV file has more digits.
         whole.series |= {
-            name: own for name, own in part.series.items() if len(own) > len(whole.series.get(name, ()))
+            name: points
+            for name, points in part.series.items()
+            if len(points) > len(whole.series.get(name, ()))
         }
     whole.series = {
         ours: whole.series[theirs] for theirs, ours in names.SYNONYMS.items() if theirs in whole.series
     } | whole.series
     if not whole.series:
-        raise Unreadable(
+        raise UnreadableLog(
             f"There are no points in {', '.join(str(file.name) for file in files[:5]) or 'the upload'}."
         )
     return whole
 
 
-def _identity(origin: Origin, found: Found) -> external.ExternalRun:
-    path = origin.folder.replace("\\", "/").strip("/") or "imported"
-    seed, family = origin.seed, None
-    # Only a path that says "seed" groups runs. PPO_1 and PPO_2 may as well be different settings.
+def _identity(options: ImportOptions, logs: ParsedLogs) -> external.ExternalRun:
+    path = options.folder.replace("\\", "/").strip("/") or "imported"
+    seed, family = options.seed, None
+    # Only a path that says "seed" groups runs. PPO_1 and PPO_2 may as well be different hyperparameters.
     with contextlib.suppress(ValueError):
         *_, match = _SEED.finditer(path)
         seed = int(match[1]) if seed is None else seed
         family = (path[: match.start()] + path[match.end() :]).strip("/_- ")[-200:] or None
-    experiment = origin.experiment or family
+    experiment = options.experiment or family
     given = {
         "name": (PurePosixPath(path).name if experiment == family and family else path)[-200:],
         "experiment": experiment,
         "seed": seed,
-        "env": origin.env or found.env,
+        "env": options.env or logs.env,
     }
-    return validate(external.ExternalRun, origin.model_dump(include={"project", "algorithm"}) | given)
+    return validate(external.ExternalRun, options.model_dump(include={"project", "algorithm"}) | given)
 
 
-def _beyond(run: Run, read_now: dict[str, Points]) -> dict[str, Points] | None:
+def _new_points(run: Run, read_now: dict[str, Points]) -> dict[str, Points] | None:
     """The points that the run lacks, or None if these are not its logs."""
     counts = series.counts(run.id)
     if not counts.keys() & read_now.keys():

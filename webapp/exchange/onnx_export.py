@@ -17,7 +17,7 @@ _one_at_a_time = threading.Lock()
 
 
 def as_onnx(snapshot: Snapshot) -> bytes:
-    """In a process of its own: the exporter changes torch's global state, and keeps hundreds of megabytes."""
+    """Exports the policy in a child process, as the exporter changes torch's state and keeps its memory."""
     snapshots.check_has_policy(snapshot)
     if is_reference(snapshot.plan["spec"]["algorithm"]):
         raise Conflict(

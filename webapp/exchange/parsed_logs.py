@@ -1,4 +1,4 @@
-"""What a reader of logs gives back."""
+"""The result of parsing one run's log files."""
 
 from dataclasses import dataclass, field
 
@@ -15,15 +15,15 @@ MAX_NAME_LENGTH = 200
 Column = NDArray[np.float64]
 
 
-class Unreadable(SpecError):
-    """The message names the file, and the line if it has lines."""
+class UnreadableLog(SpecError):
+    """A log cannot be parsed. The message names the file, and the line if it has lines."""
 
     def __init__(self, message: str) -> None:
         super().__init__(Problem("", message))
 
 
 @dataclass
-class Found:
+class ParsedLogs:
     series: dict[str, Points] = field(default_factory=dict)
     began: float | None = None
     env: str | None = None
@@ -31,17 +31,17 @@ class Found:
 
     def add(self, file_name: str, name: object, steps: Column, values: Column, times: Column) -> None:
         if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME_LENGTH and "\0" not in name):
-            raise Unreadable(
+            raise UnreadableLog(
                 f"{file_name}: a metric's name must be text of 1 to {MAX_NAME_LENGTH} characters, "
                 f"not {short_repr(name)}."
             )
-        if len(odd := steps[~((steps >= 0) & (steps <= MAX_COUNT) & (steps == np.rint(steps)))]):
-            raise Unreadable(
-                f"{file_name}: {name} has a point at step {odd[0]:g}. A step is a whole number from 0."
+        if len(invalid := steps[~((steps >= 0) & (steps <= MAX_COUNT) & (steps == np.rint(steps)))]):
+            raise UnreadableLog(
+                f"{file_name}: {name} has a point at step {invalid[0]:g}. A step is a whole number from 0."
             )
         if not ((times >= 0) & (times <= LATEST_TIME)).all():
-            raise Unreadable(f"{file_name}: {name} has a time that is not in seconds.")
+            raise UnreadableLog(f"{file_name}: {name} has a time that is not in seconds.")
         if len(self.series) >= MAX_SERIES:
-            raise Unreadable(f"{file_name}: a run may have {MAX_SERIES:,} metrics at most.")
+            raise UnreadableLog(f"{file_name}: a run may have {MAX_SERIES:,} metrics at most.")
         if len(steps):
             self.series[name] = Points.of(steps, values, times)

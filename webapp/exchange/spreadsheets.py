@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rlcore.core.fields import short_repr
-from webapp.exchange.parsed_logs import Column, Unreadable
+from webapp.exchange.parsed_logs import Column, UnreadableLog
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 50
@@ -47,7 +47,7 @@ class Sheet(NamedTuple):
 
 
 @dataclass
-class _Reading:
+class _ColumnParse:
     """One column, under both decimal marks until the file shows which it uses."""
 
     rows: "array[int]" = field(default_factory=lambda: array("q"))
@@ -56,23 +56,28 @@ class _Reading:
 
 
 def read(file_name: str, content: bytes, is_header: Callable[[set[str]], bool], expected: str) -> Sheet:
-    """`is_header` sees a row's cells in lower case. `expected` says what it looks for."""
+    """Parses a CSV file.
+
+    `is_header` sees a row's cells in lower case, and `expected` says what it looks for.
+    """
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise Unreadable(f"{file_name} is not UTF-8 text. Save it as CSV with the UTF-8 encoding.") from None
+        raise UnreadableLog(
+            f"{file_name} is not UTF-8 text. Save it as CSV with the UTF-8 encoding."
+        ) from None
     try:
         for separator in SEPARATORS:
             rows, above = _rows(text, separator), list[str]()
             for _, cells in islice(rows, HEADER_WITHIN_LINES):
                 if is_header({cell.lower() for cell in cells}):
-                    return _Body(file_name, separator, cells).read(
+                    return _SheetParser(file_name, separator, cells).read(
                         rows, above, cut_short=text[-1] not in "\r\n"
                     )
                 above.append(",".join(cells).rstrip(","))
     except csv.Error as error:
-        raise Unreadable(f"{file_name} is not valid CSV: {error}.") from None
-    raise Unreadable(f"{file_name} has no header row with {expected}.")
+        raise UnreadableLog(f"{file_name} is not valid CSV: {error}.") from None
+    raise UnreadableLog(f"{file_name} has no header row with {expected}.")
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -84,20 +89,20 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
             yield reader.line_num, cells
 
 
-class _Body:
+class _SheetParser:
     def __init__(self, file_name: str, separator: str, header: list[str]) -> None:
         self._file_name, self._separator, self._header = file_name, separator, header
-        self._readings = [_Reading() for _ in header]
-        self._proofs: dict[str, tuple[int, str]] = {}
+        self._parses = [_ColumnParse() for _ in header]
+        self._unambiguous: dict[str, tuple[int, str]] = {}
         """For each decimal mark, the first cell that can be read only with it."""
-        self._doubts: dict[str, tuple[int, str]] = {}
+        self._ambiguous: dict[str, tuple[int, str]] = {}
         """For each sign, the first cell such as 1,024 where it may mark decimals or thousands."""
 
     def read(self, rows: Iterator[tuple[int, list[str]]], above: list[str], cut_short: bool) -> Sheet:
         named = [name for name in self._header if name]
         if len(set(named)) < len(named):
             twice = next(name for name in named if named.count(name) > 1)
-            raise Unreadable(f"{self._file_name} has two columns named {short_repr(twice)}. Keep one.")
+            raise UnreadableLog(f"{self._file_name} has two columns named {short_repr(twice)}. Keep one.")
         lines, notes, row = array("q"), [], next(rows, None)
         while row:
             (line, cells), row = row, next(rows, None)
@@ -114,59 +119,59 @@ class _Body:
                 self._take(len(lines), line, cells)
                 lines.append(line)
         mark, columns = self._decimal_mark(), {}
-        for name, reading in zip(self._header, self._readings, strict=True):
-            if name and reading.first_text and reading.rows:
-                line, cell = reading.first_text
+        for name, parse in zip(self._header, self._parses, strict=True):
+            if name and parse.first_text and parse.rows:
+                line, cell = parse.first_text
                 raise self._at(
                     line,
                     f"{name} is {short_repr(cell)}, which is no number. A spreadsheet may have changed it.",
                 )
-            if name and reading.first_text:
+            if name and parse.first_text:
                 notes.append(
                     f"{self._file_name}: the column {short_repr(name)} holds no numbers, and was left out."
                 )
-            elif name and reading.rows:
-                columns[name] = own = Numbers(np.full(len(lines), np.nan), np.zeros(len(lines), bool))
-                own.values[reading.rows], own.present[reading.rows] = reading.by_mark[mark], True
+            elif name and parse.rows:
+                columns[name] = column = Numbers(np.full(len(lines), np.nan), np.zeros(len(lines), bool))
+                column.values[parse.rows], column.present[parse.rows] = parse.by_mark[mark], True
         return Sheet(above, np.array(lines), columns, notes)
 
     def _take(self, index: int, line: int, cells: list[str]) -> None:
-        for reading, cell in zip(self._readings, cells, strict=False):
+        for parse, cell in zip(self._parses, cells, strict=False):
             if (plain := cell.lower().translate(_TIDY)) in _BLANKS:
                 continue
             if not (numbers := _numbers(plain)):
-                reading.first_text = reading.first_text or (line, cell)
+                parse.first_text = parse.first_text or (line, cell)
                 continue
             if len(numbers) == 1:
-                self._proofs.setdefault(next(iter(numbers)), (line, cell))
+                self._unambiguous.setdefault(next(iter(numbers)), (line, cell))
             elif plain not in _WORDS and numbers["."] != numbers[","]:
-                self._doubts.setdefault("," if "," in plain else ".", (line, cell))
-            reading.rows.append(index)
-            for mark, column in reading.by_mark.items():
+                self._ambiguous.setdefault("," if "," in plain else ".", (line, cell))
+            parse.rows.append(index)
+            for mark, column in parse.by_mark.items():
                 column.append(numbers.get(mark, np.nan))
 
     def _decimal_mark(self) -> str:
-        if len(self._proofs) == 2:
-            (line, cell), (other_line, other) = self._proofs[","], self._proofs["."]
+        if len(self._unambiguous) == 2:
+            (line, cell), (other_line, other) = self._unambiguous[","], self._unambiguous["."]
             raise self._at(
                 line,
                 f"{short_repr(cell)} and {short_repr(other)} on line {other_line} use different "
                 "decimal marks. "
                 "A spreadsheet may have misread some numbers: import the file as it was first written.",
             )
-        if self._proofs:
-            return next(iter(self._proofs))
+        if self._unambiguous:
+            return next(iter(self._unambiguous))
         # The libraries write a comma between cells and a point in numbers.
-        if doubt := self._doubts.get(",") or (self._separator != "," and self._doubts.get(".")):
+        if ambiguous := self._ambiguous.get(",") or (self._separator != "," and self._ambiguous.get(".")):
             raise self._at(
-                doubt[0],
-                f"{short_repr(doubt[1])} may be a fraction or thousands. "
+                ambiguous[0],
+                f"{short_repr(ambiguous[1])} may be a fraction or thousands. "
                 "Save it with no thousands separators, as comma-separated values.",
             )
         return "."
 
-    def _at(self, line: int, message: str) -> Unreadable:
-        return Unreadable(f"{self._file_name}, line {line}: {message}")
+    def _at(self, line: int, message: str) -> UnreadableLog:
+        return UnreadableLog(f"{self._file_name}, line {line}: {message}")
 
 
 def _numbers(cell: str) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""The web process's ASGI application: the gate, then static files, then Django."""
+"""The web process's ASGI application: request limits, then static files, then Django."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,7 +11,7 @@ from django.db import connection
 from django.http import HttpRequest, HttpResponseBase
 from servestatic import ServeStaticASGI
 
-from webapp.http.request_limits import Application, gated
+from webapp.http.request_limits import Application, with_request_limits
 
 # Also the most database connections that views hold.
 VIEW_THREADS = 24
@@ -45,4 +45,4 @@ def application() -> Application:
     for finder in finders.get_finders():
         for storage in vars(finder)["storages"].values():
             served.add_files(storage.location, settings.STATIC_URL + getattr(storage, "prefix", ""))
-    return gated(served)
+    return with_request_limits(served)

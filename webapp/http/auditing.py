@@ -13,7 +13,7 @@ SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 
 # These change nothing, or come every second and are kept with their sender's name anyway.
-_UNRECORDED = (
+_NOT_AUDITED = (
     "append metric",
     "check experiment",
     "check sweep",
@@ -22,8 +22,8 @@ _UNRECORDED = (
 )
 
 
-# These write their own lines, as they begin or end with nobody signed in.
-_SELF_RECORDED = ("sign in", "sign out", "invitation", "openid connect login")
+# These write their own entries, as they begin or end with nobody signed in.
+_AUDITED_BY_THEIR_VIEWS = ("sign in", "sign out", "invitation", "openid connect login")
 
 
 class AuditMiddleware:
@@ -39,7 +39,7 @@ class AuditMiddleware:
         # A mistyped form or a fault changed nothing, and says nothing of anyone.
         if (
             entry.action
-            and entry.action not in (*_UNRECORDED, *_SELF_RECORDED)
+            and entry.action not in (*_NOT_AUDITED, *_AUDITED_BY_THEIR_VIEWS)
             and (entry.refused or response.status_code < 400)
         ):
             # What was done stands, so its reply must go out.

@@ -1,4 +1,4 @@
-"""Closes every view to strangers, unless it is marked `login_not_required`."""
+"""Authenticates bearer tokens, and closes every view to anonymous users unless it is `login_not_required`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -27,7 +27,7 @@ def bearer(request: HttpRequest) -> str | None:
     return secret.strip() if scheme.lower() == "bearer" else None
 
 
-def why_unknown(request: HttpRequest) -> str:
+def authentication_error(request: HttpRequest) -> str:
     if (token := credentials.find_token(bearer(request) or "")) and token.expired:
         return f"The token {token} expired on {token.expires:%Y-%m-%d}. Make another on your account page."
     return "Send a valid token as `Authorization: Bearer TOKEN`, or sign in."
@@ -43,8 +43,8 @@ class UserRequiredMiddleware(LoginRequiredMiddleware):
         if (secret := bearer(request)) is None:
             return
         request.user = AnonymousUser()
-        if holder := credentials.holder(secret):
-            request.user = holder
+        if user := credentials.user_of_token(secret):
+            request.user = user
         elif actor := tokens.find(secret):
             request.user, request.META["rldeck.actor"] = actor.user, actor
 
@@ -60,6 +60,6 @@ class UserRequiredMiddleware(LoginRequiredMiddleware):
     def handle_no_permission(self, request: HttpRequest, view_func: Callable[..., Any]) -> Any:
         if not request.path.startswith(_FOR_PROGRAMS) or "text/html" in request.headers.get("Accept", ""):
             return super().handle_no_permission(request, view_func)
-        reply = problem(401, why_unknown(request))
+        reply = problem(401, authentication_error(request))
         reply["WWW-Authenticate"] = "Bearer"
         return reply

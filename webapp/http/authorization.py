@@ -1,6 +1,6 @@
 """Checks a user's role in the project of whatever a URL names, before any view runs.
 
-Looking needs a viewer, and anything else a member. Lists, and ids in a body, are the view's to narrow.
+Reading needs a viewer, and anything else a member. Lists, and ids in a body, are the view's to narrow.
 """
 
 from collections.abc import Callable
@@ -30,7 +30,7 @@ _RUNS = Run.with_trash.select_related("experiment__project").only(
     "name", "seed", "experiment__name", "experiment__project"
 )
 # By the parts of a route: the rows that they choose from, and the field that holds them, joined by slashes.
-NAMED: dict[tuple[str, ...], tuple[QuerySet[Any], str]] = {
+URL_OBJECTS: dict[tuple[str, ...], tuple[QuerySet[Any], str]] = {
     ("run_id",): (_RUNS, "pk"),
     ("experiment_id",): (Experiment.objects.select_related("project"), "pk"),
     ("snapshot_id",): (Snapshot.objects.select_related("project"), "pk"),
@@ -54,13 +54,13 @@ class AuthorizationMiddleware(MiddlewareMixin):
         assert request.resolver_match
         route = str(request.resolver_match.url_name)
         if request.path.startswith("/api/"):
-            audit_log.called(f"{request.method} {request.resolver_match.route}")
+            audit_log.set_action(f"{request.method} {request.resolver_match.route}")
         else:
-            audit_log.called(f"{parts.get('action', '')} {route.removesuffix('-action')}".strip())
+            audit_log.set_action(f"{parts.get('action', '')} {route.removesuffix('-action')}".strip())
         needed = Role.VIEWER if request.method in SAFE_METHODS else Role.MEMBER
         try:
-            if thing := _named(parts):
-                _check(request, user, thing, needed)
+            if target := _url_object(parts):
+                _check(request, user, target, needed)
             if route not in ("check_experiment", "check_sweep"):
                 access.require_scope(user, needed)
         except Forbidden as error:
@@ -76,25 +76,28 @@ class AuthorizationMiddleware(MiddlewareMixin):
         return forbidden(request, error) if isinstance(error, Forbidden) else None
 
 
-def _named(parts: dict[str, Any]) -> Any:
-    """None also for what is not there, which is the view's to answer: a deletion may be a repeat."""
+def _url_object(parts: dict[str, Any]) -> Any:
+    """The object that the URL names.
+
+    None if it is not there, which the view answers: a deletion may be a repeat.
+    """
     if not (names := tuple(name for name in parts if name not in UNOWNED)):
         return None
-    if names not in NAMED:
+    if names not in URL_OBJECTS:
         raise ImproperlyConfigured(f"Say in {__name__} whose {' and '.join(names)} is.")
-    rows, field = NAMED[names]
+    rows, field = URL_OBJECTS[names]
     return rows.filter(**{field: "/".join(parts[name] for name in names)}).first()
 
 
-def _check(request: HttpRequest, user: User, thing: Any, needed: Role) -> None:
-    if isinstance(thing, Code):
-        if not permissions.may_read(user, thing):
+def _check(request: HttpRequest, user: User, target: Any, needed: Role) -> None:
+    if isinstance(target, Code):
+        if not permissions.may_read(user, target):
             raise Code.DoesNotExist
         return
-    project = thing if isinstance(thing, Project) else thing.project
-    audit_log.about(project, thing)
+    project = target if isinstance(target, Project) else target.project
+    audit_log.add_subject(project, target)
     if not (role := access.role_in(user, project)):
-        raise thing.DoesNotExist
+        raise target.DoesNotExist
     # So that pages offer only what the reader may do.
     vars(request)["role"] = role.label
     if role < needed:

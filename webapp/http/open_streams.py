@@ -1,4 +1,4 @@
-"""Asks again about a request that stays open, since its token, session or role may have gone."""
+"""Authorizes a request that stays open again, since its token, session or role may have gone."""
 
 import copy
 
@@ -11,14 +11,14 @@ from webapp.http.authentication import bearer
 from webapp.projects import access
 
 
-def may_still_see(request: HttpRequest, experiment_id: str) -> bool:
+def still_authorized(request: HttpRequest, experiment_id: str) -> bool:
     user = _user_now(request)
     return user is not None and access.projects(user).filter(experiments=experiment_id).exists()
 
 
 def _user_now(request: HttpRequest) -> User | None:
     if (secret := bearer(request)) is not None:
-        return credentials.holder(secret)
+        return credentials.user_of_token(secret)
     # The request's own session has cached what it read.
     fresh = copy.copy(request)
     fresh.session = type(request.session)(request.session.session_key)

@@ -36,7 +36,7 @@ def missing(error: Exception) -> JsonResponse:
 
 
 class WrongMethodMiddleware(MiddlewareMixin):
-    """django-ninja answers a 405 in plain text, with no hook to change that."""
+    """Turns a 405 into problem details. django-ninja answers in plain text, with no hook to change that."""
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
         if response.status_code != 405 or not request.path.startswith("/api/"):

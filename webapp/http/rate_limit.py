@@ -1,4 +1,4 @@
-"""Limits the requests of each user, and of strangers by their address. Each web process counts its own."""
+"""Limits the requests of each user, and of anonymous clients by address. Each web process counts its own."""
 
 import math
 import time
@@ -26,7 +26,7 @@ class RateLimitMiddleware:
             actor = request.META.get("rldeck.actor")
             allowed, who = settings.MAX_REQUESTS_PER_MINUTE, f"{request.user.pk} {actor and actor.pk}"
         else:
-            allowed, who = settings.MAX_STRANGERS_REQUESTS_PER_MINUTE, f"at {request.META.get('REMOTE_ADDR')}"
+            allowed, who = settings.MAX_ANONYMOUS_REQUESTS_PER_MINUTE, f"at {request.META.get('REMOTE_ADDR')}"
         if self._limiter.hit(limit := RateLimitItemPerMinute(allowed), who):
             return self._get_response(request)
         wait = max(math.ceil(self._limiter.get_window_stats(limit, who).reset_time - time.time()), 1)

@@ -15,7 +15,7 @@ from django.db import connection
 from django.http import HttpResponse
 
 from webapp.core.database import DATABASE_DOWN
-from webapp.http.authentication import UserRequiredMiddleware, why_unknown
+from webapp.http.authentication import UserRequiredMiddleware, authentication_error
 from webapp.http.problems import CONTENT_TYPE, problem_body
 
 MAX_URL_BYTES = 64 * 1024
@@ -29,8 +29,8 @@ Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 Application = Callable[[dict[str, Any], Receive, Send], Awaitable[None]]
 
 
-def gated(application: Callable[..., Awaitable[None]]) -> Application:
-    async def gate(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+def with_request_limits(application: Callable[..., Awaitable[None]]) -> Application:
+    async def limited(scope: dict[str, Any], receive: Receive, send: Send) -> None:
         if b"%00" in scope["raw_path"] + scope["query_string"]:
             return await _refuse(send, 400, "A URL must not hold a NUL character.")
         if len(scope["raw_path"] + scope["query_string"]) > MAX_URL_BYTES:
@@ -40,7 +40,7 @@ def gated(application: Callable[..., Awaitable[None]]) -> Application:
         if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
             return await _refuse(send, 413, too_large)
         if _may_be_large(scope, limit) and (
-            refusal := await sync_to_async(_stranger, thread_sensitive=False)(scope)
+            refusal := await sync_to_async(_authentication_error, thread_sensitive=False)(scope)
         ):
             return await _refuse(send, 401, refusal)
         if settings.SECURE_SSL_REDIRECT:
@@ -59,7 +59,7 @@ def gated(application: Callable[..., Awaitable[None]]) -> Application:
 
         return await application(scope, counted, send)
 
-    return gate
+    return limited
 
 
 def _may_be_large(scope: dict[str, Any], limit: int) -> bool:
@@ -68,15 +68,18 @@ def _may_be_large(scope: dict[str, Any], limit: int) -> bool:
     return bool(length > settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
 
 
-def _stranger(scope: dict[str, Any]) -> str:
-    """Or anyone could fill the disk. While the database is down, Django gives that as its answer."""
+def _authentication_error(scope: dict[str, Any]) -> str:
+    """Why a large upload is refused, or anyone could fill the disk.
+
+    While the database is down, Django answers.
+    """
     request = ASGIRequest(scope, io.BytesIO())
     with closing(connection), suppress(*DATABASE_DOWN):
         for middleware in (SessionMiddleware, AuthenticationMiddleware, UserRequiredMiddleware):
             middleware(lambda _: HttpResponse()).process_request(request)
         out_of_bounds = "rldeck.actor" in request.META and not request.path.endswith("/episodes")
         if out_of_bounds or not request.user.is_authenticated:
-            return why_unknown(request)
+            return authentication_error(request)
     return ""
 
 

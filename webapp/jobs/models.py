@@ -23,7 +23,9 @@ class Job(models.Model):
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
     state = models.CharField(max_length=16, choices=State, default=State.QUEUED, db_index=True)
     error = models.TextField(blank=True)
-    attempt = models.PositiveIntegerField(default=0, help_text="The fencing token of workers' writes.")
+    attempt = models.PositiveIntegerField(
+        default=0, help_text="Attempt number: the fencing token of workers' writes."
+    )
     worker = models.ForeignKey(Worker, models.SET_NULL, null=True, related_name="%(class)ss")
     heartbeat = models.DateTimeField(null=True)
 
@@ -35,9 +37,11 @@ class ShortJob(Job):
     """A job that takes no slot, since it would be of no use after waiting behind runs that last for days."""
 
     created = models.DateTimeField(auto_now_add=True)
-    reason = models.TextField(blank=True, help_text="Why it waits.")
+    reason = models.TextField(blank=True, help_text="Reason for waiting.")
     faults = models.PositiveIntegerField(default=0)
-    claim = models.CharField(max_length=ids.LENGTH, blank=True, help_text="Names the task that took it.")
+    claim = models.CharField(
+        max_length=ids.LENGTH, blank=True, help_text="Holder of the lease, once one has claimed it."
+    )
 
     class Meta:
         abstract = True

@@ -15,7 +15,10 @@ def of(points: Points, count: int) -> bytes:
 
 
 def whole(run_id: str, name: str, limit: int | None = None) -> Iterator[bytes]:
-    """The chunks are copied before it returns, so that the columns agree whatever is written meanwhile."""
+    """Streams a whole series.
+
+    Its chunks are copied first, so the columns agree whatever is written meanwhile.
+    """
     copy, sizes, count = SpooledTemporaryFile(IN_MEMORY_BYTES), [], 0  # noqa: SIM115
     for count, data in series.stored_chunks(run_id, name):
         # The series may have grown past the limit since it was counted.

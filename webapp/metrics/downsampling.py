@@ -1,4 +1,4 @@
-"""Thins a series for a chart without hiding anything that a reader would look for."""
+"""Min/max downsampling, which thins a series for a chart and keeps its spikes."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from webapp.metrics.points import Points
 
 
-def reduce(points: Points, limit: int) -> Points:
-    return points if len(points) <= limit else points[telling(points.values, limit)]
+def downsample(points: Points, limit: int) -> Points:
+    return points if len(points) <= limit else points[extreme_indices(points.values, limit)]
 
 
-def telling(values: NDArray[np.float64], limit: int) -> NDArray[np.int64]:
+def extreme_indices(values: NDArray[np.float64], limit: int) -> NDArray[np.int64]:
     """At most `limit` indices: both ends, and of each stretch its lowest, highest and first non-finite."""
     if len(values) <= limit:
         return np.arange(len(values))
@@ -22,6 +22,6 @@ def telling(values: NDArray[np.float64], limit: int) -> NDArray[np.int64]:
     finite, offsets = np.isfinite(rows), np.arange(len(rows)) * width
     highest = np.where(finite, rows, -np.inf).argmax(axis=1) + offsets
     lowest = np.where(finite, rows, np.inf).argmin(axis=1) + offsets
-    odd = (finite.argmin(axis=1) + offsets)[~finite.all(axis=1)]
-    wanted = np.concatenate([[len(values) - 1, 0], highest, lowest, odd])
+    non_finite = (finite.argmin(axis=1) + offsets)[~finite.all(axis=1)]
+    wanted = np.concatenate([[len(values) - 1, 0], highest, lowest, non_finite])
     return np.unique(wanted[:limit])

@@ -36,8 +36,8 @@ class Slice(NamedTuple):
     def between(self, start: int, stop: int) -> "Slice":
         if start <= self.start and stop >= self.stop:
             return self
-        own = slice(max(start - self.start, 0), max(stop - self.start, 0))
-        return self._replace(start=max(start, self.start), steps=self.steps[own], values=self.values[own])
+        kept = slice(max(start - self.start, 0), max(stop - self.start, 0))
+        return self._replace(start=max(start, self.start), steps=self.steps[kept], values=self.values[kept])
 
 
 def stream_key(run_id: str) -> str:

@@ -8,9 +8,11 @@ class Series(models.Model):
     name = models.CharField(max_length=200)
     count = models.BigIntegerField(default=0)
     non_finite = models.BigIntegerField(default=0)
-    last_value = models.FloatField(null=True, help_text="Null where it is not finite.")
-    sketch = models.BinaryField(null=True, help_text="A `Sketch`, for the names that have one.")
-    loose = models.PositiveIntegerField(default=0, help_text="Chunks at the end that await merging.")
+    last_value = models.FloatField(null=True, help_text="Last value. Null where it is not finite.")
+    sketch = models.BinaryField(null=True, help_text="`Sketch`, for the metrics that have one.")
+    unmerged_chunks = models.PositiveIntegerField(
+        db_column="loose", default=0, help_text="Small chunks at the end that await merging."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "name"], name="one_series_per_name")]
@@ -30,8 +32,8 @@ class Chunk(models.Model):
     start = models.BigIntegerField()
     stop = models.BigIntegerField()
     non_finite = models.PositiveIntegerField()
-    outline = models.BinaryField(null=True, help_text="A full chunk's min/max reduction.")
-    fine_outline = models.BinaryField(null=True, help_text="The same with more points.")
+    outline = models.BinaryField(null=True, help_text="Min/max downsampling of a full chunk.")
+    fine_outline = models.BinaryField(null=True, help_text="Min/max downsampling with more points.")
     data = models.BinaryField()
 
     class Meta:

@@ -58,7 +58,7 @@ class Points:
         return orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
 
     def encode(self) -> bytes:
-        """Differences of steps and times, and the values' bits, with bytes of like rank side by side."""
+        """Compresses the deltas of steps and times, and the values' bits, after a byte shuffle."""
         steps, milliseconds = (np.diff(column, prepend=0) for column in (self.steps, self.milliseconds))
         words = np.stack([steps, self.values.view("<i8"), milliseconds])
         planes = words.view(np.uint8).reshape(3, len(self), 8).transpose(0, 2, 1)
@@ -72,7 +72,7 @@ class Points:
 
 
 def json_numbers(values: ArrayLike) -> list[float | str]:
-    """Strict JSON has no literal for a number that is not finite, so those are spelled out."""
+    """Numbers for strict JSON, which has no literal for those that are not finite: they become strings."""
     numbers = np.asarray(values, np.float64)
     listed: list[Any] = numbers.tolist()
     return listed if np.isfinite(numbers).all() else [_spelled(value) for value in listed]

@@ -11,13 +11,13 @@ from django.db.models import QuerySet, Sum
 from django.db.models.functions import Coalesce
 
 from webapp.metrics import names
-from webapp.metrics.downsampling import reduce
+from webapp.metrics.downsampling import downsample
 from webapp.metrics.models import Chunk, Series
 from webapp.metrics.points import Points
 from webapp.metrics.sketch import Sketch
 
 FULL_CHUNK = 8192
-# A full chunk's reductions, by field, coarsest first.
+# A full chunk's downsampled outlines, by field, coarsest first.
 OUTLINES = {"outline": 64, "fine_outline": 512}
 MERGE_AT = 32
 CHUNKS_PER_PIECE = 4
@@ -41,16 +41,18 @@ def append(run_id: str, additions: Mapping[str, Points]) -> None:
         series.last_value = _last_value(points)
         if series.name in names.SKETCHED:
             series.sketch = Sketch.decode(series.sketch).plus(points).encode()
-        if series.loose >= MERGE_AT or (series.loose and series.count // FULL_CHUNK > start // FULL_CHUNK):
+        if series.unmerged_chunks >= MERGE_AT or (
+            series.unmerged_chunks and series.count // FULL_CHUNK > start // FULL_CHUNK
+        ):
             # Every chunk before this index is full.
             start -= start % FULL_CHUNK
-            loose = series.chunks.filter(start__gte=start)
-            points, series.loose = Points.join([_decoded(loose), points]), 0
-            loose.delete()
+            unmerged_chunks = series.chunks.filter(start__gte=start)
+            points, series.unmerged_chunks = Points.join([_decoded(unmerged_chunks), points]), 0
+            unmerged_chunks.delete()
         chunks += _chunked(series, start, points)
-        series.loose += series.count % FULL_CHUNK > 0
+        series.unmerged_chunks += series.count % FULL_CHUNK > 0
     Chunk.objects.bulk_create(chunks, batch_size=100)
-    changed = ["count", "non_finite", "last_value", "sketch", "loose"]
+    changed = ["count", "non_finite", "last_value", "sketch", "unmerged_chunks"]
     # An upsert, since `bulk_update` spends a millisecond on each series to build its CASE.
     Series.objects.bulk_create(
         [*known.values(), *new], update_conflicts=True, update_fields=changed, unique_fields=["id"]
@@ -67,7 +69,7 @@ def _chunked(series: Series, start: int, points: Points) -> Iterator[Chunk]:
             stop=start + offset + len(part),
             non_finite=part.non_finite,
             data=part.encode(),
-            **{field: reduce(part, size).encode() for field, size in outlines.items()},
+            **{field: downsample(part, size).encode() for field, size in outlines.items()},
         )
 
 
@@ -84,7 +86,7 @@ def _chunks(run_id: str, name: str) -> QuerySet[Chunk]:
 
 
 def _in_binary(query: QuerySet[Chunk, Any]) -> list[Any]:
-    """Django has PostgreSQL spell out bytes in hexadecimal, which doubles the time to read a series."""
+    """Runs a query in PostgreSQL's binary mode. Django's hexadecimal doubles the time to read a series."""
     if connection.vendor != "postgresql":
         return list(query)
     from psycopg import Cursor
@@ -95,7 +97,7 @@ def _in_binary(query: QuerySet[Chunk, Any]) -> list[Any]:
 
 
 def read(run_id: str, name: str, start: int = 0, stop: int | None = None) -> Points:
-    """One query, so a merge or a cut at the same moment is seen whole or not at all."""
+    """A range of a series. It is one query, so a concurrent merge or cut is seen whole or not at all."""
     chunks = _chunks(run_id, name).filter(stop__gt=start)
     rows = _in_binary(
         (chunks if stop is None else chunks.filter(start__lt=stop)).values_list("start", "data")
@@ -118,7 +120,7 @@ def stored_chunks(run_id: str, name: str) -> Iterator[tuple[int, bytes | memoryv
 
 
 def first_non_finite(run_id: str, name: str) -> Points:
-    """One point, or none."""
+    """The series' first point that is not finite, or no point."""
     points = _decoded(_chunks(run_id, name).filter(non_finite__gt=0)[:1])
     return points[~np.isfinite(points.values)][:1]
 
@@ -136,8 +138,8 @@ def chart(run_id: str, name: str, limit: int, about: int) -> tuple[Points, int]:
         (parts if count - start == FULL_CHUNK else tail).append(Points.decode(brief))
     # Thinned like the outlines, so that the newest points get no more than their share.
     newest = Points.join(tail)
-    parts.append(reduce(newest, max(len(newest) * size // FULL_CHUNK, 5)))
-    return reduce(Points.join(parts), limit), count
+    parts.append(downsample(newest, max(len(newest) * size // FULL_CHUNK, 5)))
+    return downsample(Points.join(parts), limit), count
 
 
 def cut(run_id: str, lengths: Mapping[str, int]) -> dict[str, int]:
@@ -149,7 +151,7 @@ def cut(run_id: str, lengths: Mapping[str, int]) -> dict[str, int]:
             kept = read(run_id, series.name, start, length)
             series.chunks.filter(start__gte=start).delete()
             Chunk.objects.bulk_create(_chunked(series, start, kept))
-            series.count, series.loose = length, int(len(kept) > 0)
+            series.count, series.unmerged_chunks = length, int(len(kept) > 0)
             series.non_finite = series.chunks.aggregate(total=Sum("non_finite", default=0))["total"]
             series.last_value = _last_value(read(run_id, series.name, max(length - 1, 0)))
             if series.name in names.SKETCHED:

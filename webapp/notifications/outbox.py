@@ -1,4 +1,4 @@
-"""Turns the ends of runs into messages: one for an experiment or a sweep, however many end together."""
+"""Queues notifications of ended runs: one for an experiment or a sweep, however many end together."""
 
 from collections import Counter
 from datetime import timedelta
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from webapp.accounts.models import User
 from webapp.jobs.models import ENDED, State
-from webapp.notifications.models import Notice
+from webapp.notifications.models import Notification
 from webapp.projects import access
 from webapp.runs.models import Event, Experiment, Run
 from webapp.sweeps.models import Sweep, SweepState
@@ -21,7 +21,7 @@ CAUSES_GIVEN = 3
 CAUSE_CHARACTERS = 500
 
 
-class News(BaseModel):
+class NotificationContent(BaseModel):
     type: Literal["experiment.ended", "sweep.ended", "run.failed", "test"]
     title: str
     causes: list[str] = []
@@ -30,51 +30,54 @@ class News(BaseModel):
 
 
 def link(path: str) -> str:
-    """Not by reverse(): loading the URLs would load torch into the scheduler."""
+    """A page's full URL. It avoids reverse(), since loading the URLs would load torch into the scheduler."""
     return f"{settings.DATA.address(settings.PUBLIC_URL)}{path}"
 
 
 def write_due() -> None:
-    """For the scheduler. Only a failure is told before its whole experiment or sweep has ended."""
-    untold, of_sweep = Event.objects.filter(untold=True), "run__experiment__trial__sweep"
+    """Queues what is due. Only a failure is reported before its whole experiment or sweep has ended."""
+    pending, of_sweep = Event.objects.filter(needs_notification=True), "run__experiment__trial__sweep"
     # Seeds tend to fail together, so the first waits a little for the others.
-    ripe = untold.filter(
-        kind=State.FAILED, time__lte=timezone.now() - timedelta(seconds=settings.NOTICE_SECONDS)
+    due_failures = pending.filter(
+        kind=State.FAILED, time__lte=timezone.now() - timedelta(seconds=settings.NOTIFICATION_SECONDS)
     )
-    sweeps = Sweep.objects.filter(pk__in=untold.values(of_sweep))
-    for sweep in sweeps.filter(Q(state=SweepState.FINISHED) | Q(pk__in=ripe.values(of_sweep))):
-        _tell(
+    sweeps = Sweep.objects.filter(pk__in=pending.values(of_sweep))
+    for sweep in sweeps.filter(Q(state=SweepState.FINISHED) | Q(pk__in=due_failures.values(of_sweep))):
+        _notify(
             sweep, Run.with_trash.filter(experiment__trial__sweep=sweep), sweep.state == SweepState.FINISHED
         )
     going = Run.objects.filter(experiment=OuterRef("pk")).exclude(state__in=ENDED)
-    alone = Experiment.objects.filter(pk__in=untold.values("run__experiment"), trial=None).annotate(
+    alone = Experiment.objects.filter(pk__in=pending.values("run__experiment"), trial=None).annotate(
         ended=~Exists(going)
     )
-    for experiment in alone.filter(Q(ended=True) | Q(pk__in=ripe.values("run__experiment"))):
-        _tell(experiment, Run.with_trash.filter(experiment=experiment), vars(experiment)["ended"])
+    for experiment in alone.filter(Q(ended=True) | Q(pk__in=due_failures.values("run__experiment"))):
+        _notify(experiment, Run.with_trash.filter(experiment=experiment), vars(experiment)["ended"])
 
 
 @transaction.atomic
-def _tell(source: Experiment | Sweep, runs: QuerySet[Run], ended: bool) -> None:
-    told, kept = Event.objects.filter(untold=True, run__in=runs), runs.filter(deleted=None)
+def _notify(source: Experiment | Sweep, runs: QuerySet[Run], ended: bool) -> None:
+    events, kept = Event.objects.filter(needs_notification=True, run__in=runs), runs.filter(deleted=None)
     failed = kept.filter(state=State.FAILED).order_by("created", "seed")
     if not ended:
-        told = Event.objects.filter(
-            pk__in=list(told.filter(kind=State.FAILED).values_list("pk", flat=True)), untold=True
+        events = Event.objects.filter(
+            pk__in=list(events.filter(kind=State.FAILED).values_list("pk", flat=True)),
+            needs_notification=True,
         )
-        failed = failed.filter(pk__in=told.values("run"))
+        failed = failed.filter(pk__in=events.values("run"))
     named = list(failed)
     # Of two schedulers, only the one whose UPDATE counts rows writes.
-    if told.update(untold=False) and (named or (ended and kept.exists())):
-        _address(source, _ending(source, kept, named) if ended else _failure(source, named))
+    if events.update(needs_notification=False) and (named or (ended and kept.exists())):
+        _queue_for_receivers(
+            source, _ended_content(source, kept, named) if ended else _failed_content(source, named)
+        )
 
 
-def _ending(source: Experiment | Sweep, runs: QuerySet[Run], failed: list[Run]) -> News:
+def _ended_content(source: Experiment | Sweep, runs: QuerySet[Run], failed: list[Run]) -> NotificationContent:
     states = Counter(runs.values_list("state", flat=True))
     # A sweep leaves the runs that it stopped paused.
     words = {State.PAUSED: "stopped early"}
     counts = ", ".join(f"{states[state]:,} {words.get(state, state)}" for state in State if states[state])
-    return News(
+    return NotificationContent(
         type="sweep.ended" if isinstance(source, Sweep) else "experiment.ended",
         title=f"{source} has ended: {counts}",
         causes=_causes(failed),
@@ -83,9 +86,9 @@ def _ending(source: Experiment | Sweep, runs: QuerySet[Run], failed: list[Run]) 
     )
 
 
-def _failure(source: Experiment | Sweep, failed: list[Run]) -> News:
+def _failed_content(source: Experiment | Sweep, failed: list[Run]) -> NotificationContent:
     alone = failed[0] if len(failed) == 1 else None
-    return News(
+    return NotificationContent(
         type="run.failed",
         title=f"{alone} has failed" if alone else f"{len(failed):,} runs of {source} have failed",
         causes=_causes(failed),
@@ -106,11 +109,16 @@ def _causes(failed: list[Run]) -> list[str]:
     ]
 
 
-def _address(source: Experiment | Sweep, news: News) -> None:
-    receivers = [Notice(webhook=webhook) for webhook in source.project.webhooks.all()]
+def _queue_for_receivers(source: Experiment | Sweep, content: NotificationContent) -> None:
+    receivers = [Notification(webhook=webhook) for webhook in source.project.webhooks.all()]
     owner: User = source.owner
-    if settings.EMAIL_URL and owner.email and owner.wants_notices and access.role_in(owner, source.project):
-        receivers.append(Notice(email=owner.email))
-    for notice in receivers:
-        notice.content = news.model_dump()
-        notice.save(force_insert=True)
+    if (
+        settings.EMAIL_URL
+        and owner.email
+        and owner.wants_notifications
+        and access.role_in(owner, source.project)
+    ):
+        receivers.append(Notification(email=owner.email))
+    for notification in receivers:
+        notification.content = content.model_dump()
+        notification.save(force_insert=True)

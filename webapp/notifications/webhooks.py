@@ -12,8 +12,8 @@ import httpx
 
 from rlcore.core.errors import spec_error
 from webapp.audit import audit_log
-from webapp.notifications.models import Allowance, Notice, Webhook
-from webapp.notifications.outbox import News, link
+from webapp.notifications.models import AllowedWebhookPrefix, Notification, Webhook
+from webapp.notifications.outbox import NotificationContent, link
 from webapp.projects.models import Project
 
 TIMEOUT_SECONDS = 10
@@ -21,12 +21,12 @@ MAX_URL_LENGTH = 2000
 MAX_PER_PROJECT = 20
 
 
-class Undelivered(Exception):
-    """The message is for the project's admins, so it holds no part of the URL."""
+class DeliveryFailed(Exception):
+    """A webhook was not delivered. The message is for project admins, so it holds no part of the URL."""
 
 
 def _parsed(typed: str) -> httpx.URL:
-    """By the library that sends, so that what is checked is what is called."""
+    """Parses a URL with the library that sends, so that what is checked is what is called."""
     try:
         url = httpx.URL(typed.strip())
     except httpx.InvalidURL:
@@ -41,14 +41,14 @@ def _parsed(typed: str) -> httpx.URL:
 
 def allow(typed: str) -> None:
     prefix = str(_parsed(typed).copy_with(query=None, fragment=None))
-    audit_log.about(None, Allowance.objects.get_or_create(prefix=prefix)[0])
+    audit_log.add_subject(None, AllowedWebhookPrefix.objects.get_or_create(prefix=prefix)[0])
 
 
 def is_allowed(url: httpx.URL) -> bool:
     return any(
         (url.scheme, url.host, url.port) == (prefix.scheme, prefix.host, prefix.port)
         and f"{url.path}/".startswith(f"{prefix.path.rstrip('/')}/")
-        for prefix in map(httpx.URL, Allowance.objects.values_list("prefix", flat=True))
+        for prefix in map(httpx.URL, AllowedWebhookPrefix.objects.values_list("prefix", flat=True))
     )
 
 
@@ -60,23 +60,23 @@ def add(project: Project, typed: str) -> Webhook:
     if project.webhooks.count() >= MAX_PER_PROJECT:
         raise spec_error("", f"A project may have {MAX_PER_PROJECT} webhooks at most.")
     secret = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
-    audit_log.about(project, webhook := project.webhooks.create(url=str(url), secret=secret))
+    audit_log.add_subject(project, webhook := project.webhooks.create(url=str(url), secret=secret))
     return webhook
 
 
 def send_test(webhook: Webhook, by: object) -> None:
     title, url = f"{by} is testing this webhook", link(f"/projects/{webhook.project_id}")
-    news = News(type="test", title=title, url=url, project=webhook.project.name)
-    Notice.objects.create(webhook=webhook, content=news.model_dump())
+    content = NotificationContent(type="test", title=title, url=url, project=webhook.project.name)
+    Notification.objects.create(webhook=webhook, content=content.model_dump())
 
 
-def deliver(webhook: Webhook, message_id: str, news: News) -> None:
+def deliver(webhook: Webhook, message_id: str, content: NotificationContent) -> None:
     if not is_allowed(httpx.URL(webhook.url)):
-        raise Undelivered("webhooks may no longer go there")
+        raise DeliveryFailed("webhooks may no longer go there")
     # Slack reads <!channel> and <url|words> as markup.
-    title, *causes = (html.escape(text, quote=False) for text in (news.title, *news.causes))
-    text = "\n".join([title, *causes, f"<{news.url}>"])
-    body, now = json.dumps({"text": text} | news.model_dump()).encode(), str(int(time.time()))
+    title, *causes = (html.escape(text, quote=False) for text in (content.title, *content.causes))
+    text = "\n".join([title, *causes, f"<{content.url}>"])
+    body, now = json.dumps({"text": text} | content.model_dump()).encode(), str(int(time.time()))
     key = base64.b64decode(webhook.secret.removeprefix("whsec_"))
     signature = base64.b64encode(hmac.digest(key, f"{message_id}.{now}.".encode() + body, "sha256")).decode()
     headers = {
@@ -91,6 +91,6 @@ def deliver(webhook: Webhook, message_id: str, news: News) -> None:
             "POST", webhook.url, content=body, headers=headers, timeout=TIMEOUT_SECONDS
         ) as reply:
             if not reply.is_success:
-                raise Undelivered(f"it answered {reply.status_code}")
+                raise DeliveryFailed(f"it answered {reply.status_code}")
     except httpx.HTTPError as error:
-        raise Undelivered(f"it did not answer ({type(error).__name__})") from None
+        raise DeliveryFailed(f"it did not answer ({type(error).__name__})") from None

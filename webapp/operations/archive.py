@@ -14,22 +14,22 @@ FORMAT_VERSION = 1
 MANIFEST, TABLES, FILES = "manifest.json", "tables", "files"
 # Sessions are signed with the install's own key, and a hold is the backup's own.
 # The last is a hold's label in the backups of release 0.2.0.
-LEFT_OUT = ("sessions.Session", "core.Hold", "runs.Hold")
+LEFT_OUT = ("sessions.Session", "core.DeletionHold", "runs.Hold")
 
 
 class BackupError(RLCoreError):
     pass
 
 
-class Manifest(BaseModel):
+class BackupManifest(BaseModel):
     format_version: int
     release: str
     made: datetime
     migrations: list[tuple[str, str]]
-    """The last of each app. They fix the tables' columns."""
+    """The last migration of each app. They fix the tables' columns."""
     rows: dict[str, int]
     sha256: dict[str, str]
-    """Of every other file in the folder."""
+    """The hash of every other file in the folder."""
     missing: list[str]
 
     def __str__(self) -> str:
@@ -47,5 +47,5 @@ def backed_up(every: Iterable[type[models.Model]]) -> list[type[models.Model]]:
 
 
 def as_json(value: Any) -> str:
-    """For what JSON has no type of its own for. Each field's `to_python` reads it back."""
+    """Encodes what JSON has no type for. Each field's `to_python` reads it back."""
     return value.isoformat() if isinstance(value, datetime) else base64.b64encode(value).decode()

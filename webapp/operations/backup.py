@@ -19,20 +19,23 @@ from django.utils import timezone
 
 from rlcore.core.files import file_sha256
 from webapp.audit import audit_log
-from webapp.cleanup.files import named_files
+from webapp.cleanup.files import referenced_keys
 from webapp.core import release
 from webapp.core.database import DATABASE_DOWN
-from webapp.core.models import Hold
+from webapp.core.models import DeletionHold
 from webapp.core.storage import store
 from webapp.operations import archive
-from webapp.operations.archive import BackupError, Manifest
+from webapp.operations.archive import BackupError, BackupManifest
 
 HELD_FOR = timedelta(minutes=10)
 ROWS_AT_ONCE = 200
 
 
-def back_up(folder: Path) -> Manifest:
-    """The folder appears only once it is whole. Only its owner can read it, as it holds password hashes."""
+def back_up(folder: Path) -> BackupManifest:
+    """Writes a backup, which appears only once it is whole.
+
+    Only its owner can read it: it holds password hashes.
+    """
     release.check_database()
     if folder.exists():
         raise BackupError(f"{folder} exists already. Give a new name, so that no backup replaces another.")
@@ -48,16 +51,16 @@ def back_up(folder: Path) -> Manifest:
     return manifest
 
 
-def _fill(folder: Path) -> Manifest:
+def _fill(folder: Path) -> BackupManifest:
     (folder / archive.TABLES).mkdir()
     tables, migrations = archive.backed_up(apps.get_models(True)), MigrationLoader(None).graph.leaf_nodes()
-    with _files_held():
-        with _one_moment():
-            made, keys = timezone.now(), sorted(named_files())
+    with _deletions_held():
+        with _consistent_read():
+            made, keys = timezone.now(), sorted(referenced_keys())
             rows = {model._meta.label: _dump(model, folder / archive.table_file(model)) for model in tables}
         missing = [key for key in keys if not _copy(key, folder)]
     files = sorted(path for path in folder.rglob("*") if path.is_file())
-    manifest = Manifest(
+    manifest = BackupManifest(
         format_version=archive.FORMAT_VERSION,
         release=release.name(),
         made=made,
@@ -71,9 +74,12 @@ def _fill(folder: Path) -> Manifest:
 
 
 @contextmanager
-def _files_held() -> Iterator[None]:
-    Hold.objects.filter(until__lt=Now()).delete()
-    hold, done = Hold.objects.filter(pk=Hold.objects.create(until=Now() + HELD_FOR).pk), threading.Event()
+def _deletions_held() -> Iterator[None]:
+    DeletionHold.objects.filter(until__lt=Now()).delete()
+    hold, done = (
+        DeletionHold.objects.filter(pk=DeletionHold.objects.create(until=Now() + HELD_FOR).pk),
+        threading.Event(),
+    )
 
     def renew() -> None:
         while not done.wait(HELD_FOR.total_seconds() / 10):
@@ -89,8 +95,8 @@ def _files_held() -> Iterator[None]:
 
 
 @contextmanager
-def _one_moment() -> Iterator[None]:
-    """Every query in it sees the same state, and no writer waits for it."""
+def _consistent_read() -> Iterator[None]:
+    """A read transaction in which every query sees the same state, and for which no writer waits."""
     if connection.vendor == "postgresql":
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")

@@ -1,4 +1,4 @@
-"""Tries each part that an install depends on, and says how to mend it."""
+"""Checks each part that an install depends on, and says how to fix it."""
 
 import shutil
 import tempfile
@@ -11,19 +11,19 @@ from django.core import checks, mail
 from django.db import connection
 from redis import RedisError
 
-from webapp.cleanup.files import named_files
+from webapp.cleanup.files import referenced_keys
 from webapp.core import broker, release
 from webapp.core.ids import new_id
 from webapp.core.retry import first_line
 from webapp.core.storage import store
-from webapp.notifications.models import Notice
+from webapp.notifications.models import Notification
 from webapp.workers.inventory import Inventory
 from webapp.workers.models import Worker
 
 LOW_BYTES = 2 * 2**30
 
 Verdict = Literal["ok", "warning", "broken"]
-Found = Iterator[tuple[Verdict, str]]
+Verdicts = Iterator[tuple[Verdict, str]]
 
 
 class Finding(NamedTuple):
@@ -33,29 +33,30 @@ class Finding(NamedTuple):
 
 
 def examine() -> Iterator[Finding]:
-    yield from (database := list(_tried("database", _database)))
+    yield from (database := list(_run_check("database", _database)))
     parts = {"redis": _redis, "storage": _storage, "scratch": _scratch, "plugins": _plugins, "web": _web}
     if database[-1].verdict != "broken":
-        parts |= {"files": _files, "workers": _workers, "notices": _notices}
-    for part, look in parts.items():
-        yield from _tried(part, look)
+        # Programs read these names in `rldeck doctor --json`.
+        parts |= {"files": _files, "workers": _workers, "notices": _notifications}
+    for part, check in parts.items():
+        yield from _run_check(part, check)
 
 
-def _tried(part: str, look: Callable[[], Found]) -> Iterator[Finding]:
+def _run_check(part: str, check: Callable[[], Verdicts]) -> Iterator[Finding]:
     try:
-        for verdict, message in look():
+        for verdict, message in check():
             yield Finding(part, verdict, message)
     except Exception as error:
         # Whatever goes wrong is the finding, and the other parts are still worth a look.
         yield Finding(part, "broken", first_line(error) or type(error).__name__)
 
 
-def _database() -> Found:
+def _database() -> Verdicts:
     release.check_database()
     yield "ok", f"{connection.display_name}, set up for rldeck {release.name()}."
 
 
-def _redis() -> Found:
+def _redis() -> Verdicts:
     try:
         scheduled = broker.scheduler_is_alive()
     except RedisError as error:
@@ -67,7 +68,7 @@ def _redis() -> Found:
         yield "broken", "It answers, but no scheduler is using it. Start one: rldeck manage schedule"
 
 
-def _storage() -> Found:
+def _storage() -> Verdicts:
     key = f"doctor-{new_id()}.zip"
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, key).write_text(key)
@@ -81,26 +82,28 @@ def _storage() -> Found:
     elif (free := store().free_bytes()) is None:
         yield "ok", "A file was written, read and deleted."
     else:
-        yield _room(free, "for snapshots")
+        yield _disk_space(free, "for snapshots")
 
 
-def _scratch() -> Found:
-    yield _room(shutil.disk_usage(settings.DATA.path).free, f"in {settings.DATA.path}")
+def _scratch() -> Verdicts:
+    yield _disk_space(shutil.disk_usage(settings.DATA.path).free, f"in {settings.DATA.path}")
 
 
-def _room(free: int, where: str) -> tuple[Verdict, str]:
-    said = f"{free / 2**30:,.1f} GB free {where}."
-    return ("warning", f"Only {said} A run fails if it cannot save.") if free < LOW_BYTES else ("ok", said)
+def _disk_space(free: int, where: str) -> tuple[Verdict, str]:
+    message = f"{free / 2**30:,.1f} GB free {where}."
+    return (
+        ("warning", f"Only {message} A run fails if it cannot save.") if free < LOW_BYTES else ("ok", message)
+    )
 
 
-def _plugins() -> Found:
+def _plugins() -> Verdicts:
     # Only now, as it loads torch.
     from rlcore.algorithms import registry
 
     yield "ok", f"{len(registry.algorithms())} algorithms load here."
 
 
-def _web() -> Found:
+def _web() -> Verdicts:
     if not settings.PUBLIC_URL:
         yield "ok", "It answers only on this machine. Set RLDECK_PUBLIC_URL to serve a lab."
     elif not settings.PUBLIC_URL.startswith("https:"):
@@ -114,38 +117,39 @@ def _web() -> Found:
         yield "ok", f"Set up for {settings.PUBLIC_URL}."
 
 
-def _files() -> Found:
-    keys = named_files()
+def _files() -> Verdicts:
+    keys = referenced_keys()
     stored = {key for top in {key.partition("/")[0] for key in keys} for key in store().keys(f"{top}/")}
     # Asked again, as a live install deletes files all the time.
-    if missing := sorted((keys - stored) & named_files()):
+    if missing := sorted((keys - stored) & referenced_keys()):
         yield "broken", f"{len(missing):,} of {len(keys):,} are missing from storage, such as {missing[0]}."
     else:
         yield "ok", f"All {len(keys):,} that the database names are in storage."
 
 
-def _workers() -> Found:
+def _workers() -> Verdicts:
     workers = list(Worker.objects.online().order_by("name"))
     for worker in workers:
-        has = Inventory.model_validate(worker.inventory)
-        if worker.misfit:
-            yield "warning", worker.misfit
-        elif not worker.usage.get("hears_redis", True):
+        inventory = Inventory.model_validate(worker.inventory)
+        if worker.release_mismatch:
+            yield "warning", worker.release_mismatch
+        elif not worker.usage.get("redis_reachable", True):
             yield "warning", f"{worker} cannot reach Redis, so it gets no runs."
-        elif not has.compiler:
+        elif not inventory.compiler:
             yield "warning", f"{worker} has no C++ compiler, so it trains more slowly. Install g++ there."
         else:
             yield (
                 "ok",
-                f"{worker}: {worker.slots} slots, {len(has.gpus)} GPUs{', draining' * worker.draining}.",
+                f"{worker}: {worker.slots} slots, "
+                f"{len(inventory.gpus)} GPUs{', draining' * worker.draining}.",
             )
-    if all(worker.misfit or worker.draining for worker in workers):
+    if all(worker.release_mismatch or worker.draining for worker in workers):
         yield "broken", "None takes runs. Start one: rldeck worker"
 
 
-def _notices() -> Found:
-    if stuck := Notice.objects.filter(tries__gt=1).count():
-        yield "warning", f"{stuck:,} could not be delivered yet. The scheduler's log says why."
+def _notifications() -> Verdicts:
+    if undelivered := Notification.objects.filter(tries__gt=1).count():
+        yield "warning", f"{undelivered:,} could not be delivered yet. The scheduler's log says why."
     if not settings.EMAIL_URL:
         yield "ok", "No e-mail is sent, as RLDECK_EMAIL_URL is not set."
         return

@@ -1,4 +1,4 @@
-"""Figures for Prometheus: the install's from the database, and this web process's own."""
+"""Prometheus metrics: the install's from the database, and this web process's own."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +13,7 @@ from redis import RedisError
 from webapp.core import broker, release
 from webapp.core.storage import store
 from webapp.jobs.models import State
-from webapp.notifications.models import Notice
+from webapp.notifications.models import Notification
 from webapp.runs.models import Attempt, Run, Snapshot
 from webapp.worker_interface.payloads import Outcome
 from webapp.workers.models import Worker
@@ -21,7 +21,7 @@ from webapp.workers.models import Worker
 REGISTRY = CollectorRegistry()
 REQUEST_SECONDS = Histogram(
     "rldeck_request_seconds",
-    "Until a reply begins.",
+    "Request latency, until the reply begins.",
     ["route", "status"],
     registry=REGISTRY,
     buckets=(0.01, 0.05, 0.25, 1, 5),
@@ -43,33 +43,43 @@ class _Install(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         yield _gauges("info", "The server's release.", "release", {release.name(): 1})
         states = dict(Run.objects.values_list("state").annotate(Count("pk")))
-        yield _gauges("runs", "Outside the trash.", "state", dict.fromkeys(State.values, 0) | states)
+        yield _gauges("runs", "Runs outside the trash.", "state", dict.fromkeys(State.values, 0) | states)
         ends = dict(Attempt.objects.exclude(outcome="").values_list("outcome").annotate(Count("pk")))
-        yield _gauges("attempts", "That have ended.", "outcome", {own: ends.get(own, 0) for own in Outcome})
+        yield _gauges(
+            "attempts", "Attempts that have ended.", "outcome", {name: ends.get(name, 0) for name in Outcome}
+        )
         oldest = Run.objects.filter(state=State.QUEUED).aggregate(at=Min("created"))["at"]
         waited = (timezone.now() - oldest).total_seconds() if oldest else 0
-        yield _gauge("queue_oldest_seconds", "Since the oldest queued run was submitted.", waited)
+        yield _gauge("queue_oldest_seconds", "Age of the oldest queued run.", waited)
 
         workers = list(Worker.objects.online().defer("inventory", "usage"))
-        taking = [own for own in workers if not (own.misfit or own.draining)]
-        misfits = sum(bool(own.misfit) for own in workers)
-        kinds = {"ready": len(taking), "draining": len(workers) - len(taking) - misfits, "misfit": misfits}
-        yield _gauges("workers", "Online.", "state", kinds)
-        yield _gauge("slots", "Of the workers that take runs.", sum(own.slots for own in taking))
+        taking = [worker for worker in workers if not (worker.release_mismatch or worker.draining)]
+        mismatched = sum(bool(worker.release_mismatch) for worker in workers)
+        kinds = {
+            "ready": len(taking),
+            "draining": len(workers) - len(taking) - mismatched,
+            "misfit": mismatched,
+        }
+        yield _gauges("workers", "Online workers. A misfit has another release.", "state", kinds)
+        yield _gauge("slots", "Slots of the workers that take runs.", sum(worker.slots for worker in taking))
         busy = Run.objects.filter(state=State.RUNNING, worker__isnull=False).count()
-        yield _gauge("slots_busy", "Runs on workers.", busy)
+        yield _gauge("slots_busy", "Slots in use.", busy)
 
         yield _gauge(
-            "snapshot_bytes", "In storage.", Snapshot.objects.aggregate(n=Sum("size", default=0))["n"]
+            "snapshot_bytes",
+            "Size of all snapshots.",
+            Snapshot.objects.aggregate(n=Sum("size", default=0))["n"],
         )
         if (free := store().free_bytes()) is not None:
-            yield _gauge("storage_free_bytes", "Absent for a bucket.", free)
-        yield _gauge("notices_undelivered", "That wait for a try.", Notice.objects.count())
+            yield _gauge("storage_free_bytes", "Free storage. Absent for a bucket.", free)
+        undelivered = Notification.objects.count()
+        yield _gauge("notifications_undelivered", "Notifications that wait for delivery.", undelivered)
+        yield _gauge("notices_undelivered", "Deprecated: rldeck_notifications_undelivered.", undelivered)
         redis = scheduler = False
         with suppress(RedisError):
             scheduler, redis = broker.scheduler_is_alive(), True
-        yield _gauge("redis_up", "Whether the web process reaches it.", redis)
-        yield _gauge("scheduler_up", "Whether Redis has heard from one in the last 30 s.", scheduler)
+        yield _gauge("redis_up", "Whether the web process reaches Redis.", redis)
+        yield _gauge("scheduler_up", "Whether a scheduler sent a heartbeat in the last 30 s.", scheduler)
 
 
 REGISTRY.register(_Install())

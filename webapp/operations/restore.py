@@ -20,13 +20,16 @@ from webapp.audit import audit_log
 from webapp.core import release
 from webapp.core.storage import store
 from webapp.operations import archive
-from webapp.operations.archive import BackupError, Manifest
+from webapp.operations.archive import BackupError, BackupManifest
 
 ROWS_AT_ONCE = 200
 
 
-def restore_from(folder: Path) -> Manifest:
-    """If it fails, the database is still empty, and the same command can be given again."""
+def restore_from(folder: Path) -> BackupManifest:
+    """Restores a backup.
+
+    If that fails, the database is still empty, and the same command can be given again.
+    """
     if connection.introspection.table_names():
         raise BackupError(
             "The database is not empty, and a restore overwrites nothing. Give a new --data, or the "
@@ -45,14 +48,14 @@ def restore_from(folder: Path) -> Manifest:
     return manifest
 
 
-def _checked(folder: Path) -> Manifest:
+def _checked(folder: Path) -> BackupManifest:
     try:
-        manifest = Manifest.model_validate_json((folder / archive.MANIFEST).read_text("utf-8-sig"))
+        manifest = BackupManifest.model_validate_json((folder / archive.MANIFEST).read_text("utf-8-sig"))
     except (OSError, ValueError):
         raise BackupError(f"{folder} is not a backup: it has no readable {archive.MANIFEST}.") from None
     known = MigrationExecutor(connection).loader.graph.nodes
     if manifest.format_version > archive.FORMAT_VERSION or any(
-        own not in known for own in manifest.migrations
+        migration not in known for migration in manifest.migrations
     ):
         raise BackupError(
             f"It was made by rldeck {manifest.release}, which is newer than this one, {release.name()}."
@@ -71,8 +74,8 @@ def _put(key: str, source: Path) -> None:
         store().put(key, Path(shutil.copy(source, scratch)))
 
 
-def _load(folder: Path, manifest: Manifest) -> None:
-    """Into the tables as they were in the backup's release."""
+def _load(folder: Path, manifest: BackupManifest) -> None:
+    """Loads the rows into the tables as they were in the backup's release."""
     state = MigrationExecutor(connection).migrate(manifest.migrations)
     if connection.vendor == "postgresql":
         # Adding a foreign key has it checked at once for the rest of the transaction, and forks form a cycle.

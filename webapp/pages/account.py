@@ -18,7 +18,7 @@ from webapp.accounts.models import Role, User
 from webapp.audit import audit_log
 from webapp.http.authentication import user_of
 from webapp.pages.actions import perform, show_once
-from webapp.pages.queries import asked
+from webapp.pages.queries import parse_query
 from webapp.projects import access
 from webapp.sharing import shares
 
@@ -30,10 +30,10 @@ class NewToken(BaseModel):
     days: int | None = Field(None, ge=1, le=3660)
 
 
-class NoticesForm(forms.ModelForm):  # type: ignore[type-arg]
+class NotificationsForm(forms.ModelForm):  # type: ignore[type-arg]
     class Meta:
         model = User
-        fields = ("email", "wants_notices")
+        fields = ("email", "wants_notifications")
 
 
 def account(request: HttpRequest) -> HttpResponse:
@@ -41,7 +41,7 @@ def account(request: HttpRequest) -> HttpResponse:
     form = SetPasswordForm(user, request.POST or None)
     if form.is_valid():
         update_session_auth_hash(request, form.save())
-        audit_log.called("set password")
+        audit_log.set_action("set password")
         messages.success(request, "Your password is set.")
         return redirect("account")
     context = {
@@ -59,19 +59,21 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
     user, typed = user_of(request), request.POST
 
     def make_token() -> None:
-        new = asked(NewToken, typed)
+        new = parse_query(NewToken, typed)
         project = access.projects(user).get(pk=new.project) if new.project else None
         secret = credentials.issue_token(user, new.name, new.days, role=new.role, project=project)
-        audit_log.about(project, f"{new.name}, as {new.role.label}")
+        audit_log.add_subject(project, f"{new.name}, as {new.role.label}")
         show_once(request, f"The token {new.name}", secret)
 
     def revoke_token() -> None:
         token = user.tokens.get(pk=whole_number(typed.get("token"), "token"))
-        audit_log.about(token.project, token)
+        audit_log.add_subject(token.project, token)
         token.delete()
 
-    def set_notices() -> None:
-        if not (form := NoticesForm(typed, instance=user)).is_valid():
+    def set_notifications() -> None:
+        wanted = typed.get("wants_notifications") or typed.get("wants_notices")
+        data = {"email": typed.get("email"), "wants_notifications": wanted}
+        if not (form := NotificationsForm(data, instance=user)).is_valid():
             raise spec_error("", "That is not an e-mail address.")
         form.save()
         messages.success(request, "Saved.")
@@ -79,9 +81,11 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
     actions = {
         "make-token": make_token,
         "revoke-token": revoke_token,
-        "set-notices": set_notices,
+        "set-notifications": set_notifications,
+        # The deprecated name, whose form says `wants_notices`.
+        "set-notices": set_notifications,
         "revoke-link": lambda: shares.revoke(user.shares.all(), whole_number(typed.get("share"), "share")),
     }
-    audit_log.called(action)
+    audit_log.set_action(action)
     perform(request, actions, action)
     return redirect("account")

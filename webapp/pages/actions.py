@@ -29,7 +29,7 @@ def perform(request: HttpRequest, actions: Mapping[str, Callable[[], object]], n
 
 def refuse(request: HttpRequest, error: Exception) -> None:
     messages.error(request, str(error))
-    audit_log.refused()
+    audit_log.mark_refused()
 
 
 def show_once(request: HttpRequest, what: str, secret: str) -> None:
@@ -37,7 +37,7 @@ def show_once(request: HttpRequest, what: str, secret: str) -> None:
 
 
 def address(request: HttpRequest, path: str = "") -> str:
-    """Behind a proxy, the request may not know how users reach the server."""
+    """The server's public URL, with `path`. Behind a proxy, the request may not know how users reach it."""
     return (settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")) + path
 
 

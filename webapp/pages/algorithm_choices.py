@@ -18,33 +18,33 @@ USUAL = ("ppo", "dqn", "sac")
 PLUGINS = "From plugins"
 
 
-class Choice(NamedTuple):
+class AlgorithmChoice(NamedTuple):
     name: str
     summary: str
 
 
-class Offer:
+class AlgorithmChoices:
     def __init__(self, user: User, typed: dict[str, str]) -> None:
-        """While the environment is unknown, the page keeps what it has, or else gets every algorithm."""
-        findings, held = _findings(user, typed), typed.get("offered", "").split()
+        """Lists the algorithms. While the environment is unknown, the page keeps its list, or gets all."""
+        result, shown = _validate_env(user, typed), typed.get("offered", "").split()
         self._summaries = {algorithm.name: algorithm.summary for algorithm in registry.algorithms()}
         self.names = [
             name
-            for name in findings.compatible_algorithms or held or self._summaries
+            for name in result.compatible_algorithms or shown or self._summaries
             if name in self._summaries
         ]
-        self.recommended = self.names[0] if findings.compatible_algorithms and self.names else ""
-        self.preset = findings.preset
-        self.changed = self.names != held
+        self.recommended = self.names[0] if result.compatible_algorithms and self.names else ""
+        self.preset = result.preset
+        self.changed = self.names != shown
 
-    def leading(self) -> list[Choice]:
-        return [Choice(name, self._summaries[name]) for name in self.names if self._leads(name)]
+    def leading(self) -> list[AlgorithmChoice]:
+        return [AlgorithmChoice(name, self._summaries[name]) for name in self.names if self._leads(name)]
 
-    def by_family(self) -> dict[str, list[Choice]]:
-        families: dict[str, list[Choice]] = {}
+    def by_family(self) -> dict[str, list[AlgorithmChoice]]:
+        families: dict[str, list[AlgorithmChoice]] = {}
         for name in self.folded():
-            family = next((own for own, members in registry.FAMILIES.items() if name in members), PLUGINS)
-            families.setdefault(family, []).append(Choice(name, self._summaries[name]))
+            family = next((title for title, members in registry.FAMILIES.items() if name in members), PLUGINS)
+            families.setdefault(family, []).append(AlgorithmChoice(name, self._summaries[name]))
         return families
 
     def folded(self) -> list[str]:
@@ -54,14 +54,14 @@ class Offer:
         return name in (self.recommended, *USUAL)
 
 
-def _findings(user: User, typed: dict[str, str]) -> ValidationResult:
+def _validate_env(user: User, typed: dict[str, str]) -> ValidationResult:
     fields = model_fields(EnvConfig)
     for field in fields:
         field.value = typed.get(field.name, "")
-    world, _ = collect(field for field in fields if field.changed)
-    if own_code.field_with_code(world) and typed.get("code"):
-        world["code"] = typed["code"]
+    env_spec, _ = collect(field for field in fields if field.changed)
+    if own_code.field_with_code(env_spec) and typed.get("code"):
+        env_spec["code"] = typed["code"]
     # Checking the whole spec reports any fault, and has the page ask again while a worker is at it.
     with suppress(SpecError, Pending):
-        return validation.findings(user, ValidationRequest(experiment=world), patience=0)
+        return validation.validate_one(user, ValidationRequest(experiment=env_spec), timeout=0)
     return ValidationResult()

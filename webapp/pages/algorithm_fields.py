@@ -17,33 +17,33 @@ from webapp.runs import validation
 STEPS_WITHOUT_PRESET = 1_000_000
 
 
-def known_algorithm(user: User, name: str, code: str | None, patience: float) -> AlgorithmDescription | None:
-    """None while a worker has not said, or if it cannot be loaded. Checking the whole spec says why."""
+def known_algorithm(user: User, name: str, code: str | None, timeout: float) -> AlgorithmDescription | None:
+    """An algorithm's description. None while a worker checks it, or if it cannot be loaded."""
     with suppress(SpecError, Pending):
         if not is_reference(name):
             return describe_algorithm(name)
-        question = ValidationRequest(experiment={"algorithm": name} | ({"code": code} if code else {}))
-        return validation.findings(user, question, patience).algorithm
+        request = ValidationRequest(experiment={"algorithm": name} | ({"code": code} if code else {}))
+        return validation.validate_one(user, request, timeout).algorithm
     return None
 
 
 class AlgorithmFields:
     def __init__(
-        self, user: User, facts: AlgorithmDescription | None, env: str, typed: dict[str, str]
+        self, user: User, description: AlgorithmDescription | None, env: str, typed: dict[str, str]
     ) -> None:
-        """`env` names the preset. It takes from `typed` what only an earlier preset had put there."""
-        self.name = facts.name if facts else ""
-        self.preset_env = env if facts and env in facts.presets else None
-        self.shown = f"{self.name} {self.preset_env or ''}".strip() if facts else typed.get("shown", "")
+        """`env` names the preset. Values that only an earlier preset had put in `typed` are dropped."""
+        self.name = description.name if description else ""
+        self.preset_env = env if description and env in description.presets else None
+        self.shown = f"{self.name} {self.preset_env or ''}".strip() if description else typed.get("shown", "")
         """Names the preset that the fields hold. It comes back with the form."""
         self.changed = typed.get("shown", self.shown) != self.shown
-        if facts and self.changed:
-            _drop_old_preset(typed, facts)
-        self.steps, *self.params = _preset_fields(facts, env)
-        self.step_unit = facts.step_unit if facts else "steps"
-        if facts.needs_dataset if facts else "dataset" in typed:
+        if description and self.changed:
+            _drop_old_preset(typed, description)
+        self.steps, *self.params = _preset_fields(description, env)
+        self.step_unit = description.step_unit if description else "steps"
+        if description.needs_dataset if description else "dataset" in typed:
             self.params.insert(0, _dataset_field(user, typed.get("dataset", "")))
-        if not facts:
+        if not description:
             # So that nothing typed is lost while the code is being checked.
             names = [name for name in typed if name.startswith("params.")]
             self.params += [Field(name, "", "", name.removeprefix("params."), basic=True) for name in names]
@@ -57,29 +57,33 @@ def _dataset_field(user: User, typed: str) -> Field:
     names = list(
         Dataset.objects.filter(access.within(user), episode_count__gt=0).values_list("name", flat=True)
     )
-    help = "The episodes to learn from." if names else "Record or upload one on the Datasets page first."
+    help = "Offline dataset to learn from." if names else "Record or upload one on the Datasets page first."
     return Field("dataset", help, "", "dataset", tuple(dict.fromkeys(["", *names, typed])), basic=True)
 
 
-def _preset_fields(facts: AlgorithmDescription | None, env: str) -> list[Field]:
-    """The budget, then the algorithm's settings, with the preset's values as their defaults."""
-    preset = facts.presets.get(env) if facts else None
+def _preset_fields(description: AlgorithmDescription | None, env: str) -> list[Field]:
+    """The budget, then the hyperparameters, with the preset's values as their defaults."""
+    preset = description.presets.get(env) if description else None
     (steps,) = model_fields(ExperimentSpec, only=["steps"])
     steps.default = str(preset.steps if preset else STEPS_WITHOUT_PRESET)
-    params = [field_of(fact, "params") for fact in facts.hyperparameters] if facts else []
+    params = (
+        [field_of(described, "params") for described in description.hyperparameters] if description else []
+    )
     for field in params:
         if preset and field.label in preset.params:
             field.default = as_text(preset.params[field.label])
     return [steps, *params]
 
 
-def _drop_old_preset(typed: dict[str, str], facts: AlgorithmDescription) -> None:
-    """Keeps what the user typed over the old preset, except another algorithm's settings."""
+def _drop_old_preset(typed: dict[str, str], description: AlgorithmDescription) -> None:
+    """Keeps what the user typed over the old preset, except another algorithm's hyperparameters."""
     name, _, env = typed["shown"].partition(" ")
-    old = facts if name == facts.name else None
+    old = description if name == description.name else None
     with suppress(SpecError):
         old = old or describe_algorithm(name)
     defaults = {field.name: field.default for field in _preset_fields(old, env)}
     for key in list(typed):
-        if typed[key] == defaults.get(key) or (name not in ("", facts.name) and key.startswith("params.")):
+        if typed[key] == defaults.get(key) or (
+            name not in ("", description.name) and key.startswith("params.")
+        ):
             del typed[key]

@@ -1,4 +1,4 @@
-"""The record of who did what: a project's for its admins, and all of it for the lab's."""
+"""The audit log's page: a project's entries for its admins, and all of them for the lab's."""
 
 from django.core.paginator import Paginator
 from django.db.models import Q
@@ -7,18 +7,18 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from webapp.accounts.models import Role
-from webapp.audit.models import Entry
+from webapp.audit.models import AuditEntry
 from webapp.http.authentication import user_of
 from webapp.projects import access
 
-LINES_PER_PAGE = 100
+ENTRIES_PER_PAGE = 100
 WORDS_SEARCHED = 10
 
 
 @require_safe
-def record_page(request: HttpRequest) -> HttpResponse:
+def audit_log_page(request: HttpRequest) -> HttpResponse:
     user, words = user_of(request), request.GET.get("q", "").split()[:WORDS_SEARCHED]
-    entries = Entry.objects.filter(access.within(user, role=Role.ADMIN)).select_related("project")
+    entries = AuditEntry.objects.filter(access.within(user, role=Role.ADMIN)).select_related("project")
     if project := request.GET.get("project"):
         entries = entries.filter(project=project)
     for word in words:
@@ -26,7 +26,7 @@ def record_page(request: HttpRequest) -> HttpResponse:
             Q(who__icontains=word) | Q(action__icontains=word) | Q(subject__icontains=word)
         )
     context = {
-        "page": Paginator(entries, LINES_PER_PAGE).get_page(request.GET.get("page")),
+        "page": Paginator(entries, ENTRIES_PER_PAGE).get_page(request.GET.get("page")),
         "projects": access.projects(user, Role.ADMIN),
     }
-    return render(request, "record.html", context)
+    return render(request, "audit_log.html", context)

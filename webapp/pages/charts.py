@@ -31,10 +31,13 @@ _OF_FAMILIES = {
 }
 
 
-def board(
+def chart_layout(
     runs: Sequence[Run], selection: Selection, stream: str = "", show: str = "groups"
 ) -> dict[str, Any]:
-    """The page reads it anew every second. A chart fetches its curves when `points` or `version` moves on."""
+    """The charts of a page, which rereads this every second.
+
+    A chart refetches when `points` or `version` changes.
+    """
     counts = totals(runs)
     algorithms = {run.spec.get("algorithm") for run in runs}
     entries = metric_help.entries(algorithms.pop() if len(algorithms) == 1 else None)
@@ -58,7 +61,10 @@ def board(
 
 
 def grouping(runs: Sequence[Run]) -> Grouping:
-    """Over several environments, a reader follows a method's colour from chart to chart."""
+    """The default grouping.
+
+    Over several environments, a reader follows a method's colour from chart to chart.
+    """
     return "method" if len({environment(run) for run in runs}) > 1 else "experiment"
 
 
@@ -93,10 +99,10 @@ def _awaited(run: Run) -> list[str]:
 
 
 def totals(runs: Sequence[Run], **only: object) -> dict[str, int]:
-    held = Series.objects.filter(run__in=runs, count__gt=0, **only).order_by("name")
+    series = Series.objects.filter(run__in=runs, count__gt=0, **only).order_by("name")
     # They have a table of their own.
-    held = held.exclude(name__startswith=names.BY_TASK, run__kind=Kind.TRAIN)
-    return dict(held.values_list("name").annotate(Sum("count"))[:MAX_SERIES])
+    series = series.exclude(name__startswith=names.BY_TASK, run__kind=Kind.TRAIN)
+    return dict(series.values_list("name").annotate(Sum("count"))[:MAX_SERIES])
 
 
 def version(runs: Sequence[Run]) -> str:

@@ -11,12 +11,12 @@ from django.views.decorators.http import require_safe
 
 from rlcore.core.errors import SpecError
 from webapp.analysis import curves, groups, methods, tables
-from webapp.analysis.statistics import Question, statistics
+from webapp.analysis.statistics import StatisticsRequest, statistics
 from webapp.http.authentication import user_of
 from webapp.pages import table
-from webapp.pages.charts import board, grouping, totals
+from webapp.pages.charts import chart_layout, grouping, totals
 from webapp.pages.fields import plain_number
-from webapp.pages.queries import asked, refusing
+from webapp.pages.queries import parse_query, shows_spec_errors
 from webapp.runs import configs
 from webapp.runs.models import Run
 from webapp.runs.selection import Selection
@@ -25,7 +25,7 @@ GROUPS_IN_A_DIFF = 12
 
 
 def _chosen(request: HttpRequest) -> dict[str, Any]:
-    selection = asked(Selection, request.GET)
+    selection = parse_query(Selection, request.GET)
     runs = selection.compared(user_of(request))
     return {
         "selection": selection,
@@ -36,27 +36,27 @@ def _chosen(request: HttpRequest) -> dict[str, Any]:
 
 
 def view_of(query: QueryDict, runs: Sequence[Run]) -> curves.View:
-    return asked(curves.View, query, group=query.get("group") or grouping(runs))
+    return parse_query(curves.View, query, group=query.get("group") or grouping(runs))
 
 
 @require_safe
-@refusing
+@shows_spec_errors
 def curves_page(request: HttpRequest) -> HttpResponseBase:
     context = _chosen(request)
     runs, selection = context["runs"], context["selection"]
     grouped = methods.grouped(runs, view_of(request.GET, runs).group)
     context |= {
-        "board": board(runs, selection),
-        "doubts": groups.doubts(runs, (run for group in grouped for run in group.runs)),
+        "chart_layout": chart_layout(runs, selection),
+        "caveats": groups.caveats(runs, (run for group in grouped for run in group.runs)),
         "diff": spec_diff(grouped),
-        "table": table.grouped(selection.found(user_of(request)), request.GET.get("page"), "created"),
+        "table": table.grouped(selection.queryset(user_of(request)), request.GET.get("page"), "created"),
     }
     return render(request, "compare.html", context)
 
 
 def spec_diff(grouped: Sequence[groups.Group]) -> dict[str, Any]:
     shown = grouped[:GROUPS_IN_A_DIFF]
-    flats = [_whole_settings(group) for group in shown]
+    flats = [_group_config(group) for group in shown]
     # First those in which values differ, and then those that only some have.
     keys = dict.fromkeys(
         key for absence in (False, True) for key in configs.differing(flats, count_absence=absence)
@@ -74,31 +74,33 @@ def spec_diff(grouped: Sequence[groups.Group]) -> dict[str, Any]:
     }
 
 
-def _whole_settings(group: groups.Group) -> configs.Flat:
-    """Where its runs differ among themselves, every value that they have."""
+def _group_config(group: groups.Group) -> configs.Flat:
+    """A group's config. Where its runs differ among themselves, it has every value."""
     values: dict[str, dict[str, None]] = {}
-    for run in {(run.setup, run.steps): run for run in group.runs}.values():
+    for run in {(run.config_hash, run.steps): run for run in group.runs}.values():
         flat = (
-            groups.own_settings(run) | configs.flatten(run.spec) | ({"steps": run.steps} if run.steps else {})
+            groups.learning_config(run)
+            | configs.flatten(run.spec)
+            | ({"steps": run.steps} if run.steps else {})
         )
         for key, value in flat.items():
             values.setdefault(key, {})[configs.as_text(value)] = None
-    return {key: " / ".join(own) for key, own in values.items()}
+    return {key: " / ".join(texts) for key, texts in values.items()}
 
 
 @require_safe
-@refusing
+@shows_spec_errors
 def statistics_page(request: HttpRequest) -> HttpResponseBase:
     if "env" in request.GET:
         return redirect(f"{request.path}?{_with_bounds_joined(request)}")
     context = _chosen(request)
     context["metrics"] = list(totals(context["runs"]))
     context["live"] = any(run.active for run in context["runs"])
-    context["kept"] = [item for item in request.GET.items() if item[0] not in Question.model_fields]
+    context["kept"] = [item for item in request.GET.items() if item[0] not in StatisticsRequest.model_fields]
     try:
-        question = asked(Question, request.GET)
-        context |= scored(context["runs"], question)
-        given = json.loads(question.bounds or "{}")
+        options = parse_query(StatisticsRequest, request.GET)
+        context |= statistics_context(context["runs"], options)
+        given = json.loads(options.bounds or "{}")
         context["bounds"] = [(env, *given.get(env.name, ("", ""))) for env in context["result"].environments]
     except SpecError as error:
         context["error"] = str(error)
@@ -106,7 +108,10 @@ def statistics_page(request: HttpRequest) -> HttpResponseBase:
 
 
 def _with_bounds_joined(request: HttpRequest) -> str:
-    """The form has a row for each environment, where the URL and the API have one value."""
+    """The query with its bounds as one value, as the URL and the API have them.
+
+    The form has a row for each.
+    """
     query = request.GET.copy()
     rows = zip(*(query.pop(name, []) for name in ("env", "low", "high")), strict=False)
     bounds = {env: [plain_number(low), plain_number(high)] for env, low, high in rows if low or high}
@@ -115,11 +120,11 @@ def _with_bounds_joined(request: HttpRequest) -> str:
     return urlencode({name: value for name, value in query.items() if value})
 
 
-def scored(runs: Sequence[Run], question: Question) -> dict[str, Any]:
-    result = statistics(runs, question)
+def statistics_context(runs: Sequence[Run], options: StatisticsRequest) -> dict[str, Any]:
+    result = statistics(runs, options)
     return {
         "result": result,
-        "figures": result.model_dump(),
-        "question": question,
+        "chart_data": result.model_dump(),
+        "options": options,
         "aggregates": list(tables.tables(result))[1:],
     }

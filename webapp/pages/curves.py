@@ -15,34 +15,34 @@ from webapp.exchange.export import csv_text
 from webapp.http.authentication import user_of
 from webapp.http.problems import problem
 from webapp.pages import charts
-from webapp.pages.queries import asked, refusing
+from webapp.pages.queries import parse_query, shows_spec_errors
 from webapp.runs.selection import Selection
 
 
-def _drawn(request: HttpRequest) -> dict[str, Any]:
-    chosen, name = asked(Selection, request.GET).compared(user_of(request)), request.GET.get("name", "")
+def _chart_data(request: HttpRequest) -> dict[str, Any]:
+    chosen, name = parse_query(Selection, request.GET).compared(user_of(request)), request.GET.get("name", "")
     env = request.GET.get("env", "")
     # Counted first, so that points which come meanwhile leave the chart out of date.
     stamp = {
         "points": charts.totals(methods.on(env, chosen), name=name).get(name, 0),
         "version": charts.version(chosen),
     }
-    return stamp | curves.chart(chosen, name, asked(curves.View, request.GET), env)
+    return stamp | curves.chart(chosen, name, parse_query(curves.View, request.GET), env)
 
 
 @require_safe
 def curves_json(request: HttpRequest) -> HttpResponseBase:
     try:
-        return HttpResponse(orjson.dumps(_drawn(request)), "application/json")
+        return HttpResponse(orjson.dumps(_chart_data(request)), "application/json")
     except SpecError as error:
         return problem(422, str(error))
 
 
 @require_safe
-@refusing
+@shows_spec_errors
 def curves_csv(request: HttpRequest) -> HttpResponseBase:
-    """Just what the chart draws."""
-    chart = _drawn(request)
+    """The chart's data as CSV, exactly as it is drawn."""
+    chart = _chart_data(request)
     content = csv_text(_rows(chart)).encode("utf-8-sig")
     return small_attachment(content, "text/csv; charset=utf-8", f"{file_stem(chart['name'], 'chart')}.csv")
 
@@ -50,13 +50,13 @@ def curves_csv(request: HttpRequest) -> HttpResponseBase:
 def _rows(chart: dict[str, Any]) -> Iterator[Sequence[object]]:
     yield ["curve", "statistic", chart["axis"], "value", "low", "high", "spread", "seeds"]
     for band in chart["bands"]:
-        for *figures, seeds in zip(
+        for *numbers, seeds in zip(
             *(band[key] for key in ("x", "centre", "low", "high", "counts")), strict=True
         ):
             spread = "range" if seeds < chart["intervalFrom"] else "95% CI"
-            yield [band["label"], chart["centre"], *figures, spread, seeds]
+            yield [band["label"], chart["centre"], *numbers, spread, seeds]
     for line in chart["lines"]:
         finite = [(x, y) for x, y in zip(line["x"], line["y"], strict=True) if y is not None]
-        odd = zip(line["odd"]["x"], map(float, line["odd"]["text"]), strict=True)
-        for x, y in sorted([*finite, *odd], key=lambda point: point[0]):
+        non_finite = zip(line["nonFinite"]["x"], map(float, line["nonFinite"]["text"]), strict=True)
+        for x, y in sorted([*finite, *non_finite], key=lambda point: point[0]):
             yield [line["label"], "run", x, y, None, None, "", 1]

@@ -14,7 +14,7 @@ from webapp.datasets.models import Dataset
 from webapp.http.authentication import user_of
 from webapp.jobs.models import State
 from webapp.pages.actions import back, perform
-from webapp.pages.queries import Placing, asked
+from webapp.pages.queries import ProjectChoice, parse_query
 from webapp.projects import access
 from webapp.publishing.models import Version
 from webapp.runs import playbacks
@@ -27,16 +27,18 @@ def dataset_list(request: HttpRequest) -> HttpResponse:
     user, error, name = user_of(request), "", request.POST.get("name", "")
     if request.method == "POST":
         try:
-            sent, project = request.FILES.getlist("file")[0], asked(Placing, request.POST).project
-            return redirect(storing.upload(user, storing.home(user, name, project), name, sent).dataset)
+            sent, project = request.FILES.getlist("file")[0], parse_query(ProjectChoice, request.POST).project
+            return redirect(
+                storing.upload(user, storing.target_project(user, name, project), name, sent).dataset
+            )
         except IndexError:
             error = "Choose a zip file first."
         except (DatasetError, SpecError) as refusal:
             error = str(refusal)
-    recordings = playbacks.visible().filter(access.within(user, "snapshot__project"))
+    playing = playbacks.visible().filter(access.within(user, "snapshot__project"))
     context = {
         "datasets": Dataset.objects.filter(access.within(user)).select_related("project"),
-        "recordings": recordings.exclude(dataset="").exclude(state=State.SUCCEEDED)[:ROWS_SHOWN],
+        "playbacks": playing.exclude(dataset="").exclude(state=State.SUCCEEDED)[:ROWS_SHOWN],
         "error": error,
         "name": name,
     }
@@ -47,10 +49,13 @@ def dataset_list(request: HttpRequest) -> HttpResponse:
 def dataset_page(request: HttpRequest, name: str) -> HttpResponse:
     dataset = get_object_or_404(Dataset, name=name)
     episodes, seen = summaries.episodes_of(dataset), access.within(user_of(request))
-    found = list(summaries.returns_by(episodes, "policy_sha256", "part__made_by").items())[-ROWS_SHOWN:]
-    hashes = [sha256 for (sha256, _), _ in found]
+    by_policy = list(summaries.returns_by(episodes, "policy_sha256", "part__made_by").items())[-ROWS_SHOWN:]
+    hashes = [sha256 for (sha256, _), _ in by_policy]
     published = Version.objects.filter(access.within(user_of(request), "publication__project"))
-    versions = {own.sha256: own for own in published.filter(sha256__in=hashes).select_related("publication")}
+    versions = {
+        version.sha256: version
+        for version in published.filter(sha256__in=hashes).select_related("publication")
+    }
     snapshots = dict(Snapshot.objects.visible().filter(seen, sha256__in=hashes).values_list("sha256", "id"))
     env = dataset.env if dataset.env in catalog.env_specs() else DATASET_ONLY_ENV
     context = {
@@ -58,10 +63,10 @@ def dataset_page(request: HttpRequest, name: str) -> HttpResponse:
         "overall": summaries.returns_by(episodes, "part__dataset").get((dataset.pk,)),
         "policies": [
             (sha256, made_by, versions.get(sha256), snapshots.get(sha256), returns)
-            for (sha256, made_by), returns in found
+            for (sha256, made_by), returns in by_policy
         ],
         "contributors": summaries.contributors(episodes)[:ROWS_SHOWN],
-        "figures": {"histogram": summaries.histogram(episodes)},
+        "chart_data": {"histogram": summaries.histogram(episodes)},
         "launch": urlencode({"algorithm": "bc", "env": env, "dataset": dataset.name}),
         "experiments": dataset.experiments.visible().filter(seen).order_by("-created")[:ROWS_SHOWN],
     }

@@ -14,10 +14,10 @@ from webapp.http.authentication import user_of
 from webapp.jobs.models import State
 from webapp.pages import table
 from webapp.pages.actions import back, perform, refuse
-from webapp.pages.charts import board
-from webapp.pages.queries import refusing
+from webapp.pages.charts import chart_layout
+from webapp.pages.queries import shows_spec_errors
 from webapp.pages.runs import spec_yaml
-from webapp.pages.tasks import by_task
+from webapp.pages.tasks import metrics_by_task
 from webapp.runs import labels, lifecycle
 from webapp.runs.models import Experiment
 from webapp.runs.selection import Selection
@@ -27,23 +27,25 @@ SEEDS_DRAWN_SINGLY = 10
 
 
 @require_safe
-@refusing
+@shows_spec_errors
 def experiment_page(request: HttpRequest, experiment_id: str) -> HttpResponse:
     experiment = get_object_or_404(Experiment.objects.visible(), pk=experiment_id)
     selection = Selection(experiments=experiment.id)
     runs = selection.compared(user_of(request))
-    own = [run for run in runs if not run.external]
+    managed = [run for run in runs if not run.external]
     stream = reverse("api:stream_experiment", args=[experiment.id])
     context = {
         "experiment": experiment,
         "chosen": f"experiments={experiment.id}",
-        "table": table.flat(selection.found(user_of(request)), request.GET.get("page")),
-        "any_active": any(run.active for run in own),
-        "any_stopped": any(run.state in STOPPED for run in own),
-        "doubts": groups.doubts(runs, runs),
-        "tasks": by_task(runs),
+        "table": table.flat(selection.queryset(user_of(request)), request.GET.get("page")),
+        "any_active": any(run.active for run in managed),
+        "any_stopped": any(run.state in STOPPED for run in managed),
+        "caveats": groups.caveats(runs, runs),
+        "tasks": metrics_by_task(runs),
         "spec": spec_yaml(experiment.spec),
-        "board": board(runs, selection, stream, "both" if len(runs) <= SEEDS_DRAWN_SINGLY else "groups"),
+        "chart_layout": chart_layout(
+            runs, selection, stream, "both" if len(runs) <= SEEDS_DRAWN_SINGLY else "groups"
+        ),
     }
     return render(request, "experiment.html", context)
 
@@ -60,7 +62,7 @@ def edit(request: HttpRequest, experiment_id: str) -> HttpResponse:
 
 @require_POST
 def act(request: HttpRequest, experiment_id: str, action: str) -> HttpResponse:
-    """Applies to each run whose state allows it."""
+    """Applies an action to each run whose state allows it."""
     experiment = get_object_or_404(Experiment.objects.visible(), pk=experiment_id)
     change = {"pause": lifecycle.pause, "cancel": lifecycle.cancel, "resume": lifecycle.resume}.get(action)
     if change is None:

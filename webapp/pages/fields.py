@@ -14,7 +14,7 @@ from rlcore.planning.descriptions import FieldDescription, describe_fields
 from rlcore.spec import text
 
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+")
-_settings_of = cache(describe_fields)
+_fields_of = cache(describe_fields)
 
 
 @dataclass
@@ -50,33 +50,33 @@ def split_tags(typed: str) -> list[str]:
 
 
 def plain_number(typed: str) -> str:
-    """Pages print 100,000, so people type it too."""
+    """Strips thousands separators. Pages print 100,000, so people type it too."""
     return typed.replace(",", "") if _THOUSANDS.fullmatch(typed.strip()) else typed
 
 
 def as_text(value: Any, name: str = "") -> str:
     if name == "tags":
         return ", ".join(value)
-    # An algorithm's setting has no `name` here. For it, an empty list is a value like any other.
+    # A hyperparameter has no `name` here. For it, an empty list is a value like any other.
     if value in (None, {}) or (value == [] and name):
         return ""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def model_fields(model: type[BaseModel], prefix: str = "", only: Iterable[str] | None = None) -> list[Field]:
-    facts = {fact.name: fact for fact in _settings_of(model)}
-    return [field_of(facts[name], prefix) for name in (facts if only is None else only)]
+    by_name = {described.name: described for described in _fields_of(model)}
+    return [field_of(by_name[name], prefix) for name in (by_name if only is None else only)]
 
 
-def field_of(fact: FieldDescription, prefix: str) -> Field:
+def field_of(described: FieldDescription, prefix: str) -> Field:
     return Field(
-        name=f"{prefix}.{fact.name}".lstrip("."),
-        label=fact.name,
-        help=fact.help,
-        default=as_text(fact.default, fact.name if not prefix else ""),
-        choices=tuple(map(as_text, fact.choices)),
-        basic=fact.basic,
-        whole_number=fact.whole_number,
+        name=f"{prefix}.{described.name}".lstrip("."),
+        label=described.name,
+        help=described.help,
+        default=as_text(described.default, described.name if not prefix else ""),
+        choices=tuple(map(as_text, described.choices)),
+        basic=described.basic,
+        whole_number=described.whole_number,
     )
 
 

@@ -1,4 +1,4 @@
-"""For the lab's admins: its people, and where webhooks may go."""
+"""The Lab page, for the lab's admins: its people, and where webhooks may go."""
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -11,7 +11,7 @@ from webapp.accounts.models import User
 from webapp.audit import audit_log
 from webapp.http.authentication import user_of
 from webapp.notifications import webhooks
-from webapp.notifications.models import Allowance
+from webapp.notifications.models import AllowedWebhookPrefix
 from webapp.pages.actions import address, perform, show_once
 from webapp.pages.projects import invite
 from webapp.people import invitations, members
@@ -23,10 +23,12 @@ def lab_page(request: HttpRequest) -> HttpResponse:
     access.require_lab_admin(user_of(request))
     coders = set(User.objects.filter(user_permissions__codename="run_code"))
     context = {
-        "people": [(own, members.standing(own), own in coders) for own in User.objects.order_by("username")],
-        "standings": members.STANDINGS,
+        "people": [
+            (user, members.lab_role(user), user in coders) for user in User.objects.order_by("username")
+        ],
+        "lab_roles": members.LAB_ROLES,
         "invitations": invitations.pending().filter(project=None),
-        "allowances": Allowance.objects.all(),
+        "webhook_prefixes": AllowedWebhookPrefix.objects.all(),
     }
     return render(request, "lab.html", context)
 
@@ -39,29 +41,32 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
     def chosen(field: str) -> int:
         return whole_number(typed.get(field), field)
 
-    def set_standing() -> None:
-        if (standing := typed.get("standing")) not in members.STANDINGS:
-            raise spec_error("standing", f"Choose one of {', '.join(members.STANDINGS)}.")
-        members.set_standing(User.objects.get(pk=chosen("user")), standing, "code" in typed, "drain" in typed)
+    def set_lab_role() -> None:
+        lab_role = typed.get("lab_role") or typed.get("standing", "").replace("shut out", "deactivated")
+        if lab_role not in members.LAB_ROLES:
+            raise spec_error("lab_role", f"Choose one of {', '.join(members.LAB_ROLES)}.")
+        members.set_lab_role(User.objects.get(pk=chosen("user")), lab_role, "code" in typed, "drain" in typed)
 
     def make_link() -> None:
-        audit_log.about(None, person := User.objects.get(pk=chosen("user")))
+        audit_log.add_subject(None, person := User.objects.get(pk=chosen("user")))
         link = address(request, credentials.issue_link(person))
         show_once(request, f"The link that signs {person} in, once, within a day", link)
 
-    def forbid() -> None:
-        audit_log.about(None, allowance := Allowance.objects.get(pk=chosen("allowance")))
-        allowance.delete()
+    def forbid_webhooks() -> None:
+        audit_log.add_subject(None, prefix := AllowedWebhookPrefix.objects.get(pk=chosen("allowance")))
+        prefix.delete()
 
     actions = {
-        "set-standing": set_standing,
+        "set-lab-role": set_lab_role,
+        # The deprecated name, whose form says `standing` and `shut out`.
+        "set-standing": set_lab_role,
         "make-sign-in-link": make_link,
         "invite": lambda: invite(request, None),
         "withdraw-invitation": lambda: invitations.pending().get(pk=chosen("invitation")).delete(),
         "allow-webhooks": lambda: webhooks.allow(typed.get("url", "")),
-        "forbid-webhooks": forbid,
+        "forbid-webhooks": forbid_webhooks,
     }
-    audit_log.called(action)
+    audit_log.set_action(action)
     perform(request, actions, action)
     user.refresh_from_db()
     return redirect("lab" if user.is_superuser else "runs")

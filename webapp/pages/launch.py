@@ -26,13 +26,13 @@ from webapp.runs.models import Experiment, Kind
 from webapp.sweeps import control as sweeps
 
 # The preview asks again by itself, so it need not hold a thread for long.
-PREVIEW_PATIENCE_SECONDS = 2
+PREVIEW_TIMEOUT_SECONDS = 2
 
 
 def launch(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     if request.method == "POST":
-        form = LaunchForm(user, request.POST, validation.PATIENCE_SECONDS)
+        form = LaunchForm(user, request.POST, validation.TIMEOUT_SECONDS)
         try:
             if form.check():
                 return _launched(request, form.data)
@@ -42,8 +42,8 @@ def launch(request: HttpRequest) -> HttpResponse:
         cloned, ours = request.GET.get("clone"), listing.runs(user).exclude(kind=Kind.EXTERNAL)
         typed = as_typed(get_object_or_404(ours, pk=cloned).spec) if cloned else linked(request.GET)
         if not access.projects(user, Role.MEMBER).filter(name=typed.get("project")).exists():
-            typed["project"] = request.GET.get("project") or access.usual_project(user)
-        form = LaunchForm(user, typed, PREVIEW_PATIENCE_SECONDS)
+            typed["project"] = request.GET.get("project") or access.default_project(user)
+        form = LaunchForm(user, typed, PREVIEW_TIMEOUT_SECONDS)
         if typed.get("command") != "":
             form.check()
     return _page(request, form, 422 if request.method == "POST" else 200)
@@ -67,14 +67,14 @@ def _page(request: HttpRequest, form: LaunchForm, status: int) -> HttpResponse:
 
 @require_POST
 def take_code(request: HttpRequest) -> HttpResponse:
-    """Gives the form back as it was typed, with the code that came, or with none if none came."""
+    """Gives the form back as it was typed, with the uploaded code, or with none if none came."""
     typed, problems = request.POST.dict() | {"code": ""}, []
     try:
         if "remove" not in typed and (sent := request.FILES.getlist("code_file")):
-            typed["code"] = storing.upload(user_of(request), sent[0], storing.Source()).sha256
+            typed["code"] = storing.upload(user_of(request), sent[0], storing.CodeOrigin()).sha256
     except SpecError as error:
         problems = list(error.problems)
-    form = LaunchForm(user_of(request), typed, PREVIEW_PATIENCE_SECONDS)
+    form = LaunchForm(user_of(request), typed, PREVIEW_TIMEOUT_SECONDS)
     form.problems += problems
     form.check()
     return _page(request, form, 422 if problems else 200)
@@ -82,7 +82,7 @@ def take_code(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def preview(request: HttpRequest) -> HttpResponse:
-    form = LaunchForm(user_of(request), request.POST, PREVIEW_PATIENCE_SECONDS, refit=True)
+    form = LaunchForm(user_of(request), request.POST, PREVIEW_TIMEOUT_SECONDS, refit=True)
     form.check()
     return render(request, "launch/update.html", _preview_context(request, form))
 
@@ -90,7 +90,7 @@ def preview(request: HttpRequest) -> HttpResponse:
 @require_POST
 def example(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    return go_to(submit(user, EXAMPLE | {"project": access.usual_project(user)}, form_key(request)))
+    return go_to(submit(user, EXAMPLE | {"project": access.default_project(user)}, form_key(request)))
 
 
 def _preview_context(request: HttpRequest, form: LaunchForm) -> dict[str, Any]:
@@ -103,7 +103,7 @@ def _preview_context(request: HttpRequest, form: LaunchForm) -> dict[str, Any]:
 
 
 def form_key(request: HttpRequest) -> str:
-    """A double click launches once, while the same page sent again with other values launches anew."""
+    """The form's idempotency key: a double click launches once, but other values launch anew."""
     if not request.POST.get("key"):
         return ""
     sent = sorted(item for item in request.POST.items() if item[0] != "csrfmiddlewaretoken")

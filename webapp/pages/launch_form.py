@@ -25,12 +25,12 @@ from rlcore.spec.experiment import (
 from rlcore.spec.script import ScriptSpec
 from webapp.accounts.models import User
 from webapp.core.errors import Pending
-from webapp.pages.algorithm_choices import Offer
+from webapp.pages.algorithm_choices import AlgorithmChoices
 from webapp.pages.algorithm_fields import AlgorithmFields, known_algorithm
 from webapp.pages.fields import Field, as_text, collect, model_fields, place_errors
 from webapp.runs import validation
 from webapp.sweeps import preflight
-from webapp.sweeps.spec import Halving, Population, Search, Size
+from webapp.sweeps.spec import HalvingSpec, PopulationSpec, SearchSpec, SweepSize
 
 DEFAULTS = {"algorithm": "ppo", "env": "CartPole-v1"}
 OWN = "own"
@@ -60,17 +60,19 @@ KEY_ORDER = tuple(dict.fromkeys(["name", "project", "command", *ExperimentSpec.m
 
 
 class SeedRange(StrictModel):
-    seed_count: Count = Bounds(1, ge=1, le=MAX_SEEDS, description="One run each. Use 5 or more to compare.")
-    first_seed: Seed = Bounds(0, description="Seeds count up from this one.")
+    seed_count: Count = Bounds(
+        1, ge=1, le=MAX_SEEDS, description="Number of seeds, one run each. Use 5 or more to compare."
+    )
+    first_seed: Seed = Bounds(0, description="First seed. The others count up from it.")
 
 
 class LaunchForm:
-    def __init__(self, user: User, sent: Mapping[str, Any], patience: float, refit: bool = False) -> None:
-        """It waits `patience` seconds for a worker's word on a user's own code.
+    def __init__(self, user: User, sent: Mapping[str, Any], timeout: float, refit: bool = False) -> None:
+        """Reads the form. It waits `timeout` seconds for a worker to validate a user's own code.
 
         With `refit`, an algorithm that the environment rules out gives way to the recommended one.
         """
-        self._user, self._patience = user, patience
+        self._user, self._timeout = user, timeout
         self.script = "command" in sent
         typed = ({} if self.script else DEFAULTS) | {name: str(sent[name]).strip() for name in sent}
         self.own = typed.get("algorithm") == OWN
@@ -81,13 +83,13 @@ class LaunchForm:
             top += model_fields(model, only=("command", "steps", "params"))
             top[-1].lines = 3
         else:
-            self.offer = offer = Offer(user, typed)
+            self.offer = offer = AlgorithmChoices(user, typed)
             ruled_out = refit and offer.changed and not self.own and typed["algorithm"] not in offer.names
             if offer.recommended and (ruled_out or "algorithm" not in sent):
                 typed["algorithm"] = offer.recommended
             typed["algorithm"] = self.own_algorithm if self.own else typed["algorithm"]
-            facts = known_algorithm(user, typed["algorithm"], typed.get("code"), patience)
-            self.algorithm = AlgorithmFields(user, facts, offer.preset or typed["env"], typed)
+            description = known_algorithm(user, typed["algorithm"], typed.get("code"), timeout)
+            self.algorithm = AlgorithmFields(user, description, offer.preset or typed["env"], typed)
             top += [self.algorithm.steps, *self.algorithm.params]
 
         self._seeds = model_fields(SeedRange)
@@ -102,12 +104,12 @@ class LaunchForm:
         for field in self.fields.values():
             field.value = typed.get(field.name, field.default)
         self.data, self.problems = self._read()
-        self.findings: ValidationResult | None = None
-        self.size: Size | None = None
+        self.validation_result: ValidationResult | None = None
+        self.size: SweepSize | None = None
         self.traceback = self.pending = ""
 
     def _read(self) -> tuple[dict[str, Any], list[Problem]]:
-        """Only what differs from the preset and the defaults, as one would write it by hand."""
+        """The spec's data: only what differs from the preset and the defaults, as one would write it."""
         always = ("command",) if self.script else ("algorithm", "env", "steps")
         data, problems = collect(
             field for field in self.fields.values() if field.changed or field.name in always
@@ -125,10 +127,12 @@ class LaunchForm:
     def check(self) -> bool:
         try:
             if "sweep" in self.data:
-                _, self.size, self.findings = preflight.check(self._user, self.data, self._patience)
+                _, self.size, self.validation_result = preflight.check(self._user, self.data, self._timeout)
             else:
-                question = ValidationRequest(experiment=self.data)
-                self.findings = validation.findings(self._user, question, self._patience).raise_for_problems()
+                request = ValidationRequest(experiment=self.data)
+                self.validation_result = validation.validate_one(
+                    self._user, request, self._timeout
+                ).raise_for_problems()
         except Pending as cause:
             self.pending = str(cause)
         except SpecError as error:
@@ -157,12 +161,12 @@ class LaunchForm:
 
 
 def _sweep_fields() -> list[Field]:
-    parts = [*model_fields(Halving, "sweep.halving"), *model_fields(Population, "sweep.population")]
-    space, *rest = model_fields(Search, "sweep", SEARCH)
+    parts = [*model_fields(HalvingSpec, "sweep.halving"), *model_fields(PopulationSpec, "sweep.population")]
+    space, *rest = model_fields(SearchSpec, "sweep", SEARCH)
     space.lines = 4
     for field in parts:
         field.label = field.name.removeprefix("sweep.")
-    parts[0].help = "Give it for successive halving: the steps after which the first cut is made."
+    parts[0].help = "First rung of successive halving: steps before any pruning. Empty for none."
     return [space, *rest, *parts]
 
 
@@ -180,7 +184,7 @@ def as_typed(spec: dict[str, Any]) -> dict[str, str]:
 
 
 def linked(query: Mapping[str, Any]) -> dict[str, str]:
-    """Less all that names code or a file, which anyone's link could otherwise have its reader run."""
+    """A link's query as form values, less all that names code or a file, since anyone can send a link."""
     typed = {name: str(query[name]) for name in query if name not in NOT_FROM_LINKS}
     plain = {name: value for name, value in typed.items() if not (name in DEFAULTS and is_reference(value))}
     return plain | ({"command": ""} if "command" in query else {})

@@ -18,7 +18,7 @@ ROWS_SHOWN = 50
 VIDEOS_SHOWN = 1000
 
 
-class Outcome(NamedTuple):
+class PlaybackRow(NamedTuple):
     playback: Playback
     mean: float | None = None
     deviation: float | None = None
@@ -26,28 +26,28 @@ class Outcome(NamedTuple):
     highest: float | None = None
 
 
-def played(own: QuerySet[Playback]) -> dict[str, Any]:
-    """Videos go to the player, and everything else into a table."""
-    filmed = own.filter(filmed=True, state=State.SUCCEEDED)
+def played(all_playbacks: QuerySet[Playback]) -> dict[str, Any]:
+    """A page's playbacks: videos go to the player, and everything else into a table."""
+    with_video = all_playbacks.filter(records_video=True, state=State.SUCCEEDED)
     videos = [
         {
             "id": playback.id,
             "url": reverse("api:download_video", args=[playback.id]),
             "remove": reverse("delete-playback", args=[playback.id]),
-            "label": f"Step {playback.step:,}, return {score(_outcome(playback).mean)}",
+            "label": f"Step {playback.step:,}, return {score(_row(playback).mean)}",
         }
-        for playback in list(filmed.reverse()[:VIDEOS_SHOWN])[::-1]
+        for playback in list(with_video.reverse()[:VIDEOS_SHOWN])[::-1]
     ]
-    rest = own.exclude(pk__in=filmed).order_by("-created")[:ROWS_SHOWN]
-    return {"videos": videos, "outcomes": list(map(_outcome, rest))}
+    rest = all_playbacks.exclude(pk__in=with_video).order_by("-created")[:ROWS_SHOWN]
+    return {"videos": videos, "outcomes": list(map(_row, rest))}
 
 
 @np.errstate(all="ignore")
-def _outcome(playback: Playback) -> Outcome:
+def _row(playback: Playback) -> PlaybackRow:
     if not len(returns := np.array(playback.returns, np.float64)):
-        return Outcome(playback)
+        return PlaybackRow(playback)
     deviation = returns.std(ddof=1) if len(returns) > 1 else None
-    return Outcome(playback, returns.mean(), deviation, returns.min(), returns.max())
+    return PlaybackRow(playback, returns.mean(), deviation, returns.min(), returns.max())
 
 
 @require_POST

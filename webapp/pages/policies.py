@@ -32,7 +32,7 @@ def publish(request: HttpRequest) -> HttpResponse:
     made: list[Publication] = []
 
     def action() -> None:
-        made.append(versions.publish(user_of(request), validate(versions.Publishing, typed)))
+        made.append(versions.publish(user_of(request), validate(versions.PublishRequest, typed)))
 
     return (
         redirect(made[0]) if perform(request, {"publish": action}, "publish") else back(request, "policies")
@@ -46,7 +46,7 @@ def policy_page(request: HttpRequest, group: str, label: str) -> HttpResponse:
     context = {
         "publication": publication,
         "played": played[::-1],
-        "figures": {"versions": [_drawn(own) for own in played]},
+        "chart_data": {"versions": [_chart_point(row) for row in played]},
         "contributors": summaries.contributors(actor_episodes.episodes_of(publication))[:ROWS_SHOWN],
         "history": Release.objects.filter(version__publication=publication)
         .select_related("version")
@@ -58,9 +58,11 @@ def policy_page(request: HttpRequest, group: str, label: str) -> HttpResponse:
     return render(request, "policy.html", context)
 
 
-def _drawn(played: actor_episodes.Played) -> dict[str, Any]:
+def _chart_point(played: actor_episodes.VersionReturns) -> dict[str, Any]:
     kinds = {"evaluation": played.evaluation, "exploring": played.exploring}
-    return {"number": played.version.number} | {name: own and own._asdict() for name, own in kinds.items()}
+    return {"number": played.version.number} | {
+        name: returns and returns._asdict() for name, returns in kinds.items()
+    }
 
 
 @require_POST
@@ -72,7 +74,9 @@ def act(request: HttpRequest, group: str, label: str, action: str) -> HttpRespon
     )
 
     def make_token() -> None:
-        token, secret = tokens.issue(publication, user, validate(tokens.Naming, {"name": typed.get("name")}))
+        token, secret = tokens.issue(
+            publication, user, validate(tokens.ActorTokenRequest, {"name": typed.get("name")})
+        )
         show_once(request, f"The token for {token}", secret)
 
     actions = {

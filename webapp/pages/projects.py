@@ -16,22 +16,22 @@ from webapp.audit import audit_log
 from webapp.core.errors import Conflict
 from webapp.http.authentication import user_of
 from webapp.notifications import webhooks
-from webapp.notifications.models import Allowance
+from webapp.notifications.models import AllowedWebhookPrefix
 from webapp.pages.actions import address, perform, show_once
-from webapp.pages.queries import asked
+from webapp.pages.queries import parse_query
 from webapp.people import invitations, members
-from webapp.people.members import project_to_add_to
+from webapp.people.members import get_or_create_project
 from webapp.projects import access
 from webapp.projects.models import Project
 from webapp.runs.labels import OptionalLabel
 from webapp.sharing import shares
 
 
-class Named(BaseModel):
+class NewProject(BaseModel):
     name: Label
 
 
-class Choice(BaseModel):
+class RoleChoice(BaseModel):
     name: OptionalLabel = ""
     role: Role | None = None
 
@@ -39,9 +39,9 @@ class Choice(BaseModel):
 @require_safe
 def project_list(request: HttpRequest) -> HttpResponse:
     user, kept = user_of(request), Q(experiments__runs__deleted=None)
-    found = access.projects(user).annotate(run_count=Count("experiments__runs", filter=kept))
+    visible = access.projects(user).annotate(run_count=Count("experiments__runs", filter=kept))
     context = {
-        "projects": [(project, access.role_in(user, project)) for project in found],
+        "projects": [(project, access.role_in(user, project)) for project in visible],
         "may_make": access.may_make_projects(user),
     }
     return render(request, "projects.html", context)
@@ -52,9 +52,9 @@ def make(request: HttpRequest) -> HttpResponse:
     made: list[Project] = []
 
     def action() -> None:
-        if Project.objects.filter(name=(name := asked(Named, request.POST).name)).exists():
+        if Project.objects.filter(name=(name := parse_query(NewProject, request.POST).name)).exists():
             raise Conflict(f"There is already a project named {name}.")
-        made.append(project_to_add_to(user_of(request), name))
+        made.append(get_or_create_project(user_of(request), name))
 
     return redirect(made[0] if perform(request, {"make": action}, "make") else "projects")
 
@@ -77,7 +77,7 @@ def project_page(request: HttpRequest, project_id: str) -> HttpResponse:
             "invitations": invitations.pending().filter(project=project),
             "shares": shares.of_project(project),
             "webhooks": project.webhooks.all(),
-            "allowances": Allowance.objects.all(),
+            "webhook_prefixes": AllowedWebhookPrefix.objects.all(),
         }
     return render(request, "project.html", context)
 
@@ -91,7 +91,7 @@ def act(request: HttpRequest, project_id: str, action: str) -> HttpResponse:
         return whole_number(typed.get(field), field)
 
     def set_role() -> None:
-        choice = asked(Choice, typed)
+        choice = parse_query(RoleChoice, typed)
         if not (person := User.objects.filter(username=choice.name).first()):
             raise spec_error("", f"Nobody here is named {choice.name}. Send them an invitation instead.")
         members.set_role(user, project, person, choice.role)
@@ -106,7 +106,7 @@ def act(request: HttpRequest, project_id: str, action: str) -> HttpResponse:
 
     actions = {
         "set-role": set_role,
-        "open": lambda: members.open_to_everyone(project, asked(Choice, typed).role),
+        "open": lambda: members.open_to_everyone(project, parse_query(RoleChoice, typed).role),
         "invite": lambda: invite(request, project),
         "withdraw-invitation": lambda: project.invitations.get(pk=chosen("invitation")).delete(),
         "revoke-link": lambda: shares.revoke(shares.of_project(project), chosen("share")),
@@ -114,13 +114,13 @@ def act(request: HttpRequest, project_id: str, action: str) -> HttpResponse:
         "test-webhook": test_webhook,
         "remove-webhook": lambda: project.webhooks.get(pk=chosen("webhook")).delete(),
     }
-    audit_log.called(action)
+    audit_log.set_action(action)
     perform(request, actions, action)
     return redirect(project if access.role_in(user, project) else "projects")
 
 
 def invite(request: HttpRequest, project: Project | None) -> None:
-    choice = asked(Choice, request.POST)
+    choice = parse_query(RoleChoice, request.POST)
     role = (project and choice.role) or Role.MEMBER
     secret = invitations.issue(user_of(request), project, role, choice.name)
     link = address(request, reverse("invitation", args=[secret]))

@@ -13,18 +13,18 @@ from rlcore.spec.experiment import Label
 from webapp.http.error_pages import failure
 
 
-class Placing(BaseModel):
+class ProjectChoice(BaseModel):
     project: Label | None = None
 
 
-def asked(model: type[Model], sent: QueryDict, **fixed: Any) -> Model:
-    """An empty field keeps its default, and other keys are another model's."""
+def parse_query(model: type[Model], sent: QueryDict, **fixed: Any) -> Model:
+    """Validates a query string or form. An empty field keeps its default, and unknown keys are ignored."""
     given = {name: value for name, value in sent.items() if name in model.model_fields and value}
     return validate(model, given | fixed)
 
 
-def refusing(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
-    """For a view that can show nothing once its URL is at fault."""
+def shows_spec_errors(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    """Decorates a view that can show nothing once its URL is at fault, so that it shows the error."""
 
     @wraps(view)
     def guarded(request: HttpRequest, **arguments: str) -> HttpResponseBase:

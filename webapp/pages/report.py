@@ -19,14 +19,14 @@ from pydantic import BaseModel, Field
 
 from rlcore.spec.experiment import Label
 from webapp.analysis import curves, methods
-from webapp.analysis.statistics import Question
+from webapp.analysis.statistics import StatisticsRequest
 from webapp.api.bodies import small_attachment
 from webapp.http.authentication import user_of
 from webapp.http.error_pages import failure
 from webapp.pages.actions import address, back, perform, show_once
-from webapp.pages.charts import board
-from webapp.pages.compare import scored, spec_diff, view_of
-from webapp.pages.queries import asked, refusing
+from webapp.pages.charts import chart_layout
+from webapp.pages.compare import spec_diff, statistics_context, view_of
+from webapp.pages.queries import parse_query, shows_spec_errors
 from webapp.runs.models import Run
 from webapp.runs.selection import Selection
 from webapp.sharing import shares
@@ -34,10 +34,10 @@ from webapp.sharing.models import Share
 
 CHARTS_IN_A_REPORT = 24
 _MODULES = ("report", "panel", "plotting", "curve_figure", "score_figures")
-_VIEW = (*curves.View.model_fields, *Question.model_fields, "log", "find")
+_VIEW = (*curves.View.model_fields, *StatisticsRequest.model_fields, "log", "find")
 
 
-class Sharing(BaseModel):
+class ShareRequest(BaseModel):
     title: Label
     days: int | None = Field(None, ge=1, le=3660)
 
@@ -46,7 +46,7 @@ def _content(runs: list[Run], query: QueryDict) -> dict[str, Any]:
     view, wanted = view_of(query, runs), query.get("find", "").lower()
     shown = [
         chart
-        for chart in board(runs, Selection())["charts"]
+        for chart in chart_layout(runs, Selection())["charts"]
         if chart["points"] and ("section" not in chart or (wanted and wanted in chart["name"].lower()))
     ]
     charts = [
@@ -54,7 +54,7 @@ def _content(runs: list[Run], query: QueryDict) -> dict[str, Any]:
         for chart in shown[:CHARTS_IN_A_REPORT]
     ]
     grouped = methods.grouped(runs, view.group)
-    return scored(runs, asked(Question, query)) | {
+    return statistics_context(runs, parse_query(StatisticsRequest, query)) | {
         "runs": runs,
         "charts": {"charts": charts, "log": "log" in query},
         "view": view,
@@ -65,10 +65,10 @@ def _content(runs: list[Run], query: QueryDict) -> dict[str, Any]:
 
 
 @require_safe
-@refusing
+@shows_spec_errors
 def report(request: HttpRequest) -> HttpResponseBase:
-    """It holds its scripts, its styles and its data, so it opens anywhere with no server."""
-    context = _content(asked(Selection, request.GET).compared(user_of(request)), request.GET) | {
+    """The report as one file with its scripts, styles and data, which opens anywhere with no server."""
+    context = _content(parse_query(Selection, request.GET).compared(user_of(request)), request.GET) | {
         "styles": _static("rldeck/rldeck.css"),
         "plotly": _inlined(_static("plotly/plotly.min.js")),
         "modules": json.dumps({"imports": {f"rldeck/{name}.js": _module(name) for name in _MODULES}}),
@@ -79,13 +79,13 @@ def report(request: HttpRequest) -> HttpResponseBase:
 
 @require_POST
 def share(request: HttpRequest) -> HttpResponseBase:
-    """The query string is that of the page that is shared."""
+    """Makes a link to the comparison that the query string describes."""
 
     def issue() -> None:
-        user, sharing = user_of(request), asked(Sharing, request.POST)
-        runs = asked(Selection, request.GET).compared(user)
+        user, sharing = user_of(request), parse_query(ShareRequest, request.POST)
+        runs = parse_query(Selection, request.GET).compared(user)
         # Now, so that the link does not show its readers an error.
-        view_of(request.GET, runs), asked(Question, request.GET)
+        view_of(request.GET, runs), parse_query(StatisticsRequest, request.GET)
         view = urlencode({name: value for name, value in request.GET.items() if name in _VIEW})
         secret = shares.issue(user, runs, sharing.title, view, sharing.days)
         link = address(request, reverse("shared", args=[secret]))
@@ -98,7 +98,7 @@ def share(request: HttpRequest) -> HttpResponseBase:
 @login_not_required
 @require_safe
 @never_cache
-@refusing
+@shows_spec_errors
 def shared(request: HttpRequest, secret: str) -> HttpResponseBase:
     try:
         link, runs = shares.opened(secret)

@@ -22,7 +22,7 @@ from webapp.jobs.models import State
 from webapp.pages import table
 from webapp.pages.actions import back, refuse
 from webapp.pages.fields import split_tags
-from webapp.pages.queries import asked
+from webapp.pages.queries import parse_query
 from webapp.pages.trash import offer_undo
 from webapp.projects import access
 from webapp.runs import filters, labels, lifecycle, listing, trash
@@ -55,13 +55,13 @@ def run_list(request: HttpRequest) -> HttpResponse:
         "known_keys": ["created", *(key for key in filters.known_keys(user) if key != "tag")],
     }
     try:
-        context |= _found(request, q, order, state)
+        context |= _table_context(request, q, order, state)
     except SpecError as error:
         context["error"] = error.problems[0].message
     return render(request, "runs.html", context)
 
 
-def _found(request: HttpRequest, q: str, order: str, state: str | None) -> dict[str, Any]:
+def _table_context(request: HttpRequest, q: str, order: str, state: str | None) -> dict[str, Any]:
     user = user_of(request)
     runs, number = listing.runs(user, order, q, state=state), request.GET.get("page")
     if request.GET.get("group") == "none":
@@ -81,12 +81,12 @@ def _found(request: HttpRequest, q: str, order: str, state: str | None) -> dict[
 
 @require_POST
 def act(request: HttpRequest, action: str) -> HttpResponse:
-    """Applies to each chosen run whose state allows it, and says why the others were left."""
+    """Applies an action to each chosen run whose state allows it, and says why the others were left."""
     if action not in _DONE:
         raise Http404
     user, moment = user_of(request), timezone.now()
     try:
-        selection = asked(Selection, request.POST)
+        selection = parse_query(Selection, request.POST)
         if not (selection.runs or selection.experiments or request.POST.get("all")):
             raise spec_error("", "Choose some runs first.")
         tags = _tags(request) if action in ("tag", "untag") else ()
@@ -99,13 +99,15 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
             "delete": lambda run_id: trash.delete(run_id, request.user, moment),
         }[action]
         # Queued runs first, so that none takes the slot of one that stops.
-        done, reasons = _each(user, list(selection.found(user).order_by("state").defer("plan")), change)
+        done, reasons = _apply_to_each(
+            user, list(selection.queryset(user).order_by("state").defer("plan")), change
+        )
     except SpecError as error:
         refuse(request, error)
         return back(request, "runs")
-    audit_log.called(f"{action} runs")
+    audit_log.set_action(f"{action} runs")
     if not done:
-        audit_log.refused()
+        audit_log.mark_refused()
     elif action == "delete":
         offer_undo(request, done, moment)
     else:
@@ -121,14 +123,14 @@ def _tags(request: HttpRequest) -> tuple[str, ...]:
     return tags
 
 
-def _each(user: User, runs: list[Run], change: Callable[[str], None]) -> tuple[int, Counter[str]]:
+def _apply_to_each(user: User, runs: list[Run], change: Callable[[str], None]) -> tuple[int, Counter[str]]:
     reasons, allowed = Counter[str](), set(access.projects(user, Role.MEMBER))
     for run in runs:
         try:
             if run.project not in allowed:
                 raise Conflict(f"You are only a viewer in {run.project}.")
             change(run.id)
-            audit_log.about(run.project, run)
+            audit_log.add_subject(run.project, run)
         except (Conflict, SpecError) as error:
             reasons[str(error)] += 1
         except ObjectDoesNotExist:

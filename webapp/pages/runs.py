@@ -11,15 +11,15 @@ from django.views.decorators.http import require_POST, require_safe
 from rlcore.core.fields import validate
 from rlcore.planning.forks import Extension
 from rlcore.spec.text import to_yaml
-from webapp.analysis.anomalies import symptoms
+from webapp.analysis.anomalies import detect_anomalies
 from webapp.api.schemas import RunChange
 from webapp.http.authentication import user_of
 from webapp.pages.actions import back, perform
-from webapp.pages.charts import board
+from webapp.pages.charts import chart_layout
 from webapp.pages.fields import plain_number, split_tags
 from webapp.pages.launch_form import KEY_ORDER
 from webapp.pages.playbacks import played
-from webapp.pages.tasks import by_task
+from webapp.pages.tasks import metrics_by_task
 from webapp.pages.trash import offer_undo
 from webapp.projects import access
 from webapp.runs import labels, lifecycle, listing, retention, trash
@@ -41,8 +41,13 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
     run = get_object_or_404(listing.runs(user_of(request)), pk=run_id)
     snapshots = list(run.snapshots.defer("plan", "runtime", "counts").reverse())
     warnings = [
-        (symptom, next((own for own in snapshots if own.step <= (symptom.sound_until or -1)), None))
-        for symptom in symptoms(run)
+        (
+            anomaly,
+            next(
+                (snapshot for snapshot in snapshots if snapshot.step <= (anomaly.healthy_until or -1)), None
+            ),
+        )
+        for anomaly in detect_anomalies(run)
     ]
     context = {
         "run": run,
@@ -58,9 +63,11 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
         "snapshot_count": len(snapshots),
         "snapshot_bytes": sum(snapshot.size for snapshot in snapshots),
         "best": retention.best(snapshots),
-        "tasks": by_task([run]),
+        "tasks": metrics_by_task([run]),
         "doubled": 2 * (run.steps or 0),
-        "board": board([run], Selection(runs=run.id), reverse("api:stream_run", args=[run.id]), "seeds"),
+        "chart_layout": chart_layout(
+            [run], Selection(runs=run.id), reverse("api:stream_run", args=[run.id]), "seeds"
+        ),
     }
     return render(request, "run.html", context | played(run.playbacks.all()))
 

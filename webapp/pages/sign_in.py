@@ -43,7 +43,7 @@ class PasswordForm(AuthenticationForm):
     def clean(self) -> dict[str, Any]:
         if not (name := self.cleaned_data.get("username")) or not self.cleaned_data.get("password"):
             raise self.get_invalid_login_error()
-        if wait := throttle.take_turn(name):
+        if wait := throttle.register_try(name):
             raise ValidationError(
                 f"Too many tries with this name have failed. Try again in {math.ceil(wait)} s."
             )
@@ -54,7 +54,7 @@ class PasswordForm(AuthenticationForm):
             if self.request and User.objects.filter(username=name).exists():
                 audit_log.write(name, "sign in", f"from {self.request.META.get('REMOTE_ADDR')}", refused=True)
             raise
-        throttle.forgive(name)
+        throttle.reset(name)
         return cleaned
 
 
@@ -95,7 +95,7 @@ def _through_provider(view: Any, request: HttpRequest, provider_id: str) -> Http
 
 
 class JoinForm(UserCreationForm):  # type: ignore[type-arg]
-    email = forms.EmailField(required=False, max_length=254, label="E-mail for notices, if you like")
+    email = forms.EmailField(required=False, max_length=254, label="E-mail for notifications, if you like")
 
     class Meta:
         model = User
@@ -106,7 +106,7 @@ class JoinForm(UserCreationForm):  # type: ignore[type-arg]
 @login_not_required
 @require_http_methods(["GET", "HEAD", "POST"])
 def by_invitation(request: HttpRequest, secret: str) -> HttpResponse:
-    """Opening it uses nothing up, as chat programs open links to preview them."""
+    """An invitation's page. Opening it uses nothing up, as chat programs open links to preview them."""
     if not (invitation := invitations.find(credentials.digest_of(secret))):
         # Single sign-on comes back here, and has used the invitation if it made an account.
         if request.session.pop(sso.INVITATION, None) and request.user.is_authenticated:

@@ -19,7 +19,7 @@ from webapp.pages.algorithm_fields import known_algorithm
 from webapp.pages.fields import Field, as_text, collect, field_of, model_fields, place_errors, plain_number
 from webapp.pages.launch import form_key, go_to
 from webapp.pages.playbacks import played
-from webapp.pages.queries import Placing, asked
+from webapp.pages.queries import ProjectChoice, parse_query
 from webapp.projects import access
 from webapp.runs import launch, playbacks, retention, snapshots, validation
 from webapp.runs.models import Experiment, Snapshot
@@ -31,7 +31,7 @@ def storage_page(request: HttpRequest) -> HttpResponse:
     user, error = user_of(request), ""
     if request.method == "POST":
         try:
-            sent, project = request.FILES.getlist("file")[0], asked(Placing, request.POST).project
+            sent, project = request.FILES.getlist("file")[0], parse_query(ProjectChoice, request.POST).project
             return redirect("fork", snapshots.upload(user, sent, project).id)
         except IndexError:
             error = "Choose a snapshot file first."
@@ -108,16 +108,22 @@ def _changeable_params(user: User, snapshot: Snapshot) -> list[Field]:
             for name, value in spec["params"].items()
         ]
     # If its plugin is gone or no worker answers, sending the form says so.
-    facts = known_algorithm(user, spec["algorithm"], spec.get("code"), validation.PATIENCE_SECONDS)
-    free = [fact for fact in facts.hyperparameters if not fact.shapes_state] if facts else []
-    return _holding([field_of(fact, "params") for fact in free], spec["params"])
+    description = known_algorithm(user, spec["algorithm"], spec.get("code"), validation.TIMEOUT_SECONDS)
+    free = (
+        [described for described in description.hyperparameters if not described.shapes_state]
+        if description
+        else []
+    )
+    return _with_defaults([field_of(described, "params") for described in free], spec["params"])
 
 
 def _resources(snapshot: Snapshot) -> list[Field]:
-    return _holding(model_fields(Resources, "resources"), launch.inherited_resources(snapshot).model_dump())
+    return _with_defaults(
+        model_fields(Resources, "resources"), launch.inherited_resources(snapshot).model_dump()
+    )
 
 
-def _holding(fields: list[Field], values: dict[str, object]) -> list[Field]:
+def _with_defaults(fields: list[Field], values: dict[str, object]) -> list[Field]:
     for field in fields:
         field.default = as_text(values[field.label]) if field.label in values else field.default
     return fields
@@ -127,20 +133,24 @@ def _holding(fields: list[Field], values: dict[str, object]) -> list[Field]:
 def act(request: HttpRequest, snapshot_id: str, action: str) -> HttpResponse:
     snapshot = get_object_or_404(Snapshot.objects.visible(), pk=snapshot_id)
     typed = {name: plain_number(request.POST.get(name, "")) or None for name in ("episodes", "seed")}
-    user, recording = (
+    user, dataset_fields = (
         user_of(request),
         {name: request.POST.get(name) or None for name in ("dataset", "noise")},
     )
     actions = {
-        "evaluate": lambda: playbacks.queue(snapshot_id, validate(playbacks.Playing, typed), False, user),
-        "film": lambda: playbacks.queue(snapshot_id, validate(playbacks.Playing, typed), True, user),
+        "evaluate": lambda: playbacks.queue(
+            snapshot_id, validate(playbacks.PlaybackRequest, typed), False, user
+        ),
+        "video": lambda: playbacks.queue(snapshot_id, validate(playbacks.PlaybackRequest, typed), True, user),
         "record": lambda: playbacks.record(
-            snapshot_id, validate(playbacks.Recording, typed | recording), user
+            snapshot_id, validate(playbacks.DatasetRequest, typed | dataset_fields), user
         ),
         "pin": lambda: retention.pin(snapshot_id, True),
         "unpin": lambda: retention.pin(snapshot_id, False),
         "delete": lambda: retention.delete_snapshot(snapshot),
     }
+    # The deprecated name.
+    actions["film"] = actions["video"]
     if perform(request, actions, action) and action == "delete":
         return redirect(snapshot.run or "snapshots")
     return back(request, "snapshots")

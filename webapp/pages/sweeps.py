@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.core.fields import validate
-from webapp.analysis.estimates import SEEDS_FOR_AN_INTERVAL, SEEDS_TO_TRUST_IT
+from webapp.analysis.estimates import SEEDS_FOR_A_RELIABLE_INTERVAL, SEEDS_FOR_AN_INTERVAL
 from webapp.http.authentication import user_of
 from webapp.pages.actions import back, perform
 from webapp.pages.fields import plain_number
@@ -37,26 +37,26 @@ def sweep_list(request: HttpRequest) -> HttpResponse:
 @require_safe
 def sweep_page(request: HttpRequest, sweep_id: str) -> HttpResponse:
     sweep = get_object_or_404(Sweep, pk=sweep_id)
-    told = report(sweep)
-    launched = [trial.experiment for trial in told.trials if trial.experiment]
+    summary = report(sweep)
+    launched = [trial.experiment for trial in summary.trials if trial.experiment]
     across_envs = any(axis.key == "env" for axis in sweep.axes)
     compared = launched[: MAX_COMPARED // len(sweep.seeds) if across_envs else TRIALS_COMPARED]
     context = {
         "sweep": sweep,
-        "told": told,
+        "summary": summary,
         "keys": [axis.key for axis in sweep.axes],
-        "page": Paginator(told.trials, ROWS_SHOWN).get_page(request.GET.get("page")),
+        "page": Paginator(summary.trials, ROWS_SHOWN).get_page(request.GET.get("page")),
         "compared": ",".join(compared),
         "across_envs": across_envs,
-        "spec": spec_yaml(told.spec),
-        "figures": _figures(sweep, told),
+        "spec": spec_yaml(summary.spec),
+        "chart_data": _chart_data(sweep, summary),
         "interval_from": SEEDS_FOR_AN_INTERVAL,
-        "fresh_seeds": SEEDS_TO_TRUST_IT,
+        "fresh_seeds": SEEDS_FOR_A_RELIABLE_INTERVAL,
     }
     return render(request, "sweep.html", context)
 
 
-def _figures(sweep: Sweep, told: SweepOut) -> dict[str, Any]:
+def _chart_data(sweep: Sweep, summary: SweepOut) -> dict[str, Any]:
     axes = [
         {"key": axis.key, "label": configs.short(axis.key)}
         | (axis.range.model_dump() if axis.range else {"choices": list(map(configs.as_text, axis.choices))})
@@ -66,20 +66,20 @@ def _figures(sweep: Sweep, told: SweepOut) -> dict[str, Any]:
         trial.model_dump(include={"number", "state", "score", "step", "history", "parent", "start"})
         | {
             "at": [
-                trial.values[own.key] if own.range else own.choices.index(trial.values[own.key])
-                for own in sweep.axes
+                trial.values[axis.key] if axis.range else axis.choices.index(trial.values[axis.key])
+                for axis in sweep.axes
             ]
         }
-        for trial in told.trials
+        for trial in summary.trials
         if trial.history or trial.state == "failed"
     ]
     return {
         "metric": sweep.search.metric,
-        "method": told.method,
+        "method": summary.method,
         "axes": axes,
         "trials": trials,
-        "leaders": [own.number for own in told.best],
-        "importance": [[configs.short(key), share] for key, share in told.importance.items()],
+        "leaders": [trial.number for trial in summary.best],
+        "importance": [[configs.short(key), share] for key, share in summary.importance.items()],
         "importance_from": TRIALS_FOR_IMPORTANCE,
     }
 

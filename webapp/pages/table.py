@@ -21,7 +21,7 @@ from webapp.scheduler import queue
 RUNS_PER_PAGE = 50
 GROUPED_ROWS_PER_PAGE = 100
 RUNS_PER_GROUP = 10
-SETTING_COLUMNS = 12
+CONFIG_COLUMNS = 12
 
 
 class Sparkline(NamedTuple):
@@ -31,16 +31,16 @@ class Sparkline(NamedTuple):
     last: float
 
 
-class Row(NamedTuple):
+class RunRow(NamedTuple):
     run: Run
     place: int | None
-    settings: list[str]
+    config: list[str]
     sparkline: Sparkline | None
 
 
 @dataclass
-class Group:
-    """Its figures are of all its runs that passed the filter, shown or not."""
+class ExperimentRows:
+    """An experiment's rows. Its statistics are of all its runs that passed the filter, shown or not."""
 
     experiment: Experiment
     size: int
@@ -48,23 +48,23 @@ class Group:
     eval_return: float | None
     scored: int
     sort_number: float | None
-    rows: list[Row]
-    settings: list[str]
+    rows: list[RunRow]
+    config: list[str]
 
     @property
     def hidden(self) -> int:
         return self.size - len(self.rows)
 
 
-class Table(NamedTuple):
+class RunTable(NamedTuple):
     page: Page[Any]
     states: Counter[str]
     keys: list[str]
-    """The settings in which the runs on the page differ."""
+    """The config keys in which the runs on the page differ."""
     shared: list[str]
     """The algorithm and environment, where all have the same."""
-    rows: list[Row]
-    groups: list[Group]
+    rows: list[RunRow]
+    groups: list[ExperimentRows]
 
     @property
     def total(self) -> int:
@@ -79,36 +79,39 @@ class _Brief(NamedTuple):
     sort_number: float | None
 
 
-def flat(runs: QuerySet[Run], page_number: str | None) -> Table:
-    """Takes runs from `listing.runs`, as `grouped` does."""
+def flat(runs: QuerySet[Run], page_number: str | None) -> RunTable:
+    """A table with a row for each run. Like `grouped`, it takes runs from `listing.runs`."""
     states = listing.count_states(runs)
     page = Paginator(range(states.total()), RUNS_PER_PAGE).get_page(page_number)
     start = (page.number - 1) * RUNS_PER_PAGE
-    return Table(page, states, *_laid_out(list(runs[start : start + RUNS_PER_PAGE])), groups=[])
+    return RunTable(page, states, *_laid_out(list(runs[start : start + RUNS_PER_PAGE])), groups=[])
 
 
-def grouped(runs: QuerySet[Run], page_number: str | None, order: str, by_result: bool = False) -> Table:
-    """Experiments rank by the IQM of what their runs are sorted by, so that one lucky seed lifts none."""
+def grouped(runs: QuerySet[Run], page_number: str | None, order: str, by_result: bool = False) -> RunTable:
+    """A table by experiment.
+
+    They rank by the IQM of what their runs are sorted by, so one lucky seed lifts none.
+    """
     members: dict[str, list[_Brief]] = defaultdict(list)
     for brief in map(_Brief._make, runs.values_list(*_Brief._fields)):
         members[brief.experiment].append(brief)
-    counted = _sound if by_result else list
-    levels = {name: _iqm(brief.sort_number for brief in counted(own)) for name, own in members.items()}
+    counted = _not_failed if by_result else list
+    levels = {name: _iqm(brief.sort_number for brief in counted(briefs)) for name, briefs in members.items()}
     sign = -1 if order.startswith("-") else 1
     ranked = sorted(members, key=lambda name: (levels[name] is None, sign * (levels[name] or 0)))
-    page = Paginator(_packed({name: len(members[name]) for name in ranked}), 1).get_page(page_number)
+    page = Paginator(_paginate_groups({name: len(members[name]) for name in ranked}), 1).get_page(page_number)
     shown = [brief.id for name in page[0] for brief in members[name][:RUNS_PER_GROUP]]
     keys, shared, rows = _laid_out(list(runs.filter(pk__in=shown)))
     groups = [
-        _group(members[name], levels[name], own)
+        _group(members[name], levels[name], group_rows)
         for name in page[0]
-        if (own := [row for row in rows if row.run.experiment_id == name])
+        if (group_rows := [row for row in rows if row.run.experiment_id == name])
     ]
-    states = Counter(brief.state for own in members.values() for brief in own)
-    return Table(page, states, keys, shared, [], groups)
+    states = Counter(brief.state for briefs in members.values() for brief in briefs)
+    return RunTable(page, states, keys, shared, [], groups)
 
 
-def _packed(sizes: dict[str, int]) -> list[list[str]]:
+def _paginate_groups(sizes: dict[str, int]) -> list[list[str]]:
     """Pages of about equal length, however many seeds their experiments have."""
     pages: list[list[str]] = [[]]
     filled = 0
@@ -121,8 +124,8 @@ def _packed(sizes: dict[str, int]) -> list[list[str]]:
     return pages
 
 
-def _sound(members: list[_Brief]) -> list[_Brief]:
-    """A failed seed's last value is from wherever it stopped, so it is left out, as in the statistics."""
+def _not_failed(members: list[_Brief]) -> list[_Brief]:
+    """Leaves out failed seeds, as the statistics do, since their last value is from wherever they stopped."""
     return [brief for brief in members if brief.state != State.FAILED]
 
 
@@ -130,19 +133,21 @@ def _iqm(values: Iterable[float | None]) -> float | None:
     return interquartile_mean([value for value in values if value is not None])
 
 
-def _group(members: list[_Brief], level: float | None, rows: list[Row]) -> Group:
-    columns = zip(*(row.settings for row in rows), strict=True)
+def _group(members: list[_Brief], level: float | None, rows: list[RunRow]) -> ExperimentRows:
+    columns = zip(*(row.config for row in rows), strict=True)
     common = [cells[0] if len(set(cells)) == 1 else "" for cells in columns]
     if len(members) > 1:
         rows = [
             row._replace(
-                settings=["" if said else own for own, said in zip(row.settings, common, strict=True)]
+                config=[
+                    "" if in_heading else cell for cell, in_heading in zip(row.config, common, strict=True)
+                ]
             )
             for row in rows
         ]
     states = Counter(brief.state for brief in members)
-    returns = [brief.eval_return for brief in _sound(members) if brief.eval_return is not None]
-    return Group(
+    returns = [brief.eval_return for brief in _not_failed(members) if brief.eval_return is not None]
+    return ExperimentRows(
         experiment=rows[0].run.experiment,
         size=len(members),
         states=[(state, states[state]) for state in State.values if state in states],
@@ -150,26 +155,28 @@ def _group(members: list[_Brief], level: float | None, rows: list[Row]) -> Group
         scored=len(returns),
         sort_number=level,
         rows=rows,
-        settings=common,
+        config=common,
     )
 
 
-def _laid_out(runs: list[Run]) -> tuple[list[str], list[str], list[Row]]:
+def _laid_out(runs: list[Run]) -> tuple[list[str], list[str], list[RunRow]]:
     prefetch_related_objects(runs, "tags")
-    flats = {run.setup: configs.flatten(run.spec) for run in {run.setup: run for run in runs}.values()}
+    flats = {
+        run.config_hash: configs.flatten(run.spec) for run in {run.config_hash: run for run in runs}.values()
+    }
     absent = configs.differing(flats.values(), count_absence=True)
     names_first = [key for key in ("algorithm", "env") if key in absent]
-    # A setting that only one algorithm has is no difference worth a column.
+    # A hyperparameter that only one algorithm has is no difference worth a column.
     differing = configs.differing(flats.values(), count_absence=False) if names_first else absent
-    keys = list(dict.fromkeys(names_first + _varied(flats.values()) + differing))[:SETTING_COLUMNS]
+    keys = list(dict.fromkeys(names_first + _varied(flats.values()) + differing))[:CONFIG_COLUMNS]
     first = next(iter(flats.values()), {})
     shared = [first[key] for key in ("algorithm", "env") if key in first and key not in keys]
     places, sparklines = queue.places_of(runs), _sparklines(runs)
     rows = [
-        Row(
+        RunRow(
             run,
             places.get(run.id),
-            [configs.as_text(flats[run.setup].get(key, "")) for key in keys],
+            [configs.as_text(flats[run.config_hash].get(key, "")) for key in keys],
             sparklines.get(run.id),
         )
         for run in runs
@@ -178,23 +185,27 @@ def _laid_out(runs: list[Run]) -> tuple[list[str], list[str], list[Row]]:
 
 
 def _varied(flats: Iterable[configs.Flat]) -> list[str]:
-    """Those that differ for one algorithm on one environment, which a user chose and no preset did."""
+    """The keys that differ for one algorithm on one environment, which a user chose and no preset did."""
     alike = defaultdict(list)
     for flat in flats:
         alike[flat.get("algorithm"), flat.get("env")].append(flat)
-    varied = {key for own in alike.values() for key in configs.differing(own, count_absence=False)}
-    return sorted(filter(configs.shapes_learning, varied))
+    varied = {
+        key
+        for alike_configs in alike.values()
+        for key in configs.differing(alike_configs, count_absence=False)
+    }
+    return sorted(filter(configs.affects_learning, varied))
 
 
 def _sparklines(runs: Sequence[Run]) -> dict[str, Sparkline]:
     stored = Series.objects.filter(run__in=runs, name__in=names.RETURNS).values_list("run", "name", "sketch")
-    found = {}
+    by_run = {}
     for run_id, name, sketch in sorted(stored, key=lambda row: names.RETURNS.index(row[1])):
         steps, means = Sketch.decode(sketch).means()
-        if len(steps) and run_id not in found:
+        if len(steps) and run_id not in by_run:
             # Halved, or the range of values near the largest float would overflow.
             x, y = steps - steps[0], means / 2 - means.min() / 2
             x, y = 100 * x / max(x[-1], 1), 100 - 100 * (y / y.max()) if y.max() else np.full(len(y), 50)
             points = " ".join(f"{across:.0f},{down:.0f}" for across, down in zip(x, y, strict=True))
-            found[run_id] = Sparkline(name, points, float(means[-1]))
-    return found
+            by_run[run_id] = Sparkline(name, points, float(means[-1]))
+    return by_run

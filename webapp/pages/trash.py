@@ -21,7 +21,7 @@ RUNS_PER_PAGE = 100
 
 
 def offer_undo(request: HttpRequest, count: int, moment: datetime) -> None:
-    """A deletion is named by its moment, which all its runs share."""
+    """Shows the Undo button. A deletion is identified by its moment, which all its runs share."""
     text = f"{count:,} run{pluralize(count, ' is,s are')} in the trash, for a week."
     messages.success(request, text, extra_tags=moment.isoformat())
 
@@ -39,11 +39,11 @@ def undo(request: HttpRequest) -> HttpResponse:
     except ValueError:
         raise Http404 from None
     runs = list(trash.contents(user_of(request), Role.MEMBER).filter(deleted=moment))
-    audit_log.called("restore runs")
+    audit_log.set_action("restore runs")
     for run in runs:
         with contextlib.suppress(Run.DoesNotExist):
             trash.restore(run.id, request.user)
-            audit_log.about(run.project, run)
+            audit_log.add_subject(run.project, run)
     messages.success(request, f"Restored {len(runs):,} run{pluralize(len(runs))}.")
     return back(request, "runs")
 
@@ -51,6 +51,6 @@ def undo(request: HttpRequest) -> HttpResponse:
 @require_POST
 def act(request: HttpRequest, run_id: str, action: str) -> HttpResponse:
     actions = {"restore": lambda: trash.restore(run_id, request.user), "purge": lambda: trash.purge(run_id)}
-    audit_log.called(f"{action} run")
+    audit_log.set_action(f"{action} run")
     perform(request, actions, action)
     return back(request, "trash")

@@ -1,4 +1,4 @@
-"""The fleet's page: each worker's devices and runs, and the queue."""
+"""The Workers page: each worker's devices and runs, and the queue."""
 
 from typing import Any
 

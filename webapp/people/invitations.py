@@ -1,4 +1,4 @@
-"""Links that let one person in."""
+"""Invitation links, each of which lets one person in."""
 
 from datetime import timedelta
 
@@ -9,7 +9,7 @@ from django.utils import timezone
 from webapp.accounts import credentials
 from webapp.accounts.models import Role, User
 from webapp.audit import audit_log
-from webapp.audit.models import Entry
+from webapp.audit.models import AuditEntry
 from webapp.core.errors import Conflict
 from webapp.people.models import Invitation
 from webapp.projects import access
@@ -20,13 +20,13 @@ SPENT = "That invitation has been used or withdrawn, or is over a week old. Ask 
 
 
 def issue(by: User, project: Project | None, role: Role, note: str) -> str:
-    """The link's secret."""
+    """Makes an invitation, and gives its link's secret."""
     secret, digest = credentials.new_secret("rli")
     Invitation.objects.filter(expires__lt=timezone.now()).delete()
     invitation = Invitation.objects.create(
         digest=digest, note=note, project=project, role=role, inviter=by, expires=timezone.now() + LIFETIME
     )
-    audit_log.about(project, f"{invitation}, as {role.label}")
+    audit_log.add_subject(project, f"{invitation}, as {role.label}")
     return secret
 
 
@@ -35,26 +35,26 @@ def pending() -> QuerySet[Invitation]:
 
 
 def find(digest: str) -> Invitation | None:
-    """It is good only while its inviter could still make it."""
-    if not (found := pending().filter(digest=digest).first()):
+    """The invitation with this digest, for as long as its inviter could still make it."""
+    if not (invitation := pending().filter(digest=digest).first()):
         return None
-    if found.project:
-        return found if access.role_in(found.inviter, found.project) == Role.ADMIN else None
-    return found if access.in_all_projects(found.inviter) else None
+    if invitation.project:
+        return invitation if access.role_in(invitation.inviter, invitation.project) == Role.ADMIN else None
+    return invitation if access.in_all_projects(invitation.inviter) else None
 
 
 @transaction.atomic
 def accept(invitation: Invitation, user: User) -> None:
-    """A user who is not saved yet becomes a guest, unless it is to the lab. It lowers no role."""
+    """Uses up an invitation. A new user becomes a guest, unless it is to the lab. It lowers no role."""
     # Of two requests at once, only the one that deletes the row gets in.
     if not Invitation.objects.filter(pk=invitation.pk).delete()[0]:
         raise Conflict(SPENT)
     user.is_guest = bool(invitation.project) and (user.is_guest or user.pk is None)
     user.save()
     if project := invitation.project:
-        own, _ = Membership.objects.get_or_create(
+        membership, _ = Membership.objects.get_or_create(
             project=project, user=user, defaults={"role": invitation.role}
         )
-        Membership.objects.filter(pk=own.pk, role__lt=invitation.role).update(role=invitation.role)
+        Membership.objects.filter(pk=membership.pk, role__lt=invitation.role).update(role=invitation.role)
     subject = f"{invitation} from {invitation.inviter}, as {invitation.get_role_display()}"
-    Entry.objects.create(who=str(user), action="accept invitation", subject=subject, project=project)
+    AuditEntry.objects.create(who=str(user), action="accept invitation", subject=subject, project=project)

@@ -9,7 +9,7 @@ from webapp.core.errors import Conflict
 from webapp.projects import access
 from webapp.projects.models import Membership, Project
 
-STANDINGS = ("guest", "member", "admin", "shut out")
+LAB_ROLES = ("guest", "member", "admin", "deactivated")
 
 
 @transaction.atomic
@@ -21,41 +21,44 @@ def set_role(by: User, project: Project, user: User, role: Role | None) -> None:
         project.memberships.filter(user=user).delete()
     if not (by.is_superuser or project.memberships.filter(role=Role.ADMIN, user__is_active=True).exists()):
         raise Conflict("The project would have no admin. Make someone else one first.")
-    audit_log.about(project, f"{user} as {role.label if role else 'nothing'}")
+    audit_log.add_subject(project, f"{user} as {role.label if role else 'nothing'}")
 
 
 def open_to_everyone(project: Project, role: Role | None) -> None:
     if role == Role.ADMIN:
         raise Conflict("Admins are made one by one.")
     Project.objects.filter(pk=project.pk).update(everyone=role)
-    audit_log.about(project, f"everyone in the lab as {role.label if role else 'nothing'}")
+    audit_log.add_subject(project, f"everyone in the lab as {role.label if role else 'nothing'}")
 
 
-def standing(user: User) -> str:
+def lab_role(user: User) -> str:
     if not user.is_active:
-        return "shut out"
+        return "deactivated"
     return "admin" if user.is_superuser else "guest" if user.is_guest else "member"
 
 
 @transaction.atomic
-def set_standing(user: User, new: str, may_run_code: bool, may_drain: bool) -> None:
-    """One who is shut out keeps their runs, but their sessions, tokens and links stop working."""
+def set_lab_role(user: User, new: str, may_run_code: bool, may_drain: bool) -> None:
+    """Sets a user's role in the lab.
+
+    A deactivated user keeps their runs, but cannot sign in or use a token.
+    """
     # Locked, or two admins could each step down while counting on the other.
     admins = list(User.objects.filter(is_superuser=True, is_active=True).order_by("pk").select_for_update())
     if new != "admin" and admins == [user]:
         raise Conflict("The lab would have no admin. Make someone else one first.")
-    user.is_active, user.is_superuser, user.is_guest = new != "shut out", new == "admin", new == "guest"
+    user.is_active, user.is_superuser, user.is_guest = new != "deactivated", new == "admin", new == "guest"
     user.may_drain = may_drain
     user.save(update_fields=["is_active", "is_superuser", "is_guest", "may_drain"])
     permissions.grant(user, may_run_code)
-    audit_log.about(
+    audit_log.add_subject(
         None, f"{user} as {new}" + ", who may run code" * may_run_code + ", who may drain" * may_drain
     )
 
 
 @transaction.atomic
-def project_to_add_to(user: User, name: str) -> Project:
-    """A new one is its maker's alone, but for the default one, which is the whole lab's."""
+def get_or_create_project(user: User, name: str) -> Project:
+    """Gives the project to add to. A new one is its creator's alone, but `default` is the whole lab's."""
     access.check_may_add_to(user, name)
     shared = name == access.DEFAULT_PROJECT
     project, new = Project.objects.get_or_create(
@@ -63,7 +66,7 @@ def project_to_add_to(user: User, name: str) -> Project:
     )
     if new and not shared:
         Membership.objects.create(project=project, user=user, role=Role.ADMIN)
-        audit_log.about(project, "a new project")
+        audit_log.add_subject(project, "a new project")
     elif not new:
         # Someone else may have made it since the check.
         access.require(user, project, Role.MEMBER)

@@ -6,10 +6,10 @@ from webapp.projects.models import Project
 
 
 class Invitation(models.Model):
-    """Lets one person in, to a project or else to the lab. Only a hash of its link is kept."""
+    """An invitation for one person, to a project or else to the lab. Only a hash of its link is stored."""
 
     digest = models.CharField(max_length=64, unique=True)
-    note = models.CharField(max_length=200, blank=True, help_text="Whom it is for.")
+    note = models.CharField(max_length=200, blank=True, help_text="Invitee, in the inviter's words.")
     project = models.ForeignKey(Project, models.CASCADE, null=True, related_name="invitations")
     role = models.PositiveSmallIntegerField(choices=Role)
     inviter = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")

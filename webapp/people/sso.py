@@ -1,4 +1,4 @@
-"""How django-allauth's OpenID Connect sign-in meets our accounts.
+"""django-allauth adapters for single sign-on through OpenID Connect.
 
 An account is found by the provider's subject alone. A matching name or e-mail address never opens one.
 """
@@ -25,29 +25,27 @@ INVITATION = "invitation"
 """The session's key for the digest of the invitation that its browser last opened."""
 
 
-def _turn_away(request: HttpRequest, reason: str) -> NoReturn:
+def _refuse(request: HttpRequest, reason: str) -> NoReturn:
     messages.error(request, reason)
     raise ImmediateHttpResponse(redirect("account" if request.user.is_authenticated else "sign-in"))
 
 
-class Accounts(DefaultAccountAdapter):  # type: ignore[misc]
+class AccountAdapter(DefaultAccountAdapter):  # type: ignore[misc]
     def add_message(self, *args: Any, **options: Any) -> None:
-        """The next page shows who is signed in."""
+        """Adds no message, since the next page shows who is signed in."""
 
 
-class Provider(DefaultSocialAccountAdapter):  # type: ignore[misc]
+class SocialAccountAdapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
         if sociallogin.state.get("process") == "connect":
             if sociallogin.is_existing and sociallogin.user != request.user:
-                _turn_away(
-                    request, f"That account at {settings.OIDC_NAME} already opens another account here."
-                )
+                _refuse(request, f"That account at {settings.OIDC_NAME} already opens another account here.")
             if request.user.is_authenticated:
                 audit_log.write(request.user, "connect single sign-on", sociallogin.account.uid)
         elif sociallogin.is_existing and not sociallogin.user.is_active:
-            _turn_away(request, "An admin has shut this account out.")
+            _refuse(request, "An admin has deactivated this account.")
         elif not (sociallogin.is_existing or settings.OIDC_OPEN or _invitation(request)):
-            _turn_away(
+            _refuse(
                 request,
                 "You have no account here yet. Ask an admin for an invitation. "
                 f"If you have one, sign in another way and connect {settings.OIDC_NAME} on its page.",
@@ -64,11 +62,11 @@ class Provider(DefaultSocialAccountAdapter):  # type: ignore[misc]
                 if invitation:
                     invitations.accept(invitation, user)
         except Conflict as error:
-            _turn_away(request, str(error))
+            _refuse(request, str(error))
         return user
 
     def on_authentication_error(self, request: HttpRequest, provider: Any, **cause: Any) -> None:
-        _turn_away(request, f"Signing in through {settings.OIDC_NAME} was cancelled, or failed. Try again.")
+        _refuse(request, f"Signing in through {settings.OIDC_NAME} was cancelled, or failed. Try again.")
 
     def get_connect_redirect_url(self, request: HttpRequest, socialaccount: Any) -> str:
         return reverse("account")

@@ -9,31 +9,31 @@ from webapp.projects.models import Membership, Project
 DEFAULT_PROJECT = "default"
 
 
-def unconfined(user: User, role: Role) -> bool:
+def token_allows(user: User, role: Role) -> bool:
     """Whether the token, if any, lets its user act in this role outside any one project."""
     return user.is_active and not (user.token and (user.token.project_id or user.token.role < role))
 
 
 def in_all_projects(user: User, role: Role = Role.ADMIN) -> bool:
-    """True of the lab's admins."""
-    return user.is_superuser and unconfined(user, role)
+    """Whether the user has this role everywhere, as the lab's admins do."""
+    return user.is_superuser and token_allows(user, role)
 
 
 def projects(user: User, role: Role = Role.VIEWER) -> QuerySet[Project]:
-    """Those in which the user has at least this role."""
-    found, token = Project.objects.order_by("name"), user.token
+    """The projects in which the user has at least this role."""
+    visible, token = Project.objects.order_by("name"), user.token
     if not user.is_active or (token and token.role < role):
-        return found.none()
+        return visible.none()
     if token and token.project_id:
-        found = found.filter(pk=token.project_id)
+        visible = visible.filter(pk=token.project_id)
     if user.is_superuser:
-        return found
+        return visible
     by_name = Q(pk__in=Membership.objects.filter(user=user, role__gte=role).values("project"))
-    return found.filter(by_name if user.is_guest else by_name | Q(everyone__gte=role))
+    return visible.filter(by_name if user.is_guest else by_name | Q(everyone__gte=role))
 
 
 def within(user: User, path: str = "project", role: Role = Role.VIEWER) -> Q:
-    """Chooses the rows whose project, at the end of `path`, is one of those."""
+    """A filter for the rows whose project, at the end of `path`, is one of the user's."""
     return Q() if in_all_projects(user, role) else Q(**{f"{path}__in": projects(user, role)})
 
 
@@ -71,21 +71,21 @@ def require_scope(user: User, role: Role) -> None:
 
 
 def require_lab_admin(user: User, role: Role = Role.ADMIN) -> None:
-    """`role` is the least that a token must act as."""
+    """Refuses all but the lab's admins. `role` is the least that a token must act in."""
     if not in_all_projects(user, role):
         raise Forbidden("", _scope(user) if user.is_superuser else "Only the lab's admins can do this.")
 
 
 def may_drain(user: User) -> bool:
-    return (user.is_superuser or user.may_drain) and unconfined(user, Role.MEMBER)
+    return (user.is_superuser or user.may_drain) and token_allows(user, Role.MEMBER)
 
 
 def may_make_projects(user: User) -> bool:
-    return not user.is_guest and unconfined(user, Role.MEMBER)
+    return not user.is_guest and token_allows(user, Role.MEMBER)
 
 
 def check_may_add_to(user: User, name: str) -> None:
-    """It makes nothing."""
+    """Refuses a user who may neither add to the named project nor create it."""
     if project := Project.objects.filter(name=name).first():
         require(user, project, Role.MEMBER)
     elif not may_make_projects(user):
@@ -93,8 +93,8 @@ def check_may_add_to(user: User, name: str) -> None:
         raise Forbidden("project", f"No project is named {name}. {cause}")
 
 
-def usual_project(user: User) -> str:
-    """What forms begin with."""
+def default_project(user: User) -> str:
+    """The name of the project that forms begin with."""
     names = list(projects(user, Role.MEMBER).values_list("name", flat=True))
     unmade = may_make_projects(user) and not Project.objects.filter(name=DEFAULT_PROJECT).exists()
     return DEFAULT_PROJECT if unmade or DEFAULT_PROJECT in names or not names else names[0]

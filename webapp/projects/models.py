@@ -10,7 +10,7 @@ class Project(models.Model):
     id = models.CharField(primary_key=True, max_length=ids.LENGTH, default=ids.new_id)
     name = models.CharField(max_length=200, unique=True)
     everyone = models.PositiveSmallIntegerField(
-        choices=Role, null=True, help_text="The role of all who are not guests. Null for none."
+        choices=Role, null=True, help_text="Default role of all who are not guests. Null for none."
     )
     created = models.DateTimeField(auto_now_add=True)
 

@@ -8,28 +8,28 @@ from django.db.models import QuerySet
 from rlcore.core.errors import DatasetError
 from webapp.accounts.models import User
 from webapp.datasets import storing, summaries
-from webapp.datasets.models import Episode, Part
+from webapp.datasets.models import DatasetPart, Episode
 from webapp.datasets.reader import DatasetSummary
 from webapp.datasets.summaries import Returns
 from webapp.publishing.models import Publication, Version
 
 
-class Played(NamedTuple):
+class VersionReturns(NamedTuple):
     version: Version
     evaluation: Returns | None
     exploring: Returns | None
 
 
-def take(publication: Publication, user: User, actor: str, sent: "UploadedFile[Any]") -> Part:
-    def vet(survey: DatasetSummary) -> None:
+def upload(publication: Publication, user: User, actor: str, sent: "UploadedFile[Any]") -> DatasetPart:
+    def check_policies(summary: DatasetSummary) -> None:
         known = set(publication.versions.values_list("sha256", flat=True))
-        for number, episode in enumerate(survey.episodes):
+        for number, episode in enumerate(summary.episodes):
             if episode.policy_sha256 not in known:
                 raise DatasetError(
                     f"Episode {number} is refused: its policy_sha256 is no version of {publication}."
                 )
 
-    return storing.upload(user, publication.project, publication.dataset_name, sent, actor, vet)
+    return storing.upload(user, publication.project, publication.dataset_name, sent, actor, check_policies)
 
 
 def episodes_of(publication: Publication) -> QuerySet[Episode]:
@@ -37,9 +37,9 @@ def episodes_of(publication: Publication) -> QuerySet[Episode]:
     return Episode.objects.filter(part__dataset=publication.dataset_id or "", policy_sha256__in=hashes)
 
 
-def by_version(publication: Publication) -> list[Played]:
+def by_version(publication: Publication) -> list[VersionReturns]:
     returns = summaries.returns_by(episodes_of(publication), "policy_sha256", "evaluation")
     return [
-        Played(version, returns.get((version.sha256, True)), returns.get((version.sha256, False)))
+        VersionReturns(version, returns.get((version.sha256, True)), returns.get((version.sha256, False)))
         for version in publication.versions.defer("spec")
     ]

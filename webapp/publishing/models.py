@@ -13,19 +13,19 @@ class Publication(models.Model):
     name = models.CharField(max_length=101, unique=True)
     project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
-    dataset_name = models.CharField(max_length=100, help_text="Where its actors' episodes go.")
+    dataset_name = models.CharField(max_length=100, help_text="Dataset that its actors' episodes go to.")
     dataset = models.ForeignKey(
         Dataset,
         models.PROTECT,
         null=True,
         related_name="publications",
-        help_text="Null until its first version.",
+        help_text="That dataset. Null until the first version.",
     )
     current = models.ForeignKey("Version", models.SET_NULL, null=True, related_name="+")
     follows = models.ForeignKey(
-        Run, models.SET_NULL, null=True, related_name="+", help_text="Its best snapshot is published."
+        Run, models.SET_NULL, null=True, related_name="+", help_text="Run whose best snapshot is published."
     )
-    error = models.TextField(blank=True, help_text="Why it stopped following a run.")
+    error = models.TextField(blank=True, help_text="Error that stopped it following a run.")
     created = models.DateTimeField(auto_now_add=True)
 
     class Meta:
@@ -43,7 +43,7 @@ class Publication(models.Model):
 
 
 class Version(models.Model):
-    """It has a file of its own, so it outlasts its snapshot."""
+    """One policy file of a publication. It is a file of its own, so it outlasts its snapshot."""
 
     publication = models.ForeignKey(Publication, models.CASCADE, related_name="versions", db_index=False)
     number = models.PositiveIntegerField()
@@ -52,7 +52,7 @@ class Version(models.Model):
     sha256 = models.CharField(max_length=64, db_index=True)
     snapshot = models.ForeignKey(Snapshot, models.SET_NULL, null=True, related_name="+")
     snapshot_sha256 = models.CharField(max_length=64)
-    source = models.CharField(max_length=300, help_text="Its snapshot, in words.")
+    source = models.CharField(max_length=300, help_text="Source snapshot, in words.")
     step = models.BigIntegerField()
     eval_return = models.FloatField(null=True)
     spec = models.JSONField()
@@ -83,7 +83,7 @@ class Release(models.Model):
 
 
 class ActorToken(models.Model):
-    """It fetches one name's policy and uploads its episodes. Only a hash is kept."""
+    """A token that fetches one name's policy and uploads its episodes. Only its hash is stored."""
 
     publication = models.ForeignKey(Publication, models.CASCADE, related_name="tokens")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")

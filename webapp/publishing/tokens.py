@@ -1,4 +1,4 @@
-"""Tokens for actors, which may be on strangers' machines."""
+"""Tokens for actors, which may be on untrusted machines."""
 
 from django.urls import ResolverMatch
 from pydantic import Field
@@ -13,14 +13,14 @@ from webapp.publishing.models import ActorToken, Publication
 ROUTES = ("api:get_policy_settings", "api:download_policy_file", "api:upload_episodes")
 
 
-class Naming(StrictModel):
-    name: Label = Field(description="Whose machine it is for. Its episodes are counted under this.")
+class ActorTokenRequest(StrictModel):
+    name: Label = Field(description="Actor name. Its episodes are counted under this.")
 
 
-def issue(publication: Publication, user: User, asked: Naming) -> tuple[ActorToken, str]:
+def issue(publication: Publication, user: User, request: ActorTokenRequest) -> tuple[ActorToken, str]:
     secret, digest = credentials.new_secret("rla")
     return ActorToken.objects.create(
-        publication=publication, user=user, name=asked.name, digest=digest
+        publication=publication, user=user, name=request.name, digest=digest
     ), secret
 
 

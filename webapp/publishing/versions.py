@@ -1,4 +1,4 @@
-"""Decides what a name stands for: a snapshot, a run's best, or an earlier version."""
+"""Publishes policy versions, and decides which one a name stands for."""
 
 import re
 import tempfile
@@ -21,7 +21,7 @@ from webapp.audit import audit_log
 from webapp.core.errors import Conflict
 from webapp.core.ids import new_id
 from webapp.core.storage import store
-from webapp.core.storage.deletion import dispose_later
+from webapp.core.storage.deletion import delete_later
 from webapp.datasets import storing
 from webapp.projects import access
 from webapp.publishing.models import Publication, Release, Version
@@ -29,12 +29,14 @@ from webapp.runs import snapshots
 from webapp.runs.models import Kind, Run, Snapshot
 
 
-class Publishing(StrictModel):
-    name: Label = Field(description="Such as lander/latest. One word stands for WORD/latest.")
+class PublishRequest(StrictModel):
+    name: Label = Field(description="Policy name, such as lander/latest. One word stands for WORD/latest.")
     snapshot: Label | None = None
-    run: Label | None = Field(None, description="Its best snapshot, now and whenever it has a better one.")
+    run: Label | None = Field(
+        None, description="Run whose best snapshot is published, now and whenever it has a better one."
+    )
     dataset: Label | None = Field(
-        None, description="For its actors' episodes. Default: the one that it has, or the name's first word."
+        None, description="Dataset for its actors' episodes. Default: its own, or the name's first word."
     )
 
     @model_validator(mode="after")
@@ -45,7 +47,9 @@ class Publishing(StrictModel):
 
 
 class Rollback(StrictModel):
-    version: Count | None = Field(None, ge=1, description="Default: the one before the present one.")
+    version: Count | None = Field(
+        None, ge=1, description="Version number. Default: the one before the current one."
+    )
 
 
 def checked_name(typed: str) -> str:
@@ -56,12 +60,12 @@ def checked_name(typed: str) -> str:
     return name if "/" in name else f"{name}/latest"
 
 
-def publish(user: User, asked: Publishing) -> Publication:
-    name, source = checked_name(asked.name), _source(user, asked)
+def publish(user: User, request: PublishRequest) -> Publication:
+    name, source = checked_name(request.name), _source(user, request)
     run, project = source if isinstance(source, Run) else None, source.project
-    audit_log.about(project, f"{source} as {name}")
+    audit_log.add_subject(project, f"{source} as {name}")
     access.require(user, project, Role.MEMBER)
-    dataset_name = storing.checked_name(asked.dataset or name.partition("/")[0], "dataset")
+    dataset_name = storing.checked_name(request.dataset or name.partition("/")[0], "dataset")
     if run and not (run.kind == Kind.TRAIN and run.spec["evaluation"]["episodes"]):
         raise Conflict(
             "That run has no evaluated snapshots, so it has no best. Publish one of its snapshots."
@@ -72,8 +76,8 @@ def publish(user: User, asked: Publishing) -> Publication:
         publication, _ = Publication.objects.select_for_update().get_or_create(name=name, defaults=defaults)
         if publication.project != project:
             raise Conflict(f"The name {name} belongs to another project than {project}. Give another.")
-        storing.check_within(publication.dataset_name, project)
-        if asked.dataset and dataset_name != publication.dataset_name:
+        storing.check_in_project(publication.dataset_name, project)
+        if request.dataset and dataset_name != publication.dataset_name:
             raise Conflict(f"The actors of {name} upload to {publication.dataset_name}. Give another name.")
         publication.follows, publication.error = run, ""
         publication.save()
@@ -82,36 +86,36 @@ def publish(user: User, asked: Publishing) -> Publication:
     return publication
 
 
-def _source(user: User, asked: Publishing) -> Run | Snapshot:
-    if asked.run:
-        return Run.objects.get(access.within(user, "experiment__project"), pk=asked.run)
-    return Snapshot.objects.visible().get(access.within(user), pk=asked.snapshot)
+def _source(user: User, request: PublishRequest) -> Run | Snapshot:
+    if request.run:
+        return Run.objects.get(access.within(user, "experiment__project"), pk=request.run)
+    return Snapshot.objects.visible().get(access.within(user), pk=request.snapshot)
 
 
 @transaction.atomic
-def roll_back(user: User, name: str, asked: Rollback) -> Publication:
-    """It follows no run from then on, or the next best would undo it."""
+def roll_back(user: User, name: str, request: Rollback) -> Publication:
+    """Makes an earlier version current. The name stops following a run, or the next best would undo it."""
     publication = Publication.objects.select_for_update().get(name=name)
-    number = asked.version or (publication.current.number - 1 if publication.current else 0)
+    number = request.version or (publication.current.number - 1 if publication.current else 0)
     if not (version := publication.versions.filter(number=number).first()):
-        raise Conflict(f"{name} has no {f'version {number}' if asked.version else 'earlier version'}.")
+        raise Conflict(f"{name} has no {f'version {number}' if request.version else 'earlier version'}.")
     publication.follows = None
     publication.save()
-    _point(publication, version, f"Put back by {user}.")
+    _set_current(publication, version, f"Rolled back by {user}.")
     return publication
 
 
 @transaction.atomic
 def withdraw(name: str) -> None:
-    """Its versions and its actors' tokens go. Their episodes stay."""
+    """Deletes a name with its versions and its actors' tokens. Their episodes stay."""
     publication = Publication.objects.select_for_update().get(name=name)
     for key in publication.versions.values_list("key", flat=True):
-        dispose_later(key)
+        delete_later(key)
     publication.delete()
 
 
 def follow_runs() -> None:
-    """For the scheduler."""
+    """Publishes the new best snapshot of each followed run. The scheduler calls it."""
     for known in Publication.objects.exclude(follows=None).select_related("current", "follows__experiment"):
         best = _best(known.follows_id or "")
         if best and not (known.current and known.current.snapshot_sha256 == best.sha256):
@@ -155,9 +159,9 @@ class _Candidate:
             store().put(self._key, target)
 
     def release(self, publication: Publication, message: str) -> None:
-        """The caller holds the publication's lock."""
+        """Makes the file the current version. The caller holds the publication's lock."""
         snapshot = self._snapshot
-        publication.dataset = storing.fitting(
+        publication.dataset = storing.locked_with_spaces(
             publication.project,
             publication.dataset_name,
             publication.owner,
@@ -179,13 +183,13 @@ class _Candidate:
             eval_return=snapshot.eval_return,
             spec=snapshot.plan["spec"],
         )
-        _point(publication, version, message)
+        _set_current(publication, version, message)
 
     def close(self) -> None:
-        dispose_later(self._key)
+        delete_later(self._key)
 
 
-def _point(publication: Publication, version: Version, message: str) -> None:
+def _set_current(publication: Publication, version: Version, message: str) -> None:
     if publication.current_id != version.pk:
         publication.current = version
         publication.save()

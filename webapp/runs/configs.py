@@ -1,4 +1,4 @@
-"""A run's settings as flat keys, such as `params.gamma`: to filter by, sort by and tell runs apart."""
+"""A run's config: its spec as flat keys, such as `params.gamma`, for filters, sorting and labels."""
 
 import hashlib
 import json
@@ -6,21 +6,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from webapp.runs.models import Setting
+from webapp.runs.models import ConfigValue
 
 MAX_KEY_LENGTH = 200
 SHOWN_OF_HASH = 12
 # These name a run or can change while it lives, so they have columns of their own.
-_NOT_SETTINGS = frozenset({"name", "project", "seeds", "tags", "steps", "priority"})
+_NOT_CONFIG = frozenset({"name", "project", "seeds", "tags", "steps", "priority"})
 
 Flat = dict[str, Any]
 
 
 def flatten(spec: Mapping[str, Any]) -> Flat:
-    settings = {key: value for key, value in spec.items() if key not in _NOT_SETTINGS}
-    if settings.get("code"):
-        settings["code"] = settings["code"][:SHOWN_OF_HASH]
-    return dict(sorted(_leaves(settings, ""), key=lambda leaf: leaf[0]))
+    config = {key: value for key, value in spec.items() if key not in _NOT_CONFIG}
+    if config.get("code"):
+        config["code"] = config["code"][:SHOWN_OF_HASH]
+    return dict(sorted(_leaves(config, ""), key=lambda leaf: leaf[0]))
 
 
 def _leaves(mapping: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
@@ -42,15 +42,15 @@ def as_number(value: Any) -> float | None:
 
 
 def register(spec: Mapping[str, Any]) -> str:
-    """Stores the spec's settings, unless the same are there, and gives the name of their setup."""
+    """Stores the spec's config, unless an equal one is there, and gives its hash."""
     flat = flatten(spec)
-    setup = hashlib.sha256(json.dumps(flat, sort_keys=True).encode()).hexdigest()[:32]
+    config_hash = hashlib.sha256(json.dumps(flat, sort_keys=True).encode()).hexdigest()[:32]
     rows = (
-        Setting(setup=setup, key=key, number=as_number(value), text=as_text(value))
+        ConfigValue(config_hash=config_hash, key=key, number=as_number(value), text=as_text(value))
         for key, value in flat.items()
     )
-    Setting.objects.bulk_create(rows, ignore_conflicts=True)
-    return setup
+    ConfigValue.objects.bulk_create(rows, ignore_conflicts=True)
+    return config_hash
 
 
 def differing(flats: Iterable[Flat], *, count_absence: bool) -> list[str]:
@@ -64,10 +64,10 @@ def differing(flats: Iterable[Flat], *, count_absence: bool) -> list[str]:
     keys = [
         key for key, seen in values.items() if len(set(seen)) > 1 or (count_absence and len(seen) < total)
     ]
-    return sorted(keys, key=lambda key: ("." in key, not shapes_learning(key), key))
+    return sorted(keys, key=lambda key: ("." in key, not affects_learning(key), key))
 
 
-def shapes_learning(key: str) -> bool:
+def affects_learning(key: str) -> bool:
     """Whether runs that differ in this are different experiments, and not seeds of one."""
     return key.partition(".")[0] in (
         "algorithm",

@@ -1,4 +1,4 @@
-"""Runs that train elsewhere, and only report here."""
+"""External runs, which train elsewhere and only report their points here."""
 
 import contextlib
 import time
@@ -21,7 +21,7 @@ from webapp.core.errors import Conflict
 from webapp.jobs.models import State
 from webapp.metrics import live, series
 from webapp.metrics.points import Points
-from webapp.people.members import project_to_add_to
+from webapp.people.members import get_or_create_project
 from webapp.projects import access
 from webapp.runs import configs, launch, lifecycle
 from webapp.runs.labels import Notes
@@ -37,32 +37,32 @@ class ExternalRun(StrictModel):
     name: Label
     project: Label = "default"
     experiment: Label | None = Field(
-        None, description="A name or an id. Runs that share it are seeds of one experiment."
+        None, description="Experiment name or id. Runs that share it are seeds of one experiment."
     )
     seed: Count | None = Field(None, ge=0)
     algorithm: Label | None = None
     env: Label | None = None
-    steps: Count | None = Field(None, ge=1, description="Its budget, for the progress bar.")
+    steps: Count | None = Field(None, ge=1, description="Total steps, for the progress bar.")
     params: PlainValues = {}
     tags: tuple[Label, ...] = Field((), max_length=MAX_TAGS)
 
 
-class Report(BaseModel):
+class MetricPoints(BaseModel):
     """Points of one series."""
 
     model_config = ConfigDict(extra="forbid")
 
     name: Label
     steps: list[Annotated[int, Field(ge=0, le=MAX_COUNT)]] = Field(fail_fast=True)
-    values: list[float] = Field(fail_fast=True, description='Also "NaN", "Infinity" and "-Infinity".')
+    values: list[float] = Field(fail_fast=True, description='Numbers, or "NaN", "Infinity" or "-Infinity".')
     times: Annotated[list[Annotated[float, Field(ge=0, le=LATEST_TIME)]], Field(fail_fast=True)] | None = (
-        Field(None, description="Seconds since 1970. Default: now.")
+        Field(None, description="Wall times, in seconds since 1970. Default: now.")
     )
     start: int | None = Field(
         None,
         ge=0,
         le=MAX_COUNT,
-        description="The first point's index in the series. It makes a repeat harmless.",
+        description="Index of the first point in the series. It makes a repeat harmless.",
     )
 
     @model_validator(mode="after")
@@ -79,31 +79,33 @@ class Report(BaseModel):
         return Points.of(self.steps, self.values, times)
 
 
-class Ending(StrictModel):
+class RunFinish(StrictModel):
+    """How an external run ended."""
+
     state: Annotated[Literal["succeeded", "failed", "cancelled"], ANY_CASE] = "succeeded"
-    error: Notes = Field("", description="Why it failed.")
+    error: Notes = Field("", description="Error message, if it failed.")
 
 
-def hold_creations(owner: User) -> None:
-    """Until the transaction ends. The seeds of a job array arrive together, and must find one another."""
+def lock_owner(owner: User) -> None:
+    """Serialises a user's new runs until the transaction ends, so a job array's seeds find each other."""
     User.objects.select_for_update().get(pk=owner.pk)
 
 
 @transaction.atomic
 def create(owner: User, given: ExternalRun, idempotency_key: str = "") -> Run:
-    hold_creations(owner)
+    lock_owner(owner)
     source = idempotency_key and idempotency.digest([owner.pk, idempotency.checked_key(idempotency_key)])
     request = idempotency.digest(given.model_dump(mode="json"))
     if source and (earlier := Run.objects.filter(source=source).first()):
         if earlier.plan["request"] != request:
-            raise idempotency.key_reused()
+            raise idempotency.key_reuse_error()
         access.require(owner, earlier.project, Role.MEMBER)
         return earlier
     return begin(owner, given, f"Reported by {owner}.", source, request=request)
 
 
-def begin(owner: User, given: ExternalRun, message: str, source: str, **remembered: Any) -> Run:
-    """After `hold_creations`."""
+def begin(owner: User, given: ExternalRun, message: str, source: str, **extra_plan: Any) -> Run:
+    """Creates a running external run. Call `lock_owner` first."""
     spec = given.model_dump(mode="json", exclude={"experiment", "seed"}, exclude_none=True)
     experiment = _experiment_for(owner, given, spec)
     run = Run.objects.create(
@@ -111,8 +113,8 @@ def begin(owner: User, given: ExternalRun, message: str, source: str, **remember
         kind=Kind.EXTERNAL,
         name=given.name,
         seed=given.seed,
-        plan={"spec": spec | {"seeds": [] if given.seed is None else [given.seed]}, **remembered},
-        setup=configs.register(spec),
+        plan={"spec": spec | {"seeds": [] if given.seed is None else [given.seed]}, **extra_plan},
+        config_hash=configs.register(spec),
         colour=(experiment.colour + experiment.runs.count()) % COLOURS,
         source=source,
         began=time.time(),
@@ -122,7 +124,7 @@ def begin(owner: User, given: ExternalRun, message: str, source: str, **remember
     )
     Tag.objects.bulk_create(Tag(run=run, name=name) for name in dict.fromkeys(given.tags))
     lifecycle.event(run, message, State.RUNNING).save()
-    audit_log.about(experiment.project, run)
+    audit_log.add_subject(experiment.project, run)
     return run
 
 
@@ -132,11 +134,11 @@ def _experiment_for(owner: User, given: ExternalRun, spec: dict[str, Any]) -> Ex
         if named.kind != Kind.EXTERNAL:
             raise spec_error("experiment", "That experiment trains here, so no other run can join it.")
         return named
-    project = project_to_add_to(owner, given.project)
+    project = get_or_create_project(owner, given.project)
     if given.experiment:
         # By the name that it was made with, which a later renaming does not change.
-        own = owner.experiments.filter(kind=Kind.EXTERNAL, project=project)
-        if joined := own.filter(request_digest=idempotency.digest(given.experiment)).first():
+        external = owner.experiments.filter(kind=Kind.EXTERNAL, project=project)
+        if joined := external.filter(request_digest=idempotency.digest(given.experiment)).first():
             return joined
     name = given.experiment or given.name
     return Experiment.objects.create(
@@ -152,7 +154,7 @@ def _experiment_for(owner: User, given: ExternalRun, spec: dict[str, Any]) -> Ex
 
 
 @transaction.atomic
-def report(run_id: str, sent: Report) -> int:
+def report(run_id: str, sent: MetricPoints) -> int:
     """Appends those points that the series does not have yet, and gives its length."""
     run = lifecycle.locked(run_id)
     if not run.external:
@@ -173,7 +175,7 @@ def report(run_id: str, sent: Report) -> int:
 
 
 def store(run: Run, additions: Mapping[str, Points], any_new_name: bool = True) -> None:
-    """The caller holds the run's lock."""
+    """Appends points to a run whose lock the caller holds."""
     if any_new_name and len(series.counts(run.id).keys() | additions.keys()) > MAX_SERIES:
         raise spec_error("name", f"A run may have {MAX_SERIES:,} metrics at most.")
     series.append(run.id, additions)
@@ -188,7 +190,7 @@ def _publish(run_id: str, part: live.Slice) -> None:
         live.publish(run_id, [part])
 
 
-def finish(run_id: str, ending: Ending, by: object) -> None:
+def finish(run_id: str, result: RunFinish, by: object) -> None:
     lifecycle.finish_external(
-        run_id, State(ending.state), ending.error or f"Ended as {ending.state} by {by}."
+        run_id, State(result.state), result.error or f"Ended as {result.state} by {by}."
     )

@@ -16,7 +16,7 @@ from webapp.jobs.models import State
 from webapp.metrics.models import Series
 from webapp.projects import access
 from webapp.runs import configs
-from webapp.runs.models import Kind, Run, Setting, Tag
+from webapp.runs.models import ConfigValue, Kind, Run, Tag
 
 MAX_LENGTH = 2000
 MAX_VALUES = 100
@@ -50,48 +50,50 @@ _CHOICES = {"state": State.values, "kind": Kind.values}
 
 
 class Key(NamedTuple):
-    kind: Literal["text", "number", "tag", "setting", "metric"]
+    kind: Literal["text", "number", "tag", "config", "metric"]
     name: str
 
 
-def _names(user: User) -> tuple[QuerySet[Setting], QuerySet[Series]]:
-    """Only those of runs that the user may see, or a suggestion would give others' away."""
+def _names(user: User) -> tuple[QuerySet[ConfigValue], QuerySet[Series]]:
+    """The config values and series that the user may see, so that no suggestion gives others' away."""
     if access.in_all_projects(user, Role.VIEWER):
-        return Setting.objects.all(), Series.objects.all()
+        return ConfigValue.objects.all(), Series.objects.all()
     seen = Run.objects.filter(access.within(user, "experiment__project"))
-    return Setting.objects.filter(setup__in=seen.values("setup")), Series.objects.filter(run__in=seen)
+    return ConfigValue.objects.filter(config_hash__in=seen.values("config_hash")), Series.objects.filter(
+        run__in=seen
+    )
 
 
 def find_key(user: User, typed: str, field: str) -> Key:
-    """A column, a setting with or without `params.`, or a metric, which stands for its last value."""
+    """Resolves a key: a column, a config value with or without `params.`, or a metric's last value."""
     plain = _ALIASES.get(typed.lower(), typed.lower())
     if plain in TEXT_COLUMNS or plain in NUMBER_COLUMNS or plain == "tag":
         return Key("tag" if plain == "tag" else "text" if plain in TEXT_COLUMNS else "number", plain)
     if plain in ("algorithm", "env"):
-        return Key("setting", plain)
-    settings, metrics = _names(user)
+        return Key("config", plain)
+    config_values, metrics = _names(user)
     if "/" in typed and metrics.filter(name=typed).exists():
         return Key("metric", typed)
     for name in dict.fromkeys([typed, f"params.{typed}", plain, f"params.{plain}"]):
-        if settings.filter(key=name).exists():
-            return Key("setting", name)
+        if config_values.filter(key=name).exists():
+            return Key("config", name)
     if metrics.filter(name=typed).exists():
         return Key("metric", typed)
     spellings = {spelling: key for key in known_keys(user) for spelling in (configs.short(key), key)}
     match = nearest(typed, spellings)
-    mend = f"Did you mean {spellings[match]}?" if match else "Put text in quotes to search names for it."
-    raise spec_error(field, f"No run has a setting or metric named {typed!r}. {mend}")
+    hint = f"Did you mean {spellings[match]}?" if match else "Put text in quotes to search names for it."
+    raise spec_error(field, f"No run has a hyperparameter or metric named {typed!r}. {hint}")
 
 
 def known_keys(user: User) -> list[str]:
-    settings, metrics = _names(user)
-    keys = settings.order_by("key").values_list("key", flat=True).distinct()
+    config_values, metrics = _names(user)
+    keys = config_values.order_by("key").values_list("key", flat=True).distinct()
     names = metrics.order_by("name").values_list("name", flat=True).distinct()
     return [*TEXT_COLUMNS, *NUMBER_COLUMNS, "tag", *keys[:1000], *names[:1000]]
 
 
 def parse(user: User, text: str) -> Q:
-    """Terms must all hold. For runs from `listing.runs`."""
+    """Turns a filter into a condition on runs from `listing.runs`. All its terms must hold."""
     if len(text) > MAX_LENGTH:
         raise _bad(f"A filter may have {MAX_LENGTH:,} characters at most.")
     terms = list(_terms(text.translate(_PLAIN_QUOTES).strip()))
@@ -143,12 +145,14 @@ def _matches(key: Key, lookup: str, value: str) -> Q:
         case "metric":
             last = {f"last_value__{lookup}": _required_number(key, value)}
             return Q(Exists(Series.objects.filter(run=OuterRef("pk"), name=key.name, **last)))
-    own = Setting.objects.filter(setup=OuterRef("setup"), key=key.name)
+    config_value = ConfigValue.objects.filter(config_hash=OuterRef("config_hash"), key=key.name)
     if lookup != "exact":
-        return Q(Exists(own.filter(**{f"number__{lookup}": _required_number(key, value)})))
+        return Q(Exists(config_value.filter(**{f"number__{lookup}": _required_number(key, value)})))
     spelled = re.sub(r",\s*", ", ", value) if value.startswith("[") else value
     number = _number(value)
-    return Q(Exists(own.filter(Q(text__iexact=spelled) | (Q() if number is None else Q(number=number)))))
+    return Q(
+        Exists(config_value.filter(Q(text__iexact=spelled) | (Q() if number is None else Q(number=number))))
+    )
 
 
 def _number(text: str) -> float | None:

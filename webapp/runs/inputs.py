@@ -1,4 +1,4 @@
-"""On a server, a spec's `dataset` is a stored one's name, and its `start_from` a snapshot's id.
+"""Resolves a spec's inputs. On a server, `dataset` is a stored one's name, and `start_from` a snapshot's id.
 
 A dataset grows, so a stored spec says how many episodes it had, as in `lander@120`.
 """
@@ -16,7 +16,7 @@ from rlcore.planning.validation import ValidationRequest, ValidationResult
 from rlcore.spec.own_code import lowercase_keys
 from webapp.accounts.models import User
 from webapp.core.errors import Conflict
-from webapp.datasets.models import Dataset, Part
+from webapp.datasets.models import Dataset, DatasetPart
 from webapp.projects import access
 from webapp.runs.models import Snapshot
 
@@ -35,11 +35,16 @@ def _dataset(user: User, experiment: dict[str, Any]) -> Dataset | None:
 
 
 def _start(user: User, experiment: dict[str, Any]) -> Snapshot | None:
-    own = _text(experiment, "start_from")
-    return Snapshot.objects.visible().filter(access.within(user), pk=own).first() if own else None
+    snapshot_id = _text(experiment, "start_from")
+    return (
+        Snapshot.objects.visible().filter(access.within(user), pk=snapshot_id).first()
+        if snapshot_id
+        else None
+    )
 
 
 def pinned(user: User, experiment: dict[str, Any]) -> dict[str, Any]:
+    """The experiment with its dataset fixed at the episodes that it has now."""
     if not (dataset := _dataset(user, experiment)):
         return experiment
     _, at, count = _text(experiment, "dataset").partition("@")
@@ -47,15 +52,15 @@ def pinned(user: User, experiment: dict[str, Any]) -> dict[str, Any]:
 
 
 def unpinned(spec: dict[str, Any]) -> dict[str, Any]:
-    """So that a request that is made again is the same one, though the dataset has grown."""
+    """The spec without its dataset's size, so a repeated request matches though the dataset has grown."""
     return spec | {"dataset": _text(spec, "dataset").partition("@")[0]} if "dataset" in spec else spec
 
 
-def completed(user: User, question: ValidationRequest) -> ValidationRequest:
-    """With what its dataset and its snapshot decide. `check` reports those that are not there."""
-    if question.fork:
-        return question
-    experiment = question.experiment
+def completed(user: User, request: ValidationRequest) -> ValidationRequest:
+    """The request with what its dataset and its snapshot decide. `check` reports those that are not there."""
+    if request.fork:
+        return request
+    experiment = request.experiment
     if dataset := _dataset(user, experiment):
         experiment = with_dataset_spaces(pinned(user, experiment), dataset.layout)
     if (start := _start(user, experiment)) and not start.of_script:
@@ -65,31 +70,31 @@ def completed(user: User, question: ValidationRequest) -> ValidationRequest:
     return ValidationRequest(experiment=experiment)
 
 
-def check(user: User, question: ValidationRequest, findings: ValidationResult) -> None:
-    """Adds to the findings' problems, and to the memory that they say a run needs."""
+def check(user: User, request: ValidationRequest, result: ValidationResult) -> None:
+    """Adds the inputs' problems to a validation result, and the dataset's size to a run's memory."""
     try:
-        if findings.plan and findings.spec.get("dataset"):
-            _check_dataset(user, findings)
+        if result.plan and result.spec.get("dataset"):
+            _check_dataset(user, result)
         # A fork has its parent's networks.
-        if findings.plan and findings.spec.get("start_from") and not question.fork:
-            _check_start(user, findings.spec)
+        if result.plan and result.spec.get("start_from") and not request.fork:
+            _check_start(user, result.spec)
     except SpecError as error:
-        findings.problems += error.problems
+        result.problems += error.problems
 
 
-def parts(spec: dict[str, Any]) -> QuerySet[Part]:
+def parts(spec: dict[str, Any]) -> QuerySet[DatasetPart]:
     name, _, count = _text(spec, "dataset").partition("@")
-    return Part.objects.filter(dataset__name=name, episodes_so_far__lte=int(count or 0))
+    return DatasetPart.objects.filter(dataset__name=name, episodes_so_far__lte=int(count or 0))
 
 
-def _check_dataset(user: User, findings: ValidationResult) -> None:
-    assert findings.spaces
-    assert findings.needs
-    name, _, count = _text(findings.spec, "dataset").partition("@")
-    if not (dataset := _dataset(user, findings.spec)):
+def _check_dataset(user: User, result: ValidationResult) -> None:
+    assert result.spaces
+    assert result.needs
+    name, _, count = _text(result.spec, "dataset").partition("@")
+    if not (dataset := _dataset(user, result.spec)):
         match = nearest(name, Dataset.objects.filter(access.within(user)).values_list("name", flat=True))
-        mend = f"Did you mean {match}?" if match else "Record or upload one on the Datasets page."
-        raise spec_error("dataset", f"No dataset is named {name}. {mend}")
+        hint = f"Did you mean {match}?" if match else "Record or upload one on the Datasets page."
+        raise spec_error("dataset", f"No dataset is named {name}. {hint}")
     if not dataset.episode_count:
         raise spec_error("dataset", f"{name} holds no episode yet.")
     if not (
@@ -98,11 +103,11 @@ def _check_dataset(user: User, findings: ValidationResult) -> None:
         raise spec_error(
             "dataset", f"{name} never had just {count} episodes. For all that it has, give {name}."
         )
-    if reason := dataset.layout.mismatch(findings.spaces, name, findings.spec["env"]):
+    if reason := dataset.layout.mismatch(result.spaces, name, result.spec["env"]):
         raise spec_error("dataset", reason)
-    steps = parts(findings.spec).aggregate(steps=Sum("steps"))["steps"]
+    steps = parts(result.spec).aggregate(steps=Sum("steps"))["steps"]
     each = stored_bytes(from_json(dataset.layout.observation_space)) + BYTES_BESIDE_AN_OBSERVATION
-    findings.needs = findings.needs._replace(memory=findings.needs.memory + steps * each)
+    result.needs = result.needs._replace(memory=result.needs.memory + steps * each)
 
 
 def _check_start(user: User, spec: dict[str, Any]) -> None:
@@ -114,13 +119,16 @@ def _check_start(user: User, spec: dict[str, Any]) -> None:
         raise SpecError(*problems)
 
 
-def held(spec: dict[str, Any], is_fork: bool) -> dict[str, Any]:
-    """An experiment's fields that keep its inputs from being deleted. Call it in the same transaction."""
-    found: dict[str, Any] = {}
+def locked_references(spec: dict[str, Any], is_fork: bool) -> dict[str, Any]:
+    """The fields by which an experiment keeps its inputs from being deleted.
+
+    Call it in the same transaction.
+    """
+    fields: dict[str, Any] = {}
     if spec.get("dataset"):
-        found["dataset"] = Dataset.objects.select_for_update().filter(name=unpinned(spec)["dataset"]).first()
+        fields["dataset"] = Dataset.objects.select_for_update().filter(name=unpinned(spec)["dataset"]).first()
     if spec.get("start_from") and not is_fork:
-        found["start"] = Snapshot.objects.select_for_update().filter(pk=spec["start_from"]).first()
-    if None in found.values():
+        fields["start"] = Snapshot.objects.select_for_update().filter(pk=spec["start_from"]).first()
+    if None in fields.values():
         raise Conflict("Its dataset, or the snapshot that it starts from, has just been removed.")
-    return found
+    return fields

@@ -1,4 +1,4 @@
-"""Names, notes and tags: what users may change without changing a run. Its spec keeps the first ones."""
+"""Names, notes and tags: what users may change without changing a run. Its spec keeps the original ones."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -22,10 +22,10 @@ class ExperimentLabels(StrictModel):
 
 
 class RunLabels(StrictModel):
-    name: OptionalLabel | None = Field(None, description="Empty: the run is named by its seed.")
+    name: OptionalLabel | None = Field(None, description="Run name. If empty, the run is named by its seed.")
     notes: Notes | None = None
     tags: tuple[Label, ...] | None = Field(
-        None, max_length=MAX_TAGS, description="They replace the present ones."
+        None, max_length=MAX_TAGS, description="Tags, which replace the present ones."
     )
 
 

@@ -11,40 +11,40 @@ from rlcore.planning.forks import Fork
 from rlcore.planning.validation import ForkRequest, ValidationRequest, ValidationResult
 from rlcore.spec import own_code
 from rlcore.spec.experiment import Resources
-from webapp.accounts.idempotency import checked_key, digest, key_reused
+from webapp.accounts.idempotency import checked_key, digest, key_reuse_error
 from webapp.accounts.models import User
 from webapp.audit import audit_log
 from webapp.core import broker
 from webapp.core.errors import Conflict
 from webapp.jobs.models import State
 from webapp.metrics import series
-from webapp.people.members import project_to_add_to
+from webapp.people.members import get_or_create_project
 from webapp.runs import configs, inputs, lifecycle, validation
 from webapp.runs.models import COLOURS, Event, Experiment, Kind, Run, Snapshot, Tag
 
 EXAMPLE = {"algorithm": "ppo", "env": "CartPole-v1", "steps": 100_000, "seeds": [0, 1, 2]}
 
 
-class _Request(NamedTuple):
-    """Who asks, and what tells a repeat of this request from a new one."""
+class _IdempotentRequest(NamedTuple):
+    """A launch's owner and idempotency key, which tell a repeat of it from a new one."""
 
     owner: User
     key: str
     digest: str
 
     def earlier(self) -> Experiment | None:
-        found = self.owner.experiments.filter(idempotency_key=self.key).first() if self.key else None
-        if found and found.request_digest != self.digest:
-            raise key_reused()
-        return found
+        experiment = self.owner.experiments.filter(idempotency_key=self.key).first() if self.key else None
+        if experiment and experiment.request_digest != self.digest:
+            raise key_reuse_error()
+        return experiment
 
 
-def _request(owner: User, key: str, content: object) -> _Request:
-    return _Request(owner, checked_key(key), digest(content))
+def _request(owner: User, key: str, content: object) -> _IdempotentRequest:
+    return _IdempotentRequest(owner, checked_key(key), digest(content))
 
 
 def next_colour() -> int:
-    """Experiments that follow one another are the likeliest to share a chart."""
+    """The colour after the last experiment's, as consecutive ones are the likeliest to share a chart."""
     last = Experiment.objects.order_by("-created").values_list("colour", flat=True).first()
     return 0 if last is None else (last + 1) % COLOURS
 
@@ -52,17 +52,17 @@ def next_colour() -> int:
 def submit(owner: User, data: dict[str, Any], idempotency_key: str = "") -> Experiment:
     if "sweep" in own_code.lowercase_keys(data):
         raise spec_error("sweep", "This is a sweep. Send it to /api/v1/sweeps.")
-    findings = validation.findings(owner, ValidationRequest(experiment=data)).raise_for_problems()
-    return _once(_request(owner, idempotency_key, inputs.unpinned(findings.spec)), findings, {})
+    validated = validation.validate_one(owner, ValidationRequest(experiment=data)).raise_for_problems()
+    return _once(_request(owner, idempotency_key, inputs.unpinned(validated.spec)), validated, {})
 
 
 def fork(owner: User, snapshot: Snapshot, data: dict[str, Any], idempotency_key: str = "") -> Experiment:
-    findings = validation.findings(owner, fork_question(snapshot, data)).raise_for_problems()
-    request = _request(owner, idempotency_key, [snapshot.id, findings.plan])
-    return _once(request, findings, {findings.spec["seeds"][0]: snapshot})
+    validated = validation.validate_one(owner, fork_request(snapshot, data)).raise_for_problems()
+    request = _request(owner, idempotency_key, [snapshot.id, validated.plan])
+    return _once(request, validated, {validated.spec["seeds"][0]: snapshot})
 
 
-def fork_question(snapshot: Snapshot, data: dict[str, Any]) -> ValidationRequest:
+def fork_request(snapshot: Snapshot, data: dict[str, Any]) -> ValidationRequest:
     changes = validate(Fork, data)
     given = changes.resources.model_dump(exclude_unset=True) if changes.resources else {}
     whole = validate(
@@ -77,10 +77,12 @@ def inherited_resources(snapshot: Snapshot) -> Resources:
     return resources.model_copy(update={"device": "auto"}) if snapshot.uploader_id else resources
 
 
-def _once(request: _Request, findings: ValidationResult, origins: Mapping[int, Snapshot]) -> Experiment:
-    remembered: dict[str, Any] = {"idempotency_key": request.key, "request_digest": request.digest}
+def _once(
+    request: _IdempotentRequest, validated: ValidationResult, origins: Mapping[int, Snapshot]
+) -> Experiment:
+    key_fields: dict[str, Any] = {"idempotency_key": request.key, "request_digest": request.digest}
     try:
-        return request.earlier() or create(request.owner, findings, origins, **remembered)
+        return request.earlier() or create(request.owner, validated, origins, **key_fields)
     except IntegrityError:
         # The same key came twice at once, and the other request won.
         if earlier := request.earlier():
@@ -91,45 +93,45 @@ def _once(request: _Request, findings: ValidationResult, origins: Mapping[int, S
 @transaction.atomic
 def create(
     owner: User,
-    findings: ValidationResult,
+    validated: ValidationResult,
     origins: Mapping[int, Snapshot],
     pause_at: int | None = None,
     **fields: Any,
 ) -> Experiment:
-    """A fork has an origin for each of its seeds."""
-    assert findings.needs
-    spec: dict[str, Any] = findings.spec | ({"seeds": list(origins)} if origins else {})
-    kind = Kind.TRAIN if findings.algorithm else Kind.SCRIPT
+    """Creates an experiment and its queued runs. For a fork, `origins` has a snapshot for each seed."""
+    assert validated.needs
+    spec: dict[str, Any] = validated.spec | ({"seeds": list(origins)} if origins else {})
+    kind = Kind.TRAIN if validated.algorithm else Kind.SCRIPT
     experiment = Experiment.objects.create(
-        project=project_to_add_to(owner, spec["project"]),
+        project=get_or_create_project(owner, spec["project"]),
         owner=owner,
         name=spec["name"],
         colour=next_colour(),
         kind=kind,
         spec=spec,
-        needs=findings.needs._asdict(),
+        needs=validated.needs._asdict(),
         code_id=spec.get("code"),
-        continuous_actions=findings.continuous_actions,
-        **inputs.held(spec, is_fork=bool(origins)),
+        continuous_actions=validated.continuous_actions,
+        **inputs.locked_references(spec, is_fork=bool(origins)),
         **fields,
     )
-    audit_log.about(experiment.project, experiment)
+    audit_log.add_subject(experiment.project, experiment)
     shared = {
         "experiment": experiment,
         "kind": kind,
         "steps": spec["steps"],
         "pause_at": pause_at,
-        "step_unit": findings.algorithm.step_unit if findings.algorithm else "steps",
+        "step_unit": validated.algorithm.step_unit if validated.algorithm else "steps",
         "priority": spec["priority"],
-        "setup": configs.register(spec),
+        "config_hash": configs.register(spec),
         "created": experiment.created,
     }
     runs = Run.objects.bulk_create(
         Run(
             seed=seed,
-            plan=findings.plan | {"spec": spec | {"seeds": [seed]}},
+            plan=validated.plan | {"spec": spec | {"seeds": [seed]}},
             colour=(experiment.colour + index) % COLOURS,
-            **shared | (_inheritance(origins[seed]) if origins else {}),
+            **shared | (_fork_fields(origins[seed]) if origins else {}),
         )
         for index, seed in enumerate(spec["seeds"])
     )
@@ -147,7 +149,7 @@ def create(
     return experiment
 
 
-def _inheritance(origin: Snapshot) -> dict[str, Any]:
+def _fork_fields(origin: Snapshot) -> dict[str, Any]:
     # Both locks keep the snapshot, and the history that it covers, from going while they are copied.
     list(Run.with_trash.select_for_update().filter(pk=origin.run_id or ""))
     if not Snapshot.objects.select_for_update().filter(pk=origin.pk, run=origin.run_id).first():

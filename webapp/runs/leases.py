@@ -6,13 +6,13 @@ from django.db import transaction
 from django.db.models import Max
 
 from webapp.core.errors import LeaseLost
-from webapp.core.storage.deletion import dispose_later
+from webapp.core.storage.deletion import delete_later
 from webapp.jobs.leases import Lease
 from webapp.metrics import series
 from webapp.metrics.points import Points
 from webapp.runs import lifecycle, playbacks, retention, snapshots
-from webapp.runs.models import Attempt, LogPiece, Run, Snapshot
-from webapp.worker_interface.payloads import AttemptResult, Batch, Outcome, StoredSnapshot
+from webapp.runs.models import Attempt, LogChunk, Run, Snapshot
+from webapp.worker_interface.payloads import AttemptResult, Outcome, StoredSnapshot, WriteBatch
 
 
 class RunLease(Lease[Run]):
@@ -31,7 +31,7 @@ class RunLease(Lease[Run]):
         return run
 
     def requested_action(self) -> str:
-        action = self._job.values_list("wish", flat=True).first()
+        action = self._job.values_list("requested_action", flat=True).first()
         if action is None:
             raise LeaseLost
         return action
@@ -56,7 +56,7 @@ class RunLease(Lease[Run]):
         return counts
 
     @transaction.atomic
-    def write(self, sequence: int, batch: Batch) -> None:
+    def write(self, sequence: int, batch: WriteBatch) -> None:
         run = self._locked_run()
         if not self._count_write(sequence):
             return
@@ -64,7 +64,7 @@ class RunLease(Lease[Run]):
         run.step = batch.progress.step if batch.progress else run.step
         series.append(run.id, {name: Points.of(**dict(columns)) for name, columns in batch.points.items()})
         if batch.log:
-            LogPiece.objects.create(run=run, text=batch.log)
+            LogChunk.objects.create(run=run, text=batch.log)
         for note in batch.notes:
             lifecycle.event(run, note).save()
         for info in batch.snapshots:
@@ -72,9 +72,9 @@ class RunLease(Lease[Run]):
             snapshot.number = (run.snapshots.aggregate(last=Max("number"))["last"] or 0) + 1
             snapshot.project_id = run.experiment.project_id
             snapshot.save(force_insert=True)
-            playbacks.film_if_due(run, snapshot)
+            playbacks.queue_video_if_due(run, snapshot)
         if batch.snapshots:
-            retention.thin(run)
+            retention.apply_policy(run)
 
     @transaction.atomic
     def finish(self, sequence: int, result: AttemptResult) -> None:
@@ -82,11 +82,11 @@ class RunLease(Lease[Run]):
         if not self._count_write(sequence):
             return
         if result.outcome == Outcome.SUCCEEDED and (last := run.snapshots.last()):
-            playbacks.film_if_due(run, last, at_end=True)
+            playbacks.queue_video_if_due(run, last, at_end=True)
         lifecycle.close_attempt(run, result.outcome, result.message)
 
     def discard_uploads(self) -> None:
-        dispose_later(self.folder)
+        delete_later(self.folder)
 
     def _locked_run(self) -> Run:
         self.renew()
@@ -97,14 +97,10 @@ class RunLease(Lease[Run]):
         return bool(self._attempt.filter(writes=sequence).update(writes=sequence + 1))
 
 
-def _changed_fields(batch: Batch) -> dict[str, object]:
+def _changed_fields(batch: WriteBatch) -> dict[str, object]:
     fields: dict[str, object] = {"faults": 0} if batch.snapshots else {}
     if batch.startup:
         fields |= batch.startup.model_dump()
-    if progress := batch.progress:
-        fields |= {
-            "step": progress.step,
-            "pace": progress.steps_per_second,
-            "clocked": progress.running_seconds,
-        }
+    if batch.progress:
+        fields |= batch.progress.model_dump()
     return fields

@@ -18,16 +18,16 @@ from webapp.accounts.models import User
 from webapp.code import permissions
 from webapp.core import broker
 from webapp.core.errors import Conflict
-from webapp.core.storage.deletion import dispose_later
+from webapp.core.storage.deletion import delete_later
 from webapp.jobs.models import ENDED, State
 from webapp.runs import configs, memory, retention
-from webapp.runs.models import Attempt, Event, Run, Wish
+from webapp.runs.models import Attempt, Event, RequestedAction, Run
 from webapp.worker_interface.payloads import Outcome
 from webapp.workers.models import Worker
 
 MAX_BACKOFF_SECONDS = 60
 
-_NEXT = {
+_TRANSITIONS = {
     State.QUEUED: {State.RUNNING, State.PAUSED, State.CANCELLED},
     State.RUNNING: {State.QUEUED, State.PAUSED, State.SUCCEEDED, State.FAILED, State.CANCELLED},
     State.PAUSED: {State.QUEUED, State.CANCELLED},
@@ -35,11 +35,15 @@ _NEXT = {
     State.CANCELLED: {State.QUEUED},
     State.SUCCEEDED: {State.QUEUED},
 }
-_GRANTS = {Wish.PAUSE: State.PAUSED, Wish.CANCEL: State.CANCELLED, Wish.REQUEUE: State.QUEUED}
+_STATE_AFTER = {
+    RequestedAction.PAUSE: State.PAUSED,
+    RequestedAction.CANCEL: State.CANCELLED,
+    RequestedAction.REQUEUE: State.QUEUED,
+}
 
 
 def locked(run_id: str) -> Run:
-    """The run as it is now, held until the transaction ends."""
+    """The run as it is now, locked until the transaction ends."""
     return Run.objects.select_for_update().get(pk=run_id)
 
 
@@ -47,46 +51,49 @@ def event(run: Run, message: str, kind: str = "note") -> Event:
     return Event(run=run, kind=kind, message=message, step=run.step, attempt=run.attempt)
 
 
-def _move(run: Run, state: State, message: str, **fields: Any) -> None:
-    fields = {"state": state, "wish": "", "reason": "", "pace": 0, **fields}
+def _transition(run: Run, state: State, message: str, **fields: Any) -> None:
+    fields = {"state": state, "requested_action": "", "reason": "", "steps_per_second": 0, **fields}
     unchanged = Run.objects.filter(pk=run.pk, state=run.state, attempt=run.attempt)
-    if state not in _NEXT[State(run.state)] or not unchanged.update(**fields):
+    if state not in _TRANSITIONS[State(run.state)] or not unchanged.update(**fields):
         raise Conflict(f"A {run.state} run cannot be {state}.")
-    moved = event(run, message, state)
-    moved.untold = state in ENDED
-    moved.save()
+    change = event(run, message, state)
+    change.needs_notification = state in ENDED
+    change.save()
     broker.wake_scheduler()
 
 
 def pause(run_id: str, by: object) -> None:
-    _ask(run_id, Wish.PAUSE, f"Paused by {by}.")
+    _request_action(run_id, RequestedAction.PAUSE, f"Paused by {by}.")
 
 
 def cancel(run_id: str, by: object) -> None:
-    _ask(run_id, Wish.CANCEL, f"Cancelled by {by}.")
+    _request_action(run_id, RequestedAction.CANCEL, f"Cancelled by {by}.")
 
 
 @transaction.atomic
-def _ask(run_id: str, wish: Wish, reason: str) -> None:
+def _request_action(run_id: str, requested_action: RequestedAction, reason: str) -> None:
     run = locked(run_id)
-    if run.external and wish == Wish.PAUSE:
+    if run.external and requested_action == RequestedAction.PAUSE:
         raise Conflict("The run trains elsewhere, so it cannot be paused from here.")
     if run.state != State.RUNNING or run.external:
-        if run.state == _GRANTS[wish]:
+        if run.state == _STATE_AFTER[requested_action]:
             raise Conflict(f"The run is already {run.state}.")
-        _move(run, _GRANTS[wish], reason)
-    elif run.wish == Wish.CANCEL and wish == Wish.PAUSE:
+        _transition(run, _STATE_AFTER[requested_action], reason)
+    elif run.requested_action == RequestedAction.CANCEL and requested_action == RequestedAction.PAUSE:
         raise Conflict("The run is being cancelled.")
     else:
-        Run.objects.filter(pk=run_id).update(wish=wish, reason=reason)
+        Run.objects.filter(pk=run_id).update(requested_action=requested_action, reason=reason)
 
 
 @transaction.atomic
 def ask_to_requeue(run_id: str, reason: str) -> None:
-    """A user's own wish, if there is one, stands. A run that is locked is left for the next pass."""
-    running = Run.objects.filter(pk=run_id, state=State.RUNNING, wish="")
+    """Asks a run to save and requeue, unless a user has asked for something else.
+
+    A run that is locked is left for the next pass.
+    """
+    running = Run.objects.filter(pk=run_id, state=State.RUNNING, requested_action="")
     if running.select_for_update(skip_locked=True).only("id"):
-        running.update(wish=Wish.REQUEUE, reason=reason)
+        running.update(requested_action=RequestedAction.REQUEUE, reason=reason)
 
 
 @transaction.atomic
@@ -100,7 +107,7 @@ def resume(run_id: str, by: object, steps: int | None = None) -> None:
         raise Conflict(f"The run is {run.state}. Only one that has stopped can be resumed.")
     if run.state == State.SUCCEEDED:
         _check_extensible(run, steps)
-    fields: dict[str, Any] = {"error": "", "faults": 0, "not_before": None, "clocked": 0}
+    fields: dict[str, Any] = {"error": "", "faults": 0, "not_before": None, "running_seconds": 0}
     if _has_reached_its_pause(run):
         fields["pause_at"] = None
     message = f"Resumed by {by}."
@@ -110,14 +117,14 @@ def resume(run_id: str, by: object, steps: int | None = None) -> None:
     if run.stopped_early:
         plan = fields.get("plan", run.plan)
         spec = {name: value for name, value in plan["spec"].items() if name != "stopping"}
-        fields |= {"plan": plan | {"spec": spec}, "setup": configs.register(spec)}
+        fields |= {"plan": plan | {"spec": spec}, "config_hash": configs.register(spec)}
         message += " It no longer stops early."
-    _move(run, State.QUEUED, message, **fields)
+    _transition(run, State.QUEUED, message, **fields)
 
 
 @transaction.atomic
-def carry_on(run_id: str, by: str, pause_at: int | None, steps: int | None) -> None:
-    """For a sweep: has a run go on to `pause_at`, or else to `steps`, unless it is there or has failed."""
+def continue_training(run_id: str, by: str, pause_at: int | None, steps: int | None) -> None:
+    """Has a sweep's run go on to `pause_at`, or else to `steps`, unless it is there or has failed."""
     run = locked(run_id)
     longer = steps if steps and run.steps and run.steps < steps and run.step < steps else None
     if (
@@ -129,7 +136,9 @@ def carry_on(run_id: str, by: str, pause_at: int | None, steps: int | None) -> N
     if run.state in (State.PAUSED, State.SUCCEEDED):
         resume(run_id, by, longer)
     # One that is still saving for a pause goes back to the queue instead.
-    Run.objects.filter(pk=run_id, wish=Wish.PAUSE).update(wish=Wish.REQUEUE, reason=f"Resumed by {by}.")
+    Run.objects.filter(pk=run_id, requested_action=RequestedAction.PAUSE).update(
+        requested_action=RequestedAction.REQUEUE, reason=f"Resumed by {by}."
+    )
     Run.objects.filter(pk=run_id).update(pause_at=pause_at)
 
 
@@ -149,7 +158,7 @@ def _has_reached_its_pause(run: Run) -> bool:
 
 def _check_extensible(run: Run, steps: int | None) -> None:
     if steps in (None, run.steps) and not run.stopped_early:
-        raise Conflict(f"The run has used its budget. To carry on, give steps above {run.step:,}.")
+        raise Conflict(f"The run has used its budget. To continue, give steps above {run.step:,}.")
     if steps and steps <= run.step:
         raise spec_error("steps", f"Is the total, so it must be above the {run.step:,} already taken.")
     if not run.snapshots.filter(step=run.step).exists():
@@ -158,7 +167,7 @@ def _check_extensible(run: Run, steps: int | None) -> None:
 
 @transaction.atomic
 def finish_external(run_id: str, state: State, message: str) -> None:
-    """A repeat changes nothing."""
+    """Ends an external run. A repeat changes nothing."""
     run = locked(run_id)
     if not run.external:
         raise Conflict("Only an external run is finished by hand. Pause or cancel this one.")
@@ -166,7 +175,7 @@ def finish_external(run_id: str, state: State, message: str) -> None:
         return
     if run.state != State.RUNNING:
         raise Conflict(f"The run has already ended as {run.state}.")
-    _move(run, state, message, error=message if state == State.FAILED else "")
+    _transition(run, state, message, error=message if state == State.FAILED else "")
 
 
 @transaction.atomic
@@ -182,19 +191,19 @@ def set_priority(run_id: str, by: object, priority: int) -> None:
 def open_attempts(placements: Mapping[str, tuple[Worker, str]]) -> None:
     """Starts runs, by id, each on a worker and a GPU. One that no longer waits is left alone."""
     waiting = Run.objects.filter(pk__in=placements, state=State.QUEUED).only("step", "attempt")
-    attempts, events, homes = [], [], []
+    attempts, events, assignments = [], [], []
     for run in waiting.select_for_update(skip_locked=True):
         worker, gpu = placements[run.id]
         run.attempt += 1
         attempts.append(Attempt(run=run, number=run.attempt, worker_name=worker.name))
         events.append(event(run, f"Attempt {run.attempt} placed on {worker.name}.", State.RUNNING))
-        homes.append((worker.id, gpu, run.id))
+        assignments.append((worker.id, gpu, run.id))
     Run.objects.filter(pk__in=[attempt.run_id for attempt in attempts], state=State.QUEUED).update(
         state=State.RUNNING, attempt=F("attempt") + 1, claimed=False, heartbeat=Now(), reason=""
     )
     # The ORM would build a statement for each, which is slow when a whole fleet fills at once.
     with connection.cursor() as cursor:
-        cursor.executemany("UPDATE runs_run SET worker_id = %s, gpu = %s WHERE id = %s", homes)
+        cursor.executemany("UPDATE runs_run SET worker_id = %s, gpu = %s WHERE id = %s", assignments)
     Attempt.objects.bulk_create(attempts)
     Event.objects.bulk_create(events)
 
@@ -202,21 +211,30 @@ def open_attempts(placements: Mapping[str, tuple[Worker, str]]) -> None:
 def close_attempt(run: Run, outcome: Outcome, message: str = "") -> None:
     """Ends the present attempt of a running run that the caller has locked."""
     run.attempts.filter(number=run.attempt).update(closed=timezone.now(), outcome=outcome)
-    dispose_later(f"{retention.attempt_folder(run.id, run.attempt)}/")
+    delete_later(f"{retention.attempt_folder(run.id, run.attempt)}/")
     if outcome == Outcome.SUCCEEDED:
-        ending = (
+        summary = (
             f"Stopped early at step {run.step:,}. {message}" if message else f"Finished at step {run.step:,}."
         )
-        _move(run, State.SUCCEEDED, ending, reason=message)
-        retention.thin(run, succeeded=True)
+        _transition(run, State.SUCCEEDED, summary, reason=message)
+        retention.apply_policy(run, succeeded=True)
     elif outcome == Outcome.FAILED:
-        _move(run, State.FAILED, message, error=message)
-    elif outcome == Outcome.STOPPED and _has_reached_its_pause(run) and run.wish != Wish.CANCEL:
-        _move(run, State.PAUSED, f"Paused for its sweep to judge it at {run.pause_at:,} {run.step_unit}.")
-    elif outcome == Outcome.STOPPED or run.wish in (Wish.PAUSE, Wish.CANCEL):
-        state = _GRANTS[Wish(run.wish or Wish.REQUEUE)]
+        _transition(run, State.FAILED, message, error=message)
+    elif (
+        outcome == Outcome.STOPPED
+        and _has_reached_its_pause(run)
+        and run.requested_action != RequestedAction.CANCEL
+    ):
+        _transition(
+            run, State.PAUSED, f"Paused for its sweep to score it at {run.pause_at:,} {run.step_unit}."
+        )
+    elif outcome == Outcome.STOPPED or run.requested_action in (
+        RequestedAction.PAUSE,
+        RequestedAction.CANCEL,
+    ):
+        state = _STATE_AFTER[RequestedAction(run.requested_action or RequestedAction.REQUEUE)]
         reasons = [run.reason, message] if outcome == Outcome.FAULT else [run.reason or message]
-        _move(run, state, " ".join(reasons))
+        _transition(run, state, " ".join(reasons))
     else:
         _retry(run, message)
 
@@ -225,9 +243,9 @@ def _retry(run: Run, cause: str) -> None:
     faults = run.faults + 1
     if faults > settings.MAX_RETRIES:
         error = f"{cause} That makes {faults} faults in a row with no new snapshot, so it is not tried again."
-        _move(run, State.FAILED, error, error=error, faults=faults)
+        _transition(run, State.FAILED, error, error=error, faults=faults)
         return
     delay = min(settings.BACKOFF_SECONDS * (2 ** (faults - 1) - 1), MAX_BACKOFF_SECONDS)
     message = f"{cause} Retry {faults} of {settings.MAX_RETRIES}" + (f" in {delay:g} s." if delay else ".")
     not_before = Now() + timedelta(seconds=delay) if delay else None
-    _move(run, State.QUEUED, message, reason=message, faults=faults, not_before=not_before)
+    _transition(run, State.QUEUED, message, reason=message, faults=faults, not_before=not_before)

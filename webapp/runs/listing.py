@@ -25,20 +25,20 @@ from webapp.metrics import names
 from webapp.metrics.models import Series
 from webapp.projects import access
 from webapp.runs import filters
-from webapp.runs.models import LogPiece, Run, Setting
+from webapp.runs.models import ConfigValue, LogChunk, Run
 
 LOG_PIECES_PER_REPLY = 200
 NEWEST = "-created"
 
 
 def runs(user: User, order: str = NEWEST, q: str = "", **columns: str | None) -> QuerySet[Run]:
-    """`order` is a key of the filter language, with a minus sign for the highest first.
+    """The runs that the user may see, each with `eval_return`, `sort_number` and `sort_text`.
 
-    Only those that the user may see. Each has `eval_return`, and its `sort_number` and `sort_text`.
+    `order` is a key of the filter language, with a minus sign for the highest first.
     """
     lookups = {"state": "state", "experiment": "experiment", "project": "experiment__project__name"}
     chosen = Q(**{lookups[name]: value for name, value in columns.items() if value})
-    found = (
+    visible = (
         Run.objects.select_related("experiment__project", "experiment__owner", "worker")
         .defer("worker__inventory", "worker__usage", "experiment__spec")
         .alias(evaluations=_joined(names.EVAL_RETURN))
@@ -48,18 +48,20 @@ def runs(user: User, order: str = NEWEST, q: str = "", **columns: str | None) ->
     key, descending = _sort_key(user, order), order.startswith("-")
     number, text = _sort_values(key) if key else (None, None)
     if key and key.kind == "metric":
-        found = found.alias(sorted_series=_joined(key.name))
-    found = found.annotate(
+        visible = visible.alias(sorted_series=_joined(key.name))
+    visible = visible.annotate(
         sort_number=Cast(number or Value(None), FloatField()),
         sort_text=Cast(text or Value(None), TextField()),
     )
     sorted_by = [F(name) for name, value in {"sort_number": number, "sort_text": text}.items() if value]
-    first = [(own.desc if descending else own.asc)(nulls_last=True) for own in sorted_by or [F("created")]]
-    return found.order_by(*first, NEWEST, "experiment", "seed", "id")
+    first = [
+        (column.desc if descending else column.asc)(nulls_last=True) for column in sorted_by or [F("created")]
+    ]
+    return visible.order_by(*first, NEWEST, "experiment", "seed", "id")
 
 
-def count_states(found: QuerySet[Run]) -> Counter[str]:
-    return Counter(dict(found.order_by().values_list("state").annotate(Count("pk"))))
+def count_states(matching: QuerySet[Run]) -> Counter[str]:
+    return Counter(dict(matching.order_by().values_list("state").annotate(Count("pk"))))
 
 
 def is_by_result(user: User, order: str) -> bool:
@@ -77,11 +79,14 @@ def _joined(metric: str) -> FilteredRelation:
 
 
 def _final(metric: str) -> Case:
-    """The last value. It is null once the metric or any return was not finite, so such a run never leads."""
+    """A metric's last value.
+
+    It is null once the metric or any return was not finite, so such a run never leads.
+    """
     watched = [metric, names.EPISODE_RETURN, names.EVAL_RETURN]
-    tainted = Series.objects.filter(name__in=watched, non_finite__gt=0).values("run")
+    non_finite = Series.objects.filter(name__in=watched, non_finite__gt=0).values("run")
     last = F("evaluations__last_value" if metric == names.EVAL_RETURN else "sorted_series__last_value")
-    return Case(When(pk__in=tainted, then=None), default=last, output_field=FloatField())
+    return Case(When(pk__in=non_finite, then=None), default=last, output_field=FloatField())
 
 
 def _sort_values(key: filters.Key) -> tuple[Combinable | None, Combinable | None]:
@@ -92,15 +97,18 @@ def _sort_values(key: filters.Key) -> tuple[Combinable | None, Combinable | None
             return F(filters.NUMBER_COLUMNS[key.name]), None
         case "metric":
             return _final(key.name), None
-        case "setting":
-            own = Setting.objects.filter(setup=OuterRef("setup"), key=key.name)
-            return Subquery(own.values("number")), Subquery(own.values("text"))
+        case "config":
+            config_value = ConfigValue.objects.filter(config_hash=OuterRef("config_hash"), key=key.name)
+            return Subquery(config_value.values("number")), Subquery(config_value.values("text"))
     raise spec_error("order", "A run may have many tags, so they give no order. Filter by one instead.")
 
 
 def log_after(run_id: str, cursor: int | None) -> tuple[str, int]:
-    """Text and the cursor to go on from. With no cursor, the text is the log's end."""
-    pieces = LogPiece.objects.filter(run=run_id)
+    """A run's log from `cursor` on, and the cursor to go on from.
+
+    With no cursor, the text is the log's end.
+    """
+    pieces = LogChunk.objects.filter(run=run_id)
     if cursor is None:
         chosen = list(pieces.reverse()[:LOG_PIECES_PER_REPLY])[::-1]
     else:

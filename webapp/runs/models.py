@@ -22,8 +22,8 @@ class Kind(models.TextChoices):
     EXTERNAL = "external"
 
 
-class Wish(models.TextChoices):
-    """What a running run has been asked to do once it has saved."""
+class RequestedAction(models.TextChoices):
+    """What a running run has been asked to do once it has saved a snapshot."""
 
     PAUSE = "pause"
     CANCEL = "cancel"
@@ -32,7 +32,7 @@ class Wish(models.TextChoices):
 
 class ExperimentQuerySet(models.QuerySet["Experiment"]):
     def visible(self) -> "ExperimentQuerySet":
-        """Those with a run that is not in the trash."""
+        """The experiments with a run that is not in the trash."""
         return self.filter(models.Exists(Run.objects.filter(experiment=models.OuterRef("pk"))))
 
 
@@ -45,13 +45,15 @@ class Experiment(models.Model):
     colour = models.PositiveSmallIntegerField(default=0)
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.TRAIN)
     spec = models.JSONField()
-    needs = models.JSONField(help_text="The `Needs` of each of its runs.")
+    needs = models.JSONField(help_text="`Needs`: the resources that each of its runs takes.")
     code = models.ForeignKey(Code, models.PROTECT, null=True, related_name="experiments")
     dataset = models.ForeignKey(Dataset, models.PROTECT, null=True, related_name="experiments")
     start = models.ForeignKey(
-        "Snapshot", models.PROTECT, null=True, related_name="+", help_text="Its `start_from`."
+        "Snapshot", models.PROTECT, null=True, related_name="+", help_text="Snapshot named by `start_from`."
     )
-    continuous_actions = models.PositiveIntegerField(default=0, help_text="Tells how to read its entropy.")
+    continuous_actions = models.PositiveIntegerField(
+        default=0, help_text="Number of continuous action dimensions."
+    )
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
     created = models.DateTimeField(auto_now_add=True, db_index=True)
@@ -74,12 +76,12 @@ class Experiment(models.Model):
         return reverse("experiment", args=[self.id])
 
     def runs_in_order(self) -> list["Run"]:
-        """As the spec lists their seeds."""
+        """Its runs, in the order in which the spec lists their seeds."""
         position = {seed: index for index, seed in enumerate(self.spec.get("seeds", ()))}
         return sorted(self.runs.all(), key=lambda run: (position.get(run.seed, 0), run.created))
 
 
-class OutOfTrash(models.Manager["Run"]):
+class NotDeletedManager(models.Manager["Run"]):
     def get_queryset(self) -> models.QuerySet["Run"]:
         return super().get_queryset().filter(deleted=None)
 
@@ -89,12 +91,14 @@ class Run(Job):
 
     experiment = models.ForeignKey(Experiment, models.CASCADE, related_name="runs")
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.TRAIN)
-    seed = models.BigIntegerField(null=True, help_text="Null where an external run gave none.")
+    seed = models.BigIntegerField(null=True, help_text="Seed. Null where an external run gave none.")
     plan = models.JSONField()
-    setup = models.CharField(max_length=32, default="", help_text="Names its `Setting` rows.")
+    config_hash = models.CharField(
+        db_column="setup", max_length=32, default="", help_text="Key of its `ConfigValue` rows."
+    )
     origin = models.ForeignKey("Snapshot", models.PROTECT, null=True, related_name="forks")
     created = models.DateTimeField(default=timezone.now, db_index=True)
-    deleted = models.DateTimeField(null=True, help_text="When it went into the trash.")
+    deleted = models.DateTimeField(null=True, help_text="Time at which it went into the trash.")
 
     name = models.CharField(max_length=200, blank=True)
     notes = models.TextField(blank=True)
@@ -103,30 +107,36 @@ class Run(Job):
         max_length=64,
         blank=True,
         db_index=True,
-        help_text="Lets an external run be known when it comes again.",
+        help_text="Digest by which an external run is recognised when it is sent again.",
     )
-    began = models.FloatField(null=True, help_text="An external run's start, in seconds since 1970.")
+    began = models.FloatField(null=True, help_text="Start time of an external run, in seconds since 1970.")
 
-    wish = models.CharField(max_length=16, choices=Wish, blank=True)
-    reason = models.TextField(blank=True, help_text="Why it waits, or why it is asked to stop.")
+    requested_action = models.CharField(db_column="wish", max_length=16, choices=RequestedAction, blank=True)
+    reason = models.TextField(blank=True, help_text="Reason for waiting, or for being asked to stop.")
     priority = models.IntegerField(default=0)
-    faults = models.PositiveIntegerField(default=0, help_text="In a row, with no new snapshot between.")
+    faults = models.PositiveIntegerField(
+        default=0, help_text="Faults in a row, with no new snapshot between."
+    )
     not_before = models.DateTimeField(null=True)
 
     gpu = models.CharField(max_length=64, blank=True)
     claimed = models.BooleanField(default=False)
 
     step = models.BigIntegerField(default=0)
-    steps = models.BigIntegerField(null=True, help_text="Null where an external run gave no budget.")
-    pause_at = models.BigIntegerField(null=True, help_text="The step from which a sweep wants it paused.")
+    steps = models.BigIntegerField(null=True, help_text="Total steps. Null where an external run gave none.")
+    pause_at = models.BigIntegerField(null=True, help_text="Step at which its sweep pauses it to score it.")
     step_unit = models.CharField(max_length=32)
-    pace = models.FloatField(default=0, help_text="Steps a second, lately.")
-    clocked = models.FloatField(default=0, help_text="Seconds of running since a user last queued it.")
+    steps_per_second = models.FloatField(db_column="pace", default=0, help_text="Recent training speed.")
+    running_seconds = models.FloatField(
+        db_column="clocked", default=0, help_text="Running time since a user last queued it."
+    )
     resume = models.CharField(max_length=16, blank=True)
-    approximate = models.JSONField(default=list, help_text="Why it may differ from an unbroken twin.")
+    approximate = models.JSONField(
+        default=list, help_text="Reasons why it may differ from an uninterrupted run."
+    )
     runtime = models.JSONField(default=dict)
 
-    objects = OutOfTrash()
+    objects = NotDeletedManager()
     with_trash = models.Manager["Run"]()
 
     def __str__(self) -> str:
@@ -165,7 +175,7 @@ class Run(Job):
 
     @property
     def stopped_early(self) -> bool:
-        """By its spec's `stopping`. `reason` says why."""
+        """Whether the spec's `stopping` ended it. `reason` says why."""
         return self.state == State.SUCCEEDED and self.kind == Kind.TRAIN and self.step < (self.steps or 0)
 
     @property
@@ -174,21 +184,22 @@ class Run(Job):
 
     @property
     def seconds_left(self) -> float | None:
-        if self.state != State.RUNNING or not (self.pace and self.steps):
+        if self.state != State.RUNNING or not (self.steps_per_second and self.steps):
             return None
-        return max(self.steps - self.step, 0) / self.pace
+        return max(self.steps - self.step, 0) / self.steps_per_second
 
 
-class Setting(models.Model):
-    """One value of a spec, to filter and sort by. Runs with the same settings share their rows."""
+class ConfigValue(models.Model):
+    """One value of a run's flattened config, to filter and sort by. Runs with equal configs share rows."""
 
-    setup = models.CharField(max_length=32)
+    config_hash = models.CharField(db_column="setup", max_length=32)
     key = models.CharField(max_length=200, db_index=True)
     number = models.FloatField(null=True)
     text = models.TextField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["setup", "key"], name="one_value_per_key")]
+        db_table = "runs_setting"
+        constraints = [models.UniqueConstraint(fields=["config_hash", "key"], name="one_value_per_key")]
 
     def __str__(self) -> str:
         return f"{self.key}={self.text}"
@@ -207,14 +218,16 @@ class Tag(models.Model):
 
 
 class Attempt(models.Model):
-    """One stretch of a run on one worker."""
+    """One stretch of a run on one worker, under one lease."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="attempts")
     number = models.PositiveIntegerField()
     worker_name = models.CharField(max_length=200)
-    claim = models.CharField(max_length=ids.LENGTH, blank=True, help_text="Names the task that took it.")
-    writes = models.PositiveIntegerField(default=0, help_text="Lets a repeated write be recognised.")
-    cut = models.JSONField(null=True, help_text="The length of each series when it began.")
+    claim = models.CharField(
+        max_length=ids.LENGTH, blank=True, help_text="Holder of the lease, once one has claimed it."
+    )
+    writes = models.PositiveIntegerField(default=0, help_text="Sequence number of the next write.")
+    cut = models.JSONField(null=True, help_text="Length of each series when it began.")
     first_step = models.BigIntegerField(default=0)
     opened = models.DateTimeField(auto_now_add=True)
     closed = models.DateTimeField(null=True)
@@ -229,28 +242,34 @@ class Attempt(models.Model):
 
 class Event(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="events")
-    kind = models.CharField(max_length=16, help_text="The state that the run entered, or `note`.")
+    kind = models.CharField(max_length=16, help_text="State that the run entered, or `note`.")
     message = models.TextField()
     step = models.BigIntegerField()
     attempt = models.PositiveIntegerField()
     time = models.DateTimeField(auto_now_add=True)
-    untold = models.BooleanField(
-        db_default=False, default=False, help_text="An end for which no notices have been written yet."
+    needs_notification = models.BooleanField(
+        db_column="untold",
+        db_default=False,
+        default=False,
+        help_text="End of a run for which no notification is queued yet.",
     )
 
     class Meta:
         ordering = ["id"]
-        indexes = [models.Index(fields=["run"], condition=models.Q(untold=True), name="untold_events")]
+        indexes = [
+            models.Index(fields=["run"], condition=models.Q(needs_notification=True), name="untold_events")
+        ]
 
     def __str__(self) -> str:
         return self.message
 
 
-class LogPiece(models.Model):
+class LogChunk(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="log")
     text = models.TextField()
 
     class Meta:
+        db_table = "runs_logpiece"
         ordering = ["id"]
 
     def __str__(self) -> str:
@@ -269,11 +288,11 @@ class Snapshot(models.Model):
         models.PROTECT,
         null=True,
         related_name="snapshots",
-        help_text="Null for an upload, and for one that only its forks still need.",
+        help_text="Run that saved it. Null for an upload, and for one that only its forks still need.",
     )
     project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     uploader = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
-    number = models.PositiveIntegerField(default=0, help_text="Counts a run's snapshots from 1.")
+    number = models.PositiveIntegerField(default=0, help_text="Position among its run's snapshots, from 1.")
     step = models.BigIntegerField()
     key = models.CharField(max_length=200, unique=True)
     size = models.BigIntegerField()
@@ -282,7 +301,7 @@ class Snapshot(models.Model):
     format_version = models.PositiveIntegerField()
     plan = models.JSONField()
     runtime = models.JSONField()
-    counts = models.JSONField(default=dict, help_text="How many stored points of each series it covers.")
+    counts = models.JSONField(default=dict, help_text="Length of each series when it was saved.")
     eval_return = models.FloatField(null=True)
     pinned = models.BooleanField(default=False)
     created = models.DateTimeField(auto_now_add=True)
@@ -297,21 +316,21 @@ class Snapshot(models.Model):
 
     @property
     def of_script(self) -> bool:
-        """Then it is a zip of the script's own files."""
+        """Whether it is a zip of a script's own files, and holds no policy."""
         return "command" in self.plan["spec"]
 
 
 class Playback(ShortJob):
-    """Plays a snapshot's policy, to score it, film it or record it."""
+    """A job that plays a snapshot's policy: an evaluation, a video, or episodes for an offline dataset."""
 
     run = models.ForeignKey(Run, models.CASCADE, null=True, related_name="playbacks")
     snapshot = models.ForeignKey(Snapshot, models.SET_NULL, null=True, related_name="playbacks")
     step = models.BigIntegerField()
     episodes = models.PositiveIntegerField()
     seed = models.BigIntegerField()
-    filmed = models.BooleanField()
-    periodic = models.BooleanField(default=False, help_text="The spec asked for it, and no user waits.")
-    dataset = models.CharField(max_length=100, blank=True, help_text="The name to record into, if any.")
+    records_video = models.BooleanField(db_column="filmed")
+    periodic = models.BooleanField(default=False, help_text="Periodic video, which the spec asked for.")
+    dataset = models.CharField(max_length=100, blank=True, help_text="Dataset to record into, if any.")
     noise = models.FloatField(default=0)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
     returns = models.JSONField(default=list)
@@ -321,7 +340,7 @@ class Playback(ShortJob):
         ordering = ["step", "created"]
 
     def __str__(self) -> str:
-        kind = "video" if self.filmed else "recording" if self.dataset else "evaluation"
+        kind = "video" if self.records_video else "dataset recording" if self.dataset else "evaluation"
         return f"{kind} at step {self.step:,}"
 
     @property

@@ -1,4 +1,4 @@
-"""The queue of evaluations, videos and recordings. Each worker plays one at a time, beside its runs."""
+"""The queue of playbacks. Each worker plays one at a time, beside its runs."""
 
 import secrets
 from typing import Any
@@ -17,9 +17,9 @@ from webapp.accounts.models import User
 from webapp.code import permissions
 from webapp.core import broker
 from webapp.core.errors import Conflict
-from webapp.core.storage.deletion import dispose_later
+from webapp.core.storage.deletion import delete_later
 from webapp.datasets import storing
-from webapp.datasets.models import Part
+from webapp.datasets.models import DatasetPart
 from webapp.jobs import leases
 from webapp.jobs.models import State
 from webapp.metrics.points import json_numbers
@@ -28,25 +28,30 @@ from webapp.runs.models import Playback, Run, Snapshot
 from webapp.worker_interface.payloads import PlaybackResult
 from webapp.workers.models import Worker
 
-MAX_FILMED_EPISODES = 10
+MAX_VIDEO_EPISODES = 10
 LOOKED_AT_PER_PASS = 200
 
 
-class Playing(StrictModel):
+class PlaybackRequest(StrictModel):
     episodes: Count | None = Field(
-        None, ge=1, le=100_000, description="Exactly this many. Default: the run's own number, or 1 to film."
+        None,
+        ge=1,
+        le=100_000,
+        description="Number of episodes. Default: the run's own number, or 1 for a video.",
     )
-    seed: Seed | None = Field(None, description="Default: the run's, which repeats its own evaluation.")
+    seed: Seed | None = Field(None, description="Seed. Default: the run's, which repeats its own evaluation.")
 
 
-class Recording(RecordOptions):
-    dataset: Label = Field(description="Its name. One that exists is added to.")
-    seed: Seed | None = Field(None, description="Fixes the episodes and the noise. Default: a fresh one.")
+class DatasetRequest(RecordOptions):
+    dataset: Label = Field(description="Dataset name. One that exists is added to.")
+    seed: Seed | None = Field(None, description="Seed of the episodes and the noise. Default: a fresh one.")
 
 
 @transaction.atomic
-def queue(snapshot_id: str, asked: Playing, filmed: bool, by: User | None, **recording: Any) -> Playback:
-    """With no user, it is one of the videos that the spec asks for."""
+def queue(
+    snapshot_id: str, request: PlaybackRequest, records_video: bool, by: User | None, **dataset_fields: Any
+) -> Playback:
+    """Queues a playback. With no user, it is one of the videos that the spec asks for."""
     # The lock keeps retention from taking the snapshot meanwhile.
     snapshot = Snapshot.objects.visible().select_for_update(of=["self"]).get(pk=snapshot_id)
     spec = snapshot.plan["spec"]
@@ -55,39 +60,41 @@ def queue(snapshot_id: str, asked: Playing, filmed: bool, by: User | None, **rec
         raise Conflict(f"{CANNOT_STEP} Publish the policy, and play it with rldeck act.")
     if by:
         permissions.check(by, spec)
-    episodes = asked.episodes or (1 if filmed else spec["evaluation"]["episodes"] or 10)
-    if filmed and episodes > MAX_FILMED_EPISODES:
-        raise spec_error("episodes", f"A video may show {MAX_FILMED_EPISODES} episodes at most.")
+    episodes = request.episodes or (1 if records_video else spec["evaluation"]["episodes"] or 10)
+    if records_video and episodes > MAX_VIDEO_EPISODES:
+        raise spec_error("episodes", f"A video may show {MAX_VIDEO_EPISODES} episodes at most.")
     broker.wake_scheduler()
     return Playback.objects.create(
         run_id=snapshot.run_id,
         snapshot=snapshot,
         step=snapshot.step,
         episodes=episodes,
-        seed=spec["seeds"][0] if asked.seed is None else asked.seed,
-        filmed=filmed,
+        seed=spec["seeds"][0] if request.seed is None else request.seed,
+        records_video=records_video,
         periodic=by is None,
         user=by,
-        **recording,
+        **dataset_fields,
     )
 
 
-def record(snapshot_id: str, asked: Recording, by: User) -> Playback:
-    name = storing.checked_name(asked.dataset, "dataset")
-    storing.check_within(name, Snapshot.objects.visible().get(pk=snapshot_id).project)
+def record(snapshot_id: str, request: DatasetRequest, by: User) -> Playback:
+    name = storing.checked_name(request.dataset, "dataset")
+    storing.check_in_project(name, Snapshot.objects.visible().get(pk=snapshot_id).project)
     # So that recording again adds other episodes, and not the same.
     fresh = secrets.randbelow(2**31)
-    playing = Playing(episodes=asked.episodes, seed=fresh if asked.seed is None else asked.seed)
-    return queue(snapshot_id, playing, False, by, dataset=name, noise=asked.noise)
+    playback_request = PlaybackRequest(
+        episodes=request.episodes, seed=fresh if request.seed is None else request.seed
+    )
+    return queue(snapshot_id, playback_request, False, by, dataset=name, noise=request.noise)
 
 
-def film_if_due(run: Run, snapshot: Snapshot, at_end: bool = False) -> None:
+def queue_video_if_due(run: Run, snapshot: Snapshot, at_end: bool = False) -> None:
     if not (every := run.spec.get("videos", {}).get("every")):
         return
     steps = run.playbacks.filter(periodic=True).values_list("step", flat=True)
     last = steps.last() or (run.origin.step if run.origin else 0)
     if snapshot.step // every > last // every or (at_end and last < snapshot.step):
-        queue(snapshot.id, Playing(), filmed=True, by=None)
+        queue(snapshot.id, PlaybackRequest(), records_video=True, by=None)
 
 
 def visible() -> QuerySet[Playback]:
@@ -96,9 +103,9 @@ def visible() -> QuerySet[Playback]:
 
 @transaction.atomic
 def delete(playback_id: str) -> None:
-    """One that is playing stops."""
+    """Deletes a playback and its video. One that is playing stops."""
     visible().get(pk=playback_id)
-    retention.forget_playbacks(Playback.objects.filter(pk=playback_id))
+    retention.delete_playbacks(Playback.objects.filter(pk=playback_id))
 
 
 def video_key(playback: Playback) -> str:
@@ -108,7 +115,7 @@ def video_key(playback: Playback) -> str:
 
 
 def place() -> None:
-    """For the scheduler. Those that a user asked for go first."""
+    """Gives queued playbacks to workers. Those that a user asked for go first."""
     queued = Playback.objects.filter(state=State.QUEUED)
     queued.filter(snapshot=None).update(
         state=State.FAILED, error="Its snapshot was deleted first.", reason=""
@@ -119,22 +126,22 @@ def place() -> None:
     ):
         return
     workers = list(
-        Worker.objects.responsive().fitting().filter(draining=False).order_by("usage__cpu_percent")
+        Worker.objects.responsive().same_release().filter(draining=False).order_by("usage__cpu_percent")
     )
     busy = set(Playback.objects.filter(state=State.RUNNING).values_list("worker", flat=True))
-    for playback_id, stored, spec in waiting:
+    for playback_id, old_reason, spec in waiting:
         algorithm, env = spec["algorithm"], spec["env"]
         able = [
-            own
-            for own in workers
+            worker
+            for worker in workers
             if own_code.field_with_code(spec)
-            or (algorithm in own.inventory["algorithms"] and env in own.inventory["envs"])
+            or (algorithm in worker.inventory["algorithms"] and env in worker.inventory["envs"])
         ]
         row = queued.filter(pk=playback_id)
         if free := next((worker for worker in able if worker.id not in busy), None):
             busy.add(free.id)
             leases.grant(free, row)
-        elif stored != (reason := _why_it_waits(algorithm, env, bool(able))):
+        elif old_reason != (reason := _why_it_waits(algorithm, env, bool(able))):
             row.update(reason=reason)
 
 
@@ -149,7 +156,7 @@ def requeue_expired() -> None:
 
 
 class PlaybackLease(leases.ShortJobLease[Playback]):
-    """Also looks after the files that the attempt uploads, and the snapshot that it kept alive."""
+    """The lease on a playback, which also looks after its uploads and the snapshot that it kept alive."""
 
     def __init__(self, playback_id: str, attempt: int) -> None:
         super().__init__(Playback, playback_id, attempt)
@@ -158,32 +165,34 @@ class PlaybackLease(leases.ShortJobLease[Playback]):
 
     def store_result(self, result: PlaybackResult) -> None:
         playback, file = self._job.first(), result.dataset
-        video_key = self.video_key if playback and playback.filmed else ""
+        video_key = self.video_key if playback and playback.records_video else ""
         try:
             with transaction.atomic():
                 ended = self._end(
                     state=State.SUCCEEDED, returns=json_numbers(result.returns), video_key=video_key
                 )
                 if ended and playback and file:
-                    part = Part(key=self.dataset_key, size=file.size, sha256=file.sha256, user=playback.user)
+                    part = DatasetPart(
+                        key=self.dataset_key, size=file.size, sha256=file.sha256, user=playback.user
+                    )
                     storing.attach(playback.project, playback.dataset, part, file.summary)
         except DatasetError as error:
             self.fail(str(error))
         if file:
-            # It goes only if no row names it.
-            dispose_later(self.dataset_key)
+            # The file is deleted only if no row refers to it.
+            delete_later(self.dataset_key)
 
     def retry(self, cause: str, is_fault: bool = True) -> None:
         super().retry(cause, is_fault)
-        dispose_later(self.video_key)
-        dispose_later(self.dataset_key)
+        delete_later(self.video_key)
+        delete_later(self.dataset_key)
 
     @transaction.atomic
     def _end(self, **fields: Any) -> bool:
         run = Run.objects.select_for_update().filter(pk__in=self._job.values("run")).first()
         if not (ended := super()._end(**fields)):
-            dispose_later(self.video_key)
+            delete_later(self.video_key)
         elif run:
             # Its snapshot may have been kept only for this.
-            retention.thin(run, succeeded=run.state == State.SUCCEEDED)
+            retention.apply_policy(run, succeeded=run.state == State.SUCCEEDED)
         return ended

@@ -1,7 +1,7 @@
-"""Which snapshots stay, and how files leave storage.
+"""Which snapshots stay, and how they are discarded.
 
-A row goes first, in one transaction with a `Disposal`; the scheduler removes the file later.
-So no crash leaves a snapshot without its file, or a file that nothing will ever remove.
+A row goes first, in one transaction with a `PendingDeletion`; the scheduler removes the file later. So no
+crash leaves a snapshot without its file, or a file that nothing will ever remove.
 """
 
 from django.db import transaction
@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 
 from rlcore.spec.experiment import Snapshots
 from webapp.core.errors import Conflict
-from webapp.core.storage.deletion import dispose_later
+from webapp.core.storage.deletion import delete_later
 from webapp.jobs.models import ACTIVE, State
 from webapp.runs.models import Experiment, Playback, Run, Snapshot
 
@@ -22,13 +22,13 @@ def attempt_folder(run_id: str, attempt: int) -> str:
 
 
 def best(snapshots: list[Snapshot]) -> Snapshot | None:
-    """By evaluation. Of equals, the later."""
+    """The snapshot with the highest evaluation return. Of equals, the later."""
     scored = [snapshot for snapshot in snapshots if snapshot.eval_return is not None]
     return max(scored, key=lambda snapshot: (snapshot.eval_return, snapshot.step), default=None)
 
 
-def thin(run: Run, succeeded: bool = False) -> None:
-    """Applies `snapshots.keep`."""
+def apply_policy(run: Run, succeeded: bool = False) -> None:
+    """Discards the snapshots that the spec's `snapshots.keep` does not keep."""
     policy = Snapshots.model_validate(run.spec["snapshots"])
     if policy.keep == "all":
         return
@@ -61,19 +61,19 @@ def _locked(snapshot: Snapshot) -> Snapshot:
 
 
 def discard(snapshot: Snapshot) -> None:
-    """Takes it from its run. Its file stays for as long as a fork or another run starts from it."""
+    """Takes a snapshot from its run. Its file stays for as long as a fork or another run starts from it."""
     if _has_forks(_locked(snapshot)):
         Snapshot.objects.filter(pk=snapshot.pk).update(run=None, uploader=None)
     else:
-        dispose_later(snapshot.key)
+        delete_later(snapshot.key)
         # With no run, no page would show them any more.
-        forget_playbacks(snapshot.playbacks.filter(run=None))
+        delete_playbacks(snapshot.playbacks.filter(run=None))
         snapshot.delete()
 
 
-def forget_playbacks(playbacks: QuerySet[Playback]) -> None:
+def delete_playbacks(playbacks: QuerySet[Playback]) -> None:
     for key in playbacks.exclude(video_key="").values_list("video_key", flat=True):
-        dispose_later(key)
+        delete_later(key)
     playbacks.delete()
 
 

@@ -18,19 +18,21 @@ Ids = Annotated[str, Field(max_length=MAX_IDS * 13), NO_NUL]
 
 
 class Selection(BaseModel):
-    runs: Ids = Field("", description="Ids, separated by commas.")
-    experiments: Ids = Field("", description="Ids, separated by commas. Each stands for all its runs.")
+    runs: Ids = Field("", description="Run ids, separated by commas.")
+    experiments: Ids = Field(
+        "", description="Experiment ids, separated by commas. Each stands for all its runs."
+    )
     q: Annotated[str, NO_NUL] = Field(
-        "", description="A filter. With no ids, every run that passes it is chosen."
+        "", description="Filter. With no ids, every run that passes it is chosen."
     )
 
-    def found(self, user: User) -> QuerySet[Run]:
-        """Oldest first, so that a chart's legend only ever grows at its end."""
+    def queryset(self, user: User) -> QuerySet[Run]:
+        """The selected runs, oldest first, so that a chart's legend only ever grows at its end."""
         named = Q(pk__in=self.runs.split(",")) | Q(experiment__in=self.experiments.split(","))
         return listing.runs(user, "created", self.q).filter(named if self.runs or self.experiments else Q())
 
     def compared(self, user: User) -> list[Run]:
-        runs = list(self.found(user)[: MAX_COMPARED + 1])
+        runs = list(self.queryset(user)[: MAX_COMPARED + 1])
         if len(runs) > MAX_COMPARED:
             raise spec_error(
                 "q", f"At most {MAX_COMPARED:,} runs can be compared at once. Filter them further."

@@ -14,7 +14,7 @@ from webapp.audit import audit_log
 from webapp.core.errors import Conflict, Forbidden
 from webapp.core.ids import file_stem, new_id
 from webapp.core.storage import store
-from webapp.people.members import project_to_add_to
+from webapp.people.members import get_or_create_project
 from webapp.projects import access
 from webapp.runs import validation
 from webapp.runs.models import Snapshot
@@ -32,33 +32,34 @@ def check_has_policy(snapshot: Snapshot) -> None:
 
 
 def upload(user: User, sent: "UploadedFile[Any]", project_name: str | None = None) -> Snapshot:
-    """Refuses a file that is damaged, or that this install could not carry on. Default: its own project."""
+    """Stores a user's snapshot, by default in the project that it names.
+
+    It refuses a file that is damaged, or that this install could not resume.
+    """
     assert isinstance(sent, TemporaryUploadedFile)
     path, name = Path(sent.temporary_file_path()), str(sent.name)
     file = SnapshotFile(path, name)
     file.verify()
     if file.policy_only:
-        raise SnapshotError(
-            f"{name} holds only a policy, so it cannot be carried on. Upload a whole snapshot."
-        )
+        raise SnapshotError(f"{name} holds only a policy, so it cannot be resumed. Upload a whole snapshot.")
     try:
-        question = ValidationRequest(experiment=file.manifest.plan.spec.model_dump(mode="json"))
-        validation.without_inputs(user, [question])[0].raise_for_problems()
+        request = ValidationRequest(experiment=file.manifest.plan.spec.model_dump(mode="json"))
+        validation.without_inputs(user, [request])[0].raise_for_problems()
     except Forbidden:
         raise
     except SpecError as error:
-        raise SnapshotError(f"{name} cannot be carried on here. {error}") from None
-    project = project_to_add_to(user, project_name or file.manifest.plan.spec.project)
+        raise SnapshotError(f"{name} cannot be resumed here. {error}") from None
+    project = get_or_create_project(user, project_name or file.manifest.plan.spec.project)
     snapshot = new_row(
         SnapshotInfo.of_file(path), key=f"uploads/{new_id()}.zip", uploader=user, project=project
     )
     snapshot.plan["spec"]["project"] = project.name
-    # A file that is known here keeps its run's history, and the upload mends any damage to the stored copy.
+    # A file that is known here keeps its run's history, and the upload repairs any damage to the stored copy.
     snapshot = Snapshot.objects.visible().filter(sha256=snapshot.sha256, project=project).first() or snapshot
     store().put(snapshot.key, path)
     if snapshot._state.adding:
         snapshot.save()
-    audit_log.about(project, snapshot)
+    audit_log.add_subject(project, snapshot)
     return snapshot
 
 

@@ -1,4 +1,4 @@
-"""Deleting a run hides it whole for a week. Only then do its rows and files go."""
+"""The trash. Deleting a run hides it whole for a week, and only then do its rows and files go."""
 
 import contextlib
 from datetime import datetime
@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from webapp.accounts.models import Role, User
 from webapp.core.errors import Conflict
-from webapp.core.storage.deletion import dispose_later
+from webapp.core.storage.deletion import delete_later
 from webapp.jobs.models import ACTIVE, State
 from webapp.projects import access
 from webapp.runs import lifecycle, retention
@@ -25,7 +25,10 @@ def contents(user: User, role: Role = Role.VIEWER) -> QuerySet[Run]:
 
 @transaction.atomic
 def delete(run_id: str, by: object, moment: datetime | None = None) -> None:
-    """Runs that are deleted together share a `moment`, so that they can come back together."""
+    """Puts a run in the trash.
+
+    Runs deleted together share a `moment`, so that they can be restored together.
+    """
     run = lifecycle.locked(run_id)
     if run.state == State.RUNNING:
         raise Conflict("The run is running. Cancel it first.")
@@ -34,7 +37,7 @@ def delete(run_id: str, by: object, moment: datetime | None = None) -> None:
     if run.state == State.QUEUED:
         # Or restoring it would start it unasked.
         lifecycle.cancel(run_id, by)
-    retention.forget_playbacks(run.playbacks.filter(state__in=ACTIVE))
+    retention.delete_playbacks(run.playbacks.filter(state__in=ACTIVE))
     lifecycle.event(run, f"Deleted by {by}.").save()
     Run.objects.filter(pk=run_id).update(deleted=moment or timezone.now())
     if not run.experiment.runs.exists():
@@ -54,12 +57,12 @@ def restore(run_id: str, by: object) -> None:
 
 @transaction.atomic
 def purge(run_id: str) -> None:
-    """For good. Its forks keep what they need."""
+    """Deletes a run in the trash for good. Its forks keep what they need."""
     run = _locked(run_id)
-    retention.forget_playbacks(run.playbacks.all())
+    retention.delete_playbacks(run.playbacks.all())
     for snapshot in run.snapshots.all():
         retention.discard(snapshot)
-    dispose_later(f"runs/{run.id}/")
+    delete_later(f"runs/{run.id}/")
     sources, experiment_id = {run.origin, run.experiment.start}, run.experiment_id
     run.delete()
     Experiment.objects.filter(pk=experiment_id, runs=None).delete()

@@ -1,4 +1,4 @@
-"""Checks experiments: here if they name only what is installed, and by a probe if they name a user's code."""
+"""Validates experiments: here if they name only what is installed, and else by a probe on a worker."""
 
 from rlcore.core.errors import Problem, spec_error
 from rlcore.planning.validation import ValidationRequest, ValidationResult, validate_experiment
@@ -10,44 +10,46 @@ from webapp.projects import access
 from webapp.runs import inputs, memory
 
 # Well within what proxies and clients wait for a reply.
-PATIENCE_SECONDS = 20
+TIMEOUT_SECONDS = 20
 
 
-def findings(user: User, question: ValidationRequest, patience: float = PATIENCE_SECONDS) -> ValidationResult:
-    return all_findings(user, [question], patience)[0]
+def validate_one(
+    user: User, request: ValidationRequest, timeout: float = TIMEOUT_SECONDS
+) -> ValidationResult:
+    return validate_all(user, [request], timeout)[0]
 
 
-def all_findings(
-    user: User, questions: list[ValidationRequest], patience: float = PATIENCE_SECONDS
+def validate_all(
+    user: User, requests: list[ValidationRequest], timeout: float = TIMEOUT_SECONDS
 ) -> list[ValidationResult]:
-    """Of questions that share their `code`. It raises `Pending` while a worker has yet to answer."""
-    questions = [inputs.completed(user, question) for question in questions]
-    found = without_inputs(user, questions, patience)
-    for question, own in zip(questions, found, strict=True):
-        inputs.check(user, question, own)
-        if own.needs and (reason := memory.over_limit(own.needs.memory)):
-            own.problems.append(Problem("params", reason))
-    for name in {own.spec["project"] for own in found if own.plan}:
+    """Validates requests that share their `code`. It raises `Pending` while a worker has yet to answer."""
+    requests = [inputs.completed(user, request) for request in requests]
+    results = without_inputs(user, requests, timeout)
+    for request, result in zip(requests, results, strict=True):
+        inputs.check(user, request, result)
+        if result.needs and (reason := memory.over_limit(result.needs.memory)):
+            result.problems.append(Problem("params", reason))
+    for name in {result.spec["project"] for result in results if result.plan}:
         access.check_may_add_to(user, name)
-    return found
+    return results
 
 
 def without_inputs(
-    user: User, questions: list[ValidationRequest], patience: float = PATIENCE_SECONDS
+    user: User, requests: list[ValidationRequest], timeout: float = TIMEOUT_SECONDS
 ) -> list[ValidationResult]:
-    """Whether or not their dataset and their first snapshot are here."""
-    specs = [question.spec for question in questions]
+    """Validates requests, whether or not their dataset and their `start_from` snapshot are here."""
+    specs = [request.spec for request in requests]
     for spec in specs:
         permissions.check(user, spec)
     if (code := specs[0].get("code")) and not _is_stored(code):
         raise spec_error("code", "No stored code has that hash. To send a folder, give --code DIR.")
     if not any(own_code.field_with_code(spec) and not own_code.is_script(spec) for spec in specs):
-        return list(map(validate_experiment, questions))
-    asked = [question.model_dump(exclude_unset=True) for question in questions]
-    found = list(map(ValidationResult.model_validate, probes.answer(asked, patience)))
-    for own in [] if code else found:
-        own.problems = list(map(_without_code, own.problems))
-    return found
+        return list(map(validate_experiment, requests))
+    dumped = [request.model_dump(exclude_unset=True) for request in requests]
+    results = list(map(ValidationResult.model_validate, probes.answer(dumped, timeout)))
+    for result in [] if code else results:
+        result.problems = list(map(_without_code, result.problems))
+    return results
 
 
 def _without_code(problem: Problem) -> Problem:

@@ -14,36 +14,40 @@ TOLERATED_FOREIGN_SHARE = 0.05
 NO_GPU = ""
 
 
-class Job(NamedTuple):
+class RunRequest(NamedTuple):
+    """A run as placement sees it: whose it is, and what it needs."""
+
     id: str
     owner: int
     priority: int
     needs: Needs
     runtime: tuple[tuple[str, str], ...] = ()
-    """Where it last ran, if it has."""
+    """The hardware and libraries that it last ran on, if any."""
 
 
 @dataclass
-class Tenant:
-    job: Job
+class PlacedJob:
+    """A run that takes up room on a machine."""
+
+    job: RunRequest
     gpu: str = NO_GPU
-    leaving: bool = False
+    stopping: bool = False
     """It is saving, and its room will soon be free."""
 
 
 class Load:
-    def __init__(self, tenants: Iterable[Tenant] = ()) -> None:
+    def __init__(self, placed_jobs: Iterable[PlacedJob] = ()) -> None:
         self.slots = self.cpus = self.memory = 0
         self.gpu_shares: dict[str, float] = defaultdict(float)
-        for tenant in tenants:
-            self.add(tenant)
+        for placed in placed_jobs:
+            self.add(placed)
 
-    def add(self, tenant: Tenant) -> None:
-        needs = tenant.job.needs
+    def add(self, placed: PlacedJob) -> None:
+        needs = placed.job.needs
         self.slots += 1
         self.cpus += needs.cpus
         self.memory += needs.memory
-        self.gpu_shares[tenant.gpu] += needs.gpu_share
+        self.gpu_shares[placed.gpu] += needs.gpu_share
 
 
 @dataclass(eq=False)
@@ -54,20 +58,20 @@ class Machine:
     inventory: Inventory
     usage: Usage = field(default_factory=Usage)
     draining: bool = False
-    tenants: list[Tenant] = field(default_factory=list)
+    placed_jobs: list[PlacedJob] = field(default_factory=list)
     """Oldest first."""
 
     @cached_property
     def load(self) -> Load:
-        return Load(self.tenants)
+        return Load(self.placed_jobs)
 
-    def admit(self, job: Job, gpu: str) -> None:
-        tenant = Tenant(job, gpu)
-        self.load.add(tenant)
-        self.tenants.append(tenant)
+    def place(self, job: RunRequest, gpu: str) -> None:
+        placed = PlacedJob(job, gpu)
+        self.load.add(placed)
+        self.placed_jobs.append(placed)
 
-    def lack(self, needs: Needs) -> str | None:
-        """What keeps it from ever running this, in words that follow "has"."""
+    def missing_requirement(self, needs: Needs) -> str | None:
+        """What keeps the machine from ever running this, in words that follow "has"."""
         inventory = self.inventory
         if needs.algorithm and needs.algorithm not in inventory.algorithms:
             return f"the algorithm {needs.algorithm}"
@@ -83,7 +87,7 @@ class Machine:
             return f"{needs.memory / 2**30:.1f} GB of memory"
         return None
 
-    def resembles(self, runtime: dict[str, str]) -> bool:
+    def matches_runtime(self, runtime: dict[str, str]) -> bool:
         """Whether a run that began in `runtime` would resume exactly here."""
         inventory = self.inventory
         return (
@@ -96,7 +100,7 @@ class Machine:
         """What is too scarce under this load, GPUs aside."""
         if load.slots >= self.slots:
             return "a free slot"
-        # More slots than CPUs is the operator's leave to share them.
+        # More slots than CPUs is the operator's permission to share them.
         if load.cpus + needs.cpus > max(self.inventory.cpus, self.slots):
             return f"{needs.cpus} free CPUs" if needs.cpus > 1 else "a free CPU"
         if load.memory + needs.memory > self.inventory.memory:

@@ -1,4 +1,4 @@
-"""The fleet as users see and steer it."""
+"""The workers and the queue, as users see and steer them."""
 
 from django.db.models import Count, OuterRef, Prefetch, Subquery
 from django.db.models.functions import Coalesce
@@ -16,7 +16,7 @@ from webapp.workers.models import Worker, WorkerQuerySet
 
 
 def workers(user: User) -> WorkerQuerySet:
-    """Those online. `busy` counts each one's present runs, and `running` has those that the user may see."""
+    """The online workers. `busy` counts each one's runs, and `running` has those that the user may see."""
     running = listing.runs(user, state=State.RUNNING)
     busy = (
         Run.objects.filter(worker=OuterRef("pk"), state=State.RUNNING)
@@ -32,7 +32,7 @@ def workers(user: User) -> WorkerQuerySet:
 
 
 def set_draining(user: User, worker_id: str, draining: bool) -> Worker:
-    audit_log.about(None, Worker.objects.online().get(pk=worker_id))
+    audit_log.add_subject(None, Worker.objects.online().get(pk=worker_id))
     if not access.may_drain(user):
         raise Forbidden("", "Draining a worker needs a permission, which an admin gives on the Lab page.")
     Worker.objects.filter(pk=worker_id).update(draining=draining)
@@ -42,8 +42,8 @@ def set_draining(user: User, worker_id: str, draining: bool) -> Worker:
 
 def queued(user: User, offset: int, limit: int) -> tuple[dict[Run, int], int]:
     """A stretch of the queued runs that the user may see, each with its place, and how many there are."""
-    places, own = queue.places(), queue.waiting().filter(access.within(user, "experiment__project"))
-    seen = set(own.values_list("id", flat=True))
+    places, visible = queue.places(), queue.waiting().filter(access.within(user, "experiment__project"))
+    seen = set(visible.values_list("id", flat=True))
     order = [run_id for run_id in places if run_id in seen]
     chosen = order[offset : offset + limit]
     by_id = {run.id: run for run in listing.runs(user).filter(pk__in=chosen)}

@@ -1,12 +1,12 @@
-"""Decides what starts where, what makes way, and why the rest waits. It touches no database."""
+"""Decides what starts where, what is pre-empted, and why the rest waits. It touches no database."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rlcore.planning.needs import Needs
-from webapp.scheduler.fairness import in_turn
-from webapp.scheduler.machines import NO_GPU, Job, Load, Machine, Tenant
+from webapp.scheduler.fairness import fair_share_order
+from webapp.scheduler.machines import NO_GPU, Load, Machine, PlacedJob, RunRequest
 
 NO_WORKER = "No worker is online. Start one with `rldeck worker`."
 # Shares such as ten times 0.1 do not add up to exactly 1.
@@ -21,7 +21,7 @@ class Decisions:
     reasons: dict[str, str] = field(default_factory=dict)
 
 
-class _Options(NamedTuple):
+class _Candidates(NamedTuple):
     """Where one kind of job may run."""
 
     machines: list[Machine]
@@ -30,12 +30,12 @@ class _Options(NamedTuple):
     remark: str = ""
 
 
-def decide(oldest_first: list[Job], machines: list[Machine]) -> Decisions:
+def decide(oldest_first: list[RunRequest], machines: list[Machine]) -> Decisions:
     planner = _Planner(machines)
     running = Counter(
-        tenant.job.owner for machine in machines for tenant in machine.tenants if not tenant.leaving
+        placed.job.owner for machine in machines for placed in machine.placed_jobs if not placed.stopping
     )
-    for job in in_turn(oldest_first, running):
+    for job in fair_share_order(oldest_first, running):
         running[job.owner] += planner.consider(job)
     return planner.decisions
 
@@ -44,74 +44,74 @@ class _Planner:
     def __init__(self, machines: list[Machine]) -> None:
         self.decisions = Decisions()
         self._machines = machines
-        self._options: dict[object, _Options] = {}
-        # Room only shrinks during a pass and priorities only fall, so a kind that is stuck stays stuck.
-        self._stuck: dict[object, str] = {}
+        self._options: dict[object, _Candidates] = {}
+        # Room only shrinks during a pass and priorities only fall, so a kind that is blocked stays blocked.
+        self._blocked: dict[object, str] = {}
 
-    def consider(self, job: Job) -> bool:
+    def consider(self, job: RunRequest) -> bool:
         """Whether the job starts now, or has been promised room."""
         kind = job.needs, job.runtime
-        if kind not in self._stuck:
+        if kind not in self._blocked:
             if kind not in self._options:
-                self._options[kind] = _options_for(job, self._machines)
+                self._options[kind] = _candidates_for(job, self._machines)
             options = self._options[kind]
-            if self._start(job, options) or self._make_way(job, options):
+            if self._start(job, options) or self._preempt_for(job, options):
                 return True
-            self._stuck[kind] = _wait(job, options)
-        self.decisions.reasons[job.id] = self._stuck[kind]
+            self._blocked[kind] = _wait(job, options)
+        self.decisions.reasons[job.id] = self._blocked[kind]
         return False
 
-    def _start(self, job: Job, options: _Options) -> bool:
+    def _start(self, job: RunRequest, options: _Candidates) -> bool:
         # GPU machines' slots go to GPU runs first, and the emptiest machine is the fastest.
         spare = [machine for machine in options.machines if machine.load.slots < machine.slots]
         spare.sort(key=lambda machine: (bool(machine.inventory.gpus), machine.load.slots / machine.slots))
         for machine in spare:
             if (gpu := _fit(job.needs, options, machine, machine.load)) is not None:
-                machine.admit(job, gpu)
+                machine.place(job, gpu)
                 self.decisions.starts[job.id] = machine.id, gpu
                 return True
         return False
 
-    def _make_way(self, job: Job, options: _Options) -> bool:
-        offers = [offer for machine in options.machines if (offer := _eviction(job, options, machine))]
+    def _preempt_for(self, job: RunRequest, options: _Candidates) -> bool:
+        offers = [offer for machine in options.machines if (offer := _preemption(job, options, machine))]
         if not offers:
             return False
-        machine, gpu, victims = min(offers, key=_Eviction.cost)
+        machine, gpu, victims = min(offers, key=_Preemption.cost)
         for victim in victims:
-            victim.leaving = True
+            victim.stopping = True
             self.decisions.preempted.append(victim.job.id)
-        machine.admit(job, gpu)
+        machine.place(job, gpu)
         self.decisions.reasons[job.id] = f"Starts on {machine.name} once a run there has saved and stopped."
         return True
 
 
-def _options_for(job: Job, machines: list[Machine]) -> _Options:
+def _candidates_for(job: RunRequest, machines: list[Machine]) -> _Candidates:
     needs, runtime = job.needs, dict(job.runtime)
-    able = [machine for machine in machines if not machine.lack(needs)]
+    able = [machine for machine in machines if not machine.missing_requirement(needs)]
     if not able:
-        lacks = sorted({str(machine.lack(needs)) for machine in machines})
+        lacks = sorted({str(machine.missing_requirement(needs)) for machine in machines})
         together = " together with " if len(lacks) == 2 else ", "
-        return _Options([], remark=f"No online worker has {together.join(lacks)}." if lacks else NO_WORKER)
-    willing = [machine for machine in able if not machine.draining and machine.usage.hears_redis]
+        return _Candidates([], remark=f"No online worker has {together.join(lacks)}." if lacks else NO_WORKER)
+    willing = [machine for machine in able if not machine.draining and machine.usage.redis_reachable]
     if not willing:
         cause = (
             "is draining"
             if all(machine.draining for machine in able)
             else "is draining or cannot reach Redis"
         )
-        return _Options([], remark=f"Every worker that could run it {cause}.")
+        return _Candidates([], remark=f"Every worker that could run it {cause}.")
 
-    alike = [machine for machine in willing if machine.resembles(runtime)] if runtime else []
+    alike = [machine for machine in willing if machine.matches_runtime(runtime)] if runtime else []
     remark = " Only a worker like its last can resume it exactly." if 0 < len(alike) < len(willing) else ""
     chosen = alike or willing
     wants_gpu = needs.gpu == "required" or (
         runtime.get("device") == "cuda" if runtime else needs.gpu == "preferred"
     )
     with_gpus = [machine for machine in chosen if machine.inventory.gpus] if wants_gpu else []
-    return _Options(with_gpus or chosen, bool(with_gpus), runtime.get("gpu"), remark)
+    return _Candidates(with_gpus or chosen, bool(with_gpus), runtime.get("gpu"), remark)
 
 
-def _fit(needs: Needs, options: _Options, machine: Machine, load: Load) -> str | None:
+def _fit(needs: Needs, options: _Candidates, machine: Machine, load: Load) -> str | None:
     """The GPU that the job would take under this load, `NO_GPU`, or None if it does not fit."""
     if machine.shortage(needs, load):
         return None
@@ -124,33 +124,33 @@ def _fit(needs: Needs, options: _Options, machine: Machine, load: Load) -> str |
     )
 
 
-class _Eviction(NamedTuple):
+class _Preemption(NamedTuple):
     machine: Machine
     gpu: str
-    victims: list[Tenant]
+    victims: list[PlacedJob]
 
     def cost(self) -> tuple[float, int]:
         return max((victim.job.priority for victim in self.victims), default=float("-inf")), len(self.victims)
 
 
-def _eviction(job: Job, options: _Options, machine: Machine) -> _Eviction | None:
+def _preemption(job: RunRequest, options: _Candidates, machine: Machine) -> _Preemption | None:
     """The fewest runs of lower priority that must stop for the job to fit, if that is enough."""
-    if not any(tenant.leaving or tenant.job.priority < job.priority for tenant in machine.tenants):
+    if not any(placed.stopping or placed.job.priority < job.priority for placed in machine.placed_jobs):
         return None
-    present = [tenant for tenant in machine.tenants if not tenant.leaving]
-    staying = [tenant for tenant in present if tenant.job.priority >= job.priority]
+    present = [placed for placed in machine.placed_jobs if not placed.stopping]
+    staying = [placed for placed in present if placed.job.priority >= job.priority]
     if _fit(job.needs, options, machine, Load(staying)) is None:
         return None
-    victims: list[Tenant] = []
-    lower = (tenant for tenant in present if tenant.job.priority < job.priority)
-    for tenant in sorted(lower, key=lambda tenant: -tenant.job.priority):
-        spared = _fit(job.needs, options, machine, Load([*staying, tenant])) is not None
-        (staying if spared else victims).append(tenant)
-    return _Eviction(machine, str(_fit(job.needs, options, machine, Load(staying))), victims)
+    victims: list[PlacedJob] = []
+    lower = (placed for placed in present if placed.job.priority < job.priority)
+    for placed in sorted(lower, key=lambda placed: -placed.job.priority):
+        spared = _fit(job.needs, options, machine, Load([*staying, placed])) is not None
+        (staying if spared else victims).append(placed)
+    return _Preemption(machine, str(_fit(job.needs, options, machine, Load(staying))), victims)
 
 
-def _wait(job: Job, options: _Options) -> str:
-    """Says why the job waits, and holds room for it so that smaller ones cannot overtake it for ever."""
+def _wait(job: RunRequest, options: _Candidates) -> str:
+    """Says why the job waits, and reserves room for it so that smaller ones cannot starve it."""
     if not options.machines:
         return options.remark
     needs = job.needs
@@ -159,5 +159,5 @@ def _wait(job: Job, options: _Options) -> str:
     if _fit(needs, options, machine, Load()) is None:
         return f"Waiting for {shortage}: other programs hold GPU memory on {machine.name}."
     room = machine.gpu_room(machine.load, options.gpu_model) if options.on_gpu else {NO_GPU: 0.0}
-    machine.admit(job, max(room, key=room.__getitem__))
+    machine.place(job, max(room, key=room.__getitem__))
     return f"Waiting for {shortage}.{options.remark}"

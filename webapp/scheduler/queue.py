@@ -1,4 +1,4 @@
-"""Reads the queue and the fleet from the database, in the shapes that placement takes."""
+"""Reads the queue and the workers from the database, in the shapes that placement takes."""
 
 import json
 from collections import Counter
@@ -13,19 +13,19 @@ from rlcore.planning.needs import Needs
 from webapp.jobs.models import State
 from webapp.runs.models import Run
 from webapp.scheduler import fairness
-from webapp.scheduler.machines import Job, Machine, Tenant
+from webapp.scheduler.machines import Machine, PlacedJob, RunRequest
 from webapp.workers.inventory import Inventory, Usage
 from webapp.workers.models import Worker
 
 
-def jobs(runs: QuerySet[Run], *extra: str) -> Iterator[tuple[Job, Any]]:
+def jobs(runs: QuerySet[Run], *extra: str) -> Iterator[tuple[RunRequest, Any]]:
     """Each run as a job, with the values of the `extra` fields."""
     # As text, so that what a thousand seeds share is decoded once.
     texts = Cast("experiment__needs", TextField()), Cast("runtime", TextField())
     decoded = cache(_decoded)
     rows = runs.values_list("id", "experiment__owner", "priority", "steps", *texts, *extra)
     for run_id, owner, priority, steps, needs, runtime, *rest in rows:
-        yield Job(run_id, owner, priority, *decoded(needs, steps, runtime)), rest
+        yield RunRequest(run_id, owner, priority, *decoded(needs, steps, runtime)), rest
 
 
 def _decoded(needs: str, steps: int | None, runtime: str) -> tuple[Needs, tuple[tuple[str, Any], ...]]:
@@ -51,8 +51,8 @@ def machines(workers: list[Worker]) -> list[Machine]:
         for worker in workers
     }
     running = Run.objects.filter(state=State.RUNNING, worker__in=by_id).order_by("created", "seed")
-    for job, (worker_id, gpu, wish) in jobs(running, "worker", "gpu", "wish"):
-        by_id[worker_id].tenants.append(Tenant(job, gpu, leaving=bool(wish)))
+    for job, (worker_id, gpu, requested_action) in jobs(running, "worker", "gpu", "requested_action"):
+        by_id[worker_id].placed_jobs.append(PlacedJob(job, gpu, stopping=bool(requested_action)))
     return list(by_id.values())
 
 
@@ -64,5 +64,5 @@ def places() -> dict[str, int]:
 
 
 def places_of(runs: list[Run]) -> dict[str, int]:
-    """Spares reading the whole queue where none of `runs` is in it."""
+    """The queue's places, without reading the queue where none of `runs` is in it."""
     return places() if any(run.state == State.QUEUED for run in runs) else {}

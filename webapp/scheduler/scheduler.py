@@ -1,4 +1,4 @@
-"""One pass: take back what was lost, place what waits, and send what no worker has claimed."""
+"""One scheduler pass: requeue lost jobs, place waiting ones, and send the unclaimed tasks."""
 
 import logging
 import time
@@ -42,9 +42,9 @@ class Scheduler:
     def run_pass(self) -> None:
         with transaction.atomic():
             if _lock():
-                _take_back_unclaimed()
-                if self._could_have_heard_heartbeats():
-                    _take_back_lost()
+                _requeue_unclaimed()
+                if self._can_trust_heartbeats():
+                    _requeue_lost()
                     playbacks.requeue_expired()
                     probes.requeue_expired()
                 _drain()
@@ -54,8 +54,8 @@ class Scheduler:
                 Worker.objects.filter(heartbeat__lt=Now() - FORGET_WORKERS_AFTER).delete()
         self._send_unclaimed()
 
-    def _could_have_heard_heartbeats(self) -> bool:
-        """After an outage or a laptop's sleep every heartbeat is old, so workers get time to send one."""
+    def _can_trust_heartbeats(self) -> bool:
+        """Whether an old heartbeat means a lost worker. After an outage or a sleep, all are old."""
         now = time.time()
         if now - self._last_pass > max(settings.LOST_SECONDS / 3, 2):
             self._watching_since = now
@@ -71,19 +71,23 @@ class Scheduler:
             broker.PLAY: Playback.objects.filter(placed, claim="").values_list("id", "attempt", "worker"),
             broker.PROBE: Probe.objects.filter(placed, claim="").values_list("id", "attempt", "worker"),
         }
-        homes = {
-            (task, own, attempt): home for task, rows in unclaimed.items() for own, attempt, home in rows
+        worker_ids = {
+            (task, job_id, attempt): worker_id
+            for task, rows in unclaimed.items()
+            for job_id, attempt, worker_id in rows
         }
         now = time.monotonic()
-        self._sent = {key: at for key, at in self._sent.items() if key in homes and now - at < RESEND_SECONDS}
-        if not (due := homes.keys() - self._sent.keys()):
+        self._sent = {
+            key: at for key, at in self._sent.items() if key in worker_ids and now - at < RESEND_SECONDS
+        }
+        if not (due := worker_ids.keys() - self._sent.keys()):
             return
         try:
             with self._celery.connection_for_write() as channel:
                 channel.ensure_connection(max_retries=0)
                 producer = self._celery.amqp.Producer(channel)
                 for key in due:
-                    destination = broker.worker_queue(homes[key])
+                    destination = broker.worker_queue(worker_ids[key])
                     # A queue in Redis is a list, which needs no declaring.
                     self._celery.send_task(key[0], key[1:], queue=destination, producer=producer, declare=[])
                     self._sent[key] = now
@@ -105,13 +109,15 @@ def _running(*conditions: Q) -> QuerySet[Run]:
     return ours.filter(*conditions, state=State.RUNNING).select_for_update(skip_locked=True)
 
 
-def _take_back_unclaimed() -> None:
-    pointless = ~Q(worker__in=Worker.objects.online()) | ~Q(wish="") | Q(heartbeat__lt=lost_before())
+def _requeue_unclaimed() -> None:
+    pointless = (
+        ~Q(worker__in=Worker.objects.online()) | ~Q(requested_action="") | Q(heartbeat__lt=lost_before())
+    )
     for run in _running(Q(claimed=False), pointless):
         lifecycle.close_attempt(run, Outcome.STOPPED, "The worker never started it.")
 
 
-def _take_back_lost() -> None:
+def _requeue_lost() -> None:
     for run in _running(Q(heartbeat__lt=lost_before())):
         name = run.attempts.get(number=run.attempt).worker_name
         message = f"Worker {name} was lost: it sent no heartbeat for {settings.LOST_SECONDS:g} s."
@@ -121,7 +127,7 @@ def _take_back_lost() -> None:
 
 
 def _drain() -> None:
-    staying = Run.objects.filter(state=State.RUNNING, wish="", worker__draining=True)
+    staying = Run.objects.filter(state=State.RUNNING, requested_action="", worker__draining=True)
     for run_id, name in staying.values_list("id", "worker__name"):
         lifecycle.ask_to_requeue(run_id, f"Worker {name} is draining.")
 
@@ -130,15 +136,17 @@ def _place() -> None:
     ready = list(queue.jobs(queue.waiting().exclude(not_before__gt=Now()), "reason"))
     if not ready:
         return
-    workers = list(Worker.objects.responsive().fitting())
+    workers = list(Worker.objects.responsive().same_release())
     decisions = placement.decide([job for job, _ in ready], queue.machines(workers))
     by_id = {worker.id: worker for worker in workers}
-    lifecycle.open_attempts({run_id: (by_id[home], gpu) for run_id, (home, gpu) in decisions.starts.items()})
+    lifecycle.open_attempts(
+        {run_id: (by_id[worker_id], gpu) for run_id, (worker_id, gpu) in decisions.starts.items()}
+    )
     for run_id in decisions.preempted:
         lifecycle.ask_to_requeue(run_id, "Pre-empted by a run of higher priority.")
 
     if not workers and (other := Worker.objects.responsive().first()):
-        decisions.reasons.update(dict.fromkeys(decisions.reasons, other.misfit))
+        decisions.reasons.update(dict.fromkeys(decisions.reasons, other.release_mismatch))
     stored = {job.id: reason for job, (reason,) in ready}
     stale = ((run_id, reason) for run_id, reason in decisions.reasons.items() if reason != stored[run_id])
     by_reason = defaultdict(list)

@@ -5,13 +5,13 @@ from webapp.runs.models import Run
 
 
 class Share(models.Model):
-    """Shows a comparison to anyone with its link. Only a hash of that is kept."""
+    """A link that shows a comparison to anyone. Only a hash of its secret is stored."""
 
     digest = models.CharField(max_length=64, unique=True)
     title = models.CharField(max_length=200)
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="shares")
     runs = models.ManyToManyField(Run, related_name="+")
-    view = models.TextField(blank=True, help_text="The query string that says how they are drawn and scored.")
+    view = models.TextField(blank=True, help_text="Query string that says how they are drawn and scored.")
     expires = models.DateTimeField(null=True)
     created = models.DateTimeField(auto_now_add=True)
 

@@ -19,12 +19,12 @@ from webapp.sharing.models import Share
 
 @transaction.atomic
 def issue(owner: User, runs: list[Run], title: str, view: str, days: int | None) -> str:
-    """The link's secret. It stands for just these runs, whatever later passes the filter that chose them."""
+    """Makes a link, and gives its secret. It shows just these runs, whatever later passes their filter."""
     if not runs:
         raise spec_error("", "Choose some runs first.")
     for project in {run.project for run in runs}:
         access.require(owner, project, Role.MEMBER)
-        audit_log.about(project, title)
+        audit_log.add_subject(project, title)
     secret, digest = credentials.new_secret("rls")
     expires = timezone.now() + timedelta(days) if days else None
     Share.objects.create(digest=digest, title=title, owner=owner, view=view, expires=expires).runs.set(runs)
@@ -36,7 +36,7 @@ def alive() -> QuerySet[Share]:
 
 
 def opened(secret: str) -> tuple[Share, list[Run]]:
-    """With those of its runs that its owner could still share."""
+    """The link with this secret, and those of its runs that its owner could still share."""
     share = alive().get(digest=credentials.digest_of(secret))
     shareable = access.within(share.owner, "experiment__project", Role.MEMBER)
     if not (runs := list(listing.runs(share.owner, "created").filter(shareable, pk__in=share.runs.all()))):
@@ -51,5 +51,5 @@ def of_project(project: Project) -> QuerySet[Share]:
 def revoke(shares: QuerySet[Share], share_id: int) -> None:
     share = shares.get(pk=share_id)
     for project in Project.objects.filter(experiments__runs__in=share.runs.all()).distinct():
-        audit_log.about(project, share)
+        audit_log.add_subject(project, share)
     share.delete()

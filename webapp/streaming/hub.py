@@ -1,4 +1,4 @@
-"""One look at the database and one read of Redis for all the event streams of a web process."""
+"""One poll of the database and one read of Redis for all the event streams of a web process."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ from webapp.streaming import polling
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 REDIS_WAIT_MILLISECONDS = 200
 # A reader that falls further behind gets its points from the database.
 RECENT_ENTRIES = 200
@@ -27,16 +27,16 @@ RECENT_ENTRIES = 200
 Result = TypeVar("Result")
 Position = tuple[int, ...]
 
-# One thread, so that looks finish in the order in which they began.
-_looking = ThreadPoolExecutor(1, "look")
+# One thread, so that polls finish in the order in which they began.
+_poll_thread = ThreadPoolExecutor(1, "poll")
 
 
-class Entry(NamedTuple):
+class StreamEntry(NamedTuple):
     id: str
     position: Position
     part: live.Slice
     data: str
-    """Its event's JSON, made once for all readers."""
+    """The event's JSON, made once for all readers."""
 
     @classmethod
     def of(cls, run_id: str, entry_id: bytes, fields: dict[bytes, Any]) -> Self:
@@ -53,18 +53,18 @@ def event_data(run_id: str, data: dict[str, Any]) -> str:
 
 
 class Feed:
-    """The news of one run."""
+    """The live points and stored state of one run, shared by all its readers."""
 
     def __init__(self, run_id: str) -> None:
         self.run_id = run_id
-        self.stored: polling.Stored | None = None
+        self.stored: polling.StoredRun | None = None
         self.gone = False
         self.readers: set[asyncio.Event] = set()
         self.last_id: str | None = None
         """Where to go on in Redis. None until a reader has read its backlog."""
-        self.recent: deque[Entry] = deque(maxlen=RECENT_ENTRIES)
+        self.recent: deque[StreamEntry] = deque(maxlen=RECENT_ENTRIES)
 
-    def after(self, seen: Position) -> list[Entry]:
+    def after(self, seen: Position) -> list[StreamEntry]:
         newer = []
         for entry in reversed(self.recent):
             if entry.position <= seen:
@@ -84,12 +84,12 @@ class Hub:
 
     @contextlib.asynccontextmanager
     async def following(self, run_ids: list[str], woken: asyncio.Event) -> AsyncIterator[list[Feed]]:
-        """`woken` is set at each piece of news, and after each look."""
+        """Subscribes to these runs. `woken` is set at each new entry, and after each poll."""
         feeds = [self._feeds.setdefault(run_id, Feed(run_id)) for run_id in run_ids]
         for feed in feeds:
             feed.readers.add(woken)
         self._tasks = self._tasks or [
-            asyncio.create_task(own()) for own in (self._keep_looking, self._keep_listening)
+            asyncio.create_task(loop()) for loop in (self._poll_loop, self._listen_loop)
         ]
         try:
             yield feeds
@@ -101,25 +101,27 @@ class Hub:
             while self._tasks and not self._feeds:
                 self._tasks.pop().cancel()
 
-    async def look(self, feeds: Iterable[Feed]) -> None:
+    async def poll(self, feeds: Iterable[Feed]) -> None:
         earlier = {feed: feed.stored for feed in feeds}
-        found = await in_database(_looking, polling.look, {feed.run_id: own for feed, own in earlier.items()})
+        latest = await in_database(
+            _poll_thread, polling.poll, {feed.run_id: stored for feed, stored in earlier.items()}
+        )
         for feed in earlier:
-            feed.stored, feed.gone = found.get(feed.run_id), feed.run_id not in found
+            feed.stored, feed.gone = latest.get(feed.run_id), feed.run_id not in latest
 
-    async def _keep_looking(self) -> None:
+    async def _poll_loop(self) -> None:
         while True:
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
             try:
-                await self.look(self._feeds.values())
+                await self.poll(self._feeds.values())
             except DATABASE_DOWN:
                 pass
             except Exception:
-                log.exception("A look at the followed runs failed.")
+                log.exception("A poll of the followed runs failed.")
             for feed in self._feeds.values():
                 feed.wake_readers()
 
-    async def _keep_listening(self) -> None:
+    async def _listen_loop(self) -> None:
         async with broker.async_client() as redis:
             while True:
                 feeds = {live.stream_key(feed.run_id): feed for feed in self._feeds.values() if feed.last_id}
@@ -128,17 +130,17 @@ class Hub:
                 except Exception as error:
                     if not isinstance(error, RedisError):
                         log.exception("Reading live points failed.")
-                    await asyncio.sleep(LOOK_SECONDS)
+                    await asyncio.sleep(POLL_SECONDS)
 
     async def _listen(self, redis: Any, feeds: dict[str, Feed]) -> None:
         if not feeds:
-            await asyncio.sleep(LOOK_SECONDS / 10)
+            await asyncio.sleep(POLL_SECONDS / 10)
             return
         last_ids = {key: feed.last_id for key, feed in feeds.items()}
         for key, entries in await redis.xread(last_ids, RECENT_ENTRIES // 2, REDIS_WAIT_MILLISECONDS):
             feed = feeds[key.decode()]
             feed.last_id = entries[-1][0].decode()
-            feed.recent.extend(Entry.of(feed.run_id, *entry) for entry in entries)
+            feed.recent.extend(StreamEntry.of(feed.run_id, *entry) for entry in entries)
             feed.wake_readers()
 
 

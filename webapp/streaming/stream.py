@@ -14,9 +14,9 @@ from redis import RedisError
 from webapp.core import broker
 from webapp.core.database import DATABASE_DOWN
 from webapp.metrics import live, series
-from webapp.streaming.follower import Event, Follower
-from webapp.streaming.hub import Entry, Feed, Hub, Position, event_data, in_database, position
-from webapp.streaming.polling import Stored
+from webapp.streaming.follower import Follower, StreamEvent
+from webapp.streaming.hub import Feed, Hub, Position, StreamEntry, event_data, in_database, position
+from webapp.streaming.polling import StoredRun
 
 KEEP_ALIVE_SECONDS = 15
 RECHECK_SECONDS = 15
@@ -32,7 +32,10 @@ _reading = ThreadPoolExecutor(1, "stream")
 async def events(
     run_ids: list[str], allowed: Callable[[], bool], last_event_id: str | None = None
 ) -> AsyncIterator[str]:
-    """A stream of several runs cannot be resumed: its reader fetches the history again."""
+    """Yields the events of these runs.
+
+    A stream of several cannot be resumed: its reader refetches the history.
+    """
     woken = asyncio.Event()
     async with _hub.following(run_ids, woken) as feeds:
         readers = [_Reader(feed, with_ids=len(feeds) == 1) for feed in feeds]
@@ -40,8 +43,8 @@ async def events(
         if last_event_id and not (len(readers) == 1 and await readers[0].resume(last_event_id)):
             # The empty id makes a browser forget the one that it sent.
             yield "id:\nevent: reset\ndata: {}\n\n"
-        spoke = checked = time.monotonic()
-        looked = False
+        last_sent = checked = time.monotonic()
+        polled = False
         while not closing.is_set():
             woken.clear()
             with contextlib.suppress(*DATABASE_DOWN):
@@ -50,19 +53,19 @@ async def events(
                     checked = time.monotonic()
                     if not await in_database(_reading, allowed):
                         return
-                if not looked:
-                    # The last look may be from before something that this reader has just done.
-                    await _hub.look(feeds)
-                    looked = True
+                if not polled:
+                    # The last poll may be from before something that this reader has just done.
+                    await _hub.poll(feeds)
+                    polled = True
                 if any(feed.gone for feed in feeds):
                     return
                 for reader in readers:
-                    async for text in reader.news():
+                    async for text in reader.new_events():
                         if text:
-                            spoke = time.monotonic()
+                            last_sent = time.monotonic()
                             yield text
-            if time.monotonic() - spoke > KEEP_ALIVE_SECONDS:
-                spoke = time.monotonic()
+            if time.monotonic() - last_sent > KEEP_ALIVE_SECONDS:
+                last_sent = time.monotonic()
                 yield ": still here\n\n"
             await woken.wait()
 
@@ -75,7 +78,7 @@ class _Reader:
         self._follower = Follower(feed.run_id)
         self._last_id = "0-0"
         self._position: Position = ()
-        self._squared_with: Stored | None = None
+        self._synced_with: StoredRun | None = None
         self._has_backlog = False
 
     async def resume(self, event_id: str) -> bool:
@@ -89,26 +92,26 @@ class _Reader:
         self._last_id, self._position = match[2], position(match[2])
         return True
 
-    async def news(self) -> AsyncIterator[str]:
+    async def new_events(self) -> AsyncIterator[str]:
         if not (stored := self._feed.stored):
             return
-        looked = stored is not self._squared_with
-        if looked:
-            yield self._texts(self._follower.look(stored))
+        polled = stored is not self._synced_with
+        if polled:
+            yield self._texts(self._follower.poll(stored))
         # Before the database's copy of the same points, because only these have ids to resume from.
         if not self._has_backlog:
             async for text in self._backlog():
                 yield text
         yield self._live(self._feed.after(self._position))
-        if looked:
+        if polled:
             while missing := self._follower.missing():
                 name, start, stop = missing
                 points = await in_database(_reading, series.read, self._feed.run_id, name, start, stop)
                 if not len(points):
-                    # A new attempt has cut them away, as the next look will show.
+                    # A new attempt has cut them away, as the next poll will show.
                     return
-                yield self._texts([Event("points", self._follower.fill(name, start, points)._asdict())])
-            self._squared_with = stored
+                yield self._texts([StreamEvent("points", self._follower.fill(name, start, points)._asdict())])
+            self._synced_with = stored
             yield self._texts(self._follower.new_state())
 
     async def _backlog(self) -> AsyncIterator[str]:
@@ -120,18 +123,18 @@ class _Reader:
         self._has_backlog = True
         self._feed.last_id = self._feed.last_id or self._last_id
 
-    async def _from_redis(self, redis: Any, first: str, last: str) -> list[Entry]:
+    async def _from_redis(self, redis: Any, first: str, last: str) -> list[StreamEntry]:
         try:
             entries = await redis.xrange(live.stream_key(self._feed.run_id), first, last, BACKLOG_PIECE)
         except RedisError:
             return []
-        return [Entry.of(self._feed.run_id, *entry) for entry in entries]
+        return [StreamEntry.of(self._feed.run_id, *entry) for entry in entries]
 
-    def _live(self, entries: list[Entry]) -> str:
+    def _live(self, entries: list[StreamEntry]) -> str:
         texts = []
         for entry in entries:
             if entry.part.attempt > self._follower.attempt:
-                # It waits for the look that shows its attempt's cut.
+                # It waits for the poll that shows its attempt's cut.
                 break
             self._last_id, self._position = entry.id, entry.position
             if part := self._follower.accept(entry.part):
@@ -140,7 +143,7 @@ class _Reader:
                 texts.append(f"{named}event: points\ndata: {data}\n\n")
         return "".join(texts)
 
-    def _texts(self, events: Iterable[Event]) -> str:
+    def _texts(self, events: Iterable[StreamEvent]) -> str:
         return "".join(
             f"event: {kind}\ndata: {event_data(self._feed.run_id, data)}\n\n" for kind, data in events
         )

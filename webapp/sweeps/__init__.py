@@ -1,1 +1,1 @@
-"""Searches over an experiment's settings. All their state is in the database."""
+"""Hyperparameter sweeps. All their state is in the database."""

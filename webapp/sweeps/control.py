@@ -12,12 +12,12 @@ from rlcore.core.fields import Count, StrictModel
 from rlcore.spec.experiment import MAX_SEEDS, Label
 from webapp.accounts import idempotency
 from webapp.accounts.models import User
-from webapp.analysis.estimates import SEEDS_TO_TRUST_IT
+from webapp.analysis.estimates import SEEDS_FOR_A_RELIABLE_INTERVAL
 from webapp.audit import audit_log
 from webapp.code import permissions
 from webapp.core.errors import Conflict
 from webapp.jobs.models import ACTIVE
-from webapp.people.members import project_to_add_to
+from webapp.people.members import get_or_create_project
 from webapp.runs import inputs, lifecycle
 from webapp.runs.models import Event, Run
 from webapp.sweeps import preflight, ranking, space, trials
@@ -31,21 +31,25 @@ class SweepChange(StrictModel):
 
 
 class SweepExtension(StrictModel):
-    trials: Count | None = Field(None, ge=1, le=MAX_TRIALS, description="A new total, for random and TPE.")
-    steps: Count | None = Field(None, ge=1, description="A new budget, to which complete trials go on.")
+    trials: Count | None = Field(
+        None, ge=1, le=MAX_TRIALS, description="Total trials, for random search and TPE."
+    )
+    steps: Count | None = Field(None, ge=1, description="Total steps, to which complete trials go on.")
 
 
 class Confirmation(StrictModel):
-    seeds: Count = Field(SEEDS_TO_TRUST_IT, ge=1, le=MAX_SEEDS, description="How many fresh seeds.")
+    seeds: Count = Field(
+        SEEDS_FOR_A_RELIABLE_INTERVAL, ge=1, le=MAX_SEEDS, description="Number of fresh seeds."
+    )
 
 
 def create(user: User, data: dict[str, Any], idempotency_key: str = "") -> Sweep:
-    sweep, _, findings = preflight.check(user, data)
+    sweep, _, validated = preflight.check(user, data)
 
     def save() -> Sweep:
-        sweep.project = project_to_add_to(user, findings.spec["project"])
+        sweep.project = get_or_create_project(user, validated.spec["project"])
         sweep.save(force_insert=True)
-        audit_log.about(sweep.project, sweep)
+        audit_log.add_subject(sweep.project, sweep)
         return sweep
 
     content = [inputs.unpinned(sweep.experiment), sweep.search_json, sweep.axes_json]
@@ -55,7 +59,7 @@ def create(user: User, data: dict[str, Any], idempotency_key: str = "") -> Sweep
 
 
 def _locked(sweep_id: str, by: User | None = None) -> Sweep:
-    """With a user, for an action that starts runs."""
+    """The sweep, locked. For an action that starts runs, `by` must be allowed to run its code."""
     sweep = Sweep.objects.select_for_update().get(pk=sweep_id)
     if by and not permissions.may_run_code(by):
         for values in ({axis.key: value} for axis in sweep.axes for value in axis.corners):
@@ -70,8 +74,8 @@ def pause(sweep_id: str, by: object, reason: str = "") -> None:
         raise Conflict(f"The sweep is {sweep.state}.")
     sweep.state, sweep.reason = SweepState.PAUSED, reason or f"Paused by {by}."
     sweep.save()
-    own = Run.objects.filter(experiment__trial__sweep=sweep, experiment__trial__state=TrialState.RUNNING)
-    for run_id in own.filter(state__in=ACTIVE).order_by("state").values_list("id", flat=True):
+    runs = Run.objects.filter(experiment__trial__sweep=sweep, experiment__trial__state=TrialState.RUNNING)
+    for run_id in runs.filter(state__in=ACTIVE).order_by("state").values_list("id", flat=True):
         with contextlib.suppress(Conflict):
             lifecycle.pause(run_id, by)
     sweep.trials.filter(state=TrialState.RUNNING).update(state=TrialState.WAITING)
@@ -87,23 +91,23 @@ def resume(sweep_id: str, by: User) -> None:
 
 
 @transaction.atomic
-def change(sweep_id: str, asked: SweepChange) -> None:
-    """Trials beyond a lower concurrency go on to their next rung."""
+def change(sweep_id: str, request: SweepChange) -> None:
+    """Changes a sweep's name or concurrency. Trials beyond a lower concurrency go on to their next rung."""
     sweep = _locked(sweep_id)
-    sweep.name = asked.name or sweep.name
-    sweep.search_json |= {"concurrency": asked.concurrency or sweep.search.concurrency}
+    sweep.name = request.name or sweep.name
+    sweep.search_json |= {"concurrency": request.concurrency or sweep.search.concurrency}
     sweep.save()
 
 
 @transaction.atomic
-def extend(sweep_id: str, by: User, asked: SweepExtension) -> None:
+def extend(sweep_id: str, by: User, request: SweepExtension) -> None:
     sweep = _locked(sweep_id, by)
-    if not (asked.trials or asked.steps):
+    if not (request.trials or request.steps):
         raise spec_error("", "Give a new total of trials or of steps.")
-    if asked.trials:
-        _add_trials(sweep, asked.trials)
-    if asked.steps:
-        _add_steps(sweep, asked.steps)
+    if request.trials:
+        _add_trials(sweep, request.trials)
+    if request.steps:
+        _add_steps(sweep, request.steps)
     _reopen(sweep)
 
 
@@ -135,23 +139,25 @@ def _add_steps(sweep: Sweep, steps: int) -> None:
         if search.method == "pbt":
             trial.state = TrialState.JUDGED
         else:
-            trials.send_on(sweep, trial)
+            trials.promote(sweep, trial)
         trial.save()
 
 
 @transaction.atomic
-def confirm(sweep_id: str, by: User, asked: Confirmation) -> None:
-    """The best of many was also the luckiest, so only seeds that chose nothing show what it is worth."""
+def confirm(sweep_id: str, by: User, request: Confirmation) -> None:
+    """Reruns the best trial on fresh seeds. It was also the luckiest, so its own seeds overrate it."""
     sweep = _locked(sweep_id, by)
     every = list(sweep.trials.all())
     if not (leaders := ranking.best(sweep, every)):
         raise Conflict("No trial is complete yet.")
     used = {seed for trial in every for seed in trial.seeds}
-    seeds = list(itertools.islice((seed for seed in itertools.count() if seed not in used), asked.seeds))
+    seeds = list(itertools.islice((seed for seed in itertools.count() if seed not in used), request.seeds))
     links: list[Trial] = []
     for leader in leaders:
-        line, parent = ranking.lineage(leader, every), None
-        for ancestor, until in zip(line, [*(own.start for own in line[1:]), None], strict=True):
+        ancestry, parent = ranking.lineage(leader, every), None
+        for ancestor, until in zip(
+            ancestry, [*(descendant.start for descendant in ancestry[1:]), None], strict=True
+        ):
             fields = {"values": ancestor.values, "start": ancestor.start, "until": until, "parent": parent}
             links.append(parent := Trial(confirms=leader, seeds=seeds, **fields))
     preflight.check_limit(sum(len(trial.seeds) for trial in [*every, *links]))
@@ -167,11 +173,13 @@ def _reopen(sweep: Sweep) -> None:
 
 @transaction.atomic
 def delete(sweep_id: str) -> None:
-    """Its trials' runs stay, as ordinary experiments."""
+    """Deletes a sweep. Its trials' runs stay, as ordinary experiments."""
     sweep = _locked(sweep_id)
     if sweep.state == SweepState.RUNNING:
         raise Conflict("The sweep is running. Pause it first.")
     Run.with_trash.filter(experiment__trial__sweep=sweep).update(pause_at=None)
     # Or each trial would now be announced as an experiment that has ended.
-    Event.objects.filter(untold=True, run__experiment__trial__sweep=sweep).update(untold=False)
+    Event.objects.filter(needs_notification=True, run__experiment__trial__sweep=sweep).update(
+        needs_notification=False
+    )
     sweep.delete()

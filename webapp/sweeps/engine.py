@@ -24,14 +24,14 @@ from webapp.sweeps.space import Values
 log = logging.getLogger(__name__)
 
 
-class _Overtaken(Exception):
+class _ConcurrentChange(Exception):
     """A user, or another scheduler, has changed what this step was worked out from."""
 
 
 def advance_all() -> None:
     for sweep in list(Sweep.objects.filter(state=SweepState.RUNNING).select_related("owner")):
         try:
-            with suppress(_Overtaken):
+            with suppress(_ConcurrentChange):
                 _advance(sweep)
         except DATABASE_DOWN:
             raise
@@ -44,12 +44,12 @@ def advance_all() -> None:
 
 
 def _advance(sweep: Sweep) -> None:
-    reasons = list(_judge(sweep))
-    _decide(sweep)
+    reasons = list(_score_trials(sweep))
+    _prune(sweep)
     more_to_come = _propose(sweep)
     reasons += _start(sweep)
     if not (more_to_come or sweep.trials.filter(state__in=OPEN).exists()):
-        with _held(sweep):
+        with _locked_if_unchanged(sweep):
             if not sweep.trials.filter(state__in=OPEN).exists():
                 Sweep.objects.filter(pk=sweep.pk).update(state=SweepState.FINISHED, reason="")
     elif (reason := next(iter(reasons), "")) != sweep.reason:
@@ -57,43 +57,43 @@ def _advance(sweep: Sweep) -> None:
 
 
 @contextmanager
-def _held(sweep: Sweep, trial: Trial | None = None) -> Iterator[None]:
+def _locked_if_unchanged(sweep: Sweep, trial: Trial | None = None) -> Iterator[None]:
     """Locks the sweep, if it and the trial are still as they were read. The trial is saved at the end."""
     with transaction.atomic():
         now = Sweep.objects.select_for_update().filter(pk=sweep.pk, state=SweepState.RUNNING).first()
         if not now or (now.search_json, now.steps) != (sweep.search_json, sweep.steps):
-            raise _Overtaken
+            raise _ConcurrentChange
         if trial and not sweep.trials.filter(pk=trial.pk, state=trial.state, target=trial.target).exists():
-            raise _Overtaken
+            raise _ConcurrentChange
         yield
         if trial:
             trial.save()
 
 
-def _judge(sweep: Sweep) -> Iterator[str]:
+def _score_trials(sweep: Sweep) -> Iterator[str]:
     active = Run.objects.filter(experiment=OuterRef("experiment"), state__in=ACTIVE)
     for trial in list(sweep.trials.filter(~Exists(active), state=TrialState.RUNNING)):
         runs = trials.runs_of(trial)
-        if trials.is_held_up(trial, runs):
+        if trials.has_paused_run(trial, runs):
             yield f"It waits for trial {trial.number}, which has a paused run. Resume or cancel that."
         elif not any(run.active for run in runs.values()):
-            with _held(sweep, trial):
-                trials.judge(sweep, trial, runs)
+            with _locked_if_unchanged(sweep, trial):
+                trials.score(sweep, trial, runs)
 
 
-def _decide(sweep: Sweep) -> None:
-    """For each batch that has reached a rung."""
+def _prune(sweep: Sweep) -> None:
+    """Prunes or promotes the trials of each batch that has reached a rung."""
     searched = sweep.trials.filter(confirms=None)
     on_the_way = searched.filter(state__in=(TrialState.WAITING, TrialState.RUNNING)).values("batch")
     due = searched.filter(state=TrialState.JUDGED).exclude(batch__in=on_the_way)
     if not due.exists():
         return
-    with _held(sweep):
+    with _locked_if_unchanged(sweep):
         batches = defaultdict(list)
         for trial in due:
             batches[trial.batch, trial.step].append(trial)
-        for (batch, step), judged in batches.items():
-            for env, best_first in ranking.ranked(sweep, judged).items():
+        for (batch, step), scored in batches.items():
+            for env, best_first in ranking.ranked(sweep, scored).items():
                 if sweep.search.method == "pbt":
                     survivors, children = pbt.next_generation(sweep, best_first, step)
                     trials.add(sweep, children)
@@ -104,19 +104,19 @@ def _decide(sweep: Sweep) -> None:
                 for trial in best_first:
                     trial.state = TrialState.STOPPED
                     if trial in survivors:
-                        trials.send_on(sweep, trial)
+                        trials.promote(sweep, trial)
                     trial.save()
 
 
 def _propose(sweep: Sweep) -> bool:
-    """Says whether trials remain to be proposed."""
+    """Adds the next trials if it is time, and says whether any remained to be proposed."""
     roots = sweep.trials.filter(confirms=None, parent=None)
     made = roots.count()
     if (wanted := (sweep.search.trials or 0) - made) <= 0:
         return False
     if sweep.search.method != "tpe" or not roots.filter(state__in=OPEN).exists():
         proposals = _proposals(sweep, list(roots), wanted)
-        with _held(sweep):
+        with _locked_if_unchanged(sweep):
             if roots.count() == made:
                 batch = roots.aggregate(last=Max("batch", default=-1))["last"] + 1
                 trials.add(sweep, [Trial(values=values) for values in proposals], batch)
@@ -132,8 +132,8 @@ def _proposals(sweep: Sweep, earlier: list[Trial], wanted: int) -> list[Values]:
 
     if search.method != "tpe":
         return [studies.at_random(axes, search.seed, len(earlier) + index) for index in range(wanted)]
-    standings = ranking.standings(sweep, earlier)
-    results = [(trial.values, standings[trial]) for trial in earlier]
+    ranks = ranking.normalized_ranks(sweep, earlier)
+    results = [(trial.values, ranks[trial]) for trial in earlier]
     return studies.by_tpe(axes, search.seed, results, min(wanted, search.batch or wanted))
 
 
@@ -141,10 +141,12 @@ def _start(sweep: Sweep) -> Iterator[str]:
     if (room := sweep.search.concurrency - sweep.trials.filter(state=TrialState.RUNNING).count()) <= 0:
         return
     waiting = list(sweep.trials.filter(state=TrialState.WAITING).select_related("parent", "confirms"))
-    # A parent rests until it is forked, or its snapshot might be thinned away.
+    # A parent waits until it is forked, or retention might discard its snapshot.
     unforked = [trial for trial in waiting if trial.parent and not trial.launched]
-    resting = {trial.parent_id for trial in unforked if trial.parent and trial.parent.step >= trial.start}
-    ready = [trial for trial in waiting if trial.pk not in resting and _may_fork(trial)]
+    awaiting_fork = {
+        trial.parent_id for trial in unforked if trial.parent and trial.parent.step >= trial.start
+    }
+    ready = [trial for trial in waiting if trial.pk not in awaiting_fork and _may_fork(trial)]
     for trial in sorted(ready, key=lambda trial: trial not in unforked)[:room]:
         try:
             _start_one(sweep, trial)
@@ -158,21 +160,21 @@ def _may_fork(trial: Trial) -> bool:
 
 
 def _start_one(sweep: Sweep, trial: Trial) -> None:
-    findings = None
+    validated = None
     try:
         if not trial.launched:
-            findings, origins = trials.examined(sweep, trial)
-        with _held(sweep, trial):
+            validated, origins = trials.validate_trial(sweep, trial)
+        with _locked_if_unchanged(sweep, trial):
             if sweep.trials.filter(state=TrialState.RUNNING).count() >= sweep.search.concurrency:
-                raise _Overtaken
-            if findings:
-                trials.begin(sweep, trial, findings, origins)
+                raise _ConcurrentChange
+            if validated:
+                trials.begin(sweep, trial, validated, origins)
             else:
-                trials.carry_on(sweep, trial)
+                trials.continue_training(sweep, trial)
             trial.state = TrialState.RUNNING
     except Forbidden:
         raise
     except (SpecError, Conflict) as error:
-        with _held(sweep, trial):
-            misfit = findings and findings.incompatible
-            trial.state, trial.error = TrialState.SKIPPED if misfit else TrialState.FAILED, str(error)
+        with _locked_if_unchanged(sweep, trial):
+            incompatible = validated and validated.incompatible
+            trial.state, trial.error = TrialState.SKIPPED if incompatible else TrialState.FAILED, str(error)

@@ -9,7 +9,7 @@ from webapp.core import ids
 from webapp.projects.models import Project
 from webapp.runs.models import Experiment
 from webapp.sweeps.space import Axis
-from webapp.sweeps.spec import Search
+from webapp.sweeps.spec import SearchSpec
 
 
 class SweepState(models.TextChoices):
@@ -20,10 +20,10 @@ class SweepState(models.TextChoices):
 
 class TrialState(models.TextChoices):
     WAITING = "waiting"
-    """For its turn to start, or to go on."""
+    """It waits for its turn to start, or to go on."""
     RUNNING = "running"
     JUDGED = "judged"
-    """It is at a rung, and waits for the others."""
+    """It is scored at a rung, and waits for the others of its batch."""
     STOPPED = "stopped"
     COMPLETE = "complete"
     FAILED = "failed"
@@ -38,15 +38,15 @@ class Sweep(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, related_name="+")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="sweeps")
     name = models.CharField(max_length=200)
-    experiment = models.JSONField(help_text="The spec that each trial's values are laid over.")
+    experiment = models.JSONField(help_text="Base spec, which each trial's values override.")
     code = models.ForeignKey(Code, models.PROTECT, null=True, related_name="sweeps")
-    search_json = models.JSONField(help_text="A `Search`, with nothing left open.")
+    search_json = models.JSONField(help_text="`SearchSpec`, with every default filled in.")
     axes_json = models.JSONField()
     seeds = models.JSONField()
-    steps = models.BigIntegerField(null=True, help_text="The budget of a complete trial.")
+    steps = models.BigIntegerField(null=True, help_text="Total steps of a complete trial.")
     rungs = models.JSONField()
     state = models.CharField(max_length=16, choices=SweepState, default=SweepState.RUNNING, db_index=True)
-    reason = models.TextField(blank=True, help_text="Why it is paused, or what it waits for.")
+    reason = models.TextField(blank=True, help_text="Reason for being paused or waiting.")
     created = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:
@@ -56,8 +56,8 @@ class Sweep(models.Model):
         return reverse("sweep", args=[self.id])
 
     @cached_property
-    def search(self) -> Search:
-        return Search.model_validate(self.search_json)
+    def search(self) -> SearchSpec:
+        return SearchSpec.model_validate(self.search_json)
 
     @cached_property
     def axes(self) -> list[Axis]:
@@ -70,21 +70,25 @@ class Trial(models.Model):
     sweep = models.ForeignKey(Sweep, models.CASCADE, related_name="trials", db_index=False)
     number = models.PositiveIntegerField()
     batch = models.PositiveIntegerField(
-        default=0, help_text="Trials of one batch are cut against one another."
+        default=0, help_text="Bracket: trials of one batch are pruned against one another."
     )
     values = models.JSONField()
     seeds = models.JSONField()
     experiment = models.OneToOneField(Experiment, models.SET_NULL, null=True, related_name="trial")
     launched = models.BooleanField(default=False)
     parent = models.ForeignKey("self", models.CASCADE, null=True, related_name="children")
-    start = models.BigIntegerField(default=0, help_text="The step at which it is forked from its parent.")
+    start = models.BigIntegerField(default=0, help_text="Step at which it is forked from its parent.")
     confirms = models.ForeignKey("self", models.CASCADE, null=True, related_name="confirmations")
-    until = models.BigIntegerField(null=True, help_text="Where a confirmation's schedule changes again.")
+    until = models.BigIntegerField(
+        null=True, help_text="Step at which a confirmation's schedule changes again."
+    )
 
     state = models.CharField(max_length=16, choices=TrialState, default=TrialState.WAITING)
-    target = models.BigIntegerField(null=True, help_text="The step that it runs to, or was last judged at.")
-    history = models.JSONField(default=list, help_text="Each step at which it was judged, with its score.")
-    seed_scores = models.JSONField(default=list, help_text="The latest. Null for a seed that failed.")
+    target = models.BigIntegerField(null=True, help_text="Step that it runs to, or was last scored at.")
+    history = models.JSONField(default=list, help_text="Steps at which it was scored, each with its score.")
+    seed_scores = models.JSONField(
+        default=list, help_text="Latest score of each seed. Null for a seed that failed."
+    )
     error = models.TextField(blank=True)
 
     class Meta:
@@ -104,5 +108,8 @@ class Trial(models.Model):
 
     @property
     def env(self) -> str:
-        """Scores on different environments have no scale in common, so trials are ranked within each."""
+        """The trial's environment.
+
+        Scores on different ones have no common scale, so trials are ranked within each.
+        """
         return str(self.values.get("env", ""))

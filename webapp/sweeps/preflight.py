@@ -17,32 +17,32 @@ from webapp.runs import inputs, validation
 from webapp.sweeps import space
 from webapp.sweeps.models import Sweep
 from webapp.sweeps.space import Axis, Values
-from webapp.sweeps.spec import MAX_RUNGS, MAX_TRIALS, Search, Size, size_of
+from webapp.sweeps.spec import MAX_RUNGS, MAX_TRIALS, SearchSpec, SweepSize, size_of
 
 BATCH_WITHOUT_HALVING = 8
 MAX_CHECKS = 3000
 
 
-class Checked(NamedTuple):
+class CheckedSweep(NamedTuple):
     sweep: Sweep
     """Not saved, and in no project yet."""
-    size: Size
-    findings: ValidationResult
-    """Of one of its trials."""
+    size: SweepSize
+    trial_result: ValidationResult
+    """The validation of one of its trials."""
 
 
 class _Budget(StrictModel):
     steps: Count | None = None
 
 
-def check(user: User, data: dict[str, Any], patience: float = validation.PATIENCE_SECONDS) -> Checked:
+def check(user: User, data: dict[str, Any], timeout: float = validation.TIMEOUT_SECONDS) -> CheckedSweep:
     try:
         experiment = inputs.pinned(user, normalize_keys(data))
     except ValueError as error:
         raise spec_error("", str(error)) from None
     if "sweep" not in experiment:
         raise spec_error("sweep", "Is required: it says what to vary.")
-    search = validate(Search, experiment.pop("sweep"), "sweep")
+    search = validate(SearchSpec, experiment.pop("sweep"), "sweep")
     axes = space.read_axes(search.space, any_case=not own_code.is_script(experiment))
     if steps := validate(_Budget, {"steps": experiment.get("steps")}).steps:
         experiment["steps"] = steps
@@ -50,26 +50,30 @@ def check(user: User, data: dict[str, Any], patience: float = validation.PATIENC
     rungs = search.rungs(steps)
     _give_defaults(experiment, rungs)
 
-    # The ends of a range can be tried only once it is known which settings take whole numbers.
+    # The ends of a range can be tried only once it is known which hyperparameters take whole numbers.
     cells = _cells(axes)
     first = {axis.key: axis.corners[0] for axis in axes}
-    asked = [ValidationRequest(experiment=space.applied(experiment, first | cell)) for cell in cells]
-    known = [own.algorithm for own in validation.all_findings(user, asked, patience) if own.algorithm]
-    facts = [(f"params.{fact.name}", fact) for algorithm in known for fact in algorithm.hyperparameters]
-    axes = [axis.settled(any(key == axis.key and fact.whole_number for key, fact in facts)) for axis in axes]
+    requests = [ValidationRequest(experiment=space.applied(experiment, first | cell)) for cell in cells]
+    known = [
+        result.algorithm for result in validation.validate_all(user, requests, timeout) if result.algorithm
+    ]
+    fields = [(f"params.{field.name}", field) for algorithm in known for field in algorithm.hyperparameters]
+    axes = [
+        axis.settled(any(key == axis.key and field.whole_number for key, field in fields)) for axis in axes
+    ]
     search = _with_trials(search, axes)
     if search.method == "pbt":
-        _check_forkable(axes, {key for key, fact in facts if fact.shapes_state})
+        _check_forkable(axes, {key for key, field in fields if field.shapes_state})
 
-    sound, misfits = _try_corners(user, experiment, axes, cells, patience)
-    spec = sound.spec
+    valid, incompatible = _try_corners(user, experiment, axes, cells, timeout)
+    spec = valid.spec
     _check_scorable(search, spec, rungs)
     if search.method == "pbt" and "stopping" in spec:
         raise spec_error("stopping", "A population's members must all reach each generation. Leave it out.")
-    if misfits and search.method != "grid":
-        raise spec_error("sweep.space.algorithm", misfits[0][1])
+    if incompatible and search.method != "grid":
+        raise spec_error("sweep.space.algorithm", incompatible[0][1])
     size = size_of(
-        search, _groups(search, axes, [cell for cell, _ in misfits]), len(spec["seeds"]), steps, rungs
+        search, _groups(search, axes, [cell for cell, _ in incompatible]), len(spec["seeds"]), steps, rungs
     )
     check_limit(size.runs)
     sweep = Sweep(
@@ -83,7 +87,9 @@ def check(user: User, data: dict[str, Any], patience: float = validation.PATIENC
         steps=steps,
         rungs=rungs,
     )
-    return Checked(sweep, size.model_copy(update={"skipped": [cause for _, cause in misfits]}), sound)
+    return CheckedSweep(
+        sweep, size.model_copy(update={"skipped": [cause for _, cause in incompatible]}), valid
+    )
 
 
 def check_limit(runs: int) -> None:
@@ -94,7 +100,7 @@ def check_limit(runs: int) -> None:
         )
 
 
-def check_generations(search: Search, steps: int) -> None:
+def check_generations(search: SearchSpec, steps: int) -> None:
     every = search.population.every or 0
     if not every or steps % every or not 1 < steps // every <= MAX_RUNGS:
         raise spec_error(
@@ -102,7 +108,7 @@ def check_generations(search: Search, steps: int) -> None:
         )
 
 
-def _with_stages(search: Search, axes: list[Axis], steps: int | None) -> Search:
+def _with_stages(search: SearchSpec, axes: list[Axis], steps: int | None) -> SearchSpec:
     ranges = [axis.key for axis in axes if axis.range and not axis.range.count]
     method = search.method if search.method != "auto" else "tpe" if ranges else "grid"
     if method == "grid" and ranges:
@@ -114,7 +120,7 @@ def _with_stages(search: Search, axes: list[Axis], steps: int | None) -> Search:
             "sweep.space.env", "Returns on different environments cannot be compared. Use a grid."
         )
     if not steps and (search.halving or method == "pbt"):
-        raise spec_error("steps", "Is required, so that trials can be judged on the way.")
+        raise spec_error("steps", "Is required, so that trials can be scored on the way.")
     filled: dict[str, Any] = {
         "method": method,
         "last": search.last or (EPISODES_IN_A_SCORE if search.metric.startswith("episode/") else 1),
@@ -140,7 +146,7 @@ def _with_stages(search: Search, axes: list[Axis], steps: int | None) -> Search:
     return search.model_copy(update=filled)
 
 
-def _with_trials(search: Search, axes: list[Axis]) -> Search:
+def _with_trials(search: SearchSpec, axes: list[Axis]) -> SearchSpec:
     if search.method != "grid":
         if (search.trials or 0) < 1 + (search.method == "pbt"):
             raise spec_error("sweep.trials", "Say how many to try. A population needs 2 or more.")
@@ -157,7 +163,7 @@ def _with_trials(search: Search, axes: list[Axis]) -> Search:
 
 
 def _give_defaults(experiment: dict[str, Any], rungs: list[int]) -> None:
-    """An evaluation at each rung, and no more snapshots than the search needs."""
+    """Sets an evaluation at each rung, and no more snapshots than the search needs."""
     defaults: dict[str, dict[str, object]] = {"snapshots": {"keep": "last"}}
     if rungs and not own_code.is_script(experiment):
         defaults["evaluation"] = {"every": rungs[0]}
@@ -179,25 +185,25 @@ def _cells(axes: list[Axis]) -> list[Values]:
 
 
 def _try_corners(
-    user: User, experiment: dict[str, Any], axes: list[Axis], cells: list[Values], patience: float
+    user: User, experiment: dict[str, Any], axes: list[Axis], cells: list[Values], timeout: float
 ) -> tuple[ValidationResult, list[tuple[Values, str]]]:
-    """Each value of each axis, on each cell. Gives one sound trial, and the cells whose spaces do not fit."""
+    """Validates each value of each axis, on each cell. Gives one valid trial, and the incompatible cells."""
     first = {axis.key: axis.corners[0] for axis in axes}
     others = [{axis.key: value} for axis in axes if axis.key not in cells[0] for value in axis.corners[1:]]
     tried = [(cell, first | cell | change) for change in [{}, *others] for cell in cells][:MAX_CHECKS]
-    asked = [ValidationRequest(experiment=space.applied(experiment, values)) for _, values in tried]
-    sound, misfits = None, {}
-    for (cell, _), findings in zip(tried, validation.all_findings(user, asked, patience), strict=True):
-        if findings.incompatible and cell:
-            misfits[str(cell)] = cell, findings.problems[0].message
-        elif findings.problems:
-            problems = list(_in_the_space(findings.problems, first, cell))
-            raise CodeError(problems[0], findings.traceback) if findings.traceback else SpecError(*problems)
+    requests = [ValidationRequest(experiment=space.applied(experiment, values)) for _, values in tried]
+    valid, incompatible = None, {}
+    for (cell, _), result in zip(tried, validation.validate_all(user, requests, timeout), strict=True):
+        if result.incompatible and cell:
+            incompatible[str(cell)] = cell, result.problems[0].message
+        elif result.problems:
+            problems = list(_in_the_space(result.problems, first, cell))
+            raise CodeError(problems[0], result.traceback) if result.traceback else SpecError(*problems)
         else:
-            sound = sound or findings
-    if not sound:
-        raise spec_error("sweep.space", next(iter(misfits.values()))[1])
-    return sound, list(misfits.values())
+            valid = valid or result
+    if not valid:
+        raise spec_error("sweep.space", next(iter(incompatible.values()))[1])
+    return valid, list(incompatible.values())
 
 
 def _in_the_space(problems: list[Problem], values: Values, cell: Values) -> Iterator[Problem]:
@@ -206,15 +212,15 @@ def _in_the_space(problems: list[Problem], values: Values, cell: Values) -> Iter
         yield Problem(f"sweep.space.{field}" if field in values else field, lead + message)
 
 
-def _check_forkable(axes: list[Axis], shaping: set[str]) -> None:
+def _check_forkable(axes: list[Axis], state_shaping: set[str]) -> None:
     for axis in axes:
-        if not axis.key.startswith("params.") or axis.key in shaping:
+        if not axis.key.startswith("params.") or axis.key in state_shaping:
             raise spec_error(
                 f"sweep.space.{axis.key}", "A fork cannot change this, so a population cannot vary it."
             )
 
 
-def _check_scorable(search: Search, spec: dict[str, Any], rungs: list[int]) -> None:
+def _check_scorable(search: SearchSpec, spec: dict[str, Any], rungs: list[int]) -> None:
     if not (evaluation := spec.get("evaluation")):
         return
     if not search.metric.startswith(("episode/", "eval/", "train/", "time/")):
@@ -228,13 +234,13 @@ def _check_scorable(search: Search, spec: dict[str, Any], rungs: list[int]) -> N
             )
         if rungs and (not evaluation["every"] or rungs[0] % evaluation["every"]):
             raise spec_error(
-                "evaluation.every", f"Must divide {rungs[0]:,}, the step at which trials are judged."
+                "evaluation.every", f"Must divide {rungs[0]:,}, the step at which trials are scored."
             )
 
 
-def _groups(search: Search, axes: list[Axis], misfits: list[Values]) -> list[int]:
+def _groups(search: SearchSpec, axes: list[Axis], incompatible: list[Values]) -> list[int]:
     if search.method == "grid":
-        fitting = (row for row in space.grid(axes) if not any(row | cell == row for cell in misfits))
+        fitting = (row for row in space.grid(axes) if not any(row | cell == row for cell in incompatible))
         return list(Counter(row.get("env") for row in fitting).values())
     trials = search.trials or 0
     batch = search.batch or trials

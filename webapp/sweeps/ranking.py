@@ -10,15 +10,18 @@ from webapp.jobs.models import State
 from webapp.metrics import names, series
 from webapp.runs.models import Run
 from webapp.sweeps.models import Sweep, Trial, TrialState
-from webapp.sweeps.spec import Search
+from webapp.sweeps.spec import SearchSpec
 
 
 class NoScore(Exception):
-    """Says why a seed has none, in words that follow its name."""
+    """Says why a seed has no score, in words that follow its name."""
 
 
-def seed_score(run: Run | None, search: Search, step: int | None) -> float:
-    """By step and not by time, so that it is the same whenever it is asked for."""
+def seed_score(run: Run | None, search: SearchSpec, step: int | None) -> float:
+    """A run's score at `step`.
+
+    It goes by step and not by time, so it is the same whenever it is asked for.
+    """
     if not run:
         raise NoScore("was deleted.")
     if run.state in (State.FAILED, State.CANCELLED):
@@ -37,32 +40,37 @@ def seed_score(run: Run | None, search: Search, step: int | None) -> float:
     return float((values / len(values)).sum())
 
 
-def merit(sweep: Sweep, trial: Trial) -> tuple[int, int, float]:
-    """Lower is better: first how far it came, then its score. A failed trial is below every other."""
+def sort_key(sweep: Sweep, trial: Trial) -> tuple[int, int, float]:
+    """A trial's place, lower being better: first how far it came, then its score. Failed trials come last."""
     if trial.score is None:
         return {TrialState.FAILED: 2, TrialState.SKIPPED: 3}.get(TrialState(trial.state), 1), 0, 0.0
     return 0, -trial.step, -trial.score if sweep.search.goal == "max" else trial.score
 
 
 def ranked(sweep: Sweep, trials: Iterable[Trial]) -> dict[str, list[Trial]]:
-    """By environment, best first. Of equals, the one that was better earlier, and then the older."""
+    """The trials by environment, best first.
+
+    Of equals, the one that was better earlier, and then the older.
+    """
     sign = -1 if sweep.search.goal == "max" else 1
     by_env = defaultdict(list)
     for trial in sorted(trials, key=lambda trial: trial.number):
         by_env[trial.env].append(trial)
-    for own in by_env.values():
-        own.sort(key=lambda trial: (merit(sweep, trial), [sign * score for _, score in trial.history[::-1]]))
+    for env_trials in by_env.values():
+        env_trials.sort(
+            key=lambda trial: (sort_key(sweep, trial), [sign * score for _, score in trial.history[::-1]])
+        )
     return dict(by_env)
 
 
-def standings(sweep: Sweep, trials: Iterable[Trial]) -> dict[Trial, float]:
-    """From 0, the best on its environment, to 1. Equals share a place."""
+def normalized_ranks(sweep: Sweep, trials: Iterable[Trial]) -> dict[Trial, float]:
+    """Each trial's rank, from 0, the best on its environment, to 1. Ties share their mean rank."""
     places: dict[Trial, float] = {}
-    for own in ranked(sweep, trials).values():
+    for env_trials in ranked(sweep, trials).values():
         ahead = 0
-        for _, same in groupby(own, lambda trial: merit(sweep, trial)):
+        for _, same in groupby(env_trials, lambda trial: sort_key(sweep, trial)):
             equals = list(same)
-            places |= dict.fromkeys(equals, (ahead + (len(equals) - 1) / 2) / max(len(own) - 1, 1))
+            places |= dict.fromkeys(equals, (ahead + (len(equals) - 1) / 2) / max(len(env_trials) - 1, 1))
             ahead += len(equals)
     return places
 
@@ -70,12 +78,12 @@ def standings(sweep: Sweep, trials: Iterable[Trial]) -> dict[Trial, float]:
 def best(sweep: Sweep, trials: Iterable[Trial]) -> list[Trial]:
     """The best complete trial on each environment."""
     complete = (trial for trial in trials if trial.state == TrialState.COMPLETE and not trial.confirms_id)
-    return [own[0] for own in ranked(sweep, complete).values()]
+    return [env_trials[0] for env_trials in ranked(sweep, complete).values()]
 
 
 def lineage(trial: Trial, trials: Iterable[Trial]) -> list[Trial]:
-    """From its first ancestor to itself: the schedule of values that it was trained with."""
-    by_id, line = {own.pk: own for own in trials}, [trial]
-    while line[0].parent_id:
-        line.insert(0, by_id[line[0].parent_id])
-    return line
+    """A trial's ancestors and itself, oldest first: the schedule of values that it was trained with."""
+    by_id, ancestry = {other.pk: other for other in trials}, [trial]
+    while ancestry[0].parent_id:
+        ancestry.insert(0, by_id[ancestry[0].parent_id])
+    return ancestry

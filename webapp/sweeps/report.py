@@ -22,17 +22,17 @@ TRIALS_FOR_IMPORTANCE = 8
 
 class TrialOut(BaseModel):
     number: int
-    rank: int | None = Field(description="From 1, among the trials on its environment.")
+    rank: int | None = Field(description="Rank from 1, among the trials on its environment.")
     state: TrialState
     values: dict[str, Any]
     experiment: str | None
-    score: float | None = Field(description="The IQM of its seeds, at `step`.")
+    score: float | None = Field(description="IQM of its seeds, at `step`.")
     step: int
     seeds: list[int]
     seed_scores: list[float | None]
     history: list[tuple[int, float]]
     parent: int | None
-    start: int = Field(description="The step at which it was forked from its parent.")
+    start: int = Field(description="Step at which it was forked from its parent.")
     error: str | None
 
     @classmethod
@@ -48,15 +48,17 @@ class TrialOut(BaseModel):
         )
 
 
-class Stage(BaseModel):
+class ScheduleEntry(BaseModel):
     start: int
     trial: int
     values: dict[str, Any]
 
 
-class Confirmed(TrialOut):
+class ConfirmationOut(TrialOut):
     confirms: int
-    low: float | None = Field(description="The range of up to 4 seeds, and else a 95% bootstrap interval.")
+    low: float | None = Field(
+        description="Lower end of the range of up to 4 seeds, or else of a 95% bootstrap CI."
+    )
     high: float | None
 
 
@@ -66,10 +68,10 @@ class SweepBrief(BaseModel):
     owner: str
     created: datetime
     state: SweepState
-    reason: str | None = Field(description="Why it is paused, or what it waits for.")
+    reason: str | None = Field(description="Reason for being paused or waiting.")
     method: str
     planned_trials: int
-    counts: dict[str, int] = Field(description="Of trials, by state.")
+    counts: dict[str, int] = Field(description="Number of trials in each state.")
 
     @staticmethod
     def fields_of(sweep: Sweep, counts: dict[str, int]) -> dict[str, Any]:
@@ -84,22 +86,24 @@ class SweepBrief(BaseModel):
 
 
 class SweepOut(SweepBrief):
-    spec: dict[str, Any] = Field(description="With its defaults, and its extensions.")
+    spec: dict[str, Any] = Field(description="Spec, with its defaults and its extensions.")
     rungs: list[int]
-    steps_taken: int = Field(description="By the runs of its search.")
-    unpruned_steps: int | None = Field(description="What its trials so far would take if none were stopped.")
-    best: list[TrialOut] = Field(description="The best complete trial on each environment.")
-    schedule: list[Stage] = Field(description="The values that a population's best was trained with.")
-    confirmations: list[Confirmed]
+    steps_taken: int = Field(description="Steps taken by the runs of its search.")
+    unpruned_steps: int | None = Field(description="Steps that its trials so far would take with no pruning.")
+    best: list[TrialOut] = Field(description="Best complete trial on each environment.")
+    schedule: list[ScheduleEntry] = Field(description="Hyperparameter schedule of PBT's best trial.")
+    confirmations: list[ConfirmationOut]
     importance: dict[str, float]
-    trials: list[TrialOut] = Field(description="The leaderboard.")
+    trials: list[TrialOut] = Field(description="Leaderboard.")
 
 
 def briefs(sweeps: list[Sweep]) -> list[SweepBrief]:
     states = Counter(Trial.objects.filter(sweep__in=sweeps, confirms=None).values_list("sweep", "state"))
     return [
         SweepBrief(
-            **SweepBrief.fields_of(sweep, {own: n for own in TrialState if (n := states[sweep.id, own])})
+            **SweepBrief.fields_of(
+                sweep, {state: n for state in TrialState if (n := states[sweep.id, state])}
+            )
         )
         for sweep in sweeps
     ]
@@ -110,7 +114,7 @@ def report(sweep: Sweep) -> SweepOut:
     numbers: dict[int | None, int] = {trial.pk: trial.number for trial in every}
     searched = [trial for trial in every if not trial.confirms_id]
     leaders = ranking.best(sweep, searched)
-    line = ranking.lineage(leaders[0], every) if leaders and sweep.search.method == "pbt" else []
+    ancestry = ranking.lineage(leaders[0], every) if leaders and sweep.search.method == "pbt" else []
     runs = Run.with_trash.filter(experiment__trial__sweep=sweep, experiment__trial__confirms=None)
     roots = sum(trial.launched and not trial.parent_id for trial in searched)
     return SweepOut(
@@ -120,7 +124,9 @@ def report(sweep: Sweep) -> SweepOut:
         steps_taken=runs.aggregate(total=Sum(F("step") - Coalesce("origin__step", 0), default=0))["total"],
         unpruned_steps=sweep.steps and roots * len(sweep.seeds) * sweep.steps,
         best=[TrialOut.of(trial, numbers, 1) for trial in leaders],
-        schedule=[Stage(start=trial.start, trial=trial.number, values=trial.values) for trial in line],
+        schedule=[
+            ScheduleEntry(start=trial.start, trial=trial.number, values=trial.values) for trial in ancestry
+        ],
         confirmations=[
             _confirmed(trial, numbers) for trial in every if trial.confirms_id and not trial.until
         ],
@@ -145,31 +151,34 @@ def spec_of(sweep: Sweep) -> dict[str, Any]:
     return dict(sweep.experiment) | {"name": sweep.name, **steps, "sweep": search}
 
 
-def _confirmed(trial: Trial, numbers: dict[int | None, int]) -> Confirmed:
+def _confirmed(trial: Trial, numbers: dict[int | None, int]) -> ConfirmationOut:
     low = high = None
     if trial.state == TrialState.COMPLETE:
         band = estimates.band(np.array([trial.seed_scores], np.float64), "iqm")
         low, high = float(band.low[0]), float(band.high[0])
     fields = dict(TrialOut.of(trial, numbers))
-    return Confirmed(**fields, confirms=numbers[trial.confirms_id], low=low, high=high)
+    return ConfirmationOut(**fields, confirms=numbers[trial.confirms_id], low=low, high=high)
 
 
 def _importance(sweep: Sweep, searched: list[Trial]) -> dict[str, float]:
-    """Not of a population, whose members owe their scores to their ancestors' settings too."""
+    """Hyperparameter importances.
+
+    Not for PBT, whose trials owe their scores to their ancestors' values too.
+    """
     axes = [axis for axis in sweep.axes if axis.key != "env" and len(axis.corners) > 1]
     ended = [trial for trial in searched if trial.state not in (*OPEN, TrialState.SKIPPED)]
     if sweep.search.method == "pbt" or len(axes) < 2 or len(ended) < TRIALS_FOR_IMPORTANCE:
         return {}
-    standings = ranking.standings(sweep, ended)
-    if len(set(standings.values())) == 1:
+    ranks = ranking.normalized_ranks(sweep, ended)
+    if len(set(ranks.values())) == 1:
         return {}
-    results = [(trial.values, standings[trial]) for trial in ended]
-    return _remembered_importance(json.dumps([[axis.model_dump() for axis in axes], results]))
+    results = [(trial.values, ranks[trial]) for trial in ended]
+    return _cached_importance(json.dumps([[axis.model_dump() for axis in axes], results]))
 
 
 @lru_cache(maxsize=16)
-def _remembered_importance(question: str) -> dict[str, float]:
+def _cached_importance(arguments: str) -> dict[str, float]:
     from webapp.sweeps import studies
 
-    axes, results = json.loads(question)
+    axes, results = json.loads(arguments)
     return studies.importances(list(map(Axis.model_validate, axes)), results)

@@ -1,4 +1,4 @@
-"""The settings that a sweep varies, and the values that each may take."""
+"""The search space: the hyperparameters that a sweep varies, and the values that each may take."""
 
 import copy
 import itertools
@@ -27,9 +27,11 @@ Values = dict[str, Any]
 class Range(StrictModel):
     low: Real = Field(ge=-1e15, le=1e15)
     high: Real = Field(ge=-1e15, le=1e15)
-    log: bool = Field(False, description="Spread the values evenly over orders of magnitude.")
-    integer: bool | None = Field(None, description="Default: whether the setting takes whole numbers.")
-    count: Count | None = Field(None, ge=2, le=MAX_CHOICES, description="So many evenly spaced values.")
+    log: bool = Field(False, description="Log-uniform: spread the values evenly over orders of magnitude.")
+    integer: bool | None = Field(
+        None, description="Integer values. Default: whether the hyperparameter takes only those."
+    )
+    count: Count | None = Field(None, ge=2, le=MAX_CHOICES, description="Number of evenly spaced values.")
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -40,7 +42,7 @@ class Range(StrictModel):
         return self
 
     def nearest(self, value: float) -> float:
-        """Within the range, and short enough to read and to type again."""
+        """The nearest value within the range that is short enough to read and to type again."""
         if self.integer:
             return min(max(round(value), math.ceil(self.low)), math.floor(self.high))
         return min(max(float(f"{value:.{SIGNIFICANT_DIGITS}g}"), self.low), self.high)
@@ -52,7 +54,7 @@ class Range(StrictModel):
 
 
 class Axis(BaseModel):
-    """It has either choices or a range."""
+    """One dimension of the search space, with either choices or a range."""
 
     key: str
     choices: list[JsonValue] = []
@@ -64,16 +66,17 @@ class Axis(BaseModel):
         integer = whole_number if self.range.integer is None else self.range.integer
         if integer and math.ceil(self.range.low) >= math.floor(self.range.high):
             raise spec_error(f"sweep.space.{self.key}", "Takes whole numbers, and the range holds under two.")
-        own = self.range.model_copy(update={"integer": integer})
-        if not own.count:
-            return Axis(key=self.key, range=own)
+        bounds = self.range.model_copy(update={"integer": integer})
+        if not bounds.count:
+            return Axis(key=self.key, range=bounds)
         return Axis(
-            key=self.key, choices=list(dict.fromkeys(map(own.at, np.linspace(0, 1, own.count).tolist())))
+            key=self.key,
+            choices=list(dict.fromkeys(map(bounds.at, np.linspace(0, 1, bounds.count).tolist()))),
         )
 
     @property
     def corners(self) -> list[Any]:
-        """If each of these is valid, the rest is likely to be."""
+        """The choices, or a range's two ends. If each of these is valid, the rest is likely to be."""
         return [self.range.at(0), self.range.at(1)] if self.range else self.choices
 
 
@@ -90,7 +93,7 @@ def storable(values: dict[str, Any], field: str) -> dict[str, Any]:
 
 
 def read_axes(space: dict[str, Any], any_case: bool) -> list[Axis]:
-    """`params.gamma`, `gamma` and `params: {gamma: ...}` are one key."""
+    """Parses a search space, in which `params.gamma`, `gamma` and `params: {gamma: ...}` are one key."""
     axes: dict[str, Axis] = {}
     for typed, given in _flat(space):
         key = _key(typed, any_case)
@@ -107,14 +110,16 @@ def read_axes(space: dict[str, Any], any_case: bool) -> list[Axis]:
             storable({key: given}, field)
             axes[key] = Axis(key=key, choices=given)
     if not 0 < len(axes) <= MAX_AXES:
-        raise spec_error("sweep.space", f"Give 1 to {MAX_AXES} settings to vary, as in gamma: [0.9, 0.99].")
+        raise spec_error(
+            "sweep.space", f"Give 1 to {MAX_AXES} hyperparameters to vary, as in gamma: [0.9, 0.99]."
+        )
     return list(axes.values())
 
 
 def _flat(space: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, given in space.items():
         if str(key).strip().lower() in GROUPS and isinstance(given, dict):
-            yield from ((f"{key}.{name}", own) for name, own in given.items())
+            yield from ((f"{key}.{name}", values) for name, values in given.items())
         else:
             yield str(key), given
 
@@ -131,7 +136,9 @@ def _key(typed: str, any_case: bool) -> str:
             )
         group, name = "params", typed.strip()
     if not name.isprintable() or len(name) > 100:
-        raise spec_error("sweep.space", "A setting's name is printable text of 100 characters at most.")
+        raise spec_error(
+            "sweep.space", "A hyperparameter's name is printable text of 100 characters at most."
+        )
     return f"{group.lower()}.{name.lower() if any_case and group.lower() == 'params' else name}"
 
 

@@ -8,7 +8,7 @@ from django.conf import settings
 
 from rlcore.planning.validation import ValidationRequest
 from webapp.code.models import Code, Probe
-from webapp.datasets.models import Part
+from webapp.datasets.models import DatasetPart
 from webapp.runs import inputs
 from webapp.runs.models import Playback, Run, Snapshot
 from webapp.worker_interface.payloads import (
@@ -32,7 +32,7 @@ def of_run(run: Run) -> RunAssignment:
         pause_at=run.pause_at,
         started_before=bool(run.runtime),
         approximate=run.approximate,
-        running_seconds=run.clocked,
+        running_seconds=run.running_seconds,
         snapshots=[
             StoredSnapshot(**row) for rows in candidates for row in rows.values(*StoredSnapshot.model_fields)
         ],
@@ -50,7 +50,7 @@ def of_playback(playback: Playback) -> PlaybackAssignment:
         code=_code(snapshot.spec) if snapshot else None,
         episodes=playback.episodes,
         seed=playback.seed,
-        records_video=playback.filmed,
+        records_video=playback.records_video,
         records_dataset=bool(playback.dataset),
         noise=playback.noise,
         max_dataset_bytes=settings.MAX_UPLOAD_BYTES,
@@ -58,7 +58,7 @@ def of_playback(playback: Playback) -> PlaybackAssignment:
 
 
 def of_probe(probe: Probe) -> ProbeAssignment:
-    requests = json.loads(probe.questions)
+    requests = json.loads(probe.requests)
     return ProbeAssignment(requests=requests, code=_code(ValidationRequest.model_validate(requests[0]).spec))
 
 
@@ -68,5 +68,5 @@ def _code(spec: Mapping[str, Any]) -> StoredFile | None:
     return _file(code) if code else None
 
 
-def _file(row: Code | Part | Snapshot) -> StoredFile:
+def _file(row: Code | DatasetPart | Snapshot) -> StoredFile:
     return StoredFile(key=row.key, sha256=row.sha256)

@@ -20,7 +20,6 @@ from webapp.runs.playbacks import PlaybackLease
 from webapp.worker_backend import assignments
 from webapp.worker_interface.payloads import (
     AttemptResult,
-    Batch,
     JobFailure,
     JobInterruption,
     LeaseKey,
@@ -33,6 +32,7 @@ from webapp.worker_interface.payloads import (
     RunAssignment,
     ShortJobResult,
     StoredSnapshot,
+    WriteBatch,
 )
 from webapp.worker_interface.server import DATASET_FILE, VIDEO_FILE
 from webapp.workers.inventory import Usage
@@ -83,7 +83,7 @@ class DirectServer:
         return _run_lease(lease).requested_action()
 
     @outage_as_unavailable()
-    def write(self, lease: LeaseKey, sequence: int, batch: Batch) -> None:
+    def write(self, lease: LeaseKey, sequence: int, batch: WriteBatch) -> None:
         _run_lease(lease).write(sequence, batch)
 
     def publish(self, lease: LeaseKey, points: list[LivePoints]) -> None:
@@ -104,7 +104,7 @@ class DirectServer:
             case PlaybackResult():
                 _playback_lease(lease).store_result(result)
             case ProbeResult():
-                _probe_lease(lease).succeed(findings=json.dumps(result.results))
+                _probe_lease(lease).succeed(results=json.dumps(result.results))
             case JobFailure():
                 _short_job_lease(lease).fail(result.error)
             case JobInterruption():

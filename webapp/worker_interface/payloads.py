@@ -168,7 +168,7 @@ class RunStartup(BaseModel):
     approximate: list[str]
 
 
-class Batch(BaseModel):
+class WriteBatch(BaseModel):
     """What an attempt has produced since its last write. It is stored whole, and once."""
 
     points: dict[str, PointColumns] = {}

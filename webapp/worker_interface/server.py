@@ -6,7 +6,6 @@ from typing import Protocol
 
 from webapp.worker_interface.payloads import (
     AttemptResult,
-    Batch,
     LeaseKey,
     LivePoints,
     PlaybackAssignment,
@@ -15,6 +14,7 @@ from webapp.worker_interface.payloads import (
     RunAssignment,
     ShortJobResult,
     StoredSnapshot,
+    WriteBatch,
 )
 from webapp.workers.inventory import Usage
 
@@ -60,7 +60,7 @@ class Server(Protocol):
     def requested_action(self, lease: LeaseKey) -> str:
         """Whether the run is to `pause`, `cancel` or `requeue`. Empty while it is to go on."""
 
-    def write(self, lease: LeaseKey, sequence: int, batch: Batch) -> None:
+    def write(self, lease: LeaseKey, sequence: int, batch: WriteBatch) -> None:
         """Stores a batch. An attempt numbers its writes from 0, and a repeated number has no effect."""
 
     def publish(self, lease: LeaseKey, points: list[LivePoints]) -> None:

@@ -1,4 +1,4 @@
-"""What a worker announces of itself. Sizes are in bytes."""
+"""The hardware that a worker reports, and its load. Sizes are in bytes."""
 
 from pydantic import BaseModel
 
@@ -30,6 +30,6 @@ class GpuUsage(BaseModel):
 class Usage(BaseModel):
     cpu_percent: float = 0
     memory: int = 0
-    hears_redis: bool = True
+    redis_reachable: bool = True
     gpus: dict[str, GpuUsage] = {}
     """By UUID."""

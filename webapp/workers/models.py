@@ -8,7 +8,7 @@ from webapp.core import ids, release
 
 
 def lost_before() -> models.Expression:
-    """Heartbeats older than this are lost. It uses the database's clock, as machines' clocks differ."""
+    """The time before which a heartbeat is lost. It is by the database's clock, as machines' differ."""
     return Now() - timedelta(seconds=settings.LOST_SECONDS)
 
 
@@ -17,12 +17,12 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
         return self.filter(stopped=False, heartbeat__gte=lost_before())
 
     def responsive(self) -> "WorkerQuerySet":
-        """Stricter, or a lost run could go straight back to its worker, which is about to be lost too."""
+        """The workers heard from very lately, so a lost run does not go back to one that is nearly lost."""
         lately = Now() - timedelta(seconds=settings.LOST_SECONDS / 2)
         return self.filter(stopped=False, heartbeat__gte=lately)
 
-    def fitting(self) -> "WorkerQuerySet":
-        """Only these get jobs."""
+    def same_release(self) -> "WorkerQuerySet":
+        """The workers of the server's own release. Only these get jobs."""
         return self.filter(release=release.name())
 
 
@@ -35,8 +35,8 @@ class Worker(models.Model):
     # A worker too old to know of this column leaves it to the database.
     release = models.CharField(max_length=100, db_default="", default=release.name)
     slots = models.PositiveIntegerField()
-    inventory = models.JSONField(help_text="An `Inventory`: what it has and can run.")
-    usage = models.JSONField(default=dict, help_text="A `Usage`, as of the last heartbeat.")
+    inventory = models.JSONField(help_text="`Inventory`: the worker's hardware and packages.")
+    usage = models.JSONField(default=dict, help_text="`Usage`, as of the last heartbeat.")
     draining = models.BooleanField(default=False)
     stopped = models.BooleanField(default=False)
     started = models.DateTimeField(auto_now_add=True)
@@ -48,8 +48,8 @@ class Worker(models.Model):
         return self.name
 
     @property
-    def misfit(self) -> str:
+    def release_mismatch(self) -> str:
         if self.release == release.name():
             return ""
-        own = f"rldeck {self.release}" if self.release else "an older rldeck"
-        return f"Worker {self.name} has {own} and the server has {release.name()}, so it gets no runs."
+        theirs = f"rldeck {self.release}" if self.release else "an older rldeck"
+        return f"Worker {self.name} has {theirs} and the server has {release.name()}, so it gets no runs."

@@ -1,5 +1,4 @@
-"""Runs a user's script, and is its proxy: it turns `rldeck.track`'s messages and the exit code into a
-trainer's.
+"""Runs a user's script as its proxy, turning its messages and its exit code into a trainer's.
 
 `rldeck/tracking/supervised.py` is the script's end.
 """

@@ -59,11 +59,11 @@ def decode(line: bytes) -> list[ScriptMessage]:
     fields = json.loads(line)
     if "type" in fields:
         return [fields]
-    found: list[ScriptMessage] = [
+    converted: list[ScriptMessage] = [
         ScriptProgress(type="progress", step=fields["step"], points=fields["points"], saves=fields["saves"])
     ]
     if fields.get("saved"):
-        found.append(ScriptSaved(type="saved"))
+        converted.append(ScriptSaved(type="saved"))
     if "error" in fields:
-        found.append(ScriptFinished(type="finished", error=fields["error"]))
-    return found
+        converted.append(ScriptFinished(type="finished", error=fields["error"]))
+    return converted

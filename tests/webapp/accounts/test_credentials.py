@@ -8,10 +8,10 @@ from django.test import Client
 from django.utils import timezone
 
 from tests.training import tiny_spec
-from tests.webapp.browsers import holding, post, said
+from tests.webapp.browsers import messages_after, post, with_token
 from webapp.accounts import credentials
-from webapp.accounts.models import Failures, Role, SignInLink, Token
-from webapp.audit.models import Entry
+from webapp.accounts.models import Role, SignInFailures, SignInLink, Token
+from webapp.audit.models import AuditEntry
 
 
 def test_a_link_signs_in_once_and_not_after_a_day(user):
@@ -40,37 +40,40 @@ def test_failed_sign_ins_wait_longer_and_longer(user, name):
     user.save()
     assert all("do not match" in attempt("wrong").text for _ in range(5))
     for wait in (2, 4, 8):
-        left = Failures.objects.get().not_before - timezone.now()
+        left = SignInFailures.objects.get().not_before - timezone.now()
         assert timedelta(seconds=wait - 2) < left <= timedelta(seconds=wait)
-        Failures.objects.update(not_before=F("not_before") + timedelta(minutes=1))
+        SignInFailures.objects.update(not_before=F("not_before") + timedelta(minutes=1))
         assert "Too many tries" in attempt("a long phrase").text
-        Failures.objects.update(not_before=timezone.now())
+        SignInFailures.objects.update(not_before=timezone.now())
         assert "do not match" in attempt("wrong").text
-    assert Entry.objects.filter(action="sign in", refused=True).count() == (8 if name == user.username else 0)
-    Failures.objects.update(not_before=timezone.now())
+    assert AuditEntry.objects.filter(action="sign in", refused=True).count() == (
+        8 if name == user.username else 0
+    )
+    SignInFailures.objects.update(not_before=timezone.now())
     assert (
         (attempt("a long phrase").status_code == 302)
-        == (not Failures.objects.exists())
+        == (not SignInFailures.objects.exists())
         == (name == user.username)
     )
 
 
 def test_a_token_is_stored_hashed_and_works_until_it_is_revoked(signed_in):
-    (secret,) = said(signed_in, "/account/make-token", {"name": "laptop"})
+    (secret,) = messages_after(signed_in, "/account/make-token", {"name": "laptop"})
     assert (
-        secret not in str([*Token.objects.values(), *Entry.objects.values()]) + signed_in.get("/account").text
+        secret
+        not in str([*Token.objects.values(), *AuditEntry.objects.values()]) + signed_in.get("/account").text
     )
-    assert holding(secret).get("/api/v1/runs").status_code == 200
+    assert with_token(secret).get("/api/v1/runs").status_code == 200
     assert Token.objects.get().used
     signed_in.post("/account/revoke-token", {"token": Token.objects.get().pk})
-    assert holding(secret).get("/api/v1/runs").status_code == 401
+    assert with_token(secret).get("/api/v1/runs").status_code == 401
 
 
 def test_a_token_that_has_expired_says_so(signed_in):
-    (secret,) = said(signed_in, "/account/make-token", {"name": "cluster", "days": 7})
-    assert holding(secret).get("/api/v1/runs").status_code == 200
+    (secret,) = messages_after(signed_in, "/account/make-token", {"name": "cluster", "days": 7})
+    assert with_token(secret).get("/api/v1/runs").status_code == 200
     Token.objects.update(expires=F("expires") - timedelta(days=7))
-    reply = holding(secret).get("/api/v1/runs")
+    reply = with_token(secret).get("/api/v1/runs")
     assert (reply.status_code, reply.json()["detail"][:25]) == (401, "The token cluster expired")
 
 
@@ -79,12 +82,12 @@ def test_a_token_for_one_project_opens_no_other(user, signed_in, project, submit
     user.is_superuser = user.may_drain = is_admin
     user.save()
     inside, outside = submit(project=project.name), submit()
-    (secret,) = said(
+    (secret,) = messages_after(
         signed_in, "/account/make-token", {"name": "a", "project": project.id, "role": Role.ADMIN}
     )
-    script = holding(secret)
+    script = with_token(secret)
     assert [run["id"] for run in script.get("/api/v1/runs").json()["items"]] == [inside.id]
-    assert [own["name"] for own in script.get("/api/v1/projects").json()["items"]] == [project.name]
+    assert [item["name"] for item in script.get("/api/v1/projects").json()["items"]] == [project.name]
     assert [post(script, f"/runs/{run.id}/pause").status_code for run in (inside, outside)] == [200, 404]
     for name in ("default", "new"):
         assert "only in walking" in post(script, "/experiments", tiny_spec(project=name)).json()["detail"]
@@ -94,14 +97,14 @@ def test_a_token_for_one_project_opens_no_other(user, signed_in, project, submit
 
 
 def test_a_token_cannot_make_a_wider_one(user):
-    script = holding(credentials.issue_token(user, "all"))
+    script = with_token(credentials.issue_token(user, "all"))
     assert script.post("/account/make-token", {"name": "more"}).status_code == 403
     assert script.get("/account").status_code == script.post("/launch/example").status_code == 403
     assert Token.objects.count() == 1
 
 
 def test_requests_past_the_rate_are_refused_for_that_user_alone(client, person, settings):
-    settings.MAX_REQUESTS_PER_MINUTE, settings.MAX_STRANGERS_REQUESTS_PER_MINUTE = 3, 1
+    settings.MAX_REQUESTS_PER_MINUTE, settings.MAX_ANONYMOUS_REQUESTS_PER_MINUTE = 3, 1
     replies = [client.get("/api/v1/runs") for _ in range(4)]
     assert [reply.status_code for reply in replies] == [200, 200, 200, 429]
     assert "3 requests a minute" in replies[-1].json()["detail"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.webapp.series import batch_of
-from webapp.analysis.anomalies import symptoms
+from webapp.analysis.anomalies import detect_anomalies
 from webapp.metrics.points import Points
 
 NOISE = np.random.default_rng(0).normal(size=600)
@@ -27,8 +27,8 @@ RISE = np.minimum(np.arange(600) * 2.0, 500)
         ({"episode/return": np.where(np.arange(600) < 400, RISE, 30) + 20 * NOISE}, "The return collapsed."),
     ],
 )
-def test_sick_runs_are_named_and_healthy_ones_are_not(reported, metrics, title):
-    assert [symptom.title for symptom in symptoms(reported(metrics))] == ([title] if title else [])
+def test_anomalies_are_named_and_healthy_ones_are_not(reported, metrics, title):
+    assert [anomaly.title for anomaly in detect_anomalies(reported(metrics))] == ([title] if title else [])
 
 
 def test_a_collapse_offers_the_last_snapshot_from_before_it(client, submit, start, save):

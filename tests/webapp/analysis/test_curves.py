@@ -32,7 +32,7 @@ def test_smoothing_is_debiased_and_never_looks_ahead():
 
 def test_a_smoothed_series_and_its_first_tenth_agree(chart, reported):
     values = np.random.default_rng(0).normal(size=15_000).cumsum()
-    whole, tenth = (reported({"a": own}) for own in (values, values[:1500]))
+    whole, tenth = (reported({"a": part}) for part in (values, values[:1500]))
     lines = [chart(runs=run.id, smoothing=0.99)["lines"][0] for run in (whole, tenth)]
     thinned, full = (dict(zip(line["x"], line["y"], strict=True)) for line in lines)
     overlap = thinned.keys() & full.keys()
@@ -102,7 +102,7 @@ def test_non_finite_points_are_marked_also_under_a_band(chart, reported):
     reported({"a": [1, math.nan, math.inf, -math.inf, 2]}, experiment="e")
     reported({"a": [3] * 5}, experiment="e")
     drawn = chart()
-    assert drawn["lines"][0]["odd"] == {"x": [20, 30, 40], "text": ["NaN", "Infinity", "-Infinity"]}
+    assert drawn["lines"][0]["nonFinite"] == {"x": [20, 30, 40], "text": ["NaN", "Infinity", "-Infinity"]}
     assert drawn["bands"][0]["counts"] == [2, 1, 1, 1, 2]
 
 
@@ -133,13 +133,13 @@ def test_a_fork_shows_its_parents_history_with_the_resumes_in_it(client, chart, 
     fork = client.post(
         f"/api/v1/snapshots/{run.snapshots.get(step=20).id}/fork", {}, "application/json"
     ).json()
-    parent, child = (chart(experiments=own) for own in (run.experiment_id, fork["id"]))
+    parent, child = (chart(experiments=experiment_id) for experiment_id in (run.experiment_id, fork["id"]))
     assert [(mark["x"], mark["kind"]) for mark in parent["marks"]] == [(10, "resumed"), (20, "resumed")]
     assert [(mark["x"], mark["kind"]) for mark in child["marks"]] == [(20, "forked"), (10, "resumed")]
     assert child["lines"][0]["y"] == [10, 20]
 
 
-def test_a_methods_name_has_all_the_settings_that_differ(chart, submit, start):
+def test_a_methods_name_has_all_the_hyperparameters_that_differ(chart, submit, start):
     for gamma, clip_range in [(0.5, 0.1), (0.9, 0.3)]:
         run = submit(params={"gamma": gamma, "clip_range": clip_range})
         start(run).write(batch_of({"a": Points.of([1], [1], [0])}))

@@ -58,12 +58,12 @@ def scored(reported):
     return scored
 
 
-def assert_like(figure, expected):
-    assert figure["value"] == pytest.approx(expected[0], abs=1e-6)
-    assert (figure["low"], figure["high"]) == pytest.approx(expected[1:], abs=RESAMPLING_ERROR)
+def assert_like(estimate, expected):
+    assert estimate["value"] == pytest.approx(expected[0], abs=1e-6)
+    assert (estimate["low"], estimate["high"]) == pytest.approx(expected[1:], abs=RESAMPLING_ERROR)
 
 
-def test_the_figures_are_rliables(ask, scored):
+def test_the_estimates_are_rliables(ask, scored):
     bounds = {"a": (0, 100), "b": (-200, 0), "c": (5, 6)}
     for algorithm, rows in {"one": ONE, "other": OTHER}.items():
         for (env, (low, high)), row in zip(bounds.items(), rows, strict=True):
@@ -108,8 +108,8 @@ def test_failed_and_unfinished_seeds_are_counted_and_never_scored_as_finished(as
     scored("ppo", "a", [800], "running")
 
     def cell(**query):
-        found = ask(**query)["methods"][0]["cells"][0]
-        return found["scores"], found["failed"], found["unfinished"]
+        first = ask(**query)["methods"][0]["cells"][0]
+        return first["scores"], first["failed"], first["unfinished"]
 
     assert cell() == ([10, 20], 2, 1)
     assert cell(failed="lowest") == ([10, 20, 0, 0], 2, 1)

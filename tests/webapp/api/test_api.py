@@ -92,7 +92,7 @@ def test_the_catalogues_name_their_items(client, worker):
         assert name in [item["name"] for item in client.get(f"/api/v1/{path}").json()["items"]]
 
 
-def test_the_openapi_document_is_whole_and_has_each_settings_bounds(client):
+def test_the_openapi_document_is_whole_and_has_each_hyperparameters_bounds(client):
     reply = client.get("/api/v1/openapi.json")
     schemas = reply.json()["components"]["schemas"]
     assert set(re.findall(r'"#/components/schemas/([^"]+)"', reply.text)) <= schemas.keys()

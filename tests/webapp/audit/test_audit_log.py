@@ -1,15 +1,15 @@
 from tests.training import tiny_spec
-from tests.webapp.browsers import holding, post
+from tests.webapp.browsers import post, with_token
 from webapp.accounts.credentials import issue_token
 from webapp.accounts.models import Role
-from webapp.audit.models import Entry
+from webapp.audit.models import AuditEntry
 
 
-def test_the_record_says_who_did_what_and_what_was_refused(
+def test_the_audit_log_says_who_did_what_and_what_was_refused(
     user, project, project_page, person, signed_in, admin
 ):
-    viewer, script = person("viewer", project, Role.VIEWER), holding(issue_token(user, "laptop"))
-    Entry.objects.all().delete()
+    viewer, script = person("viewer", project, Role.VIEWER), with_token(issue_token(user, "laptop"))
+    AuditEntry.objects.all().delete()
     made = post(script, "/experiments", tiny_spec(project=project.name, name="walk")).json()
     run = made["runs"][0]["id"]
     script.get(f"/api/v1/runs/{run}")
@@ -21,7 +21,9 @@ def test_the_record_says_who_did_what_and_what_was_refused(
     signed_in.post(f"{project_page}/set-role", {"name": "viewer", "role": Role.MEMBER})
     by_token, subject = "researcher (token: laptop)", f"walk, seed 0 ({run})"
     assert list(
-        Entry.objects.filter(project=project).reverse().values_list("who", "action", "subject", "refused")
+        AuditEntry.objects.filter(project=project)
+        .reverse()
+        .values_list("who", "action", "subject", "refused")
     ) == [
         (by_token, "create experiment", f"walk ({made['id']})", False),
         ("viewer", "cancel run", subject, True),
@@ -30,8 +32,8 @@ def test_the_record_says_who_did_what_and_what_was_refused(
         ("researcher", "purge run", subject, False),
         ("researcher", "set role", "walking; viewer as member", False),
     ]
-    assert Entry.objects.count() == 6
-    assert [run in own.get("/record?q=purge").text for own in (signed_in, admin, viewer)] == [
+    assert AuditEntry.objects.count() == 6
+    assert [run in browser.get("/audit-log?q=purge").text for browser in (signed_in, admin, viewer)] == [
         True,
         True,
         False,

@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from tests.training import tiny_spec, train
 from tests.webapp.zips import zipped
-from webapp.cleanup.files import dispose
-from webapp.cleanup.unused_code import forget_unused
+from webapp.cleanup.files import delete_pending
+from webapp.cleanup.unused_code import delete_unused
 from webapp.code import permissions
 from webapp.code.models import Code, Probe
 from webapp.core.storage import store
@@ -68,7 +68,7 @@ def test_a_folder_is_stored_once_however_it_was_zipped(allowed, send):
     replies = [send(zipped(files)).json() for files in ways]
     assert {name for name, _ in replies[0]["files"]} == FILES.keys()
     assert len({reply["sha256"] for reply in replies}) == Code.objects.count() == 1
-    dispose()
+    delete_pending()
     assert [key for key in store().keys("code/") if replies[0]["sha256"] in key] == [Code.objects.get().key]
     assert send(zipped({"my_pkg/__init__.py": ""})).json()["files"] == [["my_pkg/__init__.py", 0]]
     assert send(zipped(FILES | {"données.txt": "2"})).json()["sha256"] != replies[0]["sha256"]
@@ -114,7 +114,7 @@ def test_code_stays_while_a_run_uses_it(allowed, send, post):
     used, unused = (send(zipped({"a.py": text})).json()["sha256"] for text in "12")
     assert post("/experiments", {"command": "python a.py", "code": used}).status_code == 201
     Code.objects.update(sent=timezone.now() - timedelta(days=8))
-    forget_unused()
+    delete_unused()
     assert Code.objects.get().pk == used
     assert (
         "No stored code" in post("/experiments", {"command": "python a.py", "code": unused}).json()["detail"]

@@ -41,8 +41,8 @@ def sb3_logs(tmp_path_factory):
 def send(client):
     def send(files, **fields):
         uploads = [
-            SimpleUploadedFile(name, own.encode() if isinstance(own, str) else own)
-            for name, own in files.items()
+            SimpleUploadedFile(name, content.encode() if isinstance(content, str) else content)
+            for name, content in files.items()
         ]
         return client.post("/api/v1/imports", {"files": uploads} | fields).json()
 
@@ -93,7 +93,7 @@ def test_the_progress_files_of_openai_baselines_and_garage(send):
     assert stored(send({"progress.csv": garage}))["Evaluation/AverageReturn"] == ([4010, 8033], [18.2, 30.5])
 
 
-def test_the_monitors_of_several_copies_merge_by_the_clock(send):
+def test_the_monitors_of_parallel_environments_merge_by_the_clock(send):
     later = '# {"t_start": 1700000001.0, "env_id": "CartPole-v1"}\nr,l,t\n7,7,0.5\n'
     merged = stored(send({"0.0.monitor.csv": MONITOR, "0.1.monitor.csv": later}))
     assert merged["episode/return"] == ([21, 28, 1228], [21.5, 7, -1234.5])
@@ -137,7 +137,7 @@ def test_what_is_ambiguous_or_broken_names_its_cause_and_stores_nothing(send, na
 def test_an_event_file_that_is_still_growing_is_read_and_then_extended(send, sb3_logs):
     ((name, content),) = files_in(sb3_logs[0], "events*").items()
     assert "is damaged at byte" in send({name: content[:500] + b"?" + content[501:]})["detail"]
-    part, whole, again = (send({name: own}) for own in (content[:-3], content, content))
+    part, whole, again = (send({name: prefix}) for prefix in (content[:-3], content, content))
     assert [reply["outcome"] for reply in (part, whole, again)] == ["created", "extended", "unchanged"]
     assert ("still being written" in part["notes"][0], whole["points"], Run.objects.count()) == (True, 1, 1)
     assert stored(again) == tensorboard_reads(sb3_logs[0])

@@ -11,7 +11,7 @@ from django.test import Client
 
 from tests.recordings import recorded
 from tests.training import tiny_spec, train
-from tests.webapp.browsers import holding, post, said
+from tests.webapp.browsers import messages_after, post, with_token
 from tests.webapp.routes import OPEN, PART, every_route, paths
 from tests.webapp.series import batch_of
 from tests.webapp.zips import zipped
@@ -22,7 +22,7 @@ from webapp.code import permissions
 from webapp.core.storage import store
 from webapp.metrics.points import Points
 from webapp.notifications import webhooks
-from webapp.people.members import project_to_add_to
+from webapp.people.members import get_or_create_project
 from webapp.runs import trash
 from webapp.runs.models import Experiment, Playback, Run
 
@@ -31,7 +31,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:StreamingHttpResponse")
 MARK = "hush"
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 # Using the server changes these.
-PERSONAL = ("audit.Entry", "sessions.Session", "accounts.Token", "accounts.User", "accounts.Receipt")
+PERSONAL = (
+    "audit.AuditEntry",
+    "sessions.Session",
+    "accounts.Token",
+    "accounts.User",
+    "accounts.IdempotencyRecord",
+)
 # Their parts name nothing of a project's.
 SHARED = re.compile(r"(/api/v1)?/(workers|lab|account|chosen|statistics)\b")
 
@@ -62,22 +68,28 @@ def world(user, client, signed_in, project, worker, submit, start, save, reporte
         return SimpleUploadedFile("file.zip", Path(path).read_bytes())
 
     permissions.grant(user, True)
-    own = {"project": project.name, "name": f"{MARK}-name", "tags": [f"{MARK}-tag"]}
-    run, queued, deleted = (submit(**own) for _ in range(3))
+    labels = {"project": project.name, "name": f"{MARK}-name", "tags": [f"{MARK}-tag"]}
+    run, queued, deleted = (submit(**labels) for _ in range(3))
     job = start(run)
     job.write(batch_of({f"train/{MARK}": Points.of([1], [1], [1])}, log=MARK))
     snapshot = save(job, run, 16)
     trash.delete(deleted.id, user)
-    external = reported({f"{MARK}/metric": [1]}, "running", params={f"{MARK}_key": 1}, **own)
+    external = reported({f"{MARK}/metric": [1]}, "running", params={f"{MARK}_key": 1}, **labels)
     video = Playback.objects.create(
-        run=run, snapshot=snapshot, step=1, episodes=1, seed=0, filmed=True, video_key="videos/walk.webm"
+        run=run,
+        snapshot=snapshot,
+        step=1,
+        episodes=1,
+        seed=0,
+        records_video=True,
+        video_key="videos/walk.webm",
     )
     store().put(video.video_key, snapshot_file)
     code = made("/code", file=SimpleUploadedFile("code.zip", zipped({f"{MARK}.py": ""})))["sha256"]
-    made("/experiments", {"command": f"python {MARK}.py", "code": code} | own)
-    sweep = made("/sweeps", tiny_spec(evaluation={"episodes": 1}, sweep={"space": {"gamma": [0.9]}}, **own))[
-        "id"
-    ]
+    made("/experiments", {"command": f"python {MARK}.py", "code": code} | labels)
+    sweep = made(
+        "/sweeps", tiny_spec(evaluation={"episodes": 1}, sweep={"space": {"gamma": [0.9]}}, **labels)
+    )["id"]
     upload = made("/snapshots", file=file(snapshot_file), project=project.name)["id"]
     made("/datasets", file=file(recorded()), name="episodes-1", project=project.name)
     made("/policies", {"name": "pole-1/latest", "snapshot": upload, "dataset": "episodes-1"})
@@ -85,11 +97,11 @@ def world(user, client, signed_in, project, worker, submit, start, save, reporte
     token = made("/policies/pole-1/latest/tokens", {"name": f"{MARK}-actor"})["id"]
     webhooks.allow("http://127.0.0.1:9/")
     hook = webhooks.add(project, "http://127.0.0.1:9/walk")
-    said(signed_in, f"/compare/share?runs={run.id}", {"title": f"{MARK}-share"})
-    said(signed_in, f"{project.get_absolute_url()}/invite", {"name": f"{MARK}-guest"})
+    messages_after(signed_in, f"/compare/share?runs={run.id}", {"title": f"{MARK}-share"})
+    messages_after(signed_in, f"{project.get_absolute_url()}/invite", {"name": f"{MARK}-guest"})
 
     sources = " ".join(path.read_text() for path in Path(pages.__file__).parent.glob("*.py"))
-    actions = set(re.findall(r'"([a-z-]+)": (?:lambda|lifecycle\.|[a-z]+_[a-z]+,\n|forbid)', sources))
+    actions = set(re.findall(r'"([a-z-]+)": (?:lambda|lifecycle\.|[a-z]+_[a-z]+,\n)', sources))
     assert {"pause", "purge", "set-role", "make-token", "drain", "rollback"} <= actions
     parts = {
         "run_id": [run.id, deleted.id, external.id],
@@ -127,7 +139,7 @@ def world(user, client, signed_in, project, worker, submit, start, save, reporte
         "invitation": project.invitations.get().pk,
         "token": user.tokens.get().pk,
         "user": user.pk,
-        "standing": "shut out",
+        "lab_role": "deactivated",
     }
     ids = [
         *Run.with_trash.values_list("id", flat=True),
@@ -156,30 +168,34 @@ def walk(browser, world, methods=METHODS):
                     reply = getattr(browser, method.lower())(path, **query)
                     endless = reply.get("Content-Type") == "text/event-stream"
                     text = b"" if endless else b"".join(reply)
-                    told = f"{reply.headers} {text.decode(errors='replace')}"
+                    reply_text = f"{reply.headers} {text.decode(errors='replace')}"
                     yield (
                         route,
                         method,
                         reply,
-                        {own for own in world.secrets if own in told and own not in f"{path} {fields}"},
+                        {
+                            secret
+                            for secret in world.secrets
+                            if secret in reply_text and secret not in f"{path} {fields}"
+                        },
                     )
 
 
 @pytest.mark.parametrize("headers", [{}, {"Authorization": "Bearer wrong"}], ids=["no token", "wrong token"])
-def test_a_stranger_is_asked_to_sign_in_everywhere(db, headers, settings):
-    settings.MAX_STRANGERS_REQUESTS_PER_MINUTE = 10**6
-    routes, stranger = every_route() - OPEN, Client(headers=headers)
+def test_an_anonymous_client_is_asked_to_sign_in_everywhere(db, headers, settings):
+    settings.MAX_ANONYMOUS_REQUESTS_PER_MINUTE = 10**6
+    routes, anonymous = every_route() - OPEN, Client(headers=headers)
     assert {"/api/v1/docs", "/api/v1/runs/<run_id>/stream", "/launch", "/metrics"} <= routes
     for path in (PART.sub("1", route) for route in routes):
         for method in METHODS:
-            reply = stranger.generic(method, path)
+            reply = anonymous.generic(method, path)
             for_programs = path.startswith(("/api", "/metrics"))
             assert reply.status_code == 401 if for_programs else reply.url.startswith("/sign-in?"), path
 
 
 def test_a_member_of_another_project_sees_and_changes_nothing(world, person, user):
     outsider = person("outsider")
-    project_to_add_to(outsider.user, "theirs")
+    get_or_create_project(outsider.user, "theirs")
     before = stored()
     for route, method, reply, leaked in walk(outsider, world):
         assert not leaked, (method, route)
@@ -199,7 +215,7 @@ def test_a_viewer_sees_everything_and_changes_nothing(world, person, project, us
     if kind == "viewer":
         viewer, methods = person("viewer", project, Role.VIEWER, is_guest=True), METHODS
     else:
-        viewer, methods = holding(issue_token(user, "reads", role=Role.VIEWER)), METHODS[1:]
+        viewer, methods = with_token(issue_token(user, "reads", role=Role.VIEWER)), METHODS[1:]
     before, opened, seen = stored(), {}, set()
     for route, method, reply, leaked in walk(viewer, world, methods):
         assert reply.status_code < 500, (method, route)
@@ -216,12 +232,12 @@ def test_a_viewer_sees_everything_and_changes_nothing(world, person, project, us
 
 
 def test_a_body_reaches_nothing_of_another_project(world, person, project, snapshot_file):
-    outsider, fields = holding(issue_token(person("outsider").user, "own")), world.fields
+    outsider, fields = with_token(issue_token(person("outsider").user, "own")), world.fields
     uploaded = outsider.post(
         "/api/v1/snapshots", {"file": SimpleUploadedFile("a.zip", snapshot_file.read_bytes())}
     )
-    own, before = uploaded.json()["id"], stored()
-    assert own != fields["snapshot"]
+    snapshot_id, before = uploaded.json()["id"], stored()
+    assert snapshot_id != fields["snapshot"]
     sweep = tiny_spec(project=project.name, evaluation={"episodes": 1}, sweep={"space": {"gamma": [0.9]}})
     for path, body, status, cause in [
         ("/experiments", tiny_spec(project=project.name), 403, "needs the role member"),
@@ -236,15 +252,20 @@ def test_a_body_reaches_nothing_of_another_project(world, person, project, snaps
         ("/experiments", tiny_spec(start_from=fields["snapshot"]), 422, "No snapshot has that id"),
         ("/policies", {"name": "mine", "snapshot": fields["snapshot"]}, 404, "Nothing has that id"),
         ("/policies", {"name": "mine", "run": fields["run"]}, 404, "Nothing has that id"),
-        ("/policies", {"name": "pole-1", "snapshot": own}, 409, "belongs to another project"),
-        ("/policies", {"name": "mine", "snapshot": own, "dataset": "episodes-1"}, 422, "belongs to another"),
-        (f"/snapshots/{own}/record", {"dataset": "episodes-1"}, 422, "belongs to another project"),
+        ("/policies", {"name": "pole-1", "snapshot": snapshot_id}, 409, "belongs to another project"),
+        (
+            "/policies",
+            {"name": "mine", "snapshot": snapshot_id, "dataset": "episodes-1"},
+            422,
+            "belongs to another",
+        ),
+        (f"/snapshots/{snapshot_id}/record", {"dataset": "episodes-1"}, 422, "belongs to another project"),
     ]:
         reply = post(outsider, path, body)
         assert (reply.status_code, cause in reply.json()["detail"]) == (status, True), (path, reply.text)
     with Path(recorded(episodes=2)).open("rb") as file:
         assert outsider.post("/api/v1/datasets", {"file": file, "name": "episodes-1"}).status_code == 422
-    assert stored() | {"core.Disposal": []} == before | {"core.Disposal": []}
+    assert stored() | {"core.PendingDeletion": []} == before | {"core.PendingDeletion": []}
     joined = post(
         outsider, "/runs", {"name": "a", "experiment": Run.objects.get(kind="external").experiment_id}
     )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tests.webapp.series import points
 from webapp.exchange import export
 from webapp.metrics import columns, series
-from webapp.metrics.downsampling import reduce
+from webapp.metrics.downsampling import downsample
 from webapp.metrics.live import Slice
 from webapp.metrics.models import Chunk, Series
 from webapp.metrics.points import Points
@@ -28,8 +28,8 @@ def test_every_bit_survives_storing(rows):
 
 @repeatable
 @given(st.lists(st.floats(), min_size=1, max_size=200), st.integers(1, 50))
-def test_a_reduction_keeps_its_limit_the_ends_and_the_extremes(values, limit):
-    kept = reduce(points(values), limit)
+def test_downsampling_keeps_its_limit_the_ends_and_the_extremes(values, limit):
+    kept = downsample(points(values), limit)
     assert 0 < len(kept) <= limit
     assert (np.diff(kept.steps) > 0).all()
     if limit >= 5:

@@ -12,8 +12,8 @@ from tests.rig.processes import wait_for
 from tests.rig.receivers import Hooks, Mailbox
 from tests.training import tiny_spec
 from webapp.notifications import outbox, webhooks
-from webapp.notifications.delivery import WAITS, Post
-from webapp.notifications.models import Allowance, Notice, Webhook
+from webapp.notifications.delivery import RETRY_DELAYS, NotificationSender
+from webapp.notifications.models import AllowedWebhookPrefix, Notification, Webhook
 from webapp.runs import lifecycle
 from webapp.runs.models import Run
 from webapp.sweeps import control, engine
@@ -46,17 +46,21 @@ def seeds(submit, project):
 def written():
     """The new messages."""
     outbox.write_due()
-    found = [notice.content for notice in Notice.objects.all()]
-    Notice.objects.all().delete()
+    contents = [notification.content for notification in Notification.objects.all()]
+    Notification.objects.all().delete()
     return [
-        (own["title"], own["causes"], resolve(own["url"].removeprefix("http://127.0.0.1:8000")).url_name)
-        for own in found
+        (
+            content["title"],
+            content["causes"],
+            resolve(content["url"].removeprefix("http://127.0.0.1:8000")).url_name,
+        )
+        for content in contents
     ]
 
 
 def send():
     outbox.write_due()
-    (post := Post()).send_due()
+    (post := NotificationSender()).send_due()
     for thread in post.sending.values():
         thread.join()
 
@@ -66,9 +70,9 @@ def test_seeds_that_fail_together_make_one_message_and_the_end_another(hook, see
     start(first).finish_attempt(AttemptResult(outcome=Outcome.SUCCEEDED))
     for run in (second, third):
         start(run).finish_attempt(AttemptResult(outcome=Outcome.FAILED, message="The weights are NaN."))
-    settings.NOTICE_SECONDS = 3600
+    settings.NOTIFICATION_SECONDS = 3600
     assert written() == []
-    settings.NOTICE_SECONDS = 0
+    settings.NOTIFICATION_SECONDS = 0
     cause = ["seed 1 and 1 more: The weights are NaN."]
     assert written() == [("2 runs of walk have failed", cause, "experiment")]
     assert written() == []
@@ -85,10 +89,10 @@ def test_a_failure_that_ends_the_experiment_is_one_message_and_a_retry_none(hook
     assert written() == [("walk has ended: 1 failed", ["seed 0: It raised."], "experiment")]
 
 
-def test_a_sweep_tells_of_a_failure_and_of_its_end_but_not_of_each_trial(
+def test_a_sweep_notifies_of_a_failure_and_of_its_end_but_not_of_each_trial(
     hook, user, project, start, settings
 ):
-    settings.NOTICE_SECONDS = 0
+    settings.NOTIFICATION_SECONDS = 0
     search = {"sweep": {"space": {"gamma": [0.8, 0.9]}, "concurrency": 2}, "evaluation": {"episodes": 1}}
     control.create(user, tiny_spec(project=project.name, name="gammas", **search))
     engine.advance_all()
@@ -102,7 +106,7 @@ def test_a_sweep_tells_of_a_failure_and_of_its_end_but_not_of_each_trial(
     assert written() == [("gammas has ended: 1 succeeded, 1 failed", ["seed 0: It raised."], "sweep")]
 
 
-def test_imported_logs_are_no_news(hook, client, project):
+def test_imported_logs_make_no_notification(hook, client, project):
     file = SimpleUploadedFile("progress.csv", b"time/total_timesteps,rollout/ep_rew_mean\n1,2\n")
     assert client.post("/api/v1/imports", {"files": file, "project": project.name}).status_code == 201
     assert written() == []
@@ -118,7 +122,7 @@ def test_a_webhook_is_signed_and_keeps_names_as_text(hooks, hook, seeds, start):
     link = f"http://127.0.0.1:8000/experiments/{run.experiment_id}"
     text = Verifier(hook.secret).verify(body, dict(headers))["text"]
     assert text == f"&lt;!channel&gt; &amp; co has ended: 1 failed\nseed 0: It raised.\n<{link}>"
-    assert not Notice.objects.exists()
+    assert not Notification.objects.exists()
 
 
 @sends
@@ -126,8 +130,8 @@ def test_the_owner_gets_an_e_mail_unless_they_said_no(signed_in, seeds, start, s
     with closing(Mailbox()) as mailbox:
         settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
         settings.EMAIL_URL, settings.EMAIL_HOST, settings.EMAIL_PORT = "smtp://", "127.0.0.1", mailbox.port
-        for wish in ({"wants_notices": "on"}, {}):
-            signed_in.post("/account/set-notices", {"email": "ada@example.org"} | wish)
+        for choice in ({"wants_notifications": "on"}, {}):
+            signed_in.post("/account/set-notifications", {"email": "ada@example.org"} | choice)
             start(seeds(1, "行走\nBcc: x@example.org")[0]).finish_attempt(
                 AttemptResult(outcome=Outcome.FAILED, message="It raised.")
             )
@@ -143,17 +147,17 @@ def test_the_owner_gets_an_e_mail_unless_they_said_no(signed_in, seeds, start, s
 def test_a_receiver_that_hangs_holds_up_no_other(hooks, project, seeds, start):
     for path in ("hang", "200"):
         webhooks.add(project, f"{hooks.url}/{path}")
-    post = Post()
+    post = NotificationSender()
     for number in (1, 2):
         start(seeds(1)[0]).finish_attempt(AttemptResult(outcome=Outcome.SUCCEEDED))
         outbox.write_due()
         wait_for(
-            lambda n=number: post.send_due() or [own[0] for own in hooks.got].count("/200") == n,
+            lambda n=number: post.send_due() or [request[0] for request in hooks.got].count("/200") == n,
             "the message",
         )
-    assert [own[0] for own in hooks.got].count("/hang") <= 1
+    assert [request[0] for request in hooks.got].count("/hang") <= 1
     hooks.closing.set()
-    wait_for(lambda: post.send_due() or not (Notice.objects.exists() or post.sending), "the rest")
+    wait_for(lambda: post.send_due() or not (Notification.objects.exists() or post.sending), "the rest")
 
 
 @sends
@@ -163,17 +167,17 @@ def test_a_refusal_is_tried_again_under_one_id_and_then_given_up(hooks, project,
     send()
     send()
     assert len(hooks.got) == 1
-    while Notice.objects.update(due=timezone.now()):
+    while Notification.objects.update(due=timezone.now()):
         send()
-    assert [own[0] for own in hooks.got] == [f"/{status}"] * (len(WAITS) + 1)
-    assert len({own[1]["webhook-id"] for own in hooks.got}) == 1
+    assert [request[0] for request in hooks.got] == [f"/{status}"] * (len(RETRY_DELAYS) + 1)
+    assert len({request[1]["webhook-id"] for request in hooks.got}) == 1
     assert json.loads(hooks.got[0][2])["type"] == "test"
     assert f"it answered {status}. Given up" in Webhook.objects.get().outcome
 
 
 @sends
 def test_nothing_is_sent_to_an_address_that_is_no_longer_allowed(hooks, hook, user):
-    Allowance.objects.all().delete()
+    AllowedWebhookPrefix.objects.all().delete()
     webhooks.send_test(hook, user)
     send()
     assert not hooks.got

@@ -2,7 +2,7 @@
 
 import pytest
 
-from webapp.cleanup.files import dispose
+from webapp.cleanup.files import delete_pending
 from webapp.core.storage import store
 from webapp.operations import backup
 from webapp.operations.archive import BackupError
@@ -24,7 +24,7 @@ def test_a_backup_has_the_files_of_a_run_that_is_purged_meanwhile(
         if type(run).objects.exists():
             trash.delete(run.id, user)
             trash.purge(run.id)
-        dispose()
+        delete_pending()
         return copy(*arguments)
 
     monkeypatch.setattr(backup, "_copy", purged_first)
@@ -32,7 +32,7 @@ def test_a_backup_has_the_files_of_a_run_that_is_purged_meanwhile(
     assert (manifest.rows["runs.Run"], manifest.missing) == (1, [lost])
     assert (folder / "files" / kept).read_text() == "weights"
     assert folder.stat().st_mode & 0o777 == 0o700
-    dispose()
+    delete_pending()
     with pytest.raises(FileNotFoundError):
         store().size(kept)
     with pytest.raises(BackupError, match="exists already"):

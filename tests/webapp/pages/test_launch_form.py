@@ -8,14 +8,14 @@ from webapp.pages.launch_form import LaunchForm, as_typed
     [
         ("cartpole", "ppo", {"dqn", "acer", "discrete-sac", "cma-es"}, {"sac", "td3"}),
         ("Pendulum-v1", "sac", {"ppo", "tqc", "cem"}, {"dqn", "acer", "discrete-sac"}),
-        ("LunarLander-v3", "ppo", {"dqn"}, {"sac"}),
-        ("HalfCheetah-v5", "sac", {"redq"}, {"dqn"}),
-        ("ALE/Pong-v5", "ppo", {"rainbow"}, {"sac", "cma-es"}),
+        pytest.param("LunarLander-v3", "ppo", {"dqn"}, {"sac"}, marks=pytest.mark.extra("box2d")),
+        pytest.param("HalfCheetah-v5", "sac", {"redq"}, {"dqn"}, marks=pytest.mark.extra("mujoco")),
+        pytest.param("ALE/Pong-v5", "ppo", {"rainbow"}, {"sac", "cma-es"}, marks=pytest.mark.extra("atari")),
         ("rldeck/BitFlipping-v0", "dqn", {"ppo"}, {"sac"}),
         ("rldeck/CartPoleNoVel-v1", "recurrent-ppo", {"ppo"}, {"sac"}),
     ],
 )
-def test_it_offers_what_fits_with_the_recommended_one_first_and_chosen(user, env, first, fit, unfit):
+def test_the_form_offers_what_fits_with_the_recommended_one_first_and_chosen(user, env, first, fit, unfit):
     form = LaunchForm(user, {"env": env}, 0)
     assert form.offer.names[0] == form.data["algorithm"] == first
     assert (fit | unfit) & set(form.offer.names) == fit
@@ -26,6 +26,7 @@ def test_it_offers_what_fits_with_the_recommended_one_first_and_chosen(user, env
         assert {problem.field for problem in chosen.problems} == {"dataset"} & chosen.fields.keys(), name
 
 
+@pytest.mark.extra("box2d")
 def test_the_environments_arguments_count(user):
     form = LaunchForm(user, {"env": "LunarLander-v3", "env_args": "{continuous: true}"}, 0)
     assert form.offer.recommended == "sac"
@@ -47,7 +48,7 @@ def test_a_clone_keeps_a_linear_policy_stacked_frames_and_its_stopping_rule(user
     run = submit(algorithm="cem", env="Acrobot-v1", params={"net_arch": []}, **rest)
     form = LaunchForm(user, as_typed(run.spec), 0)
     assert form.check()
-    assert form.findings.spec == run.spec
+    assert form.validation_result.spec == run.spec
 
 
 def test_the_form_reads_what_people_type(user):

@@ -9,7 +9,7 @@ from allauth.socialaccount import providers
 from allauth.socialaccount.providers.openid_connect.provider import OpenIDConnectProvider
 from django.test import Client
 
-from tests.webapp.browsers import said
+from tests.webapp.browsers import messages_after
 from webapp.accounts.models import Role, User
 from webapp.projects import access
 
@@ -54,7 +54,7 @@ def test_someone_unknown_needs_an_invitation_whatever_name_and_address_they_have
 
 
 def test_an_invitation_makes_an_account_that_signs_in_from_then_on(project, signed_in, user):
-    (link,) = said(signed_in, f"{project.get_absolute_url()}/invite", {"role": Role.VIEWER})
+    (link,) = messages_after(signed_in, f"{project.get_absolute_url()}/invite", {"role": Role.VIEWER})
     browser = Client()
     path = browser.get(link).wsgi_request.path
     reply = through_provider(browser, next=path)
@@ -64,7 +64,7 @@ def test_an_invitation_makes_an_account_that_signs_in_from_then_on(project, sign
     assert Client().get(link).status_code == 404
     assert through_provider(Client(), next="https://example.org/").redirect_chain == [("/", 302)]
     User.objects.update(is_active=False)
-    assert "shut this account out" in through_provider(Client()).text
+    assert "deactivated this account" in through_provider(Client()).text
 
 
 def test_an_open_provider_lets_all_its_people_into_the_lab(settings):

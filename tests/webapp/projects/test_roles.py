@@ -1,5 +1,5 @@
 from tests.training import tiny_spec
-from tests.webapp.browsers import post, said
+from tests.webapp.browsers import messages_after, post
 from webapp.accounts.models import Role
 from webapp.projects import access
 from webapp.projects.models import Project
@@ -24,7 +24,7 @@ def test_a_member_steers_runs_and_only_an_admin_people(
     member.post(f"/runs/{run.id}/pause")
     assert Run.objects.get().state == "paused"
     assert member.post(f"{project_page}/set-role", {"name": "member", "role": Role.ADMIN}).status_code == 403
-    assert "no admin" in said(signed_in, f"{project_page}/set-role", {"name": user.username})[0]
+    assert "no admin" in messages_after(signed_in, f"{project_page}/set-role", {"name": user.username})[0]
     signed_in.post(f"{project_page}/set-role", {"name": "member", "role": Role.ADMIN})
     signed_in.post(f"{project_page}/set-role", {"name": user.username})
     assert (access.role_in(member.user, project), access.role_in(user, project)) == (Role.ADMIN, None)
@@ -32,7 +32,7 @@ def test_a_member_steers_runs_and_only_an_admin_people(
 
 def test_acting_on_many_leaves_those_of_which_one_is_a_viewer(project, person, submit):
     theirs, shared = submit(project=project.name), submit()
-    words = said(person("viewer", project, Role.VIEWER), "/chosen/pause", {"all": 1})
+    words = messages_after(person("viewer", project, Role.VIEWER), "/chosen/pause", {"all": 1})
     assert words == ["Paused 1 run.", "1 left as it was. You are only a viewer in walking."]
     assert dict(Run.objects.values_list("id", "state")) == {theirs.id: "queued", shared.id: "paused"}
 

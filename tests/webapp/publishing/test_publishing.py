@@ -15,7 +15,7 @@ from tests.recordings import episode_of, recorded, write
 from tests.training import tiny_spec, train
 from tests.webapp.browsers import post
 from tests.webapp.routes import OPEN, PART, every_route
-from webapp.cleanup.files import dispose
+from webapp.cleanup.files import delete_pending
 from webapp.core.storage import store
 from webapp.datasets import summaries
 from webapp.datasets.models import Dataset
@@ -81,7 +81,7 @@ def test_a_name_keeps_its_history_and_serves_its_file_by_hash(client, uploaded, 
     for _ in range(2):
         post(client, "/policies", {"name": "pole/latest", "snapshot": uploaded[1]})
     client.delete(f"/api/v1/snapshots/{uploaded[0]}")
-    dispose()
+    delete_pending()
     assert known() == [200, 200]
     assert post(client, "/policies/pole/latest/rollback", {}).json()["current"] == published
     assert known() == [304, 304]
@@ -91,7 +91,7 @@ def test_a_name_keeps_its_history_and_serves_its_file_by_hash(client, uploaded, 
     assert "holds only a policy" in refused.json()["detail"]
 
 
-def test_a_name_follows_a_runs_best_until_it_is_put_back(client, submit, uploaded):
+def test_a_name_follows_a_runs_best_until_it_is_rolled_back(client, submit, uploaded):
     run = submit(evaluation={"episodes": 1})
     assert post(client, "/policies", {"name": "pole", "run": run.id}).json()["current"] is None
     assert client.get(f"{NAMED}/settings").status_code == 409
@@ -144,15 +144,16 @@ def test_episodes_arrive_once_and_the_server_says_whose_they_are(client, actor, 
     batch = played(tmp_path / "first.zip", published["sha256"], seeds=range(5))
     noisy = played(tmp_path / "second.zip", published["sha256"], seeds=[9], evaluation=False)
     assert [
-        send(actor, "/policies/pole/latest/episodes", own).json()["episodes"] for own in (batch, batch, noisy)
+        send(actor, "/policies/pole/latest/episodes", file).json()["episodes"]
+        for file in (batch, batch, noisy)
     ] == [5, 5, 1]
     (tmp_path / "all.zip").write_bytes(content(client.get("/api/v1/datasets/pole/download")))
     with DatasetFile(tmp_path / "all.zip") as file:
         episodes = list(file.episodes())
     tags = {"policy_sha256": published["sha256"], "user": "researcher", "actor": "<b>robot"}
-    assert [own.tags for own in episodes] == [tags | {"evaluation": index < 5} for index in range(6)]
+    assert [episode.tags for episode in episodes] == [tags | {"evaluation": index < 5} for index in range(6)]
 
-    returns = [own.rewards.sum() for own in episodes]
+    returns = [episode.rewards.sum() for episode in episodes]
     (version,) = client.get(f"{NAMED}/versions").json()["items"]
     _, high = stats.ttest_1samp(returns[:5], 0).confidence_interval()
     assert version["evaluation"] == pytest.approx(
@@ -209,7 +210,7 @@ def test_a_run_keeps_to_the_episodes_that_it_was_launched_on_and_keeps_them(clie
     trash.delete(first["runs"][0]["id"], user)
     trash.purge(first["runs"][0]["id"])
     assert client.delete("/api/v1/datasets/pole").status_code == 204
-    dispose()
+    delete_pending()
     assert not set(keys) & set(store().keys("datasets/"))
 
 
@@ -221,9 +222,9 @@ def test_the_snapshot_that_a_run_starts_from_stays_until_that_run_goes(client, u
     assert post(client, "/experiments", spec).json()["spec"]["params"]["net_arch"] == [8]
     key, run = Snapshot.objects.get(pk=uploaded[0]).key, Experiment.objects.get().runs.get()
     client.delete(f"/api/v1/snapshots/{uploaded[0]}")
-    dispose()
+    delete_pending()
     assert key in store().keys("uploads/")
     trash.delete(run.id, user)
     trash.purge(run.id)
-    dispose()
+    delete_pending()
     assert key not in store().keys("uploads/")

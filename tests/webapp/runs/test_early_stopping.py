@@ -27,31 +27,31 @@ def runs(user, start, save):
     return [Run.objects.get(pk=run.pk) for run in runs]
 
 
-def test_it_has_its_reason_and_its_last_video(runs):
+def test_an_early_stop_has_its_reason_and_its_last_video(runs):
     assert [(run.stopped_early, run.reason) for run in runs] == [(True, "It was good enough."), (False, "")]
     assert [[playback.step for playback in run.playbacks.all()] for run in runs] == [[32], [160]]
 
 
 @pytest.mark.parametrize("step", [None, 160])
-def test_statistics_count_it_and_say_so(runs, step):
-    grid = scores.grid(runs, scores.Scoring(step=step))
+def test_statistics_count_an_early_stop_and_say_so(runs, step):
+    grid = scores.grid(runs, scores.ScoreOptions(step=step))
     assert grid.cells["ppo"]["CartPole-v1"].scores == [9, 5]
     for notes in (grid.notes, curves.chart(runs, "eval/return", curves.View())["notes"]):
         assert any(note.startswith("1 of the runs stopped early") for note in notes)
 
 
-def test_it_is_no_seed_of_the_same_settings_without_the_rule(runs, submit):
+def test_an_early_stop_is_no_seed_of_the_same_hyperparameters_without_the_rule(runs, submit):
     plain = submit(seeds=[2], evaluation={})
-    assert len(scores.grid([*runs, plain], scores.Scoring()).cells) == 2
+    assert len(scores.grid([*runs, plain], scores.ScoreOptions()).cells) == 2
 
 
 def test_a_user_can_lift_the_rule_but_a_sweep_does_not(runs, user):
-    lifecycle.carry_on(runs[0].id, "a sweep", None, 320)
+    lifecycle.continue_training(runs[0].id, "a sweep", None, 320)
     assert Run.objects.get(pk=runs[0].pk).stopped_early
     lifecycle.resume(runs[0].id, user)
     lifecycle.resume(runs[1].id, user, 320)
-    found = [Run.objects.get(pk=run.pk) for run in runs]
-    assert [(run.state, run.steps, "stopping" in run.spec) for run in found] == [
+    resumed = [Run.objects.get(pk=run.pk) for run in runs]
+    assert [(run.state, run.steps, "stopping" in run.spec) for run in resumed] == [
         ("queued", 160, False),
         ("queued", 320, True),
     ]

@@ -15,7 +15,7 @@ def path(post):
     return f"/runs/{post('/runs', {'name': 'outside'}).json()['id']}"
 
 
-def test_it_is_never_queued_and_ends_when_told(client, post, path):
+def test_an_external_run_is_never_queued_and_ends_when_told(client, post, path):
     run = client.get(f"/api/v1{path}").json()
     assert [run[field] for field in ("kind", "state", "seed", "steps")] == ["external", "running", None, None]
     assert not queue.waiting().exists()

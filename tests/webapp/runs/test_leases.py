@@ -6,7 +6,7 @@ from webapp.metrics import series
 from webapp.metrics.points import Points
 from webapp.runs import lifecycle
 from webapp.runs.models import Run
-from webapp.worker_interface.payloads import AttemptResult, Batch, Outcome, RunProgress
+from webapp.worker_interface.payloads import AttemptResult, Outcome, RunProgress, WriteBatch
 from worker.job_client import JobClient
 
 
@@ -57,7 +57,7 @@ def test_resuming_cuts_all_but_system_series_back_to_the_snapshot(run, start, sa
     job = start(run)
     job.write(batch_of({name: ones(5) for name in ("kept", "later", "system/cpu")}, log="stays"))
     save(job, run, 16, counts={"kept": 2, "system/cpu": 1})
-    job.write(Batch(progress=RunProgress(step=99)))
+    job.write(WriteBatch(progress=RunProgress(step=99)))
     job.finish_attempt(AttemptResult(outcome=Outcome.FAULT))
     start(run)
     assert series.counts(run.id) == {"kept": 2, "later": 0, "system/cpu": 5}

@@ -2,7 +2,7 @@ import pytest
 
 from tests.training import known_params
 from webapp.core.errors import Conflict
-from webapp.core.models import Disposal
+from webapp.core.models import PendingDeletion
 from webapp.runs import lifecycle, retention, trash
 from webapp.runs.models import Run, Snapshot
 from webapp.scheduler import queue
@@ -27,13 +27,13 @@ def state(run):
 )
 def test_what_each_state_allows(client, run, before, afters):
     for action, after in zip(("pause", "cancel", "resume"), afters, strict=True):
-        Run.objects.update(state=before, wish="")
+        Run.objects.update(state=before, requested_action="")
         reply = client.generic("POST", f"/api/v1/runs/{run.id}/{action}")
         assert (reply.status_code, state(run)) == ((200, after) if after else (409, before)), action
 
 
 @pytest.mark.parametrize(
-    ("wish", "outcome", "after"),
+    ("requested_action", "outcome", "after"),
     [
         (None, Outcome.STOPPED, "queued"),
         (None, Outcome.FAULT, "queued"),
@@ -43,13 +43,13 @@ def test_what_each_state_allows(client, run, before, afters):
         (lifecycle.pause, Outcome.FAILED, "failed"),
     ],
 )
-def test_where_an_attempts_end_leaves_the_run(run, start, wish, outcome, after):
+def test_where_an_attempts_end_leaves_the_run(run, start, requested_action, outcome, after):
     job = start(run)
-    if wish:
-        wish(run.id, "someone")
-        lifecycle.ask_to_requeue(run.id, "A user's wish stands.")
+    if requested_action:
+        requested_action(run.id, "someone")
+        lifecycle.ask_to_requeue(run.id, "A user's request stands.")
     job.finish_attempt(AttemptResult(outcome=outcome, message="Why."))
-    assert (state(run), run.wish) == (after, "")
+    assert (state(run), run.requested_action) == (after, "")
     assert [event.kind for event in run.events.all()] == ["queued", "running", after]
 
 
@@ -67,12 +67,16 @@ def test_retries_back_off_and_are_bounded_by_faults_with_no_snapshot_between(run
     assert (state(run), "4 faults in a row" in run.error) == ("failed", True)
 
 
-def test_a_running_run_shows_its_wish_and_a_pause_cannot_undo_a_cancel(client, run, start):
+def test_a_running_run_shows_its_requested_action_and_a_pause_cannot_undo_a_cancel(client, run, start):
     start(run)
     replies = [
         client.generic("POST", f"/api/v1/runs/{run.id}/{action}") for action in ("pause", "cancel", "pause")
     ]
-    assert [reply.json().get("wish", reply.status_code) for reply in replies] == ["pause", "cancel", 409]
+    assert [reply.json().get("requested_action", reply.status_code) for reply in replies] == [
+        "pause",
+        "cancel",
+        409,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -93,7 +97,7 @@ def test_which_snapshots_stay(submit, start, save, policy, while_running, at_the
     assert [snapshot.step for snapshot in run.snapshots.all()] == while_running
     job.finish_attempt(AttemptResult(outcome=Outcome.SUCCEEDED))
     assert [snapshot.step for snapshot in run.snapshots.all()] == at_the_end
-    assert Disposal.objects.exclude(path__endswith="/").count() == 7 - len(at_the_end)
+    assert PendingDeletion.objects.exclude(path__endswith="/").count() == 7 - len(at_the_end)
 
 
 def test_pinned_and_forked_snapshots_stay_and_a_run_without_its_last_is_not_extended(

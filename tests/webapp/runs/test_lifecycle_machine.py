@@ -1,4 +1,4 @@
-"""Any order of users' wishes, workers' ends and the trash keeps a run's life-cycle whole."""
+"""Any order of users' requests, workers' ends and the trash keeps a run's life-cycle whole."""
 
 from contextlib import suppress
 from itertools import pairwise
@@ -22,7 +22,7 @@ from webapp.metrics import series
 from webapp.metrics.points import Points
 from webapp.runs import lifecycle, trash
 from webapp.runs.models import Run
-from webapp.worker_interface.payloads import AttemptResult, Batch, Outcome
+from webapp.worker_interface.payloads import AttemptResult, Outcome, WriteBatch
 
 ALLOWED = {
     "queued": {"running", "paused", "cancelled"},
@@ -51,13 +51,13 @@ def test_no_order_of_events_loses_or_doubles_a_run_or_a_point(submit, start, sav
             return Run.with_trash.get(pk=self.id)
 
         @rule(
-            wish=st.sampled_from(
+            requested_action=st.sampled_from(
                 [lifecycle.pause, lifecycle.cancel, lifecycle.resume, trash.delete, trash.restore]
             )
         )
-        def ask(self, wish):
+        def ask(self, requested_action):
             with suppress(Conflict, Run.DoesNotExist):
-                wish(self.id, user)
+                requested_action(self.id, user)
 
         @precondition(lambda self: self.run.state != "running")
         @rule()
@@ -82,18 +82,18 @@ def test_no_order_of_events_loses_or_doubles_a_run_or_a_point(submit, start, sav
         @precondition(lambda self: self.run.state == "running")
         @rule(outcome=st.sampled_from(Outcome))
         def end(self, outcome):
-            wish = self.run.wish
+            requested_action = self.run.requested_action
             self.leases[-1].finish_attempt(AttemptResult(outcome=outcome, message="Because."))
-            if wish and outcome in (Outcome.STOPPED, Outcome.FAULT):
-                assert self.run.state == {"pause": "paused", "cancel": "cancelled"}[wish]
+            if requested_action and outcome in (Outcome.STOPPED, Outcome.FAULT):
+                assert self.run.state == {"pause": "paused", "cancel": "cancelled"}[requested_action]
 
         @precondition(lambda self: len(self.leases) > (self.run.state == "running"))
         @rule(data=st.data())
-        def come_back_from_the_dead(self, data):
+        def write_with_a_lost_lease(self, data):
             job = data.draw(st.sampled_from(self.leases[: len(self.leases) - (self.run.state == "running")]))
             for late in (
                 lambda: job.call(job.server.claim_run),
-                lambda: job.write(Batch(log="a")),
+                lambda: job.write(WriteBatch(log="a")),
                 lambda: job.finish_attempt(AttemptResult(outcome=Outcome.FAILED)),
             ):
                 with pytest.raises(LeaseLost):
@@ -110,7 +110,7 @@ def test_no_order_of_events_loses_or_doubles_a_run_or_a_point(submit, start, sav
             assert run.attempt == len(self.leases) == states.count("running")
             assert run.attempts.filter(closed=None).count() == (run.state == "running")
             assert not (run.deleted and run.active)
-            assert not run.wish or run.state == "running"
+            assert not run.requested_action or run.state == "running"
             assert series.read(run.id, "train/a").steps.tolist() == list(range(1, self.points + 1))
 
     run_state_machine_as_test(

@@ -8,20 +8,20 @@ from webapp.runs.models import Run
 
 
 @pytest.fixture
-def found(client, submit, reported):
+def search(client, submit, reported):
     submit(name="far", params={"gamma": 0.999, "net_arch": [8, 8]}, tags=["baseline", "two words"])
     lifecycle.pause(submit(name="near", env="Acrobot-v1", params={"gamma": 0.9}).id, "someone")
     launch.submit(User.objects.create_user("other"), tiny_spec("dqn", name="theirs", params={"gamma": 0.98}))
     reported({"eval/return": [900, 450], "loss": [2]}, name="outside", params={"optimiser": {"name": "Adam"}})
 
-    def found(q="", **query):
+    def search(q="", **query):
         reply = client.get("/api/v1/runs", {"q": q, "order": "experiment"} | query).json()
         return reply.get("detail") or " ".join(run["spec"]["name"] for run in reply["items"])
 
-    return found
+    return search
 
 
-def test_filters(found):
+def test_filters(search):
     expected = {
         "state:paused": "near",
         "State: Paused, queued  algorithm = PPO": "far near",
@@ -42,10 +42,10 @@ def test_filters(found):
         '"%"': "",
         '"\'; DROP TABLE runs_run; --"': "",
     }
-    assert {q: found(q) for q in expected} == expected
+    assert {q: search(q) for q in expected} == expected
 
 
-def test_a_faulty_filter_names_its_cause(found, client):
+def test_a_faulty_filter_names_its_cause(search, client):
     causes = {
         "params.gama>0.9": "Did you mean params.gamma?",
         "state:pased": "Did you mean paused?",
@@ -56,23 +56,23 @@ def test_a_faulty_filter_names_its_cause(found, client):
         "a " * 101: "100 values at most",
     }
     for q, cause in causes.items():
-        assert cause in found(q)
+        assert cause in search(q)
     assert "Did you mean params.gamma?" in client.get("/", {"q": "gama>0.9"}).text
 
 
-def test_any_setting_or_metric_sorts_and_runs_without_it_come_last(found):
-    assert found(order="gamma") == "near theirs far outside"
-    assert found(order="-params.gamma") == "far theirs near outside"
-    assert found(order="loss").startswith("outside")
-    assert found(order="-env").endswith("near outside")
+def test_any_hyperparameter_or_metric_sorts_and_runs_without_it_come_last(search):
+    assert search(order="gamma") == "near theirs far outside"
+    assert search(order="-params.gamma") == "far theirs near outside"
+    assert search(order="loss").startswith("outside")
+    assert search(order="-env").endswith("near outside")
 
 
-def test_only_settings_that_differ_get_a_column(submit, user):
+def test_only_hyperparameters_that_differ_get_a_column(submit, user):
     submit(params={"gamma": 0.5})
     submit(params={"gamma": 0.6})
     shown = table.flat(listing.runs(user), None)
     assert (shown.keys, shown.shared) == (["params.gamma"], ["ppo", "CartPole-v1"])
-    assert [row.settings for row in shown.rows] == [["0.6"], ["0.5"]]
+    assert [row.config for row in shown.rows] == [["0.6"], ["0.5"]]
 
 
 def test_experiments_rank_by_their_iqm_and_no_failed_seed_counts(reported, user):
@@ -81,7 +81,7 @@ def test_experiments_rank_by_their_iqm_and_no_failed_seed_counts(reported, user)
             reported({"eval/return": [score]}, experiment=name)
     reported({"eval/return": [5000]}, "failed", experiment="lucky")
     groups = table.grouped(listing.runs(user, "-return"), None, "-return", by_result=True).groups
-    assert [(own.experiment.name, own.eval_return, own.scored, own.hidden) for own in groups] == [
+    assert [(group.experiment.name, group.eval_return, group.scored, group.hidden) for group in groups] == [
         ("steady", pytest.approx(10), 12, 2),
         ("lucky", 3, 4, 0),
     ]
@@ -90,9 +90,9 @@ def test_experiments_rank_by_their_iqm_and_no_failed_seed_counts(reported, user)
 def test_an_action_on_many_says_what_it_left_and_needs_a_choice(signed_in, submit, reported):
     queued, outside, spared = submit(tags=["x"]), reported({}, "running", tags=["x"]), submit()
     assert "Choose some runs first." in signed_in.post("/chosen/delete", follow=True).text
-    said = signed_in.post("/chosen/pause", {"all": "1", "q": "tag:x"}, follow=True).text
-    assert "Paused 1 run." in said
-    assert "1 left as it was. The run trains elsewhere" in said
+    page_text = signed_in.post("/chosen/pause", {"all": "1", "q": "tag:x"}, follow=True).text
+    assert "Paused 1 run." in page_text
+    assert "1 left as it was. The run trains elsewhere" in page_text
     assert dict(Run.objects.values_list("id", "state")) == {
         queued.id: "paused",
         outside.id: "running",

@@ -6,11 +6,11 @@ from django.utils import timezone
 from webapp.core.errors import LeaseLost
 from webapp.runs import playbacks
 from webapp.runs.models import Playback
-from webapp.runs.playbacks import PlaybackLease, Playing
+from webapp.runs.playbacks import PlaybackLease, PlaybackRequest
 
 
 def test_a_lost_workers_playback_is_played_again_and_its_late_result_ignored(user, run, start, save):
-    playback = playbacks.queue(save(start(run), run, 16).id, Playing(episodes=2), False, user)
+    playback = playbacks.queue(save(start(run), run, 16).id, PlaybackRequest(episodes=2), False, user)
     playbacks.place()
     lost = PlaybackLease(playback.id, 1)
     lost.claim("first")
@@ -37,8 +37,8 @@ def test_periodic_videos_hold_their_snapshots_only_until_they_are_made(submit, s
     assert [snapshot.step for snapshot in run.snapshots.all()] == [80, 100, 110]
 
 
-def test_one_that_no_worker_can_play_says_so(user, submit, start, save):
+def test_a_playback_that_no_worker_can_play_says_so(user, submit, start, save):
     run = submit(env="Acrobot-v1")
-    playbacks.queue(save(start(run), run, 16).id, Playing(), True, user)
+    playbacks.queue(save(start(run), run, 16).id, PlaybackRequest(), True, user)
     playbacks.place()
     assert Playback.objects.get().reason == "No worker that takes jobs has ppo and Acrobot-v1."

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from tests.webapp.series import batch_of
-from webapp.core.models import Disposal
+from webapp.core.models import PendingDeletion
 from webapp.metrics import series
 from webapp.metrics.points import Points
 from webapp.runs import trash
@@ -37,14 +37,14 @@ def test_a_deleted_run_is_hidden_everywhere_and_comes_back_whole(client, run, sn
     assert [client.get(path).json() for path in paths] == before
 
 
-def test_it_goes_for_good_after_a_week_and_not_before(run, snapshot):
+def test_a_deleted_run_goes_for_good_after_a_week_and_not_before(run, snapshot):
     trash.delete(run.id, "someone", timezone.now() - timedelta(days=6, hours=23))
     trash.purge_expired()
     assert Run.with_trash.exists()
     Run.with_trash.update(deleted=timezone.now() - timedelta(days=7, minutes=1))
     trash.purge_expired()
     assert not any(rows.exists() for rows in (Run.with_trash, Snapshot.objects, Experiment.objects))
-    assert Disposal.objects.filter(path=snapshot.key).exists()
+    assert PendingDeletion.objects.filter(path=snapshot.key).exists()
 
 
 def test_a_fork_keeps_its_start_when_its_parent_goes_even_from_the_trash(client, run, snapshot):
@@ -57,7 +57,7 @@ def test_a_fork_keeps_its_start_when_its_parent_goes_even_from_the_trash(client,
     trash.restore(fork_id, "someone")
     fork = Run.objects.get()
     assert (fork.state, fork.origin.key, series.counts(fork_id)) == ("cancelled", snapshot.key, {"a": 1})
-    assert not Disposal.objects.filter(path=snapshot.key).exists()
+    assert not PendingDeletion.objects.filter(path=snapshot.key).exists()
     assert client.get(f"/runs/{fork_id}").status_code == 200
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from rlcore.planning.needs import Needs, needs
 from rlcore.planning.resolve import resolve
 from tests.training import tiny_spec
-from webapp.scheduler.machines import Job, Load, Machine, Tenant
+from webapp.scheduler.machines import Load, Machine, PlacedJob, RunRequest
 from webapp.scheduler.placement import decide
 from webapp.workers.inventory import Gpu, GpuUsage, Inventory, Usage
 
@@ -18,7 +18,7 @@ GB = 2**30
 _ids = count()
 
 
-def machine(name="m", slots=4, gpus=0, tenants=(), foreign=0, draining=False, **inventory):
+def machine(name="m", slots=4, gpus=0, placed_jobs=(), foreign=0, draining=False, **inventory):
     cards = [Gpu(uuid=f"{name}-{index}", name="A100", memory=40 * GB) for index in range(gpus)]
     stock = {
         "cpus": slots,
@@ -28,12 +28,12 @@ def machine(name="m", slots=4, gpus=0, tenants=(), foreign=0, draining=False, **
         "gpus": cards,
     } | inventory
     usage = Usage(gpus={f"{name}-0": GpuUsage(foreign_memory=foreign)})
-    return Machine(name, name, slots, Inventory(**stock), usage, draining, list(tenants))
+    return Machine(name, name, slots, Inventory(**stock), usage, draining, list(placed_jobs))
 
 
 def job(name=None, owner=1, priority=0, runtime=(), **wanted):
     plain = Needs("ppo", "Pole", cpus=1, memory=GB, gpu="no", gpu_share=0.25, compiler=False)
-    return Job(
+    return RunRequest(
         name or f"job-{next(_ids)}", owner, priority, plain._replace(**wanted), tuple(dict(runtime).items())
     )
 
@@ -64,9 +64,12 @@ def test_a_run_that_no_worker_can_run_says_so_and_blocks_nothing(wanted, reason)
 def test_other_reasons_to_wait():
     assert why(job()).startswith("No worker is online.")
     assert why(job(), machine(draining=True)) == "Every worker that could run it is draining."
-    assert why(job(), machine(slots=1, tenants=[Tenant(job())])) == "Waiting for a free slot."
-    assert why(job(cpus=4), machine(tenants=[Tenant(job())])) == "Waiting for 4 free CPUs."
-    assert why(job(memory=64 * GB), machine(tenants=[Tenant(job())])) == "Waiting for 64.0 GB of free memory."
+    assert why(job(), machine(slots=1, placed_jobs=[PlacedJob(job())])) == "Waiting for a free slot."
+    assert why(job(cpus=4), machine(placed_jobs=[PlacedJob(job())])) == "Waiting for 4 free CPUs."
+    assert (
+        why(job(memory=64 * GB), machine(placed_jobs=[PlacedJob(job())]))
+        == "Waiting for 64.0 GB of free memory."
+    )
 
 
 def test_shares_fill_one_gpu_before_the_next():
@@ -102,7 +105,7 @@ def test_auto_keeps_small_networks_on_the_cpu_and_gives_large_ones_a_gpu_if_ther
 def test_a_resumed_run_waits_for_a_worker_like_its_last_if_one_is_online():
     resumed = job(runtime={"device": "cpu", "instructions": "AVX2"})
     other = machine("other", runtime={"instructions": "AVX512"})
-    busy = machine("alike", 1, tenants=[Tenant(job())], runtime={"instructions": "AVX2"})
+    busy = machine("alike", 1, placed_jobs=[PlacedJob(job())], runtime={"instructions": "AVX2"})
     assert why(resumed, other, busy).endswith("Only a worker like its last can resume it exactly.")
     assert decide([resumed], [other]).starts == {resumed.id: ("other", "")}
 
@@ -117,7 +120,7 @@ def test_priority_comes_first_then_users_take_turns():
         *(job(f"b{n}", owner=2) for n in range(4)),
         job("urgent", 1, 1),
     ]
-    assert list(decide(jobs, [machine(slots=6, tenants=[Tenant(job(owner=1))])]).starts) == [
+    assert list(decide(jobs, [machine(slots=6, placed_jobs=[PlacedJob(job(owner=1))])]).starts) == [
         "urgent",
         "b0",
         "b1",
@@ -127,31 +130,36 @@ def test_priority_comes_first_then_users_take_turns():
 
 
 def test_small_runs_cannot_overtake_a_large_one_for_ever():
-    assert decide([job(cpus=4), job()], [machine(tenants=[Tenant(job())])]).starts == {}
+    assert decide([job(cpus=4), job()], [machine(placed_jobs=[PlacedJob(job())])]).starts == {}
 
 
 def test_preemption_stops_the_fewest_lowest_and_newest():
-    tenants = [
-        Tenant(job("old")),
-        Tenant(job("new")),
-        Tenant(job("middling", priority=1)),
-        Tenant(job("equal", priority=2)),
+    placed_jobs = [
+        PlacedJob(job("old")),
+        PlacedJob(job("new")),
+        PlacedJob(job("middling", priority=1)),
+        PlacedJob(job("equal", priority=2)),
     ]
-    decisions = decide([job(priority=2), job()], [machine(tenants=tenants)])
+    decisions = decide([job(priority=2), job()], [machine(placed_jobs=placed_jobs)])
     assert (decisions.preempted, decisions.starts) == (["new"], {})
-    assert decide([job(priority=2)], [machine(tenants=tenants)]).preempted == [], "one is already making way"
+    assert decide([job(priority=2)], [machine(placed_jobs=placed_jobs)]).preempted == [], (
+        "one is already stopping"
+    )
 
 
 def test_preemption_for_a_gpu_spares_runs_on_the_cpu():
-    tenants = [Tenant(job("on-gpu", priority=1, gpu="required", gpu_share=1), "m-0"), Tenant(job("on-cpu"))]
-    assert decide([job(priority=2, gpu="required")], [machine(gpus=1, tenants=tenants)]).preempted == [
-        "on-gpu"
+    placed_jobs = [
+        PlacedJob(job("on-gpu", priority=1, gpu="required", gpu_share=1), "m-0"),
+        PlacedJob(job("on-cpu")),
     ]
+    assert decide(
+        [job(priority=2, gpu="required")], [machine(gpus=1, placed_jobs=placed_jobs)]
+    ).preempted == ["on-gpu"]
 
 
 def test_nothing_is_preempted_in_vain():
-    tenants = [Tenant(job()), Tenant(job(priority=5))]
-    assert decide([job(priority=1, cpus=4)], [machine(tenants=tenants)]).preempted == []
+    placed_jobs = [PlacedJob(job()), PlacedJob(job(priority=5))]
+    assert decide([job(priority=1, cpus=4)], [machine(placed_jobs=placed_jobs)]).preempted == []
 
 
 any_job = st.builds(
@@ -167,19 +175,21 @@ any_job = st.builds(
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.lists(any_job, max_size=6), min_size=1, max_size=5))
 def test_however_runs_arrive_no_machine_is_overfilled_and_all_get_their_turn(arrivals):
-    waiting, tenants = [], {"a": [], "b": []}
+    waiting, placed_jobs = [], {"a": [], "b": []}
     for round_number in range(100):
         waiting += arrivals[round_number] if round_number < len(arrivals) else []
-        decisions = decide(waiting, [machine("a", 4, 2, tenants["a"]), machine("b", 2, 0, tenants["b"])])
+        decisions = decide(
+            waiting, [machine("a", 4, 2, placed_jobs["a"]), machine("b", 2, 0, placed_jobs["b"])]
+        )
         assert decisions.starts.keys() | decisions.reasons.keys() == {one.id for one in waiting}
         for one in [one for one in waiting if one.id in decisions.starts]:
-            home, gpu = decisions.starts[one.id]
-            tenants[home].append(Tenant(one, gpu))
+            machine_id, gpu = decisions.starts[one.id]
+            placed_jobs[machine_id].append(PlacedJob(one, gpu))
             waiting.remove(one)
-        for (name, own), cpus in zip(tenants.items(), (4, 2), strict=True):
-            load = Load(own)
+        for (name, on_machine), cpus in zip(placed_jobs.items(), (4, 2), strict=True):
+            load = Load(on_machine)
             assert load.cpus <= cpus
             assert all(share <= 1 for gpu, share in load.gpu_shares.items() if gpu)
-            waiting += [tenant.job for tenant in own if tenant.leaving]
-            tenants[name] = [tenant for tenant in own if not tenant.leaving][round_number % 2 :]
+            waiting += [placed.job for placed in on_machine if placed.stopping]
+            placed_jobs[name] = [placed for placed in on_machine if not placed.stopping][round_number % 2 :]
     assert not waiting

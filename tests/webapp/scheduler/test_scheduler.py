@@ -44,7 +44,7 @@ def test_a_lost_run_does_not_go_back_to_a_worker_that_is_nearly_lost(scheduler, 
     assert after_pass(scheduler, run) == ("queued", 1)
 
 
-def test_after_an_outage_workers_get_time_to_be_heard(scheduler, run, start):
+def test_after_an_outage_workers_get_time_to_send_a_heartbeat(scheduler, run, start):
     start(run)
     silence(Run, 600)
     scheduler._last_pass -= 600
@@ -69,7 +69,7 @@ def test_a_retry_waits_out_its_backoff(scheduler, run, start, settings):
 
 
 def test_a_worker_that_cannot_reach_redis_gets_nothing(scheduler, run, worker):
-    Worker.objects.update(usage={"hears_redis": False})
+    Worker.objects.update(usage={"redis_reachable": False})
     assert (after_pass(scheduler, run), "cannot reach Redis" in run.reason) == (("queued", 0), True)
 
 
@@ -77,7 +77,7 @@ def test_a_worker_of_another_release_gets_no_runs_and_both_are_named(client, wor
     Worker.objects.update(release="0.0.9+abcdef")
     Scheduler().run_pass()
     run.refresh_from_db()
-    said = f"Worker one has rldeck 0.0.9+abcdef and the server has {release.name()}, so it gets no runs."
-    assert (run.state, run.reason) == ("queued", said)
-    assert client.get("/api/v1/workers").json()["items"][0]["misfit"] == said
-    assert said in client.get("/workers").text
+    reason = f"Worker one has rldeck 0.0.9+abcdef and the server has {release.name()}, so it gets no runs."
+    assert (run.state, run.reason) == ("queued", reason)
+    assert client.get("/api/v1/workers").json()["items"][0]["release_mismatch"] == reason
+    assert reason in client.get("/workers").text

@@ -4,7 +4,7 @@ import pytest
 from django.db.models import F
 from django.test import Client
 
-from tests.webapp.browsers import said
+from tests.webapp.browsers import messages_after
 from webapp.accounts.models import Role
 from webapp.sharing.models import Share
 
@@ -15,7 +15,9 @@ def test_a_link_shows_just_the_runs_that_were_shared_until_it_ends(
 ):
     shared = reported({"episode/return": [1, 2]}, name="<b>first", project=project.name)
     member = person("member", project, Role.MEMBER)
-    (link,) = said(member, "/compare/share?q=project:walking&smoothing=0.5", {"title": "<i>Walk", "days": 7})
+    (link,) = messages_after(
+        member, "/compare/share?q=project:walking&smoothing=0.5", {"title": "<i>Walk", "days": 7}
+    )
     later = reported({"episode/return": [3]}, project=project.name)
     shown = Client().get(link)
     assert (shared.id in shown.text, later.id in shown.text) == (True, False)

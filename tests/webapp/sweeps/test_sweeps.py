@@ -80,16 +80,16 @@ def finish(work):
 
 def test_halving_keeps_the_best_third_and_takes_the_steps_that_it_announced(user, launch, finish):
     size = preflight.check(user, sweep_spec(GAMMAS, halving=True)).size
-    told = finish(launch(GAMMAS, halving=True, concurrency=4), by_gamma)
+    summary = finish(launch(GAMMAS, halving=True, concurrency=4), by_gamma)
     assert (size.trials, size.runs, size.rungs, size.unpruned_steps) == (9, 18, [100, 300], 16_200)
-    assert size.steps == told.steps_taken == 2 * (9 * 100 + 3 * 200 + 600)
-    assert [(trial.values["params.gamma"], trial.step, trial.state) for trial in told.trials[:4]] == [
+    assert size.steps == summary.steps_taken == 2 * (9 * 100 + 3 * 200 + 600)
+    assert [(trial.values["params.gamma"], trial.step, trial.state) for trial in summary.trials[:4]] == [
         (0.9, 900, "complete"),
         (0.8, 300, "stopped"),
         (0.7, 300, "stopped"),
         (0.6, 100, "stopped"),
     ]
-    stopped = Run.objects.filter(experiment=told.trials[-1].experiment).first()
+    stopped = Run.objects.filter(experiment=summary.trials[-1].experiment).first()
     assert (stopped.state, stopped.steps) == ("paused", 900)
     lifecycle.resume(stopped.id, user)
     assert Run.objects.values_list("state", "pause_at").get(pk=stopped.pk) == ("queued", None)
@@ -97,8 +97,10 @@ def test_halving_keeps_the_best_third_and_takes_the_steps_that_it_announced(user
 
 def test_a_trial_is_ranked_by_its_iqm_and_not_by_its_luckiest_seed(launch, finish):
     scores = {0.1: [1, 1, 1, 1000], 0.2: [-1000, 2, 4, 4]}
-    told = finish(launch({"gamma": [0.1, 0.2]}, seeds=range(4)), lambda run: scores[by_gamma(run)][run.seed])
-    assert [trial.score for trial in told.trials] == [3, 1]
+    summary = finish(
+        launch({"gamma": [0.1, 0.2]}, seeds=range(4)), lambda run: scores[by_gamma(run)][run.seed]
+    )
+    assert [trial.score for trial in summary.trials] == [3, 1]
 
 
 @pytest.mark.parametrize("fault", [None, math.nan, math.inf])
@@ -109,47 +111,49 @@ def test_a_trial_with_a_failed_or_nan_seed_ranks_below_every_complete_one(launch
     def score(run):
         return by_gamma(run) if by_gamma(run) != 0.5 else fault if run.seed == 3 else lure
 
-    told = finish(launch({"gamma": [0.5, 0.1, 0.9]}, seeds=range(4), goal=goal), score)
+    summary = finish(launch({"gamma": [0.5, 0.1, 0.9]}, seeds=range(4), goal=goal), score)
     expected = [0.9, 0.1] if goal == "max" else [0.1, 0.9]
-    assert [trial.score for trial in told.trials] == [*map(pytest.approx, expected), None]
-    assert told.trials[-1].error.startswith("Seed 3 ")
+    assert [trial.score for trial in summary.trials] == [*map(pytest.approx, expected), None]
+    assert summary.trials[-1].error.startswith("Seed 3 ")
 
 
 @pytest.mark.parametrize(
     "search", [{"method": "tpe", "halving": {"first": 300}, "batch": 6}, {"method": "pbt"}]
 )
 def test_the_same_seed_and_results_give_the_same_proposals_whatever_the_timing(launch, finish, search):
-    def course(order=None, **own):
+    def proposals(order=None, **overrides):
         steps, trials = (900, 12) if search["method"] == "tpe" else (300, 4)
         pace = {"population": {"every": 100}} if search["method"] == "pbt" else {}
-        told = finish(
-            launch(RATES, steps, [0], trials=trials, **search | pace | own), near_a_thousandth, order
+        summary = finish(
+            launch(RATES, steps, [0], trials=trials, **search | pace | overrides), near_a_thousandth, order
         )
-        return [(trial.number, trial.values, trial.state, trial.parent) for trial in told.trials]
+        return [(trial.number, trial.values, trial.state, trial.parent) for trial in summary.trials]
 
-    assert course() == course(random.Random(0), concurrency=3) != course(seed=1)
+    assert proposals() == proposals(random.Random(0), concurrency=3) != proposals(seed=1)
 
 
-def test_tpe_closes_in_on_the_best_and_finds_which_setting_matters(launch, finish):
+def test_tpe_closes_in_on_the_best_and_finds_which_hyperparameter_matters(launch, finish):
     space = RATES | {"gamma": {"low": 0.5, "high": 1}, "n_epochs": {"low": 1, "high": 9}}
-    told = finish(launch(space, seeds=[0], trials=32), near_a_thousandth)
-    in_order = sorted(told.trials, key=lambda trial: trial.number)
+    summary = finish(launch(space, seeds=[0], trials=32), near_a_thousandth)
+    in_order = sorted(summary.trials, key=lambda trial: trial.number)
     first, last = (sum(trial.score for trial in batch) / 8 for batch in (in_order[:8], in_order[-8:]))
     assert last > first / 2
-    assert max(told.importance, key=told.importance.get) == "params.learning_rate"
-    assert {type(trial.values["params.n_epochs"]) for trial in told.trials} == {int}
+    assert max(summary.importance, key=summary.importance.get) == "params.learning_rate"
+    assert {type(trial.values["params.n_epochs"]) for trial in summary.trials} == {int}
 
 
-def test_a_grid_over_algorithms_and_environments_skips_misfits_and_ranks_within_each(user, launch, finish):
+def test_a_grid_over_algorithms_and_environments_skips_incompatible_cells_and_ranks_within_each(
+    user, launch, finish
+):
     space = {"algorithm": ["ppo", "dqn"], "env": ["CartPole-v1", "Pendulum-v1"]}
     rest = {"params": {"n_epochs": None}}
     size = preflight.check(user, sweep_spec(space, rest=rest)).size
     assert (size.trials, size.skipped[0].startswith("dqn cannot train on Pendulum-v1")) == (3, True)
     scores = {"CartPole-v1": 100, "Pendulum-v1": -100}
-    told = finish(
+    summary = finish(
         launch(space, rest=rest), lambda run: scores[run.spec["env"]] + (run.spec["algorithm"] == "dqn")
     )
-    assert [(*trial.values.values(), trial.rank, trial.state) for trial in told.trials] == [
+    assert [(*trial.values.values(), trial.rank, trial.state) for trial in summary.trials] == [
         ("dqn", "CartPole-v1", 1, "complete"),
         ("ppo", "CartPole-v1", 2, "complete"),
         ("ppo", "Pendulum-v1", 1, "complete"),
@@ -162,12 +166,12 @@ def test_a_population_forks_its_best_and_its_schedule_is_confirmed_on_fresh_seed
         return near_a_thousandth(run) + (run.origin.step if run.origin else 0)
 
     sweep = launch(RATES, 300, method="pbt", trials=4, population={"every": 100}, concurrency=1)
-    told = finish(sweep, later_forks_do_better)
-    assert told.counts == {"complete": 4, "stopped": 2}
-    assert told.steps_taken == 4 * 2 * 300
-    assert [stage.start for stage in told.schedule] == [0, 100, 200]
-    assert len({stage.values["params.learning_rate"] for stage in told.schedule}) == 3
-    for run in Run.objects.filter(experiment=told.best[0].experiment):
+    summary = finish(sweep, later_forks_do_better)
+    assert summary.counts == {"complete": 4, "stopped": 2}
+    assert summary.steps_taken == 4 * 2 * 300
+    assert [stage.start for stage in summary.schedule] == [0, 100, 200]
+    assert len({stage.values["params.learning_rate"] for stage in summary.schedule}) == 3
+    for run in Run.objects.filter(experiment=summary.best[0].experiment):
         assert (run.origin.run.seed, run.origin.step, run.series.get().count) == (run.seed, 200, 3)
 
     control.confirm(sweep.id, user, control.Confirmation(seeds=3))
@@ -177,19 +181,22 @@ def test_a_population_forks_its_best_and_its_schedule_is_confirmed_on_fresh_seed
     while run:
         schedule.insert(0, (run.origin.step if run.origin else 0, run.spec["params"]["learning_rate"]))
         run = run.origin and run.origin.run
-    assert schedule == [(stage.start, stage.values["params.learning_rate"]) for stage in told.schedule]
+    assert schedule == [(stage.start, stage.values["params.learning_rate"]) for stage in summary.schedule]
 
     control.extend(sweep.id, user, control.SweepExtension(steps=400))
     assert [stage.start for stage in finish(sweep, later_forks_do_better).schedule] == [0, 100, 200, 300]
 
 
-def test_it_pauses_resumes_and_extends(user, launch, finish, start):
+def test_a_sweep_pauses_resumes_and_extends(user, launch, finish, start):
     sweep = launch(RATES, method="random", trials=2, halving={"first": 300, "factor": 2})
     engine.advance_all()
     saving = start(Run.objects.first())
     control.pause(sweep.id, user)
     engine.advance_all()
-    assert sorted(Run.objects.values_list("state", "wish")) == [*[("paused", "")] * 3, ("running", "pause")]
+    assert sorted(Run.objects.values_list("state", "requested_action")) == [
+        *[("paused", "")] * 3,
+        ("running", "pause"),
+    ]
     control.resume(sweep.id, user)
     engine.advance_all()
     saving.finish_attempt(AttemptResult(outcome=Outcome.STOPPED))
@@ -197,13 +204,15 @@ def test_it_pauses_resumes_and_extends(user, launch, finish, start):
 
     first = finish(sweep, near_a_thousandth)
     control.extend(sweep.id, user, control.SweepExtension(trials=4, steps=1800))
-    told = finish(sweep, near_a_thousandth)
-    assert sorted(trial.step for trial in told.trials) == [300, 300, 1800, 1800]
-    assert first.best[0].values in [trial.values for trial in told.trials[:2]]
+    summary = finish(sweep, near_a_thousandth)
+    assert sorted(trial.step for trial in summary.trials) == [300, 300, 1800, 1800]
+    assert first.best[0].values in [trial.values for trial in summary.trials[:2]]
     assert {run.plan["horizon"] for run in Run.objects.all()} == {900}
 
 
-def test_it_waits_for_a_run_that_a_user_paused_and_counts_a_deleted_one_as_failed(user, launch, work, finish):
+def test_a_sweep_waits_for_a_run_that_a_user_paused_and_counts_a_deleted_one_as_failed(
+    user, launch, work, finish
+):
     sweep = launch({"gamma": [0.1]})
     engine.advance_all()
     paused, other = Run.objects.order_by("seed")

@@ -13,7 +13,7 @@ class Migration(migrations.Migration):
         migrations.SeparateDatabaseAndState(
             state_operations=[
                 migrations.CreateModel(
-                    name="Entry",
+                    name="AuditEntry",
                     fields=[
                         (
                             "id",

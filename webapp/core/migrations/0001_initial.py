@@ -12,7 +12,27 @@ class Migration(migrations.Migration):
         migrations.SeparateDatabaseAndState(
             state_operations=[
                 migrations.CreateModel(
-                    name="Disposal",
+                    name="DeletionHold",
+                    fields=[
+                        (
+                            "id",
+                            models.BigAutoField(
+                                auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                            ),
+                        ),
+                        (
+                            "until",
+                            models.DateTimeField(
+                                help_text="Expiry, so that a backup that is killed does not keep the hold for good."
+                            ),
+                        ),
+                    ],
+                    options={
+                        "db_table": "runs_hold",
+                    },
+                ),
+                migrations.CreateModel(
+                    name="PendingDeletion",
                     fields=[
                         (
                             "id",
@@ -24,26 +44,6 @@ class Migration(migrations.Migration):
                     ],
                     options={
                         "db_table": "runs_disposal",
-                    },
-                ),
-                migrations.CreateModel(
-                    name="Hold",
-                    fields=[
-                        (
-                            "id",
-                            models.BigAutoField(
-                                auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                            ),
-                        ),
-                        (
-                            "until",
-                            models.DateTimeField(
-                                help_text="So that a backup that is killed does not hold them for good."
-                            ),
-                        ),
-                    ],
-                    options={
-                        "db_table": "runs_hold",
                     },
                 ),
             ],

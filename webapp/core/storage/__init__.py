@@ -15,10 +15,10 @@ from webapp.core.storage.folder import FolderStore
 
 
 class Store(Protocol):
-    """A missing file raises `FileNotFoundError`, and any other fault another `OSError`."""
+    """A store of files. A missing one raises `FileNotFoundError`, and any other fault another `OSError`."""
 
     def put(self, key: str, source: Path) -> None:
-        """The file appears whole or not at all."""
+        """Stores a file, which appears whole or not at all."""
 
     def local_copy(self, key: str, scratch: Path) -> AbstractContextManager[Path]:
         """A path to read the file from. If it must be fetched, it goes into `scratch`."""

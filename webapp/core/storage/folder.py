@@ -50,8 +50,8 @@ class FolderStore:
         return (self._root / key).stat().st_size
 
     def keys(self, prefix: str) -> list[str]:
-        found = (self._root / prefix).rglob("*")
-        return [path.relative_to(self._root).as_posix() for path in found if path.is_file()]
+        paths = (self._root / prefix).rglob("*")
+        return [path.relative_to(self._root).as_posix() for path in paths if path.is_file()]
 
     def delete(self, key: str) -> None:
         (self._root / key).unlink(missing_ok=True)

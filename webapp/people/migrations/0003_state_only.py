@@ -31,6 +31,13 @@ class Migration(migrations.Migration):
                 ),
                 migrations.AlterField(
                     model_name="invitation",
+                    name="note",
+                    field=models.CharField(
+                        blank=True, help_text="Invitee, in the inviter's words.", max_length=200
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="invitation",
                     name="project",
                     field=models.ForeignKey(
                         null=True,

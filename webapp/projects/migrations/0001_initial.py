@@ -33,7 +33,7 @@ class Migration(migrations.Migration):
                             "everyone",
                             models.PositiveSmallIntegerField(
                                 choices=[(1, "viewer"), (2, "member"), (3, "admin")],
-                                help_text="The role of all who are not guests. Null for none.",
+                                help_text="Default role of all who are not guests. Null for none.",
                                 null=True,
                             ),
                         ),

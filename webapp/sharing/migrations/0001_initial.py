@@ -28,8 +28,7 @@ class Migration(migrations.Migration):
                         (
                             "view",
                             models.TextField(
-                                blank=True,
-                                help_text="The query string that says how they are drawn and scored.",
+                                blank=True, help_text="Query string that says how they are drawn and scored."
                             ),
                         ),
                         ("expires", models.DateTimeField(null=True)),

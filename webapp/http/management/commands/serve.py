@@ -48,7 +48,7 @@ class Command(BaseCommand):
             port=port,
             lifespan="off",
             ws="none",
-            # Room for the gate to refuse a long URL in words. Past this, the connection is just closed.
+            # Room to refuse a long URL in words. Past this, the connection is just closed.
             h11_max_incomplete_event_size=2**20,
             log_config=None,
             access_log=False,

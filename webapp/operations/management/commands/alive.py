@@ -10,7 +10,7 @@ from webapp.workers.models import Worker
 
 class Command(BaseCommand):
     help = (
-        "A health check: fails unless a worker on this machine, or a scheduler, has lately been heard from."
+        "A health check: fails unless a worker on this machine, or a scheduler, has sent a recent heartbeat."
     )
     requires_system_checks = []
 
@@ -20,4 +20,4 @@ class Command(BaseCommand):
     def handle(self, *args: Any, service: str, **options: Any) -> None:
         here = Worker.objects.online().filter(host=socket.gethostname())
         if not (here.exists() if service == "worker" else broker.scheduler_is_alive()):
-            raise CommandError(f"No {service} has lately been heard from.")
+            raise CommandError(f"No {service} has sent a recent heartbeat.")

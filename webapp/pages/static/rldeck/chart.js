@@ -135,8 +135,8 @@ export class Chart extends Panel {
     }
     if (this.#dragging) return void (this.#wanted = true);
     const [chart, first] = [this.#current(), !this.plot.data];
-    const framing = { log: this.view.get("log"), xRange: this.view.xRange, yRange: this.view.yRange(this.key), small: this.small };
-    await this.show((theme) => curveFigure(chart, { ...framing, revision: JSON.stringify(framing) }, theme));
+    const options = { log: this.view.get("log"), xRange: this.view.xRange, yRange: this.view.yRange(this.key), small: this.small };
+    await this.show((theme) => curveFigure(chart, { ...options, revision: JSON.stringify(options) }, theme));
     if (first && this.plot.data) this.#listen();
   }
 

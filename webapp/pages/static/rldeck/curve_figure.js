@@ -13,7 +13,7 @@ function bandTraces(band, chart, color, dash, log) {
   const kind = band.seeds > 1 ? `${chart.centre} and ${spread(band.seeds)} of ${seeds(band.seeds)}` : `1 of ${seeds(band.runs)}`;
   const name = `${clipped(band.label, 60)} (${kind}${band.failed ? `, ${band.failed} failed` : ""})`;
   const shared = { x: band.x, legendgroup: band.id, showlegend: false, hoverinfo: "skip", mode: "lines" };
-  const part = (role, own) => ({ ...shared, uid: `${band.id}-${role}`, ...own });
+  const part = (role, options) => ({ ...shared, uid: `${band.id}-${role}`, ...options });
   const floor = Math.min(...[...band.low, ...band.centre].filter((value) => value > 0));
   const drawable = (values) => (log ? values.map((value) => (value === null || value > 0 ? value : floor)) : values);
   const full = band.counts.map((count) => count === band.seeds);
@@ -75,17 +75,17 @@ function lineTrace(line, color, dash, { few, legend }) {
   };
 }
 
-// They have no height, so they are marked along the chart's edge.
-function oddTrace({ run, label, odd }, theme) {
+// Values that are not finite have no height, so they are marked along the chart's edge.
+function nonFiniteTrace({ run, label, nonFinite }, theme) {
   return {
     uid: `${run}-non-finite`,
     name: clipped(label, 60),
-    x: odd.x,
-    y: odd.text.map((text) => (text === "-Infinity" ? 0.03 : 0.97)),
-    text: odd.text,
+    x: nonFinite.x,
+    y: nonFinite.text.map((text) => (text === "-Infinity" ? 0.03 : 0.97)),
+    text: nonFinite.text,
     yaxis: "y2",
-    mode: odd.x.length <= 10 ? "markers+text" : "markers",
-    textposition: odd.text.map((text) => (text === "-Infinity" ? "top center" : "bottom center")),
+    mode: nonFinite.x.length <= 10 ? "markers+text" : "markers",
+    textposition: nonFinite.text.map((text) => (text === "-Infinity" ? "top center" : "bottom center")),
     marker: { color: theme.bad, symbol: "x", size: 9 },
     cliponaxis: false,
     showlegend: false,
@@ -95,14 +95,14 @@ function oddTrace({ run, label, odd }, theme) {
 
 function markTraces(marks, theme) {
   return [["resumed", "triangle-right"], ["forked", "diamond"]]
-    .map(([kind, symbol]) => ({ kind, symbol, own: marks.filter((mark) => mark.kind === kind) }))
-    .filter(({ own }) => own.length)
-    .map(({ kind, symbol, own }) => ({
+    .map(([kind, symbol]) => ({ kind, symbol, ofKind: marks.filter((mark) => mark.kind === kind) }))
+    .filter(({ ofKind }) => ofKind.length)
+    .map(({ kind, symbol, ofKind }) => ({
       uid: kind,
       name: kind,
-      x: own.map((mark) => mark.x),
-      y: own.map(() => 0),
-      text: own.map((mark) => clipped(mark.text, 120)),
+      x: ofKind.map((mark) => mark.x),
+      y: ofKind.map(() => 0),
+      text: ofKind.map((mark) => clipped(mark.text, 120)),
       yaxis: "y2",
       mode: "markers",
       marker: { symbol, size: 9, color: theme.text },
@@ -132,8 +132,8 @@ export function curveFigure(chart, { log, xRange, yRange, small, revision }, the
     const dash = !apart(line) ? "solid" : (line.band ? lineDash : bandDash)(line.colour);
     return lineTrace(line, theme.series[line.colour], dash, { few, legend: named(line) || (!line.band && lines.filter((one) => !one.band).length <= NAMED_IN_A_LEGEND) });
   });
-  const odd = chart.lines.filter((line) => line.odd.x.length).map((line) => oddTrace(line, theme));
-  const curves = [...singles, ...odd, ...bands];
+  const nonFinite = chart.lines.filter((line) => line.nonFinite.x.length).map((line) => nonFiniteTrace(line, theme));
+  const curves = [...singles, ...nonFinite, ...bands];
   const inView = (mark) => !xRange || (mark.x >= xRange[0] && mark.x <= xRange[1]);
   const unloggable = log && [...lines.map((line) => line.y), ...chart.bands.map((band) => band.low)].some((values) => values.some((value) => value !== null && value <= 0));
   const range = (ends) => (ends ? { range: [...ends], autorange: false } : { autorange: true });

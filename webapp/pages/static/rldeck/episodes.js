@@ -3,7 +3,7 @@
 import { keepDrawn } from "./figure_set.js";
 import { axis, layout } from "./plotting.js";
 
-const fixed = (theme, text, own) => axis(theme, { title: { text, standoff: 6 }, fixedrange: true, ...own });
+const fixed = (theme, text, options) => axis(theme, { title: { text, standoff: 6 }, fixedrange: true, ...options });
 
 const bars = (histogram, theme) => ({
   data: histogram ? [{ ...histogram, type: "bar", marker: { color: theme.series[0], line: { color: theme.card, width: 1 } }, hovertemplate: "%{y} near %{x:.3~g}<extra></extra>" }] : [],

@@ -24,8 +24,8 @@ async function send(folder, files) {
 
 function describe({ run, outcome, points, notes, detail }) {
   if (!run) return [element("span", { className: "state failed", textContent: "not imported" }), ` ${detail}`];
-  const said = { created: `${points.toLocaleString("en")} points.`, extended: `${points.toLocaleString("en")} new points.`, unchanged: "Nothing new." }[outcome];
-  return [element("a", { className: "underlined", href: `/runs/${run.id}`, textContent: run.name }), ` ${[said, ...notes].join(" ")}`];
+  const summary = { created: `${points.toLocaleString("en")} points.`, extended: `${points.toLocaleString("en")} new points.`, unchanged: "Nothing new." }[outcome];
+  return [element("a", { className: "underlined", href: `/runs/${run.id}`, textContent: run.name }), ` ${[summary, ...notes].join(" ")}`];
 }
 
 folderInput.addEventListener("change", () => (filesInput.value = ""));

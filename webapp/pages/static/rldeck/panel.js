@@ -9,7 +9,7 @@ export class Panel {
   // Takes the theme's colours, and gives Plotly's data and layout, and notes for the reader.
   #make = null;
 
-  constructor({ name, title, note, reading, waiting }) {
+  constructor({ name, title, note, help_text: helpText, waiting }) {
     Object.assign(this, { name, title });
     this.plot = element("div", { className: "plot" });
     this.waiting = element("p", { className: "waiting quiet", textContent: waiting ?? "" });
@@ -17,7 +17,7 @@ export class Panel {
     const save = (format) => element("button", { className: "small", textContent: format.toUpperCase(), ariaLabel: `Save ${title} as ${format.toUpperCase()}`, onclick: () => this.#save(format) });
     this.saves = element("span", { className: "saves", hidden: true }, save("svg"), save("png"));
     const named = element("span", {}, element("b", { textContent: title }), " ", element("span", { className: "quiet", textContent: note ?? "" }));
-    const help = element("p", { className: "help", textContent: reading ?? "" });
+    const help = element("p", { className: "help", textContent: helpText ?? "" });
     this.figure = element("figure", { className: "card chart" }, element("figcaption", {}, named, this.saves), this.plot, this.waiting, this.notes, help);
     this.figure.dataset.metric = name;
     new ResizeObserver(() => this.plot.data && this.plot.offsetWidth && Plotly.Plots.resize(this.plot)).observe(this.plot);

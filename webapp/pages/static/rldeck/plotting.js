@@ -42,14 +42,14 @@ export function dashes() {
   return (colour) => DASHES[(uses.set(colour, (uses.get(colour) ?? -1) + 1).get(colour)) % DASHES.length];
 }
 
-export const axis = (theme, own) => ({ gridcolor: theme.line, linecolor: theme.edge, zeroline: false, automargin: true, ticklabelstandoff: 4, ...own });
+export const axis = (theme, options) => ({ gridcolor: theme.line, linecolor: theme.edge, zeroline: false, automargin: true, ticklabelstandoff: 4, ...options });
 
-export const layout = (theme, own) => ({
+export const layout = (theme, options) => ({
   margin: { l: 44, r: 16, t: 8, b: 28 },
   paper_bgcolor: theme.paper ? theme.card : "transparent",
   plot_bgcolor: "transparent",
   font: { family: theme.paper ? "Helvetica, Arial, sans-serif" : theme.sans, size: theme.paper ? 13 : 11.5, color: theme.paper ? theme.text : theme.quiet },
   hoverlabel: { bgcolor: theme.card, bordercolor: theme.edge, font: { color: theme.text }, namelength: -1 },
   legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", maxheight: theme.paper ? 1 : 0.3, tracegroupgap: 0 },
-  ...own,
+  ...options,
 });

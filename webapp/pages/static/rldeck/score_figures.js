@@ -1,4 +1,4 @@
-// The figures of Agarwal et al. 2021: aggregates with their intervals, performance profiles, and the chance of improvement.
+// The figures of Agarwal et al. 2021: aggregates with their intervals, performance profiles, and the probability of improvement.
 
 import { axis, clipped, dashes, faded, layout } from "./plotting.js";
 
@@ -16,7 +16,7 @@ const interval = (estimate, row, color, name) => ({
 });
 
 const rows = (theme, labels) => axis(theme, { tickvals: [...labels.keys()], ticktext: labels, range: [labels.length - 0.4, -0.6], showgrid: false, fixedrange: true });
-const across = (theme, title, own) => axis(theme, { showline: true, fixedrange: true, title: { text: title, standoff: 6 }, ...own });
+const across = (theme, title, options) => axis(theme, { showline: true, fixedrange: true, title: { text: title, standoff: 6 }, ...options });
 const labelLength = (theme) => (theme.paper || innerWidth > 620 ? 36 : 14);
 
 function aggregate(methods, key, theme) {
@@ -76,8 +76,8 @@ export function scoreFigures(result) {
   const note = "95% stratified bootstrap";
   const all = [
     ...Object.entries(AGGREGATES).map(([name, title]) => ({ name, title, note, make: (theme) => aggregate(methods, name, theme) })),
-    { name: "profiles", title: "Performance profiles", reading: "A curve that lies above another throughout is the better method by any measure.", make: (theme) => profiles(methods, result.thresholds, theme) },
-    { name: "improvement", title: "Probability of improvement", reading: "How often one run beats another on a random environment. An interval that holds 0.5 is no evidence of a difference.", make: (theme) => improvements(result.improvements, methods, theme) },
+    { name: "profiles", title: "Performance profiles", help_text: "A curve that lies above another throughout is the better method by any measure.", make: (theme) => profiles(methods, result.thresholds, theme) },
+    { name: "improvement", title: "Probability of improvement", help_text: "How often one run beats another on a random environment. An interval that holds 0.5 is no evidence of a difference.", make: (theme) => improvements(result.improvements, methods, theme) },
   ];
   return result.improvements.length ? all : all.slice(0, -1);
 }

@@ -42,11 +42,11 @@ function traces(sweep, theme, points) {
 
 function coordinates(sweep, theme) {
   const scores = sweep.trials.map((trial) => trial.score).filter((score) => score !== null);
-  const scales = [...sweep.axes.map((own) => (own.choices ? choiceScale : rangeScale)(own)), rangeScale({ low: Math.min(...scores), high: Math.max(...scores) })];
-  const labels = [...sweep.axes.map((own) => own.label), "IQM"];
+  const scales = [...sweep.axes.map((dimension) => (dimension.choices ? choiceScale : rangeScale)(dimension)), rangeScale({ low: Math.min(...scores), high: Math.max(...scores) })];
+  const labels = [...sweep.axes.map((dimension) => dimension.label), "IQM"];
   const points = (trial) => {
     const at = trial.score === null ? trial.at : [...trial.at, trial.score];
-    const words = sweep.axes.map((own, index) => `${plain(own.label)} ${scales[index].words(at[index])}`);
+    const words = sweep.axes.map((dimension, index) => `${plain(dimension.label)} ${scales[index].words(at[index])}`);
     const outcome = trial.score === null ? "failed" : `${brief(trial.score)} at step ${trial.step.toLocaleString("en")}`;
     return { y: at.map((value, index) => scales[index].height(value)), text: [`<b>#${trial.number}</b> ${outcome}`, ...words].join("<br>") };
   };
@@ -67,13 +67,13 @@ function coordinates(sweep, theme) {
 // A fork's line begins at its parent's last point before it, and the best's at its first ancestor's first.
 function progress(sweep, theme) {
   const byNumber = new Map(sweep.trials.map((trial) => [trial.number, trial]));
-  const own = ({ number, history }) => history.map(([step, score]) => ({ number, step, score }));
+  const scoresOf = ({ number, history }) => history.map(([step, score]) => ({ number, step, score }));
   const inherited = ({ parent, start }) => {
     const elder = byNumber.get(parent);
-    return elder ? [...inherited(elder), ...own(elder)].filter(({ step }) => step <= start) : [];
+    return elder ? [...inherited(elder), ...scoresOf(elder)].filter(({ step }) => step <= start) : [];
   };
   const points = (trial) => {
-    const all = [...inherited(trial).slice(sweep.leaders.includes(trial.number) ? 0 : -1), ...own(trial)];
+    const all = [...inherited(trial).slice(sweep.leaders.includes(trial.number) ? 0 : -1), ...scoresOf(trial)];
     return { x: all.map(({ step }) => step), y: all.map(({ score }) => score), text: all.map(({ number, score }) => `<b>#${number}</b> ${brief(score)}`) };
   };
   return {
@@ -108,8 +108,8 @@ keepDrawn("#drawn script", (sweep) => {
     staged && { name: "progress", title: evolves ? "Lineage" : "Halving", note: evolves ? "each fork branches from its parent" : "each trial's score at each cut", waiting, make: (theme) => progress(sweep, theme) },
     !evolves && sweep.axes.length > 1 && {
       name: "importance",
-      title: "Importance of settings",
-      reading: "How much each sets the best quarter of the trials apart. Under 20 trials it is only a hint.",
+      title: "Hyperparameter importance",
+      help_text: "How much each sets the best quarter of the trials apart. Under 20 trials it is only a hint.",
       waiting: `It needs ${sweep.importance_from} trials that have ended, and differ in score.`,
       make: (theme) => importance(sweep.importance, theme),
     },

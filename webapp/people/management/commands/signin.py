@@ -19,6 +19,6 @@ class Command(BaseCommand):
     def handle(self, *args: Any, name: str, **options: Any) -> None:
         user = User.objects.filter(username=name).first() or User.objects.create_user(name)
         if not user.is_active:
-            raise CommandError(f"{name} is shut out. An admin lets them back in on the Lab page.")
+            raise CommandError(f"{name} is deactivated. An admin reactivates them on the Lab page.")
         audit_log.write(audit_log.OPERATOR, "make sign in link", user)
         self.stdout.write(settings.DATA.address(settings.PUBLIC_URL) + issue_link(user))

@@ -10,12 +10,12 @@ from django.core.management import BaseCommand, call_command
 from redis import RedisError
 
 from webapp.accounts import idempotency, throttle
-from webapp.cleanup.files import dispose
-from webapp.cleanup.unused_code import forget_unused
+from webapp.cleanup.files import delete_pending
+from webapp.cleanup.unused_code import delete_unused
 from webapp.core import broker, release
 from webapp.core.database import retry_database
 from webapp.notifications import outbox
-from webapp.notifications.delivery import Post
+from webapp.notifications.delivery import NotificationSender
 from webapp.publishing import versions
 from webapp.runs import trash
 from webapp.scheduler.scheduler import Scheduler
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 PASS_SECONDS = 1
 SWEEP_SECONDS = 0.25
-FORGETTING_SECONDS = 3600
+CLEANUP_SECONDS = 3600
 FAULT_SECONDS = 30
 
 
@@ -40,11 +40,11 @@ class Command(BaseCommand):
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         retry_database(release.check_database)
         # Apart, so that neither slow storage, a search nor a message delays a placement.
-        _repeat(PASS_SECONDS, trash.purge_expired, forget_unused, dispose)
-        _repeat(FORGETTING_SECONDS, idempotency.forget_old, throttle.forget_old, _forget_sessions)
+        _repeat(PASS_SECONDS, trash.purge_expired, delete_unused, delete_pending)
+        _repeat(CLEANUP_SECONDS, idempotency.delete_expired, throttle.delete_expired, _clear_sessions)
         _repeat(SWEEP_SECONDS, engine.advance_all)
         _repeat(PASS_SECONDS, versions.follow_runs)
-        _repeat(PASS_SECONDS, outbox.write_due, Post().send_due)
+        _repeat(PASS_SECONDS, outbox.write_due, NotificationSender().send_due)
         scheduler = Scheduler()
         while True:
             retry_database(scheduler.run_pass)
@@ -54,20 +54,20 @@ class Command(BaseCommand):
                 time.sleep(PASS_SECONDS)
 
 
-def _repeat(seconds: float, *chores: Callable[[], None]) -> None:
+def _repeat(seconds: float, *tasks: Callable[[], None]) -> None:
     def forever() -> None:
         while True:
-            for chore in chores:
+            for task in tasks:
                 try:
-                    retry_database(chore)
+                    retry_database(task)
                 except Exception:
-                    # Storage may be down, or a plugin may raise. The chore must not stop for good.
-                    log.exception("%s.%s failed, and will be tried again.", chore.__module__, chore.__name__)
+                    # Storage may be down, or a plugin may raise. The task must not stop for good.
+                    log.exception("%s.%s failed, and will be tried again.", task.__module__, task.__name__)
                     time.sleep(FAULT_SECONDS)
             time.sleep(seconds)
 
     threading.Thread(target=forever, daemon=True).start()
 
 
-def _forget_sessions() -> None:
+def _clear_sessions() -> None:
     call_command("clearsessions")

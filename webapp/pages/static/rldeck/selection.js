@@ -1,4 +1,4 @@
-// The ticks in the table of runs. They outlast its refreshes, and fill the bar of actions.
+// The selection in the table of runs. It outlasts the table's refreshes, and fills the bar of actions.
 
 const bar = document.getElementById("chosen");
 const ticked = new Set();
@@ -32,7 +32,7 @@ document.addEventListener("change", ({ target: box }) => {
   if (!box.closest(".pick")) return;
   const covered = box.id === "pick-all" ? boxes() : box === groupOf(box) ? boxes(box.closest("tbody")) : [box];
   if (box.id === "pick-all") ticked.clear();
-  for (const own of covered) tick(own, box.checked);
+  for (const other of covered) tick(other, box.checked);
   if (!box.checked) for (const id of ["pick-all", groupOf(box)?.id]) ticked.delete(id);
   show();
 });
