@@ -330,7 +330,7 @@ class Client:
         self, snapshot: SnapshotId, target: File, episodes: int | None = None, *, seed: int | None = None
     ) -> Playback:
         """Records a video of a snapshot's policy on a worker, and saves it to `target` as WebM."""
-        playback = self._run_playback(snapshot, "film", episodes, seed)
+        playback = self._run_playback(snapshot, "video", episodes, seed)
         self._session.download(item_path("playbacks", playback, "video"), Path(target))
         return playback
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 RunState = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
 
@@ -29,7 +29,10 @@ class Run(RunSummary):
     attempt: int
     error: str | None
     reason: str | None
-    wish: str | None
+    requested_action: str | None = None
+    """What the run does after its next snapshot: `pause`, `cancel` or `requeue`."""
+    wish: str | None = Field(None, repr=False)
+    """An older name of `requested_action`."""
     resume: Literal["exact", "approximate"] | None
     eval_return: float | None
     tags: list[str]
@@ -106,8 +109,10 @@ class Worker(Reply):
     running: list[RunSummary]
     """The worker's runs that you may see."""
     busy: int = 0
-    misfit: str | None = None
-    """Why it gets no runs, if its release is not the server's."""
+    release_mismatch: str | None = None
+    """Why the worker gets no runs, if its release is not the server's."""
+    misfit: str | None = Field(None, repr=False)
+    """An older name of `release_mismatch`."""
 
 
 class Trial(Reply):

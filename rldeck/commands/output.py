@@ -93,7 +93,7 @@ def print_runs(runs: Sequence["Run"]) -> None:
 
 
 def _state_label(run: "Run") -> str:
-    return {"pause": "pausing", "cancel": "cancelling"}.get(run.wish or "", run.state)
+    return {"pause": "pausing", "cancel": "cancelling"}.get(run.requested_action or "", run.state)
 
 
 def print_sweep(sweep: "Sweep") -> None:

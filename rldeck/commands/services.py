@@ -70,8 +70,8 @@ def workers(as_json: AsJson = False, data: Data = None) -> None:
     )
     output.print_table(("WORKER", "NAME", "SLOTS", "DRAINING"), rows)
     for worker in online:
-        if worker.misfit:
-            typer.echo(output.sanitize(worker.misfit), err=True)
+        if worker.release_mismatch:
+            typer.echo(output.sanitize(worker.release_mismatch), err=True)
     return None
 
 

@@ -23,7 +23,6 @@ class Supervised:
 
     def __init__(self, folder: Path, points: PointQueue) -> None:
         self.run_info: dict[str, Any] = json.loads((folder / "run.json").read_text())
-        self.told = self.run_info
         self.id: str = self.run_info["id"]
         self.step: int = self.run_info["step"]
         self._points, self._save_request = points, folder / "save"

@@ -66,19 +66,19 @@ class Tracker:
         run_folder = os.environ.get("RLDECK_RUN")
         self._worker = Supervised(Path(run_folder), self._points) if run_folder else None
         self._reporter = self._worker or ExternalRunReporter(to_jsonable(described), self._points, self._warn)
-        assigned, params = self._worker.told if self._worker else {}, described.get("params")
-        self.seed: int | None = assigned.get("seed", described.get("seed"))
-        self.steps: int | None = assigned.get("steps") or described.get("steps")
+        run_info, params = self._worker.run_info if self._worker else {}, described.get("params")
+        self.seed: int | None = run_info.get("seed", described.get("seed"))
+        self.steps: int | None = run_info.get("steps") or described.get("steps")
         """The total budget of steps."""
         self.params: dict[str, Any] = {
             **(params if isinstance(params, Mapping) else {}),
-            **assigned.get("params", {}),
+            **run_info.get("params", {}),
         }
         """The hyperparameters given to `track`, overridden by those of the spec."""
-        self.folder = Path(assigned.get("folder", "."))
+        self.folder = Path(run_info.get("folder", "."))
         """The checkpoint folder. Its files go into the run's snapshots, and are restored when it resumes."""
-        self.resumed: bool = assigned.get("resumed", False)
-        self.first_step: int = assigned.get("step", 0)
+        self.resumed: bool = run_info.get("resumed", False)
+        self.first_step: int = run_info.get("step", 0)
         """The step of the snapshot that the run resumed from."""
         atexit.register(self._at_exit)
 

@@ -36,6 +36,14 @@ def test_older_methods_and_commands_do_what_the_current_ones_do(cli, environment
         assert name not in [policy.name for policy in deck.policies.all()]
 
 
+@pytest.mark.local
+def test_a_run_has_its_requested_action_under_both_names(cli, environment, api, hold):
+    run_id = api.submit(hold.spec())
+    api.wait(run_id, "running", step=1)
+    (run,) = cli("pause", run_id, "--json")
+    assert run["requested_action"] == run["wish"] == "pause"
+
+
 @pytest.mark.parametrize(("options", "seconds"), [([], 10), (["--sync-seconds=3"], 3), (["--every=3"], 3)])
 def test_act_takes_its_sync_interval_by_either_name(cli, monkeypatch, options, seconds):
     intervals = []
