@@ -12,7 +12,7 @@ NEVER_BUILD := --only-binary ale-py,box2d,mujoco,opencv-python-headless
 PROCESSES := 4
 PYTEST := $(TOOLS) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 
-.PHONY: run test test-full test-cluster test-cuda test-wheel lint golden scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools install-all programs
+.PHONY: run test test-full test-cluster test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools install-all programs
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -49,6 +49,10 @@ lint: .venv/installed-dev
 
 golden: .venv/installed-dev
 	$(BIN)/python -m tests.rlcore.golden.runs
+
+mutate: .venv/installed-dev
+	@$(PIP) --editable ".[mutate]"
+	$(BIN)/python -m scripts.mutate $(ARGS)
 
 scores: .venv/installed-envs
 	@$(INSTALL) g++

@@ -58,8 +58,8 @@ def test_atari_launches_from_the_form_stops_at_its_target_and_can_go_on(page, st
     expect(page.locator("#params")).to_contain_text("Preset for Atari")
     page.get_by_text("more that fit this environment").click()
     page.get_by_role("radio", name=re.compile("^A2C")).check()
-    expect(page.locator("#params h2")).to_have_text("A2C settings")
-    page.get_by_text("Advanced settings").click()
+    expect(page.locator("#params h2")).to_have_text("A2C hyperparameters")
+    page.get_by_text("Advanced hyperparameters").click()
     page.get_by_text("resources and more").click()
     typed = {"steps": 40, "params-n_envs": 2, "stopping-target_return": 0, "snapshots-every": 0}
     for name, value in (
@@ -157,7 +157,7 @@ def test_uploading_names_damage_and_carries_a_whole_file_on(page, stack, api, tm
 def test_the_workers_page_drains_and_reorders_the_queue(page, stack, api, hold):
     first, second = api.submit_seeds(hold.spec(seeds=[0, 1]))
     page.goto(f"{stack.url}/workers")
-    expect(page.locator("#workers .tenant")).to_have_count(2)
+    expect(page.locator("#workers .worker-run")).to_have_count(2)
     page.get_by_role("button", name="Drain").click()
     expect(page.locator("#workers")).to_contain_text("drained")
     page.locator(f"#priority-{second}").fill("5")

@@ -51,7 +51,7 @@ def test_watch_evaluate_and_export_an_agent_in_the_browser(page, stack, api):
     for row, label in [("80", "Step 80"), ("160", "Step 160")]:
         page.locator("#snapshots").get_by_role("row", name=row).filter(
             has=page.get_by_role("rowheader", name=row)
-        ).get_by_role("button", name="Film").click()
+        ).get_by_role("button", name="Record video").click()
         expect(page.locator("#video-label")).to_contain_text(label)
     newest = page.evaluate(f"{VIDEO}.src")
     page.get_by_role("slider", name="Training step").press("ArrowLeft")
