@@ -1,0 +1,1 @@
+"""`make mutate`: mutation testing of the losses, the returns and the statistics, with mutmut."""
