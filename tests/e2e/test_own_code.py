@@ -75,12 +75,12 @@ def test_own_code_resumes_forks_and_plays_from_what_was_stored(
 
 
 @pytest.mark.local
-def test_a_mistake_is_refused_with_the_users_own_traceback(deck, folder):
+def test_a_mistake_is_refused_with_the_users_own_traceback(deck, api, folder):
     (folder / "typo.py").write_text(
         "import maze\n\nclass Env(maze.Maze):\n    def step(self, a):\n        self.nope\n"
     )
     (folder / "crash.py").write_text("import os\nos.abort()")
-    code = deck.send_code(folder)
+    code, runs_before = deck.send_code(folder), api.get("/runs")["count"]
     mistakes = {
         "maze has no class or function named Mase. Did you mean Maze?": {"env": "maze:Mase"},
         "No module named 'mace'": {"env": "mace:Maze"},
@@ -94,7 +94,7 @@ def test_a_mistake_is_refused_with_the_users_own_traceback(deck, folder):
             deck.submit(SPEC | mistake | {"code": code})
         assert message in str(refusal.value)
         assert "rlcore/" not in str(refusal.value)
-    assert not deck.runs(f"code:{code[:12]}")
+    assert api.get("/runs")["count"] == runs_before
     checked = deck.check(SPEC | {"code": code})
     assert (checked["action_space"], checked["params_schema"]["properties"]["width"]["default"]) == (
         "Discrete(4)",
