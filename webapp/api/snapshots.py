@@ -63,7 +63,7 @@ def delete_snapshot(request: HttpRequest, snapshot_id: str, key: IdempotencyKey 
     openapi_extra=openapi.body(Fork, FORK_EXAMPLE, required=False),
 )
 def fork_snapshot(request: HttpRequest, snapshot_id: str, key: IdempotencyKey = "") -> Any:
-    """A new experiment of one run that carries on from the snapshot, with its parent's history."""
+    """A new experiment of one run that resumes from the snapshot, with its parent's history."""
     experiment = launch.fork(
         user_of(request), Snapshot.objects.visible().get(pk=snapshot_id), read_body(request), key
     )

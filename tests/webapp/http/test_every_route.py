@@ -1,5 +1,6 @@
 """Walks every page and API route, streams and files included, as people who should get little or nothing."""
 
+import inspect
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import pytest
 from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
+from django.urls import resolve
 
 from tests.recordings import recorded
 from tests.training import tiny_spec, train
@@ -102,6 +104,8 @@ def world(user, client, signed_in, project, worker, submit, start, save, reporte
 
     sources = " ".join(path.read_text() for path in Path(pages.__file__).parent.glob("*.py"))
     actions = set(re.findall(r'"([a-z-]+)": (?:lambda|lifecycle\.|[a-z]+_[a-z]+,\n)', sources))
+    # A deprecated name, which is in no such table.
+    actions.add("film")
     assert {"pause", "purge", "set-role", "make-token", "drain", "rollback"} <= actions
     parts = {
         "run_id": [run.id, deleted.id, external.id],
@@ -157,11 +161,18 @@ def stored():
     return {model._meta.label: list(model._base_manager.order_by("pk").values_list()) for model in models}
 
 
+def is_offered(path):
+    """False for an action that its view's module never names, which would only be answered as unknown."""
+    match = resolve(path)
+    action = match.kwargs.get("action")
+    return not action or f'"{action}"' in inspect.getsource(inspect.getmodule(match.func))
+
+
 def walk(browser, world, methods=METHODS):
     """Yields each route, method and reply, with the secrets that the reply holds and the request did not."""
     for route in sorted(every_route() - OPEN - {"/sign-out", "/api/v1/openapi.json", "/launch/example"}):
         named = PART.search(route) and not SHARED.match(route)
-        for path in paths(route, world.parts):
+        for path in filter(is_offered, paths(route, world.parts)):
             for method in {"POST"} & set(methods) if "action>" in route else methods:
                 for fields in [{}] if named else [{}, world.fields]:
                     query = {"query_params": fields} | ({"data": fields} if method == "POST" else {})

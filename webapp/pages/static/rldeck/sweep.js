@@ -105,7 +105,7 @@ keepDrawn("#drawn script", (sweep) => {
   const staged = evolves || sweep.trials.some((trial) => trial.state !== "complete" && trial.history.length);
   return [
     { name: "coordinates", title: "Parallel coordinates", note: "a line for each trial", waiting, make: (theme) => coordinates(sweep, theme) },
-    staged && { name: "progress", title: evolves ? "Lineage" : "Halving", note: evolves ? "each fork branches from its parent" : "each trial's score at each cut", waiting, make: (theme) => progress(sweep, theme) },
+    staged && { name: "progress", title: evolves ? "Lineage" : "Halving", note: evolves ? "each fork branches from its parent" : "each trial's score at each rung", waiting, make: (theme) => progress(sweep, theme) },
     !evolves && sweep.axes.length > 1 && {
       name: "importance",
       title: "Hyperparameter importance",
