@@ -7,6 +7,7 @@ import shutil
 from unittest import mock
 
 import pytest
+import torch
 import typer
 
 from rlcore.spec import text
@@ -29,7 +30,7 @@ def cases():
         if None in notes:
             yield pytest.param(page, [None], id=name_of(page))
         if "Slow" in notes:
-            yield pytest.param(page, ["Slow"], id=f"{name_of(page)}-slow", marks=pytest.mark.full)
+            yield pytest.param(page, [None, "Slow"], id=f"{name_of(page)}-slow", marks=pytest.mark.full)
 
 
 @pytest.fixture
@@ -51,6 +52,8 @@ def test_a_pages_examples_run_and_their_runs_succeed(page, notes, stack, api, de
     environment = stack.environment("web") | variables
     earlier = {run.id for run in deck.runs(limit=1)}
 
+    # On a busy machine, more threads spend seconds waiting for one another.
+    torch.set_num_threads(1)
     reader = Reader(clone, environment)
     with mock.patch.dict(os.environ, environment):
         for example in chosen:
