@@ -1,4 +1,4 @@
-"""A recorded episode, in the environment's index spaces, and the checks that it must pass."""
+"""A recorded episode, in the environment's own spaces, and the checks that it must pass."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
