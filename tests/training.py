@@ -1,12 +1,7 @@
 """Trains in the test's own process, or resumes in a new one."""
 
-import json
 import multiprocessing
-import os
-import subprocess
-import sys
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from typing import NamedTuple
 
 from rlcore.algorithms import registry
@@ -83,37 +78,32 @@ def plan_for(spec):
     return plans(resolve(spec))[0]
 
 
-def train(plan, folder, start=None):
+def train(plan, folder, start=None, save_after=None):
+    """With `save_after`, it writes only the first snapshot that is due after each such step, and the last."""
     plan = plan_for(plan) if isinstance(plan, dict) else plan
     folder.mkdir(parents=True, exist_ok=True)
     points, snapshots = [], {}
     with Training(plan, start and SnapshotFile(start)) as training:
         for report in training.run():
             points += [list(point) for point in report.points if not point.name.startswith("time/")]
-            if report.snapshot_due:
+            if report.snapshot_due and (
+                save_after is None
+                or training.finished
+                or any(max(snapshots, default=0) <= step < report.step for step in save_after)
+            ):
                 snapshots[report.step] = folder / f"{report.step}.zip"
                 weights = training.save(snapshots[report.step]).weights_sha256
     return Result(weights, points, snapshots, training.approximate)
 
 
-def resume_elsewhere(snapshots, folder, **variables):
+def resume_elsewhere(snapshots, folder):
     """The result of resuming each snapshot to its end, in one new process."""
-    if not variables:
-        # As on a worker, it is forked from a server that has only imported things.
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["tests.probes", "tests.envs"])
-        with ProcessPoolExecutor(1, context) as process:
-            return list(process.map(_resumed, snapshots, [folder] * len(snapshots)))
-    environment = os.environ | {"RLDECK_PLUGINS": "tests.envs"} | variables
-    command = [sys.executable, "-m", __name__, folder, *snapshots]
-    output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
-    return [Result(*json.loads(line)) for line in output.splitlines()]
+    # As on a worker, it is forked from a server that has only imported things.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.probes", "torch._dynamo"])
+    with ProcessPoolExecutor(1, context) as process:
+        return list(process.map(_resumed, snapshots, [folder] * len(snapshots)))
 
 
 def _resumed(path, folder):
-    return train(SnapshotFile(path).manifest.plan, folder, path)
-
-
-if __name__ == "__main__":
-    for path in map(Path, sys.argv[2:]):
-        print(json.dumps(_resumed(path, Path(sys.argv[1])), default=str))
+    return train(SnapshotFile(path).manifest.plan, folder, path, save_after=[])

@@ -39,11 +39,10 @@ COMPILABLE = [name for name, algorithm in ALGORITHMS.items() if not algorithm.Co
 
 
 def assert_resumes_exactly(spec, folder, episodes=4):
-    reference = train(
-        spec | {"evaluation": {"every": 100, "episodes": episodes}, "snapshots": {"every": 16}}, folder
-    )
-    # In warm-up, and after the buffer has wrapped.
-    steps = [min(reference.snapshots), min(step for step in reference.snapshots if step > 3 * 64)]
+    often = {"evaluation": {"every": 100, "episodes": episodes}, "snapshots": {"every": 16}}
+    # In warm-up, and after the buffer has wrapped twice.
+    reference = train(spec | often, folder, save_after=[0, spec["steps"] * 5 // 8])
+    steps = list(reference.snapshots)[:2]
     saved = [SnapshotFile(reference.snapshots[step]) for step in steps]
     mid_episode = [any(copy["length"] for copy in file.section("sampler")["copies"]) for file in saved]
     assert all(mid_episode) or spec["algorithm"] in (*EPISODIC, *OFFLINE)
@@ -60,7 +59,8 @@ def assert_resumes_exactly(spec, folder, episodes=4):
 def test_a_run_resumed_in_a_new_process_equals_the_uninterrupted_one(name, execution, tmp_path):
     moving = {"learning_rate": "lin_1e-2", "normalize_observations": True, "normalize_rewards": True}
     params = known_params(name, moving | {"exploration_fraction": 1})
-    assert_resumes_exactly(drifting(name, params, steps=448, execution=execution), tmp_path)
+    steps = 448 if name in EPISODIC else 224
+    assert_resumes_exactly(drifting(name, params, steps=steps, execution=execution), tmp_path)
 
 
 @pytest.mark.cuda
@@ -94,23 +94,20 @@ FEATURES = [
 @pytest.mark.parametrize(("name", "params", "env_config"), FEATURES)
 def test_so_does_one_with_each_replay_noise_and_network(name, params, env_config, execution, tmp_path):
     assert_resumes_exactly(
-        tiny_spec(name, steps=320, params=params, execution=execution, **env_config), tmp_path
+        tiny_spec(name, steps=224, params=params, execution=execution, **env_config), tmp_path
     )
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_seeds_differ(name, tmp_path):
-    assert (
-        train(drifting(name, seeds=[1]), tmp_path).weights
-        != train(drifting(name, seeds=[2]), tmp_path).weights
-    )
-
-
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_evaluating_and_saving_leave_training_alone(name, tmp_path):
-    params = {"normalize_observations": True}
-    spec = drifting(name, params, steps=800 if name in (*EPISODIC, *ADAPTIVE) else 160)
+def test_a_run_follows_from_its_seed_however_often_it_is_evaluated_and_saved(name, tmp_path):
+    steps = 800 if name in EPISODIC else 192 if name in ADAPTIVE else 128
+    spec = drifting(name, {"normalize_observations": True}, steps=steps)
     alone = train(spec, tmp_path)
+    logged = [value for metric, _, value in alone.points if metric.startswith("train/")]
+    assert logged
+    assert all(map(math.isfinite, logged))
+    assert train(spec | {"seeds": [1]}, tmp_path).weights != alone.weights
+
     busy = train(spec | {"evaluation": {"every": 16, "episodes": 4}, "snapshots": {"every": 16}}, tmp_path)
     assert len(busy.series("eval/return")) == len(busy.snapshots) > 5
     assert busy.weights == alone.weights
@@ -292,7 +289,10 @@ def test_a_hyperparameter_changes_the_run_unless_it_says_that_it_does_not(name, 
     params |= known_params(name, ONLY_SHOWS_WITH.get(hyperparameter, {}))
     if params.get("replay") == "hindsight":
         params["n_steps"] = 1
-    steps = 240
+    # Long enough for a buffer to wrap, and for a few updates of any algorithm.
+    steps = 120 if name in (*WITH_REPLAY, *OFFLINE) else 240
+    if hyperparameter in ("encoder", "subprocess_envs"):
+        steps = 48
     if name == "maml-trpo" and hyperparameter.startswith("line_search"):
         # Its long steps fall short of their bound, and only some of its short ones overshoot.
         steps, params["target_kl"] = 1200, 0.01
@@ -318,13 +318,6 @@ def test_presets_are_valid_and_are_used(name, env):
     given = {"algorithm": name, "env": "ALE/Pong-v5" if env == ATARI else env, "steps": steps}
     spec = resolve(given | {"dataset": "any" if requirements.needs_dataset(algorithm) else None})
     assert spec.params == algorithm.Config(**params).model_dump(mode="json")
-
-
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_it_logs_finite_metrics(name, tmp_path):
-    logged = [point for point in train(drifting(name), tmp_path).points if point[0].startswith("train/")]
-    assert logged
-    assert all(math.isfinite(value) for _, _, value in logged)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
