@@ -19,7 +19,7 @@ from tests.rlcore.algorithms.affine import (
 )
 
 # The last transition is terminal.
-DISCRETE = column(1, 2, 3), column(0, 1, 1), tensor([1, 0, 2.5]), column(2, -1, 5), tensor([0.5, 0.5, 0])
+DISCRETE = column(1, 2, 4), column(0, 1, 1), tensor([1, 0, 2.5]), column(2, -1, 5), tensor([0.5, 0.5, 0])
 WEIGHT = tensor([1, 0.5, 0.25])
 
 
@@ -30,7 +30,7 @@ def q_networks(name, online, target, **params):
     return built
 
 
-# Q(x) is (x, 2 - x), so the taken actions have 1, 0 and -1. The target network's is (1 - x, 2x).
+# Q(x) is (x, 2 - x), so the taken actions have 1, 0 and -2. The target network's is (1 - x, 2x).
 ONLINE, TARGET = ([[1], [-1]], [0, 2]), ([[-1], [2]], [1, 0])
 
 
@@ -38,21 +38,21 @@ ONLINE, TARGET = ([[1], [-1]], [0, 2]), ([[-1], [2]], [1, 0])
     ("double_q", "td_errors", "huber"),
     [
         # The target network's next values are (-1, 4) and (2, -2).
-        (False, [1 - 3, 0 - 1, -1 - 2.5], [1.5, 0.5, 3]),
+        (False, [1 - 3, 0 - 1, -2 - 2.5], [1.5, 0.5, 4]),
         # The online network picks the first, then the second.
-        (True, [1 - 0.5, 0 - -1, -1 - 2.5], [0.125, 0.5, 3]),
+        (True, [1 - 0.5, 0 - -1, -2 - 2.5], [0.125, 0.5, 4]),
     ],
 )
 def test_dqn(double_q, td_errors, huber):
     built = q_networks("dqn", ONLINE, TARGET, double_q=double_q)
     loss = (huber[0] + 0.5 * huber[1] + 0.25 * huber[2]) / 3
-    assert_values(built._loss(*DISCRETE, WEIGHT), total=loss, loss=loss, q_value=0, priority=td_errors)
+    assert_values(built._loss(*DISCRETE, WEIGHT), total=loss, loss=loss, q_value=-1 / 3, priority=td_errors)
 
 
 def test_nfq():
-    loss = (2**2 + 0.5 * 1**2 + 0.25 * 3.5**2) / 3
+    loss = (2**2 + 0.5 * 1**2 + 0.25 * 4.5**2) / 3
     result = q_networks("nfq", ONLINE, TARGET)._loss(*DISCRETE, WEIGHT)
-    assert_values(result, total=loss, loss=loss, q_value=0, priority=[-2, -1, -3.5])
+    assert_values(result, total=loss, loss=loss, q_value=-1 / 3, priority=[-2, -1, -4.5])
 
 
 # Two transitions for the distributional losses, whose networks ignore the observation.
@@ -108,13 +108,13 @@ def test_qr_dqn(double_q, first):
 @pytest.mark.parametrize(("double_q", "first"), [(False, (0.1 + 0.6) * 2), (True, (0.9 + 0.4) * 0.125)])
 def test_iqn(double_q, first):
     built = algorithm("iqn", "discrete", n_quantiles=2, double_q=double_q)
-    set_constant(built._online.head, 1, -1)
+    set_constant(built._online.head, 1, -2)
     set_constant(built._target.head, 0, 6)
-    # The first target is 3.5, or 0.5 by double Q-learning. The second is 2 above its quantiles.
-    second = (0.2 + 0.3) * 1.5
+    # The first target is 3.5, or 0.5 by double Q-learning. The second is 3 above its quantiles.
+    second = (0.2 + 0.3) * 2.5
     loss = (first + 0.5 * second) / 2
     result = built._loss(*PAIR, tensor([[0.1, 0.6], [0.2, 0.3]]), torch.full((2, 2), 0.5), WEIGHT[:2])
-    assert_values(result, total=loss, loss=loss, q_value=0, priority=[first, second])
+    assert_values(result, total=loss, loss=loss, q_value=-0.5, priority=[first, second])
 
 
 ENTROPY = -(0.75 * log(0.75) + 0.25 * log(0.25))
@@ -150,6 +150,7 @@ def test_discrete_sacs_actor_and_temperature(ent_coef, alpha):
         result, total=loss + log(0.5) * surplus, actor_loss=loss, entropy=ENTROPY, temperature=alpha
     )
     assert gradient(result, built._actor.log_temperature) == approx([surplus])
+    assert gradient(result, built._critics.biases[-1]) == [0] * 4
     slope = 0.25 * 0.75 * (1 + alpha * log(3))
     assert gradient(result, built._actor.layers[-1].bias) == approx([-slope, slope])
 
@@ -194,7 +195,20 @@ def test_td3s_actor_maximizes_the_first_critic():
     assert_values(td3("td3")._actor_loss(CONTINUOUS[0]), total=-2.7, actor_loss=-2.7)
 
 
-def test_td3_bcs_actor_also_clones_and_its_scale_has_no_gradient():
+def test_td3_bcs_scale_has_no_gradient():
+    built = td3("td3+bc")
+    # Both values are positive, so with a gradient through it, the scale would cancel the value's.
+    result = built._actor_loss(CONTINUOUS[0], column(0.6, 0.6), tensor(2.5))
+    assert gradient(result, built._actor[-2].bias) == approx([(1 - 0.6**2) * -2.5 * 2 / 2.7], abs=1e-6)
+
+
+def test_td3_bcs_scale_is_kept_above_zero():
+    built = td3("td3+bc")
+    set_members(built._critics, ([[0, 0]], [1e-8]), ([[0, 0]], [0]))
+    assert built._actor_loss(CONTINUOUS[0], column(0.6, 0.6), tensor(2.5))[0].item() == approx(-2.5 / 2)
+
+
+def test_td3_bcs_actor_also_clones():
     built = td3("td3+bc")
     # The first critic gives 2.2 and -3.8.
     result = built._actor_loss(column(1, -5), CONTINUOUS[1], tensor(2.5))
@@ -240,6 +254,12 @@ def soft_targets(alpha):
 def test_sacs_critics(ent_coef, alpha):
     result = soft("sac", ent_coef)._critic_loss(*CONTINUOUS, NOISE, tensor(0.2), WEIGHT[:2])
     assert_values(result, **critic_values(*soft_targets(alpha)) | {"q_value": 1})
+
+
+def test_sacs_priority_is_the_size_of_its_errors_whatever_their_sign():
+    terminal = *CONTINUOUS[:2], tensor([5, -1]), CONTINUOUS[3], tensor([0, 0])
+    result = soft("sac", "auto")._critic_loss(*terminal, NOISE, tensor(0.2))
+    assert result[1]["priority"].tolist() == [(3 + 3.5) / 2, (1 + 3) / 2]
 
 
 @temperatures
@@ -310,6 +330,43 @@ def test_soft_actors_and_their_temperatures(name, value, ent_coef, alpha):
     assert_soft_actor_loss(result, built._actor, value, ent_coef, alpha)
 
 
+@pytest.mark.parametrize("name", ["redq", "tqc"])
+def test_an_ensembles_actor_has_a_value_for_each_row(name):
+    built = tqc(0.2) if name == "tqc" else soft(name, 0.2, n_critics=2)
+    rows = [(1, 0.5), (2, -1), (-3, 2)]
+    together, *apart = (
+        built._actor_loss(*tensor(batch).chunk(2, dim=1), tensor(0.2), tensor(-1))[0].item()
+        for batch in (rows, *([row] for row in rows))
+    )
+    assert together == approx(sum(apart) / 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs"),
+    [
+        ("dqn", []),
+        ("qr-dqn", []),
+        ("c51", [torch.zeros(3, 0)]),
+        ("iqn", [torch.full((2, 8), 0.5)] * 2),
+        ("discrete-sac", [tensor(0.2)]),
+        ("td3", [NOISE]),
+        ("td3+bc", [NOISE]),
+        ("sac", [NOISE, tensor(0.2)]),
+        ("tqc", [NOISE, tensor(0.2)]),
+        ("redq", [NOISE, tensor(0.2), tensor([0, 1])]),
+        ("cql", [NOISE.repeat(2, 2, 1), NOISE.repeat(2, 1), tensor(4)]),
+    ],
+)
+def test_no_gradient_flows_through_a_td_target(name, inputs):
+    discrete = name in ("dqn", "qr-dqn", "c51", "iqn", "discrete-sac")
+    built = algorithm(name, "discrete" if discrete else "box")
+    observation, action, reward, next_observation, discount = PAIR if discrete else CONTINUOUS
+    next_observation = next_observation.clone().requires_grad_()
+    loss = getattr(built, "_critic_loss", None) or built._loss
+    result = loss(observation, action, reward, next_observation, discount, *inputs)
+    assert torch.autograd.grad(result[0], next_observation, allow_unused=True) == (None,)
+
+
 def test_cqls_critics():
     gaps = []
     for x, action, next_x, noise, uniform in [(1, 0.5, 2, 0.5, -0.5), (2, -1, -2, -1, 0.25)]:
@@ -330,6 +387,13 @@ def test_cqls_critics():
 def test_the_kl_of_a_diagonal_gaussian_from_the_prior():
     actual = kl_from_standard_normal(tensor([[0, 0], [1, -2]]), tensor([[1, 1], [2, 0.5]]))
     assert actual.tolist() == approx([0, ((1 + 4 - 1) / 2 - log(2)) + ((4 + 0.25 - 1) / 2 - log(0.5))])
+
+
+def test_each_row_of_pearls_minibatch_gets_its_tasks_whole_latent():
+    built = algorithm("pearl", "box", latent_size=2, batch_size=2)
+    set_affine(built._encoder, [[0, 0, 1], [0, 0, -2], [0, 0, 0], [0, 0, 0]], [0] * 4)
+    latents, _ = built._sample_latents(tensor([[[9, 9, 1]], [[9, 9, 3]]]), torch.zeros(2, 2))
+    torch.testing.assert_close(latents, tensor([[1, -2], [1, -2], [3, -6], [3, -6]]))
 
 
 # Two tasks, each with a context of two transitions and a minibatch of one. Only the rewards matter.

@@ -72,6 +72,13 @@ def test_the_categorical_projection_by_hand():
     )
 
 
+def test_the_categorical_projection_measures_distances_in_atom_spacings():
+    projected = categorical_projection(
+        torch.tensor([[1.0, 0]]), torch.tensor([[1.0, 1]]), torch.tensor([0.0, 4])
+    )
+    assert projected.tolist() == [[0.75, 0.25]]
+
+
 def test_rainbows_loss_is_a_weighted_cross_entropy_to_a_double_q_target():
     algorithm = randomized("rainbow", "discrete", n_atoms=5, v_min=-2, v_max=2)
     online, target = algorithm.networks["online"], algorithm.networks["target"]

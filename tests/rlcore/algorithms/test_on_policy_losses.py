@@ -126,6 +126,14 @@ def test_task_embeddings_add_the_inference_loss_and_the_embeddings_entropy(norma
     assert gradient(result, networks.skills.means) == [0] * 4
 
 
+def test_the_inference_network_gives_all_its_means_and_then_all_its_deviations():
+    networks = algorithm("te-ppo", "discrete", latent_size=3, inference_window=1).networks
+    set_constant(networks.inference, 1, 2, 3, *[log(exp(4) - 1) - 4] * 3)
+    networks.skills.means.data[0] = tensor([1, 2, 5])
+    log_prob = networks.inference_log_prob(tensor([[0, 1, 0]]), torch.zeros(1, 3), torch.zeros(1, 3))
+    assert log_prob.item() == pytest.approx(-1.5 * log(2 * pi) - 2)
+
+
 @normalizing
 def test_a2c(normalize, offset, scale):
     built = with_affine_networks("a2c", normalize_advantage=normalize)
@@ -212,6 +220,13 @@ def test_gails_discriminator():
         discriminator_loss=loss,
         discriminator_accuracy=5 / 6,
     )
+
+
+def test_an_undecided_discriminator_is_right_about_neither():
+    built = algorithm("gail", "box")
+    set_constant(built.networks.discriminator, 0)
+    result = built._discriminator_loss(torch.ones(1, 2), torch.ones(1, 2), column(0.5), tensor(0.1))
+    assert_values(result, total=2 * log(2), discriminator_loss=2 * log(2), discriminator_accuracy=0)
 
 
 @pytest.mark.parametrize("delta", [100, 0.5])

@@ -155,6 +155,17 @@ def test_acers_trust_region_solves_its_quadratic_programme(delta):
     np.testing.assert_allclose(actual[0], solved.x, atol=1e-4)
 
 
+def test_acer_treats_each_row_of_a_batch_by_itself():
+    policy, behaviour = normal(2, 2, 3).softmax(dim=2)
+    batch = policy, behaviour, normal(2, 3, seed=1), torch.tensor([2, 0]), torch.tensor([1.0, -2.0])
+
+    def step(rows):
+        gradient = acer.truncated_policy_gradient(*(column[rows] for column in batch), torch.tensor(1.0))
+        return acer.project_to_trust_region(gradient, gradient + behaviour[rows], torch.tensor(0.01))
+
+    torch.testing.assert_close(step([0, 1]), torch.cat([step([0]), step([1])]))
+
+
 def test_the_dual_of_reps_gives_the_weights_that_solve_its_primal():
     rng = np.random.default_rng(0)
     reward, change = rng.normal(size=20), rng.normal(size=(20, 3))
@@ -176,6 +187,17 @@ def test_erwr_weighs_each_step_by_the_return_that_follows_it():
     # The returns are 2, 2 and -1, which are 0.71, 0.71 and -1.41 deviations from their mean.
     actual = erwr.return_weights([np.array([1.0, 2.0]), np.array([-1.0])], gamma=0.5, temperature=2)
     np.testing.assert_allclose(actual, [1, 1, np.exp(-(2**0.5 + 2**-0.5) / 2)], rtol=1e-6)
+
+
+def test_erwr_caps_an_outlier_at_three_deviations():
+    # One return of 27 and sixteen of 10: their mean is 11, and their deviation 4.
+    weights = erwr.return_weights([np.array([27.0])] + [np.array([10.0])] * 16, gamma=1, temperature=1)
+    np.testing.assert_allclose(weights, [1] + [np.exp(-0.25 - 3)] * 16, rtol=1e-6)
+
+
+def test_erwr_adds_an_epsilon_to_the_deviation():
+    weights = erwr.return_weights([np.array([1e-8]), np.array([-1e-8])], gamma=1, temperature=1)
+    np.testing.assert_allclose(weights, [1, np.exp(-1)])
 
 
 def test_acktr_refuses_more_inputs_than_its_curvature_can_hold():

@@ -95,6 +95,17 @@ def test_mtsac_moves_each_tasks_temperature_by_that_tasks_entropy():
     torch.testing.assert_close(logged["actor_loss"], (log_prob * torch.tensor([1, 1, 1, 3])).mean())
 
 
+def test_mtsacs_temperatures_are_logged_as_a_mean_and_their_loss_does_not_reach_the_policy():
+    algorithm = built("mtsac", "box")
+    actor = algorithm.networks["actor"]
+    actor.log_temperature.data = torch.tensor([0.0, math.log(3)])
+    inputs = torch.tensor([[0.5, 1, 0], [-1, 0, 1]]), normal(2, 1), torch.nan, torch.tensor(-1.0)
+    loss, logged = algorithm._actor_loss(*inputs)
+    assert logged["temperature"].item() == pytest.approx(2)
+    weights = list(actor.layers.parameters())
+    torch.testing.assert_close(flat_gradient(loss, weights), flat_gradient(logged["actor_loss"], weights))
+
+
 def test_a_task_reaches_the_embedded_policy_only_through_its_latent():
     skills = built("te-ppo", "box").networks.skills
     observation = torch.tensor([[0.3, 1, 0], [0.3, 0, 1]])

@@ -49,3 +49,14 @@ def test_a_discounted_sum_reaches_every_later_step_and_leaves_its_inputs_alone(l
 
 def test_symlog_keeps_the_sign_and_compresses_the_size():
     assert symlog(np.array([1 - np.e**2, 0, np.e - 1])) == pytest.approx([-2, 0, 1])
+
+
+def test_retrace_keeps_environments_apart():
+    td_error, ratio = np.array([[1.0, 10], [2, 20]]), np.array([[9, 9], [0.5, 0.25]])
+    targets = retrace(td_error, np.zeros((2, 2)), ratio, np.zeros((2, 2), bool), gamma=1)
+    assert targets.tolist() == [[1 + 0.5 * 2, 10 + 0.25 * 20], [2, 20]]
+
+
+def test_explained_variance_does_not_overflow_float32():
+    target = np.array([-1e30, 1e30], np.float32)
+    assert explained_variance(target / 2, target) == 0.75

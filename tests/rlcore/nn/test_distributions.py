@@ -1,10 +1,13 @@
+from math import log, pi
+
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box, MultiDiscrete, Tuple
 from torch import distributions
 
 from rlcore.envs.spaces import ActionCodec
-from rlcore.nn.distributions import ActionDistribution, squashed_gaussian
+from rlcore.nn.distributions import ActionDistribution, select, squashed_gaussian
 from tests.envs import SPACES
 
 
@@ -34,3 +37,64 @@ def test_the_squashed_gaussian_has_the_transformed_density():
     expected = distributions.TransformedDistribution(normal, distributions.TanhTransform()).log_prob(action)
     torch.testing.assert_close(log_prob, expected.sum(1))
     assert squashed_gaussian(mean + 100, log_std, noise)[1].isfinite().all()
+
+
+# Two continuous numbers, then a choice of two and a choice of three.
+MIXED = ActionDistribution(ActionCodec(Tuple([Box(-1, 1, (2,)), MultiDiscrete([2, 3])])))
+OUTPUT = torch.tensor([[0.5, -1, 0, log(3), log(2), 0, 0], [2, 0, log(4), 0, 0, log(2), log(5)]])
+PROBABILITIES = [[(1 / 4, 3 / 4), (1 / 2, 1 / 4, 1 / 4)], [(4 / 5, 1 / 5), (1 / 8, 2 / 8, 5 / 8)]]
+LOG_STD = torch.tensor([log(2), log(0.25)])
+
+
+def test_the_mode_has_the_means_and_the_likeliest_choices():
+    assert MIXED.output_size == 7
+    expected = [[0.5, -1, 1, 0], [2, 0, 0, 2]]
+    assert MIXED.mode(OUTPUT).tolist() == MIXED.numpy_mode(OUTPUT.numpy()).tolist() == expected
+
+
+def test_a_sample_adds_scaled_noise_to_the_means():
+    noise = np.random.default_rng(0).standard_normal((2, 2))
+    action = MIXED.sample(OUTPUT.numpy(), np.array([2, 0.25]), np.random.default_rng(0))
+    np.testing.assert_allclose(action[:, :2], [[0.5, -1], [2, 0]] + noise * [2, 0.25], rtol=1e-6)
+
+
+def test_an_action_is_encoded_within_its_bounds_and_with_one_hot_choices():
+    encoded = MIXED.encode(np.array([[[-1.5, 1.5, 1, 0], [0.25, -0.5, 0, 2]]]))
+    assert encoded.tolist() == [[[-1, 1, 0, 1, 1, 0, 0], [0.25, -0.5, 1, 0, 0, 0, 1]]]
+    assert encoded.dtype == np.float32
+    assert ActionDistribution(ActionCodec(SPACES["infinite"])).encode(np.array([[7.0]])).tolist() == [[7]]
+
+
+@pytest.mark.parametrize("log_std", [LOG_STD, LOG_STD.expand(2, 2)], ids=["shared", "for each row"])
+def test_densities_and_entropies_add_up_within_each_row(log_std):
+    action = torch.tensor([[2.5, -1, 0, 1], [2, 0.5, 0, 2]])
+    log_prob, entropy = MIXED.log_prob_and_entropy(OUTPUT, log_std, action)
+    peak = -log(2 * pi * 2 * 0.25)
+    assert log_prob.tolist() == pytest.approx([peak - 1 / 2 + log(1 / 16), peak - 4 / 2 + log(1 / 2)])
+    choices = [-sum(p * log(p) for choice in row for p in choice) for row in PROBABILITIES]
+    assert entropy.tolist() == pytest.approx([1 - peak + discrete for discrete in choices])
+
+
+def test_the_kl_divergence_adds_up_within_each_row():
+    new = torch.tensor([[1.0, 1, 0, 0, 0, 0, 0], [1, 1, 5, 5, -3, -3, -3]])
+    kl = MIXED.kl_divergence(OUTPUT, LOG_STD, new, torch.tensor([log(4), log(0.5)]))
+    # Both deviations double, and the choices become uniform.
+    widening = 2 * (log(2) + 1 / 8 - 1 / 2)
+    shifts = [(0.5**2 / 16 + 2**2 / 0.25) / 2, (1 / 16 + 1 / 0.25) / 2]
+    choices = [sum(p * log(p * len(choice)) for choice in row for p in choice) for row in PROBABILITIES]
+    assert kl.tolist() == pytest.approx([widening + shifts[row] + choices[row] for row in (0, 1)])
+
+
+def test_a_squashed_gaussian_has_an_action_and_a_density_for_each_row():
+    # Before the tanh they are at log 2 and log 3, which become 0.6 and 0.8.
+    mean, noise = torch.tensor([[log(2) - 2], [log(3) + 4]]), torch.tensor([[1.0], [-2.0]])
+    action, log_prob = squashed_gaussian(mean, torch.full((2, 1), log(2)), noise)
+    assert action[:, 0].tolist() == pytest.approx([0.6, 0.8])
+    peak = -log(2 * (2 * pi) ** 0.5)
+    assert log_prob.tolist() == pytest.approx([peak - 0.5 - log(0.64), peak - 2 - log(0.36)])
+
+
+def test_select_takes_one_action_of_each_row():
+    values, action = torch.arange(12.0).view(2, 3, 2), torch.tensor([2.0, 0.0])
+    assert select(values, action).tolist() == [[4, 5], [6, 7]]
+    assert select(values[:, :, 1], action).tolist() == [5, 7]
