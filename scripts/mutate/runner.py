@@ -81,4 +81,6 @@ def _generated() -> Iterator[tuple[str, Mutant]]:
             )
             # mutmut writes x_function, and separates a method from its class with a click letter.
             function = mangled[2:].replace("\N{LATIN LETTER LATERAL CLICK}", ".")
-            yield name, Mutant(str(path), function, original, mutated)
+            # Adding 1 leaves a number such as 1e100 as it is.
+            if diff:
+                yield name, Mutant(str(path), function, original, mutated)

@@ -54,7 +54,9 @@ def expose(source: str, patterns: list[str]) -> str:
     after it, and every other function gets a decorator that does nothing.
     """
     module = ast.parse(source)
-    for scope in [module, *(node for node in module.body if isinstance(node, ast.ClassDef))]:
+    scopes: list[ast.Module | ast.ClassDef] = [node for node in module.body if isinstance(node, ast.ClassDef)]
+    scopes.append(module)
+    for scope in scopes:
         scope.body = [statement for node in scope.body for statement in _expose(node, patterns)]
     return ast.unparse(module)
 

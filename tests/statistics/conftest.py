@@ -1,0 +1,1 @@
+from tests.webapp.conftest import project, reported, submit, user  # noqa: F401
