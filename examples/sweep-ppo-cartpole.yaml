@@ -1,5 +1,5 @@
 # PPO learns next to nothing with these params. The sweep replaces all three.
-name: mend-ppo
+name: tune-ppo
 algorithm: ppo
 env: CartPole-v1
 steps: 60000

@@ -11,7 +11,7 @@ from rlcore.envs import catalog
 from rlcore.envs.spaces import unsupported_reason
 from rlcore.planning import requirements
 from tests.envs import SPACES
-from tests.recordings import recorded
+from tests.datasets import recorded
 from tests.training import known_params, plan_for, tiny_spec
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in registry.algorithms()}

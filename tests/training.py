@@ -10,7 +10,7 @@ from rlcore.planning.resolve import resolve
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.plan import plans
 from rlcore.training.loop import Training
-from tests.recordings import recorded
+from tests.datasets import recorded
 
 # By the names that algorithms share, so that a new one is shrunk without a line here.
 TINY = {

@@ -14,7 +14,7 @@ from rldeck.actor.folder import ActorFolder
 from rldeck.actor.sync import ActorSync
 from rldeck.connection import Connection
 from rldeck.session import Session
-from tests.recordings import recorded
+from tests.datasets import recorded
 from tests.rig.browsing import drawn, serious_violations, until
 from tests.rig.processes import Process, base_environment, free_port, wait_for
 from tests.training import tiny_spec, train

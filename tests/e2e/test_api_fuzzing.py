@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis.checks import CHECKS, load_all_checks
 
-from tests.recordings import recorded
+from tests.datasets import recorded
 from tests.rig.stack import Stack
 from tests.training import tiny_spec, train
 from tests.webapp.zips import zipped

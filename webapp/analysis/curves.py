@@ -81,7 +81,7 @@ def _traces(runs: list[Run], banded: set[Run], name: str, view: View) -> tuple[d
         except axes.NoSuchAxis:
             unplaced += 1
     lacking = "episodes" if view.x == "episodes" else "times"
-    return by_run, [f"Left out for recording no {lacking}: {unplaced} of {len(runs)} runs."] * bool(unplaced)
+    return by_run, [f"Left out for logging no {lacking}: {unplaced} of {len(runs)} runs."] * bool(unplaced)
 
 
 def _band(group: Group, by_run: dict[Run, Trace], centre: Centre) -> dict[str, Any] | None:

@@ -30,7 +30,7 @@ from tests.probes import (
     probe,
     simplest_actions,
 )
-from tests.recordings import recorded
+from tests.datasets import recorded
 from tests.training import known_params, resume_elsewhere, tiny_spec, train
 
 EXTRAS = {ATARI: "atari", "LunarLander-v3": "box2d", "HalfCheetah-v5": "mujoco"}

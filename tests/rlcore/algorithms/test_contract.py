@@ -12,7 +12,7 @@ from rlcore.planning.resolve import resolve
 from rlcore.planning.validation import ValidationRequest, validate_experiment
 from rlcore.training.check.algorithm import check_algorithm
 from tests.probes import ALGORITHMS
-from tests.recordings import recorded
+from tests.datasets import recorded
 
 NOT_VARIANTS = [algorithm for algorithm in ALGORITHMS.values() if not hasattr(algorithm, "variant_of")]
 

@@ -31,7 +31,7 @@ from rlcore.spec.experiment import EnvConfig
 from rlcore.training.loop import Training
 from tests.envs import SPACES
 from tests.probes import ALGORITHMS, drifting
-from tests.recordings import episode_of, recorded, write
+from tests.datasets import episode_of, recorded, write
 from tests.training import plan_for, tiny_spec, train
 
 KINDS = [kind for kind in SPACES if kind not in ("text", "sequence")]
@@ -140,11 +140,11 @@ def test_each_space_comes_back_as_the_sampler_would_give_it(kind, tmp_path):
 
 @pytest.mark.parametrize("truncates", [False, True])
 def test_no_transition_joins_two_episodes_and_only_a_termination_ends_the_value(truncates):
-    world = EnvConfig(env="Counting-v0", env_args={"truncates": truncates})
-    recordings = OfflineDataset([Path(recorded(world.env, world.env_args))] * 2, catalog.inspect(world))
-    batch = recordings.sample(200, Normalizer(n_envs=1), np.random.default_rng(0), gamma=0.5)
+    config = EnvConfig(env="Counting-v0", env_args={"truncates": truncates})
+    dataset = OfflineDataset([Path(recorded(config.env, config.env_args))] * 2, catalog.inspect(config))
+    batch = dataset.sample(200, Normalizer(n_envs=1), np.random.default_rng(0), gamma=0.5)
     actual = set(zip(batch.observation[:, 0], batch.next_observation[:, 0], batch.discount, strict=True))
-    assert (len(recordings), actual) == (24, {(0, 1, 0.5), (1, 2, 0.5), (2, 3, 0.5 * truncates)})
+    assert (len(dataset), actual) == (24, {(0, 1, 0.5), (1, 2, 0.5), (2, 3, 0.5 * truncates)})
 
 
 def test_a_file_with_no_spaces_imports_nothing(folder, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.plan import Plan
 from rlcore.training.runtime import REVISION
 from tests.probes import ALGORITHMS, OFFLINE, fits
-from tests.recordings import recorded
+from tests.datasets import recorded
 from tests.training import known_params, plan_for, tiny_spec, train
 
 FOLDER = Path(__file__).parent

@@ -76,7 +76,7 @@ def test_rates_that_are_refused(rate):
 
 
 @pytest.mark.parametrize(
-    ("override", "field", "mend"),
+    ("override", "field", "hint"),
     [
         ("algorithm=pp0", "algorithm", "Did you mean ppo?"),
         ("env=CartPol-v1", "env", "Did you mean CartPole-v1?"),
@@ -93,8 +93,8 @@ def test_rates_that_are_refused(rate):
         ("env_args.gravity=1", "env_args", "unexpected keyword argument 'gravity'"),
     ],
 )
-def test_a_refusal_names_the_field_and_the_mend(override, field, mend):
-    assert mend in problems(CLEAN, override)[field]
+def test_a_refusal_names_the_field_and_a_hint(override, field, hint):
+    assert hint in problems(CLEAN, override)[field]
 
 
 def test_every_problem_is_reported_at_once():

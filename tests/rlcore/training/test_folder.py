@@ -30,12 +30,12 @@ def broken_off(tmp_path):
 
 def test_it_carries_on_from_the_latest_snapshot_by_number(broken_off, tmp_path):
     assert next(broken_off.train()).step == 1040
-    assert outcome(tmp_path / "broken") == outcome(tmp_path / "twin")
+    assert outcome(tmp_path / "broken") == outcome(tmp_path / "unbroken")
 
 
 def test_a_damaged_snapshot_falls_back_and_says_so(broken_off, tmp_path, caplog):
     os.truncate(broken_off.snapshots()[1040], 500)
-    assert outcome(tmp_path / "broken") == outcome(tmp_path / "twin")
+    assert outcome(tmp_path / "broken") == outcome(tmp_path / "unbroken")
     assert "step-1040.zip is damaged" in caplog.text
     assert "Falling back to step-960.zip" in caplog.text
 

@@ -19,7 +19,7 @@ def weights(path):
 )
 def test_environments_come_back_mid_episode(env, tmp_path):
     spec = tiny_spec(env=env, steps=160, snapshots={"every": 80})
-    reference = train(spec, tmp_path / "twin")
+    reference = train(spec, tmp_path / "unbroken")
     resumed = train(spec, tmp_path, reference.snapshots[80])
     assert (resumed.weights, resumed.points, resumed.approximate) == (
         reference.weights,
@@ -118,7 +118,7 @@ def test_weights_that_turn_nan_are_never_saved(tmp_path):
     ("name", "env"), [("ppo", "CartPole-v1"), ("dqn", "CartPole-v1"), ("sac", "Pendulum-v1")]
 )
 def test_a_gpu_run_resumes_exactly_on_a_gpu_and_approximately_on_a_cpu(name, env, tmp_path):
-    reference = train(tiny_spec(name, env, resources={"device": "cuda"}, **HALVES), tmp_path / "twin")
+    reference = train(tiny_spec(name, env, resources={"device": "cuda"}, **HALVES), tmp_path / "unbroken")
     (on_gpu,) = resume_elsewhere([reference.snapshots[400]], tmp_path)
     assert (on_gpu.weights, on_gpu.approximate) == (reference.weights, [])
     on_cpu = train(

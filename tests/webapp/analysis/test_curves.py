@@ -121,7 +121,7 @@ def test_the_axes_of_episodes_and_of_training_time(chart, run, start, reported):
     assert [chart(x=axis)["lines"][0]["x"] for axis in ("episodes", "time")] == [[2, 3], [1, 2]]
     outside = reported({"a": [1, 2]})
     assert chart(runs=outside.id, x="time")["lines"][0]["x"] == [1, 2]
-    assert chart(x="episodes")["notes"] == ["Left out for recording no episodes: 1 of 2 runs."]
+    assert chart(x="episodes")["notes"] == ["Left out for logging no episodes: 1 of 2 runs."]
 
 
 def test_a_fork_shows_its_parents_history_with_the_resumes_in_it(client, chart, run, start, save):

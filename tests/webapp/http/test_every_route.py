@@ -11,7 +11,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 from django.urls import resolve
 
-from tests.recordings import recorded
+from tests.datasets import recorded
 from tests.training import tiny_spec, train
 from tests.webapp.browsers import messages_after, post, with_token
 from tests.webapp.routes import OPEN, PART, every_route, paths

@@ -11,7 +11,7 @@ from scipy import stats
 
 from rlcore.data.datasets.minari_files import DatasetFile
 from rlcore.envs.recorded import DATASET_ONLY_ENV
-from tests.recordings import episode_of, recorded, write
+from tests.datasets import episode_of, recorded, write
 from tests.training import tiny_spec, train
 from tests.webapp.browsers import post
 from tests.webapp.routes import OPEN, PART, every_route

@@ -3,6 +3,7 @@ from math import inf, nan
 import pytest
 
 from webapp.metrics import series
+from webapp.metrics.models import Series
 from webapp.metrics.points import Points
 from webapp.pages import playbacks, tasks
 from webapp.runs.models import Playback
@@ -38,16 +39,18 @@ def test_each_task_shows_the_mean_over_seeds_of_their_latest_values(submit, repo
         seed("paused", {}),
     ]
     seed("succeeded", {"eval/tasks/0/return": 1000})
+    series.append(runs[2].id, {"eval/tasks/10/return": Points.of([1], [3], [1])})
+    Series.objects.create(run=runs[2], name="eval/tasks/0/return")
     assert tasks.metrics_by_task(runs) == {
         "kind": "held-out",
         "rows": [
             {"task": 0, "return": 3.5, "success": 1},
             {"task": 2, "return": "NaN"},
-            {"task": 10, "return": 1},
+            {"task": 10, "return": 2},
         ],
         "has": {"return_before": False, "return": True, "success_before": False, "success": True},
         "seeds": 2,
         "unfinished": 2,
     }
-    assert tasks.metrics_by_task(runs[2:])["seeds"] == 0
+    assert tasks.metrics_by_task([seed("queued", {})])["seeds"] == 0
     assert [tasks.metrics_by_task(other) for other in ([], [submit()], [reported({})])] == [None] * 3

@@ -1,1 +1,0 @@
-from tests.webapp.conftest import project, reported, submit, user  # noqa: F401
