@@ -59,7 +59,8 @@ def assert_resumes_exactly(spec, folder, episodes=4):
 def test_a_run_resumed_in_a_new_process_equals_the_uninterrupted_one(name, execution, tmp_path):
     moving = {"learning_rate": "lin_1e-2", "normalize_observations": True, "normalize_rewards": True}
     params = known_params(name, moving | {"exploration_fraction": 1})
-    steps = 448 if name in EPISODIC else 224
+    # Iterations of whole episodes are long, and the learning rate falls to zero in the last.
+    steps = 800 if name.startswith("maml") else 448 if name in EPISODIC else 224
     assert_resumes_exactly(drifting(name, params, steps=steps, execution=execution), tmp_path)
 
 
