@@ -6,13 +6,15 @@ ANNOUNCE := @echo "Installing the pinned Python packages into .venv. The first t
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 # In pip's place, which uses one core and compiles the packages' own tests too. As with pip, a file may fail.
 COMPILE := @$(BIN)/python -W ignore -m compileall -qq -j 0 -x /tests/ .venv/lib || true
+SITE := import site; print(site.getsitepackages()[0])
 DEV := dev,postgres,s3
 NEVER_BUILD := --only-binary ale-py,box2d,mujoco,opencv-python-headless
 # More processes than a small machine has cores, as the tests that use servers spend much of their time waiting.
 PROCESSES := 4
 PYTEST := $(TOOLS) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
+TEST_ENVS := $(TOOLS) REQUIRE_EXTRAS=1 MUJOCO_GL=$(if $(filter Linux,$(shell uname)),osmesa,cgl)
 
-.PHONY: run test test-full test-cluster test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools install-all programs
+.PHONY: run test test-full test-cluster test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools install-all programs
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -29,6 +31,12 @@ test-full: .venv/installed-envs
 test-cluster: cluster-tools
 	@$(INSTALL) browser g++ ip
 	$(PYTEST) --numprocesses 3 --cluster $(ARGS)
+
+# Meta-World pins a MuJoCo of its own, so it has an environment to itself.
+test-envs: .tools/envs/installed .tools/metaworld/installed
+	@$(INSTALL) osmesa
+	$(TEST_ENVS) .tools/envs/bin/python -m pytest -m envs -k "not meta" $(ARGS)
+	$(TEST_ENVS) .tools/metaworld/bin/python -m pytest -m envs -k meta $(ARGS)
 
 test-cuda: .venv/installed-dev
 	@$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU here.')"
@@ -54,9 +62,9 @@ mutate: .venv/installed-dev
 	@$(PIP) --editable ".[mutate]"
 	$(BIN)/python -m scripts.mutate $(ARGS)
 
-scores: .venv/installed-envs
+scores: .tools/envs/installed
 	@$(INSTALL) g++
-	$(TOOLS) $(BIN)/python -m benchmarks.scores $(ARGS)
+	$(TOOLS) .tools/envs/bin/python -m benchmarks.scores $(ARGS)
 
 chaos: cluster-tools
 	$(TOOLS) $(BIN)/python -m benchmarks.chaos $(ARGS)
@@ -115,6 +123,15 @@ programs:
 		done; }
 	$(COMPILE)
 	@touch .venv/installed .venv/installed-dev $@
+
+# Each lies over .venv, so only what differs is installed.
+EXTRAS_envs := minigrid,minatar,dm-control,robotics
+EXTRAS_metaworld := metaworld
+.tools/envs/installed .tools/metaworld/installed: .tools/%/installed: .venv/installed-envs
+	$(BIN)/python -m venv --clear --without-pip $(@D)
+	echo "import site; site.addsitedir('$$($(BIN)/python -c '$(SITE)')')" > "$$($(@D)/bin/python -c '$(SITE)')/base.pth"
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[$(EXTRAS_$*)]"
+	@touch $@
 
 .tools/peers/installed: benchmarks/peers.txt | .venv/bin/python
 	$(BIN)/python -m venv .tools/peers

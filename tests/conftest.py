@@ -7,11 +7,13 @@ from importlib.util import find_spec
 import pytest
 
 import tests.envs  # noqa: F401
+from rlcore.envs.benchmarks import BENCHMARKS
 from tests.scheduling import OverlapScheduling
 
 pytest_plugins = ["tests.fixtures"]
 
 EXTRAS = {"atari": ["ale_py", "cv2"], "box2d": ["Box2D"], "mujoco": ["mujoco"]}
+EXTRAS |= {benchmark.extra: benchmark.modules for benchmark in BENCHMARKS}
 
 
 def pytest_addoption(parser):
@@ -38,6 +40,8 @@ def pytest_xdist_make_scheduler(config, log):
 def pytest_collection_modifyitems(config, items):
     cluster = config.getoption("--cluster")
     left_out = {"local" if cluster else "cluster"}
+    if "envs" not in config.getoption("markexpr"):
+        left_out.add("envs")
     if not config.getoption("--full"):
         left_out |= {"full"} if cluster else {"full", "slow"}
 

@@ -1,9 +1,11 @@
 """Tiny environments whose right answers are known. Servers under test load this as a plugin."""
 
 import ctypes
+import itertools
 import os
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import gymnasium as gym
@@ -251,6 +253,12 @@ class Leaky(Counting):
         return np.random.random() + Leaky.made, self.time == self.length, False
 
 
+@cache
+def _steps_of_this_process():
+    """Behind a cache, where no snapshot looks."""
+    return itertools.count()
+
+
 @registered
 class Held(CartPoleEnv):
     """CartPole that crawls while a file exists, so that a test decides when a run may end.
@@ -258,16 +266,13 @@ class Held(CartPoleEnv):
     The file holds the number of steps that each process takes at full speed first.
     """
 
-    steps_taken = 0
-
     def __init__(self, hold=""):
         super().__init__()
         self.hold = Path(hold)
 
     def step(self, action):
-        Held.steps_taken += 1
         try:
-            if Held.steps_taken > int(self.hold.read_text()):
+            if next(_steps_of_this_process()) >= int(self.hold.read_text()):
                 time.sleep(0.03)
         except (OSError, ValueError):
             pass
@@ -350,7 +355,7 @@ def _with_tasks(inner, **arguments):
     return WithTasks(gym.make(inner, disable_env_checker=True, **arguments))
 
 
-for _inner in ("Match", "Delayed", "StayOrQuit", "Counting", "Drifting", "Poisoned", "ShortOrLong"):
+for _inner in ("Match", "Delayed", "StayOrQuit", "Counting", "Drifting", "Poisoned", "ShortOrLong", "Masked"):
     gym.register(f"Tasks/{_inner}-v0", f"{__name__}:_with_tasks", kwargs={"inner": f"{_inner}-v0"})
 
 
@@ -381,3 +386,130 @@ class Unhurried(CartPoleEnv):
     def step(self, action):
         time.sleep(0.005)
         return super().step(action)
+
+
+@registered
+class Scripted(gym.Env):
+    """Gives good steps, and at the third the values that it was made with."""
+
+    action_space = Discrete(2)
+
+    def __init__(self, space="vector", **bad):
+        self.observation_space = {"vector": Box(-1, 1, (3,)), "states": Discrete(4), **SPACES}[space]
+        self.bad = {
+            name: np.array(value["array"]) if "array" in str(value) else value for name, value in bad.items()
+        }
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return extreme(self.observation_space, False), {}
+
+    def step(self, action):
+        self.time += 1
+        result = {"observation": extreme(self.observation_space, True), "reward": 1.0, "info": {}}
+        result |= self.bad if self.time == 3 else {}
+        reward = float(result["reward"]) if isinstance(result["reward"], str) else result["reward"]
+        if result.get("old_api"):
+            return result["observation"], reward, False, {}
+        return result["observation"], reward, self.time == 5, False, result["info"]
+
+
+@registered
+class Masked(gym.Env):
+    """A random part of its actions is legal, and higher ones pay more. An illegal one raises."""
+
+    def __init__(self, convention="info", sizes=(4,), strict=True, empty_at=0):
+        self.sizes, self.convention, self.strict, self.empty_at = sizes, convention, strict, empty_at
+        self.action_space = MultiDiscrete(sizes) if len(sizes) > 1 else Discrete(sizes[0])
+        self.observation_space = Box(0, 9, (1,))
+        if convention == "observation":
+            self.observation_space = Dict(time=self.observation_space, action_mask=MultiBinary(sum(sizes)))
+        if convention == "method":
+            self.action_masks = lambda: np.concatenate(self.legal).astype(bool)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.observe()
+
+    def observe(self):
+        self.legal = [np.int8(self.np_random.permutation(size) < size // 2) for size in self.sizes]
+        if self.time in (6, self.empty_at or 6):
+            self.legal = [0 * part for part in self.legal]
+        time = np.array([self.time], np.float32)
+        if self.convention == "observation":
+            return {"time": time, "action_mask": np.concatenate(self.legal)}, {}
+        mask = tuple(self.legal) if len(self.sizes) > 1 else self.legal[0]
+        return time, {"action_mask": mask} if self.convention == "info" else {}
+
+    def step(self, action):
+        legal = all(part[choice] for part, choice in zip(self.legal, np.ravel(action), strict=True))
+        assert legal or not self.strict, f"{action} is illegal under {self.legal}"
+        self.time += 1
+        observation, info = self.observe()
+        return observation, float(np.sum(action)), self.time == 6, False, info
+
+
+@registered
+class Informative(Counting):
+    """Its info has the time as `height`, and a cost at its last step. It succeeds where its seed is even."""
+
+    def __init__(self, key="is_success", level=1, **arguments):
+        super().__init__(**arguments)
+        self.key, self.level = key, level
+
+    def reset(self, *, seed=None, options=None):
+        self.lucky = seed % 2 == 0
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        observation, _, terminated, truncated, _ = super().step(action)
+        info = {"height": self.time, "parts": {"cost": np.float32(2)}} | ({"cost": 5} if terminated else {})
+        # Only when it is true, as many environments have it.
+        info |= {self.key: True} if self.lucky and self.time == (3 if self.key == "is_success" else 1) else {}
+        return observation, float(self.level + self.lucky), terminated, truncated, info
+
+
+@registered
+class CostlyReach(Reach):
+    """Its reward includes a cost of moving, which only `info` tells."""
+
+    def step(self, action):
+        seen, _, terminated, truncated, _ = super().step(action)
+        info = {"effort": float(np.abs(action).sum()), "unused": 1}
+        return seen, float(self.compute_reward(**seen, info=info)), terminated, truncated, info
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        effort = (
+            info.get("effort", 0) if isinstance(info, dict) else np.array([row["effort"] for row in info])
+        )
+        return super().compute_reward(achieved_goal, desired_goal, info) - effort
+
+
+@registered
+class Stubborn(Counting):
+    """It takes a seed when it is made, and ignores that of a reset."""
+
+    def __init__(self, seed=None):
+        super().__init__()
+        self.rng = np.random.default_rng(seed)
+
+    def observe(self):
+        return self.rng.random(1, np.float32)
+
+
+class Bonus(gym.RewardWrapper):
+    def reward(self, reward):
+        return reward + 10
+
+
+class Centred(gym.ObservationWrapper):
+    """A running mean, with no switch to freeze it."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.mean = np.zeros(env.observation_space.shape, np.float32)
+
+    def observation(self, observation):
+        self.mean = 0.99 * self.mean + 0.01 * observation
+        return observation - self.mean

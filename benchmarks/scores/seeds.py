@@ -50,24 +50,25 @@ def score(root: Path, plan: Plan) -> None:
     with FileLock(file.with_name(".lock")):
         if not file.exists():
             unfinished = file.with_suffix(".partial")
-            unfinished.write_text(_trained(RunFolder(file.parent, plan)).model_dump_json())
+            unfinished.write_text(_trained(RunFolder(file.parent, plan), plan.spec).model_dump_json())
             unfinished.replace(file)
 
 
-def _trained(run: RunFolder) -> Scores:
+def _trained(run: RunFolder, spec: ExperimentSpec) -> Scores:
     for _ in run.train():
         pass
     with (run.path / "metrics.csv").open() as metrics:
         points = [(row["name"], float(row["value"]), int(row["step"])) for row in csv.DictReader(metrics)]
+    metric = spec.evaluation.score
     # Of equals, the latest.
-    _, best = max((value, step) for name, value, step in points if name == "eval/return")
+    _, best = max((value, step) for name, value, step in points if name == f"eval/{metric}")
     snapshots = run.snapshots()
     files = {step: SnapshotFile(snapshots[step]) for step in {best, max(snapshots)}}
     fresh = {step: _fresh(load_agent(file), file.manifest.plan.spec, step) for step, file in files.items()}
     seconds = max(value for name, value, _ in points if name == "time/seconds")
     return Scores(
-        best=fresh[best]["return"],
-        final=fresh[max(snapshots)]["return"],
+        best=fresh[best][metric],
+        final=fresh[max(snapshots)][metric],
         seconds=seconds,
         unadapted=fresh[best].get("return_before"),
     )
@@ -79,9 +80,8 @@ def _fresh(agent: Agent, spec: ExperimentSpec, step: int) -> dict[str, float]:
     options = spec.evaluation.model_copy(
         update={"episodes": max(-(-FRESH_EPISODES // tasks) * tasks, spec.evaluation.episodes), "envs": 20}
     )
-    return evaluation.eval_metrics(
-        evaluation.evaluate_agent(agent, spec.model_copy(update={"evaluation": options}), FRESH_SEED, step)
-    )
+    spec = spec.model_copy(update={"evaluation": options})
+    return evaluation.eval_metrics(evaluation.evaluate_agent(agent, spec, FRESH_SEED, step), spec)
 
 
 def standing_still(plan: Plan) -> float:

@@ -6,6 +6,7 @@ value loss and an entropy bonus.
 Departures: actor and critic share no layers. RMSProp's epsilon is outside the root, as in PyTorch.
 """
 
+import numpy as np
 from torch import Tensor
 
 from rlcore.algorithms.common import hyperparameters as hp
@@ -48,6 +49,7 @@ class A2C:
     Config = A2CConfig
     spaces = Spaces()
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: A2CConfig, context: Context) -> None:
@@ -93,3 +95,6 @@ class A2C:
 
     def policy(self) -> Policy:
         return self.networks.deterministic_policy()
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self.networks.stochastic_policy(rng, self._config.sde_sample_freq)

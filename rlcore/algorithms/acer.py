@@ -39,7 +39,7 @@ from rlcore.envs.spaces import Spaces
 from rlcore.nn.distributions import select
 from rlcore.nn.inference import Predictor
 from rlcore.nn.networks import PolyakUpdate, frozen_copy, orthogonal_init
-from rlcore.nn.policies import DeterministicPolicy
+from rlcore.nn.policies import DeterministicPolicy, FunctionPolicy
 from rlcore.optim.gradient_step import LossAndMetrics
 
 MIN_PROBABILITY = 1e-6
@@ -113,10 +113,11 @@ class ACER:
     Config = ACERConfig
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: ACERConfig, context: Context) -> None:
-        self._config, self._context = config, context
+        self._config, self._context, self._mask = config, context, context.action_mask
         actions = context.actions.choices[0]
         self._actor = orthogonal_init(context.network(config, actions), output_gain=0.01)
         self._critic = orthogonal_init(context.network(config, actions), output_gain=1.0)
@@ -129,7 +130,7 @@ class ACER:
         self._polyak_update = PolyakUpdate(self._average_actor, self._actor)
         self._predict_logits = Predictor(self._actor, context.device)
         self._predict_q_values = Predictor(self._critic, context.device)
-        storage = partial(ObservationStorage, context.observation_space)
+        storage = partial(ObservationStorage, context.flat_space)
         self._replay = SegmentReplayBuffer(
             config.buffer_size, config.n_envs, actions, storage, context.generator("replay")
         )
@@ -140,7 +141,7 @@ class ACER:
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config = self._config
-        rollout = sampler.steps(self, config.n_steps)
+        rollout = sampler.steps(self.stochastic_policy(self._rng), config.n_steps)
         self._replay.add(rollout)
         learning_rate, ent_coef = self._context.schedules(
             sampler.steps_taken, "learning_rate", "ent_coef"
@@ -151,14 +152,15 @@ class ACER:
             self._update(replayed, sampler.normalizer, learning_rate, ent_coef)
         return self._step.pop_metrics() | {"learning_rate": learning_rate}
 
-    def act(self, observation: Array, memory: Array | None) -> Decision:
+    def _sample_action(self, rng: np.random.Generator, observation: Array, memory: Array | None) -> Decision:
         """The behaviour policy, whose probabilities are stored for importance sampling."""
         probabilities = self._predict_probabilities(observation)
-        action = (np.log(probabilities) + self._rng.gumbel(size=probabilities.shape)).argmax(axis=1)
+        scores = np.log(probabilities) + rng.gumbel(size=probabilities.shape)
+        action = self._mask(scores, observation).argmax(axis=1)
         return Decision(action, extras={"probabilities": probabilities})
 
     def _predict_probabilities(self, observation: Array) -> Array:
-        logits = self._predict_logits(observation)
+        logits = self._mask(self._predict_logits(observation), observation)
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True) + MIN_PROBABILITY)
 
@@ -192,14 +194,16 @@ class ACER:
         self, observation: Tensor, action: Tensor, behaviour: Tensor, target: Tensor, coefficients: Tensor
     ) -> LossAndMetrics:
         truncation, delta, q_coef, ent_coef = coefficients
-        probabilities, q_values = _probabilities(self._actor(observation)), self._critic(observation)
+        probabilities = _probabilities(self._mask(self._actor(observation), observation))
+        q_values = self._critic(observation)
         with torch.no_grad():
             gradient = truncated_policy_gradient(
                 probabilities, behaviour, q_values, action, target, truncation
             )
             gradient = gradient - ent_coef * (probabilities.log() + 1)
             # Of KL(average policy || policy).
-            kl_gradient = -_probabilities(self._average_actor(observation)) / probabilities
+            average = _probabilities(self._mask(self._average_actor(observation), observation))
+            kl_gradient = -average / probabilities
             gradient = project_to_trust_region(gradient, kl_gradient, delta)
             entropy = -(probabilities * probabilities.log()).sum(dim=1).mean()
         value_loss = (select(q_values, action) - target).square().mean()
@@ -207,4 +211,7 @@ class ACER:
         return loss, {"value_loss": value_loss, "q_value": q_values.mean(), "entropy": entropy}
 
     def policy(self) -> Policy:
-        return DeterministicPolicy(self._actor, greedy_action, self._context.device)
+        return DeterministicPolicy(self._actor, greedy_action, self._context.device, self._mask)
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return FunctionPolicy(partial(self._sample_action, rng))

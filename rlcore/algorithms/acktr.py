@@ -88,6 +88,7 @@ class ACKTR:
     Config = ACKTRConfig
     spaces = Spaces()
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: ACKTRConfig, context: Context) -> None:
@@ -176,3 +177,6 @@ class ACKTR:
 
     def policy(self) -> Policy:
         return self.networks.deterministic_policy()
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self.networks.stochastic_policy(rng)

@@ -10,17 +10,18 @@ from rlcore.algorithms.common.config import AlgorithmConfig, DiscountedConfig, O
 from rlcore.algorithms.common.context import Context
 from rlcore.algorithms.common.protocols import Algorithm, MetaLearner
 from rlcore.core.errors import RLCoreError, SnapshotError
-from rlcore.core.protocols import Stateful
+from rlcore.core.protocols import State, Stateful
 from rlcore.core.randomness import generator
 from rlcore.core.state import TrainingState
 from rlcore.data.normalizer import Normalizer
+from rlcore.envs.action_masks import mask_size
 from rlcore.envs.spaces import ActionCodec, rebuild
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.plan import Plan
 
 
 class Agent:
-    """An algorithm with the normalizer that its policy was trained with."""
+    """An algorithm with the normalizer and the wrappers' statistics that its policy was trained with."""
 
     def __init__(
         self,
@@ -33,7 +34,10 @@ class Agent:
         algorithm = registry.find_algorithm(plan.spec.algorithm)
         self.config = registry.config_of(plan.spec)
         self.observation_space, self.action_space = observation_space, action_space
-        self.normalizer = make_normalizer(self.config, gym.spaces.flatdim(observation_space))
+        self.mask_size = mask_size(action_space) if plan.spec.action_masks else 0
+        self.normalizer = make_normalizer(self.config, gym.spaces.flatdim(observation_space), self.mask_size)
+        self.wrapper_statistics: State = {}
+        """Those of the first training environment, for wrappers such as NormalizeObservation."""
         # With the config's values, so that a hyperparameter newer than a stored plan has its default.
         spec = plan.spec.model_copy(update={"params": self.config.model_dump(mode="json")})
         context = Context(
@@ -47,6 +51,12 @@ class Agent:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(generator(plan.seed, "weights").integers(2**63)))
             self.algorithm = algorithm(self.config, context)
+
+    @property
+    def info_keys(self) -> tuple[str, ...]:
+        """The keys of `info` that the algorithm, or its replay buffer, asks for."""
+        asked = (getattr(owner, "info_keys", ()) for owner in (self.algorithm, self.config))
+        return tuple(dict.fromkeys(key for keys in asked for key in keys))
 
     @property
     def state(self) -> Stateful:
@@ -63,12 +73,12 @@ class Agent:
         return state
 
 
-def make_normalizer(config: AlgorithmConfig, observation_size: int) -> Normalizer:
+def make_normalizer(config: AlgorithmConfig, observation_size: int, mask_size: int = 0) -> Normalizer:
     observations = observation_size if config.normalize_observations else None
     if not isinstance(config, DiscountedConfig | RolloutConfig | OffPolicyConfig):
-        return Normalizer(config.n_envs, observations)
+        return Normalizer(config.n_envs, observations, mask_size=mask_size)
     gamma = config.gamma if config.normalize_rewards else None
-    return Normalizer(config.n_envs, observations, gamma, config.clip_rewards)
+    return Normalizer(config.n_envs, observations, gamma, config.clip_rewards, mask_size)
 
 
 def policy_weight_names(algorithm: Algorithm) -> set[str]:
@@ -97,4 +107,7 @@ def load_agent(snapshot: SnapshotFile) -> Agent:
         weights = built | weights
     agent.algorithm.networks.load_state_dict(weights)
     agent.normalizer.load_state_dict(snapshot.section("normalizer"))
+    agent.wrapper_statistics = (
+        snapshot.section("wrappers") if "wrappers" in snapshot.manifest.sections else {}
+    )
     return agent

@@ -3,6 +3,7 @@
 It reads no reward, so it copies mistakes as faithfully as skill. Its network is PPO's actor.
 """
 
+import numpy as np
 from torch import Tensor
 
 from rlcore.algorithms.common import hyperparameters as hp
@@ -58,3 +59,6 @@ class BC:
 
     def policy(self) -> Policy:
         return self.networks.deterministic_policy()
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self.networks.stochastic_policy(rng)

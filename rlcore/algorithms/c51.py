@@ -73,7 +73,7 @@ class CategoricalQNetwork(nn.Module):
 
     def __init__(self, config: C51Config, context: Context) -> None:
         super().__init__()
-        self.dueling = config.dueling
+        self.dueling, self.mask = config.dueling, context.action_mask
         outputs = (context.actions.choices[0] + config.dueling) * config.n_atoms
         self.layers = NoisyNetwork(context.network(config, outputs), config.noisy)
         self.register_buffer("atoms", torch.linspace(config.v_min, config.v_max, config.n_atoms))
@@ -87,7 +87,7 @@ class CategoricalQNetwork(nn.Module):
         return (logits.softmax(dim=-1) * self.atoms).sum(dim=-1)
 
     def forward(self, observation: Tensor, noise: Tensor | None = None) -> Tensor:
-        return self.expected_return(self.logits(observation, noise))
+        return self.mask(self.expected_return(self.logits(observation, noise)), observation)
 
 
 def categorical_projection(probabilities: Tensor, returns: Tensor, atoms: Tensor) -> Tensor:
@@ -104,6 +104,7 @@ class C51:
     Config = C51Config
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: C51Config, context: Context) -> None:
@@ -122,7 +123,9 @@ class C51:
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config, start = self._config, sampler.steps_taken
-        updates = self._replay.collect(sampler, self._exploration.policy(self._predict, sampler))
+        updates = self._replay.collect(
+            sampler, self._exploration.policy(partial(self._predict, self._rng), sampler)
+        )
         self._polyak_update.at_intervals(
             config.tau, config.target_update_interval, start, sampler.steps_taken
         )
@@ -131,18 +134,21 @@ class C51:
         learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)
         for _ in range(updates):
             self._step(
-                learning_rate, config.max_grad_norm, noise=self._noise(3), **self._replay.sample(sampler)
+                learning_rate,
+                config.max_grad_norm,
+                noise=self._noise(3, self._rng),
+                **self._replay.sample(sampler),
             )
             self._replay.update_priorities(self._step)
         epsilon = self._exploration.epsilon(sampler)
         return self._step.pop_metrics() | {"learning_rate": learning_rate, "epsilon": epsilon}
 
-    def _noise(self, passes: int) -> Array:
+    def _noise(self, passes: int, rng: np.random.Generator) -> Array:
         """For so many forward passes of a noisy network."""
-        return self._rng.standard_normal((passes, self._online.layers.noise_size), np.float32)
+        return rng.standard_normal((passes, self._online.layers.noise_size), np.float32)
 
-    def _predict(self, observation: Array) -> Array:
-        noise = torch.tensor(self._noise(1)[0], device=self._context.device)
+    def _predict(self, rng: np.random.Generator, observation: Array) -> Array:
+        noise = torch.tensor(self._noise(1, rng)[0], device=self._context.device)
         return predict(partial(self._online, noise=noise), observation, self._context.device)
 
     def _loss(
@@ -160,9 +166,8 @@ class C51:
         with torch.no_grad():
             next_logits = self._target.logits(next_observation, noise[0])
             selector = online.logits(next_observation, noise[1]) if self._config.double_q else next_logits
-            next_probabilities = select(next_logits, greedy_action(online.expected_return(selector))).softmax(
-                dim=1
-            )
+            next_action = greedy_action(online.mask(online.expected_return(selector), next_observation))
+            next_probabilities = select(next_logits, next_action).softmax(dim=1)
             returns = reward[:, None] + discount[:, None] * online.atoms
             target = categorical_projection(next_probabilities, returns, online.atoms)
         logits = select(online.logits(observation, noise[2]), action[:, 0])
@@ -173,6 +178,9 @@ class C51:
 
     def policy(self) -> Policy:
         return DeterministicPolicy(self._online, greedy_action, self._context.device)
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self._exploration.final_policy(partial(self._predict, rng), rng)
 
 
 register_variant(

@@ -156,3 +156,6 @@ class CQL:
 
     def policy(self) -> Policy:
         return self._actor.deterministic_policy()
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self._actor.stochastic_policy(rng)

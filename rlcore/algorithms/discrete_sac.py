@@ -8,6 +8,7 @@ hardly able to prefer an action, and the temperature grows without bound.
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -58,6 +59,11 @@ class CategoricalActor(nn.Module):
         super().__init__()
         self.layers = context.network(config, context.actions.choices[0])
         self.log_temperature = nn.Parameter(torch.zeros(()))
+        self.mask = context.action_mask
+
+    def forward(self, observation: Tensor) -> Tensor:
+        """The logits."""
+        return self.mask(self.layers(observation), observation)
 
 
 def soft_value(logits: Tensor, q_values: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
@@ -74,6 +80,7 @@ class DiscreteSAC:
     Config = DiscreteSACConfig
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: DiscreteSACConfig, context: Context) -> None:
@@ -101,12 +108,11 @@ class DiscreteSAC:
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
         config = self._config
-        behaviour = StatelessPolicy(partial(self._sample_action, uniform=self._replay.warming_up(sampler)))
+        behaviour = StatelessPolicy(partial(self._sample_action, self._rng, self._replay.warming_up(sampler)))
         if not (updates := self._replay.collect(sampler, behaviour)):
             return {}
         learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)
         ent_coef = math.nan if config.ent_coef == "auto" else config.ent_coef
-        target_entropy = config.target_entropy_share * math.log(self._n_actions)
         for _ in range(updates):
             batch = self._replay.sample(sampler)
             self._critic_step(learning_rate, ent_coef=ent_coef, **batch)
@@ -115,7 +121,7 @@ class DiscreteSAC:
                 learning_rate,
                 observation=batch["observation"],
                 ent_coef=ent_coef,
-                target_entropy=target_entropy,
+                target_entropy=config.target_entropy_share * self._largest_entropy(batch["observation"]),
             )
             self._polyak_update(config.tau)
         return (
@@ -124,9 +130,16 @@ class DiscreteSAC:
             | {"learning_rate": learning_rate}
         )
 
-    def _sample_action(self, observation: Array, uniform: bool) -> Array:
-        gumbel = self._rng.gumbel(size=(len(observation), self._n_actions))
-        return np.asarray((gumbel if uniform else gumbel + self._predict(observation)).argmax(axis=1))
+    def _sample_action(self, rng: np.random.Generator, uniform: bool, observation: Array) -> Array:
+        gumbel = rng.gumbel(size=(len(observation), self._n_actions))
+        scores = gumbel if uniform else gumbel + self._predict(observation)
+        return np.asarray(self._actor.mask(scores, observation).argmax(axis=1))
+
+    def _largest_entropy(self, observation: Any) -> float:
+        """That of a uniform choice among the legal actions. A target beyond it could never be met."""
+        if not self._actor.mask.size:
+            return math.log(self._n_actions)
+        return float(torch.as_tensor(observation[:, -self._n_actions :] > 0.5).sum(dim=1).log().mean())
 
     def _temperature(self, ent_coef: Tensor) -> Tensor:
         return self._actor.log_temperature.detach().exp() if self._config.ent_coef == "auto" else ent_coef
@@ -142,10 +155,7 @@ class DiscreteSAC:
         weight: Tensor | None = None,
     ) -> LossAndMetrics:
         with torch.no_grad():
-            logits, next_q_values = (
-                self._actor.layers(next_observation),
-                self._target_critics(next_observation),
-            )
+            logits, next_q_values = self._actor(next_observation), self._target_critics(next_observation)
             target = reward + discount * soft_value(logits, next_q_values, self._temperature(ent_coef))[0]
         q_values = select(self._critics(observation).permute(1, 2, 0), action[:, 0])
         td_error = q_values - target[:, None]
@@ -157,7 +167,7 @@ class DiscreteSAC:
         temperature = self._temperature(ent_coef)
         with torch.no_grad():
             q_values = self._critics(observation)
-        value, entropy = soft_value(self._actor.layers(observation), q_values, temperature)
+        value, entropy = soft_value(self._actor(observation), q_values, temperature)
         loss = actor_loss = -value.mean()
         entropy = entropy.detach().mean()
         if self._config.ent_coef == "auto":
@@ -165,4 +175,7 @@ class DiscreteSAC:
         return loss, {"actor_loss": actor_loss, "entropy": entropy, "temperature": temperature}
 
     def policy(self) -> Policy:
-        return DeterministicPolicy(self._actor.layers, greedy_action, self._context.device)
+        return DeterministicPolicy(self._actor.layers, greedy_action, self._context.device, self._actor.mask)
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return StatelessPolicy(partial(self._sample_action, rng, False))

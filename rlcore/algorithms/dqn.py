@@ -10,6 +10,7 @@ Departures: Adam in place of RMSProp. The dueling streams share all layers but t
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
@@ -65,12 +66,13 @@ class DQNConfig(OffPolicyConfig):
 class QNetwork(nn.Module):
     def __init__(self, config: DQNConfig, context: Context) -> None:
         super().__init__()
-        self.dueling = config.dueling
+        self.dueling, self._mask = config.dueling, context.action_mask
         self.layers = context.network(config, context.actions.choices[0] + config.dueling)
 
     def forward(self, observation: Tensor) -> Tensor:
+        """An illegal action's is so low that no maximum picks it."""
         output: Tensor = self.layers(observation)
-        return dueling_q_values(output) if self.dueling else output
+        return self._mask(dueling_q_values(output) if self.dueling else output, observation)
 
 
 @register_algorithm
@@ -80,6 +82,7 @@ class DQN:
     Config = DQNConfig
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: DQNConfig, context: Context) -> None:
@@ -148,14 +151,15 @@ class DQN:
     def _behaviour_policy(self, sampler: Sampler) -> Policy:
         if self._parameter_noise and not self._replay.warming_up(sampler):
             return StatefulPolicy(self._act_with_parameter_noise)
-        return self._exploration.policy(
-            lambda observation: self._action_columns(self._predict(observation)), sampler
-        )
+        return self._exploration.policy(self._predict_q_values, sampler)
+
+    def _predict_q_values(self, observation: Array) -> Array:
+        return np.asarray(self._action_columns(self._predict(observation)))
 
     def _act_with_parameter_noise(self, observation: Array, memory: Array | None) -> tuple[Array, Array]:
         assert self._parameter_noise
         output, memory = self._parameter_noise(observation, memory)
-        return self._action_columns(output).argmax(axis=1), memory
+        return self._context.action_mask(self._action_columns(output), observation).argmax(axis=1), memory
 
     def _softmax_kl(self, output: Tensor, perturbed_output: Tensor) -> Tensor:
         log_probs, perturbed = (
@@ -169,6 +173,9 @@ class DQN:
 
     def policy(self) -> Policy:
         return DeterministicPolicy(self._online, greedy_action, self._context.device)
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self._exploration.final_policy(self._predict_q_values, rng)
 
 
 register_variant(

@@ -62,6 +62,7 @@ class ERWR:
     Config = ERWRConfig
     spaces = Spaces()
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: ERWRConfig, context: Context) -> None:
@@ -97,3 +98,6 @@ class ERWR:
 
     def policy(self) -> Policy:
         return self.networks.deterministic_policy()
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self.networks.stochastic_policy(rng)

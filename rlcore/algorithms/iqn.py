@@ -35,6 +35,7 @@ from rlcore.core.state import TrainingState
 from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
 from rlcore.nn.distributions import select
+from rlcore.nn.encoders import Encoder
 from rlcore.nn.inference import Predictor
 from rlcore.nn.networks import ACTIVATIONS, PolyakUpdate, frozen_copy, mlp
 from rlcore.nn.policies import (
@@ -68,10 +69,11 @@ class ImplicitQuantileNetwork(nn.Module):
     def __init__(self, config: IQNConfig, context: Context) -> None:
         super().__init__()
         self.dueling, self._policy_quantiles = config.dueling, config.n_policy_quantiles
+        self._mask = context.action_mask
         trunk, features = context.encoder(config)
         hidden = list(config.net_arch)
-        if not trunk:
-            trunk = [nn.Linear(features, hidden[0]), ACTIVATIONS[config.activation]()]
+        if not any(isinstance(layer, Encoder) for layer in trunk):
+            trunk += [nn.Linear(features, hidden[0]), ACTIVATIONS[config.activation]()]
             features = hidden.pop(0)
         self.trunk, self.embedding = nn.Sequential(*trunk), nn.Linear(EMBEDDING_SIZE, features)
         self.head = mlp(features, hidden, context.actions.choices[0] + config.dueling, config.activation)
@@ -86,9 +88,8 @@ class ImplicitQuantileNetwork(nn.Module):
         return dueling_q_values(output) if self.dueling else output
 
     def forward(self, observation: Tensor) -> Tensor:
-        return self.quantiles(
-            observation, quantile_midpoints(self._policy_quantiles, observation.device)
-        ).mean(dim=2)
+        fractions = quantile_midpoints(self._policy_quantiles, observation.device)
+        return self._mask(self.quantiles(observation, fractions).mean(dim=2), observation)
 
 
 @register_algorithm
@@ -98,6 +99,7 @@ class IQN:
     Config = IQNConfig
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: IQNConfig, context: Context) -> None:
@@ -157,3 +159,6 @@ class IQN:
 
     def policy(self) -> Policy:
         return DeterministicPolicy(self._online, greedy_action, self._context.device)
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self._exploration.final_policy(self._predict, rng)

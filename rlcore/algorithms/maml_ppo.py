@@ -44,6 +44,7 @@ class MAMLPPO:
     Config = MAMLPPOConfig
     spaces = Spaces()
     step_unit = "steps"
+    supports_action_masks = True
     needs_tasks = True
     presets = load_presets(name)
 

@@ -49,6 +49,7 @@ class MAMLTRPO:
     Config = MAMLTRPOConfig
     spaces = Spaces()
     step_unit = "steps"
+    supports_action_masks = True
     needs_tasks = True
     presets = load_presets(name)
 

@@ -7,6 +7,7 @@ Departures: RMSProp on minibatches in place of Rprop on all the data, as in Rein
 The network has an output for each action. An iteration's targets come from a target network.
 """
 
+import numpy as np
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
@@ -60,6 +61,7 @@ class NFQ:
     Config = NFQConfig
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: NFQConfig, context: Context) -> None:
@@ -101,9 +103,15 @@ class NFQ:
         weight: Tensor | None = None,
     ) -> LossAndMetrics:
         q_value = select(self._online(observation), action[:, 0])
-        td_error = q_value - (reward + discount * self._target(next_observation).amax(dim=1))
+        next_q_values = self._context.action_mask(self._target(next_observation), next_observation)
+        td_error = q_value - (reward + discount * next_q_values.amax(dim=1))
         loss = weighted_mean(td_error.square(), weight)
         return loss, {"loss": loss, "q_value": q_value.mean(), PRIORITY: td_error}
 
     def policy(self) -> Policy:
-        return DeterministicPolicy(self._online, greedy_action, self._context.device)
+        return DeterministicPolicy(
+            self._online, greedy_action, self._context.device, self._context.action_mask
+        )
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self._exploration.final_policy(self._predict, rng)

@@ -7,6 +7,7 @@ Departures: bounded actions are learned on a scale of -1 to 1. Old probabilities
 computed in one batch after the rollout, with the normalizer's statistics as they then stand.
 """
 
+import numpy as np
 from torch import Tensor
 
 from rlcore.algorithms.common import hyperparameters as hp
@@ -51,6 +52,7 @@ class PPO:
     Config = PPOConfig
     spaces = Spaces()
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: PPOConfig, context: Context) -> None:
@@ -100,6 +102,9 @@ class PPO:
 
     def policy(self) -> Policy:
         return self.networks.deterministic_policy()
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self.networks.stochastic_policy(rng, self._config.sde_sample_freq)
 
 
 register_variant(

@@ -59,14 +59,14 @@ class QRDQNConfig(OffPolicyConfig):
 class QuantileNetwork(nn.Module):
     def __init__(self, config: QRDQNConfig, context: Context) -> None:
         super().__init__()
-        self.dueling = config.dueling
+        self.dueling, self._mask = config.dueling, context.action_mask
         self.output_shape = (context.actions.choices[0] + config.dueling, config.n_quantiles)
         self.layers = context.network(config, math.prod(self.output_shape))
 
     def forward(self, observation: Tensor) -> Tensor:
-        """Shaped (row, action, quantile)."""
+        """Shaped (row, action, quantile). An illegal action's are so low that no maximum picks it."""
         output: Tensor = self.layers(observation).unflatten(1, self.output_shape)
-        return dueling_q_values(output) if self.dueling else output
+        return self._mask(dueling_q_values(output) if self.dueling else output, observation)
 
 
 def greedy_by_mean(quantiles: Tensor) -> Tensor:
@@ -80,6 +80,7 @@ class QRDQN:
     Config = QRDQNConfig
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: QRDQNConfig, context: Context) -> None:
@@ -138,3 +139,6 @@ class QRDQN:
 
     def policy(self) -> Policy:
         return DeterministicPolicy(self._online, greedy_by_mean, self._context.device)
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self._exploration.final_policy(self._predict_q_values, rng)

@@ -8,6 +8,7 @@ Departures: as for PPO. Gradients reach back `sequence_length` steps at most, th
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -30,6 +31,7 @@ from rlcore.data.sampler import Sampler
 from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
 from rlcore.nn.distributions import ActionDistribution
+from rlcore.nn.policies import FunctionPolicy
 from rlcore.nn.recurrent import LSTMNetwork, RecurrentPolicy
 from rlcore.optim.gradient_step import LossAndMetrics
 
@@ -74,13 +76,14 @@ class RecurrentActorCritic(nn.Module):
         self.actor = LSTMNetwork(*context.encoder(config), hidden_size, *layers, outputs, output_gain=0.01)
         self.critic = LSTMNetwork(*context.encoder(config), hidden_size, *layers, 1, output_gain=1.0)
         self.log_std = nn.Parameter(torch.full((context.actions.continuous,), config.log_std_init))
+        self.mask = context.action_mask
 
     def forward(self, observation: Tensor, first: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The actor's outputs, the values, and the memory after each step."""
         actor_memory, critic_memory = memory.chunk(2, dim=1)
         output, actor_memory = self.actor.unroll(observation, first, actor_memory)
         value, critic_memory = self.critic.unroll(observation, first, critic_memory)
-        return output, value[:, :, 0], torch.cat([actor_memory, critic_memory], dim=2)
+        return self.mask(output, observation), value[:, :, 0], torch.cat([actor_memory, critic_memory], dim=2)
 
 
 @register_algorithm
@@ -90,6 +93,7 @@ class RecurrentPPO:
     Config = RecurrentPPOConfig
     spaces = Spaces()
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: RecurrentPPOConfig, context: Context) -> None:
@@ -112,8 +116,7 @@ class RecurrentPPO:
         return self._step.pop_metrics() | metrics | {"learning_rate": scheduled["learning_rate"]}
 
     @torch.no_grad()
-    def act(self, observation: Array, memory: Array | None) -> Decision:
-        """The stochastic policy that collects rollouts."""
+    def _sample_action(self, rng: np.random.Generator, observation: Array, memory: Array | None) -> Decision:
         networks = self.networks
         if memory is None:
             memory = np.zeros((len(observation), 2 * networks.actor.memory_size), np.float32)
@@ -124,7 +127,7 @@ class RecurrentPPO:
         output, actor_memory = networks.actor(inputs, actor_memory)
         next_memory = torch.cat([actor_memory, networks.critic(inputs, critic_memory)[1]], dim=1)
         action = self._distribution.sample(
-            output.cpu().numpy(), networks.log_std.exp().cpu().numpy(), self._rng
+            networks.mask(output, inputs).cpu().numpy(), networks.log_std.exp().cpu().numpy(), rng
         )
         return Decision(action, next_memory.cpu().numpy(), {"memory": memory})
 
@@ -132,7 +135,7 @@ class RecurrentPPO:
     def _collect(self, sampler: Sampler) -> tuple[dict[str, Array], dict[str, float]]:
         """A rollout with its advantages, shaped (sequence, time, ...), and each sequence's first memory."""
         config, networks, length = self._config, self.networks, self._config.sequence_length
-        rollout = sampler.steps(self, config.n_steps)
+        rollout = sampler.steps(self.stochastic_policy(self._rng), config.n_steps)
         observation, next_observation, first, action = (
             self._tensor(column.swapaxes(0, 1).astype(np.float32, order="C"))
             for column in (
@@ -193,4 +196,9 @@ class RecurrentPPO:
         )
 
     def policy(self) -> Policy:
-        return RecurrentPolicy(self.networks.actor, self._distribution.mode, self._context.device)
+        return RecurrentPolicy(
+            self.networks.actor, self._distribution.mode, self._context.device, self.networks.mask
+        )
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return FunctionPolicy(partial(self._sample_action, rng))

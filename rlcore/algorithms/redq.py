@@ -147,3 +147,6 @@ class REDQ:
 
     def policy(self) -> Policy:
         return self._actor.deterministic_policy()
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self._actor.stochastic_policy(rng, self._config.sde_sample_freq)

@@ -116,6 +116,7 @@ class REPS:
     Config = REPSConfig
     spaces = Spaces()
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: REPSConfig, context: Context) -> None:
@@ -158,3 +159,6 @@ class REPS:
 
     def policy(self) -> Policy:
         return self.networks.deterministic_policy()
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self.networks.stochastic_policy(rng)

@@ -160,6 +160,9 @@ class SAC:
     def policy(self) -> Policy:
         return self._actor.deterministic_policy()
 
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self._actor.stochastic_policy(rng, self._config.sde_sample_freq)
+
 
 register_variant(
     SAC,

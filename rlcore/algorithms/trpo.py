@@ -7,6 +7,7 @@ surrogate objective. The truncated natural policy gradient (TNPG) has no line se
 Departure: advantages come from GAE (Schulman et al. 2016). Only the critic's steps can be compiled.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -56,6 +57,7 @@ class TRPO:
     Config = TRPOConfig
     spaces = Spaces()
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: TRPOConfig, context: Context) -> None:
@@ -120,6 +122,9 @@ class TRPO:
 
     def policy(self) -> Policy:
         return self.networks.deterministic_policy()
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self.networks.stochastic_policy(rng, self._config.sde_sample_freq)
 
 
 register_variant(

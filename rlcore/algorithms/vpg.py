@@ -6,6 +6,7 @@ critic to the returns.
 Departures: Adam. Where a rollout or a time limit cuts an episode, the return bootstraps from the critic.
 """
 
+import numpy as np
 from torch import Tensor
 
 from rlcore.algorithms.common import hyperparameters as hp
@@ -48,6 +49,7 @@ class VPG:
     Config = VPGConfig
     spaces = Spaces()
     step_unit = "steps"
+    supports_action_masks = True
     presets = load_presets(name)
 
     def __init__(self, config: VPGConfig, context: Context) -> None:
@@ -97,3 +99,6 @@ class VPG:
 
     def policy(self) -> Policy:
         return self.networks.deterministic_policy()
+
+    def stochastic_policy(self, rng: np.random.Generator) -> Policy:
+        return self.networks.stochastic_policy(rng, self._config.sde_sample_freq)

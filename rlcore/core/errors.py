@@ -44,6 +44,10 @@ class DatasetError(RLCoreError):
     """A file that is damaged, or is no dataset that can be used."""
 
 
+class StepError(RLCoreError):
+    """An environment gave something that breaks Gymnasium's interface or its own spaces."""
+
+
 class DivergedError(RLCoreError):
     """The networks' weights are no longer finite."""
 

@@ -10,18 +10,25 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rlcore.core.errors import CodeError, Problem, SnapshotError, SpecError, spec_error, suggestion
+from rlcore.core.errors import CodeError, Problem, SnapshotError, SpecError, StepError, spec_error, suggestion
 
 # After the colon comes an attribute, or an id that the module registers with Gymnasium.
 _REFERENCE = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[\w/.-]+")
 _INTERNAL_FRAMES = (str(Path(__file__).parents[1]), str(Path(importlib.__file__).parent), "<frozen ")
 MAX_TRACEBACK_CHARACTERS = 10_000
 
+# The benchmarks' presets add these wrappers, so they are no user's code.
+PRESET_WRAPPERS = frozenset(["minigrid.wrappers:ImgObsWrapper", "rlcore.envs.meta_world:SeededReset"])
+
 _trust_depth = 0
 
 
 def is_reference(name: object) -> bool:
     return isinstance(name, str) and ":" in name
+
+
+def is_own_code(name: object) -> bool:
+    return is_reference(name) and name not in PRESET_WRAPPERS
 
 
 def is_trusted() -> bool:
@@ -48,7 +55,7 @@ def module_of(reference: str, field: str) -> ModuleType:
         raise spec_error(
             field, f"Write your own as module:Name, such as my_pkg.envs:Maze, not {reference!r}."
         )
-    if not _trust_depth:
+    if is_own_code(reference) and not _trust_depth:
         raise spec_error(field, f"{reference} is a user's own code, which is not loaded here.")
     module = reference.partition(":")[0]
     with reporting_errors(field, f"{module} cannot be imported"):
@@ -71,6 +78,8 @@ def reporting_errors(field: str, failure: str) -> Iterator[None]:
         yield
     except SpecError:
         raise
+    except StepError as error:
+        raise spec_error(field, f"{failure}. {error}") from error
     except (Exception, SystemExit) as error:
         # Gymnasium raises a constructor's TypeError anew, with more words.
         cause = error.__cause__ if error.__cause__ and "from the environment creator" in str(error) else error
@@ -90,7 +99,7 @@ def user_traceback(error: BaseException) -> str:
 
 
 def trust_snapshot(trust_code: bool, *names: str) -> AbstractContextManager[None]:
-    if not trust_code and (references := list(filter(is_reference, names))):
+    if not trust_code and (references := list(filter(is_own_code, names))):
         raise SnapshotError(
             f"The snapshot would import {references[0]}. If you trust it, pass trust_code=True."
         )

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from rlcore.core.protocols import Array
 
+INFO = "info/"
+
 
 class Transitions(NamedTuple):
     """Arrays of shape (time, env, ...), with raw observations and rewards."""
@@ -20,6 +22,13 @@ class Transitions(NamedTuple):
     """True where an episode begins."""
     extras: Mapping[str, Array]
 
+    @property
+    def info(self) -> dict[str, Array]:
+        """The values of the algorithm's `info_keys`, as each step gave them."""
+        return {
+            name.removeprefix(INFO): array for name, array in self.extras.items() if name.startswith(INFO)
+        }
+
 
 class Trajectory(NamedTuple):
     """One whole episode, with raw observations and rewards."""
@@ -33,4 +42,5 @@ class Episode(NamedTuple):
     step: int
     """The sampler's step count when it ended."""
     total_reward: float
+    """As the wrappers give it."""
     length: int

@@ -17,7 +17,9 @@ EPSILON = 1e-8
 class RunningMoments:
     """Mean and variance over all rows so far, merged batch by batch (Chan, Golub and LeVeque)."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, fixed: int = 0) -> None:
+        """The last `fixed` columns keep a mean of 0 and a variance of 1, so they pass through."""
+        self._fixed = slice(size - fixed, size)
         self.count = 0
         self.mean: Array = np.zeros(size)
         self.variance: Array = np.ones(size)
@@ -29,6 +31,7 @@ class RunningMoments:
         shift = rows.mean(axis=0) - self.mean
         self.mean = self.mean + weight * shift
         self.variance = (1 - weight) * (self.variance + weight * shift**2) + weight * rows.var(axis=0)
+        self.mean[self._fixed], self.variance[self._fixed] = 0, 1
 
     @property
     def deviation(self) -> Array:
@@ -50,9 +53,12 @@ class Normalizer:
         observation_size: int | None = None,
         gamma: float | None = None,
         clip_rewards: bool = False,
+        mask_size: int = 0,
     ) -> None:
         """Without `observation_size` it leaves observations alone, and without `gamma` scales no reward."""
-        self.observation_moments = None if observation_size is None else RunningMoments(observation_size)
+        self.observation_moments = None
+        if observation_size is not None:
+            self.observation_moments = RunningMoments(observation_size + mask_size, fixed=mask_size)
         self._gamma, self._clip_rewards = gamma, clip_rewards
         self._returns = RunningMoments(1)
         self._running_return: Array = np.zeros(n_envs)

@@ -8,26 +8,37 @@ import numpy as np
 from rlcore.core import heartbeat
 from rlcore.core.errors import DivergedError
 from rlcore.core.protocols import Array, Policy, State
-from rlcore.core.transitions import Episode, Trajectory, Transitions
+from rlcore.core.transitions import INFO, Episode, Trajectory, Transitions
 from rlcore.data.normalizer import Normalizer
-from rlcore.envs.resumable import EpisodeEnd
+from rlcore.envs.flat_env import EpisodeEnd
+from rlcore.envs.observations import ObservationBounds
 from rlcore.envs.vector import VecEnv
 
 if TYPE_CHECKING:
     from rlcore.data.datasets.offline import OfflineDataset
 
 
+MAX_REASONS = 5
+
+
 class Sampler:
     """Runs policies in a vector env. They see normalized observations, and the transitions hold raw ones."""
 
-    def __init__(self, envs: VecEnv, normalizer: Normalizer, dataset: "OfflineDataset | None" = None) -> None:
+    def __init__(
+        self,
+        envs: VecEnv,
+        normalizer: Normalizer,
+        dataset: "OfflineDataset | None" = None,
+        bounds: ObservationBounds | None = None,
+        info_keys: Sequence[str] = (),
+    ) -> None:
         self.normalizer = normalizer
-        self._dataset = dataset
+        self._dataset, self._info_keys = dataset, info_keys
+        self._bounds = bounds if bounds and bounds.needed else None
         self.steps_taken = 0
         self.episodes_ended = 0
-        self.on_episode: Callable[[Episode], None] = lambda episode: None
-        self.on_success: Callable[[bool], None] = lambda success: None
-        """Called at the end of each episode of a task family that reports success."""
+        self.on_episode: Callable[[int, dict[str, float]], None] = lambda step, metrics: None
+        """Called at the end of each episode, with what to log of it."""
         self._envs = envs
         self._indices = list(range(len(envs)))
         self._call_all("reset")
@@ -35,7 +46,6 @@ class Sampler:
         """The environments that have taken no step in their episode yet."""
         self._memory: Array | None = None
         """The policy's hidden state, with a row for each environment."""
-        self._unreported: list[Episode] = []
 
     def steps(self, policy: Policy, n: int, *, until_episode_ends: bool = False) -> Transitions:
         """Collects a rollout of `n` steps in every environment, then updates the normalizer."""
@@ -50,6 +60,8 @@ class Sampler:
         for time in range(n):
             action, extras, results = self._step(policy, self._indices)
             observations[time + 1] = current
+            if self._info_keys:
+                extras = {**extras, **self._asked_info()}
             actions.append(action)
             all_extras.append(extras)
             rewards.append([reward for reward, _ in results])
@@ -82,10 +94,11 @@ class Sampler:
 
         Each environment's quota is fixed beforehand. Taking the first `n` to end would favour short episodes.
         """
-        already = len(self._unreported)
+        episodes = []
         for active in self._until_episodes_end(n):
-            self._step(policy, active)
-        return self._unreported[already:]
+            ends = [end for _, end in self._step(policy, active)[2] if end]
+            episodes += [Episode(self.steps_taken, end.total_reward, end.length) for end in ends]
+        return episodes
 
     def trajectories(self, policy: Policy, n: int) -> list[Trajectory]:
         """As `episodes`, but with their steps, and it updates the normalizer. They are ordered by env."""
@@ -158,16 +171,15 @@ class Sampler:
             self._memory = np.zeros_like(decision.memory)
             self._memory[active] = decision.memory[active]
         results = self._envs.step(active, action)
+        if self._bounds:
+            self._bounds.check(self._envs.observation, self.steps_taken + len(active))
         self.steps_taken += len(active)
         heartbeat.beat()
         self._just_reset.difference_update(active)
         for position, (_, end) in enumerate(results):
             if end:
                 self.episodes_ended += 1
-                self._unreported.append(Episode(self.steps_taken, end.total_reward, end.length))
-                self.on_episode(self._unreported[-1])
-                if end.success is not None:
-                    self.on_success(end.success)
+                self.on_episode(self.steps_taken, end.metrics)
                 self._mark_reset(active[position])
         if self._memory is not None and decision.memory is not None and hasattr(policy, "feedback"):
             reward, done = np.array([(reward, bool(end)) for reward, end in results], np.float32).T
@@ -176,6 +188,10 @@ class Sampler:
             self._memory[active] = memory if survives_reset else memory * (1 - done[:, None])
         return action, decision.extras, results
 
+    def _asked_info(self) -> dict[str, Array]:
+        by_key = zip(*self._call_all("asked_info"), strict=True)
+        return {INFO + key: np.array(values) for key, values in zip(self._info_keys, by_key, strict=True)}
+
     def _mark_reset(self, index: int) -> None:
         self._just_reset.add(index)
         if self._memory is not None:
@@ -183,15 +199,6 @@ class Sampler:
 
     def _call_all(self, method: str) -> list[Any]:
         return self._envs.call(method, dict.fromkeys(self._indices, ()))
-
-    @property
-    def has_episodes(self) -> bool:
-        return bool(self._unreported)
-
-    def take_episodes(self) -> list[Episode]:
-        """The episodes that ended since the last call."""
-        episodes, self._unreported = self._unreported, []
-        return episodes
 
     def state_dict(self) -> State:
         return {
@@ -203,14 +210,14 @@ class Sampler:
             "copies": self._call_all("state_dict"),
         }
 
-    def restore(self, state: State) -> bool:
-        """Returns whether every environment is back where it was. The others are reset."""
+    def restore(self, state: State) -> list[str]:
+        """Returns why the environments may not go on as they would have. Some may have been reset."""
         self.steps_taken, self.episodes_ended = state["steps_taken"], state["episodes_ended"]
         self._just_reset, self._memory = set(np.flatnonzero(state["first"]).tolist()), state["memory"]
         restored = self._envs.call(
             "restore", {index: (saved,) for index, saved in enumerate(state["copies"])}
         )
-        for index, succeeded in enumerate(restored):
-            if not succeeded:
+        for index, (_, mid_episode) in enumerate(restored):
+            if not mid_episode:
                 self._mark_reset(index)
-        return all(restored)
+        return list(dict.fromkeys(reason for reasons, _ in restored for reason in reasons))[:MAX_REASONS]

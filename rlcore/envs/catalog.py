@@ -1,9 +1,10 @@
 """Finds environments, by a registered id or by a reference to a user's own, and makes them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cache, lru_cache, partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,16 +14,17 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import AtariPreprocessing, TimeLimit
 
-from rlcore.core import references
+from rlcore.core import global_rng, references
 from rlcore.core.errors import CodeError, nearest, spec_error
 from rlcore.core.plugins import load_plugins
-from rlcore.envs import recorded, task_families, tasks
+from rlcore.envs import benchmarks, recorded, task_families, tasks, wrapper_statistics
+from rlcore.envs.action_masks import MaskInInfo
+from rlcore.envs.env_state import keeping_shared_state
 from rlcore.envs.frame_stack import FrameStack
 from rlcore.envs.goals import has_goals
+from rlcore.envs.layers import Env, layers, may_shape_rewards
 from rlcore.envs.task_switch import HOW_TO_MAKE_ONE, TaskCounts, TaskSwitch, is_task_family
 from rlcore.spec.experiment import EnvConfig, ExperimentSpec
-
-Env = gym.Env[Any, Any]
 
 
 class _Extra(NamedTuple):
@@ -50,6 +52,11 @@ class EnvProperties:
     has_goals: bool
     tasks: TaskCounts
     observes_task: bool
+    may_shape_rewards: bool
+    observation_normalizers: frozenset[str]
+    """The names of the wrappers that keep running statistics of observations."""
+    modules: frozenset[str]
+    """Those that define the environment and its wrappers."""
 
 
 @cache
@@ -71,7 +78,7 @@ def env_specs() -> dict[str, EnvSpec]:
     return {
         name: spec
         for name, spec in gym.registry.items()
-        if getattr(spec.entry_point, "__module__", "") != "gymnasium.envs"
+        if spec.entry_point and getattr(spec.entry_point, "__module__", "") != "gymnasium.envs"
     }
 
 
@@ -81,10 +88,46 @@ def install_command(spec: EnvSpec) -> str | None:
     return f'pip install "{extra.requirement}"' if extra and not find_spec(extra.module) else None
 
 
+def offered_envs() -> dict[str, str | None]:
+    """Ids for a user to choose from, each with what to run before it can be made, if anything."""
+    examples = {
+        name: None if benchmark.installed else benchmark.install_command
+        for benchmark in benchmarks.BENCHMARKS
+        for name in benchmark.examples
+    }
+    return {name: install_command(spec) for name, spec in env_specs().items()} | examples
+
+
+def installed_envs() -> list[str]:
+    """What this machine can make: ids, and the names of benchmarks."""
+    ids = [name for name, spec in env_specs().items() if not install_command(spec)]
+    return [*ids, *(benchmark.name for benchmark in benchmarks.BENCHMARKS if benchmark.installed)]
+
+
+def is_among(env_id: str, installed: Collection[str]) -> bool:
+    """Whether a machine with these `installed_envs` can make it."""
+    return env_id in installed or bool(
+        (benchmark := benchmarks.benchmark_of(env_id)) and benchmark.name in installed
+    )
+
+
+def _register_benchmark(name: str, field: str) -> None:
+    benchmark = benchmarks.benchmark_of(name)
+    if not benchmark or (name in gym.registry and not benchmark.installed):
+        return
+    if benchmark.installed:
+        with references.reporting_errors(field, f"{benchmark.name} cannot be imported"):
+            benchmarks.register(benchmark)
+    elif not references.is_reference(name) or name.partition(":")[0] in benchmark.modules:
+        hint = f"Run: {benchmark.install_command} {benchmark.install_note}".strip()
+        raise spec_error(field, f"{name} needs a package that is not installed. {hint}")
+
+
 def find_env(name: str) -> str:
     """The registered id that `name` means, in any letter case. With no version it means the newest."""
-    name, specs = name.strip(), env_specs()
-    if name in specs or references.is_reference(name):
+    load_plugins()
+    _register_benchmark(name := name.strip(), "env")
+    if name in (specs := env_specs()) or references.is_reference(name):
         return name
     if known := next((known for known in specs if known.lower() == name.lower()), None):
         return known
@@ -97,9 +140,20 @@ def find_env(name: str) -> str:
         raise spec_error("env", f"{name} is not available in this version of Gymnasium. Use {newest}.")
     if (name.upper().startswith("ALE/") or "noframeskip" in name.lower()) and not find_spec("ale_py"):
         raise spec_error("env", f"{name} needs a package that is not installed. Run: {INSTALL_ATARI}")
-    match = nearest(name, specs)
-    hint = f"Did you mean {match}?" if match else "Name your own as my_pkg.envs:Maze."
-    raise spec_error("env", f"Unknown environment {name!r}. {hint}")
+    raise spec_error("env", f"Unknown environment {name!r}. {_hint(name, offered_envs())}")
+
+
+def _hint(name: str, known: Collection[str]) -> str:
+    """The same game in another namespace is another benchmark, so it is never offered."""
+    namespace = name.rpartition("/")[0]
+    if namespace:
+        spaces = {known_id.rpartition("/")[0] for known_id in known}
+        meant = get_close_matches(namespace.lower(), [space.lower() for space in spaces], n=1, cutoff=0.8)
+        if not meant:
+            return f"Nothing here registers {namespace}. Name the module that does, as module:{name[:100]}."
+        known = [known_id for known_id in known if known_id.lower().startswith(f"{meant[0]}/")]
+    match = nearest(name, known)
+    return f"Did you mean {match}?" if match else "Name your own as my_pkg.envs:Maze."
 
 
 def _without_version(name: str) -> str:
@@ -114,16 +168,27 @@ def usable_spec(env_id: str) -> EnvSpec:
         if not name.isidentifier():
             return usable_spec(name)
         return EnvSpec("Own-v0", references.load(env_id, "env"))
-    spec = env_specs()[find_env(env_id)]
+    found = find_env(env_id)
+    spec = env_specs()[found]
     if command := install_command(spec):
         raise spec_error("env", f"{env_id} needs a package that is not installed. Run: {command}")
     return spec
 
 
+def _env_config(config: EnvConfig | ExperimentSpec) -> EnvConfig:
+    """A spec stands for its training environment."""
+    return config.training_env if isinstance(config, ExperimentSpec) else config.with_seed(0)
+
+
 def env_factory(config: EnvConfig | ExperimentSpec) -> Callable[[], Env]:
     """A function that makes the environment with its wrappers. It also works in another process."""
-    wrappers = [(references.load(wrapper.name, "wrappers"), wrapper.args) for wrapper in config.wrappers]
+    config = _env_config(config)
     spec, env_args = usable_spec(config.env), config.env_args
+    wrappers = [
+        (references.load(wrapper.name, field), wrapper.args)
+        for field in ("wrappers", "train_wrappers")
+        for wrapper in getattr(config, field)
+    ]
     if config.atari_preprocessing:
         if not is_atari(spec):
             raise spec_error("atari_preprocessing", f"{config.env} is no Atari game. Leave it out.")
@@ -132,6 +197,8 @@ def env_factory(config: EnvConfig | ExperimentSpec) -> Callable[[], Env]:
         # The wrapper skips frames in the game's place, so that it can max-pool the last two.
         wrappers.insert(0, (AtariPreprocessing, {"frame_skip": env_args.get("frameskip", ATARI_FRAME_SKIP)}))
         env_args = env_args | {"frameskip": 1}
+    if config.action_masks:
+        wrappers.append((MaskInInfo, {}))
     if (config.frame_stack or 1) > 1:
         wrappers.append((FrameStack, {"stack_size": config.frame_stack}))
     return partial(_make, spec, env_args, wrappers, bool(config.observe_task))
@@ -154,39 +221,58 @@ def _make(
     return env
 
 
-def layers(env: Env) -> Iterator[Any]:
-    """The wrappers, outermost first, and then the environment."""
-    yield env
-    if isinstance(env, gym.Wrapper):
-        yield from layers(env.env)
-
-
 def inspect(config: EnvConfig | ExperimentSpec) -> EnvProperties:
-    return _inspect(config.model_dump_json(include=set(EnvConfig.model_fields)))
+    return _inspect(_env_config(config).model_dump_json())
 
 
 @lru_cache(maxsize=256)
 def _inspect(config_json: str) -> EnvProperties:
     config = EnvConfig.model_validate_json(config_json)
+    with trial_env(config, "cannot be made") as env:
+        limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
+        normalizers = wrapper_statistics.normalizers(env).items()
+        return EnvProperties(
+            id=config.env,
+            observation_space=env.observation_space,
+            action_space=env.action_space,
+            time_limit=min([*limits, *_game_limits(env)], default=None),
+            has_goals=has_goals(env) and (config.frame_stack or 1) == 1,
+            tasks=env.counts if isinstance(env, TaskSwitch) else TaskCounts(),
+            observes_task=bool(config.observe_task),
+            may_shape_rewards=may_shape_rewards(env),
+            observation_normalizers=frozenset(
+                name for name, layer in normalizers if isinstance(layer, gym.ObservationWrapper)
+            ),
+            modules=frozenset(_modules(env, usable_spec(config.env))),
+        )
+
+
+@contextmanager
+def trial_env(config: EnvConfig, failure: str) -> Iterator[Env]:
+    """An instance to try out. Whatever it raises becomes a `SpecError`, and it cannot disturb a run."""
     make, field = env_factory(config), "env_args" if config.env_args else "env"
     try:
-        with references.reporting_errors(field, f"{config.env} cannot be made"), closing(make()) as env:
-            limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
-            limits += _game_limits(env)
-            goals = has_goals(env) and (config.frame_stack or 1) == 1
-            counts = env.counts if isinstance(env, TaskSwitch) else TaskCounts()
-            return EnvProperties(
-                config.env,
-                env.observation_space,
-                env.action_space,
-                min(limits, default=None),
-                goals,
-                counts,
-                bool(config.observe_task),
-            )
+        with (
+            references.reporting_errors(field, f"{config.env} {failure}"),
+            global_rng.isolated(0),
+            closing(make()) as env,
+            keeping_shared_state(env),
+        ):
+            yield env
     except CodeError as error:
+        if benchmark := benchmarks.benchmark_of(config.env):
+            (problem,) = error.problems
+            error.problems = (
+                problem._replace(message=f"{problem.message} {benchmark.failure_hint}".strip()),
+            )
         # Gymnasium's own traceback would tell a user nothing.
         raise error if references.is_trusted() else spec_error(*error.problems[0]) from error.__cause__
+
+
+def _modules(env: Env, spec: EnvSpec) -> Iterator[str]:
+    entry_point = getattr(spec.entry_point, "func", spec.entry_point)
+    yield entry_point.partition(":")[0] if isinstance(entry_point, str) else entry_point.__module__
+    yield from (cls.__module__ for layer in layers(env) for cls in type(layer).__mro__)
 
 
 def _game_limits(env: Env) -> list[int]:

@@ -1,6 +1,6 @@
 """Environments with goals, by the convention of Gymnasium-Robotics."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -36,14 +36,23 @@ class Goals:
         # Only once training asks, since a snapshot's policy must load without its environment.
         return self._make()
 
-    def recompute(self, next_observation: Array, terminated: Array) -> tuple[Array, Array]:
+    def recompute(
+        self, next_observation: Array, terminated: Array, info: Mapping[str, Array]
+    ) -> tuple[Array, Array]:
         """Rewards and terminations. Without a `compute_terminated`, the given terminations stand."""
         achieved, desired = (
             next_observation[:, columns].reshape(-1, *self._space.shape or ()).astype(self._space.dtype)
             for columns in (self.achieved, self.desired)
         )
         infos: Array = np.full(len(next_observation), {})
-        reward = np.asarray(self._env.get_wrapper_attr("compute_reward")(achieved, desired, infos))
+        if info:
+            infos[:] = [dict(zip(info, row, strict=True)) for row in zip(*info.values(), strict=True)]
+        try:
+            reward = np.asarray(self._env.get_wrapper_attr("compute_reward")(achieved, desired, infos))
+        except KeyError as error:
+            raise RLCoreError(
+                f"compute_reward looked for {error}. If that is a key of info, list it in params.info_keys."
+            ) from error
         if reward.size != len(next_observation):
             raise RLCoreError(
                 f"compute_reward gave {reward.size} rewards for {len(next_observation)} goals. "

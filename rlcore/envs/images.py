@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, flatdim
 from rlcore.envs.spaces import format_space, leaves
 
 # The Nature network's three layers leave nothing of a smaller side. IMPALA's halve it three times.
-SMALLEST_SIDE = {"nature_cnn": 36, "impala_cnn": 8}
+SMALLEST_SIDE = {"nature_cnn": 36, "impala_cnn": 8, "small_cnn": 3}
 
 
 class Image(NamedTuple):
@@ -27,6 +27,8 @@ def image_in(leaf: Space[Any], encoder: str) -> Image | None:
     if not isinstance(leaf, Box) or len(leaf.shape) < 2:
         return None
     channels_last = len(leaf.shape) > 2 and leaf.shape[-1] < min(leaf.shape[-3:-1])
+    # A small grid may have more channels than cells on a side.
+    channels_last |= encoder == "small_cnn" and len(leaf.shape) > 2 and leaf.shape[-3] == leaf.shape[-2]
     *before, height, width, after = leaf.shape if channels_last else (*leaf.shape, 1)
     large = min(height, width) >= SMALLEST_SIDE[encoder]
     return Image(math.prod(before), height, width, after) if large else None
@@ -48,6 +50,8 @@ def feature_count(encoder: str, space: Space[Any]) -> int:
             count += flatdim(leaf)
         elif encoder == "nature_cnn":
             count += 64 * math.prod((side - 28) // 8 for side in (image.height, image.width))
+        elif encoder == "small_cnn":
+            count += 16 * (image.height - 2) * (image.width - 2)
         else:
             count += 32 * math.prod(math.ceil(side / 8) for side in (image.height, image.width))
     return count

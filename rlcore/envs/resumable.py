@@ -1,149 +1,237 @@
-"""An environment that resets itself, and that can be saved and restored in the middle of an episode."""
+"""An environment that can be saved in the middle of an episode, restored, and checked against what was saved.
 
+Now and then, before a reset, it saves its plain state. From there it logs each episode's seed and actions,
+and a checksum of all observations and rewards. To restore it, that state is loaded and the episodes are
+replayed, which also brings back what cannot be saved, such as a physics engine's caches. The checksum and
+the plain state must then be what they were.
+"""
+
+import struct
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Box, flatdim
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from rlcore.core import heartbeat
-from rlcore.core.errors import RLCoreError
+from rlcore.core import global_rng, heartbeat
 from rlcore.core.protocols import Array, State
-from rlcore.envs import catalog
-from rlcore.envs.spaces import ActionCodec, flatten_observation
-from rlcore.envs.task_switch import TaskSwitch
+from rlcore.envs.env_state import EnvState, is_shared, name_attributes, saves_itself
+from rlcore.envs.flat_env import FlatEnv, StepOptions
+from rlcore.envs.layers import Env, layers
+from rlcore.envs.plain_state import nodes
+from rlcore.envs.plain_state.capture import Capture
+
+# Saving the plain state costs a few microseconds a node. A longer interval makes a longer replay.
+STEPS_PER_NODE = 10
+MAX_SAVE_INTERVAL = 20_000
+PROBE_STEPS = 200
+FRESH_EPISODE = "the environment did not repeat its episode, so a fresh one began"
+
+_pack_reward = struct.Struct("d").pack
 
 
-class EpisodeEnd(NamedTuple):
-    final_observation: Array
-    terminated: bool
-    truncated: bool
-    total_reward: float
-    length: int
-    success: bool | None
+class Restored(NamedTuple):
+    reasons: list[str]
+    """Why the environment may not go on as it would have. Empty if it was verified."""
+    mid_episode: bool
+    """False if it had to be reset."""
 
 
-class ResumableEnv:
-    def __init__(
-        self, make: Callable[[], catalog.Env], seeds: np.random.Generator, max_length: int | None
-    ) -> None:
-        self._env = make()
-        self._observation_space = self._env.observation_space
-        self.observation: Array = np.zeros(flatdim(self._observation_space), np.float32)
-        """The current flat observation. It is written in place, so it may be a row of a larger array."""
-        self._codec = ActionCodec(self._env.action_space)
-        self._seeds = seeds
-        self._max_length = max_length
-        self._task_switch = self._env if isinstance(self._env, TaskSwitch) else None
-        self.layers = [
-            layer
-            for layer in catalog.layers(self._env)
-            if type(layer) not in (OrderEnforcing, PassiveEnvChecker)
-        ]
-        self._has_state_dict = all(
-            type(layer) is TimeLimit or hasattr(layer, "state_dict") for layer in self.layers
-        )
+class _Replay(NamedTuple):
+    checksum: int
+    capture: Capture
+    drew_from_globals: bool
+    outlasted_reset: list[str]
+    """The paths of unreadable objects that are older than the last episode."""
+
+
+class ResumableEnv(FlatEnv):
+    def __init__(self, make: Callable[[], Env], seeds: np.random.Generator, options: StepOptions) -> None:
+        super().__init__(make, seeds, options)
+        self.state = EnvState(self.env)
+        *_, innermost = layers(self.env)
+        self._needs_replay = not saves_itself(innermost)
+        self._start: State | None = None
+        self._episodes: list[tuple[int, Any, int]] = []
+        """Since `_start`: each one's seed, its pinned task, and the index of its first action."""
+        self._actions, self._checksum = bytearray(), 0
+        self._save_interval = 0
+
+    @property
+    def _logged_steps(self) -> int:
+        return len(self._actions) // (4 * self._codec.size)
 
     def reset(self, seed: int | None = None) -> None:
-        # Every episode has a seed of its own, so that replaying its actions needs none of those before it.
-        self._seed = int(self._seeds.integers(2**31)) if seed is None else seed
-        self._actions = bytearray()
-        self._return, self._length = 0.0, 0
-        observation = self._env.reset(seed=self._seed)[0]
-        flat = flatten_observation(self._observation_space, observation)
-        if flat.shape != self.observation.shape:
-            raise RLCoreError(
-                f"The environment gave an observation of size {flat.size}, but its space has size "
-                f"{self.observation.size}."
-            )
-        self.observation[...] = flat
-        self._already_flat = type(self._observation_space) is Box and np.shape(observation) == flat.shape
+        if self._needs_replay and self._logged_steps >= self._save_interval:
+            is_first, self._start = self._start is None, self.state.save()
+            self._episodes, self._actions, self._checksum = [], bytearray(), 0
+            # A reset that draws from a global generator can be replayed only from just before it. The second
+            # save shows whether the first reset did.
+            interval = min(STEPS_PER_NODE * self.state.size, MAX_SAVE_INTERVAL)
+            self._save_interval = 0 if is_first or self._start["global_rng"] else interval
+        self._logged_reset(seed)
 
-    def set_task(self, index: int, held_out: bool) -> None:
-        """Resets into that task, and stays with it."""
-        if not self._task_switch:
-            raise RLCoreError("set_tasks needs a task family, and this environment is none.")
-        self._task_switch.pinned = index, held_out
-        self.reset()
+    def _logged_reset(self, seed: int | None) -> None:
+        super().reset(seed)
+        if self._needs_replay:
+            self._episodes.append((self._seed, self._pinned_task, self._logged_steps))
+            self._checksum = zlib.crc32(self.observation.data, self._checksum)
 
-    def step(self, action: Array) -> tuple[float, EpisodeEnd | None]:
-        """Returns the reward. If the episode ended, the environment has been reset."""
-        reward, terminated, truncated = self._step_env(action)
-        if not (terminated or truncated):
-            return reward, None
-        success = self._task_switch.success if self._task_switch else None
-        episode_end = EpisodeEnd(
-            self.observation.copy(), bool(terminated), bool(truncated), self._return, self._length, success
-        )
-        self.reset()
-        return reward, episode_end
-
-    def _step_env(self, action: Array) -> tuple[float, bool, bool]:
-        observation, raw_reward, terminated, truncated, _ = self._env.step(self._codec.decode(action))
-        reward = float(raw_reward)
-        if not self._has_state_dict:
+    def advance(self, action: Array) -> tuple[float, bool, bool]:
+        result = FlatEnv.advance(self, action)
+        if self._needs_replay:
             self._actions += action.tobytes()
-        self.observation[...] = (
-            observation if self._already_flat else flatten_observation(self._observation_space, observation)
-        )
-        self._return += reward
-        self._length += 1
-        return reward, terminated, truncated or self._length == self._max_length
+            # An image's own bytes are a quarter of its flat row's.
+            raw = self.raw_observation
+            content = (raw if type(raw) is np.ndarray else self.observation).tobytes()
+            self._checksum = zlib.crc32(_pack_reward(result[0]), zlib.crc32(content, self._checksum))
+        return result
+
+    @property
+    def _pinned_task(self) -> tuple[int, bool] | None:
+        return self._task_switch.pinned if self._task_switch else None
+
+    def _pin_task(self, task: tuple[int, bool] | None) -> None:
+        if self._task_switch:
+            self._task_switch.pinned = task
 
     def state_dict(self) -> State:
         return {
             "seeds": self._seeds.bit_generator.state,
             "seed": self._seed,
-            "task": self._task_switch and self._task_switch.pinned,
-            "actions": np.frombuffer(bytes(self._actions), np.float32).reshape(-1, self._codec.size),
+            "task": self._pinned_task,
             "observation": self.observation.copy(),
             "return": self._return,
+            "own_return": self._own_return,
             "length": self._length,
-            "layers": [_layer_state(layer) for layer in self.layers] if self._has_state_dict else None,
+            "success": self._episode_info.success,
+            "info": dict(self._episode_info.totals),
+            "start": self._start,
+            "episodes": list(self._episodes),
+            "actions": np.frombuffer(bytes(self._actions), np.float32).reshape(-1, self._codec.size),
+            "checksum": self._checksum,
+            "save_interval": self._save_interval,
+            "end": self.state.save(),
         }
 
-    def restore(self, state: State) -> bool:
-        """Returns whether it is back at the saved observation. If not, it has been reset."""
-        if not (restored := self.try_restore(state)):
-            self.reset()
-        return restored
+    def restore(self, saved: State) -> Restored:
+        """Call it after a first reset."""
+        self._seeds.bit_generator.state = saved["seeds"]
+        if "end" not in saved:
+            return self._restore_unverified(saved)
+        if self._needs_replay:
+            repeated, differing, unreadable = self._replay_and_compare(saved)
+        else:
+            self._pin_task(saved["task"])
+            self.reset(saved["seed"])
+            repeated, differing, unreadable = True, [], list(self.state.unreadable(self.state.capture()))
+        self.state.load(saved["end"])
+        differing += self.state.differences(saved["end"], self.state.capture())
+        self._load_episode(saved)
+        self._start, self._episodes, self._checksum = saved["start"], saved["episodes"], saved["checksum"]
+        self._actions = bytearray(saved["actions"].tobytes())
+        self._save_interval = saved["save_interval"]
+        reasons = [f"{name_attributes(differing)} did not come back as saved"] if differing else []
+        reasons += [f"{name_attributes(unreadable)} cannot be saved or checked"] if unreadable else []
+        return Restored(reasons, True) if repeated else self._give_up(reasons)
 
-    def try_restore(self, state: State) -> bool:
-        self._seeds.bit_generator.state = state["seeds"]
-        if self._task_switch:
-            self._task_switch.pinned = state.get("task")
-        self.reset(state["seed"])
-        return self._load(state) if state["layers"] is not None else self._replay_actions(state)
+    def _replay_and_compare(self, saved: State) -> tuple[bool, list[str], list[str]]:
+        """Whether the episode can go on, the attributes that differ, and those that cannot be read."""
+        replay = self._replay(saved)
+        differing = self.state.differences(saved["end"], replay.capture)
+        private = [path for path in differing if not is_shared(path, replay.capture)]
+        if replay.checksum == saved["checksum"] and not private:
+            return True, [], replay.outlasted_reset
+        # Other environments may have drawn from the same generator in between. Then no replay can match, and
+        # none is needed if all the state is plain, and two replays show that nothing else affects it.
+        is_plain = not (replay.capture.has_simulator or replay.capture.opaque)
+        if is_plain and (replay.drew_from_globals or private != differing):
+            again = self._replay(saved)
+            if (again.checksum, again.capture.tree) == (replay.checksum, replay.capture.tree):
+                return True, [], []
+        return replay.checksum == saved["checksum"], private, replay.outlasted_reset
 
-    def _load(self, state: State) -> bool:
-        if not self._has_state_dict or len(state["layers"]) != len(self.layers):
+    def _replay(self, saved: State) -> _Replay:
+        first_globals = global_rng.state_dict()
+        self.state.load(saved["start"])
+        before = global_rng.checksum()
+        self._episodes, self._actions, self._checksum = [], bytearray(), 0
+        stops = [first for _, _, first in saved["episodes"][1:]]
+        for (seed, task, first), stop in zip(saved["episodes"], [*stops, None], strict=True):
+            older = self.state.unreadable(self.state.capture()) if stop is None else {}
+            self._pin_task(task)
+            self._logged_reset(seed)
+            self._repeat(saved["actions"][first:stop])
+        capture, drew = self.state.capture(), global_rng.checksum() != before
+        global_rng.load_state_dict(first_globals)
+        old = set(map(id, older.values()))
+        outlasted = [path for path, thing in self.state.unreadable(capture).items() if id(thing) in old]
+        return _Replay(self._checksum, capture, drew, outlasted)
+
+    def _repeat(self, actions: Array) -> bool:
+        """Returns whether the episode goes on."""
+        # Once a replay has strayed, the environment may refuse a logged action.
+        with suppress(Exception):
+            for action in actions:
+                heartbeat.beat()
+                if any(self.advance(action)[1:]):
+                    return False
+            return True
+        return False
+
+    def _load_episode(self, saved: State) -> None:
+        self.observation[...] = saved["observation"]
+        self._seed, self._return, self._length = saved["seed"], saved["return"], saved["length"]
+        self._own_return = float(saved.get("own_return", self._return))
+        if "info" in saved:
+            self._episode_info.success, self._episode_info.totals = saved["success"], saved["info"]
+
+    def _give_up(self, reasons: list[str]) -> Restored:
+        self._save_interval = 0
+        self.reset()
+        return Restored([FRESH_EPISODE, *reasons], False)
+
+    def _restore_unverified(self, saved: State) -> Restored:
+        """From a snapshot of release 0.2.0. It has no plain state, so any that outlasts a reset is lost."""
+        self._pin_task(saved.get("task"))
+        if saved["layers"] is not None:
+            self.reset(saved["seed"])
+            return Restored([], True) if self._load_layers(saved) else self._give_up([])
+        first_globals = global_rng.checksum()
+        self._save_interval = 0
+        self.reset(saved["seed"])
+        self._repeat(saved["actions"])
+        once = self.state.capture()
+        # A second replay shows what the first left behind.
+        self._save_interval = 0
+        self.reset(saved["seed"] + 1)
+        self._repeat(np.zeros((PROBE_STEPS, self._codec.size), np.float32))
+        self._save_interval = 0
+        self.reset(saved["seed"])
+        goes_on = self._repeat(saved["actions"])
+        lost = self.state.differences({"plain": nodes.pack(once.tree)}, twice := self.state.capture())
+        lost += [path for path, thing in twice.opaque.items() if once.opaque.get(path) is thing]
+        lost += ["the global random generators"] * (global_rng.checksum() != first_globals)
+        reasons = [f"the snapshot is too old to hold {name_attributes(lost)}"] if lost else []
+        same = np.array_equal(self.observation, saved["observation"]) and self._return == saved["return"]
+        return Restored(reasons, True) if goes_on and same else self._give_up(reasons)
+
+    def _load_layers(self, saved: State) -> bool:
+        stack = [
+            layer for layer in layers(self.env) if type(layer) not in (OrderEnforcing, PassiveEnvChecker)
+        ]
+        if len(stack) != len(saved["layers"]):
             return False
-        for layer, saved in zip(self.layers, state["layers"], strict=True):
+        for layer, state in zip(stack, saved["layers"], strict=True):
             if type(layer) is TimeLimit:
-                layer._elapsed_steps = saved
+                layer._elapsed_steps = state
+            elif layer is self._task_switch:
+                self._episode_info.success = state["success"]
+            elif saves_itself(layer):
+                layer.load_state_dict(state)
             else:
-                layer.load_state_dict(saved)
-        self.observation[...] = state["observation"]
-        self._return, self._length = state["return"], state["length"]
-        return True
-
-    def _replay_actions(self, state: State) -> bool:
-        for action in state["actions"]:
-            heartbeat.beat()
-            _, terminated, truncated = self._step_env(action)
-            if terminated or truncated:
                 return False
-        return np.array_equal(self.observation, state["observation"], equal_nan=True) and np.array_equal(
-            self._return, state["return"], equal_nan=True
-        )
-
-    def render(self) -> Any:
-        return self._env.render()
-
-    def close(self) -> None:
-        self._env.close()
-
-
-def _layer_state(layer: Any) -> Any:
-    return layer._elapsed_steps if type(layer) is TimeLimit else layer.state_dict()
+        self._load_episode(saved)
+        return True

@@ -107,6 +107,7 @@ class ActionCodec:
     """
 
     def __init__(self, space: Space[Any]) -> None:
+        self.space = space
         self.continuous = 0
         self.choices: list[int] = []
         self.bounded = True

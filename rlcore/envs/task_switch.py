@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 from gymnasium.spaces import Dict, Discrete
 
-from rlcore.core.protocols import State
 from rlcore.core.randomness import generator
 
 MEMBERS = ("training_tasks", "held_out_tasks", "set_task")
@@ -37,13 +36,10 @@ class TaskSwitch(gym.Wrapper[Any, Any, Any, Any]):
             )
         self.pinned: tuple[int, bool] | None = None
         """A task's index, and whether it is among the held-out ones."""
-        self.success: bool | None = None
-        """Of the episode so far. None where the environment does not say."""
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self._index, held_out = self.pinned or (self._draw(seed), False)
         self._set_task((self._held_out if held_out else self._training)[self._index])
-        self.success = None
         observation, info = self.env.reset(seed=seed, options=options)
         return self._observe(observation), info
 
@@ -54,18 +50,7 @@ class TaskSwitch(gym.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> Any:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        # Meta-World's flag counts at any step, and Gymnasium-Robotics' at the last.
-        if "success" in info:
-            self.success = self.success or bool(info["success"])
-        elif "is_success" in info:
-            self.success = bool(info["is_success"])
         return self._observe(observation), reward, terminated, truncated, info
 
     def _observe(self, observation: Any) -> Any:
         return {"observation": observation, "task": self._index} if self._observed else observation
-
-    def state_dict(self) -> State:
-        return {"success": self.success}
-
-    def load_state_dict(self, state: State) -> None:
-        self.success = state["success"]

@@ -1,6 +1,7 @@
 """Vector environments: several environments behind one call, in this process or each in a subprocess."""
 
 import contextlib
+import copy
 import multiprocessing
 import signal
 import traceback
@@ -13,11 +14,13 @@ import numpy as np
 from gymnasium.spaces import flatdim
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from rlcore.core.errors import RLCoreError
+from rlcore.core import global_rng
+from rlcore.core.errors import RLCoreError, StepError
 from rlcore.core.protocols import Array
 from rlcore.envs import catalog
-from rlcore.envs.resumable import EpisodeEnd, ResumableEnv
-from rlcore.spec.experiment import ExperimentSpec
+from rlcore.envs.action_masks import mask_size
+from rlcore.envs.flat_env import EpisodeEnd, FlatEnv, StepOptions
+from rlcore.spec.experiment import EnvConfig
 
 Arguments = dict[int, tuple[Any, ...]]
 
@@ -32,13 +35,13 @@ class VecEnv(Protocol):
         """Steps the environments with these indices, each with its row of `action`."""
 
     def call(self, method: str, arguments: Arguments) -> list[Any]:
-        """Calls a `ResumableEnv` method on the environments whose indices are the keys, in that order."""
+        """Calls a method of the environments whose indices are the keys, in that order."""
 
     def close(self) -> None: ...
 
 
 class SyncVecEnv:
-    def __init__(self, factories: Sequence[Callable[[], ResumableEnv]]) -> None:
+    def __init__(self, factories: Sequence[Callable[[], FlatEnv]]) -> None:
         self._envs = [factory() for factory in factories]
         self.observation: Array = np.stack([env.observation for env in self._envs])
         for env, row in zip(self._envs, self.observation, strict=True):
@@ -51,8 +54,7 @@ class SyncVecEnv:
         return [self._envs[index].step(action[index]) for index in active]
 
     def call(self, method: str, arguments: Arguments) -> list[Any]:
-        function = getattr(ResumableEnv, method)
-        return [function(self._envs[index], *args) for index, args in arguments.items()]
+        return [getattr(self._envs[index], method)(*args) for index, args in arguments.items()]
 
     def close(self) -> None:
         for env in self._envs:
@@ -60,7 +62,7 @@ class SyncVecEnv:
 
 
 class SubprocVecEnv:
-    def __init__(self, factories: Sequence[Callable[[], ResumableEnv]], observation_size: int) -> None:
+    def __init__(self, factories: Sequence[Callable[[], FlatEnv]], observation_size: int) -> None:
         self.observation: Array = np.zeros((len(factories), observation_size), np.float32)
         # Not fork: the trainer has threads, and may have CUDA.
         context = multiprocessing.get_context("spawn")
@@ -93,6 +95,8 @@ class SubprocVecEnv:
             self._processes[index].join()
             code = self._processes[index].exitcode
             raise RLCoreError(f"The process of environment {index} ended with code {code}.") from None
+        if isinstance(failure, StepError):
+            raise failure
         if failure:
             raise RuntimeError(f"Environment {index} raised {failure.splitlines()[-1]}\n\n{failure}")
         self.observation[index] = observation
@@ -107,7 +111,7 @@ class SubprocVecEnv:
             process.join()
 
 
-def _subprocess_main(factory: Callable[[], ResumableEnv], pipe: Connection) -> None:
+def _subprocess_main(factory: Callable[[], FlatEnv], pipe: Connection) -> None:
     # Ctrl-C reaches the whole process group, and the parent still needs this environment for its snapshot.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -117,16 +121,35 @@ def _subprocess_main(factory: Callable[[], ResumableEnv], pipe: Connection) -> N
                 while True:
                     method, arguments = pipe.recv()
                     pipe.send((getattr(env, method)(*arguments), env.observation, None))
+        except StepError as error:
+            pipe.send((None, None, error))
         except Exception:
             # Once the parent has closed its end, this fails too and the process ends quietly.
             pipe.send((None, None, traceback.format_exc().strip()))
 
 
+def _with_seeded_globals(factory: Callable[[], FlatEnv], seed: int) -> FlatEnv:
+    global_rng.seed(seed)
+    return factory()
+
+
 def make_vec_env(
-    spec: ExperimentSpec, seeds: list[np.random.Generator], subprocesses: bool, max_length: int | None = None
+    config: EnvConfig,
+    seeds: list[np.random.Generator],
+    subprocesses: bool,
+    options: StepOptions,
+    kind: type[FlatEnv] = FlatEnv,
 ) -> VecEnv:
-    make = catalog.env_factory(spec)
-    factories = [partial(ResumableEnv, make, rng, max_length) for rng in seeds]
+    make, options = catalog.env_factory(config), options._replace(masked=bool(config.action_masks))
+    factories = [partial(kind, make, rng, options) for rng in seeds]
     if not subprocesses:
         return SyncVecEnv(factories)
-    return SubprocVecEnv(factories, flatdim(catalog.inspect(spec).observation_space))
+    env = catalog.inspect(config)
+    # From a copy of each stream, which the episodes' seeds come from as well.
+    seeded = [
+        partial(_with_seeded_globals, factory, int(copy.deepcopy(rng).spawn(1)[0].integers(2**32)))
+        for factory, rng in zip(factories, seeds, strict=True)
+    ]
+    return SubprocVecEnv(
+        seeded, flatdim(env.observation_space) + options.masked * mask_size(env.action_space)
+    )

@@ -11,6 +11,7 @@ from rlcore.snapshots.reader import SnapshotFile
 
 logging.disable(logging.WARNING)
 try:
-    TrainedPolicy(load_agent(SnapshotFile(Path(sys.argv[1]), "The snapshot"))).export_onnx(sys.argv[2])
+    snapshot = SnapshotFile(Path(sys.argv[1]), "The snapshot")
+    TrainedPolicy(load_agent(snapshot), snapshot.manifest.plan.spec).export_onnx(sys.argv[2])
 except RLCoreError as error:
     sys.exit(str(error))

@@ -1,5 +1,6 @@
 """A policy as one ONNX graph from raw observations to the environment's own actions."""
 
+import json
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,14 +10,16 @@ import numpy as np
 import onnxruntime
 import torch
 from gymnasium import Space
-from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from torch import Tensor, nn
 
 from rlcore.algorithms.agent import Agent
 from rlcore.core.errors import RLCoreError
 from rlcore.core.protocols import Array, Decision
 from rlcore.data.normalizer import CLIP
-from rlcore.envs.spaces import box_scale
+from rlcore.envs import wrapper_statistics
+from rlcore.envs.spaces import ActionCodec, box_scale
+from rlcore.export import preprocessing
 from rlcore.nn.recurrent import RecurrentPolicy
 
 CHECKED_OBSERVATIONS = 256
@@ -57,6 +60,7 @@ class _EndToEndPolicy(nn.Module):
         super().__init__()
         self.policy = policy
         self._observed = [leaf for _, leaf in leaves(agent.observation_space, "")]
+        self._observed += [MultiBinary(agent.mask_size)] if agent.mask_size else []
         self._acted = [leaf for _, leaf in leaves(agent.action_space, "")]
         moments = agent.normalizer.observation_moments
         self._moments = moments and (torch.tensor(moments.mean), torch.tensor(moments.deviation))
@@ -97,7 +101,7 @@ def _decoded(leaf: Space[Any], flat: Tensor) -> Tensor:
     return action if np.issubdtype(leaf.dtype, np.floating) else action.round()
 
 
-def export(agent: Agent, act: Callable[..., Decision], target: Path) -> None:
+def export(agent: Agent, act: Callable[..., Decision], wrappers: list[str], target: Path) -> None:
     """The file is written only if onnxruntime gives the same actions as `act`."""
     policy = agent.algorithm.policy()
     if not isinstance(policy, nn.Module):
@@ -106,9 +110,11 @@ def export(agent: Agent, act: Callable[..., Decision], target: Path) -> None:
     inputs = _batches(agent.observation_space, observations)
     names = [name for name, _ in leaves(agent.observation_space, "observation")]
     output_names = [name for name, _ in leaves(agent.action_space, "action")]
+    if (masks := _test_masks(agent)) is not None:
+        inputs, names = [*inputs, masks], [*names, "action_mask"]
     # That of a step before, so that the check sees it used.
-    memory = act(observations[::-1]).memory if isinstance(policy, RecurrentPolicy) else None
-    decision = act(observations, memory)
+    memory = act(observations[::-1], None, masks).memory if isinstance(policy, RecurrentPolicy) else None
+    decision = act(observations, memory, masks)
     expected = _batches(agent.action_space, decision.action)
     if memory is not None and decision.memory is not None:
         inputs, names = [*inputs, memory], [*names, "memory"]
@@ -126,6 +132,10 @@ def export(agent: Agent, act: Callable[..., Decision], target: Path) -> None:
     for node in program.model.graph.all_nodes():
         # They hold stack traces, with this machine's paths.
         node.metadata_props.clear()
+    if wrappers:
+        moments = wrapper_statistics.moments(agent.wrapper_statistics)
+        program.model.doc_string = preprocessing.advice(wrappers, bool(moments))
+        program.model.metadata_props.update(wrappers=json.dumps(wrappers), statistics=json.dumps(moments))
     content = program.model_proto.SerializeToString()
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
@@ -139,6 +149,16 @@ def export(agent: Agent, act: Callable[..., Decision], target: Path) -> None:
     target.write_bytes(content)
 
 
+def _test_masks(agent: Agent) -> Array | None:
+    if not agent.mask_size:
+        return None
+    rng, parts = np.random.default_rng(0), []
+    for choices in ActionCodec(agent.action_space).choices:
+        draws = rng.random((CHECKED_OBSERVATIONS, choices))
+        parts.append(draws >= np.minimum(draws.max(axis=1, keepdims=True), 0.5))
+    return np.hstack(parts).astype(np.int64)
+
+
 def _test_observations(agent: Agent) -> list[Any]:
     space, moments = agent.observation_space, agent.normalizer.observation_moments
     if not isinstance(space, Box) or space.dtype == np.uint8:
@@ -146,5 +166,6 @@ def _test_observations(agent: Agent) -> list[Any]:
         return [space.sample() for _ in range(CHECKED_OBSERVATIONS)]
     # A Box with huge bounds would be sampled far from anything that the policy has seen.
     noise = np.random.default_rng(0).standard_normal((CHECKED_OBSERVATIONS, space.low.size))
-    rows = moments.mean + moments.deviation * noise if moments else noise
+    columns = slice(space.low.size)
+    rows = moments.mean[columns] + moments.deviation[columns] * noise if moments else noise
     return list(np.clip(rows.reshape(-1, *space.shape), space.low, space.high).astype(np.float32))

@@ -11,7 +11,8 @@ from rlcore.snapshots.reader import SnapshotFile
 
 def write(snapshot: SnapshotFile, target: Path) -> None:
     manifest = snapshot.manifest
-    sections = {name: snapshot.section(name) for name in ("networks", "normalizer", "spaces")}
+    wanted = ("networks", "normalizer", "spaces", "wrappers")
+    sections = {name: snapshot.section(name) for name in wanted if name in manifest.sections}
     # A user's own algorithm is not loaded here, so all its networks stay.
     if not is_reference(manifest.plan.spec.algorithm):
         needed = policy_weight_names(load_agent(snapshot).algorithm)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,13 @@ from rlcore.core.errors import RLCoreError
 from rlcore.core.protocols import Array, Decision, Policy
 from rlcore.envs import catalog
 from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec.experiment import ExperimentSpec
 from rlcore.training import evaluation
+from rlcore.training.evaluation import TaskResult
 
 DEFAULT_FRAMES_PER_SECOND = 30
+# A smaller picture, such as a grid of one pixel a cell, is enlarged.
+SMALLEST_SIDE = 160
 # VP9 plays in every browser, also in those built without patented codecs.
 _ENCODER = {"crf": "34", "b": "0", "deadline": "realtime", "cpu-used": "8", "threads": "1"}
 
@@ -25,26 +29,26 @@ class CannotRender(RLCoreError):
     """The environment, or this machine, cannot render."""
 
 
-def record_video(snapshot: SnapshotFile, target: Path, episodes: int, seed: int) -> list[float]:
-    """Writes a WebM file, and gives the returns of the episodes in it."""
+def record_video(snapshot: SnapshotFile, spec: ExperimentSpec, target: Path, seed: int) -> list[TaskResult]:
+    """Writes a WebM file of the evaluation that `spec` describes."""
     # pygame would otherwise look for a screen and a sound card.
     for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
         os.environ.setdefault(driver, "dummy")
-    agent, spec = load_agent(snapshot), snapshot.manifest.plan.spec
-    with closing(catalog.env_factory(spec)()) as plain:
+    agent, step, name = load_agent(snapshot), snapshot.manifest.step, spec.evaluation_env.env
+    with closing(catalog.env_factory(spec.evaluation_env)()) as plain:
         metadata = plain.metadata
     if "rgb_array" not in metadata.get("render_modes", ()):
-        raise CannotRender(f"{spec.env} cannot render: it has no rgb_array among its render_modes.")
-    options, step = (
-        spec.evaluation.model_copy(update={"episodes": episodes, "envs": 1}),
-        snapshot.manifest.step,
+        raise CannotRender(f"{name} cannot render: it has no rgb_array among its render_modes.")
+    env_args = spec.evaluation.env_args | {"render_mode": "rgb_array"}
+    spec = spec.model_copy(
+        update={"evaluation": spec.evaluation.model_copy(update={"envs": 1, "env_args": env_args})}
     )
-    rendering_spec = spec.model_copy(
-        update={"env_args": spec.env_args | {"render_mode": "rgb_array"}, "evaluation": options}
-    )
-    with _rendering(spec.env):
-        envs = evaluation.make_eval_env(rendering_spec, seed, step, subprocesses=False)
-    with closing(envs), closing(_VideoWriter(target, metadata.get("render_fps"))) as writer:
+    with ExitStack() as stack:
+        with _rendering(name):
+            envs = stack.enter_context(
+                evaluation.evaluation_envs(agent, spec, seed, step, subprocesses=False)
+            )
+        writer = stack.enter_context(closing(_VideoWriter(target, metadata.get("render_fps"))))
 
         class RenderingPolicy(Policy):
             def __init__(self, policy: Policy) -> None:
@@ -54,13 +58,11 @@ def record_video(snapshot: SnapshotFile, target: Path, episodes: int, seed: int)
                 return getattr(self._policy, name)
 
             def act(self, observation: Array, memory: Array | None) -> Decision:
-                with _rendering(spec.env):
+                with _rendering(name):
                     writer.add(envs.call("render", {0: ()})[0])
                 return self._policy.act(observation, memory)
 
-        return evaluation.returns_of(
-            list(evaluation.evaluate_on(envs, agent, rendering_spec, seed, step, RenderingPolicy))
-        )
+        return list(evaluation.evaluate_on(envs, agent, spec, seed, step, RenderingPolicy))
 
 
 @contextmanager
@@ -82,6 +84,10 @@ class _VideoWriter:
         self._empty = True
 
     def add(self, image: Array) -> None:
+        if (image := np.asarray(image)).dtype.kind == "f" and image.max() <= 1:
+            image = 255 * image
+        if (scale := SMALLEST_SIDE // max(image.shape[:2])) > 1:
+            image = image.repeat(scale, axis=0).repeat(scale, axis=1)
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image, np.uint8), format="rgb24")
         if self._empty:
             self._stream.width, self._stream.height, self._empty = frame.width, frame.height, False

@@ -45,7 +45,12 @@ def impala_cnn(channels: int) -> nn.Sequential:
     return nn.Sequential(*layers, nn.ReLU())
 
 
-_CONVOLUTIONS = {"nature_cnn": nature_cnn, "impala_cnn": impala_cnn}
+def small_cnn(channels: int) -> nn.Sequential:
+    """MinAtar's (Young and Tian 2019), for grids of flags or codes."""
+    return nn.Sequential(nn.Conv2d(channels, 16, 3), nn.ReLU())
+
+
+_CONVOLUTIONS = {"nature_cnn": nature_cnn, "impala_cnn": impala_cnn, "small_cnn": small_cnn}
 
 
 class ImageEncoder(nn.Module):
@@ -70,7 +75,8 @@ class Encoder(nn.Module):
         self.readers = nn.ModuleList()
         for leaf in leaves(space):
             image = image_in(leaf, encoder)
-            scale = 1 / 255 if leaf.dtype == np.uint8 and not normalized else 1.0
+            is_pixels = leaf.dtype == np.uint8 and encoder != "small_cnn"
+            scale = 1 / 255 if is_pixels and not normalized else 1.0
             self.readers.append(ImageEncoder(image, encoder, scale) if image else nn.Identity())
         with torch.no_grad():
             self.features: int = self(torch.zeros(1, sum(self._sizes))).shape[1]

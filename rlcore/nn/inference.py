@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from rlcore.core.protocols import Array
+from rlcore.nn.masks import DropMask
 from rlcore.nn.networks import predict
 
 # Beyond this the arithmetic is what costs, and torch can share it between threads.
@@ -29,7 +30,7 @@ class Predictor:
         self._network, self._device = network, device
         layers = list(network) if type(network) is nn.Sequential and device.type == "cpu" else []
         plain = all(
-            type(layer) in _IN_PLACE or (type(layer) is nn.Linear and layer.bias is not None)
+            type(layer) in (*_IN_PLACE, DropMask) or (type(layer) is nn.Linear and layer.bias is not None)
             for layer in layers
         )
         self._layers = layers if plain else []
@@ -59,6 +60,10 @@ class Predictor:
                     partial(np.dot, values, weight.T, output),
                     partial(np.add, output, bias[None], output),
                 ]
+                values = output
+            elif isinstance(layer, DropMask):
+                output = torch.empty((*shape[:-1], layer.features)).numpy()
+                operations.append(partial(np.copyto, output, values[..., : layer.features]))
                 values = output
             else:
                 operations.append(_IN_PLACE[type(layer)](values))

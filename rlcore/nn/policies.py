@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlcore.core.protocols import Array, Decision, Policy
+from rlcore.nn.masks import NO_MASK, ActionMask
 from rlcore.nn.networks import predict
 
 
@@ -31,6 +32,16 @@ class StatefulPolicy:
         return Decision(*self.choose(observation, memory))
 
 
+@dataclass(frozen=True)
+class FunctionPolicy:
+    """A policy whose function gives the whole decision, with its extras."""
+
+    decide: Callable[[Array, Array | None], Decision]
+
+    def act(self, observation: Array, memory: Array | None) -> Decision:
+        return self.decide(observation, memory)
+
+
 def uniform_random_policy(actions: int, rng: np.random.Generator) -> Policy:
     """Continuous actions, sampled uniformly within their bounds."""
     return StatelessPolicy(lambda observation: rng.uniform(-1, 1, (len(observation), actions)))
@@ -40,13 +51,17 @@ class DeterministicPolicy(nn.Module):
     """A network, and how its output becomes an action. As a module, it can be exported."""
 
     def __init__(
-        self, network: nn.Module, to_action: Callable[[Tensor], Tensor], device: torch.device
+        self,
+        network: nn.Module,
+        to_action: Callable[[Tensor], Tensor],
+        device: torch.device,
+        mask: ActionMask = NO_MASK,
     ) -> None:
         super().__init__()
-        self.network, self._to_action, self._device = network, to_action, device
+        self.network, self._to_action, self._device, self._mask = network, to_action, device, mask
 
     def forward(self, observation: Tensor) -> Tensor:
-        return self._to_action(self.network(observation))
+        return self._to_action(self._mask(self.network(observation), observation))
 
     def act(self, observation: Array, memory: Array | None) -> Decision:
         return Decision(predict(self, observation, self._device))

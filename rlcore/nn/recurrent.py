@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from rlcore.core.protocols import Array, Decision
+from rlcore.nn.masks import ActionMask
 from rlcore.nn.networks import mlp, orthogonal_init
 
 
@@ -60,14 +61,18 @@ class RecurrentPolicy(nn.Module):
     """As `DeterministicPolicy`, with a memory that an ONNX graph takes and gives."""
 
     def __init__(
-        self, network: LSTMNetwork, to_action: Callable[[Tensor], Tensor], device: torch.device
+        self,
+        network: LSTMNetwork,
+        to_action: Callable[[Tensor], Tensor],
+        device: torch.device,
+        mask: ActionMask,
     ) -> None:
         super().__init__()
-        self.network, self._to_action, self._device = network, to_action, device
+        self.network, self._to_action, self._device, self._mask = network, to_action, device, mask
 
     def forward(self, observation: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         output, memory = self.network(observation, memory)
-        return self._to_action(output), memory
+        return self._to_action(self._mask(output, observation)), memory
 
     @torch.no_grad()
     def act(self, observation: Array, memory: Array | None) -> Decision:

@@ -9,6 +9,7 @@ from gymnasium.spaces import flatdim
 from rlcore.algorithms import registry
 from rlcore.algorithms.common.config import AlgorithmConfig, EvolutionConfig, NetworkConfig
 from rlcore.envs import catalog
+from rlcore.envs.action_masks import mask_size
 from rlcore.envs.images import chosen_encoder, feature_count
 from rlcore.envs.spaces import stored_bytes
 from rlcore.spec.experiment import ExperimentSpec
@@ -33,6 +34,7 @@ class Needs(NamedTuple):
     """The budget that `memory` is for. Each further step adds `growth` bytes, up to `most_growth`."""
     growth: int = 0
     most_growth: int = 0
+    evaluation_env: str = ""
 
     def memory_for(self, steps: int | None) -> int:
         return self.memory + min(max((steps or 0) - self.steps, 0) * self.growth, self.most_growth)
@@ -47,9 +49,10 @@ def needs(spec: ExperimentSpec) -> Needs:
     )
     widths = [feature_count(encoder, env.observation_space), *getattr(config, "net_arch", ())]
     weights = sum(fan_in * fan_out for fan_in, fan_out in pairwise(widths))
-    large = encoder != "mlp" or weights >= MIN_WEIGHTS_FOR_GPU
+    large = encoder not in ("mlp", "small_cnn") or weights >= MIN_WEIGHTS_FOR_GPU
     large = large and not isinstance(config, EvolutionConfig)
     transition_bytes = stored_bytes(env.observation_space) + 4 * flatdim(env.action_space) + 16
+    transition_bytes += mask_size(env.action_space) if spec.action_masks else 0
     if not hasattr(config, "buffer_size"):
         # A rollout is float32, and is held before and after each step.
         transition_bytes += 8 * inputs
@@ -72,6 +75,7 @@ def needs(spec: ExperimentSpec) -> Needs:
         steps=spec.steps,
         growth=a_step_later - held,
         most_growth=at_most - held,
+        evaluation_env="" if spec.runs_own_code else spec.evaluation.env or "",
     )
 
 

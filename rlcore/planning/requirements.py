@@ -1,12 +1,14 @@
-"""What an algorithm asks of an experiment beyond its spaces: a task family, or a dataset."""
+"""What an algorithm and its evaluation ask of an experiment beyond its spaces."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from rlcore.algorithms.common.protocols import Algorithm
-from rlcore.core.errors import Problem
+from rlcore.core.errors import Problem, suggestion
+from rlcore.envs import catalog, trials
 from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.recorded import CANNOT_STEP, DATASET_ONLY_ENV
+from rlcore.envs.space_json import EnvSpaces
 from rlcore.envs.task_switch import HOW_TO_MAKE_ONE
 from rlcore.spec.experiment import ExperimentSpec
 
@@ -27,6 +29,10 @@ def needs_dataset(algorithm: type[Algorithm]) -> bool:
     return bool(getattr(algorithm, "needs_dataset", False))
 
 
+def supports_action_masks(algorithm: type[Algorithm]) -> bool:
+    return bool(getattr(algorithm, "supports_action_masks", False))
+
+
 def is_offline(algorithm: type[Algorithm]) -> bool:
     return needs_dataset(algorithm) and algorithm.step_unit == "updates"
 
@@ -42,7 +48,10 @@ def unmet_requirement(algorithm: type[Algorithm], env: EnvProperties) -> str | N
 def evaluation_defaults(
     spec: ExperimentSpec, algorithm: type[Algorithm], env: EnvProperties
 ) -> dict[str, Any]:
-    """Those of a task family or of the dataset-only environment, where the user gave none."""
+    """Those of a task family or of the dataset-only environment, where the user gave none.
+
+    `env` is the evaluation's.
+    """
     evaluation = spec.evaluation
     defaults: dict[str, Any] = {"episodes": 0} if env.id == DATASET_ONLY_ENV else {}
     if env.tasks.training:
@@ -68,8 +77,43 @@ def problems(spec: ExperimentSpec, algorithm: type[Algorithm], env: EnvPropertie
         yield Problem("observe_task", f"Must be true, as {algorithm.name} observes its task.")
     if spec.observe_task and adapts(algorithm):
         yield Problem("observe_task", f"Leave it out: {algorithm.name} must infer its task.")
-    elif problem := _task_problem(spec, env):
+    elif problem := _task_problem(spec, catalog.inspect(spec.evaluation_env)):
         yield problem
+    yield from _evaluation_problems(spec, algorithm, env)
+
+
+def _evaluation_problems(
+    spec: ExperimentSpec, algorithm: type[Algorithm], env: EnvProperties
+) -> Iterator[Problem]:
+    evaluation, acting = spec.evaluation, catalog.inspect(spec.acting_env)
+    if reason := EnvSpaces.of(env).mismatch(EnvSpaces.of(acting), "With them it", "evaluation"):
+        yield Problem("train_wrappers", f"{reason} Move what changes a space to wrappers.")
+    elif training_only := env.observation_normalizers - acting.observation_normalizers:
+        yield Problem("train_wrappers", f"Move {min(training_only)} to wrappers: the policy needs it to act.")
+    if reason := evaluation_mismatch(spec):
+        yield Problem("evaluation.env" if evaluation.env else "evaluation.env_args", reason)
+    if not evaluation.deterministic and (adapts(algorithm) or not hasattr(algorithm, "stochastic_policy")):
+        yield Problem(
+            "evaluation.deterministic", f"Must be true: {algorithm.name} has no policy to sample here."
+        )
+    if evaluation.score not in (scores := ("return", "success", "shaped_return", *spec.log_info)):
+        yield Problem(
+            "evaluation.score", f"Is no metric of an evaluation. {suggestion(evaluation.score, scores)}"
+        )
+
+
+def evaluation_mismatch(spec: ExperimentSpec) -> str | None:
+    """Why the run's policy cannot act in its evaluation environment, if it cannot."""
+    if spec.evaluation_env == spec.acting_env:
+        return None
+    trained, evaluated = catalog.inspect(spec.acting_env), catalog.inspect(spec.evaluation_env)
+    if reason := EnvSpaces.of(evaluated).mismatch(EnvSpaces.of(trained), "It", "the training environment"):
+        return reason
+    if trained.tasks.training and not evaluated.tasks.training:
+        return "It must be a task family, as the training environment is."
+    if spec.action_masks and trials.mask_offer(spec.evaluation_env) != (True, ""):
+        return "It must offer action masks, as the training environment does."
+    return None
 
 
 def _task_problem(spec: ExperimentSpec, env: EnvProperties) -> Problem | None:

@@ -11,16 +11,14 @@ from rlcore.algorithms.common.protocols import Algorithm
 from rlcore.core.errors import CodeError, Problem, SpecError, spec_error
 from rlcore.core.fields import normalize_keys, validate
 from rlcore.core.references import is_reference
-from rlcore.envs import catalog
+from rlcore.envs import catalog, trials
 from rlcore.envs.recorded import DATASET_ONLY_ENV
 from rlcore.envs.spaces import unsupported_reason
 from rlcore.envs.task_families import BANDITS
-from rlcore.planning import requirements
+from rlcore.planning import env_defaults, requirements
 from rlcore.spec.experiment import EnvConfig, ExperimentSpec
 
 DEFAULT_MAX_EPISODE_LENGTH = 10_000
-# The name of a preset for every game.
-ATARI = "Atari"
 _RECOMMENDED = {"rldeck/CartPoleNoVel-v1": "recurrent-ppo", BANDITS: "rl2", DATASET_ONLY_ENV: "bc"}
 
 
@@ -34,6 +32,8 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
     given = _normalize_keys(data, "")
     if "command" in given:
         raise spec_error("command", "Only a worker runs a script. Submit it, or run the script yourself.")
+    if "sweep" in given:
+        raise spec_error("sweep", "Only a server runs a sweep. Send this file with rldeck submit.")
     with _collect(problems):
         spec = validate(ExperimentSpec, given)
     valid = given.keys() - {problem.field for problem in problems}
@@ -44,27 +44,23 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
             algorithm = registry.find_algorithm(given["algorithm"])
     if "env" in valid and given.keys() & EnvConfig.model_fields.keys() <= valid:
         with _collect(problems):
-            env_config = env_config_of(given, use_preset)
+            env_config = env_defaults.env_config_of(given, use_preset)
+            env_config = _fitted_to(algorithm, env_config, use_preset) if algorithm else env_config
             env = catalog.inspect(env_config)
-            if (
-                algorithm
-                and requirements.observes_task(algorithm)
-                and env.tasks.training
-                and env_config.observe_task is None
-            ):
-                env = catalog.inspect(env_config := env_config.model_copy(update={"observe_task": True}))
     if algorithm and env:
         problems += _space_problems(algorithm, env)
     if algorithm and ("params" in valid or "params" not in given):
-        preset = algorithm.presets.get(preset_name(env_config)) if env and use_preset else None
         with _collect(problems):
-            params = (preset.params if preset else {}) | _normalize_keys(given.get("params", {}), "params")
+            params = _normalize_keys(given.get("params", {}), "params")
+            params = _with_preset(params, algorithm, env_config) if env and use_preset else params
             config = validate(algorithm.Config, params, "params")
             if env and not any(isinstance(problem, Incompatibility) for problem in problems):
                 problems += [Problem(f"params.{name}", why) for name, why in config.problems_with(env)]
     if problems or not (algorithm and env):
         raise SpecError(*(_point_to_params(problem, algorithm) for problem in problems))
     filled = _filled(spec.model_copy(update=dict(env_config)), algorithm, config, env)
+    if use_preset and not filled.returns and env_defaults.may_have_wrappers(filled):
+        filled = filled.model_copy(update={"returns": "own"})
     if problems := list(requirements.problems(filled, algorithm, env)):
         raise SpecError(*problems)
     if filled.stopping.is_set and not (filled.evaluation.episodes and filled.evaluation.every):
@@ -72,36 +68,45 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
     return filled
 
 
-def env_config_of(given: dict[str, Any], with_defaults: bool = True) -> EnvConfig:
-    env_config = validate(EnvConfig, {name: given[name] for name in EnvConfig.model_fields if name in given})
-    env_config = env_config.model_copy(update={"env": catalog.find_env(env_config.env)})
-    return _with_atari_defaults(env_config) if with_defaults else env_config
+def _fitted_to(algorithm: type[Algorithm], config: EnvConfig, with_defaults: bool) -> EnvConfig:
+    env = catalog.inspect(config.model_copy(update={"action_masks": None}))
+    if requirements.observes_task(algorithm) and env.tasks.training and config.observe_task is None:
+        config = config.model_copy(update={"observe_task": True})
+    return env_defaults.with_masks(config, algorithm, with_defaults)
 
 
-def _with_atari_defaults(env_config: EnvConfig) -> EnvConfig:
-    """Whoever gives wrappers or asks for the console's memory has preprocessing of their own in mind."""
-    preprocessed = env_config.atari_preprocessing
-    if preprocessed is None and not (
-        env_config.wrappers or is_reference(env_config.env) or "obs_type" in env_config.env_args
-    ):
-        spec = catalog.usable_spec(env_config.env)
-        preprocessed = catalog.is_atari(spec) and spec.kwargs.get("obs_type", "rgb") == "rgb"
-    if not preprocessed:
-        return env_config
-    return env_config.model_copy(
-        update={"atari_preprocessing": True, "frame_stack": env_config.frame_stack or 4}
+def _with_preset(params: dict[str, Any], algorithm: type[Algorithm], env_config: EnvConfig) -> dict[str, Any]:
+    presets = (algorithm.presets.get(name) for name in env_defaults.preset_names(env_config))
+    preset = next(filter(None, presets), None)
+    params = (preset.params if preset else {}) | params
+    if params.get("encoder", "auto") == "auto" and "encoder" in algorithm.Config.model_fields:
+        params |= env_defaults.benchmark_encoder(env_config)
+    relabels = (
+        str(params.get("replay")).strip().lower() == "hindsight" and catalog.inspect(env_config).has_goals
     )
+    if relabels and "info_keys" in algorithm.Config.model_fields.keys() - params.keys():
+        params["info_keys"] = trials.reward_info_keys(env_config.with_seed(0))
+    return params
 
 
-def preset_name(env_config: EnvConfig) -> str:
-    return ATARI if env_config.atari_preprocessing else env_config.env
+def _evaluation_env(spec: ExperimentSpec) -> tuple[str | None, catalog.EnvProperties]:
+    """Its id, if it is another, and what it is like. A fault is reported under `evaluation`."""
+    try:
+        found = spec.evaluation.env and catalog.find_env(spec.evaluation.env)
+        evaluation = spec.evaluation.model_copy(update={"env": found})
+        return found, catalog.inspect(spec.model_copy(update={"evaluation": evaluation}).evaluation_env)
+    except SpecError as error:
+        field = "evaluation.env" if spec.evaluation.env else "evaluation.env_args"
+        error.problems = tuple(problem._replace(field=field) for problem in error.problems)
+        raise
 
 
 def _filled(
     spec: ExperimentSpec, algorithm: type[Algorithm], config: AlgorithmConfig, env: catalog.EnvProperties
 ) -> ExperimentSpec:
     tenth = max(spec.steps // 10, 1)
-    defaults = {"every": tenth, "max_length": env.time_limit or DEFAULT_MAX_EPISODE_LENGTH}
+    evaluation_id, evaluation_env = _evaluation_env(spec)
+    defaults = {"every": tenth, "max_length": evaluation_env.time_limit or DEFAULT_MAX_EPISODE_LENGTH}
     return validate(
         ExperimentSpec,
         spec.model_dump()
@@ -113,7 +118,8 @@ def _filled(
             "params": config.model_dump(mode="json"),
             "evaluation": defaults
             | spec.evaluation.model_dump(exclude_none=True)
-            | requirements.evaluation_defaults(spec, algorithm, env),
+            | requirements.evaluation_defaults(spec, algorithm, evaluation_env)
+            | {"env": evaluation_id},
             "snapshots": {"every": tenth} | spec.snapshots.model_dump(exclude_none=True),
         },
     )

@@ -31,7 +31,8 @@ def with_architecture_of(experiment: dict[str, Any], source: dict[str, Any]) -> 
         with suppress(SpecError):
             known = registry.find_algorithm(name).Config.model_fields.keys() - lowercase_keys(params).keys()
             shape = {key: _architecture_value(source, key) for key in ARCHITECTURE if key in known}
-            return replaced(experiment, params=replaced(params, **shape))
+            masks = lowercase_keys(experiment).get("action_masks", bool(source.get("action_masks")))
+            return replaced(experiment, params=replaced(params, **shape), action_masks=masks)
     return experiment
 
 
@@ -47,6 +48,8 @@ def problems(spec: dict[str, Any], source: dict[str, Any]) -> Iterator[Problem]:
     if spec["algorithm"] not in compatible:
         yield Problem("start_from", f"The policy of {source['algorithm']} fits only {', '.join(compatible)}.")
         return
+    if bool(spec.get("action_masks")) != (masked := bool(source.get("action_masks"))):
+        yield Problem("action_masks", f"Must be {str(masked).lower()}, as in the snapshot of start_from.")
     for name in ARCHITECTURE:
         if _architecture_value(spec, name) != (required := _architecture_value(source, name)):
             yield Problem(

@@ -1,6 +1,6 @@
 """Validates an experiment, with the result as plain data. For a user's own code, a worker does it."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import cache
 from typing import Any, Self
 
@@ -10,22 +10,19 @@ from rlcore.algorithms import registry
 from rlcore.algorithms.common.protocols import Algorithm
 from rlcore.core import references
 from rlcore.core.errors import CodeError, Problem, SpecError
+from rlcore.core.randomness import generator
 from rlcore.envs import catalog
+from rlcore.envs.flat_env import FlatEnv, StepOptions
 from rlcore.envs.recorded import DATASET_ONLY_ENV
 from rlcore.envs.space_json import EnvSpaces
 from rlcore.envs.spaces import ActionCodec, format_space
 from rlcore.planning.descriptions import AlgorithmDescription
+from rlcore.planning.env_defaults import env_config_of, preset_names
 from rlcore.planning.forks import Fork, forked, forked_script
 from rlcore.planning.needs import Needs, needs, script_needs
-from rlcore.planning.resolve import (
-    Incompatibility,
-    compatible_algorithms,
-    env_config_of,
-    preset_name,
-    resolve,
-)
+from rlcore.planning.resolve import Incompatibility, compatible_algorithms, resolve
+from rlcore.planning.warnings import launch_warnings
 from rlcore.spec import own_code
-from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.plan import Plan
 from rlcore.spec.script import resolve_script
 
@@ -55,8 +52,9 @@ class ValidationResult(BaseModel):
     algorithm: AlgorithmDescription | None = None
     compatible_algorithms: list[str] = []
     """With the recommended one first."""
-    preset: str = ""
-    """The name that a preset for this environment has."""
+    preset_names: list[str] = []
+    """The names that a preset for this environment may have, the most specific first."""
+    warnings: list[str] = []
     observation_space: str = ""
     action_space: str = ""
     spaces: EnvSpaces | None = None
@@ -118,7 +116,7 @@ def _validate_training(request: ValidationRequest, result: ValidationResult, dry
             result.compatible_algorithms = [
                 algorithm.name for algorithm in compatible_algorithms(catalog.inspect(env_config))
             ]
-            result.preset = preset_name(env_config)
+            result.preset_names = preset_names(env_config)
     if fork := request.fork:
         plan = forked(Plan.model_validate(fork.plan), fork.step, fork.changes)
         spec = plan.spec
@@ -131,8 +129,10 @@ def _validate_training(request: ValidationRequest, result: ValidationResult, dry
     result.spaces = EnvSpaces.of(env)
     result.continuous_actions = ActionCodec(env.action_space).continuous
     # A probe sees no GPU, and code that requires one may take it for granted.
-    if dry_run and spec.resources.device != "cuda":
-        _dry_run(spec, plan, env)
+    if not (references.is_trusted() and spec.resources.device == "cuda"):
+        if dry_run:
+            _dry_run(plan, env)
+        result.warnings = launch_warnings(spec, request.spec.get("action_masks") is True)
     result.plan = plan.model_dump(mode="json") | {"spec": spec.model_dump(mode="json")}
     result.needs = needs(spec)
 
@@ -147,15 +147,14 @@ def _describe(algorithm: type[Algorithm], name: str) -> AlgorithmDescription:
     return AlgorithmDescription.of(algorithm, name)
 
 
-def _dry_run(spec: ExperimentSpec, plan: Plan, properties: catalog.EnvProperties) -> None:
+def _dry_run(plan: Plan, properties: catalog.EnvProperties) -> None:
     from rlcore.algorithms.agent import Agent
 
-    with (
-        references.reporting_errors("env", f"{spec.env} cannot take a step"),
-        closing(catalog.env_factory(spec)()) as env,
-    ):
-        env.reset(seed=plan.seed)
-        if spec.env != DATASET_ONLY_ENV:
-            env.step(env.action_space.sample())
-    with references.reporting_errors("algorithm", f"{spec.algorithm} cannot be built"):
+    with catalog.trial_env(plan.spec.training_env, "cannot take a step") as made:
+        options = StepOptions(masked=bool(plan.spec.action_masks))
+        env = FlatEnv(lambda: made, rng := generator(plan.seed), options)
+        env.reset()
+        if plan.spec.env != DATASET_ONLY_ENV:
+            env.advance(env.random_action(rng))
+    with references.reporting_errors("algorithm", f"{plan.spec.algorithm} cannot be built"):
         Agent(plan, properties.observation_space, properties.action_space).state.state_dict()["networks"]

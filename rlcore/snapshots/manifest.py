@@ -22,7 +22,7 @@ class Description(BaseModel):
 
     plan: Plan
     step: int = Field(ge=0, le=MAX_COUNT)
-    runtime: dict[Label, Label] = Field(max_length=100)
+    runtime: dict[Label, Label] = Field(max_length=1000)
     approximate: list[Reason]
     """Why the run so far may differ from an uninterrupted one. Empty if it cannot."""
     points: dict[str, NonNegativeInt]

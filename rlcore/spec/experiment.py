@@ -8,11 +8,15 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StringConstraints, model_validator
 
 from rlcore.core.fields import ANY_CASE, NO_NUL, Count, Real, StrictModel
-from rlcore.core.references import is_reference
+from rlcore.core.references import is_own_code, is_reference
 
 MAX_SEEDS = 1000
 MAX_TAGS = 50
 MAX_WRAPPERS = 20
+MAX_LOGGED_KEYS = 50
+SEED_PLACEHOLDER = "{seed}"
+# An episode or an evaluation has these metrics already.
+_TAKEN_METRICS = ("return", "shaped_return", "length", "episodes", "return_before", "success_before")
 
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200), NO_NUL]
 Seed = Annotated[Count, Field(ge=0, le=2**32 - 1)]
@@ -68,7 +72,11 @@ CodeHash = Annotated[
     Field(description="Code to run in: the hash of a stored folder.", exclude_if=operator.not_),
 ]
 EnvArgs = Annotated[
-    PlainValues, Field(description="Keyword arguments for gymnasium.make."), AfterValidator(_headless)
+    PlainValues,
+    Field(
+        description='Keyword arguments for gymnasium.make. The value "{seed}" becomes the seed of the run.'
+    ),
+    AfterValidator(_headless),
 ]
 
 
@@ -99,6 +107,12 @@ Wrappers = Annotated[
 ]
 
 
+TrainWrappers = Annotated[
+    Wrappers,
+    Field(description="Wrappers for training only, outside the others. For reward shaping or added noise."),
+]
+
+
 def _unset(value: object) -> bool:
     return value is None
 
@@ -124,6 +138,32 @@ TaskFlag = Annotated[
         exclude_if=_unset,
     ),
 ]
+MaskFlag = Annotated[
+    bool | None,
+    Field(
+        description="Action masks: choose only legal actions. Default: on where the environment offers them.",
+        exclude_if=_unset,
+    ),
+]
+
+
+def _free_metric_name(key: str) -> str:
+    if key in _TAKEN_METRICS or key.startswith("tasks/"):
+        raise ValueError(f"A run logs a metric named {key} already. Have a wrapper rename that key of info.")
+    return key
+
+
+LogInfo = Annotated[
+    dict[
+        Annotated[Label, Field(max_length=100), AfterValidator(_free_metric_name)],
+        Annotated[Literal["sum", "mean", "last", "min", "max"], ANY_CASE],
+    ],
+    Field(
+        max_length=MAX_LOGGED_KEYS,
+        description="Keys of info to log for each episode, as {cost: sum}. Also mean, last, min or max.",
+        exclude_if=operator.not_,
+    ),
+]
 PathOrName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000), NO_NUL]
 
 
@@ -134,8 +174,29 @@ class EnvConfig(StrictModel):
     env_args: EnvArgs = {}
     atari_preprocessing: AtariFlag = None
     wrappers: Wrappers = ()
+    train_wrappers: TrainWrappers = ()
     frame_stack: FrameCount = None
     observe_task: TaskFlag = None
+    action_masks: MaskFlag = None
+
+    def with_seed(self, seed: int) -> "EnvConfig":
+        """With the seed in place of each "{seed}" among the arguments of the environment and its wrappers."""
+        wrappers = {
+            field: tuple(
+                wrapper.model_copy(update={"args": _with_seed(wrapper.args, seed)})
+                for wrapper in getattr(self, field)
+            )
+            for field in ("wrappers", "train_wrappers")
+        }
+        return self.model_copy(update={"env_args": _with_seed(self.env_args, seed), **wrappers})
+
+
+def _with_seed(value: Any, seed: int) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_seed(item, seed) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_seed(item, seed) for item in value]
+    return seed if value == SEED_PLACEHOLDER else value
 
 
 class Evaluation(StrictModel):
@@ -162,20 +223,44 @@ class Evaluation(StrictModel):
         description="Evaluation tasks of a task family. auto: held_out for meta-RL, else training.",
         exclude_if=lambda tasks: tasks == "auto",
     )
+    env: Label | None = Field(
+        None,
+        description="Evaluation environment, with the same spaces. Default: the run's.",
+        exclude_if=_unset,
+    )
+    env_args: EnvArgs = Field(
+        {},
+        description="Evaluation env_args, laid over the run's. For held-out levels.",
+        exclude_if=operator.not_,
+    )
+    deterministic: bool = Field(
+        True, description="Deterministic actions. false samples them, as in training.", exclude_if=bool
+    )
+    score: Annotated[Label, AfterValidator(lambda name: name.removeprefix("eval/"))] = Field(
+        "return",
+        description="Score for early stopping, the best snapshot and sweeps: "
+        "return, success, shaped_return or a key of log_info. Higher is better.",
+        exclude_if=lambda score: score == "return",
+    )
 
 
 class Stopping(StrictModel):
     target_return: Real | None = Field(
         None, description="Early stopping once an evaluation reaches this mean return."
     )
+    target_score: Real | None = Field(
+        None,
+        description="Early stopping once evaluation.score, such as the success rate, reaches this.",
+        exclude_if=_unset,
+    )
     patience: Count | None = Field(
-        None, ge=1, description="Early stopping after so many evaluations in a row with no new best."
+        None, ge=1, description="Early stopping after so many evaluations in a row with no new best score."
     )
     min_delta: Real = Field(0, ge=0, description="Minimum improvement that counts as a new best.")
 
     @property
     def is_set(self) -> bool:
-        return self.target_return is not None or self.patience is not None
+        return any(rule is not None for rule in (self.target_return, self.target_score, self.patience))
 
 
 class Snapshots(StrictModel):
@@ -188,7 +273,7 @@ class Snapshots(StrictModel):
     keep: Annotated[Literal["all", "last", "none"] | Annotated[Count, Field(ge=1)], ANY_CASE] = Field(
         "all", description="Snapshots to keep: all, last, none, or a number n for every n-th and the last."
     )
-    keep_best: bool = Field(True, description="Keep the snapshot with the best evaluation too.")
+    keep_best: bool = Field(True, description="Keep the snapshot with the best evaluation score too.")
 
 
 class Videos(StrictModel):
@@ -228,8 +313,17 @@ class ExperimentSpec(StrictModel):
     env_args: EnvArgs = {}
     atari_preprocessing: AtariFlag = None
     wrappers: Wrappers = ()
+    train_wrappers: TrainWrappers = ()
     frame_stack: FrameCount = None
     observe_task: TaskFlag = None
+    action_masks: MaskFlag = None
+    log_info: LogInfo = {}
+    returns: Annotated[Literal["own", "wrapped"] | None, ANY_CASE] = Field(
+        None,
+        description="Returns: the environment's own, or as the wrappers give them, which is how runs of "
+        "release 0.2.0 go on. A new run that may have wrappers gets own.",
+        exclude_if=_unset,
+    )
     code: CodeHash = None
     dataset: PathOrName | None = Field(
         None,
@@ -258,10 +352,30 @@ class ExperimentSpec(StrictModel):
     tags: Tags = ()
 
     @property
+    def training_env(self) -> EnvConfig:
+        """Of the first seed."""
+        fields = {name: getattr(self, name) for name in EnvConfig.model_fields}
+        return EnvConfig.model_construct(**fields).with_seed(self.seeds[0])
+
+    @property
+    def acting_env(self) -> EnvConfig:
+        """The one in which a trained policy acts, to record a dataset or as a remote actor."""
+        return self.training_env.model_copy(update={"train_wrappers": ()})
+
+    @property
+    def evaluation_env(self) -> EnvConfig:
+        changes = {
+            "env": self.evaluation.env or self.env,
+            "env_args": self.env_args | self.evaluation.env_args,
+        }
+        return self.acting_env.model_copy(update=changes).with_seed(self.seeds[0])
+
+    @property
     def names(self) -> list[str]:
         """All that may be a reference to a user's own code."""
-        return [self.algorithm, self.env, *(wrapper.name for wrapper in self.wrappers)]
+        wrappers = [wrapper.name for wrapper in (*self.wrappers, *self.train_wrappers)]
+        return [self.algorithm, self.env, self.evaluation.env or self.env, *wrappers]
 
     @property
     def runs_own_code(self) -> bool:
-        return bool(self.code or self.wrappers or is_reference(self.algorithm) or is_reference(self.env))
+        return bool(self.code) or any(map(is_own_code, self.names))

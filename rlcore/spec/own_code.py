@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rlcore.core.references import is_reference
+from rlcore.core.references import PRESET_WRAPPERS, is_reference
 
 _FILE_KEY = re.compile(r"file|path|folder|dir($|s$|_|ector)|xml|ur[il]$", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[/\\]|^~|^\.+$|\.[^\W\d]\w*$")
@@ -23,17 +23,30 @@ def field_with_code(data: Mapping[str, Any]) -> str | None:
     """The field that makes this spec run a user's code, if one does."""
     given = lowercase_keys(data)
     fields = [
-        *(name for name in ("command", "code", "wrappers") if given.get(name)),
+        *(name for name in ("command", "code") if given.get(name)),
+        *(name for name in ("wrappers", "train_wrappers") if not _only_preset_wrappers(given.get(name))),
         *(name for name in ("algorithm", "env") if is_reference(given.get(name))),
+        *(["evaluation.env"] if is_reference(_evaluation(given).get("env")) else []),
     ]
     return next(iter(fields), None)
 
 
+def _only_preset_wrappers(wrappers: Any) -> bool:
+    harmless = [*PRESET_WRAPPERS, *({"name": name, "args": {}} for name in PRESET_WRAPPERS)]
+    listed = wrappers if isinstance(wrappers, list | tuple) else [wrappers] if wrappers else []
+    return all(wrapper in harmless for wrapper in listed)
+
+
+def _evaluation(given: Mapping[str, Any]) -> dict[str, Any]:
+    return lowercase_keys(evaluation) if isinstance(evaluation := given.get("evaluation"), Mapping) else {}
+
+
 def names_files(data: Mapping[str, Any]) -> bool:
     """Whether `env_args` look as if they do. It errs towards yes."""
+    given = lowercase_keys(data)
     return any(
         _FILE_KEY.search(key) or _FILE_NAME.search(text.strip())
-        for key, text in _texts("", lowercase_keys(data).get("env_args"))
+        for key, text in _texts("", [given.get("env_args"), _evaluation(given).get("env_args")])
     )
 
 

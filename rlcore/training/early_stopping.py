@@ -12,16 +12,19 @@ class EarlyStopping:
         self.reason = ""
         """Why the run has stopped, if it has."""
 
-    def update(self, mean_return: float) -> None:
+    def update(self, mean_return: float, score: float | None) -> None:
+        """`score` is None while no episode has given the key of `info` that it goes by."""
         rule = self._rule
-        if self._best is None or mean_return > self._best + rule.min_delta:
-            self._best, self._since_best = mean_return, 0
-        else:
+        if score is not None and (self._best is None or score > self._best + rule.min_delta):
+            self._best, self._since_best = score, 0
+        elif self._best is not None:
             self._since_best += 1
         if rule.target_return is not None and mean_return >= rule.target_return:
             self.reason = (
                 f"Its evaluation reached {mean_return:g}, and the target was {rule.target_return:g}."
             )
+        elif score is not None and rule.target_score is not None and score >= rule.target_score:
+            self.reason = f"Its score reached {score:g}, and the target was {rule.target_score:g}."
         elif rule.patience and self._since_best >= rule.patience:
             count = "Its last evaluation" if rule.patience == 1 else f"Its last {rule.patience} evaluations"
             self.reason = f"{count} did not improve on {self._best:g}."

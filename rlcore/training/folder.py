@@ -12,13 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from rlcore.core import references
 from rlcore.core.errors import RLCoreError, SnapshotError, SpecError
 from rlcore.core.files import atomic_write
 from rlcore.planning.resolve import resolve
+from rlcore.planning.warnings import launch_warnings
 from rlcore.snapshots.reader import SnapshotFile
-from rlcore.spec.experiment import ExperimentSpec, Stopping
+from rlcore.spec.experiment import ExperimentSpec
+from rlcore.spec.own_code import lowercase_keys
 from rlcore.spec.plan import Plan, plans
 from rlcore.training.local_inputs import with_inputs
 from rlcore.training.loop import Report, Training
@@ -28,16 +32,8 @@ log = logging.getLogger(__name__)
 HEADER = b"name,step,value,time\n"
 # They say how a run is filed and queued, not how it trains.
 _LABELS = {"name", "project", "tags", "priority"}
-# With these values, a spec leaves them out.
-_OMITTED_DEFAULTS: dict[str, Any] = {
-    "wrappers": [],
-    "atari_preprocessing": None,
-    "frame_stack": None,
-    "observe_task": None,
-    "dataset": None,
-    "start_from": None,
-    "stopping": Stopping().model_dump(),
-}
+# A folder keeps these as it began, unless they are given. They may be newer than it is.
+_FIXED_AT_LAUNCH = {"action_masks", "returns"}
 
 
 @references.trusted()
@@ -56,6 +52,7 @@ def claim(folder: Path, experiment: dict[str, Any]) -> Iterator[ExperimentSpec]:
     """Holds `folder` and gives the spec to train. Refuses one that is in use, or holds anything else."""
     experiment, spec_file = with_inputs(experiment), folder / "spec.json"
     spec = resolve(experiment)
+    warnings = launch_warnings(spec, lowercase_keys(experiment).get("action_masks") is True)
     folder.mkdir(parents=True, exist_ok=True)
     if not spec_file.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
         raise RLCoreError(f"{folder} holds other files. Give an empty or a new folder.")
@@ -70,6 +67,8 @@ def claim(folder: Path, experiment: dict[str, Any]) -> Iterator[ExperimentSpec]:
         else:
             with atomic_write(spec_file) as file:
                 file.write(spec.model_dump_json(indent=2).encode())
+        for warning in warnings:
+            log.warning("%s", warning)
         yield spec
     finally:
         lock.release()
@@ -80,32 +79,34 @@ def _stored_spec(spec_file: Path, experiment: dict[str, Any]) -> ExperimentSpec:
         stored = ExperimentSpec.model_validate_json(spec_file.read_bytes())
     except ValueError:
         raise RLCoreError(f"{spec_file} is not a spec that rldeck wrote. Give another folder.") from None
-    if not (changes := _changes(stored, resolve(experiment))):
+    ignored = _LABELS | (_FIXED_AT_LAUNCH - lowercase_keys(experiment).keys())
+    if not (changes := _changes(stored, resolve(experiment), ignored)):
         return stored
     # The folder may be older than its environment's preset.
     with suppress(SpecError):
-        if not _changes(stored, resolve(experiment, use_preset=False)):
+        if not _changes(stored, resolve(experiment, use_preset=False), ignored):
             return stored
     raise RLCoreError(
         f"{spec_file.parent} holds another experiment: {'; '.join(changes[:3])}. Give another folder."
     )
 
 
-def _changes(stored: ExperimentSpec, spec: ExperimentSpec) -> list[str]:
+def _changes(stored: ExperimentSpec, spec: ExperimentSpec, ignored: set[str]) -> list[str]:
     there = _leaves(stored)
     return [
         f"{key} is {json.dumps(there[key])} there and {json.dumps(value)} here"
         for key, value in _leaves(spec).items()
-        if there.get(key, value) != value
+        if key not in ignored and there.get(key, value) != value
     ]
 
 
 def _leaves(spec: ExperimentSpec) -> dict[str, object]:
+    """With the defaults that a dump would leave out."""
     leaves: dict[str, object] = {}
-    for key, value in (_OMITTED_DEFAULTS | spec.model_dump(mode="json", exclude=_LABELS)).items():
-        nested = isinstance(value, dict) and key != "env_args"
-        leaves |= {f"{key}.{name}": item for name, item in value.items()} if nested else {key: value}
-    return leaves
+    for key, value in spec:
+        nested = dict(value) if isinstance(value, BaseModel) or key == "params" else None
+        leaves |= {key: value} if nested is None else {f"{key}.{name}": item for name, item in nested.items()}
+    return dict(to_jsonable_python(leaves))
 
 
 class RunFolder:

@@ -1,5 +1,6 @@
 """The training loop: it iterates the algorithm, evaluates and logs when due, and saves and restores."""
 
+import logging
 import math
 import time
 from collections import Counter
@@ -10,12 +11,17 @@ from typing import NamedTuple, Self
 from rlcore.algorithms import registry
 from rlcore.algorithms.agent import Agent
 from rlcore.algorithms.common.config import EpisodicConfig, EvolutionConfig
-from rlcore.core.errors import DivergedError, RLCoreError
+from rlcore.core import global_rng
+from rlcore.core.errors import DivergedError, RLCoreError, StepError
+from rlcore.core.protocols import State
 from rlcore.core.randomness import generator
-from rlcore.core.transitions import Episode
 from rlcore.data.datasets.offline import OfflineDataset
 from rlcore.data.sampler import Sampler
 from rlcore.envs import catalog
+from rlcore.envs.episode_info import zero_when_absent
+from rlcore.envs.flat_env import StepOptions
+from rlcore.envs.observations import ObservationBounds
+from rlcore.envs.resumable import ResumableEnv
 from rlcore.envs.spaces import describe
 from rlcore.envs.vector import make_vec_env
 from rlcore.planning import requirements
@@ -26,6 +32,8 @@ from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.plan import Plan
 from rlcore.training import evaluation, runtime, warm_start
 from rlcore.training.early_stopping import EarlyStopping
+
+log = logging.getLogger(__name__)
 
 # `train/*` and `time/*` get at most one point in this many steps.
 LOG_EVERY = 200
@@ -43,13 +51,8 @@ class Report(NamedTuple):
     step: int
     points: list[Point]
     snapshot_due: bool
-
-
-def _episode_points(episode: Episode) -> list[Point]:
-    return [
-        Point("episode/return", episode.step, episode.total_reward),
-        Point("episode/length", episode.step, episode.length),
-    ]
+    score: float | None = None
+    """The spec's `evaluation.score`, if it evaluated."""
 
 
 class Training:
@@ -67,6 +70,7 @@ class Training:
         spec = plan.spec
         inputs = inputs or Inputs.named_in(spec)
         self.plan = plan
+        global_rng.seed(plan.seed)
         config = registry.config_of(spec)
         env = catalog.inspect(spec)
         saved_runtime = snapshot.manifest.runtime if snapshot else None
@@ -79,6 +83,9 @@ class Training:
         self.approximate: list[str] = []
         """Why this run may differ from an uninterrupted one. Once there is a reason, it stays."""
         self._points: Counter[str] = Counter()
+        self._episode_points: list[Point] = []
+        self._on_episode: Callable[[list[Point]], None] | None = None
+        self._zero_when_absent = zero_when_absent(spec.log_info)
         self._logged_step = self._next_due_step = 0
         self._earlier_seconds = 0.0
         self._early_stopping = EarlyStopping(spec.stopping)
@@ -88,9 +95,19 @@ class Training:
 
         seeds = [generator(plan.seed, "environment", index) for index in range(config.n_envs)]
         limit = config.max_episode_length if isinstance(config, EpisodicConfig | EvolutionConfig) else None
-        self._envs = make_vec_env(spec, seeds, config.subprocess_envs, limit)
+        options = StepOptions(
+            limit, own_returns=spec.returns == "own", log_info=spec.log_info, info_keys=self.agent.info_keys
+        )
+        self._envs = make_vec_env(spec.training_env, seeds, config.subprocess_envs, options, ResumableEnv)
         try:
-            self._sampler = Sampler(self._envs, self.agent.normalizer, self._dataset)
+            if statistics := self.agent.wrapper_statistics:
+                self._envs.call("load_statistics", dict.fromkeys(range(config.n_envs), (statistics, False)))
+            bounds = ObservationBounds(env.observation_space, self._envs.observation.shape, warn=True)
+            self._sampler = Sampler(
+                self._envs, self.agent.normalizer, self._dataset, bounds, options.info_keys
+            )
+            self._sampler.on_episode = self._log_episode
+            self.runtime |= runtime.code_and_packages(spec)
             if snapshot:
                 self._restore(snapshot)
         except BaseException:
@@ -126,41 +143,47 @@ class Training:
 
     def run(self, on_episode: Callable[[list[Point]], None] | None = None) -> Iterator[Report]:
         """`on_episode` gets each episode's points as it ends, and not the report of its whole iteration."""
-        spec = self.plan.spec
-        if on_episode:
-            self._sampler.on_episode = lambda episode: on_episode(_episode_points(episode))
+        spec, self._on_episode = self.plan.spec, on_episode
         while not self.finished:
             before = self.step
-            metrics = self.agent.algorithm.iterate(self._sampler)
-            if (
-                self.step < self._next_due_step
-                and not self._sampler.has_episodes
-                and self._nothing_due(metrics)
-            ):
+            try:
+                metrics = self.agent.algorithm.iterate(self._sampler)
+            except StepError as error:
+                if self._episode_points:
+                    yield Report(self.step, self._episode_points, snapshot_due=False)
+                raise self._bad_step(f"At step {self.step + 1:,}", error) from error
+            if self.step < self._next_due_step and not self._episode_points and self._nothing_due(metrics):
                 yield Report(self.step, [], False)
                 continue
-            points = [
-                point for episode in self._sampler.take_episodes() for point in _episode_points(episode)
-            ]
-            if on_episode:
-                self._points.update(point.name for point in points)
-                points = []
-            points += self._training_points(metrics)
+            episode_points, self._episode_points = self._episode_points, []
+            points = self._training_points(metrics)
             evaluating = spec.evaluation.episodes and self._due(before, spec.evaluation.every)
             intervals = spec.snapshots.every, spec.videos.every
             saving = any(self._due(before, every) for every in intervals) or self._long_unsaved()
             suspect = evaluating or saving or not math.isfinite(sum(metrics.values()))
             if suspect and not self._weights_are_finite():
                 # The points that led here are the user's best clue.
-                yield Report(self.step, points, snapshot_due=False)
+                yield Report(self.step, episode_points + points, snapshot_due=False)
                 raise self._diverged()
-            if evaluating:
-                points += self._evaluation_points()
+            evaluated, score = self._evaluate() if evaluating else ([], None)
+            points += evaluated
             if evaluating or self._due(before, LOG_EVERY):
                 points.append(Point("time/seconds", self.step, self._seconds()))
             self._points.update(point.name for point in points)
             self._next_due_step = self._first_due(LOG_EVERY, spec.evaluation.every, *intervals)
-            yield Report(self.step, points, saving or self.finished)
+            yield Report(self.step, episode_points + points, saving or self.finished, score)
+
+    def _log_episode(self, step: int, metrics: dict[str, float]) -> None:
+        for name in self._zero_when_absent:
+            if name not in metrics and self._points[f"episode/{name}"]:
+                metrics[name] = 0.0
+        points = [Point(f"episode/{name}", step, value) for name, value in metrics.items()]
+        for point in points:
+            self._points[point.name] += 1
+        (self._on_episode or self._episode_points.extend)(points)
+
+    def _bad_step(self, when: str, error: StepError) -> StepError:
+        return StepError(f"{when}, the environment failed. {error}")
 
     def _nothing_due(self, metrics: dict[str, float]) -> bool:
         """Whether an iteration before the next due step leaves nothing to log, check or save."""
@@ -193,20 +216,30 @@ class Training:
             Point("time/steps_per_second", self.step, (self.step - step_then) / (time.monotonic() - since)),
         ]
 
-    def _evaluation_points(self) -> list[Point]:
-        metrics = evaluation.eval_metrics(
-            evaluation.evaluate_agent(self.agent, self.plan.spec, self.plan.seed, self.step)
-        )
-        self._early_stopping.update(metrics["return"])
-        return [Point(f"eval/{name}", self.step, value) for name, value in metrics.items()]
+    def _evaluate(self) -> tuple[list[Point], float | None]:
+        """The points, and the score."""
+        spec = self.plan.spec
+        self.agent.wrapper_statistics = self._wrapper_statistics()
+        try:
+            results = evaluation.evaluate_agent(self.agent, spec, self.plan.seed, self.step)
+        except StepError as error:
+            raise self._bad_step(f"In the evaluation at step {self.step:,}", error) from error
+        metrics = evaluation.eval_metrics(results, spec, evaluation.logged_names(self._points))
+        if self.finished and (missing := [key for key in spec.log_info if key not in metrics]):
+            log.warning("log_info: the last evaluation never had %s in its info.", ", ".join(missing))
+        self._early_stopping.update(metrics["return"], score := evaluation.score_of(metrics, spec.evaluation))
+        return [Point(f"eval/{name}", self.step, value) for name, value in metrics.items()], score
+
+    def _wrapper_statistics(self) -> State:
+        return dict(self._envs.call("statistics", {0: ()})[0])
 
     def _weights_are_finite(self) -> bool:
         return all(weights.isfinite().all() for weights in self.agent.algorithm.networks.parameters())
 
     def _diverged(self) -> DivergedError:
         return DivergedError(
-            f"The weights turned NaN or infinite by step {self.step:,}. Check that the environment's "
-            "rewards and observations are finite, or fork an earlier snapshot with a lower learning rate."
+            f"The weights turned NaN or infinite by step {self.step:,}. Check the scale of the environment's "
+            "rewards and observations, or fork an earlier snapshot with a lower learning rate."
         )
 
     def save(self, path: Path) -> Manifest:
@@ -227,6 +260,7 @@ class Training:
                 "observation": describe(self.agent.observation_space),
                 "action": describe(self.agent.action_space),
             },
+            "wrappers": self._wrapper_statistics(),
             "algorithm": algorithm,
             "sampler": self._sampler.state_dict(),
             "loop": {
@@ -234,6 +268,7 @@ class Training:
                 "seconds": self._seconds(),
                 "watch": self._early_stopping.state_dict(),
                 "dataset": self._dataset and self._dataset.digest,
+                "global_rng": global_rng.state_dict(),
             },
         }
         manifest = writer.write(path, description, sections)
@@ -259,8 +294,9 @@ class Training:
             self._early_stopping.resume()
         self._points.update(manifest.points)
         reasons = runtime.differences(manifest.runtime, self.runtime)
-        if not self._sampler.restore(snapshot.section("sampler")):
-            reasons.append("the environment did not repeat its episode, so a fresh one began")
+        reasons += self._sampler.restore(snapshot.section("sampler"))
+        if "global_rng" in loop:
+            global_rng.load_state_dict(loop["global_rng"])
         self.approximate = [
             *manifest.approximate,
             *(f"At step {self.step:,}, {reason}." for reason in reasons),

@@ -2,19 +2,20 @@
 
 import os
 import platform
-from collections.abc import Iterable
 from functools import cache
-from importlib import metadata
 
 import torch
 from threadpoolctl import ThreadpoolController
 
+from rlcore.algorithms import registry
 from rlcore.algorithms.common.config import AlgorithmConfig
 from rlcore.core.errors import RLCoreError
+from rlcore.core.references import is_reference
 from rlcore.envs import catalog
 from rlcore.optim import compiler, matmul_kernels
 from rlcore.planning.needs import needs
 from rlcore.spec.experiment import ExperimentSpec
+from rlcore.training.provenance import OWN_CODE, installed_version, provenance
 
 # Compiling saves about a millisecond a step and costs up to half a minute on an empty cache.
 MIN_GRADIENT_STEPS_TO_COMPILE = 30_000
@@ -22,7 +23,12 @@ MIN_GRADIENT_STEPS_TO_COMPILE = 30_000
 # Unlike the package's version, it lets a run resume exactly across an upgrade that alters none.
 REVISION = "3"
 
-_SIMULATORS = {"mujoco": "mujoco", "box2d": "box2d", "ale_py": "ale-py"}
+_CORE_PACKAGES = ("torch", "numpy", "gymnasium")
+# A worker reports these too, so that a run can wait for one with its own versions.
+_SIMULATORS = (
+    *("mujoco", "box2d", "ale-py", "minigrid", "minatar"),
+    *("dm-control", "shimmy", "gymnasium-robotics", "metaworld"),
+)
 
 Runtime = dict[str, str]
 
@@ -30,20 +36,31 @@ Runtime = dict[str, str]
 def choose(spec: ExperimentSpec, config: AlgorithmConfig, saved: Runtime | None) -> Runtime:
     """A resumed run keeps its device and mode wherever this machine allows."""
     device = _device(spec, saved)
-    entry_point = str(catalog.usable_spec(spec.env).entry_point)
-    simulators = [package for module, package in _SIMULATORS.items() if module in entry_point]
     return {
         "device": device,
         "execution": _execution(spec, config, device, saved),
         "threads": str(spec.resources.cpus),
         **({"gpu": torch.cuda.get_device_name()} if device == "cuda" else {}),
-        **machine(simulators),
+        **machine(_CORE_PACKAGES),
     }
 
 
-def machine(simulators: Iterable[str] = _SIMULATORS.values()) -> Runtime:
+def code_and_packages(spec: ExperimentSpec) -> Runtime:
+    """Call it once the environments have been reset, so that what they import late is loaded."""
+    envs = map(catalog.inspect, (spec.training_env, spec.evaluation_env))
+    return provenance(
+        {
+            *(module for env in envs for module in env.modules),
+            *(cls.__module__ for cls in registry.find_algorithm(spec.algorithm).__mro__),
+            *(name.partition(":")[0] for name in spec.names if is_reference(name)),
+        }
+    )
+
+
+@cache
+def machine(packages: tuple[str, ...] = (*_CORE_PACKAGES, *_SIMULATORS)) -> Runtime:
     """The part of a runtime that the machine fixes."""
-    versions = {name: _version(name) for name in ("torch", "numpy", "gymnasium", *simulators)}
+    versions = {name: installed_version(name) for name in packages}
     return {
         "instructions": f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}",
         "matrix kernels": " ".join([matmul_kernels.cpu_vendor(), *_numpy_kernels()]).strip(),
@@ -68,10 +85,11 @@ def enter(runtime: Runtime) -> None:
 
 
 def differences(saved: Runtime, now: Runtime) -> list[str]:
+    # A package may be loaded in one process and not yet in another.
+    current = {name: now.get(name) or installed_version(name) or "none" for name in saved if name != OWN_CODE}
+    current[OWN_CODE] = now.get(OWN_CODE, "none")
     return [
-        f"{name} changed from {was} to {now.get(name, 'none')}"
-        for name, was in saved.items()
-        if now.get(name) != was
+        f"{name} changed from {was} to {current[name]}" for name, was in saved.items() if current[name] != was
     ]
 
 
@@ -113,10 +131,3 @@ def _numpy_kernels() -> set[str]:
     return {
         library.get("architecture", "") for library in _numpy_blas().info() if "numpy" in library["filepath"]
     }
-
-
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None

@@ -29,6 +29,7 @@ def load_networks(snapshot: SnapshotFile, agent: Agent) -> None:
     agent.algorithm.networks.load_state_dict(initial | weights)
     if (moments := agent.normalizer.observation_moments) and source.normalizer.observation_moments:
         moments.load_state_dict(source.normalizer.observation_moments.state_dict())
+    agent.wrapper_statistics = source.wrapper_statistics
     if not _act_alike(source, agent):
         raise spec_error(
             "start_from", "Its networks do not match: with them, this run would act differently."
@@ -45,7 +46,7 @@ def _parts(weights: dict[str, Any]) -> dict[str, dict[str, tuple[int, ...]]]:
 
 
 def _act_alike(first: Agent, second: Agent) -> bool:
-    shape = TEST_OBSERVATIONS, flatdim(first.observation_space)
+    shape = TEST_OBSERVATIONS, flatdim(first.observation_space) + first.mask_size
     observations = np.random.default_rng(0).standard_normal(shape, np.float32)
     actions = [
         agent.algorithm.policy().act(agent.normalizer.observations(observations), None).action

@@ -9,10 +9,11 @@ from rlcore.algorithms.agent import Agent, load_agent
 from rlcore.core import references
 from rlcore.data.datasets.episodes import EpisodeData
 from rlcore.envs import catalog
+from rlcore.envs.flat_env import FlatEnv
 from rlcore.envs.recorded import DATASET_ONLY_ENV
 from rlcore.envs.space_json import EnvSpaces
-from rlcore.export.dataset import play_episode
-from rlcore.planning.resolve import env_config_of
+from rlcore.export.dataset import acting_env, play_episode
+from rlcore.planning.env_defaults import env_config_of
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec import own_code, text
 from rlcore.spec.experiment import EnvConfig
@@ -25,7 +26,7 @@ class PolicyRunner:
         self._env_override, self._overrides, self._trust_code = env, overrides, trust_code
         self._env_config: EnvConfig | None = None
         self._max_length: int | None = None
-        self.env: catalog.Env
+        self.env: FlatEnv
         self.agent: Agent
 
     @references.trusted()
@@ -33,7 +34,7 @@ class PolicyRunner:
         """Loads a policy file. If that fails, the previous policy stays loaded."""
         snapshot = SnapshotFile(path)
         spec = snapshot.manifest.plan.spec
-        fields: dict[str, Any] = spec.model_dump(mode="json", include={*EnvConfig.model_fields, "algorithm"})
+        fields: dict[str, Any] = spec.acting_env.model_dump(mode="json") | {"algorithm": spec.algorithm}
         if self._env_override or spec.env == DATASET_ONLY_ENV:
             fields = {key: fields[key] for key in fields.keys() - {"env", "env_args"}}
         if not self._trust_code and (
@@ -43,14 +44,15 @@ class PolicyRunner:
                 f"The policy's {field} would run code or read files here. If you trust it, give --trust-code."
             )
         agent, env_config = load_agent(snapshot), self._env_config_for(fields)
-        env = self.env if env_config == self._env_config else catalog.env_factory(env_config)()
-        if reason := EnvSpaces.of(env).mismatch(EnvSpaces.of(agent), env_config.env, "the policy"):
+        max_length = spec.evaluation.max_length if "env" in fields else self._max_length
+        # A simulator may be slow to start, so it stays from one version of the policy to the next.
+        made = self.env.env if env_config == self._env_config else catalog.env_factory(env_config)()
+        if reason := EnvSpaces.of(made).mismatch(EnvSpaces.of(agent), env_config.env, "the policy"):
             raise CommandError(reason)
-        if self._env_config and env is not self.env:
+        if self._env_config and made is not self.env.env:
             self.env.close()
-        if "env" in fields:
-            self._max_length = spec.evaluation.max_length
-        self.agent, self.env, self._env_config = agent, env, env_config
+        self.agent, self.env = agent, acting_env(agent, made, spec, max_length)
+        self._env_config, self._max_length = env_config, max_length
 
     def _env_config_for(self, policy_fields: dict[str, Any]) -> EnvConfig:
         fields = policy_fields | ({"env": self._env_override} if self._env_override else {})
@@ -64,7 +66,7 @@ class PolicyRunner:
         return self._env_config
 
     def run_episode(self, rng: np.random.Generator, noise: float) -> EpisodeData:
-        return play_episode(self.agent, self.env, rng, noise, self._max_length)
+        return play_episode(self.agent, self.env, rng, noise)
 
     def close(self) -> None:
         if self._env_config:

@@ -12,12 +12,13 @@ from gymnasium.spaces import Box, Discrete
 from rlcore.algorithms import registry
 from rlcore.core import references
 from rlcore.core.fields import validate
-from rlcore.envs import catalog
 from rlcore.envs.task_families import BANDITS, POINT_NAVIGATION
 from rlcore.planning import requirements
+from rlcore.planning.env_defaults import env_config_of
 from rlcore.planning.resolve import resolve
+from rlcore.planning.warnings import mask_warnings
 from rlcore.spec import own_code, text
-from rlcore.spec.experiment import EnvConfig
+from rlcore.spec.experiment import EnvConfig, LogInfo
 from rlcore.training.check.algorithm import check_algorithm
 from rlcore.training.check.environment import check_environment
 from rlcore.training.check.results import CheckResult
@@ -26,6 +27,10 @@ from rldeck.commands import output
 from rldeck.errors import CommandError
 
 _LABELS = {"passed": "ok  ", "warning": "warn", "failed": "FAIL"}
+
+
+class _EnvironmentOnly(EnvConfig):
+    log_info: LogInfo = {}
 
 
 @references.trusted()
@@ -78,11 +83,17 @@ def _run_checks(fields: dict[str, Any]) -> Iterator[CheckResult]:
         if "algorithm" in fields
         else None
     )
-    env_config = spec or validate(EnvConfig, fields | {"env": catalog.find_env(str(fields.get("env")))})
+    if spec:
+        env_config, log_info = spec.training_env, spec.log_info
+    else:
+        given = validate(_EnvironmentOnly, fields)
+        env_config, log_info = env_config_of(fields).with_seed(0), given.log_info
     env_passed = True
-    for result in check_environment(env_config):
+    for result in check_environment(env_config, dict(log_info)):
         env_passed &= result.outcome != "failed"
         yield result
+    if spec and (warnings := mask_warnings(spec, fields.get("action_masks") is True)):
+        yield CheckResult("The algorithm honours its action masks.", "warning", " ".join(warnings))
     if spec and env_passed:
         yield from check_algorithm(spec)
     elif spec:

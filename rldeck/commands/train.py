@@ -25,6 +25,7 @@ REFRESH_SECONDS = 0.1
 def run(experiment: dict[str, Any], out: Path, as_json: bool) -> None:
     stop, failures = stop_on_signals("Saving a snapshot. Press Ctrl-C again to stop without one."), []
     with claim(out, experiment) as spec, ProgressBars() as bars:
+        # Only now, as the bars redirect the standard error stream.
         logging.basicConfig(format="%(message)s")
         for name in ("rlcore", __name__):
             logging.getLogger(name).setLevel(logging.INFO)

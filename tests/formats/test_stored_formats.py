@@ -14,6 +14,7 @@ from django.apps import apps
 from django.db import connection
 
 import rlcore
+from rlcore.core import references
 from rlcore.snapshots.reader import SnapshotFile
 from tests.rig.backends import Cluster
 from tests.rig.processes import base_environment
@@ -30,6 +31,17 @@ def test_a_snapshot_of_format_1_acts_and_trains_on(name, tmp_path):
     result = train(file.manifest.plan, tmp_path, path)
     assert list(result.snapshots) == [160]
     assert result.weights != file.manifest.weights_sha256
+    assert not [reason for reason in result.approximate if " changed from " not in reason]
+
+
+def test_one_with_wrappers_keeps_its_returns_and_says_what_it_lacks(tmp_path):
+    """Of release 0.2.0, on CartPole with NormalizeReward."""
+    path = Path(__file__).with_name("snapshot-1") / "ppo-wrapped.zip"
+    with references.trusted():
+        result = train(SnapshotFile(path).manifest.plan, tmp_path, path)
+    assert "too old to hold NormalizeReward." in result.approximate[-1]
+    assert result.series("episode/return") != result.series("episode/length")
+    assert not result.series("episode/shaped_return")
 
 
 @pytest.mark.parametrize(

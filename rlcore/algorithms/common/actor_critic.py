@@ -19,7 +19,7 @@ class StochasticActor(nn.Module):
         self, config: NetworkConfig, context: Context, log_std_init: float, use_sde: bool = False
     ) -> None:
         super().__init__()
-        self.distribution = ActionDistribution(context.actions)
+        self.distribution, self._mask = ActionDistribution(context.actions), context.action_mask
         self.actor = orthogonal_init(context.network(config, self.distribution.output_size), output_gain=0.01)
         self._use_sde, actions = use_sde, context.actions.continuous
         shape = (config.net_arch[-1], actions) if use_sde else (actions,)
@@ -34,7 +34,7 @@ class StochasticActor(nn.Module):
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
         """The output and the log standard deviations, as `ActionDistribution` takes them."""
         if not self._use_sde:
-            return self.actor(observation), self.log_std
+            return self._mask(self.actor(observation), observation), self.log_std
         features = self.actor[:-1](observation)
         # Detached, or the features would be trained to set the noise.
         return self.actor[-1](features), gsde_log_std(features.detach(), self.log_std)
@@ -43,18 +43,21 @@ class StochasticActor(nn.Module):
         output, log_std = self(observation)
         return self.distribution.log_prob_and_entropy(output, log_std, action)
 
+    def _predict_output(self, observation: Array) -> Array:
+        return self._mask(self._predict(observation), observation)
+
     def predict_log_probs(self, observation: Array, action: Array) -> Array:
         log_std = self.log_std.detach().cpu()
         if self._use_sde:
             log_std = gsde_log_std(torch.tensor(self._predict_features(observation)), log_std)
-        output = torch.from_numpy(self._predict(observation))
+        output = torch.from_numpy(self._predict_output(observation))
         return self.distribution.log_prob_and_entropy(output, log_std, torch.from_numpy(action))[0].numpy()
 
     def stochastic_policy(self, rng: np.random.Generator, sde_sample_freq: int = 1) -> Policy:
         std = self.log_std.detach().cpu().exp().numpy()
         if not self._use_sde:
             return StatelessPolicy(
-                lambda observation: self.distribution.sample(self._predict(observation), std, rng)
+                lambda observation: self.distribution.sample(self._predict_output(observation), std, rng)
             )
 
         def act_with_gsde(observation: Array, memory: Array | None) -> tuple[Array, Array]:
@@ -67,7 +70,7 @@ class StochasticActor(nn.Module):
         return StatefulPolicy(act_with_gsde)
 
     def deterministic_policy(self) -> Policy:
-        return DeterministicPolicy(self.actor, self.distribution.mode, self.log_std.device)
+        return DeterministicPolicy(self.actor, self.distribution.mode, self.log_std.device, self._mask)
 
 
 class ActorCritic(StochasticActor):

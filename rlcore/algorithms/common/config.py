@@ -1,5 +1,6 @@
 """The base classes of algorithms' configs: one for all, and one above it for each way of collecting data."""
 
+import operator
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from rlcore.core.hyperparameters import hyperparameter
 from rlcore.core.schedules import Share
 from rlcore.envs.images import convolution_problem
 from rlcore.envs.spaces import ActionCodec
+from rlcore.spec.experiment import ONE_OR_MORE, Label
 
 if TYPE_CHECKING:
     from rlcore.envs.catalog import EnvProperties
@@ -132,6 +134,13 @@ class OffPolicyConfig(AlgorithmConfig):
         "future",
         "Goal selection strategy: which step of the episode gives the new goal.",
         only_with=HINDSIGHT,
+    )
+    info_keys: Annotated[tuple[Label, ...], Field(max_length=50), ONE_OR_MORE] = hyperparameter(
+        (),
+        "Keys of info to store in replay, for compute_reward. Default: those that it is seen to read.",
+        shapes_state=True,
+        only_with=HINDSIGHT,
+        exclude_if=operator.not_,
     )
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Dict, Space, flatdim
+from gymnasium.spaces import Dict, MultiBinary, Space, Tuple, flatdim
 from torch import nn
 
 from rlcore.algorithms.common.config import NetworkConfig
@@ -16,9 +16,12 @@ from rlcore.core.randomness import generator
 from rlcore.data.replay.observations import DeviceObservationStorage, ObservationStorage
 from rlcore.data.replay.uniform import ReplayBuffer
 from rlcore.envs import catalog
+from rlcore.envs.action_masks import mask_size
 from rlcore.envs.images import chosen_encoder
+from rlcore.envs.layers import Env
 from rlcore.envs.spaces import ActionCodec, stored_bytes
 from rlcore.nn.encoders import Encoder
+from rlcore.nn.masks import ActionMask, DropMask
 from rlcore.nn.networks import Ensemble, mlp
 from rlcore.optim.gradient_step import GradientStep, Loss
 from rlcore.spec.plan import Plan
@@ -34,7 +37,19 @@ class Context:
 
     @property
     def observation_size(self) -> int:
-        return flatdim(self.observation_space)
+        """Of a flat observation, with the action mask at its end if there is one."""
+        return flatdim(self.flat_space)
+
+    @property
+    def action_mask(self) -> ActionMask:
+        """Call it on logits or Q-values, with their observations. With no mask it changes nothing."""
+        return ActionMask(mask_size(self.actions.space) if self._plan.spec.action_masks else 0)
+
+    @property
+    def flat_space(self) -> Space[Any]:
+        """All that a flat observation holds."""
+        size = self.action_mask.size
+        return Tuple([self.observation_space, MultiBinary(size)]) if size else self.observation_space
 
     @property
     def training_tasks(self) -> int:
@@ -56,11 +71,13 @@ class Context:
         return generator(self._plan.seed, "algorithm", name)
 
     def encoder(self, config: NetworkConfig) -> tuple[list[nn.Module], int]:
-        """The image encoder's layers, if any, and the number of features that an observation becomes."""
+        """The layers before an MLP, if any, and the number of features that an observation becomes."""
+        size = flatdim(self.observation_space)
+        layers: list[nn.Module] = [DropMask(size)] if self.action_mask.size else []
         if (kind := chosen_encoder(config.encoder, self.observation_space)) == "mlp":
-            return [], self.observation_size
+            return layers, size
         encoder = Encoder(self.observation_space, kind, config.normalize_observations)
-        return [encoder], encoder.features
+        return [*layers, encoder], encoder.features
 
     def network(self, config: NetworkConfig, outputs: int, more_inputs: int = 0) -> nn.Sequential:
         """An encoder and an MLP. Its input is a flat observation, then `more_inputs` further columns."""
@@ -93,7 +110,7 @@ class Context:
 
     def observation_storage(self, capacity: int) -> Callable[[int], ObservationStorage]:
         """A factory of storage for a replay buffer. A GPU mirrors one that fits half of the run's share."""
-        space, device = self.observation_space, self.device
+        space, device = self.flat_space, self.device
         if device.type == "cuda":
             share = (
                 self._plan.spec.resources.gpu_share * torch.cuda.get_device_properties(device).total_memory
@@ -102,7 +119,7 @@ class Context:
                 return partial(DeviceObservationStorage, space, device=device)
         return partial(ObservationStorage, space)
 
-    def make_env(self) -> catalog.Env:
+    def make_env(self) -> Env:
         """A new environment to inspect. Only the sampler steps environments."""
         return catalog.env_factory(self._plan.spec)()
 

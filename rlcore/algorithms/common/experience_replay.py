@@ -75,7 +75,7 @@ def _make_buffer(config: OffPolicyConfig, context: Context) -> ReplayBuffer:
         storage = context.observation_storage(config.buffer_size)
         return PrioritizedReplayBuffer(*shape, storage, rng, alpha=config.prioritized_replay_alpha)
     return HindsightReplayBuffer(
-        *(*shape, partial(ObservationStorage, context.observation_space), rng),
+        *(*shape, partial(ObservationStorage, context.flat_space), rng),
         goals=Goals(context.observation_space, context.make_env),
         strategy=config.goal_selection_strategy,
         relabel_probability=config.n_sampled_goal / (config.n_sampled_goal + 1),

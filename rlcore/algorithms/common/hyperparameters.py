@@ -63,11 +63,12 @@ Activation = Annotated[
     hyperparameter(..., "Activation function of the hidden layers.", shapes_state=True),
 ]
 EncoderName = Annotated[
-    Literal["auto", "mlp", "nature_cnn", "impala_cnn"],
+    Literal["auto", "mlp", "nature_cnn", "impala_cnn", "small_cnn"],
     ANY_CASE,
     hyperparameter(
         ...,
-        "Encoder (features extractor) for images. auto: nature_cnn for uint8 images of 36 by 36 or more.",
+        "Encoder (features extractor) for images. auto: nature_cnn for uint8 images of 36 by 36 or more, "
+        "and small_cnn on MiniGrid and MinAtar.",
         shapes_state=True,
     ),
 ]

@@ -21,7 +21,8 @@ class Algorithm(Protocol):
     """An RL algorithm. Its constructor also sets `self.state = TrainingState(networks=self.networks, ...)`.
 
     That lists all that changes in training, and is what a snapshot saves. An algorithm may instead have
-    `state_dict` and `load_state_dict` methods. It may set `needs_tasks`, `observes_task` or `needs_dataset`.
+    `state_dict` and `load_state_dict` methods. It may set `needs_tasks`, `observes_task`, `needs_dataset`,
+    `supports_action_masks` or `info_keys`. With `stochastic_policy(rng)`, it can be evaluated by sampling.
     """
 
     name: ClassVar[str]

@@ -10,6 +10,7 @@ from rlcore.algorithms.common.context import Context
 from rlcore.algorithms.common.experience_replay import ExperienceReplay
 from rlcore.core.protocols import Array, Policy
 from rlcore.data.sampler import Sampler
+from rlcore.nn.masks import ILLEGAL
 from rlcore.nn.policies import StatelessPolicy
 
 EPSILON_SCHEDULE = ("exploration_initial_eps", "exploration_final_eps", "exploration_fraction")
@@ -32,6 +33,7 @@ class EpsilonGreedy:
         self, config: OffPolicyConfig, context: Context, replay: ExperienceReplay, rng: np.random.Generator
     ) -> None:
         self._context, self._replay, self._rng = context, replay, rng
+        self._mask = context.action_mask
         self._initial, self._final, self._fraction = (
             float(getattr(config, name)) for name in EPSILON_SCHEDULE
         )
@@ -43,11 +45,23 @@ class EpsilonGreedy:
         return self._initial * (1 - decayed) + self._final * decayed
 
     def policy(self, q_values: Callable[[Array], Array], sampler: Sampler) -> Policy:
-        return StatelessPolicy(lambda observation: self._choose(q_values(observation), self.epsilon(sampler)))
+        return StatelessPolicy(
+            lambda observation: self._choose(q_values, observation, self.epsilon(sampler), self._rng)
+        )
 
-    def _choose(self, q_values: Array, epsilon: float) -> Array:
-        action: Array = q_values.argmax(axis=1)
-        for index, draw in enumerate(self._rng.random(len(action)).tolist()):
+    def final_policy(self, q_values: Callable[[Array], Array], rng: np.random.Generator) -> Policy:
+        """With the last epsilon of the schedule, to evaluate with."""
+        return StatelessPolicy(lambda observation: self._choose(q_values, observation, self._final, rng))
+
+    def _choose(
+        self, q_values: Callable[[Array], Array], observation: Array, epsilon: float, rng: np.random.Generator
+    ) -> Array:
+        values = self._mask(q_values(observation), observation)
+        action: Array = values.argmax(axis=1)
+        for index, draw in enumerate(rng.random(len(action)).tolist()):
             if draw < epsilon:
-                action[index] = self._rng.integers(q_values.shape[1])
+                legal = (
+                    np.flatnonzero(values[index] != ILLEGAL) if self._mask.size else range(values.shape[1])
+                )
+                action[index] = legal[rng.integers(len(legal))]
         return action

@@ -55,7 +55,9 @@ class HindsightReplayBuffer(ReplayBuffer):
             ]
             observation[relabelled, goals.desired] = next_observation[relabelled, goals.desired] = goal
             reward, terminated = goals.recompute(
-                next_observation[relabelled], scalars[relabelled, NOT_TERMINATED] == 0
+                next_observation[relabelled],
+                scalars[relabelled, NOT_TERMINATED] == 0,
+                self._info_at(slots[relabelled]),
             )
             scalars[relabelled, REWARD], scalars[relabelled, NOT_TERMINATED] = reward, ~terminated
         return Batch(

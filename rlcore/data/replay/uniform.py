@@ -50,6 +50,8 @@ class ReplayBuffer:
         self._final: Array = np.zeros(self._slots, np.int64)
         """Which final observation a transition led to, or NOT_FINAL."""
         self._final_observations = _FinalObservations(make_storage)
+        self._info: dict[str, Array] = {}
+        """For each slot, the values of the algorithm's `info_keys`."""
 
     def __len__(self) -> int:
         return min(self._added, self._capacity)
@@ -57,6 +59,8 @@ class ReplayBuffer:
     def add(self, transitions: Transitions) -> None:
         """Takes all that a sampler gives, in order."""
         n_envs = self._n_envs
+        if transitions.extras:
+            self._add_info(transitions.info)
         for time in range(len(transitions.reward)):
             start = self._added % self._slots
             slots, next_start = slice(start, start + n_envs), (start + n_envs) % self._slots
@@ -74,6 +78,16 @@ class ReplayBuffer:
             self._final[slots] = NOT_FINAL
             self._added += n_envs
 
+    def _add_info(self, info: dict[str, Array]) -> None:
+        for key, values in info.items():
+            rows = values.reshape(-1, *values.shape[2:])
+            self._info_table(key, rows)[(self._added + np.arange(len(rows))) % self._slots] = rows
+
+    def _info_table(self, key: str, rows: Array) -> Array:
+        if key not in self._info:
+            self._info[key] = np.zeros((self._slots, *rows.shape[1:]), np.float32)
+        return self._info[key]
+
     def _start_episodes(self, start: int, starting: Array, observation: Array) -> None:
         slots, owners = start + starting, self._added - self._n_envs + starting
         oldest = self._added + self._n_envs - self._capacity
@@ -85,6 +99,16 @@ class ReplayBuffer:
     def sample(self, size: int, normalizer: Normalizer, gamma: float, n_steps: int = 1) -> Batch:
         """Rewards are summed over `n_steps`, or fewer where the episode or the stored data ends."""
         return self._batch(self._sample_indices(size), normalizer, gamma, n_steps)
+
+    def sample_with_info(
+        self, size: int, normalizer: Normalizer, gamma: float, n_steps: int = 1
+    ) -> tuple[Batch, dict[str, Array]]:
+        """As `sample`, with the `info` of each transition's first step."""
+        indices = self._sample_indices(size)
+        return self._batch(indices, normalizer, gamma, n_steps), self._info_at(indices % self._slots)
+
+    def _info_at(self, slots: Array) -> dict[str, Array]:
+        return {key: table[slots] for key, table in self._info.items()}
 
     def _sample_indices(self, size: int) -> Array:
         """Indices of transitions, which count from the first ever added."""
@@ -130,6 +154,7 @@ class ReplayBuffer:
             "facts": self._scalars[: self._added],
             "final": self._final[: self._added],
             "finals": self._final_observations.state_dict(),
+            "info": {key: table[: self._added] for key, table in self._info.items()},
         }
 
     def load_state_dict(self, state: State) -> None:
@@ -140,6 +165,8 @@ class ReplayBuffer:
             restore_array(self._final, state["final"]),
         )
         self._final_observations.load_state_dict(state["finals"])
+        for key, rows in state.get("info", {}).items():
+            self._info[key] = restore_array(self._info_table(key, rows), rows)
 
 
 class _FinalObservations:

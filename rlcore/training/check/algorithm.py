@@ -14,7 +14,7 @@ from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.plan import Plan
 from rlcore.training.check.fingerprints import Fingerprint, differing, fingerprint
-from rlcore.training.check.results import CheckFailed, CheckResult, CheckWarning, global_rng_use, run_checks
+from rlcore.training.check.results import CheckFailed, CheckResult, CheckWarning, run_checks
 from rlcore.training.evaluation import evaluate
 from rlcore.training.loop import Point, Training
 
@@ -34,7 +34,6 @@ class _ShortRun:
     weights: str = ""
     middle: int = 0
     attributes: Fingerprint = field(default_factory=dict)
-    global_rngs_used: list[str] = field(default_factory=list)
 
     def learned(self, after: int = 0) -> tuple[str, list[str]]:
         trained = [point for point in self.points if point.name.startswith(("episode/", "train/"))]
@@ -46,7 +45,7 @@ def check_algorithm(spec: ExperimentSpec) -> Iterator[CheckResult]:
         checks = _AlgorithmChecks(spec, Path(folder))
         yield from run_checks(
             [
-                *(checks.trains, checks.avoids_global_rng, checks.repeats, checks.resumes),
+                *(checks.trains, checks.repeats, checks.resumes),
                 *(checks.evaluates_cleanly, checks.policy_loads, checks.follows_the_seed, checks.describes),
             ]
         )
@@ -74,14 +73,6 @@ class _AlgorithmChecks:
         if non_finite := [point for point in self._reference.points if not math.isfinite(point.value)]:
             raise CheckFailed(
                 f"{non_finite[0].name} is {non_finite[0].value} at step {non_finite[0].step:,}."
-            )
-
-    def avoids_global_rng(self) -> None:
-        """Once built, it draws from no global generator."""
-        if self._reference.global_rngs_used:
-            raise CheckFailed(
-                f"It uses {' and '.join(self._reference.global_rngs_used)}, which no snapshot holds. "
-                f"torch.rand, dropout and a distribution's sample() all do. {OWN_GENERATOR}"
             )
 
     def repeats(self) -> None:
@@ -165,7 +156,7 @@ class _AlgorithmChecks:
 
     def _train(self, plan: Plan, name: str, start: SnapshotFile | None = None) -> _ShortRun:
         run = _ShortRun()
-        with Training(plan, start) as training, global_rng_use() as run.global_rngs_used:
+        with Training(plan, start) as training:
             if start:
                 run.middle, run.attributes = training.step, fingerprint(training.agent.algorithm)
             for report in training.run():

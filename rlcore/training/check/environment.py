@@ -1,108 +1,126 @@
-"""What an environment must do so that its runs resume exactly, by replaying an episode's actions."""
+"""What an environment must do so that its runs are right, repeat for a seed and resume exactly."""
 
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from rlcore.core.errors import RLCoreError
+from rlcore.core import global_rng
+from rlcore.core.errors import RLCoreError, StepError
 from rlcore.core.protocols import Array, State
-from rlcore.envs import catalog
+from rlcore.envs import catalog, trials
+from rlcore.envs.env_state import name_attributes
+from rlcore.envs.episode_info import SUCCESS_KEYS, lookup
+from rlcore.envs.flat_env import FlatEnv, StepOptions
 from rlcore.envs.resumable import ResumableEnv
-from rlcore.envs.spaces import ActionCodec, Spaces, format_space, unsupported_reason
+from rlcore.envs.spaces import Spaces, format_space, unsupported_reason
+from rlcore.planning.warnings import SEED_HINT, learning_wrapper_warning
 from rlcore.snapshots import tree
-from rlcore.spec.experiment import EnvConfig, ExperimentSpec
-from rlcore.training.check.fingerprints import differing, fingerprint
-from rlcore.training.check.results import CheckFailed, CheckResult, CheckWarning, global_rng_use, run_checks
+from rlcore.spec.experiment import EnvConfig
+from rlcore.training.check.results import CheckFailed, CheckResult, CheckWarning, run_checks
 
 STEPS = 2000
 SAVES = 8
 STEPS_AFTER_A_SAVE = 100
-OWN_GENERATOR = "Call super().reset(seed=seed), and draw only from self.np_random."
+OWN_STATE = "Keep its state in plain attributes, or give it state_dict() and load_state_dict()."
+
+Kind = TypeVar("Kind", bound=FlatEnv)
 
 
-def check_environment(config: EnvConfig | ExperimentSpec) -> Iterator[CheckResult]:
-    checks = _EnvironmentChecks(config)
+def check_environment(config: EnvConfig, log_info: dict[str, Any]) -> Iterator[CheckResult]:
+    checks = _EnvironmentChecks(config, log_info)
     return run_checks(
-        [checks.spaces, checks.values, checks.avoids_global_rng, checks.repeats, checks.resumes, checks.ends]
+        [
+            *(checks.spaces, checks.masks, checks.values, checks.info),
+            *(checks.repeats, checks.resumes, checks.evaluates_alike, checks.ends),
+        ]
     )
 
 
 class _EnvironmentChecks:
-    def __init__(self, config: EnvConfig | ExperimentSpec) -> None:
-        self._config = config
-        self._episodes = 0
+    def __init__(self, config: EnvConfig, log_info: dict[str, Any]) -> None:
+        self._config, self._log_info = config.model_copy(update={"action_masks": None}), log_info
+        self._ignores_masks = config.action_masks is False
+        self._episodes, self._keys_seen = 0, set[str]()
 
     def spaces(self) -> None:
         """The environment can be made, with spaces that rlcore handles."""
         self._properties = properties = catalog.inspect(self._config)
         if reason := unsupported_reason(Spaces(), properties.observation_space, properties.action_space):
             raise RLCoreError(f"It cannot be trained on: {reason}.")
-        self._make, self._codec = catalog.env_factory(self._config), ActionCodec(properties.action_space)
-        rng = np.random.default_rng(0)
-        continuous = rng.uniform(-1, 1, (STEPS, self._codec.continuous))
-        choices = rng.integers(self._codec.choices, size=(STEPS, len(self._codec.choices)))
-        self._actions: Array = np.hstack([continuous, choices]).astype(np.float32)
+
+    def masks(self) -> str:
+        """Its action masks, if it has any, fit its actions."""
+        offer = trials.mask_offer(self._config)
+        if offer.problem and not self._ignores_masks:
+            raise CheckFailed(f"They cannot be honoured: {offer.problem}.")
+        masked = offer.offered and not self._ignores_masks
+        self._config = self._config.model_copy(update={"action_masks": masked})
+        return "It has them, so these checks play legal actions." if masked else ""
 
     def values(self) -> None:
-        """Its rewards are finite, and its observations lie in their space."""
-        outside = []
-        with closing(self._make()) as env:
-            observation, _ = env.reset(seed=0)
-            for step, action in enumerate(self._actions):
-                if observation not in env.observation_space:
-                    outside.append(observation)
-                observation, reward, terminated, truncated, _ = env.step(self._codec.decode(action))
-                if not np.isfinite(float(reward)):
-                    raise CheckFailed(f"The reward at step {step} is {reward}.")
-                if terminated or truncated:
-                    self._episodes += 1
-                    observation, _ = env.reset(seed=step + 1)
+        """Each reward is one finite number, and its observations lie in their space."""
+        outside, rng, space = [], np.random.default_rng(0), self._properties.observation_space
+        with closing(self._new(FlatEnv)) as env:
+            env.reset()
+            for _ in range(STEPS):
+                if not np.isfinite(env.observation).all():
+                    raise StepError(f"An observation is not finite: {repr(env.raw_observation)[:200]}.")
+                if env.raw_observation not in space:
+                    outside.append(repr(env.raw_observation)[:200])
+                self._episodes += bool(env.step(env.random_action(rng))[1])
+                wanted = (*SUCCESS_KEYS, *self._log_info)
+                self._keys_seen |= {key for key in wanted if lookup(env.info, key) is not None}
         if outside:
             raise CheckWarning(
-                f"{len(outside)} of {STEPS} are outside {format_space(self._properties.observation_space)}, "
-                f"or of another data type. The first is {repr(outside[0])[:200]}."
+                f"{len(outside)} of {STEPS} are outside {format_space(space)}, "
+                f"or of another data type. The first is {outside[0]}."
             )
 
-    def avoids_global_rng(self) -> None:
-        """It draws from no global generator."""
-        with closing(self._resumable_env()) as env, global_rng_use() as used:
-            env.reset()
-            self._rollout(env, 0, STEPS)
-        if used:
-            raise CheckFailed(f"It uses {' and '.join(used)}, which no snapshot holds. {OWN_GENERATOR}")
+    def info(self) -> str:
+        """Its info has each key of log_info."""
+        if missing := [key for key in self._log_info if key not in self._keys_seen]:
+            raise CheckWarning(f"{', '.join(missing)} never appeared in {STEPS:,} random steps.")
+        return "It reports success, which is logged." if self._keys_seen.intersection(SUCCESS_KEYS) else ""
 
     def repeats(self) -> None:
         """The same seed and actions give the same episodes."""
-        with closing(self._resumable_env()) as one, closing(self._resumable_env()) as other:
-            one.reset()
-            other.reset()
-            for step in range(STEPS):
-                if self._rollout(one, step, step + 1) != self._rollout(other, step, step + 1):
-                    raise CheckFailed(
-                        f"Two instances differ at step {step}{_named(one, other)}. {OWN_GENERATOR}"
-                    )
+        rollouts = []
+        for _ in range(2):
+            with global_rng.isolated(0), closing(self._new(FlatEnv)) as env:
+                env.reset()
+                rollouts.append(_rollout(env, 0, STEPS))
+        if differing := [
+            step for step, pair in enumerate(zip(*rollouts, strict=True), 1) if pair[0] != pair[1]
+        ]:
+            one, other = (rollout.generators for rollout in trials.random_rollouts(self._config))
+            unseeded = [path for path, state in one.items() if other.get(path) != state]
+            named = f", and so does {name_attributes(unseeded)}" if unseeded else ""
+            raise CheckFailed(f"Two instances differ at step {differing[0]}{named}. {SEED_HINT}")
 
     def resumes(self) -> None:
         """A new instance can be restored to the middle of any episode."""
         done = 0
-        with closing(self._resumable_env()) as original:
+        with global_rng.isolated(0), closing(self._new(ResumableEnv)) as original:
             original.reset()
             for step in range(7, STEPS - STEPS_AFTER_A_SAVE, STEPS // SAVES):
-                self._rollout(original, done, step)
+                _rollout(original, done, step)
                 saved, done = _through_a_file(original.state_dict()), step + STEPS_AFTER_A_SAVE
-                with closing(self._resumable_env()) as restored:
-                    same = restored.try_restore(saved)
-                    named = _named(original, restored)
-                    if not same or self._rollout(original, step, done) != self._rollout(restored, step, done):
-                        hint = (
-                            "An episode depends on earlier ones. Reset that in reset(), or give the "
-                            "environment and each wrapper state_dict() and load_state_dict()."
-                            if saved["layers"] is None
-                            else "Its state_dict() misses something."
-                        )
-                        raise CheckFailed(f"Restored at step {step}, it goes another way{named}. {hint}")
+                expected, at_end = _rollout(original, step, done), _through_a_file(original.state.save())
+                with closing(self._new(ResumableEnv)) as restored:
+                    restored.reset()
+                    if reasons := restored.restore(saved).reasons:
+                        raise CheckFailed(f"Restored at step {step}, {'; '.join(reasons)}. {OWN_STATE}")
+                    if _rollout(restored, step, done) != expected:
+                        raise CheckFailed(f"Restored at step {step}, it goes another way. {OWN_STATE}")
+                # The two may share state, in their class or in a module.
+                original.state.load(at_end)
+
+    def evaluates_alike(self) -> None:
+        """Evaluation sees observations as training does."""
+        if learning := trials.random_rollouts(self._config)[0].learning_wrappers:
+            raise CheckWarning(learning_wrapper_warning(learning[0]))
 
     def ends(self) -> None:
         """Its episodes end."""
@@ -112,20 +130,14 @@ class _EnvironmentChecks:
                 "env_args: {max_episode_steps: N} gives it a time limit."
             )
 
-    def _resumable_env(self) -> ResumableEnv:
-        return ResumableEnv(self._make, np.random.default_rng(0), None)
-
-    def _rollout(self, env: ResumableEnv, start: int, stop: int) -> list[Any]:
-        return [(repr(env.step(action)), env.observation.tobytes()) for action in self._actions[start:stop]]
+    def _new(self, kind: type[Kind]) -> Kind:
+        options = StepOptions(masked=bool(self._config.action_masks), log_info=self._log_info)
+        return kind(catalog.env_factory(self._config), np.random.default_rng(0), options)
 
 
-def _named(one: ResumableEnv, other: ResumableEnv) -> str:
-    for layer, other_layer in zip(one.layers[::-1], other.layers[::-1], strict=True):
-        if attributes := differing(
-            *(fingerprint(wrapper, without="env") for wrapper in (layer, other_layer))
-        ):
-            return f", and its {type(layer).__name__} differs in {attributes}"
-    return ""
+def _rollout(env: FlatEnv, start: int, stop: int) -> list[Any]:
+    rng = np.random.default_rng(start)
+    return [(repr(env.step(env.random_action(rng))), env.observation.tobytes()) for _ in range(start, stop)]
 
 
 def _through_a_file(state: State) -> State:

@@ -19,12 +19,11 @@ _OURS = __name__.partition(".")[0]
 Fingerprint = dict[str, Any]
 
 
-def fingerprint(thing: object, without: str = "") -> Fingerprint:
+def fingerprint(thing: object) -> Fingerprint:
     """A copy of its attributes' values, by their paths from `self`."""
-    attributes = [(name, value) for name, value in vars(thing).items() if name != without]
     return {
         path: leaf
-        for name, value in attributes
+        for name, value in vars(thing).items()
         for path, leaf in _leaves(value, f"self.{name}", {id(thing)}, MAX_DEPTH)
     }
 

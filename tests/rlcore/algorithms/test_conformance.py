@@ -12,11 +12,13 @@ import numpy as np
 import pytest
 
 import rlcore
-from rlcore.core.errors import DivergedError
+from rlcore.core.errors import StepError
 from rlcore.core.hyperparameters import traits
 from rlcore.planning import requirements
-from rlcore.planning.resolve import ATARI, resolve
+from rlcore.planning.env_defaults import ATARI
+from rlcore.planning.resolve import resolve
 from rlcore.snapshots.reader import SnapshotFile
+from tests.datasets import recorded
 from tests.envs import SPACES
 from tests.probes import (
     ADAPTIVE,
@@ -30,7 +32,6 @@ from tests.probes import (
     probe,
     simplest_actions,
 )
-from tests.datasets import recorded
 from tests.training import known_params, resume_elsewhere, tiny_spec, train
 
 EXTRAS = {ATARI: "atari", "LunarLander-v3": "box2d", "HalfCheetah-v5": "mujoco"}
@@ -278,8 +279,9 @@ def declared_first_by(name, hyperparameter):
         case(name, hyperparameter, in_ci=declared_first_by(name, hyperparameter))
         for name, algorithm in ALGORITHMS.items()
         for hyperparameter, field in algorithm.Config.model_fields.items()
-        # Hindsight is refused where the observation holds a task.
-        if not (
+        # That one has a test of its own. Hindsight is refused where the observation holds a task.
+        if hyperparameter != "info_keys"
+        and not (
             requirements.observes_task(algorithm) and traits(field).only_with.get("replay") == "hindsight"
         )
     ],
@@ -311,6 +313,8 @@ def test_a_hyperparameter_changes_the_run_unless_it_says_that_it_does_not(name, 
         pytest.param(name, env, marks=[pytest.mark.extra(EXTRAS[env])] if env in EXTRAS else [])
         for name, algorithm in ALGORITHMS.items()
         for env in algorithm.presets
+        # `make test-envs` tries these.
+        if not env.startswith(("MiniGrid", "Fetch"))
     ],
 )
 def test_presets_are_valid_and_are_used(name, env):
@@ -329,7 +333,7 @@ def test_presets_are_valid_and_are_used(name, env):
         for name in ALGORITHMS
         for part in ("reward", "observation")
         # These never see it.
-        if name not in OFFLINE and (name, part) != ("gail", "reward")
+        if name not in OFFLINE
     ],
 )
 def test_nan_from_the_environment_ends_the_run_and_names_the_cause(name, part, tmp_path):
@@ -338,5 +342,5 @@ def test_nan_from_the_environment_ends_the_run_and_names_the_cause(name, part, t
         recorded("Drifting-v0") if name == "gail" else None,
     )
     spec = tiny_spec(name, "Poisoned-v0", 400, env_args=env_args, dataset=dataset)
-    with pytest.raises(DivergedError, match="rewards and observations are finite"):
+    with pytest.raises(StepError, match=f"At step .* {part} .*nan"):
         train(spec, tmp_path)

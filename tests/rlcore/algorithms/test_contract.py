@@ -11,8 +11,8 @@ from rlcore.core.fields import StrictModel
 from rlcore.planning.resolve import resolve
 from rlcore.planning.validation import ValidationRequest, validate_experiment
 from rlcore.training.check.algorithm import check_algorithm
-from tests.probes import ALGORITHMS
 from tests.datasets import recorded
+from tests.probes import ALGORITHMS
 
 NOT_VARIANTS = [algorithm for algorithm in ALGORITHMS.values() if not hasattr(algorithm, "variant_of")]
 
@@ -117,7 +117,7 @@ def spec_of(algorithm):
 def test_declared_state_and_state_dict_methods_both_resume_exactly(algorithm):
     with references.trusted():
         results = list(check_algorithm(resolve(spec_of(algorithm))))
-    assert [result.outcome for result in results] == ["passed"] * 8, results
+    assert [result.outcome for result in results] == ["passed"] * 7, results
 
 
 def test_an_algorithm_with_neither_is_refused_before_it_is_queued():

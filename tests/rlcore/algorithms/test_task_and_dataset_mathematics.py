@@ -141,7 +141,7 @@ def test_rl2_observes_its_action_its_reward_and_the_end_and_trains_on_what_it_ob
     with Training(plan_for(tiny_spec("rl2", Labelled.ID, params={"n_steps": 5, "n_envs": 1}))) as training:
         algorithm = training.agent.algorithm
         trials, _ = algorithm._collect(training._sampler)
-        reward = training._sampler.take_episodes()[0].total_reward / 3
+        reward = training._episode_points[0].value / 3
     time, last_action, previous_reward, ended = trials["inputs"][0].T
     assert (time.tolist(), ended.tolist()) == ([0, 1, 2, 0, 1], [0, 0, 0, 1, 0])
     assert previous_reward == pytest.approx([0, *[math.log1p(reward)] * 4])

@@ -29,9 +29,9 @@ from rlcore.export import policy_file
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.experiment import EnvConfig
 from rlcore.training.loop import Training
+from tests.datasets import episode_of, recorded, write
 from tests.envs import SPACES
 from tests.probes import ALGORITHMS, drifting
-from tests.datasets import episode_of, recorded, write
 from tests.training import plan_for, tiny_spec, train
 
 KINDS = [kind for kind in SPACES if kind not in ("text", "sequence")]

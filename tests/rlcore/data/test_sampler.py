@@ -13,10 +13,12 @@ from tests.training import plan_for, tiny_spec, train
 @pytest.mark.parametrize("subprocesses", [False, True])
 def test_no_transition_joins_two_episodes(subprocesses):
     with sampler_of("Counting-v0", 4, subprocesses) as sampler:
+        lengths = []
+        sampler.on_episode = lambda step, metrics: lengths.append(metrics["length"])
         steps = sampler.steps(YES, 7)
     assert steps.observation[:, 0, 0].tolist() == [0, 1, 2, 0, 1, 2, 0]
     assert (steps.next_observation == steps.observation + 1).all()
-    assert [episode.length for episode in sampler.take_episodes()] == [3] * 8
+    assert lengths == [3] * 8
 
 
 def test_the_step_count_is_the_environments_own(tmp_path):

@@ -111,12 +111,12 @@ def test_adapting_changes_the_policy_and_no_trained_state(name, tmp_path):
     assert [len(rlcore.evaluate(path, episodes=count)) for count in (3, 13)] == [3, 13]
 
 
-def test_a_film_shows_the_adapted_policy_with_its_feedback(tmp_path):
+def test_a_video_shows_the_adapted_policy_with_its_feedback(tmp_path):
     spec = tiny_spec("rl2", POINT_NAVIGATION, evaluation={"episodes": 8, "every": 0, "envs": 1})
     _, path = train(spec, tmp_path).snapshots.popitem()
-    assert record_video(SnapshotFile(path), tmp_path / "video.webm", 2, 0) == rlcore.evaluate(
-        path, episodes=2
-    )
+    spec = evaluation.spec_to_evaluate(snapshot := SnapshotFile(path), {}, episodes=2)
+    shown = record_video(snapshot, spec, tmp_path / "video.webm", 0)
+    assert evaluation.returns_of(shown) == rlcore.evaluate(path, episodes=2)
 
 
 def test_rl2s_scored_episodes_do_not_learn_from_one_another(tmp_path):
@@ -132,7 +132,8 @@ def test_rl2s_scored_episodes_do_not_learn_from_one_another(tmp_path):
         policy.act = lambda *given: actions.append(decision := act(*given)) or decision
         return policy
 
-    list(evaluation.evaluate_on(evaluation.make_eval_env(spec, 0, 0, False), agent, spec, 0, 0, watched))
+    with evaluation.evaluation_envs(agent, spec, 0, 0, False) as envs:
+        list(evaluation.evaluate_on(envs, agent, spec, 0, 0, watched))
     first, second, other_task, _ = np.reshape([decision.action for decision in actions], (4, 3)).tolist()
     assert first == second != other_task
 

@@ -13,8 +13,8 @@ import tests.envs  # noqa: F401
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.plan import Plan
 from rlcore.training.runtime import REVISION
-from tests.probes import ALGORITHMS, OFFLINE, fits
 from tests.datasets import recorded
+from tests.probes import ALGORITHMS, OFFLINE, fits
 from tests.training import known_params, plan_for, tiny_spec, train
 
 FOLDER = Path(__file__).parent

@@ -71,11 +71,6 @@ def test_each_registered_algorithm_passes(name):
             },
             "self.decay (1, not 0.",
         ),
-        ({"self._rng.gumbel(": "np.random.gumbel("}, "It uses numpy.random"),
-        (
-            {"        loss.backward()": "        (loss * torch.rand(())).backward()"},
-            "torch's global generator",
-        ),
         ({'context.generator("actions")': "np.random.default_rng()"}, "Two runs differ in"),
         (
             {"return Actor(self.networks)": "return Actor(self.networks, self._rng)"},
@@ -92,22 +87,28 @@ def test_it_names_what_an_algorithm_does_not_save(faulty, changes, message):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"self.np_random.random()": "np.random.random()"}, "It uses numpy.random"),
         ({"super().reset(seed=seed)": "pass"}, "Two instances differ"),
         (
             {
-                "        free = [": "        self.level = getattr(self, 'level', 0) + 1\n        free = [",
-                "-0.01": "-0.01 * self.level",
+                "        free = [": "        vars(self).setdefault('ids', (n for n in 'a'))\n        free = [",
             },
-            "its Maze differs in self.level",
+            "Maze.ids cannot be saved or checked",
         ),
-        ({"-0.01": "np.nan"}, "The reward at step 0 is nan"),
+        ({"-0.01": "np.nan"}, "Step 1 of an episode gave the reward nan"),
     ],
 )
 def test_it_names_what_keeps_an_environment_from_being_replayed(faulty, changes, message):
     assert message in next(iter(check(faulty("maze:Maze", changes)).values()))
 
 
-def test_a_wrapper_that_learns_is_named():
-    failures = check("CartPole-v1", "--set", "wrappers=[gymnasium.wrappers:NormalizeObservation]")
-    assert "its NormalizeObservation differs in self.obs_rms" in next(iter(failures.values()))
+def test_the_global_generators_are_saved_for_an_algorithm(faulty):
+    noisy = {
+        "self._rng.gumbel(": "np.random.gumbel(",
+        "        loss.backward()": "        (loss * torch.rand(())).backward()",
+    }
+    assert not check(faulty("reinforce:Reinforce", noisy), "--set", "params.n_steps=100")
+
+
+def test_gymnasiums_normalizers_pass_and_masks_are_honoured():
+    assert not check("CartPole-v1", "--set", "wrappers=[gymnasium.wrappers:NormalizeObservation]")
+    assert not check("Masked-v0", "--set", "log_info={cost: sum}")

@@ -26,7 +26,7 @@ SPEC = tiny_spec(env="Counting-v0", evaluation={"every": 16, "episodes": 1}, sna
 def test_a_rule_holds_first_at_the_last_of_these(rule, returns, reason):
     early_stopping, reasons = EarlyStopping(Stopping(**rule)), []
     for value in returns:
-        early_stopping.update(value)
+        early_stopping.update(value, score=value)
         reasons.append(early_stopping.reason)
     assert reasons == [""] * (len(returns) - 1) + [reason]
 

@@ -108,7 +108,8 @@ def test_a_loaded_policy_takes_raw_observations(tmp_path):
 def test_weights_that_turn_nan_are_never_saved(tmp_path):
     with pytest.raises(DivergedError, match="NaN or infinite by step 80"):
         train(
-            tiny_spec(env="Faulty-v0", env_args={"fault": "nan", "at": 35}, snapshots={"every": 16}), tmp_path
+            tiny_spec(env="Faulty-v0", env_args={"fault": "3e38", "at": 35}, snapshots={"every": 16}),
+            tmp_path,
         )
     assert sorted(path.name for path in tmp_path.iterdir()) == ["16.zip", "32.zip", "48.zip", "64.zip"]
 

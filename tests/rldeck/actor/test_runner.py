@@ -17,4 +17,4 @@ def test_a_policy_loads_only_with_trusted_code_and_an_environment_that_fits(tmp_
         PolicyRunner("CartPole-v1", [], trust_code=False).load(path)
     runner = PolicyRunner("tests.envs:Counting", ["env_args.length=7"], trust_code=False)
     runner.load(path)
-    assert runner.env.unwrapped.length == 7
+    assert runner.env.env.unwrapped.length == 7

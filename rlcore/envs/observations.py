@@ -1,0 +1,154 @@
+"""Checks observations against their space while it flattens them."""
+
+import logging
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple, flatdim
+
+from rlcore.core.errors import StepError
+from rlcore.core.fields import short_repr
+from rlcore.core.protocols import Array
+from rlcore.envs.rewards import LARGEST_FLOAT32
+from rlcore.envs.spaces import format_space, leaves
+
+log = logging.getLogger(__name__)
+
+Writer = Callable[[Any, Array], None]
+"""Writes an observation into its columns of a flat row, as `flatten_observation` lays them out."""
+
+
+def observation_writer(space: Space[Any], start: int = 0, name: str = "observation") -> Writer:
+    if isinstance(space, Dict | Tuple):
+        return _composite_writer(space, start, name)
+    if isinstance(space, Discrete):
+        return _discrete_writer(space, start, name)
+    if isinstance(space, MultiDiscrete | MultiBinary):
+        return _choices_writer(space, start, name)
+    assert isinstance(space, Box)
+    return _box_writer(space, start, name)
+
+
+def _error(name: str, value: Any, fault: str, space: Space[Any]) -> StepError:
+    text = " ".join(short_repr(value).split())
+    return StepError(f"the {name} {text}, which {fault}. Its space is {format_space(space)}")
+
+
+def _composite_writer(space: "Dict | Tuple[Any]", start: int, name: str) -> Writer:
+    parts = []
+    for key, part in space.spaces.items() if isinstance(space, Dict) else enumerate(space.spaces):
+        parts.append((key, observation_writer(part, start, f"{name}[{key!r}]")))
+        start += flatdim(part)
+
+    def write(value: Any, row: Array) -> None:
+        for key, write_part in parts:
+            try:
+                item = value[key]
+            except (LookupError, TypeError):
+                raise _error(name, value, f"lacks its part {key!r}", space) from None
+            write_part(item, row)
+
+    return write
+
+
+def _array_reader(space: Space[Any], name: str) -> Callable[[Any], Array]:
+    """Axes of length one may be missing or extra, but only in the way of the first observation."""
+    shapes: list[Any] = []
+
+    def read(value: Any) -> Array:
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            raise _error(name, value, "is no array", space) from None
+        if array.dtype.kind not in "biuf":
+            raise _error(name, value, "does not hold numbers", space)
+        if not shapes:
+            alike = array.squeeze().shape == tuple(side for side in space.shape or () if side != 1)
+            shapes.extend([space.shape, array.shape if alike else space.shape])
+        if array.shape not in shapes and not array.size == 1 == math.prod(space.shape or ()):
+            raise _error(name, value, f"has the shape {array.shape}", space)
+        return array.ravel()
+
+    return read
+
+
+def _box_writer(space: Box, start: int, name: str) -> Writer:
+    columns, read = slice(start, start + flatdim(space)), _array_reader(space, name)
+    # Gymnasium rounds the parts of a Dict or a Tuple to their own types.
+    dtype = None if name == "observation" else space.dtype
+    shape, checked_once = space.shape, False
+
+    def write(value: Any, row: Array) -> None:
+        nonlocal checked_once
+        if not (type(value) is np.ndarray and value.shape == shape and checked_once):
+            value, checked_once = read(value), True
+        row[columns] = value.ravel() if dtype is None else value.astype(dtype, copy=False).ravel()
+
+    return write
+
+
+def _discrete_writer(space: Discrete, start: int, name: str) -> Writer:
+    allowed = range(int(space.start), int(space.start + space.n))
+    columns, read = slice(start, start + len(allowed)), _array_reader(space, name)
+
+    def write(value: Any, row: Array) -> None:
+        number = value if type(value) is int else read(value).item()
+        if number not in allowed:
+            raise _error(name, value, "is outside its space", space)
+        row[columns] = 0
+        row[start + int(number) - allowed.start] = 1
+
+    return write
+
+
+def _choices_writer(space: MultiDiscrete | MultiBinary, start: int, name: str) -> Writer:
+    columns, read = slice(start, start + flatdim(space)), _array_reader(space, name)
+    one_hot = isinstance(space, MultiDiscrete)
+    sizes, lowest = (space.nvec.ravel(), space.start.ravel()) if isinstance(space, MultiDiscrete) else (2, 0)
+    offsets = start + np.cumsum(sizes) - sizes
+
+    def write(value: Any, row: Array) -> None:
+        index = read(value).astype(np.float64) - lowest
+        if np.count_nonzero(index != np.minimum(np.maximum(index.round(), 0), sizes - 1)):
+            raise _error(name, value, "is outside its space", space)
+        row[columns] = 0 if one_hot else index
+        if one_hot:
+            row[offsets + index.astype(np.intp)] = 1
+
+    return write
+
+
+class ObservationBounds:
+    """Refuses NaN and infinity in a batch of flat observations, and warns once of a value outside its Box."""
+
+    def __init__(self, space: Space[Any], shape: tuple[int, ...], warn: bool) -> None:
+        self._space = space
+        self._low, self._high = (np.full(shape, sign * LARGEST_FLOAT32, np.float32) for sign in (-1, 1))
+        start = 0
+        for leaf in leaves(space):
+            columns = slice(start, start := start + flatdim(leaf))
+            if warn and isinstance(leaf, Box):
+                self._low[:, columns], self._high[:, columns] = (
+                    bound.astype(np.float64).ravel().clip(-LARGEST_FLOAT32, LARGEST_FLOAT32)
+                    for bound in (leaf.low, leaf.high)
+                )
+        # Bytes are many, and cannot be NaN.
+        self.needed = any(isinstance(leaf, Box) and leaf.dtype != np.uint8 for leaf in leaves(space))
+
+    def check(self, batch: Array, step: int) -> None:
+        if np.count_nonzero(batch >= self._low) + np.count_nonzero(batch <= self._high) == 2 * batch.size:
+            return
+        finite = np.isfinite(batch)
+        outside = (batch < self._low) | (batch > self._high) if finite.all() else ~finite
+        row, column = np.argwhere(outside)[0]
+        found = f"{batch[row, column]:g} in column {column}"
+        if not finite.all():
+            raise StepError(f"An observation has {found}. Its space is {format_space(self._space)}.")
+        log.warning(
+            "At step %s an observation has %s, outside its space %s. This is said only once.",
+            *(f"{step:,}", found, format_space(self._space)),
+        )
+        self._low[...], self._high[...] = -LARGEST_FLOAT32, LARGEST_FLOAT32

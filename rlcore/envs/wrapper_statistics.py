@@ -1,0 +1,47 @@
+"""The running statistics of wrappers such as NormalizeObservation, for use outside training.
+
+Gymnasium's wrappers of this kind have an `update_running_mean` switch. Any wrapper with one counts.
+"""
+
+from typing import Any
+
+import gymnasium as gym
+
+from rlcore.core.protocols import State
+from rlcore.envs.layers import Env, named_layers
+from rlcore.envs.plain_state import nodes
+from rlcore.envs.plain_state.capture import Capture
+from rlcore.envs.plain_state.patch import patch
+
+SWITCH = "update_running_mean"
+
+
+def normalizers(env: Env) -> dict[str, Any]:
+    return {
+        name: layer
+        for name, layer in named_layers(env).items()
+        if isinstance(layer, gym.Wrapper) and hasattr(layer, SWITCH)
+    }
+
+
+def save(env: Env) -> State:
+    return {name: nodes.pack(Capture({name: layer}).tree) for name, layer in normalizers(env).items()}
+
+
+def load(env: Env, statistics: State, frozen: bool) -> None:
+    """A wrapper with none saved goes on as it is."""
+    for name, layer in normalizers(env).items():
+        if name in statistics:
+            patch(Capture({name: layer}), nodes.unpack(statistics[name]))
+            if frozen:
+                setattr(layer, SWITCH, False)
+
+
+def moments(statistics: State) -> dict[str, dict[str, list[float]]]:
+    """The mean and variance of each wrapper that keeps them as NormalizeObservation does."""
+    found = {}
+    for name, packed in statistics.items():
+        if running := nodes.members(nodes.unpack(packed)[name]).get("obs_rms"):
+            parts = nodes.members(running)
+            found[name] = {key: nodes.to_array(parts[key]).tolist() for key in ("mean", "var")}
+    return found

@@ -1,0 +1,90 @@
+"""What a new run's environment gets unless the user says otherwise: preprocessing, wrappers and masks."""
+
+from typing import Any
+
+from rlcore.algorithms.common.protocols import Algorithm
+from rlcore.core.errors import spec_error
+from rlcore.core.fields import validate
+from rlcore.core.references import is_reference
+from rlcore.envs import catalog, trials
+from rlcore.envs.benchmarks import benchmark_of
+from rlcore.envs.images import chosen_encoder, convolution_problem
+from rlcore.envs.spaces import Spaces, unsupported_reason
+from rlcore.planning import requirements
+from rlcore.spec.experiment import EnvConfig, ExperimentSpec, Wrapper
+
+# The name of a preset for every game.
+ATARI = "Atari"
+
+
+def env_config_of(given: dict[str, Any], with_defaults: bool = True) -> EnvConfig:
+    config = validate(EnvConfig, {name: given[name] for name in EnvConfig.model_fields if name in given})
+    config = config.model_copy(update={"env": catalog.find_env(config.env)})
+    return _with_benchmark_defaults(_with_atari_defaults(config)) if with_defaults else config
+
+
+def _with_atari_defaults(config: EnvConfig) -> EnvConfig:
+    """Whoever gives wrappers or asks for the console's memory has preprocessing of their own in mind."""
+    preprocessed = config.atari_preprocessing
+    if preprocessed is None and not (
+        config.wrappers or is_reference(config.env) or "obs_type" in config.env_args
+    ):
+        spec = catalog.usable_spec(config.env)
+        preprocessed = catalog.is_atari(spec) and spec.kwargs.get("obs_type", "rgb") == "rgb"
+    if not preprocessed:
+        return config
+    return config.model_copy(update={"atari_preprocessing": True, "frame_stack": config.frame_stack or 4})
+
+
+def _with_benchmark_defaults(config: EnvConfig) -> EnvConfig:
+    if not (benchmark := benchmark_of(config.env)):
+        return config
+    wrappers = config.wrappers
+    if benchmark.wrapper and benchmark.wrapper not in (wrapper.name for wrapper in wrappers):
+        wrappers = Wrapper(name=benchmark.wrapper), *wrappers
+    config = config.model_copy(
+        update={"wrappers": wrappers, "env_args": benchmark.env_args | config.env_args}
+    )
+    if benchmark.observation_wrapper:
+        env = catalog.inspect(config.model_copy(update={"train_wrappers": (), "frame_stack": None}))
+        if unsupported_reason(Spaces(), env.observation_space, env.action_space):
+            wrappers = *wrappers, Wrapper(name=benchmark.observation_wrapper)
+    return config.model_copy(update={"wrappers": wrappers})
+
+
+def with_masks(config: EnvConfig, algorithm: type[Algorithm], by_default: bool) -> EnvConfig:
+    """Afterwards `action_masks` is true only where they are honoured, and unset where there are none."""
+    if config.action_masks is None and not by_default:
+        return config
+    offer = trials.mask_offer(config.with_seed(0))
+    if config.action_masks and offer.problem:
+        raise spec_error("action_masks", f"They cannot be honoured: {offer.problem}.")
+    if offer.offered and config.action_masks is False:
+        return config
+    honoured = offer.offered and not offer.problem and requirements.supports_action_masks(algorithm)
+    return config.model_copy(update={"action_masks": honoured or None})
+
+
+def preset_names(config: EnvConfig) -> list[str]:
+    """The names that a preset for this environment may have, the most specific first."""
+    if config.atari_preprocessing:
+        return [ATARI]
+    benchmark = benchmark_of(config.env)
+    return [config.env, benchmark.name] if benchmark else [config.env]
+
+
+def benchmark_encoder(config: EnvConfig) -> dict[str, Any]:
+    """As a hyperparameter, if the benchmark has one that fits these observations."""
+    benchmark, space = benchmark_of(config.env), catalog.inspect(config).observation_space
+    if not (benchmark and benchmark.encoder):
+        return {}
+    fits = chosen_encoder("auto", space) == "mlp" and not convolution_problem(benchmark.encoder, space)
+    return {"encoder": benchmark.encoder} if fits else {}
+
+
+def may_have_wrappers(spec: ExperimentSpec) -> bool:
+    """Whether it matters that its returns are the environment's own."""
+    if any(is_reference(name) for name in spec.names[1:]):
+        return True
+    envs = map(catalog.inspect, (spec.training_env, spec.evaluation_env))
+    return any(env.may_shape_rewards or env.observation_normalizers for env in envs)

@@ -1,0 +1,86 @@
+"""What a user should know at launch about a spec that is valid."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from rlcore.algorithms import registry
+from rlcore.core.errors import SpecError, nearest
+from rlcore.envs import action_masks, trials
+from rlcore.envs.env_state import name_attributes
+from rlcore.envs.episode_info import SUCCESS_KEYS
+from rlcore.envs.recorded import DATASET_ONLY_ENV
+from rlcore.envs.wrapper_statistics import SWITCH
+from rlcore.planning import requirements
+from rlcore.spec.experiment import ExperimentSpec
+
+SEED_HINT = (
+    'If its constructor takes a seed, give env_args: {seed: "{seed}"}. '
+    "In your own, call super().reset(seed=seed) and draw from self.np_random."
+)
+
+
+def launch_warnings(spec: ExperimentSpec, asked_for_masks: bool = False) -> list[str]:
+    """It tries the environment for a moment."""
+    if spec.env == DATASET_ONLY_ENV:
+        return []
+    try:
+        rollout, again = trials.random_rollouts(spec.training_env)
+    except SpecError as error:
+        return [f"In a trial with random actions, {error.problems[0].message}"]
+    return [
+        *_about_seeds(spec, rollout, again),
+        *mask_warnings(spec, asked_for_masks),
+        *_about_info(spec, rollout),
+        *map(learning_wrapper_warning, rollout.learning_wrappers),
+    ]
+
+
+def learning_wrapper_warning(name: str) -> str:
+    return (
+        f"{name} learns from what it sees, and starts afresh in each evaluation. To have its training "
+        f"statistics used there, give it an {SWITCH} attribute that stops its updates when false."
+    )
+
+
+def _about_seeds(
+    spec: ExperimentSpec, one: trials.RandomRollout, other: trials.RandomRollout
+) -> Iterator[str]:
+    if one.steps != other.steps:
+        yield f"{spec.env} ignores its seed, so two runs of one seed will differ. {SEED_HINT}"
+    elif unseeded := [path for path, state in one.generators.items() if other.generators.get(path) != state]:
+        yield f"No seed reaches {name_attributes(unseeded)}, so two runs of one seed may differ. {SEED_HINT}"
+
+
+def mask_warnings(spec: ExperimentSpec, asked: bool) -> list[str]:
+    if spec.action_masks or spec.env == DATASET_ONLY_ENV:
+        return []
+    algorithm, offer = registry.find_algorithm(spec.algorithm), trials.mask_offer(spec.training_env)
+    ignored = f"The action masks of {spec.env} are ignored, so illegal actions will be played"
+    if not offer.offered:
+        with suppress(SpecError):
+            if action_masks.KEY in trials.random_rollouts(spec.training_env)[0].info_keys:
+                return [f"{ignored}: its reset gives none, or its actions are not discrete."]
+        absent = f"no {action_masks.KEY} in its info or its observation, and no {action_masks.METHOD} method"
+        return [f"{spec.env} offers no action masks: {absent}."] if asked else []
+    if spec.action_masks is False and not spec.start_from:
+        return []
+    if offer.problem:
+        return [f"{ignored}: {offer.problem}."]
+    if not requirements.supports_action_masks(algorithm):
+        return [f"{ignored}: {algorithm.name} cannot honour them. ppo, dqn and their relatives can."]
+    return [f"{ignored}: the run that it continues had none."]
+
+
+def _about_info(spec: ExperimentSpec, rollout: trials.RandomRollout) -> Iterator[str]:
+    if len(rollout.steps) == 1:
+        return
+    tried = f"in {len(rollout.steps) - 1} random steps"
+    for key in [key for key in spec.log_info if key not in rollout.info_keys]:
+        hint = (
+            f"Did you mean {match}?"
+            if (match := nearest(key, rollout.info_keys))
+            else "It is logged once it is."
+        )
+        yield f"log_info: {key} was not in info {tried}. {hint}"
+    if spec.evaluation.score == "success" and rollout.info_keys.isdisjoint(SUCCESS_KEYS):
+        yield f"evaluation.score: info had no success or is_success {tried}. Without one, every score is 0."
