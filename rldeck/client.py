@@ -321,16 +321,27 @@ class Client:
         return Experiment(**self._request("POST", item_path("snapshots", snapshot, "fork"), changes, key))
 
     def evaluate(
-        self, snapshot: SnapshotId, episodes: int | None = None, *, seed: int | None = None
+        self,
+        snapshot: SnapshotId,
+        episodes: int | None = None,
+        *,
+        seed: int | None = None,
+        env_args: dict[str, Any] | None = None,
     ) -> Playback:
-        """Evaluates a snapshot's policy on a worker, and waits for the returns."""
-        return self._run_playback(snapshot, "evaluate", episodes, seed)
+        """Evaluates a snapshot's policy on a worker, with `env_args` laid over the run's, and waits."""
+        return self._run_playback(snapshot, "evaluate", episodes, seed, env_args=env_args)
 
     def record_video(
-        self, snapshot: SnapshotId, target: File, episodes: int | None = None, *, seed: int | None = None
+        self,
+        snapshot: SnapshotId,
+        target: File,
+        episodes: int | None = None,
+        *,
+        seed: int | None = None,
+        env_args: dict[str, Any] | None = None,
     ) -> Playback:
         """Records a video of a snapshot's policy on a worker, and saves it to `target` as WebM."""
-        playback = self._run_playback(snapshot, "video", episodes, seed)
+        playback = self._run_playback(snapshot, "video", episodes, seed, env_args=env_args)
         self._session.download(item_path("playbacks", playback, "video"), Path(target))
         return playback
 

@@ -35,6 +35,7 @@ class Run(RunSummary):
     """An older name of `requested_action`."""
     resume: Literal["exact", "approximate"] | None
     eval_return: float | None
+    eval_success: float | None = None
     tags: list[str]
     spec: dict[str, Any]
     created: datetime
@@ -45,6 +46,7 @@ class Experiment(Reply):
     name: str
     spec: dict[str, Any]
     runs: list[RunSummary]
+    warnings: list[str] = []
 
 
 class RunEvent(Reply):
@@ -63,6 +65,7 @@ class Snapshot(Reply):
     weights_sha256: str
     eval_return: float | None
     pinned: bool
+    score: float | None = None
 
 
 class Playback(Reply):
@@ -73,6 +76,8 @@ class Playback(Reply):
     step: int
     returns: list[float]
     error: str | None
+    metrics: dict[str, float] = {}
+    """The means of `success`, `shaped_return` and the keys of `log_info`, where it has them."""
 
 
 class Dataset(Reply):

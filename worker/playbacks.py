@@ -42,8 +42,9 @@ def _play(playback: PlaybackAssignment, runner: short_jobs.ShortJobRunner) -> Pl
                 video=str(video) if video else None,
                 dataset=str(dataset) if dataset else None,
                 noise=playback.noise,
+                env_args=playback.env_args,
             )
-            returns = runner.run(command, Played).returns
+            played = runner.run(command, Played)
     except FileNotFoundError:
         raise RLCoreError(f"The snapshot file {snapshot.key} is missing.") from None
     except short_jobs.Crashed as error:
@@ -51,7 +52,7 @@ def _play(playback: PlaybackAssignment, runner: short_jobs.ShortJobRunner) -> Pl
     recorded = _describe(dataset, snapshot, playback) if dataset else None
     for file in filter(None, (video, dataset)):
         job.call(job.server.upload, file.name, file)
-    return PlaybackResult(returns=returns, dataset=recorded)
+    return PlaybackResult(returns=played.returns, metrics=played.metrics, dataset=recorded)
 
 
 def _describe(path: Path, snapshot: PlayedSnapshot, playback: PlaybackAssignment) -> RecordedDataset:

@@ -46,7 +46,7 @@ class SnapshotUploader:
 
     def _describe(self, saved: SnapshotSaved, step: int, counts: dict[str, int]) -> SnapshotInfo:
         if not self._run.is_script:
-            return SnapshotInfo.of_file(Path(saved.path), saved.eval_return, counts=counts)
+            return SnapshotInfo.of_file(Path(saved.path), saved.eval_return, saved.score, counts=counts)
         # A script's snapshot is a zip of its own files, with no manifest to read these from.
         return SnapshotInfo.of_file(
             Path(saved.path),

@@ -75,8 +75,9 @@ def print_runs(runs: Sequence["Run"]) -> None:
     def progress(run: "Run") -> str:
         return f"{run.step}/{run.steps}" if run.steps else str(run.step)
 
+    with_success = any(run.eval_success is not None for run in runs)
     print_table(
-        ("RUN", "EXPERIMENT", "NAME", "SEED", "STATE", "STEPS", "RETURN"),
+        ("RUN", "EXPERIMENT", "NAME", "SEED", "STATE", "STEPS", "RETURN", *["SUCCESS"] * with_success),
         (
             (
                 run.id,
@@ -86,6 +87,7 @@ def print_runs(runs: Sequence["Run"]) -> None:
                 _state_label(run),
                 progress(run),
                 run.eval_return,
+                *[run.eval_success] * with_success,
             )
             for run in runs
         ),

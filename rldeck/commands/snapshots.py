@@ -118,24 +118,34 @@ def evaluate(
     episodes: Episodes = None,
     seed: Seed = None,
     video: Annotated[Path | None, typer.Option(metavar="FILE", help="Video file to record, as WebM.")] = None,
+    env_arg: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE", help="Environment argument to change, such as for a held-out level."
+        ),
+    ] = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
     """Evaluate a snapshot's policy on a worker."""
+    from rlcore.spec import text
     from rldeck.commands import output
 
+    given: dict[str, Any] = {"env_args": {}}
+    text.apply_overrides(given, [f"env_args.{argument}" for argument in env_arg or ()])
     client = connect(data)
     snapshot = find_snapshot(client, id)
     playback = (
-        client.record_video(snapshot, video, episodes, seed=seed)
+        client.record_video(snapshot, video, episodes, seed=seed, **given)
         if video
-        else client.evaluate(snapshot, episodes, seed=seed)
+        else client.evaluate(snapshot, episodes, seed=seed, **given)
     )
     if as_json:
         return output.print_json(playback)
     returns = playback.returns
     row = playback.step, len(returns), sum(returns) / len(returns), min(returns), max(returns)
-    return output.print_table(("STEP", "EPISODES", "MEAN", "LOWEST", "HIGHEST"), [row])
+    headings = "STEP", "EPISODES", "MEAN", "LOWEST", "HIGHEST", *map(str.upper, playback.metrics)
+    return output.print_table(headings, [(*row, *playback.metrics.values())])
 
 
 def find_snapshot(client: "Client", id: str) -> "Snapshot":

@@ -51,7 +51,14 @@ def dry_run(client: Client, spec: dict[str, Any], as_json: bool) -> None:
     elif as_json:
         output.print_json(client.check(spec))
     else:
-        print(text.to_yaml(client.check(spec)["spec"]), end="")
+        checked = client.check(spec)
+        _warn(checked["warnings"])
+        print(text.to_yaml(checked["spec"]), end="")
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        print(output.sanitize(f"Warning: {warning}"), file=sys.stderr)
 
 
 def launch(client: Client, spec: dict[str, Any], wait: bool, as_json: bool) -> None:
@@ -63,6 +70,8 @@ def launch(client: Client, spec: dict[str, Any], wait: bool, as_json: bool) -> N
 
 
 def report_launch(client: Client, launched: Experiment | Sweep, wait: bool, as_json: bool) -> None:
+    if isinstance(launched, Experiment):
+        _warn(launched.warnings)
     if as_json:
         output.print_json(launched)
     elif isinstance(launched, Sweep):

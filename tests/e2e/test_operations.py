@@ -134,7 +134,7 @@ def test_a_lab_invites_a_viewer_shares_a_link_and_hears_of_a_failure(page, stack
         page.get_by_role("button", name="Add a webhook").click()
         expect(page.locator("#secret")).to_contain_text("whsec_")
         faulty = tiny_spec(
-            env="Faulty-v0", env_args={"fault": "nan", "at": 20}, project="hopping", name="hop"
+            env="Faulty-v0", env_args={"fault": "3e38", "at": 20}, project="hopping", name="hop"
         )
         run_id = api.submit(faulty)
         expect(page.locator("#webhooks")).to_contain_text("Delivered")

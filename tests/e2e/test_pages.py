@@ -99,11 +99,13 @@ def test_an_experiments_seeds_grow_together_and_keep_the_readers_zoom(page, stac
 
 
 def test_non_finite_points_are_marked_and_the_cause_is_shown(page, stack, api):
-    run_id = api.submit(tiny_spec(env="Faulty-v0", env_args={"fault": "nan", "at": 20}))
+    # The algorithm sees the largest reward that it may be given, and the environment's own is infinite.
+    clipped = {"gymnasium.wrappers:ClipReward": {"max_reward": 3e38}}
+    run_id = api.submit(tiny_spec(env="Faulty-v0", env_args={"fault": "inf", "at": 20}, wrappers=[clipped]))
     api.wait(run_id, "failed")
     page.goto(f"{stack.url}/runs/{run_id}")
     expect(page.locator("#status")).to_contain_text("The weights turned NaN or infinite")
-    assert drawn(page, RETURN, "data[1]?.text") == ["NaN", "NaN"]
+    assert drawn(page, RETURN, "data[1]?.text") == ["Infinity", "Infinity"]
     expect(page.locator("#status")).to_contain_text("Values that are not finite.")
 
 

@@ -82,3 +82,17 @@ def test_what_cannot_render_says_so_and_training_goes_on(page, stack, api, env, 
     page.goto(f"{stack.url}/runs/{run_id}")
     expect(page.locator("#outcomes tbody tr").first).to_contain_text(cause)
     assert api.wait(run_id)["attempt"] == 1
+
+
+@pytest.mark.local
+def test_a_run_is_scored_by_success_and_evaluated_later_on_another_level(deck):
+    evaluation = {"score": "success", "every": 80, "episodes": 8}
+    spec = tiny_spec(
+        env="Informative-v0", evaluation=evaluation, snapshots={"every": 80}, log_info={"height": "max"}
+    )
+    (run,) = deck.wait(deck.submit(spec))
+    snapshots = deck.snapshots(run)
+    assert [snapshot.score for snapshot in snapshots] == list(deck.metric(run, "eval/success").values)
+    playback = deck.evaluate(snapshots[-1], env_args={"level": 100})
+    assert set(playback.returns) == {300, 303}
+    assert playback.metrics == {"success": run.eval_success, "height": 3}

@@ -69,7 +69,11 @@ def freeze_during_a_save(trainer, scratch):
         ("exit", "exited with code 0 before it had finished", "Training from step 0"),
         ("hard-exit", "exited with code 0 before it had finished", "Training from step 0"),
         ("memory", "asked for more memory than the machine has", "MemoryError"),
-        ("inf", "The weights turned NaN or infinite", "Training from step 0"),
+        (
+            "inf",
+            "Step 2 of an episode gave the reward inf",
+            "Training from step 0",
+        ),
     ],
 )
 def test_a_trainer_that_goes_wrong_fails_its_run_once_with_the_cause(api, fault, cause, in_log):

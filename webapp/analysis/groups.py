@@ -77,6 +77,8 @@ def caveats(runs: Sequence[Run], kept: Iterable[Run]) -> list[str]:
         notes.append(
             f"{duplicates} of the runs repeat another's hyperparameters and seed, and are not counted again."
         )
+    if wrapped := sum(run.has_wrapped_returns for run in runs):
+        notes.append(f"{wrapped} of the runs log returns as their wrappers give them, as release 0.2.0 did.")
     external: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
         if run.external:

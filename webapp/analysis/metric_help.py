@@ -51,6 +51,9 @@ _VALUES = {
 }
 _OTHER = {
     "episode/length": "Episode length, in steps. A flat top is the time limit.",
+    "episode/success": "Success of each training episode: 1 or 0. Smooth it to read a rate.",
+    "episode/shaped_return": "Shaped return: as the wrappers give it, and as the algorithm sees it.",
+    "eval/shaped_return": "Shaped return in evaluation, without train_wrappers.",
     "train/learning_rate": "Learning rate, as its schedule set it.",
 }
 _MACHINE = {

@@ -22,7 +22,7 @@ class ScoreOptions(BaseModel):
     metric: str = Field(
         "",
         max_length=200,
-        description="Metric to score. Default: eval/return, or the return that most runs have.",
+        description="Metric to score. Default: the runs' evaluation.score, or their commonest return.",
     )
     last: Count | None = Field(
         None,
@@ -60,7 +60,7 @@ class Grid(NamedTuple):
 
 
 def grid(runs: Sequence[Run], options: ScoreOptions) -> Grid:
-    metric = options.metric or _commonest_return(runs)
+    metric = options.metric or _chosen_score(runs) or _commonest_return(runs)
     last = options.last or (EPISODES_IN_A_SCORE if metric.startswith("episode/") else 1)
     cells: dict[str, dict[str, Cell]] = defaultdict(dict)
     colours: dict[str, int] = {}
@@ -96,6 +96,12 @@ def grid(runs: Sequence[Run], options: ScoreOptions) -> Grid:
             "The rule chose that moment by the score, so a fresh evaluation may differ."
         )
     return Grid(metric, last, dict(cells), colours, lowest, notes)
+
+
+def _chosen_score(runs: Sequence[Run]) -> str | None:
+    """The `evaluation.score` of their specs, if they all have the same."""
+    chosen = {run.spec.get("evaluation", {}).get("score") for run in runs}
+    return f"eval/{chosen.pop()}" if len(chosen) == 1 and None not in chosen else None
 
 
 def _commonest_return(runs: Sequence[Run]) -> str:

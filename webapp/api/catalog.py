@@ -28,5 +28,6 @@ def list_algorithms(request: HttpRequest, pagination: Query[Pagination]) -> Any:
 
 @router.get("/environments", response=Page[EnvironmentOut])
 def list_environments(request: HttpRequest, pagination: Query[Pagination]) -> Any:
-    specs = catalog.env_specs().items()
-    return pagination.of([{"name": name, "install": catalog.install_command(spec)} for name, spec in specs])
+    return pagination.of(
+        [{"name": name, "install": command} for name, command in catalog.offered_envs().items()]
+    )

@@ -9,6 +9,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 from rlcore.core.fields import Count, StrictModel
 from webapp.jobs.models import State
+from webapp.runs import listing
 from webapp.runs.labels import RunLabels
 from webapp.runs.models import Experiment, Run
 from webapp.scheduler import queue
@@ -79,6 +80,7 @@ class ExperimentOut(BaseModel):
     owner: str
     created: datetime
     spec: dict[str, Any]
+    warnings: list[str]
     runs: list[RunBrief]
 
     @classmethod
@@ -91,6 +93,7 @@ class ExperimentOut(BaseModel):
             owner=experiment.owner.username,
             created=experiment.created,
             spec=experiment.spec,
+            warnings=experiment.warnings,
             runs=[RunBrief.model_validate(run) for run in experiment.runs_in_order()],
         )
 
@@ -123,16 +126,18 @@ class RunOut(RunBrief):
     eval_return: float | None = Field(
         description="Latest evaluation return. Null once any return was not finite."
     )
+    eval_success: float | None = Field(description="Latest evaluation's success rate, if it has one.")
 
     @classmethod
     def all_of(cls, runs: list[Run]) -> list[Self]:
         """The replies for runs from `listing.runs`."""
         places = queue.places_of(runs)
         prefetch_related_objects(runs, "tags")
-        return [cls._of(run, places.get(run.id)) for run in runs]
+        rates = listing.success_rates([run.id for run in runs])
+        return [cls._of(run, places.get(run.id), rates.get(run.id)) for run in runs]
 
     @classmethod
-    def _of(cls, run: Run, place: int | None) -> Self:
+    def _of(cls, run: Run, place: int | None, eval_success: float | None) -> Self:
         related = {
             "name": run.label,
             "notes": run.notes,
@@ -142,6 +147,7 @@ class RunOut(RunBrief):
             "owner": run.experiment.owner.username,
             "worker": run.worker and run.worker.name,
             "place": place,
+            "eval_success": eval_success,
         }
         fields = {name: getattr(run, name) for name in cls.model_fields.keys() - {*related, "wish"}}
         return cls.model_validate(
@@ -203,6 +209,7 @@ class SnapshotOut(FromAttributes):
     sha256: str
     weights_sha256: str
     eval_return: float | None
+    score: float | None = Field(description="Value of the spec's `evaluation.score`, which picks the best.")
     pinned: bool
     created: datetime
 
@@ -225,6 +232,10 @@ class PlaybackOut(FromAttributes):
     reason: Text = Field(description="Reason for waiting.")
     error: Text
     returns: list[Number] = Field(description="Return of each episode, once it has succeeded.")
+    metrics: dict[str, Number] = Field(
+        description="Means of success, shaped_return and the keys of log_info."
+    )
+    env_args: dict[str, Any]
     created: datetime
 
 
@@ -274,6 +285,7 @@ class EnvironmentOut(BaseModel):
 
 
 class CheckOut(BaseModel):
+    warnings: list[str]
     spec: dict[str, Any]
     observation_space: Text
     action_space: Text

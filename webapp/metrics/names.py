@@ -2,6 +2,7 @@
 
 EPISODE_RETURN = "episode/return"
 EVAL_RETURN = "eval/return"
+EVAL_SUCCESS = "eval/success"
 BY_TASK = "eval/tasks/"
 SECONDS = "time/seconds"
 

@@ -34,7 +34,7 @@ class AlgorithmChoices:
             if name in self._summaries
         ]
         self.recommended = self.names[0] if result.compatible_algorithms and self.names else ""
-        self.preset = result.preset
+        self.preset_names = result.preset_names
         self.changed = self.names != shown
 
     def leading(self) -> list[AlgorithmChoice]:

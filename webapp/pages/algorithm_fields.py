@@ -29,17 +29,17 @@ def known_algorithm(user: User, name: str, code: str | None, timeout: float) -> 
 
 class AlgorithmFields:
     def __init__(
-        self, user: User, description: AlgorithmDescription | None, env: str, typed: dict[str, str]
+        self, user: User, description: AlgorithmDescription | None, names: list[str], typed: dict[str, str]
     ) -> None:
-        """`env` names the preset. Values that only an earlier preset had put in `typed` are dropped."""
+        """The preset is the first of `names` that it has. Values of an earlier preset leave `typed`."""
         self.name = description.name if description else ""
-        self.preset_env = env if description and env in description.presets else None
+        self.preset_env = next((env for env in names if description and env in description.presets), None)
         self.shown = f"{self.name} {self.preset_env or ''}".strip() if description else typed.get("shown", "")
         """Names the preset that the fields hold. It comes back with the form."""
         self.changed = typed.get("shown", self.shown) != self.shown
         if description and self.changed:
             _drop_old_preset(typed, description)
-        self.steps, *self.params = _preset_fields(description, env)
+        self.steps, *self.params = _preset_fields(description, self.preset_env or "")
         self.step_unit = description.step_unit if description else "steps"
         if description.needs_dataset if description else "dataset" in typed:
             self.params.insert(0, _dataset_field(user, typed.get("dataset", "")))

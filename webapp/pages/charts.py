@@ -25,9 +25,9 @@ _TITLES = {
     ),
     names.EVAL_RETURN: ("Evaluation return", "mean, without exploration", "No evaluation yet."),
 }
-_OF_FAMILIES = {
+_WHERE_LOGGED = {
     "eval/return_before": ("Return before adaptation", "on the same tasks", ""),
-    "eval/success": ("Success", "the share of evaluation episodes", ""),
+    names.EVAL_SUCCESS: ("Success rate", "the share of evaluation episodes", ""),
 }
 
 
@@ -45,7 +45,7 @@ def chart_layout(
         {"name": name, "env": "", "title": name, "points": counts[name]}
         | entries.get(name, metric_help.unknown(name))._asdict()
         for name in dict.fromkeys([*entries, *counts])
-        if name in counts and name not in (*names.RETURNS, *_OF_FAMILIES, *metric_help.NOT_WORTH_A_CHART)
+        if name in counts and name not in (*names.RETURNS, *_WHERE_LOGGED, *metric_help.NOT_WORTH_A_CHART)
     ]
     # Returns on different environments have no scale in common.
     envs = sorted({environment(run) for run in runs})
@@ -69,9 +69,9 @@ def grouping(runs: Sequence[Run]) -> Grouping:
 
 
 def _returns(runs: list[Run], env: str) -> Iterator[dict[str, Any]]:
-    counts = totals(runs, name__in=[*names.RETURNS, *_OF_FAMILIES])
+    counts = totals(runs, name__in=[*names.RETURNS, *_WHERE_LOGGED])
     awaited = {name for run in runs for name in _awaited(run)}
-    titles = _TITLES | _OF_FAMILIES
+    titles = _TITLES | _WHERE_LOGGED
     if "eval/return_before" in counts:
         titles[names.EPISODE_RETURN] = (
             "Episode return",
@@ -79,6 +79,13 @@ def _returns(runs: list[Run], env: str) -> Iterator[dict[str, Any]]:
             "",
         )
         titles[names.EVAL_RETURN] = ("Return after adaptation", *_TITLES[names.EVAL_RETURN][1:])
+    elif any(run.spec.get("evaluation", {}).get("deterministic") is False for run in runs):
+        title, _, waiting = _TITLES[names.EVAL_RETURN]
+        titles[names.EVAL_RETURN] = (
+            title,
+            "mean, with sampled actions where the spec asks for them",
+            waiting,
+        )
     for name in dict.fromkeys([*titles, *names.RETURNS]):
         if name in counts or name in awaited:
             title, note, waiting = titles.get(name, (name, "", ""))

@@ -57,7 +57,7 @@ def dataset_page(request: HttpRequest, name: str) -> HttpResponse:
         for version in published.filter(sha256__in=hashes).select_related("publication")
     }
     snapshots = dict(Snapshot.objects.visible().filter(seen, sha256__in=hashes).values_list("sha256", "id"))
-    env = dataset.env if dataset.env in catalog.env_specs() else DATASET_ONLY_ENV
+    env = dataset.env if catalog.is_among(dataset.env or "", catalog.installed_envs()) else DATASET_ONLY_ENV
     context = {
         "dataset": dataset,
         "overall": summaries.returns_by(episodes, "part__dataset").get((dataset.pk,)),

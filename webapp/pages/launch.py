@@ -58,7 +58,7 @@ def _launched(request: HttpRequest, data: dict[str, Any]) -> HttpResponse:
 def _page(request: HttpRequest, form: LaunchForm, status: int) -> HttpResponse:
     code = Code.objects.defer("diff").filter(pk=form.fields["code"].value.replace("\0", "")).first()
     context = {
-        "environments": [(name, catalog.install_command(spec)) for name, spec in catalog.env_specs().items()],
+        "environments": list(catalog.offered_envs().items()),
         "code": code if code and permissions.may_read(user_of(request), code) else None,
         "max_code_bytes": settings.MAX_CODE_BYTES,
     }

@@ -49,13 +49,26 @@ OTHER = (
     "execution",
     "env_args",
     "wrappers",
+    "train_wrappers",
+    "log_info",
+    "action_masks",
     "frame_stack",
     "atari_preprocessing",
     "observe_task",
     "start_from",
 )
 SEARCH = ("space", "method", "trials", "concurrency", "seed", "metric", "last", "goal", "batch")
-NOT_FROM_LINKS = ("code", "own_algorithm", "wrappers", "env_args", "command", "sweep.space")
+NOT_FROM_LINKS = (
+    "code",
+    "own_algorithm",
+    "wrappers",
+    "train_wrappers",
+    "env_args",
+    "command",
+    "sweep.space",
+    "evaluation.env",
+    "evaluation.env_args",
+)
 KEY_ORDER = tuple(dict.fromkeys(["name", "project", "command", *ExperimentSpec.model_fields, "sweep"]))
 
 
@@ -89,7 +102,7 @@ class LaunchForm:
                 typed["algorithm"] = offer.recommended
             typed["algorithm"] = self.own_algorithm if self.own else typed["algorithm"]
             description = known_algorithm(user, typed["algorithm"], typed.get("code"), timeout)
-            self.algorithm = AlgorithmFields(user, description, offer.preset or typed["env"], typed)
+            self.algorithm = AlgorithmFields(user, description, offer.preset_names or [typed["env"]], typed)
             top += [self.algorithm.steps, *self.algorithm.params]
 
         self._seeds = model_fields(SeedRange)

@@ -34,7 +34,8 @@ def played(all_playbacks: QuerySet[Playback]) -> dict[str, Any]:
             "id": playback.id,
             "url": reverse("api:download_video", args=[playback.id]),
             "remove": reverse("delete-playback", args=[playback.id]),
-            "label": f"Step {playback.step:,}, return {score(_row(playback).mean)}",
+            "label": f"Step {playback.step:,}, return {score(_row(playback).mean)}"
+            + "".join(f", {name}={value}" for name, value in playback.env_args.items()),
         }
         for playback in list(with_video.reverse()[:VIDEOS_SHOWN])[::-1]
     ]

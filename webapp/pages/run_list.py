@@ -19,6 +19,7 @@ from webapp.audit import audit_log
 from webapp.core.errors import Conflict
 from webapp.http.authentication import user_of
 from webapp.jobs.models import State
+from webapp.metrics import names
 from webapp.pages import table
 from webapp.pages.actions import back, refuse
 from webapp.pages.fields import split_tags
@@ -73,7 +74,9 @@ def _table_context(request: HttpRequest, q: str, order: str, state: str | None) 
     return {
         "table": shown,
         "scope": f"{q} state:{state}".strip() if state else q,
-        "sorted_by": None if key in (*_ALWAYS_SHOWN, *shown.keys) else key,
+        "sorted_by": None
+        if key in (*_ALWAYS_SHOWN, *shown.keys, *[names.EVAL_SUCCESS] * shown.has_success)
+        else key,
         "counts": [(name, counts[name]) for name in State.values if name in counts or name == state],
         "total": counts.total(),
     }

@@ -62,6 +62,7 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
         "snapshots": snapshots[:ROWS_SHOWN],
         "snapshot_count": len(snapshots),
         "snapshot_bytes": sum(snapshot.size for snapshot in snapshots),
+        "success": listing.success_rates([run.id]).get(run.id),
         "best": retention.best(snapshots),
         "tasks": metrics_by_task([run]),
         "doubled": 2 * (run.steps or 0),

@@ -11,6 +11,7 @@ from rlcore.core.errors import Problem, SnapshotError, SpecError
 from rlcore.core.fields import validate
 from rlcore.planning.forks import Fork
 from rlcore.spec.experiment import Resources
+from rlcore.spec.text import parse_value
 from webapp.accounts.models import User
 from webapp.core.errors import Conflict, Pending
 from webapp.http.authentication import user_of
@@ -137,11 +138,15 @@ def act(request: HttpRequest, snapshot_id: str, action: str) -> HttpResponse:
         user_of(request),
         {name: request.POST.get(name) or None for name in ("dataset", "noise")},
     )
+
+    def play(records_video: bool) -> None:
+        env_args = parse_value(request.POST.get("env_args", "").strip() or "{}", "env_args")
+        asked = validate(playbacks.PlaybackRequest, typed | {"env_args": env_args})
+        playbacks.queue(snapshot_id, asked, records_video, user)
+
     actions = {
-        "evaluate": lambda: playbacks.queue(
-            snapshot_id, validate(playbacks.PlaybackRequest, typed), False, user
-        ),
-        "video": lambda: playbacks.queue(snapshot_id, validate(playbacks.PlaybackRequest, typed), True, user),
+        "evaluate": lambda: play(records_video=False),
+        "video": lambda: play(records_video=True),
         "record": lambda: playbacks.record(
             snapshot_id, validate(playbacks.DatasetRequest, typed | dataset_fields), user
         ),

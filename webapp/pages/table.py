@@ -36,6 +36,7 @@ class RunRow(NamedTuple):
     place: int | None
     config: list[str]
     sparkline: Sparkline | None
+    success: float | None
 
 
 @dataclass
@@ -47,6 +48,7 @@ class ExperimentRows:
     states: list[tuple[str, int]]
     eval_return: float | None
     scored: int
+    success: float | None
     sort_number: float | None
     rows: list[RunRow]
     config: list[str]
@@ -69,6 +71,11 @@ class RunTable(NamedTuple):
     @property
     def total(self) -> int:
         return self.states.total()
+
+    @property
+    def has_success(self) -> bool:
+        rows = [*self.rows, *(row for group in self.groups for row in group.rows)]
+        return any(row.success is not None for row in rows)
 
 
 class _Brief(NamedTuple):
@@ -102,8 +109,9 @@ def grouped(runs: QuerySet[Run], page_number: str | None, order: str, by_result:
     page = Paginator(_paginate_groups({name: len(members[name]) for name in ranked}), 1).get_page(page_number)
     shown = [brief.id for name in page[0] for brief in members[name][:RUNS_PER_GROUP]]
     keys, shared, rows = _laid_out(list(runs.filter(pk__in=shown)))
+    rates = listing.success_rates([brief.id for name in page[0] for brief in members[name]])
     groups = [
-        _group(members[name], levels[name], group_rows)
+        _group(members[name], levels[name], group_rows, rates)
         for name in page[0]
         if (group_rows := [row for row in rows if row.run.experiment_id == name])
     ]
@@ -133,7 +141,9 @@ def _iqm(values: Iterable[float | None]) -> float | None:
     return interquartile_mean([value for value in values if value is not None])
 
 
-def _group(members: list[_Brief], level: float | None, rows: list[RunRow]) -> ExperimentRows:
+def _group(
+    members: list[_Brief], level: float | None, rows: list[RunRow], success_rates: dict[str, float]
+) -> ExperimentRows:
     columns = zip(*(row.config for row in rows), strict=True)
     common = [cells[0] if len(set(cells)) == 1 else "" for cells in columns]
     if len(members) > 1:
@@ -153,6 +163,7 @@ def _group(members: list[_Brief], level: float | None, rows: list[RunRow]) -> Ex
         states=[(state, states[state]) for state in State.values if state in states],
         eval_return=interquartile_mean(returns),
         scored=len(returns),
+        success=_iqm(success_rates.get(brief.id) for brief in _not_failed(members)),
         sort_number=level,
         rows=rows,
         config=common,
@@ -172,12 +183,14 @@ def _laid_out(runs: list[Run]) -> tuple[list[str], list[str], list[RunRow]]:
     first = next(iter(flats.values()), {})
     shared = [first[key] for key in ("algorithm", "env") if key in first and key not in keys]
     places, sparklines = queue.places_of(runs), _sparklines(runs)
+    success_rates = listing.success_rates([run.id for run in runs])
     rows = [
         RunRow(
             run,
             places.get(run.id),
             [configs.as_text(flats[run.config_hash].get(key, "")) for key in keys],
             sparklines.get(run.id),
+            success_rates.get(run.id),
         )
         for run in runs
     ]

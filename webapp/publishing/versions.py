@@ -133,8 +133,8 @@ def follow_runs() -> None:
 
 
 def _best(run_id: str) -> Snapshot | None:
-    scored = Snapshot.objects.visible().filter(run=run_id).exclude(eval_return=None)
-    return scored.order_by("-eval_return", "-step").first()
+    scored = Snapshot.objects.visible().filter(run=run_id).exclude(score=None)
+    return scored.order_by("-score", "-step").first()
 
 
 class _Candidate:

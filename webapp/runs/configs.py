@@ -69,23 +69,32 @@ def differing(flats: Iterable[Flat], *, count_absence: bool) -> list[str]:
 
 def affects_learning(key: str) -> bool:
     """Whether runs that differ in this are different experiments, and not seeds of one."""
-    return key.partition(".")[0] in (
-        "algorithm",
-        "env",
-        "params",
-        "frame_stack",
-        "observe_task",
-        "dataset",
-        "start_from",
-        "code",
-        "command",
-    ) or changes_env(key)
+    return (
+        key.partition(".")[0]
+        in (
+            "algorithm",
+            "env",
+            "params",
+            "frame_stack",
+            "observe_task",
+            "action_masks",
+            "train_wrappers",
+            "dataset",
+            "start_from",
+            "code",
+            "command",
+        )
+        or key == "evaluation.deterministic"
+        or changes_env(key)
+    )
 
 
 def changes_env(key: str) -> bool:
     """Whether runs that differ in this face different tasks. Stacking frames is part of a method."""
     return (
-        key.partition(".")[0] in ("env_args", "wrappers", "atari_preprocessing") or key == "evaluation.tasks"
+        key.partition(".")[0] in ("env_args", "wrappers", "atari_preprocessing", "returns")
+        or key.startswith(("evaluation.tasks", "evaluation.env_args."))
+        or key == "evaluation.env"
     )
 
 

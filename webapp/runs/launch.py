@@ -111,6 +111,7 @@ def create(
         spec=spec,
         needs=validated.needs._asdict(),
         code_id=spec.get("code"),
+        warnings=validated.warnings,
         continuous_actions=validated.continuous_actions,
         **inputs.locked_references(spec, is_fork=bool(origins)),
         **fields,

@@ -1,6 +1,7 @@
 """The queries behind lists of runs, for the pages and the API alike."""
 
 from collections import Counter
+from collections.abc import Collection
 
 from django.db.models import (
     Case,
@@ -58,6 +59,12 @@ def runs(user: User, order: str = NEWEST, q: str = "", **columns: str | None) ->
         (column.desc if descending else column.asc)(nulls_last=True) for column in sorted_by or [F("created")]
     ]
     return visible.order_by(*first, NEWEST, "experiment", "seed", "id")
+
+
+def success_rates(run_ids: Collection[str]) -> dict[str, float]:
+    """The latest evaluation's, for those of the runs that have one."""
+    logged = Series.objects.filter(run__in=run_ids, name=names.EVAL_SUCCESS, count__gt=0, non_finite=0)
+    return {run_id: rate for run_id, rate in logged.values_list("run", "last_value") if rate is not None}
 
 
 def count_states(matching: QuerySet[Run]) -> Counter[str]:

@@ -6,6 +6,7 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from rlcore.core.references import is_reference
 from webapp.code.models import Code
 from webapp.core import ids
 from webapp.datasets.models import Dataset
@@ -54,6 +55,7 @@ class Experiment(models.Model):
     continuous_actions = models.PositiveIntegerField(
         default=0, help_text="Number of continuous action dimensions."
     )
+    warnings = models.JSONField(default=list, help_text="What its launch warned of.")
     idempotency_key = models.CharField(max_length=200, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
     created = models.DateTimeField(auto_now_add=True, db_index=True)
@@ -168,6 +170,13 @@ class Run(Job):
     @property
     def spec(self) -> dict[str, Any]:
         return dict(self.plan["spec"])
+
+    @property
+    def has_wrapped_returns(self) -> bool:
+        """Whether its returns are those of its outermost wrapper, which may not be the environment's."""
+        spec = self.spec
+        may_be_wrapped = spec.get("wrappers") or is_reference(spec.get("env"))
+        return self.kind == Kind.TRAIN and spec.get("returns") != "own" and bool(may_be_wrapped)
 
     @property
     def active(self) -> bool:
@@ -303,6 +312,9 @@ class Snapshot(models.Model):
     runtime = models.JSONField()
     counts = models.JSONField(default=dict, help_text="Length of each series when it was saved.")
     eval_return = models.FloatField(null=True)
+    score = models.FloatField(
+        null=True, help_text="Value of the spec's `evaluation.score`, which picks the best."
+    )
     pinned = models.BooleanField(default=False)
     created = models.DateTimeField(auto_now_add=True)
 
@@ -333,7 +345,9 @@ class Playback(ShortJob):
     dataset = models.CharField(max_length=100, blank=True, help_text="Dataset to record into, if any.")
     noise = models.FloatField(default=0)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+")
+    env_args = models.JSONField(default=dict, help_text="Arguments that are laid over the evaluation's.")
     returns = models.JSONField(default=list)
+    metrics = models.JSONField(default=dict, help_text="Means beside the return, such as the success rate.")
     video_key = models.CharField(max_length=200, blank=True, db_index=True)
 
     class Meta:

@@ -10,9 +10,10 @@ from pydantic import Field
 from rlcore.core.errors import DatasetError, spec_error
 from rlcore.core.fields import Count, StrictModel
 from rlcore.data.datasets.record_options import RecordOptions
+from rlcore.envs import catalog
 from rlcore.envs.recorded import CANNOT_STEP, DATASET_ONLY_ENV
 from rlcore.spec import own_code
-from rlcore.spec.experiment import Label, Seed
+from rlcore.spec.experiment import EnvArgs, Label, Seed
 from webapp.accounts.models import User
 from webapp.code import permissions
 from webapp.core import broker
@@ -40,6 +41,7 @@ class PlaybackRequest(StrictModel):
         description="Number of episodes. Default: the run's own number, or 1 for a video.",
     )
     seed: Seed | None = Field(None, description="Seed. Default: the run's, which repeats its own evaluation.")
+    env_args: EnvArgs = Field({}, description="env_args, laid over the evaluation's. For held-out levels.")
 
 
 class DatasetRequest(RecordOptions):
@@ -60,6 +62,7 @@ def queue(
         raise Conflict(f"{CANNOT_STEP} Publish the policy, and play it with rldeck act.")
     if by:
         permissions.check(by, spec)
+        permissions.check(by, {"env_args": request.env_args})
     episodes = request.episodes or (1 if records_video else spec["evaluation"]["episodes"] or 10)
     if records_video and episodes > MAX_VIDEO_EPISODES:
         raise spec_error("episodes", f"A video may show {MAX_VIDEO_EPISODES} episodes at most.")
@@ -70,6 +73,7 @@ def queue(
         step=snapshot.step,
         episodes=episodes,
         seed=spec["seeds"][0] if request.seed is None else request.seed,
+        env_args=request.env_args,
         records_video=records_video,
         periodic=by is None,
         user=by,
@@ -130,12 +134,15 @@ def place() -> None:
     )
     busy = set(Playback.objects.filter(state=State.RUNNING).values_list("worker", flat=True))
     for playback_id, old_reason, spec in waiting:
-        algorithm, env = spec["algorithm"], spec["env"]
+        algorithm, env = spec["algorithm"], spec["evaluation"].get("env", spec["env"])
         able = [
             worker
             for worker in workers
             if own_code.field_with_code(spec)
-            or (algorithm in worker.inventory["algorithms"] and env in worker.inventory["envs"])
+            or (
+                algorithm in worker.inventory["algorithms"]
+                and catalog.is_among(env, worker.inventory["envs"])
+            )
         ]
         row = queued.filter(pk=playback_id)
         if free := next((worker for worker in able if worker.id not in busy), None):
@@ -169,7 +176,12 @@ class PlaybackLease(leases.ShortJobLease[Playback]):
         try:
             with transaction.atomic():
                 ended = self._end(
-                    state=State.SUCCEEDED, returns=json_numbers(result.returns), video_key=video_key
+                    state=State.SUCCEEDED,
+                    returns=json_numbers(result.returns),
+                    metrics=dict(
+                        zip(result.metrics, json_numbers(list(result.metrics.values())), strict=True)
+                    ),
+                    video_key=video_key,
                 )
                 if ended and playback and file:
                     part = DatasetPart(

@@ -22,9 +22,9 @@ def attempt_folder(run_id: str, attempt: int) -> str:
 
 
 def best(snapshots: list[Snapshot]) -> Snapshot | None:
-    """The snapshot with the highest evaluation return. Of equals, the later."""
-    scored = [snapshot for snapshot in snapshots if snapshot.eval_return is not None]
-    return max(scored, key=lambda snapshot: (snapshot.eval_return, snapshot.step), default=None)
+    """The snapshot with the highest evaluation score. Of equals, the later."""
+    scored = [snapshot for snapshot in snapshots if snapshot.score is not None]
+    return max(scored, key=lambda snapshot: (snapshot.score, snapshot.step), default=None)
 
 
 def apply_policy(run: Run, succeeded: bool = False) -> None:

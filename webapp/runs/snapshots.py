@@ -23,7 +23,9 @@ from webapp.worker_interface.payloads import SnapshotInfo
 
 def new_row(info: SnapshotInfo, **fields: Any) -> Snapshot:
     """An unsaved row for a snapshot file."""
-    return Snapshot(**info.model_dump(exclude={"file_name"}), **fields)
+    # A script reports only its return.
+    score = info.score if "score" in info.plan["spec"].get("evaluation", {}) else info.eval_return
+    return Snapshot(**info.model_dump(exclude={"file_name", "score"}), score=score, **fields)
 
 
 def check_has_policy(snapshot: Snapshot) -> None:

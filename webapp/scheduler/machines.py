@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from rlcore.envs import catalog
 from rlcore.planning.needs import Needs
 from webapp.workers.inventory import Inventory, Usage
 
@@ -75,8 +76,9 @@ class Machine:
         inventory = self.inventory
         if needs.algorithm and needs.algorithm not in inventory.algorithms:
             return f"the algorithm {needs.algorithm}"
-        if needs.env and needs.env not in inventory.envs:
-            return f"the environment {needs.env}"
+        for env in filter(None, (needs.env, needs.evaluation_env)):
+            if not catalog.is_among(env, inventory.envs):
+                return f"the environment {env}"
         if needs.gpu == "required" and not inventory.gpus:
             return "a GPU"
         if needs.compiler and not inventory.compiler:

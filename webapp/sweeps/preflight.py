@@ -43,6 +43,7 @@ def check(user: User, data: dict[str, Any], timeout: float = validation.TIMEOUT_
     if "sweep" not in experiment:
         raise spec_error("sweep", "Is required: it says what to vary.")
     search = validate(SearchSpec, experiment.pop("sweep"), "sweep")
+    given_search = set(search.model_fields_set)
     axes = space.read_axes(search.space, any_case=not own_code.is_script(experiment))
     if steps := validate(_Budget, {"steps": experiment.get("steps")}).steps:
         experiment["steps"] = steps
@@ -67,6 +68,8 @@ def check(user: User, data: dict[str, Any], timeout: float = validation.TIMEOUT_
 
     valid, incompatible = _try_corners(user, experiment, axes, cells, timeout)
     spec = valid.spec
+    if (score := spec.get("evaluation", {}).get("score")) and "metric" not in given_search:
+        search = search.model_copy(update={"metric": f"eval/{score}"})
     _check_scorable(search, spec, rungs)
     if search.method == "pbt" and "stopping" in spec:
         raise spec_error("stopping", "A population's members must all reach each generation. Leave it out.")

@@ -17,7 +17,7 @@ from rlcore.spec.experiment import ExperimentSpec, PlainValues
 MAX_AXES = 20
 MAX_CHOICES = 100
 SIGNIFICANT_DIGITS = 6
-WHOLE_KEYS = ("algorithm", "env", "wrappers", "frame_stack")
+WHOLE_KEYS = ("algorithm", "env", "wrappers", "train_wrappers", "frame_stack", "action_masks")
 GROUPS = ("params", "env_args")
 
 Values = dict[str, Any]

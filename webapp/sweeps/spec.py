@@ -56,7 +56,9 @@ class SearchSpec(StrictModel):
     concurrency: Concurrency = 8
     seed: Seed = Field(0, description="Seed of the search. The trials have the experiment's seeds.")
     metric: Label = Field(
-        "eval/return", description="Objective metric. A trial's score is its IQM over the seeds."
+        "eval/return",
+        description="Objective metric, such as eval/success. Default: that of evaluation.score. "
+        "A trial's score is its IQM over the seeds.",
     )
     last: Count | None = Field(
         None,

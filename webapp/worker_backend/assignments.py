@@ -53,6 +53,7 @@ def of_playback(playback: Playback) -> PlaybackAssignment:
         records_video=playback.records_video,
         records_dataset=bool(playback.dataset),
         noise=playback.noise,
+        env_args=playback.env_args,
         max_dataset_bytes=settings.MAX_UPLOAD_BYTES,
     )
 

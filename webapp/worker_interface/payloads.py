@@ -93,6 +93,7 @@ class PlaybackAssignment(BaseModel):
     records_video: bool
     records_dataset: bool
     noise: float
+    env_args: dict[str, Any]
     max_dataset_bytes: int
 
 
@@ -137,9 +138,12 @@ class SnapshotInfo(BaseModel):
     runtime: dict[str, str]
     counts: dict[str, int] = {}
     eval_return: float | None = None
+    score: float | None = None
 
     @classmethod
-    def of_file(cls, path: Path, eval_return: float | None = None, **fields: Any) -> Self:
+    def of_file(
+        cls, path: Path, eval_return: float | None = None, score: float | None = None, **fields: Any
+    ) -> Self:
         """Describes the file at `path`. Its manifest gives the fields, unless `fields` has a `plan`."""
         if "plan" not in fields:
             wanted = {"step", "weights_sha256", "format_version", "plan", "runtime"}
@@ -148,9 +152,14 @@ class SnapshotInfo(BaseModel):
             file_name=path.name,
             size=path.stat().st_size,
             sha256=file_sha256(path),
-            eval_return=eval_return if eval_return is not None and math.isfinite(eval_return) else None,
+            eval_return=_if_finite(eval_return),
+            score=_if_finite(score),
             **fields,
         )
+
+
+def _if_finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
 
 
 class RunProgress(BaseModel):
@@ -208,6 +217,7 @@ class RecordedDataset(BaseModel):
 class PlaybackResult(BaseModel):
     type: Literal["playback"] = "playback"
     returns: list[float]
+    metrics: dict[str, float] = {}
     dataset: RecordedDataset | None = None
 
 

@@ -63,7 +63,7 @@ def _send_capabilities(control: socket.socket) -> None:
             compiler=compiler.missing_tool() is None,
             cuda=runtime.built_for_cuda(),
             algorithms=[algorithm.name for algorithm in registry.algorithms()],
-            envs=[name for name, spec in catalog.env_specs().items() if not catalog.install_command(spec)],
+            envs=catalog.installed_envs(),
         )
     except RLCoreError as error:
         sys.exit(str(error))

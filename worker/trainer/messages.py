@@ -66,6 +66,7 @@ class PlayCommand(Command):
     dataset: str | None
     """The file to record the episodes into."""
     noise: float
+    env_args: dict[str, Any]
 
 
 @dataclass(kw_only=True)
@@ -102,6 +103,8 @@ class Started(Message):
 class SnapshotSaved(Message):
     path: str
     eval_return: float | None
+    score: float | None = None
+    """The spec's `evaluation.score`."""
     files_sha256: str = ""
     """The hash of a script's files."""
 
@@ -135,6 +138,7 @@ class Failed(Message):
 @dataclass(kw_only=True)
 class Played(Message):
     returns: list[float]
+    metrics: dict[str, float]
 
 
 @dataclass(kw_only=True)

@@ -5,7 +5,6 @@ import faulthandler
 import logging
 import math
 import os
-import random
 import signal
 import socket
 import sys
@@ -16,10 +15,10 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
 
 import rlcore
+from rlcore.algorithms.agent import load_agent
 from rlcore.core import references
 from rlcore.core.errors import CodeError, RLCoreError
 from rlcore.core.plugins import load_plugins
@@ -27,7 +26,7 @@ from rlcore.planning.inputs import Inputs
 from rlcore.planning.validation import ValidationRequest, validate_experiment
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.plan import Plan
-from rlcore.training.evaluation import evaluate
+from rlcore.training import evaluation
 from rlcore.training.loop import Training
 from worker.trainer import messages, requirements
 from worker.trainer.reporter import Reporter
@@ -75,7 +74,7 @@ def _execute(command: messages.Command, reporter: Reporter, stop: threading.Even
             case messages.TrainCommand():
                 return _train(command, reporter, stop)
             case messages.PlayCommand():
-                return messages.Played(returns=_play(command))
+                return _play(command)
             case messages.ValidateCommand():
                 return _validate(command)
     raise TypeError(f"A trainer cannot execute a {type(command).__name__}.")
@@ -113,36 +112,36 @@ def _listen(lines: Iterable[bytes], stop: threading.Event) -> None:
         os.killpg(0, signal.SIGKILL)
 
 
-def _seed_globals(seed: int) -> None:
-    """Seeds the global generators, which a user's environment may draw from. Forks inherit one state."""
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.manual_seed(seed)
-
-
-def _play(command: messages.PlayCommand) -> list[float]:
-    snapshot, episodes, seed, trusted = (
-        Path(command.snapshot),
-        command.episodes,
-        command.seed,
-        command.trusted,
-    )
-    _seed_globals(seed)
+def _play(command: messages.PlayCommand) -> messages.Played:
+    path, episodes, seed = Path(command.snapshot), command.episodes, command.seed
     if command.dataset:
-        return rlcore.record(
-            snapshot, command.dataset, episodes=episodes, seed=seed, noise=command.noise, trust_code=trusted
+        returns = rlcore.record(
+            path,
+            command.dataset,
+            episodes=episodes,
+            seed=seed,
+            noise=command.noise,
+            trust_code=command.trusted,
         )
-    if not command.video:
-        return evaluate(snapshot, episodes=episodes, seed=seed, trust_code=trusted)
-    # Only now, so that trainers do not carry the video library.
-    from rlcore.export.video import record_video
+        return messages.Played(returns=returns, metrics={})
+    snapshot = SnapshotFile(path)
+    spec = evaluation.spec_to_evaluate(snapshot, command.env_args, episodes=episodes)
+    if command.video:
+        # Only now, so that trainers do not carry the video library.
+        from rlcore.export.video import record_video
 
-    return record_video(SnapshotFile(snapshot), Path(command.video), episodes, seed)
+        results = record_video(snapshot, spec, Path(command.video), seed)
+    else:
+        results = evaluation.evaluate_agent(load_agent(snapshot), spec, seed, snapshot.manifest.step)
+    means = evaluation.eval_metrics(results, spec, evaluation.logged_names(snapshot.manifest.points))
+    metrics = {name: means[name] for name in ("success", "shaped_return", *spec.log_info) if name in means}
+    return messages.Played(returns=evaluation.returns_of(results), metrics=metrics)
 
 
 def _train(command: messages.TrainCommand, reporter: Reporter, stop: threading.Event) -> messages.Message:
     plan = Plan.model_validate(command.plan)
-    _seed_globals(plan.seed)
+    # Training seeds the generator of the CPU.
+    torch.cuda.manual_seed_all(plan.seed)
     if command.gpu and torch.cuda.is_available():
         torch.cuda.set_per_process_memory_fraction(plan.spec.resources.gpu_share * CAPPED_PART_OF_SHARE)
 
@@ -167,7 +166,11 @@ def _train(command: messages.TrainCommand, reporter: Reporter, stop: threading.E
             if report.snapshot_due or stopping:
                 path = Path(command.folder, f"step-{report.step}.zip")
                 training.save(path)
-                reporter.send(messages.SnapshotSaved(path=str(path), eval_return=next(iter(evaluated), None)))
+                reporter.send(
+                    messages.SnapshotSaved(
+                        path=str(path), eval_return=next(iter(evaluated), None), score=report.score
+                    )
+                )
             if stopping:
                 return messages.Stopped()
         return messages.Succeeded(early_stop=training.stopped_early)
