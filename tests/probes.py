@@ -10,8 +10,8 @@ from rlcore.algorithms.common.config import EpisodicConfig, EvolutionConfig, Off
 from rlcore.envs import catalog
 from rlcore.envs.spaces import unsupported_reason
 from rlcore.planning import requirements
-from tests.envs import SPACES
 from tests.datasets import recorded
+from tests.envs import SPACES
 from tests.training import known_params, plan_for, tiny_spec
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in registry.algorithms()}

@@ -31,6 +31,8 @@ class Row(NamedTuple):
     """Such a row is judged by its final snapshot, as choosing a best would need the environment's rewards."""
     normalized_threshold: float | None = None
     """A threshold on a scale where a random policy scores 0 and the expert 1."""
+    preset: str = ""
+    """The name of its preset, where that is not the environment's id."""
 
     @property
     def label(self) -> str:
@@ -38,7 +40,7 @@ class Row(NamedTuple):
 
     def spec(self, root: Path = Path()) -> ExperimentSpec:
         model = registry.find_algorithm(self.preset_of or self.algorithm)
-        steps, tuned = model.presets[self.env]
+        steps, tuned = model.presets[self.preset or self.env]
         known = (
             registry.find_algorithm(self.algorithm).Config.model_fields.keys() - {"net_arch"}
             if self.preset_of
@@ -160,11 +162,21 @@ _OFFLINE = [
     _BC_ON_MIXED,
 ]
 
+_UNMASKED = Row("ppo", "Taxi-v4", variant="without masks", changes={"action_masks": False})
+_BY_SUCCESS = {"evaluation": {"episodes": 20, "score": "success"}}
+_BENCHMARKS = [
+    Row("sac", "FetchReach-v4", 0.9, variant="with HER, success rate", changes=_BY_SUCCESS),
+    Row("ppo", "MiniGrid-DoorKey-5x5-v0", 0.9, preset="MiniGrid"),
+    Row("ppo", "Taxi-v4", variant="with action masks", baseline=_UNMASKED),
+    _UNMASKED,
+]
+
 TABLES = {
     "cartpole": _CARTPOLE,
     "pendulum": _PENDULUM,
     "harder": _HARDER,
     "ablations": _ABLATIONS,
+    "benchmarks": _BENCHMARKS,
     "multi-task": _MULTI_TASK,
     "meta": _META,
     "imitation": _IMITATION,

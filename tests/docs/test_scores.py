@@ -8,6 +8,7 @@ from benchmarks.scores import results, seeds, table
 from benchmarks.scores.datasets import ReferenceScores
 from benchmarks.scores.results import Result
 from benchmarks.scores.rows import CARTPOLE, ROWS, TABLES, Row
+from rlcore.envs.benchmarks import benchmark_of
 from rlcore.spec.plan import plans
 from tests.probes import ALGORITHMS
 from tests.rig.processes import ROOT
@@ -20,6 +21,8 @@ def scored(*values):
 
 def test_every_algorithm_has_a_row_with_a_threshold_and_every_row_a_valid_spec():
     judged = [row for row in ROWS if row.threshold or row.baseline or row.normalized_threshold]
+    # `make test-envs` tries the presets of the benchmarks that are extras.
+    judged = [row for row in judged if not benchmark_of(row.env)]
     assert {row.spec().algorithm for row in judged} == set(ALGORITHMS)
 
 
