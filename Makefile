@@ -14,7 +14,7 @@ PROCESSES := 4
 PYTEST := $(TOOLS) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 TEST_ENVS := $(TOOLS) REQUIRE_EXTRAS=1 MUJOCO_GL=$(if $(filter Linux,$(shell uname)),osmesa,cgl)
 
-.PHONY: run test test-full test-cluster test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools install-all programs
+.PHONY: run test test-slow test-full test-cluster test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools install-all programs
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -24,11 +24,15 @@ test: .venv/installed-envs
 	@$(INSTALL) redis-server browser g++
 	$(PYTEST) --numprocesses $(PROCESSES) $(ARGS)
 
+test-slow: .venv/installed-envs
+	@$(INSTALL) redis-server browser g++
+	$(PYTEST) --numprocesses 2 --slow $(ARGS)
+
 test-full: .venv/installed-envs
 	@$(INSTALL) redis-server browser g++
 	$(PYTEST) --numprocesses $(PROCESSES) --full $(ARGS)
 
-test-cluster: cluster-tools
+test-cluster: cluster-tools .venv/installed-envs
 	@$(INSTALL) browser g++ ip
 	$(PYTEST) --numprocesses 3 --cluster $(ARGS)
 
@@ -128,8 +132,8 @@ programs:
 EXTRAS_envs := minigrid,minatar,dm-control,robotics
 EXTRAS_metaworld := metaworld
 .tools/envs/installed .tools/metaworld/installed: .tools/%/installed: .venv/installed-envs
-	$(BIN)/python -m venv --clear --without-pip $(@D)
-	echo "import site; site.addsitedir('$$($(BIN)/python -c '$(SITE)')')" > "$$($(@D)/bin/python -c '$(SITE)')/base.pth"
+	@$(BIN)/python -m venv --clear --without-pip $(@D)
+	@echo "import site; site.addsitedir('$$($(BIN)/python -c '$(SITE)')')" > "$$($(@D)/bin/python -c '$(SITE)')/base.pth"
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[$(EXTRAS_$*)]"
 	@touch $@
 

@@ -19,6 +19,7 @@ EXTRAS |= {benchmark.extra: benchmark.modules for benchmark in BENCHMARKS}
 def pytest_addoption(parser):
     parser.addoption("--installed", metavar="PROGRAM", help="The rldeck command that the tests of `up` run.")
     parser.addoption("--full", action="store_true", help="Also run the tests that take too long for CI.")
+    parser.addoption("--slow", action="store_true", help="Run the slow tests that --cluster does not.")
     parser.addoption(
         "--cluster", action="store_true", help="Run the servers on PostgreSQL, Redis and SeaweedFS."
     )
@@ -38,16 +39,18 @@ def pytest_xdist_make_scheduler(config, log):
 
 
 def pytest_collection_modifyitems(config, items):
-    cluster = config.getoption("--cluster")
-    left_out = {"local" if cluster else "cluster"}
-    if "envs" not in config.getoption("markexpr"):
-        left_out.add("envs")
-    if not config.getoption("--full"):
-        left_out |= {"full"} if cluster else {"full", "slow"}
+    cluster, slow, full = map(config.getoption, ("--cluster", "--slow", "--full"))
 
     def selected(item):
-        needs_backend = "stack" in item.fixturenames or item.get_closest_marker("cluster")
-        return (needs_backend or not cluster) and not any(map(item.get_closest_marker, left_out))
+        marks = {marker.name for marker in item.iter_markers()}
+        if ("full" in marks and not full) or ("envs" in marks and "envs" not in config.getoption("markexpr")):
+            return False
+        on_cluster = "cluster" in marks or ("stack" in item.fixturenames and "local" not in marks)
+        if cluster:
+            return on_cluster
+        if slow:
+            return "slow" in marks and not on_cluster
+        return "cluster" not in marks and (full or "slow" not in marks)
 
     config.hook.pytest_deselected(items=[item for item in items if not selected(item)])
     # A test that needs a time limit of its own is a long one, and would hold up the end.

@@ -80,6 +80,10 @@ def case(name, *rest, in_ci=False):
     return pytest.param(name, *rest, marks=[] if in_ci or name in THOROUGH else [pytest.mark.full])
 
 
+def slow_unless(quick, case):
+    return case if quick else pytest.param(*case.values, marks=[*case.marks, pytest.mark.slow])
+
+
 def fits(name, observations, actions):
     return not unsupported_reason(ALGORITHMS[name].spaces, SPACES[observations], SPACES[actions])
 

@@ -184,7 +184,7 @@ class ResumableEnv(FlatEnv):
     def _load_episode(self, saved: State) -> None:
         self.observation[...] = saved["observation"]
         self._seed, self._return, self._length = saved["seed"], saved["return"], saved["length"]
-        self._own_return = float(saved.get("own_return", self._return))
+        self._own_return = saved["own_return" if "own_return" in saved else "return"]
         if "info" in saved:
             self._episode_info.success, self._episode_info.totals = saved["success"], saved["info"]
 

@@ -89,7 +89,7 @@ def test_two_actors_upload_an_offline_run_learns_from_them_and_they_switch_to_it
     assert hashlib.sha256(api.http.get(f"/policies/{name}/file").content).hexdigest() == second.current.sha256
 
 
-@pytest.mark.local
+@pytest.mark.slow
 def test_through_an_outage_it_plays_its_cached_copy_and_each_episode_arrives_once(
     stack, deck, name, start_actor, tmp_path, monkeypatch
 ):

@@ -245,6 +245,7 @@ def use_screen(page, scheme, width):
     page.set_viewport_size({"width": width, "height": 1200})
 
 
+@pytest.mark.slow
 def test_every_page_is_accessible_and_fits_its_screen(page, stack, api, project, two_methods):
     spec = tiny_spec(name="x" * 200, project=project, seeds=[0, 1], tags=["y" * 200], videos={"every": 160})
     experiment = api.post("/experiments", spec)

@@ -23,7 +23,7 @@ Membership.objects.filter(user__username="{1}").delete()
 """
 
 
-@pytest.mark.local
+@pytest.mark.slow
 def test_an_open_stream_ends_with_its_readers_token_role_or_session(stack, api):
     project = uuid.uuid4().hex
     run_id = api.submit(tiny_spec(project=project))

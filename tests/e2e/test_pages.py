@@ -51,6 +51,7 @@ def test_the_form_follows_the_algorithm_and_shows_the_same_spec_three_ways(page,
     assert (spec["params"]["learning_rate"], spec["params"]["gamma"], spec["seeds"]) == (0.0001, 0.9, [0, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.extra("atari")
 def test_atari_launches_from_the_form_stops_at_its_target_and_can_go_on(page, stack, api):
     page.goto(f"{stack.url}/launch")
@@ -170,6 +171,7 @@ def test_the_workers_page_drains_and_reorders_the_queue(page, stack, api, hold):
     expect(page.locator("#queue")).to_contain_text("Nothing of your projects is waiting.")
 
 
+@pytest.mark.slow
 def test_the_api_docs_need_no_other_host(page, stack):
     page.goto(f"{stack.url}/api/v1/docs")
     page.get_by_text("Create Experiment").click()

@@ -43,7 +43,7 @@ def test_an_evaluation_plays_exactly_its_episodes_and_repeats_the_runs_last_one(
     assert (np.mean(repeated["returns"]), len(fresh["returns"])) == (pytest.approx(last_return), 13)
 
 
-@pytest.mark.local
+@pytest.mark.slow
 def test_watch_evaluate_and_export_an_agent_in_the_browser(page, stack, api):
     run_id = api.submit(tiny_spec(snapshots={"every": 80, "keep": "all"}))
     api.wait(run_id)

@@ -28,7 +28,7 @@ def test_a_worker_trains_the_same_run_as_the_library(api, tmp_path):
     assert outcome.curves["eval/episodes"] == ([400], [3])
 
 
-@pytest.mark.local
+@pytest.mark.slow
 def test_a_compiled_run_with_subprocess_environments_pauses_and_resumes_exactly(api, hold):
     spec = hold.spec(execution="compiled", steps=3000)
     run_id = api.submit(

@@ -132,7 +132,7 @@ def test_scripts_are_halved_like_any_run(deck, script):
     assert sweep.steps_taken == 30
 
 
-@pytest.mark.local
+@pytest.mark.slow
 def test_the_stable_baselines3_example_carries_on_from_its_files(deck, api):
     folder = ROOT / "examples/sb3_script"
     spec = {"command": "python train.py", "steps": 128, "params": {"n_steps": 128, "n_epochs": 1}}

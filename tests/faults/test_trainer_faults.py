@@ -135,7 +135,7 @@ def test_a_kill_before_any_snapshot_starts_again_and_says_so(stack, api, hold):
     assert "There is no snapshot yet, so it starts again from step 0." in api.events(run_id)
 
 
-@pytest.mark.local
+@pytest.mark.slow
 def test_a_hung_trainer_is_restarted_a_bounded_number_of_times(stack, api):
     stack.drain("main")
     stack.start_worker(
@@ -171,7 +171,7 @@ def test_a_time_limit_stops_the_run_with_a_snapshot(api, hold):
     assert api.snapshots(run_id)[-1]["step"] == run["step"]
 
 
-@pytest.mark.local
+@pytest.mark.slow
 def test_a_killed_fork_server_costs_no_run(stack, api, hold, uninterrupted):
     run_id = api.submit(hold.spec())
     api.wait(run_id, "running", step=1000)

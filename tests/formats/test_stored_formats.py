@@ -44,6 +44,7 @@ def test_one_with_wrappers_keeps_its_returns_and_says_what_it_lacks(tmp_path):
     assert not result.series("episode/shaped_return")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stored", sorted(Path(__file__).parent.glob("*-[0-9]*.tar.xz")), ids=lambda path: path.name
 )

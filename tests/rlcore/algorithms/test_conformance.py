@@ -25,18 +25,24 @@ from tests.probes import (
     ALGORITHMS,
     EPISODIC,
     OFFLINE,
+    THOROUGH,
     WITH_REPLAY,
     case,
     drifting,
     fits,
     probe,
     simplest_actions,
+    slow_unless,
 )
 from tests.training import known_params, resume_elsewhere, tiny_spec, train
 
 EXTRAS = {ATARI: "atari", "LunarLander-v3": "box2d", "HalfCheetah-v5": "mujoco"}
 EAGER = [(name, "eager") for name in ALGORITHMS]
 COMPILABLE = [name for name, algorithm in ALGORITHMS.items() if not algorithm.Config.eager_only]
+
+
+def probed(name, *rest):
+    return slow_unless(name in THOROUGH, pytest.param(name, *rest))
 
 
 def assert_resumes_exactly(spec, folder, episodes=4):
@@ -56,7 +62,10 @@ def assert_resumes_exactly(spec, folder, episodes=4):
         assert resumed.points == reference.after(step)
 
 
-@pytest.mark.parametrize(("name", "execution"), [*EAGER, *(case(name, "compiled") for name in COMPILABLE)])
+@pytest.mark.parametrize(
+    ("name", "execution"),
+    [*EAGER, *(slow_unless(name == "ppo", case(name, "compiled")) for name in COMPILABLE)],
+)
 def test_a_run_resumed_in_a_new_process_equals_the_uninterrupted_one(name, execution, tmp_path):
     moving = {"learning_rate": "lin_1e-2", "normalize_observations": True, "normalize_rewards": True}
     params = known_params(name, moving | {"exploration_fraction": 1})
@@ -118,7 +127,10 @@ def test_a_run_follows_from_its_seed_however_often_it_is_evaluated_and_saved(nam
 
 @pytest.mark.parametrize(
     ("name", "execution"),
-    [*EAGER, *(pytest.param(name, "compiled", marks=pytest.mark.full) for name in COMPILABLE)],
+    [
+        *(probed(*pair) for pair in EAGER),
+        *(pytest.param(name, "compiled", marks=pytest.mark.full) for name in COMPILABLE),
+    ],
 )
 def test_it_bootstraps_through_a_time_limit_but_not_a_termination(name, execution, tmp_path):
     result = train(probe(name, "StayOrQuit-v0", 3200, execution), tmp_path)
@@ -127,7 +139,7 @@ def test_it_bootstraps_through_a_time_limit_but_not_a_termination(name, executio
     assert result.series("eval/return") == [2.0 if name in (*EPISODIC, "rl2") else 1.0]
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", list(map(probed, ALGORITHMS)))
 def test_it_pays_now_for_a_later_reward(name, tmp_path):
     assert train(probe(name, "Delayed-v0"), tmp_path).series("eval/return") == [pytest.approx(0.7)]
 
@@ -138,7 +150,7 @@ ENDLESS = ["infinite", "float-max", "half-open"]
 
 @pytest.mark.parametrize(
     ("name", "observations"),
-    [case(name, kind) for name in ALGORITHMS for kind in LEARNABLE],
+    [slow_unless(name == "ppo", case(name, kind)) for name in ALGORITHMS for kind in LEARNABLE],
 )
 def test_it_learns_from_each_kind_of_observation(name, observations, tmp_path):
     spec = probe(name, "Match-v0", observations=observations)
@@ -276,7 +288,9 @@ def declared_first_by(name, hyperparameter):
 @pytest.mark.parametrize(
     ("name", "hyperparameter"),
     [
-        case(name, hyperparameter, in_ci=declared_first_by(name, hyperparameter))
+        slow_unless(
+            name in THOROUGH, case(name, hyperparameter, in_ci=declared_first_by(name, hyperparameter))
+        )
         for name, algorithm in ALGORITHMS.items()
         for hyperparameter, field in algorithm.Config.model_fields.items()
         # That one has a test of its own. Hindsight is refused where the observation holds a task.

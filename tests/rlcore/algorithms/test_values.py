@@ -17,6 +17,7 @@ def networks(name, tmp_path, **params):
     return load_agent(SnapshotFile(train(spec, tmp_path).snapshots[6400])).algorithm.networks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("params", [{"double_q": False}, {"dueling": True}, {"n_steps": 3}])
 def test_dqn_values_quitting_at_2_and_staying_at_10(params, tmp_path):
     assert networks("dqn", tmp_path, **params)["online"](STATE)[0].tolist() == pytest.approx([2, 10], abs=0.3)
@@ -26,6 +27,7 @@ def test_ppo_values_staying_at_10(tmp_path):
     assert networks("ppo", tmp_path, ent_coef=0).critic(STATE).item() == pytest.approx(10, abs=0.3)
 
 
+@pytest.mark.slow
 def test_sac_values_staying_at_10_plus_the_discounted_entropy_bonus(tmp_path):
     sac = networks("sac", tmp_path, ent_coef=0.02)
     states = STATE.expand(1000, 1)

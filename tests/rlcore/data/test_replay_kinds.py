@@ -120,6 +120,7 @@ def final_return(name, env, steps, params, tmp_path, **rest):
     return train(spec, tmp_path).series("eval/return")[0]
 
 
+@pytest.mark.slow
 def test_dqn_flips_8_bits_only_with_hindsight(tmp_path):
     uniform, hindsight = (
         final_return("dqn", "rldeck/BitFlipping-v0", 8000, {"replay": kind}, tmp_path, env_args={"n_bits": 8})
@@ -128,6 +129,7 @@ def test_dqn_flips_8_bits_only_with_hindsight(tmp_path):
     assert uniform < 0.5 < 0.8 < hindsight
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["td3", *(pytest.param(name, marks=pytest.mark.full) for name in ("ddpg", "sac"))]
 )

@@ -151,6 +151,7 @@ def test_a_loaded_rl2_policy_acts_on_its_feedback(tmp_path):
     assert actions[0] == actions[2] != actions[1]
 
 
+@pytest.mark.slow
 @MUJOCO
 @pytest.mark.parametrize(("name", "env"), [("pearl", CHEETAHS[1]), ("mtsac", CHEETAHS[0])])
 def test_the_cheetahs_run_and_resume_exactly(name, env, tmp_path):

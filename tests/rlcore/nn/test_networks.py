@@ -57,6 +57,7 @@ def test_convolutions_are_refused_where_there_is_no_image():
         resolve(tiny_spec(params={"encoder": "nature_cnn"}))
 
 
+@pytest.mark.slow
 def test_a_policy_with_convolutions_is_exported(tmp_path):
     policy = rlcore.load_policy(train(tiny_spec(env="rldeck/Arrows-v0", steps=16), tmp_path).snapshots[16])
     policy.export_onnx(tmp_path / "policy.onnx")

@@ -17,7 +17,7 @@ from tests.training import plan_for, tiny_spec
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_it_equals_torchs_adam_with_clipping(compiled, device):
     torch.manual_seed(0)
     ours = mlp(3, [5], 1, "tanh").to(device)
@@ -95,6 +95,7 @@ def test_an_update_never_waits_for_the_gpu(algorithm, monkeypatch):
         assert [report.step for report in reports][-1] == spec["steps"]
 
 
+@pytest.mark.slow
 def test_every_kernel_for_a_product_gives_the_product(monkeypatch):
     monkeypatch.setattr(matmul_kernels, "_suits_onednn", lambda left, right: right.shape[1] > 100)
 

@@ -50,6 +50,7 @@ def test_the_examples_pass(monkeypatch):
     assert not check("experiment.yaml")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [case(name, in_ci=name in ("maml-vpg", "bc")) for name in ALGORITHMS])
 def test_each_registered_algorithm_passes(name):
     env = "Pendulum-v1" if simplest_actions(name) == "box" else "CartPole-v1"
@@ -59,6 +60,7 @@ def test_each_registered_algorithm_passes(name):
     assert [result for result in check_algorithm(spec) if result.outcome != "passed"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -90,7 +92,7 @@ def test_it_names_what_an_algorithm_does_not_save(faulty, changes, message):
         ({"super().reset(seed=seed)": "pass"}, "Two instances differ"),
         (
             {
-                "        free = [": "        vars(self).setdefault('ids', (n for n in 'a'))\n        free = [",
+                "        free = [": "        vars(self).setdefault('ids', (n for n in ''))\n        free = [",
             },
             "Maze.ids cannot be saved or checked",
         ),

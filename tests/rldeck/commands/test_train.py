@@ -1,6 +1,8 @@
 import signal
 import subprocess
 
+import pytest
+
 from rlcore.snapshots.reader import SnapshotFile
 from tests.rig.processes import Process, base_environment, wait_for
 from tests.training import tiny_spec, train
@@ -27,6 +29,7 @@ def test_train_fails_if_a_seed_does(cli, spec_file):
     assert "Seed 0 failed." in cli("train", spec_file(spec), "--out", "out", code=1)
 
 
+@pytest.mark.slow
 def test_a_plugins_algorithm_trains_and_resumes_exactly(spec_file, tmp_path):
     environment = base_environment() | {"RLDECK_PLUGINS": "examples.hill_climbing"}
     spec = {"algorithm": "hill-climbing", "env": "CartPole-v1", "steps": 20_000}

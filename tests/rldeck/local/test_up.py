@@ -71,6 +71,7 @@ def test_the_main_job_from_an_empty_install(up, blank_page):
     expect(page.locator(".bar")).to_have_css("display", "flex")
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_and_leaves_nothing_and_the_next_up_carries_on(up, hold):
     first = up()
     api = first.ready()
@@ -96,6 +97,7 @@ def test_ctrl_c_saves_and_leaves_nothing_and_the_next_up_carries_on(up, hold):
     assert int(re.findall(r"Training from step ([\d,]+)", api.log(run_id))[1].replace(",", "")) >= step
 
 
+@pytest.mark.slow
 def test_up_restarts_what_dies_and_takes_all_along_when_it_is_killed(up):
     server = up("--no-worker")
     api = server.ready()
