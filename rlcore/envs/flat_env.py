@@ -13,7 +13,7 @@ from rlcore.envs import action_masks, wrapper_statistics
 from rlcore.envs.episode_info import EpisodeInfo, lookup
 from rlcore.envs.layers import Env, may_shape_rewards
 from rlcore.envs.observations import observation_writer
-from rlcore.envs.rewards import OwnReward, checked_reward
+from rlcore.envs.rewards import LARGEST_FLOAT32, OwnReward, checked_reward
 from rlcore.envs.spaces import ActionCodec
 from rlcore.envs.task_switch import TaskSwitch
 
@@ -92,7 +92,9 @@ class FlatEnv:
             raise
         truncated = truncated or self._length == self._max_length
         try:
-            reward = checked_reward(given)
+            reward = (
+                given if type(given) is float and abs(given) <= LARGEST_FLOAT32 else checked_reward(given)
+            )
             self._write(observation, self.observation)
             if self._masks:
                 mask = None if terminated else lookup(info, action_masks.KEY)

@@ -17,6 +17,8 @@ from rlcore.envs.spaces import format_space, leaves
 
 log = logging.getLogger(__name__)
 
+_WHOLE = (int, np.integer)
+
 Writer = Callable[[Any, Array], None]
 """Writes an observation into its columns of a flat row, as `flatten_observation` lays them out."""
 
@@ -26,8 +28,10 @@ def observation_writer(space: Space[Any], start: int = 0, name: str = "observati
         return _composite_writer(space, start, name)
     if isinstance(space, Discrete):
         return _discrete_writer(space, start, name)
-    if isinstance(space, MultiDiscrete | MultiBinary):
-        return _choices_writer(space, start, name)
+    if isinstance(space, MultiDiscrete):
+        return _multi_discrete_writer(space, start, name)
+    if isinstance(space, MultiBinary):
+        return _multi_binary_writer(space, start, name)
     assert isinstance(space, Box)
     return _box_writer(space, start, name)
 
@@ -79,13 +83,13 @@ def _box_writer(space: Box, start: int, name: str) -> Writer:
     columns, read = slice(start, start + flatdim(space)), _array_reader(space, name)
     # Gymnasium rounds the parts of a Dict or a Tuple to their own types.
     dtype = None if name == "observation" else space.dtype
-    shape, checked_once = space.shape, False
+    is_flat, known_shape = len(space.shape) == 1 and dtype is None, None
 
     def write(value: Any, row: Array) -> None:
-        nonlocal checked_once
-        if not (type(value) is np.ndarray and value.shape == shape and checked_once):
-            value, checked_once = read(value), True
-        row[columns] = value.ravel() if dtype is None else value.astype(dtype, copy=False).ravel()
+        nonlocal known_shape
+        if type(value) is not np.ndarray or value.shape != known_shape:
+            value, known_shape = read(value), space.shape
+        row[columns] = value if is_flat else np.asarray(value, dtype).ravel()
 
     return write
 
@@ -95,7 +99,7 @@ def _discrete_writer(space: Discrete, start: int, name: str) -> Writer:
     columns, read = slice(start, start + len(allowed)), _array_reader(space, name)
 
     def write(value: Any, row: Array) -> None:
-        number = value if type(value) is int else read(value).item()
+        number = int(value) if isinstance(value, _WHOLE) else read(value).item()
         if number not in allowed:
             raise _error(name, value, "is outside its space", space)
         row[columns] = 0
@@ -104,19 +108,29 @@ def _discrete_writer(space: Discrete, start: int, name: str) -> Writer:
     return write
 
 
-def _choices_writer(space: MultiDiscrete | MultiBinary, start: int, name: str) -> Writer:
+def _multi_discrete_writer(space: MultiDiscrete, start: int, name: str) -> Writer:
     columns, read = slice(start, start + flatdim(space)), _array_reader(space, name)
-    one_hot = isinstance(space, MultiDiscrete)
-    sizes, lowest = (space.nvec.ravel(), space.start.ravel()) if isinstance(space, MultiDiscrete) else (2, 0)
-    offsets = start + np.cumsum(sizes) - sizes
+    sizes, lowest = space.nvec.ravel().astype(np.uintp), space.start.ravel().astype(np.intp)
+    offsets = (start + np.cumsum(sizes) - sizes).astype(np.intp)
 
     def write(value: Any, row: Array) -> None:
-        index = read(value).astype(np.float64) - lowest
-        if np.count_nonzero(index != np.minimum(np.maximum(index.round(), 0), sizes - 1)):
+        index = (given := read(value)).astype(np.intp) - lowest
+        # Unsigned, a negative index is too large as well.
+        if np.count_nonzero(index.view(np.uintp) >= sizes) or (given.dtype.kind == "f" and (given % 1).any()):
             raise _error(name, value, "is outside its space", space)
-        row[columns] = 0 if one_hot else index
-        if one_hot:
-            row[offsets + index.astype(np.intp)] = 1
+        row[columns] = 0
+        row[offsets + index] = 1
+
+    return write
+
+
+def _multi_binary_writer(space: MultiBinary, start: int, name: str) -> Writer:
+    columns, read = slice(start, start + flatdim(space)), _array_reader(space, name)
+
+    def write(value: Any, row: Array) -> None:
+        row[columns] = flags = read(value)
+        if not {0, 1}.issuperset(flags.tobytes() if flags.itemsize == 1 else flags.tolist()):
+            raise _error(name, value, "is outside its space", space)
 
     return write
 

@@ -23,9 +23,9 @@ from rlcore.envs.layers import Env, layers
 from rlcore.envs.plain_state import nodes
 from rlcore.envs.plain_state.capture import Capture
 
-# Saving the plain state costs a few microseconds a node. A longer interval makes a longer replay.
-STEPS_PER_NODE = 10
-MAX_SAVE_INTERVAL = 20_000
+# Saving the plain state takes about half a millisecond, and more for each node. A longer interval between
+# saves makes a longer replay.
+MIN_SAVE_INTERVAL, STEPS_PER_NODE, MAX_SAVE_INTERVAL = 1500, 10, 20_000
 PROBE_STEPS = 200
 FRESH_EPISODE = "the environment did not repeat its episode, so a fresh one began"
 
@@ -69,7 +69,7 @@ class ResumableEnv(FlatEnv):
             self._episodes, self._actions, self._checksum = [], bytearray(), 0
             # A reset that draws from a global generator can be replayed only from just before it. The second
             # save shows whether the first reset did.
-            interval = min(STEPS_PER_NODE * self.state.size, MAX_SAVE_INTERVAL)
+            interval = min(MIN_SAVE_INTERVAL + STEPS_PER_NODE * self.state.size, MAX_SAVE_INTERVAL)
             self._save_interval = 0 if is_first or self._start["global_rng"] else interval
         self._logged_reset(seed)
 
