@@ -155,7 +155,9 @@ def test_a_hung_trainer_is_restarted_a_bounded_number_of_times(stack, api):
 def test_a_full_disk_during_a_save_is_named_and_earlier_snapshots_stay_whole(stack, api, hold, uninterrupted):
     run_id = api.submit(hold.spec())
     api.wait(run_id, "running", step=1000)
-    (folder,) = filter(Path.is_dir, (stack.backend.data_folder("main") / "scratch").glob("worker-*/*"))
+    # A worker that another test killed may have left a folder too.
+    folders = filter(Path.is_dir, (stack.backend.data_folder("main") / "scratch").glob("worker-*/*"))
+    folder = max(folders, key=lambda path: path.stat().st_mtime)
     (folder / ".step-4000.zip.partial").symlink_to("/dev/full")
     hold.release()
     assert api.wait(run_id, "failed")["error"].startswith("The worker's disk is full.")

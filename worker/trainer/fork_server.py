@@ -52,6 +52,7 @@ def serve(control: socket.socket) -> None:
                 channel.close()
                 output.close()
     finally:
+        signal.set_wakeup_fd(-1)
         for pid in statuses:
             _kill_group(pid)
 

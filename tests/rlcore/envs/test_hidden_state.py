@@ -220,5 +220,6 @@ def check(kind, *how, **more):
 
 @pytest.mark.parametrize("kind", [name for name, (_, named) in REPORTED.items() if named])
 def test_what_does_not_come_back_is_named(kind):
-    _, reasons = resumed(kind, "late", in_wrapper=False, when="reset", n_envs=1, step=20)
+    # Long after the start, or the replay would repeat the whole run and so bring an iterator back.
+    _, reasons = resumed(kind, "late", in_wrapper=False, when="reset", n_envs=1, step=3000)
     assert any("Hider.x" in reason for reason in reasons)

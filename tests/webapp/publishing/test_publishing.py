@@ -97,7 +97,7 @@ def test_a_name_follows_a_runs_best_until_it_is_rolled_back(client, submit, uplo
     assert client.get(f"{NAMED}/settings").status_code == 409
 
     def evaluated(index, score):
-        Snapshot.objects.filter(pk=uploaded[index]).update(run=run, eval_return=score)
+        Snapshot.objects.filter(pk=uploaded[index]).update(run=run, eval_return=score, score=score)
         versions.follow_runs()
         return client.get(NAMED).json()["current"]["step"]
 
