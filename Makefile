@@ -37,9 +37,10 @@ test-cluster: cluster-tools .venv/installed-envs
 	$(PYTEST) --numprocesses 3 --cluster $(ARGS)
 
 # Meta-World pins a MuJoCo of its own, so it has an environment to itself.
-test-envs: .tools/envs/installed .tools/metaworld/installed
+test-envs: .tools/envs/installed .tools/metaworld/installed .tools/batched/installed
 	@$(INSTALL) osmesa
-	$(TEST_ENVS) .tools/envs/bin/python -m pytest -m envs -k "not meta" $(ARGS)
+	$(TEST_ENVS) .tools/envs/bin/python -m pytest -m envs -k "not meta and not batched" $(ARGS)
+	$(TEST_ENVS) .tools/batched/bin/python -m pytest -m envs -k batched $(ARGS)
 	$(TEST_ENVS) .tools/metaworld/bin/python -m pytest -m envs -k meta $(ARGS)
 
 test-cuda: .venv/installed-dev
@@ -75,9 +76,9 @@ chaos: cluster-tools
 
 bench: bench-training bench-dashboard
 
-bench-training: .venv/installed-envs .tools/peers/installed
+bench-training: .tools/batched/installed .tools/peers/installed
 	@$(INSTALL) g++
-	$(TOOLS) $(BIN)/python -m benchmarks.training $(ARGS)
+	$(TOOLS) .tools/batched/bin/python -m benchmarks.training $(ARGS)
 
 bench-dashboard: cluster-tools .tools/peers/installed
 	@$(INSTALL) chromium g++
@@ -131,7 +132,8 @@ programs:
 # Each lies over .venv, so only what differs is installed.
 EXTRAS_envs := minigrid,minatar,dm-control,robotics
 EXTRAS_metaworld := metaworld
-.tools/envs/installed .tools/metaworld/installed: .tools/%/installed: .venv/installed-envs
+EXTRAS_batched := envpool,vmas
+.tools/envs/installed .tools/metaworld/installed .tools/batched/installed: .tools/%/installed: .venv/installed-envs
 	@$(BIN)/python -m venv --clear --without-pip $(@D)
 	@echo "import site; site.addsitedir('$$($(BIN)/python -c '$(SITE)')')" > "$$($(@D)/bin/python -c '$(SITE)')/base.pth"
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[$(EXTRAS_$*)]"

@@ -66,6 +66,8 @@ class Snapshot(Reply):
     eval_return: float | None
     pinned: bool
     score: float | None = None
+    thinned: bool = False
+    """Whether its replay buffer has been dropped."""
 
 
 class Playback(Reply):

@@ -7,8 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from pathlib import Path
 
+from rlcore.core.files import file_sha256
+from rlcore.snapshots import thinning
+from rlcore.snapshots.reader import SnapshotFile
 from webapp.core.retry import first_line
-from webapp.worker_interface.payloads import RunAssignment, SnapshotInfo
+from webapp.worker_interface.payloads import RunAssignment, SnapshotInfo, ThinnedFile
 from worker.batch_writer import BatchWriter
 from worker.job_client import JobClient
 from worker.trainer.messages import SnapshotSaved
@@ -37,6 +40,7 @@ class SnapshotUploader:
             if not (self.error or self._writer.error):
                 snapshot = self._describe(saved, step, counts)
                 self._upload(path)
+                snapshot.thin_file = None if self._run.is_script else self._upload_thinned(path)
                 self._writer.add_snapshot(snapshot)
         except Exception as error:
             log.exception("Cannot store %s", path.name)
@@ -58,6 +62,18 @@ class SnapshotUploader:
             plan=self._run.plan,
             runtime={},
         )
+
+    def _upload_thinned(self, path: Path) -> ThinnedFile | None:
+        """Made here and now, so that the server need never read a large snapshot to thin it."""
+        if not thinning.will_be_thinned(manifest := SnapshotFile(path).manifest):
+            return None
+        thin = path.with_stem(f"{path.stem}-thinned")
+        try:
+            thinning.write_thinned(path, manifest, thin)
+            self._upload(thin)
+            return ThinnedFile(file_name=thin.name, size=thin.stat().st_size, sha256=file_sha256(thin))
+        finally:
+            thin.unlink(missing_ok=True)
 
     def _upload(self, path: Path) -> None:
         job = self._job

@@ -54,6 +54,8 @@ class TrainerMonitor:
         self._writer, self._publisher, self._uploader = sinks
         self._usage = UsageSampler()
         self._step, self._counts = start.step, dict(start.counts)
+        self._being_saved: tuple[int, dict[str, int]] | None = None
+        """The step and the counts of the trainer's latest snapshot. A script's are those of the moment."""
         self._script_pid: int | None = None
         self._seconds = 0.0
         """Counted in ticks, so that time in which this worker was frozen is not held against the run."""
@@ -88,8 +90,10 @@ class TrainerMonitor:
                 self._handle_progress(message)
             case messages.Started():
                 self._handle_start(message)
+            case messages.SnapshotBegun():
+                self._being_saved = self._step, dict(self._counts)
             case messages.SnapshotSaved():
-                self._uploader.add(message, self._step, dict(self._counts))
+                self._uploader.add(message, *self._being_saved or (self._step, dict(self._counts)))
             case messages.Succeeded():
                 self._end(AttemptResult(outcome=Outcome.SUCCEEDED, message=message.early_stop), EXIT_SECONDS)
             case messages.Stopped():

@@ -1,1 +1,1 @@
-"""Benchmarks of training speed: rldeck against Stable-Baselines3 and SBX."""
+"""Benchmarks of training speed: rldeck against Stable-Baselines3, SBX and Rejax."""

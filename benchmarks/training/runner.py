@@ -1,4 +1,4 @@
-"""Runs one library in a subprocess pinned to one core. It advances one round per line of its input."""
+"""Runs one library in a subprocess pinned to one core, or a few. It advances one round per line of its input."""
 
 import json
 import os
@@ -16,15 +16,18 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_
 
 
 class LibraryProcess:
-    """Iterates over the results of `function` in ours.py, or in peers.py if the options name a `package`."""
+    """Iterates over the results of `function` in ours.py, or in a peer's file if the options name a `package`."""
 
-    def __init__(self, function: str, workload: Workload, cache: str, **options: Any) -> None:
-        module, python = (
-            ("peers", str(PEERS_BIN / "python")) if "package" in options else ("ours", sys.executable)
-        )
+    def __init__(
+        self, function: str, workload: Workload, cache: str, checkout: str | None = None, **options: Any
+    ) -> None:
+        """`checkout` is a folder with release 0.2.0, whose own benchmark then does the work."""
+        package, runner = options.get("package"), f"{__package__}.contender" if checkout else __name__
+        module = {None: "ours", "rejax": "rejax_peer"}.get(package, "peers")
+        python = str(PEERS_BIN / "python") if package else sys.executable
         self._process = subprocess.Popen(
-            [python, "-m", __name__, json.dumps([module, function, workload, options])],
-            cwd=ROOT,
+            [python, "-m", runner, json.dumps([module, function, workload, options])],
+            cwd=checkout or ROOT,
             env=os.environ | ONE_THREAD | {"RLDECK_CACHE": cache, "PYTHONWARNINGS": "ignore"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -50,8 +53,9 @@ class LibraryProcess:
 
 
 def _serve(module: str, function: str, workload: list[Any], options: dict[str, Any]) -> None:
+    cores = options.pop("cores", 1)
     if sys.platform == "linux":
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-cores:])
     results = getattr(import_module(f"{__package__}.{module}"), function)(Workload(*workload), **options)
     for _, result in zip(sys.stdin, results, strict=False):
         print(result, flush=True)

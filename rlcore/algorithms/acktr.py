@@ -89,6 +89,7 @@ class ACKTR:
     spaces = Spaces()
     step_unit = "steps"
     supports_action_masks = True
+    supports_reset_steps = True
     presets = load_presets(name)
 
     def __init__(self, config: ACKTRConfig, context: Context) -> None:

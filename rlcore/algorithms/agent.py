@@ -8,6 +8,7 @@ import torch
 from rlcore.algorithms import registry
 from rlcore.algorithms.common.config import AlgorithmConfig, DiscountedConfig, OffPolicyConfig, RolloutConfig
 from rlcore.algorithms.common.context import Context
+from rlcore.algorithms.common.observation_dtype import observation_dtype
 from rlcore.algorithms.common.protocols import Algorithm, MetaLearner
 from rlcore.core.errors import RLCoreError, SnapshotError
 from rlcore.core.protocols import State, Stateful
@@ -36,6 +37,7 @@ class Agent:
         self.observation_space, self.action_space = observation_space, action_space
         self.mask_size = mask_size(action_space) if plan.spec.action_masks else 0
         self.normalizer = make_normalizer(self.config, gym.spaces.flatdim(observation_space), self.mask_size)
+        self.observation_dtype = observation_dtype(algorithm, self.config, observation_space)
         self.wrapper_statistics: State = {}
         """Those of the first training environment, for wrappers such as NormalizeObservation."""
         # With the config's values, so that a hyperparameter newer than a stored plan has its default.
@@ -46,6 +48,7 @@ class Agent:
             torch.device(device),
             plan.model_copy(update={"spec": spec}),
             compiled,
+            self.observation_dtype,
         )
         # Modules draw their initial weights from torch's global generator, on the CPU.
         with torch.random.fork_rng(devices=[]):

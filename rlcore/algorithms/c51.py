@@ -105,6 +105,8 @@ class C51:
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
     supports_action_masks = True
+    supports_reset_steps = True
+    supports_byte_observations = True
     presets = load_presets(name)
 
     def __init__(self, config: C51Config, context: Context) -> None:

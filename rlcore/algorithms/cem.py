@@ -44,6 +44,7 @@ class CEM:
     Config = CEMConfig
     spaces = Spaces()
     step_unit = "steps"
+    supports_reset_steps = True
     presets = load_presets(name)
 
     def __init__(self, config: CEMConfig, context: Context) -> None:

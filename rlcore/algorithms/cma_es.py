@@ -121,6 +121,7 @@ class CMAES:
     Config = CMAESConfig
     spaces = Spaces()
     step_unit = "steps"
+    supports_reset_steps = True
     presets = load_presets(name)
 
     def __init__(self, config: CMAESConfig, context: Context) -> None:

@@ -81,6 +81,8 @@ class DiscreteSAC:
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
     supports_action_masks = True
+    supports_reset_steps = True
+    supports_byte_observations = True
     presets = load_presets(name)
 
     def __init__(self, config: DiscreteSACConfig, context: Context) -> None:

@@ -83,6 +83,8 @@ class DQN:
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
     supports_action_masks = True
+    supports_reset_steps = True
+    supports_byte_observations = True
     presets = load_presets(name)
 
     def __init__(self, config: DQNConfig, context: Context) -> None:

@@ -63,6 +63,7 @@ class ERWR:
     spaces = Spaces()
     step_unit = "steps"
     supports_action_masks = True
+    supports_reset_steps = True
     presets = load_presets(name)
 
     def __init__(self, config: ERWRConfig, context: Context) -> None:

@@ -76,6 +76,7 @@ class GAIL:
     spaces = Spaces()
     step_unit = "steps"
     needs_dataset = True
+    supports_reset_steps = True
     presets = load_presets(name)
 
     def __init__(self, config: GAILConfig, context: Context) -> None:
@@ -96,7 +97,9 @@ class GAIL:
         transitions = sampler.steps(networks.stochastic_policy(self._rng), config.n_steps)
         pairs = self._pairs(sampler.normalizer.observations(transitions.observation), transitions.action)
         pairs = pairs.reshape(transitions.reward.size, -1)
-        self._update_discriminator(sampler, pairs)
+        self._update_discriminator(
+            sampler, pairs if transitions.valid is None else pairs[transitions.valid.ravel()]
+        )
 
         # -log(1 - D), where D is the probability of being the expert.
         reward = np.logaddexp(0, predict(networks.discriminator, pairs, self._context.device))

@@ -100,6 +100,8 @@ class IQN:
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
     supports_action_masks = True
+    supports_reset_steps = True
+    supports_byte_observations = True
     presets = load_presets(name)
 
     def __init__(self, config: IQNConfig, context: Context) -> None:

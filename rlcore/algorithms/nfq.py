@@ -62,6 +62,8 @@ class NFQ:
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"
     supports_action_masks = True
+    supports_reset_steps = True
+    supports_byte_observations = True
     presets = load_presets(name)
 
     def __init__(self, config: NFQConfig, context: Context) -> None:

@@ -53,6 +53,8 @@ class PPO:
     spaces = Spaces()
     step_unit = "steps"
     supports_action_masks = True
+    supports_reset_steps = True
+    supports_byte_observations = True
     presets = load_presets(name)
 
     def __init__(self, config: PPOConfig, context: Context) -> None:

@@ -94,6 +94,7 @@ class RecurrentPPO:
     spaces = Spaces()
     step_unit = "steps"
     supports_action_masks = True
+    supports_byte_observations = True
     presets = load_presets(name)
 
     def __init__(self, config: RecurrentPPOConfig, context: Context) -> None:
@@ -137,10 +138,10 @@ class RecurrentPPO:
         config, networks, length = self._config, self.networks, self._config.sequence_length
         rollout = sampler.steps(self.stochastic_policy(self._rng), config.n_steps)
         observation, next_observation, first, action = (
-            self._tensor(column.swapaxes(0, 1).astype(np.float32, order="C"))
+            self._tensor(np.ascontiguousarray(column.swapaxes(0, 1)))
             for column in (
                 *map(sampler.normalizer.observations, (rollout.observation, rollout.next_observation)),
-                rollout.first,
+                rollout.first.astype(np.float32),
                 rollout.action,
             )
         )

@@ -63,6 +63,8 @@ class REDQ:
     Config = REDQConfig
     spaces = Spaces(actions=(Box,), bounded_actions_only=True)
     step_unit = "steps"
+    supports_reset_steps = True
+    supports_byte_observations = True
     presets = load_presets(name)
 
     def __init__(self, config: REDQConfig, context: Context) -> None:

@@ -67,6 +67,8 @@ class SAC:
     Config = SACConfig
     spaces = Spaces(actions=(Box,), bounded_actions_only=True)
     step_unit = "steps"
+    supports_reset_steps = True
+    supports_byte_observations = True
     presets = load_presets(name)
 
     def __init__(self, config: SACConfig, context: Context) -> None:

@@ -65,6 +65,8 @@ class TD3:
     Config = TD3Config
     spaces = Spaces(actions=(Box,), bounded_actions_only=True)
     step_unit = "steps"
+    supports_reset_steps = True
+    supports_byte_observations = True
     presets = load_presets(name)
 
     def __init__(self, config: TD3Config, context: Context) -> None:

@@ -77,6 +77,8 @@ class TQC:
     Config = TQCConfig
     spaces = Spaces(actions=(Box,), bounded_actions_only=True)
     step_unit = "steps"
+    supports_reset_steps = True
+    supports_byte_observations = True
     presets = load_presets(name)
 
     def __init__(self, config: TQCConfig, context: Context) -> None:

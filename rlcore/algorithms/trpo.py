@@ -58,6 +58,8 @@ class TRPO:
     spaces = Spaces()
     step_unit = "steps"
     supports_action_masks = True
+    supports_reset_steps = True
+    supports_byte_observations = True
     presets = load_presets(name)
 
     def __init__(self, config: TRPOConfig, context: Context) -> None:

@@ -50,6 +50,8 @@ class VPG:
     spaces = Spaces()
     step_unit = "steps"
     supports_action_masks = True
+    supports_reset_steps = True
+    supports_byte_observations = True
     presets = load_presets(name)
 
     def __init__(self, config: VPGConfig, context: Context) -> None:

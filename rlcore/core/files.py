@@ -8,10 +8,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 
+def unfinished_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}.partial")
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that gets its name only once all of it is on the disk."""
-    unfinished = path.with_name(f".{path.name}.partial")
+    unfinished = unfinished_name(path)
     try:
         with unfinished.open("wb") as file:
             yield file

@@ -54,3 +54,22 @@ def isolated(value: int) -> Iterator[None]:
         yield
     finally:
         load_state_dict(before)
+
+
+class OwnGenerators:
+    """Within each `with`, they go on from where the last one left them. It restores nothing afterwards."""
+
+    def __init__(self, value: int) -> None:
+        with isolated(value):
+            self.__exit__()
+
+    def __enter__(self) -> None:
+        random.setstate(self._python)
+        np.random.set_state(self._numpy)
+        if self._torch is not None:
+            sys.modules["torch"].set_rng_state(self._torch)
+
+    def __exit__(self, *exception: object) -> None:
+        torch = sys.modules.get("torch")
+        self._python, self._numpy = random.getstate(), np.random.get_state(legacy=False)
+        self._torch = torch.get_rng_state() if torch else None

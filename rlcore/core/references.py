@@ -20,6 +20,9 @@ MAX_TRACEBACK_CHARACTERS = 10_000
 # The benchmarks' presets add these wrappers, so they are no user's code.
 PRESET_WRAPPERS = frozenset(["minigrid.wrappers:ImgObsWrapper", "rlcore.envs.meta_world:SeededReset"])
 
+# Before the id of one of EnvPool's environments.
+ENVPOOL = "envpool:"
+
 _trust_depth = 0
 
 
@@ -27,8 +30,12 @@ def is_reference(name: object) -> bool:
     return isinstance(name, str) and ":" in name
 
 
+def is_envpool(name: object) -> bool:
+    return isinstance(name, str) and name.strip().lower().startswith(ENVPOOL)
+
+
 def is_own_code(name: object) -> bool:
-    return is_reference(name) and name not in PRESET_WRAPPERS
+    return is_reference(name) and name not in PRESET_WRAPPERS and not is_envpool(name)
 
 
 def is_trusted() -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rlcore.core.protocols import Array
 
 INFO = "info/"
+VALID = "sampler/valid"
 
 
 class Transitions(NamedTuple):
@@ -21,6 +22,14 @@ class Transitions(NamedTuple):
     first: Array
     """True where an episode begins."""
     extras: Mapping[str, Array]
+
+    @property
+    def valid(self) -> Array | None:
+        """False where a batched environment spent the step on a reset, which is no transition.
+
+        None if none did. Such a step has no reward and no end flag, and both it and the next are `first`.
+        """
+        return self.extras.get(VALID)
 
     @property
     def info(self) -> dict[str, Array]:

@@ -99,14 +99,19 @@ class Normalizer:
     see, resting = update_observations, frozen
 
     def update(self, transitions: Transitions) -> None:
-        self.update_observations(transitions.observation)
+        if self.observation_moments is None and self._gamma is None:
+            return
+        real = slice(None) if (valid := transitions.valid) is None else valid
+        if valid is not None and not valid.any():
+            return
+        self.update_observations(transitions.observation[real])
         if self._gamma is not None and self._training:
             returns = np.empty(transitions.reward.shape)
             rewards = self._clip_reward(transitions.reward)
             for time, (reward, first) in enumerate(zip(rewards, transitions.first, strict=True)):
                 self._running_return = np.where(first, 0.0, self._gamma * self._running_return) + reward
                 returns[time] = self._running_return
-            self._returns.update(returns)
+            self._returns.update(returns[real])
 
     def state_dict(self) -> State:
         return {

@@ -8,17 +8,19 @@ import numpy as np
 from rlcore.core import heartbeat
 from rlcore.core.errors import DivergedError
 from rlcore.core.protocols import Array, Policy, State
-from rlcore.core.transitions import INFO, Episode, Trajectory, Transitions
+from rlcore.core.transitions import INFO, VALID, Episode, Trajectory, Transitions
 from rlcore.data.normalizer import Normalizer
 from rlcore.envs.flat_env import EpisodeEnd
 from rlcore.envs.observations import ObservationBounds
-from rlcore.envs.vector import VecEnv
+from rlcore.envs.vector.protocol import VecEnv
 
 if TYPE_CHECKING:
     from rlcore.data.datasets.offline import OfflineDataset
 
 
 MAX_REASONS = 5
+
+Ends = dict[int, EpisodeEnd]
 
 
 class Sampler:
@@ -40,42 +42,49 @@ class Sampler:
         self.on_episode: Callable[[int, dict[str, float]], None] = lambda step, metrics: None
         """Called at the end of each episode, with what to log of it."""
         self._envs = envs
-        self._indices = list(range(len(envs)))
-        self._call_all("reset")
-        self._just_reset = set(self._indices)
+        self._n_envs = len(envs.observation)
+        envs.reset(range(self._n_envs))
+        self._just_reset = set(range(self._n_envs))
         """The environments that have taken no step in their episode yet."""
         self._memory: Array | None = None
         """The policy's hidden state, with a row for each environment."""
 
     def steps(self, policy: Policy, n: int, *, until_episode_ends: bool = False) -> Transitions:
         """Collects a rollout of `n` steps in every environment, then updates the normalizer."""
-        current = self._envs.observation
-        observations = np.empty((n + 1, *current.shape), np.float32)
+        envs, current = self._envs, self._envs.observation
+        observations = np.empty((n + 1, *current.shape), current.dtype)
         flags = np.zeros((3, n + 1, len(current)), bool)
         first, terminated, truncated = flags[0], flags[1], flags[2]
         for index in self._just_reset:
             first[0, index] = True
         observations[0] = current
-        actions, rewards, all_extras, episode_ends = [], [], [], []
+        actions, rewards, all_extras, episode_ends, reset_steps = [], [], [], [], []
         for time in range(n):
-            action, extras, results = self._step(policy, self._indices)
+            if envs.resetting:
+                reset_steps.append((time, envs.resetting))
+            action, extras, reward, ends = self._step(policy)
             observations[time + 1] = current
             if self._info_keys:
-                extras = {**extras, **self._asked_info()}
+                asked = zip(self._info_keys, envs.asked_info(), strict=True)
+                extras = {**extras, **{INFO + key: values for key, values in asked}}
             actions.append(action)
             all_extras.append(extras)
-            rewards.append([reward for reward, _ in results])
-            if self._just_reset:
-                episode_ends += [(time, index, results[index][1]) for index in self._just_reset]
+            rewards.append(reward)
+            if ends:
+                episode_ends += [(time, index, end) for index, end in ends.items()]
                 if until_episode_ends:
                     n = time + 1
                     break
         next_observations = observations[1 : n + 1].copy()
         for time, index, end in episode_ends:
-            assert end
             next_observations[time, index] = end.final_observation
             terminated[time, index], truncated[time, index] = end.terminated, end.truncated
             first[time + 1, index] = True
+        stacked = {name: np.array([row[name] for row in all_extras]) for name in all_extras[0]}
+        if reset_steps:
+            stacked[VALID] = valid = np.ones((n, len(current)), bool)
+            for time, indices in reset_steps:
+                valid[time, indices], first[time + 1, indices] = False, True
         transitions = Transitions(
             observations[:n],
             np.array(actions),
@@ -84,34 +93,44 @@ class Sampler:
             terminated[:n],
             truncated[:n],
             first[:n],
-            {name: np.array([row[name] for row in all_extras]) for name in all_extras[0]},
+            stacked,
         )
         self.normalizer.update(transitions)
         return transitions
+
+    def uncounted_steps(self, policy: Policy, n: int) -> Transitions:
+        """As `steps`, but with no trace in the counts, the log or the normalizer."""
+        before = self.steps_taken, self.episodes_ended, self.on_episode, self.normalizer
+        self.on_episode, self.normalizer = lambda step, metrics: None, self.normalizer.frozen()
+        try:
+            return self.steps(policy, n)
+        finally:
+            self.steps_taken, self.episodes_ended, self.on_episode, self.normalizer = before
 
     def episodes(self, policy: Policy, n: int) -> list[Episode]:
         """Runs exactly `n` whole episodes. Any in progress is dropped, and the normalizer is not updated.
 
         Each environment's quota is fixed beforehand. Taking the first `n` to end would favour short episodes.
         """
-        episodes = []
-        for active in self._until_episodes_end(n):
-            ends = [end for _, end in self._step(policy, active)[2] if end]
-            episodes += [Episode(self.steps_taken, end.total_reward, end.length) for end in ends]
-        return episodes
+        return [
+            Episode(self.steps_taken, end.total_reward, end.length)
+            for _, _, _, ends in self._whole_episodes(policy, n)
+            for end in ends.values()
+        ]
 
     def trajectories(self, policy: Policy, n: int) -> list[Trajectory]:
         """As `episodes`, but with their steps, and it updates the normalizer. They are ordered by env."""
-        by_env: list[list[list[tuple[Array, Array, float]]]] = [[] for _ in self._indices]
-        for active in self._until_episodes_end(n):
-            observation = self._envs.observation.copy()
-            for index in self._just_reset.intersection(active):
-                by_env[index].append([])
-            action, _, results = self._step(policy, active)
-            for index, (reward, _) in zip(active, results, strict=True):
-                by_env[index][-1].append((observation[index], action[index], reward))
+        if not n:
+            return []
+        *columns, ends = zip(*self._whole_episodes(policy, n), strict=True)
+        arrays = list(map(np.array, columns))
+        spans = sorted(
+            (index, stop - end.length, stop)
+            for stop, ended in enumerate(ends, 1)
+            for index, end in ended.items()
+        )
         trajectories = [
-            Trajectory(*map(np.array, zip(*steps, strict=True))) for episodes in by_env for steps in episodes
+            Trajectory(*(array[start:stop, index].copy() for array in arrays)) for index, start, stop in spans
         ]
         if self.normalizer.observation_moments:
             observations = np.concatenate([trajectory.observation for trajectory in trajectories])
@@ -120,13 +139,12 @@ class Sampler:
 
     def set_tasks(self, tasks: Sequence[int], *, held_out: bool = False) -> None:
         """Resets each environment into the task given for it, where it stays. Clears the policy's memory."""
-        arguments = {index: (int(task), held_out) for index, task in zip(self._indices, tasks, strict=True)}
-        self._envs.call("set_task", arguments)
-        self._just_reset, self._memory = set(self._indices), None
+        self._envs.set_tasks(tasks, held_out)
+        self._just_reset, self._memory = set(range(self._n_envs)), None
 
     @property
     def n_envs(self) -> int:
-        return len(self._indices)
+        return self._n_envs
 
     @property
     def dataset(self) -> "OfflineDataset":
@@ -149,75 +167,86 @@ class Sampler:
                 "Check that its rewards and observations are finite."
             )
 
-    def _until_episodes_end(self, n: int) -> Iterator[list[int]]:
-        """Yields the environments that have not finished their quota of `n` episodes, to be stepped."""
-        for index in self._indices:
-            if index not in self._just_reset:
-                self._envs.call("reset", {index: ()})
-                self._mark_reset(index)
-        remaining = [len(range(index, n, len(self._envs))) for index in self._indices]
-        while active := [index for index in self._indices if remaining[index]]:
-            yield active
-            for index in active:
-                remaining[index] -= index in self._just_reset
+    def _whole_episodes(self, policy: Policy, n: int) -> Iterator[tuple[Array, Array, Any, Ends]]:
+        """Yields the observations, actions, rewards and ends of each step, until the quotas are met.
 
-    def _step(
-        self, policy: Policy, active: list[int]
-    ) -> tuple[Array, Any, list[tuple[float, EpisodeEnd | None]]]:
-        decision = policy.act(self.normalizer.observations(self._envs.observation), self._memory)
-        action = np.array(decision.action, np.float32).reshape(len(self._indices), -1)
-        if decision.memory is not None:
-            # Inactive environments are between episodes, so their memory stays zero.
-            self._memory = np.zeros_like(decision.memory)
-            self._memory[active] = decision.memory[active]
-        results = self._envs.step(active, action)
+        A batch can only be reset as a whole, so it plays in rounds of one episode in each environment.
+        """
+        envs, remaining = self._envs, np.bincount(np.arange(n) % self._n_envs, minlength=self._n_envs)
+        self._reset_unless_fresh()
+        active = remaining > 0
+        while active.any():
+            observation = envs.observation.copy()
+            action, _, reward, ends = self._step(policy, active)
+            yield observation, action, reward, ends
+            if ended := list(ends):
+                remaining[ended] -= 1
+                active[ended] = False if envs.batched else remaining[ended] > 0
+                if envs.batched and not active.any():
+                    self._reset(range(self._n_envs))
+                    active = remaining > 0
+
+    def _reset_unless_fresh(self) -> None:
+        everyone = range(self._n_envs)
+        if (started := sorted(set(everyone) - self._just_reset)) or self._envs.resetting:
+            self._reset(everyone if self._envs.batched else started)
+
+    def _reset(self, indices: Sequence[int]) -> None:
+        self._envs.reset(indices)
+        self._mark_reset(list(indices))
+
+    def _step(self, policy: Policy, active: Array | None = None) -> tuple[Array, Any, Any, Ends]:
+        envs, resetting = self._envs, self._envs.resetting
+        decision = policy.act(self.normalizer.observations(envs.observation), self._memory)
+        action = np.array(decision.action, np.float32).reshape(self._n_envs, -1)
+        reward, ends = envs.step(action, active)
+        count = self._n_envs - len(resetting) if active is None else int(np.count_nonzero(active))
         if self._bounds:
-            self._bounds.check(self._envs.observation, self.steps_taken + len(active))
-        self.steps_taken += len(active)
+            self._bounds.check(envs.observation, self.steps_taken + count)
+        self.steps_taken += count
         heartbeat.beat()
-        self._just_reset.difference_update(active)
-        for position, (_, end) in enumerate(results):
-            if end:
+        if decision.memory is not None:
+            self._remember(policy, decision.memory, active, reward, ends)
+        if self._just_reset:
+            self._just_reset = set() if active is None else {at for at in self._just_reset if not active[at]}
+        if ends or resetting:
+            self._just_reset.update(ends, resetting)
+            keeps_memory = hasattr(policy, "feedback") and getattr(policy, "through_episodes", False)
+            if self._memory is not None and not keeps_memory:
+                self._memory[[*ends, *resetting]] = 0
+            for end in ends.values():
                 self.episodes_ended += 1
                 self.on_episode(self.steps_taken, end.metrics)
-                self._mark_reset(active[position])
-        if self._memory is not None and decision.memory is not None and hasattr(policy, "feedback"):
-            reward, done = np.array([(reward, bool(end)) for reward, end in results], np.float32).T
-            memory = policy.feedback(decision.memory[active], reward, done)
-            survives_reset = getattr(policy, "through_episodes", False)
-            self._memory[active] = memory if survives_reset else memory * (1 - done[:, None])
-        return action, decision.extras, results
+        return action, decision.extras, reward, ends
 
-    def _asked_info(self) -> dict[str, Array]:
-        by_key = zip(*self._call_all("asked_info"), strict=True)
-        return {INFO + key: np.array(values) for key, values in zip(self._info_keys, by_key, strict=True)}
+    def _remember(self, policy: Policy, memory: Array, active: Array | None, reward: Any, ends: Ends) -> None:
+        # Inactive environments are between episodes, so their memory stays zero.
+        self._memory, rows = np.zeros_like(memory), slice(None) if active is None else active
+        self._memory[rows] = memory[rows]
+        if hasattr(policy, "feedback"):
+            done = np.zeros(self._n_envs, np.float32)
+            done[list(ends)] = 1
+            self._memory[rows] = policy.feedback(memory[rows], np.array(reward, np.float32)[rows], done[rows])
 
-    def _mark_reset(self, index: int) -> None:
-        self._just_reset.add(index)
+    def _mark_reset(self, indices: list[int]) -> None:
+        self._just_reset.update(indices)
         if self._memory is not None:
-            self._memory[index] = 0
-
-    def _call_all(self, method: str) -> list[Any]:
-        return self._envs.call(method, dict.fromkeys(self._indices, ()))
+            self._memory[indices] = 0
 
     def state_dict(self) -> State:
         return {
             "steps_taken": self.steps_taken,
             "episodes_ended": self.episodes_ended,
-            "first": np.isin(self._indices, list(self._just_reset)),
+            "first": np.isin(range(self._n_envs), list(self._just_reset)),
             "memory": self._memory,
             # The snapshot format's key for the environments.
-            "copies": self._call_all("state_dict"),
+            "copies": self._envs.state_dicts(),
         }
 
     def restore(self, state: State) -> list[str]:
         """Returns why the environments may not go on as they would have. Some may have been reset."""
         self.steps_taken, self.episodes_ended = state["steps_taken"], state["episodes_ended"]
         self._just_reset, self._memory = set(np.flatnonzero(state["first"]).tolist()), state["memory"]
-        restored = self._envs.call(
-            "restore", {index: (saved,) for index, saved in enumerate(state["copies"])}
-        )
-        for index, (_, mid_episode) in enumerate(restored):
-            if not mid_episode:
-                self._mark_reset(index)
+        restored = self._envs.restore(state["copies"])
+        self._mark_reset([index for index, (_, mid_episode) in enumerate(restored) if not mid_episode])
         return list(dict.fromkeys(reason for reasons, _ in restored for reason in reasons))[:MAX_REASONS]

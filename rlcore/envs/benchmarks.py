@@ -8,6 +8,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from rlcore.core import references
+
 
 @dataclass(frozen=True, eq=False)
 class Benchmark:
@@ -45,7 +47,11 @@ _OWN_REQUIREMENTS = (
     "list metaworld in a requirements.txt, and send that folder with --code."
 )
 _OLDER_MUJOCO = 'It needs a MuJoCo before 3.12, which pip install "rldeck[robotics]" gives.'
+ENVPOOL = Benchmark(
+    "EnvPool", references.ENVPOOL, "envpool", ("envpool",), ("envpool:Hopper-v4", "envpool:Pong-v5")
+)
 BENCHMARKS = (
+    ENVPOOL,
     Benchmark(
         "MiniGrid",
         r"MiniGrid-|BabyAI-",
@@ -107,6 +113,8 @@ BENCHMARKS = (
 
 def benchmark_of(env_id: str) -> Benchmark | None:
     """In any letter case, and also after a `module:`."""
+    if references.is_envpool(env_id):
+        return ENVPOOL
     name = env_id.strip().rpartition(":")[2]
     return next((entry for entry in BENCHMARKS if re.match(entry.pattern, name, re.IGNORECASE)), None)
 

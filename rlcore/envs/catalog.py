@@ -1,5 +1,6 @@
 """Finds environments, by a registered id or by a reference to a user's own, and makes them."""
 
+import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from copy import deepcopy
@@ -12,13 +13,16 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.wrappers import AtariPreprocessing, TimeLimit
+from gymnasium.vector import AutoresetMode, VectorObservationWrapper
+from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation, TimeLimit
 
 from rlcore.core import global_rng, references
 from rlcore.core.errors import CodeError, nearest, spec_error
 from rlcore.core.plugins import load_plugins
 from rlcore.envs import benchmarks, recorded, task_families, tasks, wrapper_statistics
 from rlcore.envs.action_masks import MaskInInfo
+from rlcore.envs.batched import envpool_env, making, traits
+from rlcore.envs.batched.single import OneOfBatch
 from rlcore.envs.env_state import keeping_shared_state
 from rlcore.envs.frame_stack import FrameStack
 from rlcore.envs.goals import has_goals
@@ -41,6 +45,8 @@ _EXTRAS = {
 }
 INSTALL_ATARI = 'pip install "gymnasium[atari]" opencv-python-headless'
 ATARI_FRAME_SKIP = 4
+OWN = "Own-v0"
+WELL_KNOWN = ("builtins", "typing", "abc", "gymnasium.", "ale_py", "rlcore")
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,15 @@ class EnvProperties:
     """The names of the wrappers that keep running statistics of observations."""
     modules: frozenset[str]
     """Those that define the environment and its wrappers."""
+    batched: bool = False
+    has_reset_steps: bool = False
+    """Whether it is batched, and spends a step on each reset."""
+    stacked_frames: int = 1
+
+    @property
+    def is_well_known(self) -> bool:
+        """Whether it is all from packages that are known to draw from no global generator."""
+        return all(name.startswith(WELL_KNOWN) for name in self.modules)
 
 
 @cache
@@ -78,7 +93,8 @@ def env_specs() -> dict[str, EnvSpec]:
     return {
         name: spec
         for name, spec in gym.registry.items()
-        if spec.entry_point and getattr(spec.entry_point, "__module__", "") != "gymnasium.envs"
+        if (spec.entry_point or spec.vector_entry_point)
+        and getattr(spec.entry_point, "__module__", "") != "gymnasium.envs"
     }
 
 
@@ -118,7 +134,7 @@ def _register_benchmark(name: str, field: str) -> None:
     if benchmark.installed:
         with references.reporting_errors(field, f"{benchmark.name} cannot be imported"):
             benchmarks.register(benchmark)
-    elif not references.is_reference(name) or name.partition(":")[0] in benchmark.modules:
+    elif not references.is_own_code(name) or name.partition(":")[0] in benchmark.modules:
         hint = f"Run: {benchmark.install_command} {benchmark.install_note}".strip()
         raise spec_error(field, f"{name} needs a package that is not installed. {hint}")
 
@@ -127,6 +143,8 @@ def find_env(name: str) -> str:
     """The registered id that `name` means, in any letter case. With no version it means the newest."""
     load_plugins()
     _register_benchmark(name := name.strip(), "env")
+    if references.is_envpool(name):
+        return envpool_env.find_task(name)
     if name in (specs := env_specs()) or references.is_reference(name):
         return name
     if known := next((known for known in specs if known.lower() == name.lower()), None):
@@ -162,12 +180,15 @@ def _without_version(name: str) -> str:
 
 
 def usable_spec(env_id: str) -> EnvSpec:
+    if references.is_envpool(env_id):
+        find_env(env_id)
+        return EnvSpec("EnvPool-v0", vector_entry_point="envpool:make_gymnasium")
     if references.is_reference(env_id):
         references.module_of(env_id, "env")
         name = env_id.partition(":")[2]
         if not name.isidentifier():
             return usable_spec(name)
-        return EnvSpec("Own-v0", references.load(env_id, "env"))
+        return EnvSpec(OWN, references.load(env_id, "env"))
     found = find_env(env_id)
     spec = env_specs()[found]
     if command := install_command(spec):
@@ -180,9 +201,31 @@ def _env_config(config: EnvConfig | ExperimentSpec) -> EnvConfig:
     return config.training_env if isinstance(config, ExperimentSpec) else config.with_seed(0)
 
 
+def is_batched(config: EnvConfig) -> bool:
+    spec: Any = usable_spec(config.env)
+    if spec.vector_entry_point:
+        return bool(config.vector_env or not spec.entry_point)
+    return spec.id == OWN and _gives_batches(spec.entry_point, json.dumps(config.with_seed(0).env_args))
+
+
+@lru_cache(maxsize=256)
+def _gives_batches(factory: Callable[..., Any], env_args: str) -> bool:
+    return making.gives_batches(factory, json.loads(env_args))
+
+
+def batched_env(config: EnvConfig, n_envs: int, threads: int = 1) -> traits.Batched:
+    return making.make(config, usable_spec(config.env), n_envs, threads)
+
+
+def is_batched_atari(config: EnvConfig) -> bool:
+    return is_batched(config) and making.is_atari(config, usable_spec(config.env))
+
+
 def env_factory(config: EnvConfig | ExperimentSpec) -> Callable[[], Env]:
-    """A function that makes the environment with its wrappers. It also works in another process."""
+    """A function that makes one environment with its wrappers. A plain one's works in any process."""
     config = _env_config(config)
+    if is_batched(config):
+        return lambda: OneOfBatch(batched_env(config, 1))
     spec, env_args = usable_spec(config.env), config.env_args
     wrappers = [
         (references.load(wrapper.name, field), wrapper.args)
@@ -231,6 +274,10 @@ def _inspect(config_json: str) -> EnvProperties:
     with trial_env(config, "cannot be made") as env:
         limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
         normalizers = wrapper_statistics.normalizers(env).items()
+        stacks = [layer.stack_size for layer in layers(env) if isinstance(layer, FrameStackObservation)]
+        if batched := env.batch_of_one if isinstance(env, OneOfBatch) else None:
+            limits += filter(None, [traits.time_limit(batched)])
+            stacks += [env.observation_space.shape[0]] if is_batched_atari(config) else []
         return EnvProperties(
             id=config.env,
             observation_space=env.observation_space,
@@ -241,16 +288,21 @@ def _inspect(config_json: str) -> EnvProperties:
             observes_task=bool(config.observe_task),
             may_shape_rewards=may_shape_rewards(env),
             observation_normalizers=frozenset(
-                name for name, layer in normalizers if isinstance(layer, gym.ObservationWrapper)
+                name
+                for name, layer in normalizers
+                if isinstance(layer, gym.ObservationWrapper | VectorObservationWrapper)
             ),
             modules=frozenset(_modules(env, usable_spec(config.env))),
+            batched=bool(batched),
+            has_reset_steps=bool(batched and traits.autoreset_mode(batched) == AutoresetMode.NEXT_STEP),
+            stacked_frames=max(stacks, default=1),
         )
 
 
 @contextmanager
-def trial_env(config: EnvConfig, failure: str) -> Iterator[Env]:
+def trial_env(config: EnvConfig, failure: str, make: Callable[[], Any] | None = None) -> Iterator[Any]:
     """An instance to try out. Whatever it raises becomes a `SpecError`, and it cannot disturb a run."""
-    make, field = env_factory(config), "env_args" if config.env_args else "env"
+    make, field = make or env_factory(config), "env_args" if config.env_args else "env"
     try:
         with (
             references.reporting_errors(field, f"{config.env} {failure}"),
@@ -270,9 +322,12 @@ def trial_env(config: EnvConfig, failure: str) -> Iterator[Env]:
 
 
 def _modules(env: Env, spec: EnvSpec) -> Iterator[str]:
-    entry_point = getattr(spec.entry_point, "func", spec.entry_point)
+    entry_point: Any = getattr(spec.entry_point, "func", spec.entry_point) or spec.vector_entry_point
     yield entry_point.partition(":")[0] if isinstance(entry_point, str) else entry_point.__module__
     yield from (cls.__module__ for layer in layers(env) for cls in type(layer).__mro__)
+    if isinstance(env, OneOfBatch):
+        with traits.sub_environment(env.batch_of_one) as plain:
+            yield from (type(layer).__module__ for layer in layers(plain)) if plain else ()
 
 
 def _game_limits(env: Env) -> list[int]:

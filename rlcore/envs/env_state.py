@@ -9,7 +9,7 @@ from typing import Any
 from rlcore.core import global_rng
 from rlcore.core.own_modules import is_own
 from rlcore.core.protocols import State
-from rlcore.envs.layers import Env, named_layers
+from rlcore.envs.layers import AnyEnv, named_layers
 from rlcore.envs.plain_state import members, nodes
 from rlcore.envs.plain_state.capture import Capture
 from rlcore.envs.plain_state.patch import patch
@@ -25,7 +25,7 @@ def saves_itself(layer: object) -> bool:
 class EnvState:
     """Make it before the first reset. It saves only what has changed since."""
 
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: AnyEnv) -> None:
         self._layers = named_layers(env)
         self._initial, self._initial_globals = self.capture().tree, global_rng.checksum()
         self._self_saving = {name: layer for name, layer in self._layers.items() if saves_itself(layer)}
@@ -84,7 +84,7 @@ def is_shared(path: str, capture: Capture) -> bool:
 
 
 @contextmanager
-def keeping_shared_state(env: Env) -> Iterator[None]:
+def keeping_shared_state(env: AnyEnv) -> Iterator[None]:
     """Afterwards the state in its own classes and modules is as before, so other instances notice nothing."""
     classes = {
         name: type(layer) for name, layer in named_layers(env).items() if is_own(type(layer).__module__)

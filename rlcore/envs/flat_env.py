@@ -21,6 +21,9 @@ OLD_STEP = (
     "four values, as the old Gym did. Gymnasium's step returns observation, reward, terminated, "
     "truncated and info"
 )
+UNSEEDED = -1
+# In steps. A seed has the emulator load its game anew, which takes as long as 200 steps.
+ATARI_SEED_INTERVAL = 5000
 
 
 class StepOptions(NamedTuple):
@@ -31,6 +34,8 @@ class StepOptions(NamedTuple):
     log_info: Mapping[str, str] | None = None
     info_keys: tuple[str, ...] = ()
     """The keys of `info` that an algorithm asks for at every step."""
+    dtype: type = np.float32
+    """Of flat observations. It may be uint8 where they hold only images and flags."""
 
 
 class EpisodeEnd(NamedTuple):
@@ -53,8 +58,14 @@ class FlatEnv:
         self._own_reward = OwnReward(env) if options.own_returns and may_shape_rewards(env) else None
         self._episode_info = EpisodeInfo(options.log_info or {})
         self._task_switch = env if isinstance(env, TaskSwitch) else None
+        # A replay can begin only at a seed, so most environments get one for every episode.
+        is_atari = type(env.unwrapped).__module__.startswith("ale_py")
+        self._seed_interval = self._unseeded_steps = ATARI_SEED_INTERVAL if is_atari else 0
+        self._length = 0
         self._mask_start = flatdim(env.observation_space)
-        self.observation: Array = np.zeros(self._mask_start + (self._masks.size if self._masks else 0), "f4")
+        self.observation: Array = np.zeros(
+            self._mask_start + (self._masks.size if self._masks else 0), options.dtype
+        )
         """The current flat observation. It is written in place, so it may be a row of a larger array."""
         self.raw_observation: Any = None
         self.own_reward = 0.0
@@ -62,12 +73,18 @@ class FlatEnv:
         self.info: dict[str, Any] = {}
         """Of the last step."""
 
+    def _seed_is_due(self) -> bool:
+        return self._unseeded_steps + self._length >= self._seed_interval
+
     def reset(self, seed: int | None = None) -> None:
-        # Every episode has a seed of its own, so that replaying its actions needs none of those before it.
-        self._seed = int(self._seeds.integers(2**31)) if seed is None else seed
+        """By default with the next seed, where one is due. `UNSEEDED` goes on from the last episode."""
+        if seed is None:
+            seed = int(self._seeds.integers(2**31)) if self._seed_is_due() else UNSEEDED
+        self._unseeded_steps = self._unseeded_steps + self._length if seed == UNSEEDED else 0
+        self._seed = seed
         self._return, self._own_return, self._length = 0.0, 0.0, 0
         self._episode_info.clear()
-        result: Any = self.env.reset(seed=self._seed)
+        result: Any = self.env.reset(seed=None if seed == UNSEEDED else seed)
         if self._own_reward:
             self._own_reward.take(0.0)
         try:

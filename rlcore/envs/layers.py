@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
-from gymnasium import wrappers
+from gymnasium import vector, wrappers
 
 from rlcore.envs.action_masks import MaskInInfo
 from rlcore.envs.task_switch import TaskSwitch
 
 Env = gym.Env[Any, Any]
+AnyEnv = Env | vector.VectorEnv[Any, Any, Any]
+
+WRAPPERS = (gym.Wrapper, vector.VectorWrapper)
 
 # A wrapper that inherits its `step` from one of these passes rewards on, or sums them.
 _KEEP_REWARDS: tuple[Any, ...] = (
@@ -18,17 +21,19 @@ _KEEP_REWARDS: tuple[Any, ...] = (
     *(wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker),
     *(wrappers.AtariPreprocessing, wrappers.MaxAndSkipObservation, wrappers.FrameStackObservation),
     *(wrappers.RecordEpisodeStatistics, wrappers.TimeAwareObservation),
+    *(vector.VectorWrapper, vector.VectorObservationWrapper, vector.VectorActionWrapper),
+    wrappers.vector.RecordEpisodeStatistics,
 )
 
 
-def layers(env: Env) -> Iterator[Any]:
-    """The wrappers, outermost first, and then the environment."""
-    yield env
-    if isinstance(env, gym.Wrapper):
+def layers(env: AnyEnv) -> Iterator[Any]:
+    """The wrappers, outermost first, and then the environment. A batch of one counts as that batch."""
+    yield (env := getattr(env, "batch_of_one", env))
+    if isinstance(env, WRAPPERS):
         yield from layers(env.env)
 
 
-def named_layers(env: Env) -> dict[str, Any]:
+def named_layers(env: AnyEnv) -> dict[str, Any]:
     """By the names of their classes, innermost first. A second of one class is `Name#2`."""
     named, counts = {}, Counter[str]()
     for layer in reversed(list(layers(env))):
@@ -37,6 +42,12 @@ def named_layers(env: Env) -> dict[str, Any]:
     return named
 
 
-def may_shape_rewards(env: Env) -> bool:
+def is_adapter(layer: object) -> bool:
+    """One of our own vector wrappers, which change neither rewards nor resets."""
+    return type(layer).__module__.startswith("rlcore.envs.batched")
+
+
+def may_shape_rewards(env: AnyEnv) -> bool:
     known = {wrapper.step for wrapper in _KEEP_REWARDS}
-    return any(isinstance(layer, gym.Wrapper) and type(layer).step not in known for layer in layers(env))
+    *stack, _ = layers(env)
+    return any(type(layer).step not in known and not is_adapter(layer) for layer in stack)

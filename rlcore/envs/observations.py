@@ -36,9 +36,21 @@ def observation_writer(space: Space[Any], start: int = 0, name: str = "observati
     return _box_writer(space, start, name)
 
 
-def _error(name: str, value: Any, fault: str, space: Space[Any]) -> StepError:
+def observation_error(name: str, value: Any, fault: str, space: Space[Any]) -> StepError:
     text = " ".join(short_repr(value).split())
     return StepError(f"the {name} {text}, which {fault}. Its space is {format_space(space)}")
+
+
+def check_bytes(values: Array) -> Array:
+    """Refuses values that bytes would round."""
+    if values.dtype != np.uint8:
+        with np.errstate(invalid="ignore"):
+            if not np.array_equal(values.astype(np.uint8), values):
+                raise StepError(
+                    "an observation with other values than the whole numbers from 0 to 255 that its space "
+                    "promises. Declare the space as float32"
+                )
+    return values
 
 
 def _composite_writer(space: "Dict | Tuple[Any]", start: int, name: str) -> Writer:
@@ -52,7 +64,7 @@ def _composite_writer(space: "Dict | Tuple[Any]", start: int, name: str) -> Writ
             try:
                 item = value[key]
             except (LookupError, TypeError):
-                raise _error(name, value, f"lacks its part {key!r}", space) from None
+                raise observation_error(name, value, f"lacks its part {key!r}", space) from None
             write_part(item, row)
 
     return write
@@ -66,14 +78,14 @@ def _array_reader(space: Space[Any], name: str) -> Callable[[Any], Array]:
         try:
             array = np.asarray(value)
         except ValueError:
-            raise _error(name, value, "is no array", space) from None
+            raise observation_error(name, value, "is no array", space) from None
         if array.dtype.kind not in "biuf":
-            raise _error(name, value, "does not hold numbers", space)
+            raise observation_error(name, value, "does not hold numbers", space)
         if not shapes:
             alike = array.squeeze().shape == tuple(side for side in space.shape or () if side != 1)
             shapes.extend([space.shape, array.shape if alike else space.shape])
         if array.shape not in shapes and not array.size == 1 == math.prod(space.shape or ()):
-            raise _error(name, value, f"has the shape {array.shape}", space)
+            raise observation_error(name, value, f"has the shape {array.shape}", space)
         return array.ravel()
 
     return read
@@ -84,11 +96,14 @@ def _box_writer(space: Box, start: int, name: str) -> Writer:
     # Gymnasium rounds the parts of a Dict or a Tuple to their own types.
     dtype = None if name == "observation" else space.dtype
     is_flat, known_shape = len(space.shape) == 1 and dtype is None, None
+    is_bytes = space.dtype == np.uint8
 
     def write(value: Any, row: Array) -> None:
         nonlocal known_shape
         if type(value) is not np.ndarray or value.shape != known_shape:
             value, known_shape = read(value), space.shape
+        if is_bytes and row.dtype == np.uint8:
+            check_bytes(value)
         row[columns] = value if is_flat else np.asarray(value, dtype).ravel()
 
     return write
@@ -101,7 +116,7 @@ def _discrete_writer(space: Discrete, start: int, name: str) -> Writer:
     def write(value: Any, row: Array) -> None:
         number = int(value) if isinstance(value, _WHOLE) else read(value).item()
         if number not in allowed:
-            raise _error(name, value, "is outside its space", space)
+            raise observation_error(name, value, "is outside its space", space)
         row[columns] = 0
         row[start + int(number) - allowed.start] = 1
 
@@ -117,7 +132,7 @@ def _multi_discrete_writer(space: MultiDiscrete, start: int, name: str) -> Write
         index = (given := read(value)).astype(np.intp) - lowest
         # Unsigned, a negative index is too large as well.
         if np.count_nonzero(index.view(np.uintp) >= sizes) or (given.dtype.kind == "f" and (given % 1).any()):
-            raise _error(name, value, "is outside its space", space)
+            raise observation_error(name, value, "is outside its space", space)
         row[columns] = 0
         row[offsets + index] = 1
 
@@ -130,7 +145,7 @@ def _multi_binary_writer(space: MultiBinary, start: int, name: str) -> Writer:
     def write(value: Any, row: Array) -> None:
         row[columns] = flags = read(value)
         if not {0, 1}.issuperset(flags.tobytes() if flags.itemsize == 1 else flags.tolist()):
-            raise _error(name, value, "is outside its space", space)
+            raise observation_error(name, value, "is outside its space", space)
 
     return write
 

@@ -64,13 +64,15 @@ class ResumableEnv(FlatEnv):
         return len(self._actions) // (4 * self._codec.size)
 
     def reset(self, seed: int | None = None) -> None:
-        if self._needs_replay and self._logged_steps >= self._save_interval:
+        is_seeded = seed is not None or self._seed_is_due()
+        if self._needs_replay and is_seeded and self._logged_steps >= self._save_interval:
             is_first, self._start = self._start is None, self.state.save()
             self._episodes, self._actions, self._checksum = [], bytearray(), 0
             # A reset that draws from a global generator can be replayed only from just before it. The second
             # save shows whether the first reset did.
             interval = min(MIN_SAVE_INTERVAL + STEPS_PER_NODE * self.state.size, MAX_SAVE_INTERVAL)
-            self._save_interval = 0 if is_first or self._start["global_rng"] else interval
+            at_every_seed = is_first or self._start["global_rng"] or self._seed_interval
+            self._save_interval = 0 if at_every_seed else interval
         self._logged_reset(seed)
 
     def _logged_reset(self, seed: int | None) -> None:
@@ -106,6 +108,7 @@ class ResumableEnv(FlatEnv):
             "return": self._return,
             "own_return": self._own_return,
             "length": self._length,
+            "unseeded_steps": self._unseeded_steps,
             "success": self._episode_info.success,
             "info": dict(self._episode_info.totals),
             "start": self._start,
@@ -186,10 +189,11 @@ class ResumableEnv(FlatEnv):
         self._seed, self._return, self._length = saved["seed"], saved["return"], saved["length"]
         self._own_return = saved["own_return" if "own_return" in saved else "return"]
         if "info" in saved:
+            self._unseeded_steps = saved["unseeded_steps"]
             self._episode_info.success, self._episode_info.totals = saved["success"], saved["info"]
 
     def _give_up(self, reasons: list[str]) -> Restored:
-        self._save_interval = 0
+        self._save_interval, self._unseeded_steps = 0, self._seed_interval
         self.reset()
         return Restored([FRESH_EPISODE, *reasons], False)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlcore.core.errors import StepError
 from rlcore.core.fields import short_repr
-from rlcore.envs.layers import Env, layers
+from rlcore.envs.layers import AnyEnv, layers
 
 log = logging.getLogger(__name__)
 
@@ -38,26 +38,28 @@ class OwnReward:
     attributes from the one above it.
     """
 
-    def __init__(self, env: Env) -> None:
+    def __init__(self, env: AnyEnv, read: Callable[[Any], Any] = as_number) -> None:
+        """`read` gives None for a reward that cannot be summed."""
+        self._read = read
         *_, innermost = layers(env)
         step = innermost.step
         self._step: Callable[..., Any] = step._step if isinstance(step, OwnReward) else step
         innermost.step = self
-        self._total = 0.0
+        self._total: Any = 0.0
         self._is_number = True
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         # Taken first, so that a step that calls itself, as for an opponent's move, counts once.
         before = self._total
         result = self._step(*arguments, **keywords)
-        if (reward := as_number(result[1])) is not None:
+        if (reward := self._read(result[1])) is not None:
             self._total = before + reward
         elif self._is_number:
             self._is_number = False
             log.warning("The environment's own reward is not one number, so returns are the wrappers'.")
         return result
 
-    def take(self, shaped: float) -> float:
+    def take(self, shaped: Any) -> Any:
         """The sum since the last call."""
         total, self._total = self._total, 0.0
         return total if self._is_number else shaped

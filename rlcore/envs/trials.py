@@ -22,7 +22,6 @@ from rlcore.spec.experiment import EnvConfig
 
 STEPS = 100
 MAX_SECONDS = 2
-WELL_KNOWN = ("builtins", "typing", "abc", "gymnasium", "ale_py", "rlcore")
 
 
 class MaskOffer(NamedTuple):
@@ -94,16 +93,16 @@ def reward_info_keys(config: EnvConfig) -> list[str]:
 
 
 def random_rollouts(config: EnvConfig) -> tuple[RandomRollout, RandomRollout]:
-    """Of two instances, with the same seeds and the same random actions. Raises `SpecError` if one fails.
+    """Of two instances, with the same seeds and the same random actions. Raises `SpecError` if one fails."""
+    return _random_rollouts(config.model_dump_json(), trial_steps(config))
 
-    A server only resets a plugin's environment. A crash or a hang in its step would be the server's own.
-    """
+
+def trial_steps(config: EnvConfig) -> int:
+    """A server only resets a plugin's environment. A crash or a hang in its step would be the server's."""
     benchmark = benchmark_of(config.env)
-    known = (*WELL_KNOWN, *(benchmark.modules if benchmark else ()))
-    may_step = references.is_trusted() or all(
-        name.startswith(known) for name in catalog.inspect(config).modules
-    )
-    return _random_rollouts(config.model_dump_json(), STEPS if may_step else 0)
+    known = (*catalog.WELL_KNOWN, *(benchmark.modules if benchmark else ()))
+    modules = catalog.inspect(config).modules
+    return STEPS if references.is_trusted() or all(name.startswith(known) for name in modules) else 0
 
 
 @lru_cache(maxsize=256)
@@ -139,7 +138,8 @@ def _unfreezable_state(env: Env) -> nodes.Tree:
     wrappers = {
         name: layer
         for name, layer in named_layers(env).items()
-        if isinstance(layer, gym.ObservationWrapper) and name not in frozen
+        if isinstance(layer, gym.ObservationWrapper | gym.vector.VectorObservationWrapper)
+        and name not in frozen
     }
     return Capture(wrappers).tree
 

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 
 from rlcore.core.protocols import State
-from rlcore.envs.layers import Env, named_layers
+from rlcore.envs.layers import WRAPPERS, AnyEnv, named_layers
 from rlcore.envs.plain_state import nodes
 from rlcore.envs.plain_state.capture import Capture
 from rlcore.envs.plain_state.patch import patch
@@ -16,25 +16,38 @@ from rlcore.envs.plain_state.patch import patch
 SWITCH = "update_running_mean"
 
 
-def normalizers(env: Env) -> dict[str, Any]:
+def normalizers(env: AnyEnv) -> dict[str, Any]:
     return {
         name: layer
         for name, layer in named_layers(env).items()
-        if isinstance(layer, gym.Wrapper) and hasattr(layer, SWITCH)
+        if isinstance(layer, WRAPPERS) and hasattr(layer, SWITCH)
     }
 
 
-def save(env: Env) -> State:
+def save(env: AnyEnv) -> State:
     return {name: nodes.pack(Capture({name: layer}).tree) for name, layer in normalizers(env).items()}
 
 
-def load(env: Env, statistics: State, frozen: bool) -> None:
+def load(env: AnyEnv, statistics: State, frozen: bool) -> None:
     """A wrapper with none saved goes on as it is."""
     for name, layer in normalizers(env).items():
         if name in statistics:
-            patch(Capture({name: layer}), nodes.unpack(statistics[name]))
+            now, saved = Capture({name: layer}), nodes.unpack(statistics[name])
+            if isinstance(layer, gym.vector.VectorWrapper):
+                saved[name][2] |= _per_environment(saved[name][2], now.tree[name][2])
+            patch(now, saved)
             if frozen:
                 setattr(layer, SWITCH, False)
+
+
+def _per_environment(saved: nodes.Tree, now: nodes.Tree) -> nodes.Tree:
+    """What a vector wrapper keeps as it is: the arrays that have another shape in a batch of another size."""
+    arrays = [
+        name
+        for name in saved.keys() & now.keys()
+        if nodes.kind(saved[name]) == nodes.ARRAY == nodes.kind(now[name])
+    ]
+    return {name: now[name] for name in arrays if saved[name][2][0] != now[name][2][0]}
 
 
 def moments(statistics: State) -> dict[str, dict[str, list[float]]]:

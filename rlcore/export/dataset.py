@@ -119,7 +119,11 @@ def _env_spec(spec: ExperimentSpec) -> dict[str, str]:
     """For Minari's `recover_environment`, where Gymnasium alone makes the same environment."""
     registered = catalog.env_specs().get(spec.env)
     wrapped = (
-        spec.wrappers or spec.frame_stack or spec.atari_preprocessing or catalog.inspect(spec).tasks.training
+        spec.vector_env
+        or spec.wrappers
+        or spec.frame_stack
+        or spec.atari_preprocessing
+        or catalog.inspect(spec).tasks.training
     )
     if wrapped or not (registered and isinstance(registered.entry_point, str)):
         return {}

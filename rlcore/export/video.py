@@ -45,9 +45,7 @@ def record_video(snapshot: SnapshotFile, spec: ExperimentSpec, target: Path, see
     )
     with ExitStack() as stack:
         with _rendering(name):
-            envs = stack.enter_context(
-                evaluation.evaluation_envs(agent, spec, seed, step, subprocesses=False)
-            )
+            envs = stack.enter_context(evaluation.evaluation_envs(agent, spec, seed, step))
         writer = stack.enter_context(closing(_VideoWriter(target, metadata.get("render_fps"))))
 
         class RenderingPolicy(Policy):
@@ -59,7 +57,7 @@ def record_video(snapshot: SnapshotFile, spec: ExperimentSpec, target: Path, see
 
             def act(self, observation: Array, memory: Array | None) -> Decision:
                 with _rendering(name):
-                    writer.add(envs.call("render", {0: ()})[0])
+                    writer.add(envs.render())
                 return self._policy.act(observation, memory)
 
         return list(evaluation.evaluate_on(envs, agent, spec, seed, step, RenderingPolicy))

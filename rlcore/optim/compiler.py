@@ -66,7 +66,7 @@ def compile_function(function: Callable[..., list[torch.Tensor]], arguments: lis
     graph = trace()
     # Torch tests the CPU's vector instructions by compiling, once per process and cache folder.
     _in_cache_folder("instructions", lambda _: pick_vec_isa())
-    layout = [(tensor.shape, tensor.device.type) for tensor in arguments]
+    layout = [(tensor.shape, tensor.dtype, tensor.device.type) for tensor in arguments]
     compiled = _in_cache_folder(f"{graph.code}{layout}{torch.get_num_threads()}", build)
     log.info("Compiled in %.1f s.", time.monotonic() - started)
     return compiled

@@ -56,7 +56,10 @@ class GradientStep:
         compiled: bool,
         epsilon: float,
         optimizer: str = "adam",
+        keep_bytes: bool = False,
     ) -> None:
+        """Inputs become float32. With `keep_bytes`, uint8 ones stay so, for the encoder to convert."""
+        self._keep_bytes = keep_bytes
         self._loss_module = _LossModule(networks, loss)
         self._compiled, self._epsilon = compiled, epsilon
         self._betas, self._bias_correction = BETAS[optimizer], optimizer == "adam"
@@ -112,9 +115,9 @@ class GradientStep:
     def _prepare(
         self, names: tuple[str, ...], values: Sequence[Value]
     ) -> tuple[PackedInputs, Callable[[], object]]:
-        packed = PackedInputs(values, self._flat.device)
+        packed = PackedInputs(values, self._flat.device, self._keep_bytes)
         packed.load(values)
-        scalars, inputs = _split_inputs(names, packed.split(packed.tensor))
+        scalars, inputs = _split_inputs(names, packed.split(packed.tensors))
         if not self._metric_names:
             with torch.no_grad():
                 metrics = self._loss_module.loss(**inputs)[1]
@@ -145,7 +148,8 @@ class GradientStep:
         trained = [name_of[id(parameter)] for parameter in self._parameters]
         others = {name: tensor.detach() for name, tensor in named.items() if name not in trained}
 
-        def step(values: Tensor, *rest: Tensor) -> list[Tensor]:
+        def step(*tensors: Tensor) -> list[Tensor]:
+            values, rest = tensors[: len(packed.tensors)], tensors[len(packed.tensors) :]
             scalars, inputs = _split_inputs(names, packed.split(values))
             read = dict(zip(others, rest[len(mutated) :], strict=True))
 
@@ -157,7 +161,7 @@ class GradientStep:
             self._apply(gradients, metrics, scalars, rest[: len(mutated)])
             return []
 
-        arguments = [packed.tensor, *mutated, *others.values()]
+        arguments = [*packed.tensors, *mutated, *others.values()]
         return partial(compile_function(step, arguments), *arguments)
 
     def _apply(

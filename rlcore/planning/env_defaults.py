@@ -5,7 +5,7 @@ from typing import Any
 from rlcore.algorithms.common.protocols import Algorithm
 from rlcore.core.errors import spec_error
 from rlcore.core.fields import validate
-from rlcore.core.references import is_reference
+from rlcore.core.references import ENVPOOL, is_envpool, is_reference
 from rlcore.envs import catalog, trials
 from rlcore.envs.benchmarks import benchmark_of
 from rlcore.envs.images import chosen_encoder, convolution_problem
@@ -15,11 +15,22 @@ from rlcore.spec.experiment import EnvConfig, ExperimentSpec, Wrapper
 
 # The name of a preset for every game.
 ATARI = "Atari"
+_NOT_BATCHED = (
+    "{} has no vector entry point. Leave it out, and for speed try params.subprocess_envs, "
+    "or one of EnvPool's, such as envpool:Hopper-v4."
+)
 
 
 def env_config_of(given: dict[str, Any], with_defaults: bool = True) -> EnvConfig:
     config = validate(EnvConfig, {name: given[name] for name in EnvConfig.model_fields if name in given})
     config = config.model_copy(update={"env": catalog.find_env(config.env)})
+    if config.vector_env is not None and config.vector_env != catalog.is_batched(config):
+        raise spec_error(
+            "vector_env",
+            _NOT_BATCHED.format(config.env)
+            if config.vector_env
+            else f"Leave it out: {config.env} is always batched.",
+        )
     return _with_benchmark_defaults(_with_atari_defaults(config)) if with_defaults else config
 
 
@@ -67,8 +78,10 @@ def with_masks(config: EnvConfig, algorithm: type[Algorithm], by_default: bool) 
 
 def preset_names(config: EnvConfig) -> list[str]:
     """The names that a preset for this environment may have, the most specific first."""
-    if config.atari_preprocessing:
+    if config.atari_preprocessing or catalog.is_batched_atari(config):
         return [ATARI]
+    if is_envpool(config.env):
+        return [config.env, config.env.removeprefix(ENVPOOL)]
     benchmark = benchmark_of(config.env)
     return [config.env, benchmark.name] if benchmark else [config.env]
 

@@ -4,14 +4,17 @@ import sys
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+import numpy as np
 from gymnasium.spaces import flatdim
 
 from rlcore.algorithms import registry
 from rlcore.algorithms.common.config import AlgorithmConfig, EvolutionConfig, NetworkConfig
+from rlcore.algorithms.common.observation_dtype import observation_dtype
+from rlcore.data.replay.frames import stack_depth
 from rlcore.envs import catalog
 from rlcore.envs.action_masks import mask_size
 from rlcore.envs.images import chosen_encoder, feature_count
-from rlcore.envs.spaces import stored_bytes
+from rlcore.envs.spaces import leaves, stored_bytes
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.script import ScriptSpec
 
@@ -19,6 +22,12 @@ from rlcore.spec.script import ScriptSpec
 MIN_WEIGHTS_FOR_GPU = 200_000
 # What a trainer adds to the fork server's shared pages before it stores any experience.
 TRAINER_BYTES = 200 * 2**20
+ENV_PROCESS_BYTES = 100 * 2**20
+# The kernels and buffers of convolutions, and of compiling them.
+CONVOLUTION_BYTES = 200 * 2**20
+ACTIVATION_BYTES_PER_PIXEL = {"nature_cnn": 32, "impala_cnn": 400, "small_cnn": 64}
+# Frames in a replay buffer for each transition. Each episode adds a few.
+FRAME_OVERHEAD = 1.05
 
 
 class Needs(NamedTuple):
@@ -40,31 +49,60 @@ class Needs(NamedTuple):
         return self.memory + min(max((steps or 0) - self.steps, 0) * self.growth, self.most_growth)
 
 
-def needs(spec: ExperimentSpec) -> Needs:
-    config = registry.config_of(spec)
-    env = catalog.inspect(spec)
-    inputs, resources = flatdim(env.observation_space), spec.resources
-    encoder = (
-        chosen_encoder(config.encoder, env.observation_space) if isinstance(config, NetworkConfig) else "mlp"
-    )
-    widths = [feature_count(encoder, env.observation_space), *getattr(config, "net_arch", ())]
-    weights = sum(fan_in * fan_out for fan_in, fan_out in pairwise(widths))
+def _weights(spec: ExperimentSpec) -> tuple[int, str]:
+    """About how many one network has, and its encoder."""
+    config, space = registry.config_of(spec), catalog.inspect(spec).observation_space
+    encoder = chosen_encoder(config.encoder, space) if isinstance(config, NetworkConfig) else "mlp"
+    widths = [feature_count(encoder, space), *getattr(config, "net_arch", ())]
+    return sum(fan_in * fan_out for fan_in, fan_out in pairwise(widths)), encoder
+
+
+def weight_count(spec: ExperimentSpec) -> int:
+    return _weights(spec)[0]
+
+
+def has_large_network(spec: ExperimentSpec) -> bool:
+    weights, encoder = _weights(spec)
     large = encoder not in ("mlp", "small_cnn") or weights >= MIN_WEIGHTS_FOR_GPU
-    large = large and not isinstance(config, EvolutionConfig)
-    transition_bytes = stored_bytes(env.observation_space) + 4 * flatdim(env.action_space) + 16
-    transition_bytes += mask_size(env.action_space) if spec.action_masks else 0
+    return large and not isinstance(registry.config_of(spec), EvolutionConfig)
+
+
+def transition_bytes(spec: ExperimentSpec) -> int:
+    """In a replay buffer, or else in a rollout."""
+    config, env = registry.config_of(spec), catalog.inspect(spec)
+    space, others = env.observation_space, 4 * flatdim(env.action_space) + 16
+    others += mask_size(env.action_space) if spec.action_masks else 0
     if not hasattr(config, "buffer_size"):
-        # A rollout is float32, and is held before and after each step.
-        transition_bytes += 8 * inputs
+        # It is held before and after each step, and once more while it is reshaped.
+        dtype = observation_dtype(registry.find_algorithm(spec.algorithm), config, space)
+        return others + 3 * flatdim(space) * np.dtype(dtype).itemsize
+    stacks = [leaf for leaf in leaves(space) if stack_depth(leaf) == env.stacked_frames > 1]
+    shared = sum(flatdim(leaf) * (1 - FRAME_OVERHEAD / env.stacked_frames) for leaf in stacks)
+    return others + stored_bytes(space) - int(shared)
+
+
+def _activation_bytes(spec: ExperimentSpec, config: AlgorithmConfig) -> int:
+    """A convolutional network's maps and their gradients are many times its input."""
+    if (encoder := _weights(spec)[1]) == "mlp":
+        return 0
+    rows = getattr(config, "batch_size", 0) or config.transitions_held(0)
+    pixels = flatdim(catalog.inspect(spec).observation_space)
+    return CONVOLUTION_BYTES + rows * pixels * ACTIVATION_BYTES_PER_PIXEL[encoder]
+
+
+def needs(spec: ExperimentSpec) -> Needs:
+    config, resources, large = registry.config_of(spec), spec.resources, has_large_network(spec)
     held, a_step_later, at_most = (
-        config.transitions_held(steps) * transition_bytes
+        config.transitions_held(steps) * transition_bytes(spec)
         for steps in (spec.steps, spec.steps + 1, sys.maxsize)
     )
+    network = weight_count(spec) * _bytes_per_weight(config) + _activation_bytes(spec, config)
+    processes = resources.cpus * ENV_PROCESS_BYTES if config.subprocess_envs else 0
     return Needs(
         algorithm="" if spec.runs_own_code else spec.algorithm,
         env="" if spec.runs_own_code else spec.env,
         cpus=resources.cpus,
-        memory=TRAINER_BYTES + held + weights * _bytes_per_weight(config),
+        memory=TRAINER_BYTES + held + network + processes,
         gpu="required"
         if resources.device == "cuda"
         else "preferred"

@@ -42,6 +42,13 @@ def unmet_requirement(algorithm: type[Algorithm], env: EnvProperties) -> str | N
         return f"it needs a task family, such as rldeck/PointNavigation-v0 or {HOW_TO_MAKE_ONE}"
     if env.id == DATASET_ONLY_ENV and not is_offline(algorithm):
         return "it must step an environment, and that one only stands in for a dataset's"
+    if env.has_reset_steps and not (
+        is_offline(algorithm) or getattr(algorithm, "supports_reset_steps", False)
+    ):
+        return (
+            "that environment spends a step on each reset (next-step autoreset), and the algorithm "
+            "does not declare supports_reset_steps"
+        )
     return None
 
 
@@ -79,6 +86,10 @@ def problems(spec: ExperimentSpec, algorithm: type[Algorithm], env: EnvPropertie
         yield Problem("observe_task", f"Leave it out: {algorithm.name} must infer its task.")
     elif problem := _task_problem(spec, catalog.inspect(spec.evaluation_env)):
         yield problem
+    if env.batched and spec.params.get("subprocess_envs"):
+        yield Problem(
+            "params.subprocess_envs", f"Leave it out: {env.id} is batched, and steps its own environments."
+        )
     yield from _evaluation_problems(spec, algorithm, env)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from rlcore.algorithms import registry
-from rlcore.algorithms.common.config import AlgorithmConfig
+from rlcore.algorithms.common.config import AlgorithmConfig, OffPolicyConfig
 from rlcore.algorithms.common.protocols import Algorithm
 from rlcore.core.errors import CodeError, Problem, SpecError, spec_error
 from rlcore.core.fields import normalize_keys, validate
@@ -16,7 +16,8 @@ from rlcore.envs.recorded import DATASET_ONLY_ENV
 from rlcore.envs.spaces import unsupported_reason
 from rlcore.envs.task_families import BANDITS
 from rlcore.planning import env_defaults, requirements
-from rlcore.spec.experiment import EnvConfig, ExperimentSpec
+from rlcore.planning.disk import can_be_thinned
+from rlcore.spec.experiment import EnvConfig, ExperimentSpec, Snapshots
 
 DEFAULT_MAX_EPISODE_LENGTH = 10_000
 _RECOMMENDED = {"rldeck/CartPoleNoVel-v1": "recurrent-ppo", BANDITS: "rl2", DATASET_ONLY_ENV: "bc"}
@@ -61,11 +62,28 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
     filled = _filled(spec.model_copy(update=dict(env_config)), algorithm, config, env)
     if use_preset and not filled.returns and env_defaults.may_have_wrappers(filled):
         filled = filled.model_copy(update={"returns": "own"})
+    filled = _with_replay_policy(filled, spec.snapshots, use_preset)
     if problems := list(requirements.problems(filled, algorithm, env)):
         raise SpecError(*problems)
     if filled.stopping.is_set and not (filled.evaluation.episodes and filled.evaluation.every):
         raise spec_error("stopping", "Needs evaluations, so evaluation.episodes and .every must be above 0.")
     return filled
+
+
+def _with_replay_policy(spec: ExperimentSpec, given: Snapshots, with_defaults: bool) -> ExperimentSpec:
+    keeps_all = given.keep == "all" and "keep" in given.model_fields_set
+    config = registry.config_of(spec)
+    if (
+        given.replay == "newest"
+        and hasattr(config, "buffer_size")
+        and not isinstance(config, OffPolicyConfig)
+    ):
+        raise spec_error(
+            "snapshots.replay", f"Leave it out: {spec.algorithm} cannot refill a dropped buffer."
+        )
+    if with_defaults and not (given.replay or keeps_all) and can_be_thinned(spec):
+        return spec.model_copy(update={"snapshots": spec.snapshots.model_copy(update={"replay": "newest"})})
+    return spec
 
 
 def _fitted_to(algorithm: type[Algorithm], config: EnvConfig, with_defaults: bool) -> EnvConfig:

@@ -17,6 +17,7 @@ from rlcore.envs.recorded import DATASET_ONLY_ENV
 from rlcore.envs.space_json import EnvSpaces
 from rlcore.envs.spaces import ActionCodec, format_space
 from rlcore.planning.descriptions import AlgorithmDescription
+from rlcore.planning.disk import DiskNeeds, disk_needs
 from rlcore.planning.env_defaults import env_config_of, preset_names
 from rlcore.planning.forks import Fork, forked, forked_script
 from rlcore.planning.needs import Needs, needs, script_needs
@@ -62,6 +63,7 @@ class ValidationResult(BaseModel):
     plan: dict[str, Any] = {}
     """A run's plan, but with all the seeds in its spec."""
     needs: Needs | None = None
+    disk: DiskNeeds | None = None
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -134,7 +136,7 @@ def _validate_training(request: ValidationRequest, result: ValidationResult, dry
             _dry_run(plan, env)
         result.warnings = launch_warnings(spec, request.spec.get("action_masks") is True)
     result.plan = plan.model_dump(mode="json") | {"spec": spec.model_dump(mode="json")}
-    result.needs = needs(spec)
+    result.needs, result.disk = needs(spec), disk_needs(spec)
 
 
 def describe_algorithm(name: str) -> AlgorithmDescription:

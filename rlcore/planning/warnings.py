@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from rlcore.algorithms import registry
 from rlcore.core.errors import SpecError, nearest
-from rlcore.envs import action_masks, trials
+from rlcore.envs import action_masks, catalog, trials
+from rlcore.envs.batched_trial import batched_trial
 from rlcore.envs.env_state import name_attributes
 from rlcore.envs.episode_info import SUCCESS_KEYS
 from rlcore.envs.recorded import DATASET_ONLY_ENV
@@ -25,10 +26,12 @@ def launch_warnings(spec: ExperimentSpec, asked_for_masks: bool = False) -> list
         return []
     try:
         rollout, again = trials.random_rollouts(spec.training_env)
+        about_batch = list(_about_batch(spec)) if catalog.inspect(spec).batched else []
     except SpecError as error:
         return [f"In a trial with random actions, {error.problems[0].message}"]
     return [
         *_about_seeds(spec, rollout, again),
+        *about_batch,
         *mask_warnings(spec, asked_for_masks),
         *_about_info(spec, rollout),
         *map(learning_wrapper_warning, rollout.learning_wrappers),
@@ -40,6 +43,22 @@ def learning_wrapper_warning(name: str) -> str:
         f"{name} learns from what it sees, and starts afresh in each evaluation. To have its training "
         f"statistics used there, give it an {SWITCH} attribute that stops its updates when false."
     )
+
+
+def _about_batch(spec: ExperimentSpec) -> Iterator[str]:
+    trial = batched_trial(spec.training_env)
+    if trial.inexact:
+        yield f"A resume of {spec.env} will be approximate. In a trial, {trial.inexact}."
+    if not trial.declares_autoreset:
+        yield (
+            f'{spec.env} has no metadata["autoreset_mode"], so it is taken to reset at the step after an '
+            "episode ends."
+        )
+    if trial.hides_own_rewards:
+        yield (
+            f"The environments within {spec.env} have wrappers that may change rewards, and returns are as "
+            "those give them. For its own returns, name the plain environment, and list them under wrappers."
+        )
 
 
 def _about_seeds(

@@ -11,8 +11,11 @@ from rlcore.core.protocols import Array
 from rlcore.spec.experiment import Label
 from rlcore.spec.plan import Plan
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_NAME = "manifest.json"
+REPLAY = "replay"
+# The sections that may be compressed. Only a trainer ever unpacks them.
+COMPRESSED_SECTIONS = ("algorithm", REPLAY)
 
 Reason = Annotated[str, StringConstraints(max_length=1000), NO_NUL]
 
@@ -43,6 +46,15 @@ class Manifest(Description):
     sections: dict[str, Section]
     members: dict[str, str]
     """The SHA-256 of every other member of the file."""
+    unpacked_sizes: dict[str, NonNegativeInt] = {}
+    """Of the members that are compressed with Zstandard."""
+    replay_bytes: NonNegativeInt = 0
+    """The replay buffer's size in memory. It stays when the buffer is dropped."""
+
+    @property
+    def thinned(self) -> bool:
+        """Whether its replay buffer has been dropped."""
+        return bool(self.replay_bytes) and REPLAY not in self.sections
 
 
 def weights_sha256(weights: Mapping[str, Array]) -> str:

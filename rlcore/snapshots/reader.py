@@ -4,12 +4,12 @@ import hashlib
 import json
 import zipfile
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
+import psutil
+import zstandard
 from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.numpy import load
@@ -18,14 +18,20 @@ from rlcore.core import heartbeat
 from rlcore.core.errors import SnapshotError
 from rlcore.core.protocols import Array, State
 from rlcore.snapshots import tree
-from rlcore.snapshots.manifest import FORMAT_VERSION, MANIFEST_NAME, Manifest, weights_sha256
+from rlcore.snapshots.manifest import (
+    COMPRESSED_SECTIONS,
+    FORMAT_VERSION,
+    MANIFEST_NAME,
+    Manifest,
+    weights_sha256,
+)
 
 MAX_MEMBER_BYTES = 256 * 2**20
 MAX_MANIFEST_BYTES = 32 * 2**20
-# Ours are stored uncompressed; this leaves room for one that was unpacked and zipped again.
+# Zip itself compresses none of ours; this leaves room for one that was unpacked and zipped again.
 MAX_EXPANSION = 100
 
-_FORMAT_FAULTS = (zipfile.BadZipFile, zlib.error, SafetensorError, EOFError, OSError)
+_FORMAT_FAULTS = (zipfile.BadZipFile, zlib.error, zstandard.ZstdError, SafetensorError, EOFError, OSError)
 _CONTENT_FAULTS = (LookupError, ValueError, TypeError, RuntimeError)
 
 
@@ -37,6 +43,8 @@ class SnapshotFile:
         with self._open() as archive:
             self._check_sizes(archive)
             self.manifest = self._read_manifest(archive)
+        if max(self.manifest.unpacked_sizes.values(), default=0) > MAX_MEMBER_BYTES:
+            raise self._damaged(f"a part unpacks to over the limit of {MAX_MEMBER_BYTES // 2**20} MiB")
 
     @property
     def policy_only(self) -> bool:
@@ -60,16 +68,26 @@ class SnapshotFile:
     def _arrays(self, archive: zipfile.ZipFile, section: str) -> dict[str, Array]:
         homes = self.manifest.sections[section].arrays
         arrays: dict[str, Array] = {}
-        # Grown in place, so that a large array is never in memory twice.
-        joined: dict[str, bytearray] = defaultdict(bytearray)
         for member in dict.fromkeys(member for members in homes.values() for member in members):
-            for name, piece in load(self._member(archive, member)).items():
-                arrays[name] = piece
-                if len(homes[name]) > 1:
-                    joined[name] += piece.data
-        for name, content in joined.items():
-            arrays[name] = np.frombuffer(content, arrays[name].dtype).reshape(-1, *arrays[name].shape[1:])
+            for name, piece in load(self._unpacked(archive, member, section)).items():
+                if name not in arrays:
+                    arrays[name] = piece.copy() if len(homes[name]) > 1 else piece
+                    continue
+                # Grown in place, so that a large array is never in memory twice.
+                start = len(arrays[name])
+                arrays[name].resize((start + len(piece), *arrays[name].shape[1:]), refcheck=False)
+                arrays[name][start:] = piece
         return arrays
+
+    def _unpacked(self, archive: zipfile.ZipFile, member: str, section: str) -> bytes:
+        content, sizes = self._member(archive, member), self.manifest.unpacked_sizes
+        if member not in sizes:
+            return content
+        if section not in COMPRESSED_SECTIONS or zstandard.frame_content_size(content) != sizes[member]:
+            raise self._damaged(f"{member} does not unpack as its manifest says")
+        if sum(sizes.values()) > psutil.virtual_memory().total:
+            raise SnapshotError(f"{self._name} unpacks to more than this machine's memory.")
+        return zstandard.decompress(content)
 
     def _member(self, archive: zipfile.ZipFile, member: str) -> bytes:
         content = _read(archive, member)

@@ -145,6 +145,13 @@ MaskFlag = Annotated[
         exclude_if=_unset,
     ),
 ]
+VectorFlag = Annotated[
+    bool | None,
+    Field(
+        description="Vector environment: step all params.n_envs in one call, by the id's vector entry point.",
+        exclude_if=_unset,
+    ),
+]
 
 
 def _free_metric_name(key: str) -> str:
@@ -172,6 +179,7 @@ class EnvConfig(StrictModel):
 
     env: Label
     env_args: EnvArgs = {}
+    vector_env: VectorFlag = None
     atari_preprocessing: AtariFlag = None
     wrappers: Wrappers = ()
     train_wrappers: TrainWrappers = ()
@@ -273,6 +281,12 @@ class Snapshots(StrictModel):
     keep: Annotated[Literal["all", "last", "none"] | Annotated[Count, Field(ge=1)], ANY_CASE] = Field(
         "all", description="Snapshots to keep: all, last, none, or a number n for every n-th and the last."
     )
+    replay: Annotated[Literal["all", "newest"] | None, ANY_CASE] = Field(
+        None,
+        description="Snapshots that keep a replay buffer of over 100 MB: all, or the newest two and those "
+        "that are pinned or forked. Default: newest, unless keep: all is written out.",
+        exclude_if=_unset,
+    )
     keep_best: bool = Field(True, description="Keep the snapshot with the best evaluation score too.")
 
 
@@ -291,7 +305,9 @@ class Resources(StrictModel):
     gpu_share: Real = Field(
         0.25, gt=0, le=1, description="GPU share: the fraction of one GPU that the run needs."
     )
-    cpus: Count = Field(1, ge=1, le=256, description="CPU threads for torch.")
+    cpus: Count = Field(
+        1, ge=1, le=256, description="CPU cores: for torch, and for subprocess or batched environments."
+    )
     hours: Real = Field(
         0, ge=0, le=10**6, description="Time limit in hours, after which a worker stops the run. 0: no limit."
     )
@@ -311,6 +327,7 @@ class ExperimentSpec(StrictModel):
         description="Environment: a Gymnasium id, such as CartPole-v1, or your own as module:Name."
     )
     env_args: EnvArgs = {}
+    vector_env: VectorFlag = None
     atari_preprocessing: AtariFlag = None
     wrappers: Wrappers = ()
     train_wrappers: TrainWrappers = ()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rlcore.core.references import PRESET_WRAPPERS, is_reference
+from rlcore.core.references import PRESET_WRAPPERS, is_envpool, is_reference
 
 _FILE_KEY = re.compile(r"file|path|folder|dir($|s$|_|ector)|xml|ur[il]$", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[/\\]|^~|^\.+$|\.[^\W\d]\w*$")
@@ -25,10 +25,23 @@ def field_with_code(data: Mapping[str, Any]) -> str | None:
     fields = [
         *(name for name in ("command", "code") if given.get(name)),
         *(name for name in ("wrappers", "train_wrappers") if not _only_preset_wrappers(given.get(name))),
-        *(name for name in ("algorithm", "env") if is_reference(given.get(name))),
-        *(["evaluation.env"] if is_reference(_evaluation(given).get("env")) else []),
+        *(["algorithm"] if is_reference(given.get("algorithm")) else []),
+        *(name for name, env in _envs(given).items() if _is_own_env(env)),
     ]
     return next(iter(fields), None)
+
+
+def needs_worker_to_validate(data: Mapping[str, Any]) -> bool:
+    """For a user's code, and for EnvPool, where a bad argument can end the process that makes it."""
+    return bool(field_with_code(data)) or any(map(is_envpool, _envs(lowercase_keys(data)).values()))
+
+
+def _envs(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {"env": given.get("env"), "evaluation.env": _evaluation(given).get("env")}
+
+
+def _is_own_env(env: object) -> bool:
+    return is_reference(env) and not is_envpool(env)
 
 
 def _only_preset_wrappers(wrappers: Any) -> bool:

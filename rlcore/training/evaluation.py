@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from rlcore.algorithms.agent import Agent, load_agent
+from rlcore.algorithms.common.config import AlgorithmConfig
 from rlcore.algorithms.common.protocols import MetaLearner
 from rlcore.core import global_rng
 from rlcore.core.errors import spec_error
@@ -20,7 +21,9 @@ from rlcore.envs import catalog
 from rlcore.envs.episode_info import zero_when_absent
 from rlcore.envs.flat_env import StepOptions
 from rlcore.envs.observations import ObservationBounds
-from rlcore.envs.vector import VecEnv, make_vec_env
+from rlcore.envs.vector.make import make_vec_env
+from rlcore.envs.vector.processes import EnvProcesses
+from rlcore.envs.vector.protocol import VecEnv
 from rlcore.planning.requirements import evaluation_mismatch
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.experiment import Evaluation, ExperimentSpec
@@ -43,9 +46,18 @@ class TaskResult(NamedTuple):
     """As many episodes, before adaptation."""
 
 
+def env_processes(
+    spec: ExperimentSpec, config: AlgorithmConfig
+) -> AbstractContextManager[EnvProcesses | None]:
+    """For the environments of training and of evaluation, where `subprocess_envs` asks for any."""
+    if not config.subprocess_envs:
+        return nullcontext()
+    return closing(EnvProcesses(min(spec.resources.cpus, max(config.n_envs, spec.evaluation.envs))))
+
+
 @contextmanager
 def evaluation_envs(
-    agent: Agent, spec: ExperimentSpec, seed: int, step: int, subprocesses: bool
+    agent: Agent, spec: ExperimentSpec, seed: int, step: int, processes: EnvProcesses | None = None
 ) -> Iterator[VecEnv]:
     evaluation, config = spec.evaluation, spec.evaluation_env
     count = min(evaluation.envs, evaluation.episodes)
@@ -55,19 +67,31 @@ def evaluation_envs(
         config = config.model_copy(
             update={"env_args": config.env_args | {"max_episode_steps": evaluation.max_length}}
         )
-    options = StepOptions(evaluation.max_length, own_returns=spec.returns == "own", log_info=spec.log_info)
+    options = StepOptions(
+        evaluation.max_length,
+        own_returns=spec.returns == "own",
+        log_info=spec.log_info,
+        dtype=agent.observation_dtype,
+    )
     with (
         global_rng.isolated(int(generator(seed, "global generators", step).integers(2**32))),
-        closing(make_vec_env(config, seeds, subprocesses, options)) as envs,
+        closing(
+            make_vec_env(config, seeds, options, processes=processes, threads=spec.resources.cpus)
+        ) as envs,
     ):
         if agent.wrapper_statistics and spec.returns == "own":
-            envs.call("load_statistics", dict.fromkeys(range(count), (agent.wrapper_statistics, True)))
+            envs.load_statistics(agent.wrapper_statistics, frozen=True)
         yield envs
 
 
-def evaluate_agent(agent: Agent, spec: ExperimentSpec, seed: int, step: int) -> list[TaskResult]:
+def evaluate_agent(
+    agent: Agent, spec: ExperimentSpec, seed: int, step: int, processes: EnvProcesses | None = None
+) -> list[TaskResult]:
     """Exactly `spec.evaluation.episodes` scored episodes, fixed by `seed` and `step`."""
-    with evaluation_envs(agent, spec, seed, step, agent.config.subprocess_envs) as envs:
+    with (
+        nullcontext(processes) if processes else env_processes(spec, agent.config) as available,
+        evaluation_envs(agent, spec, seed, step, available) as envs,
+    ):
         return list(evaluate_on(envs, agent, spec, seed, step))
 
 
@@ -101,11 +125,11 @@ def evaluate_on(
     tasks = env.tasks.held_out if held_out else env.tasks.training
     for task in range(min(tasks, evaluation.episodes)):
         episodes, policy, before = len(range(task, evaluation.episodes, tasks)), new_policy(), []
-        sampler.set_tasks([task] * len(envs), held_out=held_out)
+        sampler.set_tasks([task] * sampler.n_envs, held_out=held_out)
         if isinstance(algorithm, MetaLearner):
             before = _play(sampler, policy, episodes)
             policy = algorithm.adapt(sampler, generator(seed, "adaptation", step, task))
-            sampler.set_tasks([task] * len(envs), held_out=held_out)
+            sampler.set_tasks([task] * sampler.n_envs, held_out=held_out)
         yield TaskResult(task, _play(sampler, wrap_policy(policy), episodes), before)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
@@ -20,6 +21,7 @@ from rlcore.core.errors import RLCoreError, SnapshotError, SpecError
 from rlcore.core.files import atomic_write
 from rlcore.planning.resolve import resolve
 from rlcore.planning.warnings import launch_warnings
+from rlcore.snapshots import thinning
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.own_code import lowercase_keys
@@ -33,7 +35,7 @@ HEADER = b"name,step,value,time\n"
 # They say how a run is filed and queued, not how it trains.
 _LABELS = {"name", "project", "tags", "priority"}
 # A folder keeps these as it began, unless they are given. They may be newer than it is.
-_FIXED_AT_LAUNCH = {"action_masks", "returns"}
+_FIXED_AT_LAUNCH = {"action_masks", "returns", "snapshots.replay"}
 
 
 @references.trusted()
@@ -146,11 +148,21 @@ class RunFolder:
                 if report.snapshot_due or stop:
                     # A snapshot may never cover points that a power cut could lose.
                     os.fsync(file.fileno())
-                    training.save(self.path / f"step-{report.step}.zip")
+                    training.save_soon(self.path / f"step-{report.step}.zip", self._thin_older)
                 yield report
                 if stop:
                     break
             self.stopped_early = training.stopped_early
+
+    def _thin_older(self) -> None:
+        # Each save leaves one more behind the newest. A kill may have left another.
+        for path in list(self.snapshots().values())[
+            -thinning.KEPT_FOR_RESUMING - 2 : -thinning.KEPT_FOR_RESUMING
+        ]:
+            # One that is damaged must not end the run.
+            with suppress(SnapshotError, BadZipFile):
+                if thinning.will_be_thinned(manifest := SnapshotFile(path).manifest):
+                    thinning.write_thinned(path, manifest, path)
 
     def _newest_intact(self) -> SnapshotFile | None:
         errors = []

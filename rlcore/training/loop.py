@@ -5,12 +5,14 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from rlcore.algorithms import registry
 from rlcore.algorithms.agent import Agent
 from rlcore.algorithms.common.config import EpisodicConfig, EvolutionConfig
+from rlcore.algorithms.common.experience_replay import BUFFER
 from rlcore.core import global_rng
 from rlcore.core.errors import DivergedError, RLCoreError, StepError
 from rlcore.core.protocols import State
@@ -21,17 +23,18 @@ from rlcore.envs import catalog
 from rlcore.envs.episode_info import zero_when_absent
 from rlcore.envs.flat_env import StepOptions
 from rlcore.envs.observations import ObservationBounds
-from rlcore.envs.resumable import ResumableEnv
 from rlcore.envs.spaces import describe
-from rlcore.envs.vector import make_vec_env
+from rlcore.envs.vector.make import make_vec_env
 from rlcore.planning import requirements
 from rlcore.planning.inputs import Inputs
 from rlcore.snapshots import writer
-from rlcore.snapshots.manifest import Description, Manifest
+from rlcore.snapshots.manifest import REPLAY, Description, Manifest
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.plan import Plan
 from rlcore.training import evaluation, runtime, warm_start
 from rlcore.training.early_stopping import EarlyStopping
+from rlcore.training.evaluation import env_processes
+from rlcore.training.saving import Saver
 
 log = logging.getLogger(__name__)
 
@@ -96,12 +99,26 @@ class Training:
         seeds = [generator(plan.seed, "environment", index) for index in range(config.n_envs)]
         limit = config.max_episode_length if isinstance(config, EpisodicConfig | EvolutionConfig) else None
         options = StepOptions(
-            limit, own_returns=spec.returns == "own", log_info=spec.log_info, info_keys=self.agent.info_keys
+            limit,
+            own_returns=spec.returns == "own",
+            log_info=spec.log_info,
+            info_keys=self.agent.info_keys,
+            dtype=self.agent.observation_dtype,
         )
-        self._envs = make_vec_env(spec.training_env, seeds, config.subprocess_envs, options, ResumableEnv)
-        try:
+        self._saver = Saver()
+        with ExitStack() as cleanup:
+            self._processes = cleanup.enter_context(env_processes(spec, config))
+            self._envs = make_vec_env(
+                spec.training_env,
+                seeds,
+                options,
+                resumable=True,
+                processes=self._processes,
+                threads=spec.resources.cpus,
+            )
+            cleanup.callback(self._envs.close)
             if statistics := self.agent.wrapper_statistics:
-                self._envs.call("load_statistics", dict.fromkeys(range(config.n_envs), (statistics, False)))
+                self._envs.load_statistics(statistics, frozen=False)
             bounds = ObservationBounds(env.observation_space, self._envs.observation.shape, warn=True)
             self._sampler = Sampler(
                 self._envs, self.agent.normalizer, self._dataset, bounds, options.info_keys
@@ -110,9 +127,7 @@ class Training:
             self.runtime |= runtime.code_and_packages(spec)
             if snapshot:
                 self._restore(snapshot)
-        except BaseException:
-            self._envs.close()
-            raise
+            self._cleanup = cleanup.pop_all()
         self._saved_at = self._started_at = time.monotonic()
         self._rate_since = time.monotonic(), self.step
 
@@ -126,7 +141,8 @@ class Training:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._envs.close()
+        with self._cleanup:
+            self._saver.wait()
 
     @property
     def step(self) -> int:
@@ -146,6 +162,7 @@ class Training:
         spec, self._on_episode = self.plan.spec, on_episode
         while not self.finished:
             before = self.step
+            self._saver.poll()
             try:
                 metrics = self.agent.algorithm.iterate(self._sampler)
             except StepError as error:
@@ -219,9 +236,9 @@ class Training:
     def _evaluate(self) -> tuple[list[Point], float | None]:
         """The points, and the score."""
         spec = self.plan.spec
-        self.agent.wrapper_statistics = self._wrapper_statistics()
+        self.agent.wrapper_statistics = self._envs.statistics()
         try:
-            results = evaluation.evaluate_agent(self.agent, spec, self.plan.seed, self.step)
+            results = evaluation.evaluate_agent(self.agent, spec, self.plan.seed, self.step, self._processes)
         except StepError as error:
             raise self._bad_step(f"In the evaluation at step {self.step:,}", error) from error
         metrics = evaluation.eval_metrics(results, spec, evaluation.logged_names(self._points))
@@ -229,9 +246,6 @@ class Training:
             log.warning("log_info: the last evaluation never had %s in its info.", ", ".join(missing))
         self._early_stopping.update(metrics["return"], score := evaluation.score_of(metrics, spec.evaluation))
         return [Point(f"eval/{name}", self.step, value) for name, value in metrics.items()], score
-
-    def _wrapper_statistics(self) -> State:
-        return dict(self._envs.call("statistics", {0: ()})[0])
 
     def _weights_are_finite(self) -> bool:
         return all(weights.isfinite().all() for weights in self.agent.algorithm.networks.parameters())
@@ -243,6 +257,18 @@ class Training:
         )
 
     def save(self, path: Path) -> Manifest:
+        self._saver.wait()
+        return writer.write_contents(path, self._contents())
+
+    def save_soon(self, path: Path, on_saved: Callable[[], None]) -> None:
+        """As `save`, but a large snapshot is written while training goes on, or at the latest on leaving."""
+        self._saver.wait()
+        self._saver.begin(path, self._contents(), on_saved)
+
+    def finish_saving(self) -> None:
+        self._saver.wait()
+
+    def _contents(self) -> writer.Contents:
         if not self._weights_are_finite():
             raise self._diverged()
         algorithm = dict(self.agent.state.state_dict())
@@ -260,7 +286,7 @@ class Training:
                 "observation": describe(self.agent.observation_space),
                 "action": describe(self.agent.action_space),
             },
-            "wrappers": self._wrapper_statistics(),
+            "wrappers": self._envs.statistics(),
             "algorithm": algorithm,
             "sampler": self._sampler.state_dict(),
             "loop": {
@@ -271,15 +297,16 @@ class Training:
                 "global_rng": global_rng.state_dict(),
             },
         }
-        manifest = writer.write(path, description, sections)
+        if BUFFER in (replay := _replay_in(algorithm)):
+            sections[REPLAY] = replay.pop(BUFFER)
         self._saved_at = time.monotonic()
-        return manifest
+        return writer.Contents(description, sections)
 
     def _restore(self, snapshot: SnapshotFile) -> None:
-        manifest = snapshot.manifest
-        self.agent.state.load_state_dict(
-            snapshot.section("algorithm") | {"networks": snapshot.section("networks")}
-        )
+        manifest, algorithm = snapshot.manifest, snapshot.section("algorithm")
+        if REPLAY in manifest.sections:
+            _replay_in(algorithm)[BUFFER] = snapshot.section(REPLAY)
+        self.agent.state.load_state_dict(algorithm | {"networks": snapshot.section("networks")})
         self.agent.normalizer.load_state_dict(snapshot.section("normalizer"))
         loop = snapshot.section("loop")
         if self._dataset and loop["dataset"] != self._dataset.digest:
@@ -295,9 +322,19 @@ class Training:
         self._points.update(manifest.points)
         reasons = runtime.differences(manifest.runtime, self.runtime)
         reasons += self._sampler.restore(snapshot.section("sampler"))
+        if manifest.thinned:
+            reasons.append(
+                "the snapshot no longer had its replay buffer, so the policy first refilled it with "
+                f"{_replay_in(algorithm)['size']:,} transitions, which are not counted as steps"
+            )
         if "global_rng" in loop:
             global_rng.load_state_dict(loop["global_rng"])
         self.approximate = [
             *manifest.approximate,
             *(f"At step {self.step:,}, {reason}." for reason in reasons),
         ]
+
+
+def _replay_in(algorithm: State) -> State:
+    """The state of an `ExperienceReplay`, if the algorithm has one."""
+    return replay if isinstance(replay := algorithm.get("replay"), dict) else {}

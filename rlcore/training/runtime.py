@@ -13,7 +13,7 @@ from rlcore.core.errors import RLCoreError
 from rlcore.core.references import is_reference
 from rlcore.envs import catalog
 from rlcore.optim import compiler, matmul_kernels
-from rlcore.planning.needs import needs
+from rlcore.planning.needs import has_large_network, needs
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.training.provenance import OWN_CODE, installed_version, provenance
 
@@ -21,13 +21,13 @@ from rlcore.training.provenance import OWN_CODE, installed_version, provenance
 MIN_GRADIENT_STEPS_TO_COMPILE = 30_000
 # Raise it with any change that alters a bit of what training computes. The golden runs fail until then.
 # Unlike the package's version, it lets a run resume exactly across an upgrade that alters none.
-REVISION = "3"
+REVISION = "4"
 
 _CORE_PACKAGES = ("torch", "numpy", "gymnasium")
 # A worker reports these too, so that a run can wait for one with its own versions.
 _SIMULATORS = (
     *("mujoco", "box2d", "ale-py", "minigrid", "minatar"),
-    *("dm-control", "shimmy", "gymnasium-robotics", "metaworld"),
+    *("dm-control", "shimmy", "gymnasium-robotics", "metaworld", "envpool"),
 )
 
 Runtime = dict[str, str]
@@ -39,7 +39,7 @@ def choose(spec: ExperimentSpec, config: AlgorithmConfig, saved: Runtime | None)
     return {
         "device": device,
         "execution": _execution(spec, config, device, saved),
-        "threads": str(spec.resources.cpus),
+        "threads": str(_threads(spec, config)),
         **({"gpu": torch.cuda.get_device_name()} if device == "cuda" else {}),
         **machine(_CORE_PACKAGES),
     }
@@ -91,6 +91,11 @@ def differences(saved: Runtime, now: Runtime) -> list[str]:
     return [
         f"{name} changed from {was} to {current[name]}" for name, was in saved.items() if current[name] != was
     ]
+
+
+def _threads(spec: ExperimentSpec, config: AlgorithmConfig) -> int:
+    """Threads may round differently, and gain a small network nothing. So there the cores go to processes."""
+    return 1 if config.subprocess_envs and not has_large_network(spec) else spec.resources.cpus
 
 
 def _device(spec: ExperimentSpec, saved: Runtime | None) -> str:

@@ -165,7 +165,13 @@ def _print_snapshots(snapshots: list["Snapshot"], as_json: bool) -> None:
     if as_json:
         return output.print_json(snapshots)
     rows = (
-        (snapshot.id, snapshot.step, snapshot.eval_return, snapshot.size, "yes" if snapshot.pinned else "no")
+        (
+            snapshot.id,
+            snapshot.step,
+            snapshot.eval_return,
+            snapshot.size,
+            *("yes" if flag else "no" for flag in (snapshot.pinned, snapshot.thinned)),
+        )
         for snapshot in snapshots
     )
-    return output.print_table(("SNAPSHOT", "STEP", "RETURN", "BYTES", "PINNED"), rows)
+    return output.print_table(("SNAPSHOT", "STEP", "RETURN", "BYTES", "PINNED", "THINNED"), rows)

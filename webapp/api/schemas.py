@@ -211,6 +211,7 @@ class SnapshotOut(FromAttributes):
     eval_return: float | None
     score: float | None = Field(description="Value of the spec's `evaluation.score`, which picks the best.")
     pinned: bool
+    thinned: bool = Field(description="Whether its replay buffer has been dropped. A fork refills it.")
     created: datetime
 
 

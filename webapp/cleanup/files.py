@@ -14,15 +14,16 @@ from webapp.runs.models import Playback, Snapshot
 
 def referenced_keys(among: list[str] | None = None) -> set[str]:
     """The storage keys that rows refer to: all of them, or those `among` these."""
-    columns: dict[Any, str] = {
-        Snapshot: "key",
-        Playback: "video_key",
-        Code: "key",
-        DatasetPart: "key",
-        Version: "key",
-    }
+    columns: list[tuple[Any, str]] = [
+        (Snapshot, "key"),
+        (Snapshot, "thin_key"),
+        (Playback, "video_key"),
+        (Code, "key"),
+        (DatasetPart, "key"),
+        (Version, "key"),
+    ]
     keys: set[str] = set()
-    for model, column in columns.items():
+    for model, column in columns:
         rows = model.objects.filter(**{} if among is None else {f"{column}__in": among})
         keys |= set(rows.values_list(column, flat=True))
     return keys - {""}

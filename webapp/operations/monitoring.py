@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from django.db.models import Count, Min, Sum
+from django.db.models import Count, F, Min, Sum
 from django.utils import timezone
 from prometheus_client import CollectorRegistry, Histogram
 from prometheus_client.core import GaugeMetricFamily
@@ -68,7 +68,7 @@ class _Install(Collector):
         yield _gauge(
             "snapshot_bytes",
             "Size of all snapshots.",
-            Snapshot.objects.aggregate(n=Sum("size", default=0))["n"],
+            Snapshot.objects.aggregate(n=Sum(F("size") + F("thin_size"), default=0))["n"],
         )
         if (free := store().free_bytes()) is not None:
             yield _gauge("storage_free_bytes", "Free storage. Absent for a bucket.", free)

@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from pydantic import Field as Bounds
@@ -29,6 +30,7 @@ from webapp.pages.algorithm_choices import AlgorithmChoices
 from webapp.pages.algorithm_fields import AlgorithmFields, known_algorithm
 from webapp.pages.fields import Field, as_text, collect, model_fields, place_errors
 from webapp.runs import validation
+from webapp.runs.footprint import Footprint
 from webapp.sweeps import preflight
 from webapp.sweeps.spec import HalvingSpec, PopulationSpec, SearchSpec, SweepSize
 
@@ -48,6 +50,7 @@ OTHER = (
     "priority",
     "execution",
     "env_args",
+    "vector_env",
     "wrappers",
     "train_wrappers",
     "log_info",
@@ -154,6 +157,11 @@ class LaunchForm:
             self.traceback = error.traceback if isinstance(error, CodeError) else ""
         place_errors(self.fields, self.problems)
         return not (self.problems or self.pending)
+
+    @cached_property
+    def footprint(self) -> Footprint | None:
+        result = self.validation_result
+        return Footprint.of(result, self.size.runs if self.size else None) if result else None
 
     @property
     def group_errors(self) -> bool:

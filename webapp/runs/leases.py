@@ -69,6 +69,9 @@ class RunLease(Lease[Run]):
             lifecycle.event(run, note).save()
         for info in batch.snapshots:
             snapshot = snapshots.new_row(info, key=self.folder + info.file_name, run=run)
+            if thin := info.thin_file:
+                snapshot.thin_key = self.folder + thin.file_name
+                snapshot.thin_size, snapshot.thin_sha256 = thin.size, thin.sha256
             snapshot.number = (run.snapshots.aggregate(last=Max("number"))["last"] or 0) + 1
             snapshot.project_id = run.experiment.project_id
             snapshot.save(force_insert=True)

@@ -316,6 +316,17 @@ class Snapshot(models.Model):
         null=True, help_text="Value of the spec's `evaluation.score`, which picks the best."
     )
     pinned = models.BooleanField(default=False)
+    thinned = models.BooleanField(
+        default=False, db_default=False, help_text="Whether its replay buffer has been dropped."
+    )
+    thin_key = models.CharField(
+        max_length=200,
+        default="",
+        db_default="",
+        help_text="A copy without the replay buffer, to take its place later.",
+    )
+    thin_size = models.BigIntegerField(default=0, db_default=0)
+    thin_sha256 = models.CharField(max_length=64, default="", db_default="")
     created = models.DateTimeField(auto_now_add=True)
 
     objects = SnapshotQuerySet.as_manager()

@@ -7,14 +7,12 @@ crash leaves a snapshot without its file, or a file that nothing will ever remov
 from django.db import transaction
 from django.db.models import QuerySet
 
+from rlcore.snapshots.thinning import KEPT_FOR_RESUMING
 from rlcore.spec.experiment import Snapshots
 from webapp.core.errors import Conflict
 from webapp.core.storage.deletion import delete_later
 from webapp.jobs.models import ACTIVE, State
 from webapp.runs.models import Experiment, Playback, Run, Snapshot
-
-# One may turn out damaged.
-KEPT_FOR_RESUMING = 2
 
 
 def attempt_folder(run_id: str, attempt: int) -> str:
@@ -28,10 +26,25 @@ def best(snapshots: list[Snapshot]) -> Snapshot | None:
 
 
 def apply_policy(run: Run, succeeded: bool = False) -> None:
-    """Discards the snapshots that the spec's `snapshots.keep` does not keep."""
+    """Discards the snapshots that the spec's `snapshots.keep` does not keep, and thins the older ones."""
     policy = Snapshots.model_validate(run.spec["snapshots"])
-    if policy.keep == "all":
-        return
+    if policy.keep != "all":
+        _discard_unkept(run, policy, succeeded)
+    if policy.replay == "newest":
+        newest = list(run.snapshots.reverse().values_list("pk", flat=True)[:KEPT_FOR_RESUMING])
+        for snapshot in run.snapshots.exclude(thin_key="").exclude(pk__in=newest).only("pk"):
+            if not _in_use(snapshot):
+                _thin(_locked(snapshot))
+
+
+def _thin(snapshot: Snapshot) -> None:
+    delete_later(snapshot.key)
+    snapshot.key, snapshot.size, snapshot.sha256 = snapshot.thin_key, snapshot.thin_size, snapshot.thin_sha256
+    snapshot.thinned, snapshot.thin_key, snapshot.thin_size, snapshot.thin_sha256 = True, "", 0, ""
+    snapshot.save()
+
+
+def _discard_unkept(run: Run, policy: Snapshots, succeeded: bool) -> None:
     snapshots = list(run.snapshots.defer("plan", "runtime", "counts"))
     newest = KEPT_FOR_RESUMING if not succeeded else 0 if policy.keep == "none" else 1
     kept = {*snapshots[::-1][:newest], best(snapshots) if policy.keep_best else None}
@@ -62,10 +75,11 @@ def _locked(snapshot: Snapshot) -> Snapshot:
 
 def discard(snapshot: Snapshot) -> None:
     """Takes a snapshot from its run. Its file stays for as long as a fork or another run starts from it."""
-    if _has_forks(_locked(snapshot)):
+    if _has_forks(snapshot := _locked(snapshot)):
         Snapshot.objects.filter(pk=snapshot.pk).update(run=None, uploader=None)
     else:
-        delete_later(snapshot.key)
+        for key in filter(None, (snapshot.key, snapshot.thin_key)):
+            delete_later(key)
         # With no run, no page would show them any more.
         delete_playbacks(snapshot.playbacks.filter(run=None))
         snapshot.delete()

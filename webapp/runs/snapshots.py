@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from django.core.files.uploadedfile import TemporaryUploadedFile, UploadedFile
-from django.db.models import Count, Sum
+from django.db.models import Count, F, Sum
 
 from rlcore.core.errors import SnapshotError, SpecError
 from rlcore.planning.validation import ValidationRequest
@@ -25,7 +25,7 @@ def new_row(info: SnapshotInfo, **fields: Any) -> Snapshot:
     """An unsaved row for a snapshot file."""
     # A script reports only its return.
     score = info.score if "score" in info.plan["spec"].get("evaluation", {}) else info.eval_return
-    return Snapshot(**info.model_dump(exclude={"file_name", "score"}), score=score, **fields)
+    return Snapshot(**info.model_dump(exclude={"file_name", "score", "thin_file"}), score=score, **fields)
 
 
 def check_has_policy(snapshot: Snapshot) -> None:
@@ -67,7 +67,7 @@ def upload(user: User, sent: "UploadedFile[Any]", project_name: str | None = Non
 
 def usage(user: User) -> dict[str, Any]:
     totals = Snapshot.objects.filter(access.within(user)).aggregate(
-        snapshots=Count("pk"), used_bytes=Sum("size", default=0)
+        snapshots=Count("pk"), used_bytes=Sum(F("size") + F("thin_size"), default=0)
     )
     return totals | {"free_bytes": store().free_bytes()}
 

@@ -8,6 +8,7 @@ from webapp.code import permissions, probes
 from webapp.code.models import Code
 from webapp.projects import access
 from webapp.runs import inputs, memory
+from webapp.runs.footprint import storage_warnings
 
 # Well within what proxies and clients wait for a reply.
 TIMEOUT_SECONDS = 20
@@ -16,7 +17,9 @@ TIMEOUT_SECONDS = 20
 def validate_one(
     user: User, request: ValidationRequest, timeout: float = TIMEOUT_SECONDS
 ) -> ValidationResult:
-    return validate_all(user, [request], timeout)[0]
+    (result,) = validate_all(user, [request], timeout)
+    result.warnings += storage_warnings(result)
+    return result
 
 
 def validate_all(
@@ -43,7 +46,7 @@ def without_inputs(
         permissions.check(user, spec)
     if (code := specs[0].get("code")) and not _is_stored(code):
         raise spec_error("code", "No stored code has that hash. To send a folder, give --code DIR.")
-    if not any(own_code.field_with_code(spec) and not own_code.is_script(spec) for spec in specs):
+    if not any(own_code.needs_worker_to_validate(spec) and not own_code.is_script(spec) for spec in specs):
         return list(map(validate_experiment, requests))
     dumped = [request.model_dump(exclude_unset=True) for request in requests]
     results = list(map(ValidationResult.model_validate, probes.answer(dumped, timeout)))

@@ -14,6 +14,7 @@ from rlcore.spec import own_code
 from webapp.accounts.models import User
 from webapp.analysis.scores import EPISODES_IN_A_SCORE
 from webapp.runs import inputs, validation
+from webapp.runs.footprint import storage_warnings
 from webapp.sweeps import space
 from webapp.sweeps.models import Sweep
 from webapp.sweeps.space import Axis, Values
@@ -79,6 +80,7 @@ def check(user: User, data: dict[str, Any], timeout: float = validation.TIMEOUT_
         search, _groups(search, axes, [cell for cell, _ in incompatible]), len(spec["seeds"]), steps, rungs
     )
     check_limit(size.runs)
+    valid.warnings += storage_warnings(valid, size.runs)
     sweep = Sweep(
         owner=user,
         name=spec["name"] if "name" in experiment else _name(spec, axes),

@@ -125,6 +125,14 @@ class LivePoints(BaseModel):
     points: PointColumns
 
 
+class ThinnedFile(BaseModel):
+    """A copy of a snapshot without its replay buffer, which takes its place once it is old."""
+
+    file_name: str
+    size: int
+    sha256: str
+
+
 class SnapshotInfo(BaseModel):
     """What the server stores about a snapshot file."""
 
@@ -139,6 +147,8 @@ class SnapshotInfo(BaseModel):
     counts: dict[str, int] = {}
     eval_return: float | None = None
     score: float | None = None
+    thinned: bool = False
+    thin_file: ThinnedFile | None = None
 
     @classmethod
     def of_file(
@@ -147,7 +157,8 @@ class SnapshotInfo(BaseModel):
         """Describes the file at `path`. Its manifest gives the fields, unless `fields` has a `plan`."""
         if "plan" not in fields:
             wanted = {"step", "weights_sha256", "format_version", "plan", "runtime"}
-            fields |= SnapshotFile(path).manifest.model_dump(mode="json", include=wanted)
+            manifest = SnapshotFile(path).manifest
+            fields |= manifest.model_dump(mode="json", include=wanted) | {"thinned": manifest.thinned}
         return cls(
             file_name=path.name,
             size=path.stat().st_size,

@@ -100,6 +100,11 @@ class Started(Message):
 
 
 @dataclass(kw_only=True)
+class SnapshotBegun(Message):
+    """The next `SnapshotSaved` holds the run as it is now, though training may go on until then."""
+
+
+@dataclass(kw_only=True)
 class SnapshotSaved(Message):
     path: str
     eval_return: float | None

@@ -13,6 +13,7 @@ import traceback
 from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -165,12 +166,12 @@ def _train(command: messages.TrainCommand, reporter: Reporter, stop: threading.E
             stopping = (stop.is_set() or report.step >= pause_at) and not training.finished
             if report.snapshot_due or stopping:
                 path = Path(command.folder, f"step-{report.step}.zip")
-                training.save(path)
-                reporter.send(
-                    messages.SnapshotSaved(
-                        path=str(path), eval_return=next(iter(evaluated), None), score=report.score
-                    )
+                saved = messages.SnapshotSaved(
+                    path=str(path), eval_return=next(iter(evaluated), None), score=report.score
                 )
+                training.finish_saving()
+                reporter.send(messages.SnapshotBegun())
+                training.save_soon(path, partial(reporter.send, saved))
             if stopping:
                 return messages.Stopped()
         return messages.Succeeded(early_stop=training.stopped_early)

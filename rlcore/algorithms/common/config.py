@@ -38,7 +38,9 @@ class AlgorithmConfig(StrictModel):
 
     n_envs: hp.NEnvs = 1
     subprocess_envs: bool = hyperparameter(
-        False, "Subprocess environments: one process each. Worth it for slow ones.", affects_training=False
+        False,
+        "Subprocess environments, in as many processes as resources.cpus. Worth it for slow ones.",
+        affects_training=False,
     )
     normalize_observations: hp.NormalizeObservations = False
 
@@ -79,6 +81,8 @@ class RolloutConfig(AlgorithmConfig):
 
     def problems_with(self, env: "EnvProperties") -> Iterator[Problem]:
         yield from _encoder_problems(self.encoder, env)
+        if env.has_reset_steps and self.n_steps < 2:
+            yield Problem("n_steps", f"Must be at least 2, as {env.id} spends a step on each reset.")
         if getattr(self, "use_sde", False) and not ActionCodec(env.action_space).continuous:
             yield Problem("use_sde", f"gSDE is noise on continuous actions, and {env.id} has none.")
 
@@ -167,6 +171,10 @@ class OffPolicyConfig(AlgorithmConfig):
 
     def problems_with(self, env: "EnvProperties") -> Iterator[Problem]:
         yield from _encoder_problems(self.encoder, env)
+        if env.has_reset_steps and self.buffer_size < 2 * self.n_envs:
+            yield Problem(
+                "buffer_size", f"Must be at least twice n_envs, as {env.id} spends a step on each reset."
+            )
         if self.replay == "hindsight" and not env.has_goals:
             yield Problem(
                 "replay",

@@ -34,6 +34,7 @@ class Context:
     device: torch.device
     _plan: Plan
     _compiled: bool
+    _observation_dtype: type = np.float32
 
     @property
     def observation_size(self) -> int:
@@ -101,7 +102,8 @@ class Context:
         optimizer: str = "adam",
     ) -> GradientStep:
         """An `adam` or `rmsprop` step in the run's execution mode. Move `networks` to the device first."""
-        return GradientStep(networks, trained, loss, self._compiled, epsilon, optimizer)
+        keep_bytes = self._observation_dtype is np.uint8
+        return GradientStep(networks, trained, loss, self._compiled, epsilon, optimizer, keep_bytes)
 
     def replay_buffer(self, capacity: int, n_envs: int) -> ReplayBuffer:
         return ReplayBuffer(
@@ -116,8 +118,8 @@ class Context:
                 self._plan.spec.resources.gpu_share * torch.cuda.get_device_properties(device).total_memory
             )
             if capacity * stored_bytes(space) <= min(share, torch.cuda.mem_get_info()[0]) / 2:
-                return partial(DeviceObservationStorage, space, device=device)
-        return partial(ObservationStorage, space)
+                return partial(DeviceObservationStorage, space, dtype=self._observation_dtype, device=device)
+        return partial(ObservationStorage, space, dtype=self._observation_dtype)
 
     def make_env(self) -> Env:
         """A new environment to inspect. Only the sampler steps environments."""

@@ -16,6 +16,8 @@ from rlcore.optim.gradient_step import GradientStep
 
 # Pauses, snapshots and evaluations fall between iterations, so none may take long.
 MAX_ITERATION_STEPS = 256
+# The part of the state that a snapshot keeps in a section of its own, and may drop.
+BUFFER = "replay_buffer"
 
 
 class ExperienceReplay:
@@ -25,6 +27,8 @@ class ExperienceReplay:
         self._config, self._context = config, context
         self._by_episodes = config.update_unit == "episodes"
         self._buffer = _make_buffer(config, context)
+        self._refill_to = 0
+        """The size that the buffer had, if it came from a snapshot that no longer holds it."""
 
     def warming_up(self, sampler: Sampler) -> bool:
         """Whether to act at random. A pretrained policy fills the buffer itself."""
@@ -33,6 +37,9 @@ class ExperienceReplay:
     def collect(self, sampler: Sampler, policy: Policy) -> int:
         """Stores transitions until updates may be due, and returns how many are."""
         config, before = self._config, self._count(sampler)
+        while self._refill_to > len(self._buffer):
+            missing = -(-(self._refill_to - len(self._buffer)) // config.n_envs)
+            self._buffer.add(sampler.uncounted_steps(policy, min(missing, MAX_ITERATION_STEPS)))
         if self._by_episodes:
             transitions = sampler.steps(policy, MAX_ITERATION_STEPS, until_episode_ends=True)
         else:
@@ -61,10 +68,14 @@ class ExperienceReplay:
         return sampler.episodes_ended if self._by_episodes else sampler.steps_taken
 
     def state_dict(self) -> State:
-        return self._buffer.state_dict()
+        return {"size": len(self._buffer), BUFFER: self._buffer.state_dict()}
 
     def load_state_dict(self, state: State) -> None:
-        self._buffer.load_state_dict(state)
+        if "size" in state and BUFFER not in state:
+            self._refill_to = min(state["size"], self._buffer.capacity)
+        else:
+            # In format 1 the state is the buffer's alone.
+            self._buffer.load_state_dict(state.get(BUFFER, state))
 
 
 def _make_buffer(config: OffPolicyConfig, context: Context) -> ReplayBuffer:

@@ -33,7 +33,7 @@ class EpsilonGreedy:
         self, config: OffPolicyConfig, context: Context, replay: ExperienceReplay, rng: np.random.Generator
     ) -> None:
         self._context, self._replay, self._rng = context, replay, rng
-        self._mask = context.action_mask
+        self._mask, self._n_actions = context.action_mask, context.actions.choices[0]
         self._initial, self._final, self._fraction = (
             float(getattr(config, name)) for name in EPSILON_SCHEDULE
         )
@@ -56,12 +56,13 @@ class EpsilonGreedy:
     def _choose(
         self, q_values: Callable[[Array], Array], observation: Array, epsilon: float, rng: np.random.Generator
     ) -> Array:
-        values = self._mask(q_values(observation), observation)
-        action: Array = values.argmax(axis=1)
-        for index, draw in enumerate(rng.random(len(action)).tolist()):
-            if draw < epsilon:
-                legal = (
-                    np.flatnonzero(values[index] != ILLEGAL) if self._mask.size else range(values.shape[1])
-                )
-                action[index] = legal[rng.integers(len(legal))]
+        explores = (rng.random(len(observation)) < epsilon).nonzero()[0]
+        if len(explores) < len(observation):
+            action: Array = self._mask(q_values(observation), observation).argmax(axis=1)
+        else:
+            action = np.zeros(len(observation), np.intp)
+        if len(explores):
+            legal = self._mask(np.zeros((len(explores), self._n_actions)), observation[explores]) != ILLEGAL
+            rank = rng.integers(legal.sum(axis=1))
+            action[explores] = (legal.cumsum(axis=1) > rank[:, None]).argmax(axis=1)
         return action

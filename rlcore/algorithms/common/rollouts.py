@@ -28,9 +28,10 @@ def rollout_with_gae(
     gae_lambda: float,
 ) -> tuple[dict[str, Array], dict[str, float]]:
     """The columns `observation`, `action`, `advantage` and `value_target`, and the critic's metrics."""
-    observation, next_observation = flat_observations(transitions, normalizer)
     reward = normalizer.rewards(transitions.reward)
-    value, next_value = (critic(inputs).reshape(reward.shape) for inputs in (observation, next_observation))
+    observation = normalizer.observations(transitions.observation).reshape(reward.size, -1)
+    value = critic(observation).reshape(reward.shape)
+    next_value = _next_values(transitions, normalizer, critic, value)
     advantage = generalized_advantages(
         reward, value, next_value, transitions.terminated, transitions.truncated, gamma, gae_lambda
     )
@@ -40,7 +41,36 @@ def rollout_with_gae(
         "advantage": advantage.ravel(),
         "value_target": (advantage + value).ravel(),
     }
+    if (valid := transitions.valid) is not None:
+        rows = _without_reset_steps(valid.ravel())
+        rollout, value = (
+            {name: column.take(rows, axis=0) for name, column in rollout.items()},
+            value.take(rows),
+        )
     return rollout, {"explained_variance": explained_variance(value.ravel(), rollout["value_target"])}
+
+
+def _next_values(
+    transitions: Transitions, normalizer: Normalizer, critic: Callable[[Array], Array], value: Array
+) -> Array:
+    """Within an episode they are the next step's values. Only the others need the critic again."""
+    next_value, n_envs = np.roll(value, -1, axis=0), value.shape[1]
+    unknown = transitions.truncated.copy()
+    unknown[-1] = True
+    rows = np.flatnonzero(unknown)
+    # Filled up to a multiple, so that the critic meets few shapes.
+    rows = np.resize(rows, -(-len(rows) // n_envs) * n_envs)
+    observation = transitions.next_observation.reshape(value.size, -1)[rows]
+    np.put(next_value, rows, critic(normalizer.observations(observation)))
+    return next_value
+
+
+def _without_reset_steps(valid: Array) -> Array:
+    """Row indices, with evenly spread transitions in the place of reset steps, so that shapes stay fixed."""
+    rows, real = np.arange(len(valid)), np.flatnonzero(valid)
+    count = len(rows) - len(real)
+    rows[~valid] = real[(2 * np.arange(count) + 1) * len(real) // (2 * count)]
+    return rows
 
 
 def minibatches(

@@ -12,7 +12,6 @@ import numpy as np
 from rlcore.core.protocols import Array, State
 from rlcore.core.transitions import Transitions
 from rlcore.data.normalizer import Normalizer
-from rlcore.data.replay.observations import restore_array
 from rlcore.data.replay.uniform import NOT_TERMINATED, REWARD, Batch, ReplayBuffer
 from rlcore.envs.goals import Goals
 
@@ -25,7 +24,7 @@ class HindsightReplayBuffer(ReplayBuffer):
     def __init__(self, *arguments: Any, goals: Goals, strategy: str, relabel_probability: float) -> None:
         super().__init__(*arguments)
         self._goals, self._strategy, self._relabel_probability = goals, strategy, relabel_probability
-        self._episode: Array = np.zeros((self._slots, 2), np.int64)
+        self._episode = self._table("episode", (2,), np.int64)
         """The indices of the first and the last transition of each slot's episode."""
         self._episode_start: Array = np.arange(self._n_envs)
 
@@ -34,12 +33,12 @@ class HindsightReplayBuffer(ReplayBuffer):
         super().add(transitions)
         for row, first in zip(indices, transitions.first, strict=True):
             for env in np.flatnonzero(first):
-                oldest = max(self._episode_start[env], row[env] - self._capacity)
+                oldest = max(self._episode_start[env], row[env] - self.capacity)
                 finished = np.arange(oldest, row[env], self._n_envs)
-                self._episode[finished % self._slots, 1] = row[env] - self._n_envs
+                self._episode.rows[finished % self._slots, 1] = row[env] - self._n_envs
                 self._episode_start[env] = row[env]
-            self._episode[row % self._slots, 0] = self._episode_start
-            self._episode[row % self._slots, 1] = IN_PROGRESS
+            self._episode.rows[row % self._slots, 0] = self._episode_start
+            self._episode.rows[row % self._slots, 1] = IN_PROGRESS
 
     def sample(self, size: int, normalizer: Normalizer, gamma: float, n_steps: int = 1) -> Batch:
         indices = self._sample_indices(size)
@@ -48,7 +47,7 @@ class HindsightReplayBuffer(ReplayBuffer):
             self._observations.read(slots),
             np.asarray(self._next_observations(slots)),
         )
-        scalars = self._scalars[slots]
+        scalars = self._scalars.rows[slots]
         if len(relabelled := np.flatnonzero(self._rng.random(size) < self._relabel_probability)):
             goal = self._next_observations(self._goal_indices(indices[relabelled]) % self._slots)[
                 :, goals.achieved
@@ -70,7 +69,7 @@ class HindsightReplayBuffer(ReplayBuffer):
 
     def _goal_indices(self, indices: Array) -> Array:
         """For each transition, one of the same episode whose achieved goal becomes its goal."""
-        first, last = self._episode[indices % self._slots].T
+        first, last = self._episode.rows[indices % self._slots].T
         env = indices % self._n_envs
         last = np.where(last == IN_PROGRESS, self._added - self._n_envs + env, last)
         oldest = np.maximum(first, self._added - len(self) + env)
@@ -78,8 +77,8 @@ class HindsightReplayBuffer(ReplayBuffer):
         return np.asarray(earliest + self._n_envs * self._rng.integers((last - earliest) // self._n_envs + 1))
 
     def state_dict(self) -> State:
-        return super().state_dict() | {"episode": self._episode[: self._added], "began": self._episode_start}
+        return super().state_dict() | {"began": self._episode_start}
 
     def load_state_dict(self, state: State) -> None:
         super().load_state_dict(state)
-        self._episode, self._episode_start = restore_array(self._episode, state["episode"]), state["began"]
+        self._episode_start = state["began"]

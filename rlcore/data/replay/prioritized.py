@@ -10,39 +10,61 @@ import numpy as np
 from rlcore.core.protocols import Array, State
 from rlcore.core.transitions import Transitions
 from rlcore.data.normalizer import Normalizer
+from rlcore.data.replay.table import Table
 from rlcore.data.replay.uniform import Batch, ReplayBuffer
 
-# A wide tree is shallow, and each level costs a few calls into NumPy whatever its width.
+# A level costs a few calls into NumPy whatever its width. A million leaves have 1,000 roots.
 BRANCHES = 32
 MIN_PRIORITY = 1e-6
 
 
 class SumTree:
-    """Sums are worked out afresh from their parts, so they never drift and only the leaves need saving."""
+    """A forest of one depth at any size, so a sample takes as many calls in a large buffer as in a small.
+
+    Sums are worked out afresh from their parts, so they never drift and only the leaves need saving.
+    """
 
     def __init__(self, size: int) -> None:
-        self._levels: list[Array] = []
-        while size > 1 or not self._levels:
-            size = -(-size // BRANCHES)
-            self._levels.append(np.zeros((size, BRANCHES)))
-        self.leaves = self._levels[0].reshape(-1)
+        self._leaves = Table(-(-size // BRANCHES), (BRANCHES,), np.float64)
+        self._sums = np.zeros((-(-size // BRANCHES**2), BRANCHES))
+        self._roots = np.zeros(len(self._sums))
+        self._changed: list[Array] = []
+        """The rows of leaves whose sums are out of date."""
+
+    @property
+    def leaves(self) -> Array:
+        return self._leaves.rows.reshape(-1)
 
     def set(self, index: Array, values: Array | float) -> None:
+        rows = index // BRANCHES
+        if len(self._leaves.rows) < self._leaves.capacity:
+            self._leaves.reserve(rows.max(initial=0) + 1)
         self.leaves[index] = values
-        for lower, upper in zip(self._levels, self._levels[1:], strict=False):
-            index = index // BRANCHES
-            upper.reshape(-1)[index] = lower[index].sum(axis=1)
+        self._changed.append(rows)
+        if len(self._changed) > 2:
+            self._update_sums()
+
+    def _update_sums(self) -> None:
+        rows, self._changed = np.concatenate(self._changed), []
+        self._sums.reshape(-1)[rows] = self._leaves.rows.take(rows, axis=0).sum(axis=1)
+        rows //= BRANCHES
+        self._roots[rows] = self._sums.take(rows, axis=0).sum(axis=1)
 
     def find(self, fractions: Array) -> Array:
         """The leaves at these fractions of the total, each in [0, 1). An empty leaf is never found."""
-        index, rows = np.zeros(len(fractions), np.intp), np.arange(len(fractions))
-        for level in reversed(self._levels):
-            parts = level[index]
+        if self._changed:
+            self._update_sums()
+        ends, rows = self._roots.cumsum(), np.arange(len(fractions))
+        # Rounding may push a target to the end, and so into the empty leaves that follow.
+        target = np.minimum(fractions * ends[-1], np.nextafter(ends[-1], 0))
+        index: Array = ends.searchsorted(target, "right")
+        target -= ends[index] - self._roots[index]
+        for level in (self._sums, self._leaves.rows):
+            parts = level.take(index, axis=0)
             ends = parts.cumsum(axis=1)
-            # Rounding may push a fraction to 1, and so into the empty leaves that follow.
-            target = np.minimum(fractions * ends[:, -1], np.nextafter(ends[:, -1], 0))
+            target = np.minimum(np.maximum(target, 0), np.nextafter(ends[:, -1], 0))
             branch = (ends > target[:, None]).argmax(axis=1)
-            fractions = np.maximum(1 - (ends[rows, branch] - target) / parts[rows, branch], 0)
+            target -= ends[rows, branch] - parts[rows, branch]
             index = index * BRANCHES + branch
         return index
 
@@ -56,10 +78,13 @@ class PrioritizedReplayBuffer(ReplayBuffer):
 
     def add(self, transitions: Transitions) -> None:
         super().add(transitions)
-        new = min(transitions.reward.size, self._capacity)
+        new = min(transitions.reward.size, self.capacity)
         slots = np.arange(self._added - new, self._added + self._n_envs) % self._slots
         # The slots after the newest transitions hold only their next observations.
-        self._tree.set(slots, np.repeat([self._max_priority, 0.0], [new, self._n_envs]))
+        priorities = np.repeat([self._max_priority, 0.0], [new, self._n_envs])
+        if transitions.valid is not None:
+            priorities[:new] *= transitions.valid.ravel()[-new:]
+        self._tree.set(slots, priorities)
 
     def sample_by_priority(
         self, size: int, normalizer: Normalizer, gamma: float, n_steps: int, beta: float

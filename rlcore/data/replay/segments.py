@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rlcore.core.protocols import Array, State
 from rlcore.core.transitions import Transitions
-from rlcore.data.replay.observations import ObservationStorage, restore_array
+from rlcore.data.replay.observations import ObservationStorage
 from rlcore.data.replay.uniform import NOT_TERMINATED, REWARD, ReplayBuffer
 
 
@@ -22,19 +21,19 @@ class SegmentReplayBuffer(ReplayBuffer):
         rng: np.random.Generator,
     ) -> None:
         super().__init__(capacity, n_envs, 1, make_storage, rng)
-        self._probabilities: Array = np.zeros((self._slots, choices), np.float32)
+        self._probabilities = self._table("probabilities", (choices,))
 
     def add(self, transitions: Transitions) -> None:
-        slots = (self._added + np.arange(transitions.reward.size)) % self._slots
-        self._probabilities[slots] = transitions.extras["probabilities"].reshape(len(slots), -1)
+        slots = self._next_slots(transitions)
+        self._probabilities.write(slots, transitions.extras["probabilities"].reshape(len(slots), -1))
         super().add(transitions)
 
     def sample_segments(self, length: int, count: int) -> Transitions:
         """Each from a random environment and step. The buffer must hold `length` steps of every one."""
         starts = self._rng.integers(self._added - len(self), self._added - (length - 1) * self._n_envs, count)
         slots = (starts + self._n_envs * np.arange(length)[:, None]) % self._slots
-        scalars = self._scalars[slots]
-        terminated, ended = scalars[..., NOT_TERMINATED] == 0, self._final[slots] >= 0
+        scalars = self._scalars.rows[slots]
+        terminated, ended = scalars[..., NOT_TERMINATED] == 0, self._final.rows[slots] >= 0
         return Transitions(
             self._observations.read(slots.ravel()).reshape(length, count, -1),
             scalars[..., :REWARD],
@@ -42,13 +41,6 @@ class SegmentReplayBuffer(ReplayBuffer):
             np.asarray(self._next_observations(slots.ravel())).reshape(length, count, -1),
             terminated,
             ended & ~terminated,
-            self._final[slots - self._n_envs] >= 0,
-            {"probabilities": self._probabilities[slots]},
+            self._final.rows[slots - self._n_envs] >= 0,
+            {"probabilities": self._probabilities.rows[slots]},
         )
-
-    def state_dict(self) -> State:
-        return super().state_dict() | {"probabilities": self._probabilities[: self._added]}
-
-    def load_state_dict(self, state: State) -> None:
-        super().load_state_dict(state)
-        self._probabilities = restore_array(self._probabilities, state["probabilities"])

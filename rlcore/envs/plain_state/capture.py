@@ -54,7 +54,7 @@ class Capture:
             if isinstance(thing, enum.Enum):
                 self._label(type(thing))
             return _value(thing)
-        if members.is_harmless(thing):
+        if members.is_harmless(thing) and not members.is_wrapper(thing):
             return [nodes.IGNORED, "", None]
         if depth > MAX_DEPTH or self.size > MAX_NODES:
             return self._opaque(thing, path)
@@ -115,6 +115,9 @@ class Capture:
             self.shared.add(path)
         elif not depth and not members.is_pure_python(type(thing)):
             self.opaque[path] = thing
+        if not depth and members.is_wrapper(thing):
+            # Each layer is a root of its own, unlike those of an environment that another one holds.
+            found.pop("env", None)
         named = isinstance(thing, (*_SHARED, MethodType, BuiltinFunctionType))
         label = f"{type(thing).__name__} {thing.__name__}" if named else self._label(type(thing))
         content = {name: self._node(found[name], f"{path}.{name}", depth) for name in sorted(found)}

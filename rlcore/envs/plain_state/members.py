@@ -29,6 +29,7 @@ _HARMLESS = (
     *("pygame.surface.", "pygame.time.", "pygame.font.", "matplotlib.", "tqdm.", "builtins.module"),
     *("gymnasium.envs.registration.", "gymnasium.envs.mujoco.mujoco_rendering.", "mujoco.renderer."),
     "gymnasium.wrappers.common.RecordEpisodeStatistics",
+    "gymnasium.wrappers.vector.common.RecordEpisodeStatistics",
     "stable_baselines3.common.monitor.Monitor",
     "rlcore.envs.rewards.OwnReward",
 )
@@ -59,6 +60,10 @@ def is_harmless(thing: object) -> bool:
     return _lineage(type(thing))[0].startswith(_HARMLESS)
 
 
+def is_wrapper(thing: object) -> bool:
+    return isinstance(thing, gym.Wrapper | gym.vector.VectorWrapper)
+
+
 def simulator_members(thing: Any) -> dict[str, Any] | None:
     """The state of a known simulator. It has more, which only a replay brings back."""
     lineage = _lineage(type(thing))
@@ -73,7 +78,7 @@ def simulator_members(thing: Any) -> dict[str, Any] | None:
     if "dm_control.mujoco.engine.Physics" in lineage:
         return {"data": thing.data.ptr, "model": thing.model.ptr}
     if any(name.startswith("ale_py.") and name.endswith(".ALEInterface") for name in lineage):
-        # A reset with a seed loads the game anew, so nothing else outlasts an episode.
+        # A replay begins at a reset with a seed, which loads the game anew.
         return {"memory": np.append(thing.getRAM(), thing.getEpisodeFrameNumber())}
     return None
 
@@ -94,7 +99,7 @@ def is_pure_python(cls: Any) -> bool:
 
 def is_captured_whole(cls: type) -> bool:
     """Whether an instance could be made from its members."""
-    return is_pure_python(cls) and not issubclass(cls, gym.Space | gym.Env)
+    return is_pure_python(cls) and not issubclass(cls, gym.Space | gym.Env | gym.vector.VectorEnv)
 
 
 def members_of(thing: Any) -> dict[str, Any] | None:
@@ -118,11 +123,10 @@ def members_of(thing: Any) -> dict[str, Any] | None:
     for name in _slots(type(thing)):
         with suppress(AttributeError):
             found[name] = getattr(thing, name)
-    if isinstance(thing, gym.Env):
+    if isinstance(thing, gym.Env | gym.vector.VectorEnv):
         found = {name: value for name, value in found.items() if name not in _NOT_STATE}
-    if isinstance(thing, gym.Wrapper):
-        # Each layer is captured under its own name.
-        found.pop("env", None)
+    if is_wrapper(thing) and is_harmless(thing):
+        return {"env": thing.env}
     return found | ({CLASS: type(thing)} if is_own(type(thing).__module__) else {})
 
 

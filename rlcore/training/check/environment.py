@@ -10,6 +10,7 @@ from rlcore.core import global_rng
 from rlcore.core.errors import RLCoreError, StepError
 from rlcore.core.protocols import Array, State
 from rlcore.envs import catalog, trials
+from rlcore.envs.batched_trial import batched_trial
 from rlcore.envs.env_state import name_attributes
 from rlcore.envs.episode_info import SUCCESS_KEYS, lookup
 from rlcore.envs.flat_env import FlatEnv, StepOptions
@@ -101,6 +102,10 @@ class _EnvironmentChecks:
 
     def resumes(self) -> None:
         """A new instance can be restored to the middle of any episode."""
+        if self._properties.batched:
+            if reason := batched_trial(self._config, STEPS // SAVES).inexact:
+                raise CheckFailed(f"Restored, {reason}. {OWN_STATE}")
+            return
         done = 0
         with global_rng.isolated(0), closing(self._new(ResumableEnv)) as original:
             original.reset()

@@ -15,7 +15,7 @@ from rlcore.core import global_rng
 from rlcore.core.randomness import generator
 from rlcore.envs.flat_env import StepOptions
 from rlcore.envs.resumable import ResumableEnv
-from rlcore.envs.vector import SyncVecEnv
+from rlcore.envs.vector.plain import SyncVecEnv
 from rlcore.snapshots import tree
 
 
@@ -149,9 +149,7 @@ def fresh_process(source, n_envs):
     with (
         global_rng.isolated(0),
         closing(
-            SyncVecEnv(
-                [lambda i=i: ResumableEnv(module.Hider, generator(0, i), options) for i in range(n_envs)]
-            )
+            SyncVecEnv([ResumableEnv(module.Hider, generator(0, i), options) for i in range(n_envs)])
         ) as envs,
     ):
         envs.call("reset", dict.fromkeys(range(n_envs), ()))
@@ -160,8 +158,7 @@ def fresh_process(source, n_envs):
 
 
 def play(envs, actions):
-    everyone = list(range(len(envs)))
-    return [(repr(envs.step(everyone, action)), envs.observation.tobytes()) for action in actions]
+    return [(repr(envs.step(action)), envs.observation.tobytes()) for action in actions]
 
 
 def resumed(kind, effect, in_wrapper, when, n_envs, step):

@@ -82,7 +82,7 @@ def test_one_that_was_unpacked_and_zipped_again_opens(whole):
         (lambda members: {"state.safetensors": None}, "a part is missing"),
         (lambda members: {"state.safetensors": members["networks.safetensors"]}, "does not match its hash"),
         (lambda members: {"padding": bytes(2**26)}, "unpacks to over 100 times"),
-        (with_manifest(format_version=2), "format 2.*Upgrade rldeck"),
+        (with_manifest(format_version=3), "format 3.*Upgrade rldeck"),
         (with_manifest(runtime={"device": "\0"}), "no valid runtime"),
         (with_manifest(step=-1), "no valid step"),
         (with_manifest(weights_sha256="0"), "weights do not match"),

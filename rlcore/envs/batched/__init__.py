@@ -1,0 +1,1 @@
+"""Batched environments: a Gymnasium `VectorEnv`, which steps many environments in one call."""
