@@ -1,4 +1,4 @@
-"""Runs one library in a subprocess pinned to one core, or a few. It advances one round per line of its input."""
+"""Runs one library in a subprocess that is pinned to its cores. It advances one round per line of input."""
 
 import json
 import os
@@ -16,7 +16,7 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_
 
 
 class LibraryProcess:
-    """Iterates over the results of `function` in ours.py, or in a peer's file if the options name a `package`."""
+    """Iterates over the results of `function`: ours, or those of the peer that `package` names."""
 
     def __init__(
         self, function: str, workload: Workload, cache: str, checkout: str | None = None, **options: Any

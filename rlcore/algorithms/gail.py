@@ -105,9 +105,9 @@ class GAIL:
         reward = np.logaddexp(0, predict(networks.discriminator, pairs, self._context.device))
         transitions = transitions._replace(reward=reward.reshape(transitions.reward.shape))
         rollout, metrics = rollout_with_gae(
-            transitions, sampler.normalizer, networks.predict_values, config.gamma, config.gae_lambda
+            *(transitions, sampler.normalizer, networks.predict_values, config.gamma, config.gae_lambda),
+            old_log_prob=networks.rollout_log_probs(transitions, sampler.normalizer),
         )
-        rollout["old_log_prob"] = networks.predict_log_probs(rollout["observation"], rollout["action"])
         scheduled = self._context.schedules(sampler.steps_taken, "learning_rate", "clip_range", "ent_coef")
         for minibatch in minibatches(rollout, config.n_epochs, config.batch_size, self._rng):
             self._step(max_grad_norm=config.max_grad_norm, vf_coef=config.vf_coef, **scheduled, **minibatch)

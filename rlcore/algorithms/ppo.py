@@ -4,7 +4,7 @@ On-policy. Collect a rollout, estimate advantages with GAE, then take several ep
 on an objective that gains nothing from moving an action's probability ratio beyond `clip_range`.
 
 Departures: bounded actions are learned on a scale of -1 to 1. Old probabilities and values are
-computed in one batch after the rollout, with the normalizer's statistics as they then stand.
+computed after the rollout, with the normalizer's statistics as they then stand.
 """
 
 import numpy as np
@@ -70,9 +70,9 @@ class PPO:
             networks.stochastic_policy(self._rng, config.sde_sample_freq), config.n_steps
         )
         rollout, metrics = rollout_with_gae(
-            transitions, sampler.normalizer, networks.predict_values, config.gamma, config.gae_lambda
+            *(transitions, sampler.normalizer, networks.predict_values, config.gamma, config.gae_lambda),
+            old_log_prob=networks.rollout_log_probs(transitions, sampler.normalizer),
         )
-        rollout["old_log_prob"] = networks.predict_log_probs(rollout["observation"], rollout["action"])
 
         scheduled = self._context.schedules(sampler.steps_taken, "learning_rate", "clip_range", "ent_coef")
         for minibatch in minibatches(rollout, config.n_epochs, config.batch_size, self._rng):

@@ -201,7 +201,7 @@ class Sampler:
         action = np.array(decision.action, np.float32).reshape(self._n_envs, -1)
         reward, ends = envs.step(action, active)
         count = self._n_envs - len(resetting) if active is None else int(np.count_nonzero(active))
-        if self._bounds:
+        if self._bounds is not None:
             self._bounds.check(envs.observation, self.steps_taken + count)
         self.steps_taken += count
         heartbeat.beat()

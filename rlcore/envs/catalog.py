@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cache, lru_cache, partial
 from importlib import import_module
@@ -254,7 +254,7 @@ def _make(
     observe_task: bool,
 ) -> Env:
     # A copy of the arguments each time, since an environment may keep and change what it is given.
-    env = gym.make(spec, **{"disable_env_checker": True} | deepcopy(env_args))
+    env = gym.make(replace(spec, order_enforce=False), **{"disable_env_checker": True} | deepcopy(env_args))
     for wrapper, args in wrappers:
         env = wrapper(env, **deepcopy(args))
     if is_task_family(env):

@@ -1,10 +1,12 @@
 """An environment as the sampler steps it: flat observations and actions, checked steps, episode metrics."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
-from gymnasium.spaces import flatdim
+from gymnasium.spaces import Box, flatdim
 
 from rlcore.core.errors import RLCoreError, StepError
 from rlcore.core.fields import short_repr
@@ -49,6 +51,20 @@ class EpisodeEnd(NamedTuple):
     """What to log: `return`, `length`, and where there are any `shaped_return` and the values from `info`."""
 
 
+@dataclass(slots=True)
+class StepLog:
+    """The actions of a replay, and checksums of what they led to."""
+
+    actions: list[Array] = field(default_factory=list)
+    """Not copies, so a caller must not change one that it has given."""
+    observations: int = 0
+    rewards: float = 0.0
+
+    @property
+    def checksum(self) -> tuple[int, float]:
+        return self.observations, self.rewards
+
+
 class FlatEnv:
     def __init__(self, make: Callable[[], Env], seeds: np.random.Generator, options: StepOptions) -> None:
         self.env = env = make()
@@ -62,6 +78,12 @@ class FlatEnv:
         is_atari = type(env.unwrapped).__module__.startswith("ale_py")
         self._seed_interval = self._unseeded_steps = ATARI_SEED_INTERVAL if is_atari else 0
         self._length = 0
+        self._log: StepLog | None = None
+        self._needs_info = bool(self._masks or self._info_keys)
+        is_vector = isinstance(space := env.observation_space, Box) and len(space.shape) == 1
+        self._vector_shape = (
+            space.shape if is_vector and options.dtype is np.float32 and not self._masks else None
+        )
         self._mask_start = flatdim(env.observation_space)
         self.observation: Array = np.zeros(
             self._mask_start + (self._masks.size if self._masks else 0), options.dtype
@@ -101,32 +123,45 @@ class FlatEnv:
         """Takes a step. Returns the reward, and whether the episode has terminated or is truncated."""
         self._length += 1
         try:
-            observation, given, terminated, truncated, info = self.env.step(self._codec.decode(action))
+            observation, reward, terminated, truncated, info = self.env.step(self._codec.decode(action))
         except ValueError as error:
             # It is a wrapper, such as the time limit, that first unpacks the result.
             if "(expected 5, got 4)" in str(error):
                 raise self._step_error(OLD_STEP) from error
             raise
-        truncated = truncated or self._length == self._max_length
+        if self._length == self._max_length:
+            truncated = True
+        # This runs at every step, so the common cases make no call.
         try:
-            reward = (
-                given if type(given) is float and abs(given) <= LARGEST_FLOAT32 else checked_reward(given)
-            )
-            self._write(observation, self.observation)
-            if self._masks:
-                mask = None if terminated else lookup(info, action_masks.KEY)
-                self.observation[self._mask_start :] = self._masks.legal(mask, terminated or truncated)
-            if info:
-                self._episode_info.add(info)
-            if self._info_keys:
-                self._asked_info = [_numbers(info, key) for key in self._info_keys]
+            if type(reward) is not float or not -LARGEST_FLOAT32 <= reward <= LARGEST_FLOAT32:
+                reward = checked_reward(reward)
+            if type(observation) is np.ndarray and observation.shape == self._vector_shape:
+                self.observation[...] = observation
+            else:
+                self._write(observation, self.observation)
+            if info or self._needs_info:
+                self._read_info(info, terminated, truncated)
         except StepError as error:
             raise self._step_error(error) from None
         self.raw_observation, self.info = observation, info
         self.own_reward = self._own_reward.take(reward) if self._own_reward else reward
         self._return += reward
         self._own_return += self.own_reward
+        if log := self._log:
+            log.actions.append(action)
+            log.observations = crc32(self.observation, log.observations)  # type: ignore[arg-type]
+            # Rewards in another order give another sum.
+            log.rewards = 0.99999 * log.rewards + reward
         return reward, terminated, truncated
+
+    def _read_info(self, info: Any, terminated: bool, truncated: bool) -> None:
+        if self._masks:
+            mask = None if terminated else lookup(info, action_masks.KEY)
+            self.observation[self._mask_start :] = self._masks.legal(mask, terminated or truncated)
+        if info:
+            self._episode_info.add(info)
+        if self._info_keys:
+            self._asked_info = [_numbers(info, key) for key in self._info_keys]
 
     def step(self, action: Array) -> tuple[float, EpisodeEnd | None]:
         """Returns the reward. If the episode ended, the environment has been reset."""

@@ -96,7 +96,7 @@ def _box_writer(space: Box, start: int, name: str) -> Writer:
     # Gymnasium rounds the parts of a Dict or a Tuple to their own types.
     dtype = None if name == "observation" else space.dtype
     is_flat, known_shape = len(space.shape) == 1 and dtype is None, None
-    is_bytes = space.dtype == np.uint8
+    is_bytes = bool(space.dtype == np.uint8)
 
     def write(value: Any, row: Array) -> None:
         nonlocal known_shape
@@ -156,7 +156,7 @@ class ObservationBounds:
     def __init__(self, space: Space[Any], shape: tuple[int, ...], warn: bool) -> None:
         self._space = space
         self._low, self._high = (np.full(shape, sign * LARGEST_FLOAT32, np.float32) for sign in (-1, 1))
-        start = 0
+        self._all_true, start = np.ones(shape, bool).tobytes(), 0
         for leaf in leaves(space):
             columns = slice(start, start := start + flatdim(leaf))
             if warn and isinstance(leaf, Box):
@@ -168,7 +168,8 @@ class ObservationBounds:
         self.needed = any(isinstance(leaf, Box) and leaf.dtype != np.uint8 for leaf in leaves(space))
 
     def check(self, batch: Array, step: int) -> None:
-        if np.count_nonzero(batch >= self._low) + np.count_nonzero(batch <= self._high) == 2 * batch.size:
+        # Through bytes, which is the quickest way to ask NumPy whether all of a small array are true.
+        if (batch >= self._low).tobytes() == self._all_true == (batch <= self._high).tobytes():
             return
         finite = np.isfinite(batch)
         outside = (batch < self._low) | (batch > self._high) if finite.all() else ~finite

@@ -6,7 +6,6 @@ replayed, which also brings back what cannot be saved, such as a physics engine'
 the plain state must then be what they were.
 """
 
-import struct
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +17,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from rlcore.core import global_rng, heartbeat
 from rlcore.core.protocols import Array, State
 from rlcore.envs.env_state import EnvState, is_shared, name_attributes, saves_itself
-from rlcore.envs.flat_env import FlatEnv, StepOptions
+from rlcore.envs.flat_env import FlatEnv, StepLog, StepOptions
 from rlcore.envs.layers import Env, layers
 from rlcore.envs.plain_state import nodes
 from rlcore.envs.plain_state.capture import Capture
@@ -29,8 +28,6 @@ MIN_SAVE_INTERVAL, STEPS_PER_NODE, MAX_SAVE_INTERVAL = 1500, 10, 20_000
 PROBE_STEPS = 200
 FRESH_EPISODE = "the environment did not repeat its episode, so a fresh one began"
 
-_pack_reward = struct.Struct("d").pack
-
 
 class Restored(NamedTuple):
     reasons: list[str]
@@ -40,7 +37,7 @@ class Restored(NamedTuple):
 
 
 class _Replay(NamedTuple):
-    checksum: int
+    checksum: tuple[int, float]
     capture: Capture
     drew_from_globals: bool
     outlasted_reset: list[str]
@@ -56,18 +53,18 @@ class ResumableEnv(FlatEnv):
         self._start: State | None = None
         self._episodes: list[tuple[int, Any, int]] = []
         """Since `_start`: each one's seed, its pinned task, and the index of its first action."""
-        self._actions, self._checksum = bytearray(), 0
+        self._log = StepLog() if self._needs_replay else None
         self._save_interval = 0
 
     @property
     def _logged_steps(self) -> int:
-        return len(self._actions) // (4 * self._codec.size)
+        return len(self._log.actions) if self._log else 0
 
     def reset(self, seed: int | None = None) -> None:
         is_seeded = seed is not None or self._seed_is_due()
         if self._needs_replay and is_seeded and self._logged_steps >= self._save_interval:
             is_first, self._start = self._start is None, self.state.save()
-            self._episodes, self._actions, self._checksum = [], bytearray(), 0
+            self._episodes, self._log = [], StepLog()
             # A reset that draws from a global generator can be replayed only from just before it. The second
             # save shows whether the first reset did.
             interval = min(MIN_SAVE_INTERVAL + STEPS_PER_NODE * self.state.size, MAX_SAVE_INTERVAL)
@@ -77,19 +74,9 @@ class ResumableEnv(FlatEnv):
 
     def _logged_reset(self, seed: int | None) -> None:
         super().reset(seed)
-        if self._needs_replay:
+        if self._log:
             self._episodes.append((self._seed, self._pinned_task, self._logged_steps))
-            self._checksum = zlib.crc32(self.observation.data, self._checksum)
-
-    def advance(self, action: Array) -> tuple[float, bool, bool]:
-        result = FlatEnv.advance(self, action)
-        if self._needs_replay:
-            self._actions += action.tobytes()
-            # An image's own bytes are a quarter of its flat row's.
-            raw = self.raw_observation
-            content = (raw if type(raw) is np.ndarray else self.observation).tobytes()
-            self._checksum = zlib.crc32(_pack_reward(result[0]), zlib.crc32(content, self._checksum))
-        return result
+            self._log.observations = zlib.crc32(self.observation.data, self._log.observations)
 
     @property
     def _pinned_task(self) -> tuple[int, bool] | None:
@@ -100,6 +87,7 @@ class ResumableEnv(FlatEnv):
             self._task_switch.pinned = task
 
     def state_dict(self) -> State:
+        log = self._log or StepLog()
         return {
             "seeds": self._seeds.bit_generator.state,
             "seed": self._seed,
@@ -113,8 +101,8 @@ class ResumableEnv(FlatEnv):
             "info": dict(self._episode_info.totals),
             "start": self._start,
             "episodes": list(self._episodes),
-            "actions": np.frombuffer(bytes(self._actions), np.float32).reshape(-1, self._codec.size),
-            "checksum": self._checksum,
+            "actions": np.array(log.actions, np.float32).reshape(-1, self._codec.size),
+            "checksum": log.checksum,
             "save_interval": self._save_interval,
             "end": self.state.save(),
         }
@@ -133,8 +121,9 @@ class ResumableEnv(FlatEnv):
         self.state.load(saved["end"])
         differing += self.state.differences(saved["end"], self.state.capture())
         self._load_episode(saved)
-        self._start, self._episodes, self._checksum = saved["start"], saved["episodes"], saved["checksum"]
-        self._actions = bytearray(saved["actions"].tobytes())
+        self._start, self._episodes = saved["start"], saved["episodes"]
+        if self._log:
+            self._log = StepLog(list(saved["actions"]), *saved["checksum"])
         self._save_interval = saved["save_interval"]
         reasons = [f"{name_attributes(differing)} did not come back as saved"] if differing else []
         reasons += [f"{name_attributes(unreadable)} cannot be saved or checked"] if unreadable else []
@@ -160,7 +149,7 @@ class ResumableEnv(FlatEnv):
         first_globals = global_rng.state_dict()
         self.state.load(saved["start"])
         before = global_rng.checksum()
-        self._episodes, self._actions, self._checksum = [], bytearray(), 0
+        self._episodes, self._log = [], (log := StepLog())
         stops = [first for _, _, first in saved["episodes"][1:]]
         for (seed, task, first), stop in zip(saved["episodes"], [*stops, None], strict=True):
             older = self.state.unreadable(self.state.capture()) if stop is None else {}
@@ -171,7 +160,7 @@ class ResumableEnv(FlatEnv):
         global_rng.load_state_dict(first_globals)
         old = set(map(id, older.values()))
         outlasted = [path for path, thing in self.state.unreadable(capture).items() if id(thing) in old]
-        return _Replay(self._checksum, capture, drew, outlasted)
+        return _Replay(log.checksum, capture, drew, outlasted)
 
     def _repeat(self, actions: Array) -> bool:
         """Returns whether the episode goes on."""

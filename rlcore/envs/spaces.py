@@ -134,6 +134,9 @@ class ActionCodec:
         columns = slice(self.continuous, self.continuous + low.size)
         self.continuous = columns.stop
         self.bounded &= bool(bounded.all())
+        if space.dtype == np.float32 and len(space.shape) == 1 and (low == -1).all() and (high == 1).all():
+            lowest, highest = space.low, space.high
+            return lambda flat: np.minimum(np.maximum(flat[columns], lowest), highest)
 
         def decode(flat: Array) -> Array:
             action = np.minimum(np.maximum(centre + radius * flat[columns], low), high)
@@ -146,6 +149,8 @@ class ActionCodec:
         if isinstance(space, Discrete):
             self.choices.append(int(space.n))
             offset = int(space.start)
+            if space is self.space and not offset:
+                return lambda flat: int(flat[0])
             return lambda flat: int(flat[self.continuous + first]) + offset
         assert isinstance(space, MultiDiscrete | MultiBinary)
         sizes = space.nvec if isinstance(space, MultiDiscrete) else np.full(space.shape, 2)

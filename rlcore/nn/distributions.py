@@ -32,14 +32,17 @@ class ActionDistribution:
         return torch.cat([*means, *choices], dim=1)
 
     def sample(self, output: Array, std: Array | float, rng: np.random.Generator) -> Array:
+        # The Gumbel-max trick: the argmax of logits plus Gumbel noise is a sample of their softmax.
+        if not self._continuous and len(self._logits) == 1:
+            scores: Array = rng.gumbel(size=output.shape)
+            scores += output.astype(np.float64)
+            return scores.argmax(axis=1, keepdims=True).astype(np.float32)
+        if not self._logits:
+            return np.asarray(output + std * rng.standard_normal(output.shape), np.float32)
         noisy = output.copy()
         if self._continuous:
             noisy[:, : self._continuous] += std * rng.standard_normal((len(output), self._continuous))
-        if self._logits:
-            noisy[:, self._continuous :] += rng.gumbel(
-                size=(len(output), self.output_size - self._continuous)
-            )
-        # The Gumbel-max trick: the argmax of logits plus Gumbel noise is a sample of their softmax.
+        noisy[:, self._continuous :] += rng.gumbel(size=(len(output), self.output_size - self._continuous))
         return self.numpy_mode(noisy)
 
     def numpy_mode(self, output: Array) -> Array:

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from rlcore.envs.images import Image, image_in
 from rlcore.envs.spaces import leaves
 
+FEW_FRAMES = 4
+
 
 def nature_cnn(channels: int) -> nn.Sequential:
     """Mnih et al. 2015."""
@@ -60,9 +62,12 @@ class ImageEncoder(nn.Module):
         self.layers = _CONVOLUTIONS[encoder](image.before * image.after)
 
     def forward(self, columns: Tensor) -> Tensor:
-        # Channels last in memory, where convolutions are quickest.
-        planes = columns.unflatten(1, self._image).permute(0, 2, 3, 1, 4).flatten(3).contiguous()
-        maps: Tensor = self.layers((planes * self._scale).permute(0, 3, 1, 2))
+        # Bytes become floats here. Channels go last in memory, where convolutions are quickest.
+        frames = (columns * self._scale).unflatten(1, self._image)
+        # Compiled, joining a few frames is twice as fast as transposing them.
+        is_few = self._image.before <= FEW_FRAMES
+        planes = torch.cat(frames.unbind(1), dim=3) if is_few else frames.permute(0, 2, 3, 1, 4).flatten(3)
+        maps: Tensor = self.layers(planes.contiguous().permute(0, 3, 1, 2))
         return maps.permute(0, 2, 3, 1).flatten(1)
 
 

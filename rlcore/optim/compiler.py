@@ -18,6 +18,7 @@ from filelock import FileLock
 from rlcore.core import heartbeat
 from rlcore.core.cache import cache_folder
 from rlcore.optim import matmul_kernels
+from rlcore.optim.fast_tanh import fast_tanh
 
 log = logging.getLogger(__name__)
 
@@ -46,16 +47,19 @@ def compile_function(function: Callable[..., list[torch.Tensor]], arguments: lis
     from torch.fx.experimental.proxy_tensor import make_fx
 
     def trace() -> torch.fx.GraphModule:
+        decompositions = matmul_kernels.decompositions() | {torch.ops.aten.tanh.default: fast_tanh}
         # Twice, since gradients have to be plain operations before they can be rewritten.
         plain = make_fx(function, tracing_mode="fake")(*arguments)
-        return make_fx(plain, matmul_kernels.decompositions(), tracing_mode="fake")(*arguments)
+        return make_fx(plain, decompositions, tracing_mode="fake")(*arguments)
 
     def build(first_try: bool) -> Any:
         options = {
             "cpp_wrapper": True,
             "compile_threads": 1,
-            # Through exp: several times faster than the library's tanh, and within 2e-7 of it.
-            "cpp.use_decompose_tanh": True,
+            # It would join a matmul and its bias again, which is cheaper added with the activation.
+            "pattern_matcher": False,
+            # Fused multiply-adds. They repeat from run to run, as all else here does on one kind of CPU.
+            "cpp.enable_floating_point_contract_flag": "fast",
             # Torch keeps precompiled headers outside our folders, and hashes them with openssl.
             "cpp_cache_precompile_headers": first_try and shutil.which("openssl") is not None,
         }

@@ -13,6 +13,8 @@ from torch import Tensor
 LARGE = 2**22
 # MKL is several times slower on a long matmul whose result has so few columns than on its transpose.
 THIN, LONG = 8, 128
+# A sum of so few products is computed within the loop that reads it, as is the gradient below a small head.
+FEW_TERMS = 2
 
 
 def cpu_vendor() -> str:
@@ -30,6 +32,10 @@ def decompositions() -> dict[Any, Callable[..., Tensor]]:
 def _mm(left: Tensor, right: Tensor) -> Any:
     if _suits_onednn(left, right):
         return _onednn(left, right, None)
+    if 0 < len(right) <= FEW_TERMS and right.is_contiguous():
+        return sum(
+            (left[:, term, None] * right[term] for term in range(1, len(right))), left[:, :1] * right[0]
+        )
     if 1 < right.shape[1] <= THIN < len(left) and len(right) >= LONG and right.is_contiguous():
         return torch.mm(right.t(), left.t()).t().contiguous()
     return NotImplemented
@@ -38,7 +44,8 @@ def _mm(left: Tensor, right: Tensor) -> Any:
 def _addmm(bias: Tensor, left: Tensor, right: Tensor, **scales: float) -> Any:
     if not scales and bias.shape == right.shape[1:] and _suits_onednn(left, right):
         return _onednn(left, right, bias)
-    return NotImplemented
+    # The bias is then added in the activation's loop, and not copied to the result beforehand.
+    return NotImplemented if scales else torch.mm(left, right) + bias
 
 
 def _bmm(lefts: Tensor, rights: Tensor) -> Any:

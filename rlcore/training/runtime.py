@@ -15,6 +15,7 @@ from rlcore.envs import catalog
 from rlcore.optim import compiler, matmul_kernels
 from rlcore.planning.needs import has_large_network, needs
 from rlcore.spec.experiment import ExperimentSpec
+from rlcore.training.allocator import keep_freed_memory
 from rlcore.training.provenance import OWN_CODE, installed_version, provenance
 
 # Compiling saves about a millisecond a step and costs up to half a minute on an empty cache.
@@ -76,6 +77,7 @@ def built_for_cuda() -> bool:
 
 def enter(runtime: Runtime) -> None:
     torch.set_num_threads(int(runtime["threads"]))
+    keep_freed_memory()
     # NumPy's matmuls are too small to share, and they would round by the number of cores.
     _numpy_blas().limit(limits=1)
     if runtime["device"] == "cuda":

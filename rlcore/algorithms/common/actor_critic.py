@@ -6,12 +6,17 @@ from torch import Tensor, nn
 
 from rlcore.algorithms.common.config import NetworkConfig
 from rlcore.algorithms.common.context import Context
-from rlcore.core.protocols import Array, Policy
+from rlcore.core.protocols import Array, Decision, Policy
+from rlcore.core.transitions import Transitions
+from rlcore.data.normalizer import Normalizer
 from rlcore.nn.distributions import ActionDistribution
 from rlcore.nn.exploration import gsde_log_std, gsde_noise
 from rlcore.nn.inference import Predictor
 from rlcore.nn.networks import orthogonal_init
-from rlcore.nn.policies import DeterministicPolicy, StatefulPolicy, StatelessPolicy
+from rlcore.nn.policies import DeterministicPolicy, FunctionPolicy, StatefulPolicy
+
+# Among a rollout's extras: the actor's output, which saves computing it again.
+OUTPUT = "actor_output"
 
 
 class StochasticActor(nn.Module):
@@ -46,19 +51,25 @@ class StochasticActor(nn.Module):
     def _predict_output(self, observation: Array) -> Array:
         return self._mask(self._predict(observation), observation)
 
-    def predict_log_probs(self, observation: Array, action: Array) -> Array:
-        log_std = self.log_std.detach().cpu()
-        if self._use_sde:
-            log_std = gsde_log_std(torch.tensor(self._predict_features(observation)), log_std)
-        output = torch.from_numpy(self._predict_output(observation))
-        return self.distribution.log_prob_and_entropy(output, log_std, torch.from_numpy(action))[0].numpy()
+    def rollout_log_probs(self, transitions: Transitions, normalizer: Normalizer) -> Array:
+        """Of a rollout's actions, with a row for each step, under the normalizer's present statistics."""
+        rows, log_std = transitions.reward.size, self.log_std.detach().cpu()
+        if OUTPUT in transitions.extras and not normalizer.observation_moments:
+            output = transitions.extras[OUTPUT].reshape(rows, -1)
+        else:
+            observation = normalizer.observations(transitions.observation).reshape(rows, -1)
+            output = self._predict_output(observation)
+            if self._use_sde:
+                log_std = gsde_log_std(torch.tensor(self._predict_features(observation)), log_std)
+        action = torch.from_numpy(transitions.action.reshape(rows, -1))
+        return self.distribution.log_prob_and_entropy(torch.from_numpy(output), log_std, action)[0].numpy()
 
     def stochastic_policy(self, rng: np.random.Generator, sde_sample_freq: int = 1) -> Policy:
         std = self.log_std.detach().cpu().exp().numpy()
-        if not self._use_sde:
-            return StatelessPolicy(
-                lambda observation: self.distribution.sample(self._predict_output(observation), std, rng)
-            )
+
+        def act(observation: Array, memory: Array | None) -> Decision:
+            output = self._predict_output(observation)
+            return Decision(self.distribution.sample(output, std, rng), None, {OUTPUT: output})
 
         def act_with_gsde(observation: Array, memory: Array | None) -> tuple[Array, Array]:
             features = self._predict_features(observation)
@@ -67,7 +78,7 @@ class StochasticActor(nn.Module):
             output[:, : noise.shape[1]] += noise
             return self.distribution.sample(output, 0.0, rng), memory
 
-        return StatefulPolicy(act_with_gsde)
+        return StatefulPolicy(act_with_gsde) if self._use_sde else FunctionPolicy(act)
 
     def deterministic_policy(self) -> Policy:
         return DeterministicPolicy(self.actor, self.distribution.mode, self.log_std.device, self._mask)

@@ -37,7 +37,7 @@ class ExperienceReplay:
     def collect(self, sampler: Sampler, policy: Policy) -> int:
         """Stores transitions until updates may be due, and returns how many are."""
         config, before = self._config, self._count(sampler)
-        while self._refill_to > len(self._buffer):
+        while self._refill_to and self._refill_to > len(self._buffer):
             missing = -(-(self._refill_to - len(self._buffer)) // config.n_envs)
             self._buffer.add(sampler.uncounted_steps(policy, min(missing, MAX_ITERATION_STEPS)))
         if self._by_episodes:

@@ -56,12 +56,16 @@ class EpsilonGreedy:
     def _choose(
         self, q_values: Callable[[Array], Array], observation: Array, epsilon: float, rng: np.random.Generator
     ) -> Array:
-        explores = (rng.random(len(observation)) < epsilon).nonzero()[0]
-        if len(explores) < len(observation):
+        draws = rng.random(len(observation))
+        if draws[draws.argmax()] >= epsilon:
             action: Array = self._mask(q_values(observation), observation).argmax(axis=1)
         else:
             action = np.zeros(len(observation), np.intp)
-        if len(explores):
+        if draws[draws.argmin()] < epsilon:
+            explores = np.flatnonzero(draws < epsilon)
+            if not self._mask.size:
+                action[explores] = rng.integers(self._n_actions, size=len(explores))
+                return action
             legal = self._mask(np.zeros((len(explores), self._n_actions)), observation[explores]) != ILLEGAL
             rank = rng.integers(legal.sum(axis=1))
             action[explores] = (legal.cumsum(axis=1) > rank[:, None]).argmax(axis=1)

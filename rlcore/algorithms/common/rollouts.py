@@ -26,8 +26,9 @@ def rollout_with_gae(
     critic: Callable[[Array], Array],
     gamma: float,
     gae_lambda: float,
+    **columns: Array,
 ) -> tuple[dict[str, Array], dict[str, float]]:
-    """The columns `observation`, `action`, `advantage` and `value_target`, and the critic's metrics."""
+    """`columns` with `observation`, `action`, `advantage` and `value_target`, and the critic's metrics."""
     reward = normalizer.rewards(transitions.reward)
     observation = normalizer.observations(transitions.observation).reshape(reward.size, -1)
     value = critic(observation).reshape(reward.shape)
@@ -40,6 +41,7 @@ def rollout_with_gae(
         "action": transitions.action.reshape(value.size, -1),
         "advantage": advantage.ravel(),
         "value_target": (advantage + value).ravel(),
+        **columns,
     }
     if (valid := transitions.valid) is not None:
         rows = _without_reset_steps(valid.ravel())

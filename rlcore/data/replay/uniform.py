@@ -83,14 +83,15 @@ class ReplayBuffer:
         n_envs = self._n_envs
         if transitions.extras or self._is_reset_step:
             self._add_extras(transitions)
-        self._reserve(transitions.reward.size)
+        if self._reserved < self._slots:
+            self._reserve(transitions.reward.size)
         for time in range(len(transitions.reward)):
             start = self._added % self._slots
             slots, next_start = slice(start, start + n_envs), (start + n_envs) % self._slots
             if not self._added:
                 self._observations.write(slots, transitions.observation[time])
-            elif np.count_nonzero(first := transitions.first[time]):
-                self._start_episodes(start, np.flatnonzero(first), transitions.observation[time])
+            elif len(starting := transitions.first[time].nonzero()[0]):
+                self._start_episodes(start, starting, transitions.observation[time])
             self._observations.write(
                 slice(next_start, next_start + n_envs), transitions.next_observation[time]
             )

@@ -70,7 +70,7 @@ class SyncVecEnv(PlainVecEnv):
         rewards, ends = [0.0] * len(envs), {}
         for index in range(len(envs)) if active is None else active.nonzero()[0].tolist():
             rewards[index], end = envs[index].step(action[index])
-            if end:
+            if end is not None:
                 ends[index] = end
         return rewards, ends
 

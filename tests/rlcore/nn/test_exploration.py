@@ -3,6 +3,8 @@ import pytest
 import torch
 from torch import nn
 
+from rlcore.core.transitions import Transitions
+from rlcore.data.normalizer import Normalizer
 from rlcore.nn.exploration import ParameterNoise, gsde_log_std, gsde_noise
 from rlcore.snapshots.reader import SnapshotFile
 from tests.probes import built, drifting, normal
@@ -38,7 +40,8 @@ def test_ppo_knows_the_density_of_what_gsde_does():
         actor.stochastic_policy(np.random.default_rng(0), sde_sample_freq=4).act(observation, None).action
     )
     entropy = np.log(action.std() * (2 * np.pi * np.e) ** 0.5)
-    assert -actor.predict_log_probs(observation, action).mean() == pytest.approx(entropy, abs=0.02)
+    rollout = Transitions(observation[None], action[None], np.zeros((1, len(action))), *[None] * 4, {})
+    assert -actor.rollout_log_probs(rollout, Normalizer(1)).mean() == pytest.approx(entropy, abs=0.02)
 
 
 def test_parameter_noise_holds_for_an_episode_and_finds_the_scale_that_moves_actions_as_asked():
