@@ -166,8 +166,11 @@ class ObservationBounds:
                 )
         # Bytes are many, and cannot be NaN.
         self.needed = any(isinstance(leaf, Box) and leaf.dtype != np.uint8 for leaf in leaves(space))
+        self._has_bounds = bool((self._low > -LARGEST_FLOAT32).any() or (self._high < LARGEST_FLOAT32).any())
 
     def check(self, batch: Array, step: int) -> None:
+        if not self._has_bounds and np.isfinite(batch).tobytes() == self._all_true:
+            return
         # Through bytes, which is the quickest way to ask NumPy whether all of a small array are true.
         if (batch >= self._low).tobytes() == self._all_true == (batch <= self._high).tobytes():
             return

@@ -25,7 +25,7 @@ def as_number(value: Any) -> float | None:
 
 
 def checked_reward(given: Any) -> float:
-    reward = as_number(given)
+    reward = float(given) if type(given) is np.float64 else as_number(given)
     if reward is None or not abs(reward) <= LARGEST_FLOAT32:
         raise StepError(f"the reward {short_repr(given)}, where one finite number is needed")
     return reward

@@ -38,7 +38,7 @@ class ActionDistribution:
             scores += output.astype(np.float64)
             return scores.argmax(axis=1, keepdims=True).astype(np.float32)
         if not self._logits:
-            return np.asarray(output + std * rng.standard_normal(output.shape), np.float32)
+            return np.asarray(output + std * rng.standard_normal(output.shape).astype(np.float32))
         noisy = output.copy()
         if self._continuous:
             noisy[:, : self._continuous] += std * rng.standard_normal((len(output), self._continuous))
@@ -51,6 +51,18 @@ class ActionDistribution:
         for column, logits in enumerate(self._logits, self._continuous):
             action[:, column] = output[:, logits].argmax(axis=1)
         return action
+
+    def numpy_log_prob(self, output: Array, log_std: Array, action: Array) -> Array:
+        """As `log_prob_and_entropy`, in NumPy and without the entropy."""
+        noise = (action[:, : self._continuous] - output[:, : self._continuous]) / np.exp(log_std)
+        log_prob: Array = (-0.5 * np.square(noise) - log_std - _LOG_ROOT_TWO_PI).sum(axis=1)
+        for column, logits in enumerate(self._logits, self._continuous):
+            # Transposed, since NumPy is slow to reduce along a short last axis.
+            scores = np.ascontiguousarray(output[:, logits].T)
+            scores = scores - scores.max(axis=0)
+            chosen = scores[action[:, column].astype(np.intp), np.arange(len(action))]
+            log_prob += chosen - np.log(np.exp(scores).sum(axis=0))
+        return log_prob
 
     def encode(self, action: Array) -> Array:
         """Actions as they took effect, as a network's input: clipped, with discrete ones one-hot."""

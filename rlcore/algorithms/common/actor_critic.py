@@ -61,8 +61,7 @@ class StochasticActor(nn.Module):
             output = self._predict_output(observation)
             if self._use_sde:
                 log_std = gsde_log_std(torch.tensor(self._predict_features(observation)), log_std)
-        action = torch.from_numpy(transitions.action.reshape(rows, -1))
-        return self.distribution.log_prob_and_entropy(torch.from_numpy(output), log_std, action)[0].numpy()
+        return self.distribution.numpy_log_prob(output, log_std.numpy(), transitions.action.reshape(rows, -1))
 
     def stochastic_policy(self, rng: np.random.Generator, sde_sample_freq: int = 1) -> Policy:
         std = self.log_std.detach().cpu().exp().numpy()

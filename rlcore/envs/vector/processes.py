@@ -3,9 +3,13 @@
 import contextlib
 import itertools
 import multiprocessing
+import os
 import pickle
+import select
 import signal
+import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
@@ -20,6 +24,8 @@ from rlcore.envs.flat_env import EpisodeEnd
 from rlcore.envs.vector.plain import Arguments, PlainVecEnv, SyncVecEnv
 from rlcore.envs.vector.protocol import StepResult
 
+SPIN_SECONDS = 0.001
+
 Request = tuple[int, str, tuple[Any, ...]]
 """The number of a `SubprocVecEnv`, a method of its share in a process, and the arguments."""
 
@@ -32,9 +38,9 @@ class EnvProcesses:
         context = multiprocessing.get_context("spawn")
         self._pipes, self._processes = [], []
         self.numbers = itertools.count()
-        for _ in range(count):
+        for core in _own_cores(count):
             parent_end, child_end = context.Pipe()
-            process = context.Process(target=_serve, args=(child_end,))
+            process = context.Process(target=_serve, args=(child_end, core))
             process.start()
             child_end.close()
             self._pipes.append(parent_end)
@@ -48,7 +54,7 @@ class EnvProcesses:
         for index, request in requests.items():
             # A dead process is reported below, with its exit code.
             with contextlib.suppress(ConnectionError):
-                self._pipes[index].send(request)
+                self._pipes[index].send_bytes(pickle.dumps(request))
         replies = [self._receive(index) for index in requests]
         for _, failure in replies:
             if failure:
@@ -96,7 +102,7 @@ class SubprocVecEnv(PlainVecEnv):
 
     def step(self, action: Array, active: Array | None = None) -> StepResult:
         replies = self._ask_each(
-            "step", lambda share: (action[share], None if active is None else active[share])
+            "step", lambda share: (action[share].tobytes(), None if active is None else active[share])
         )
         rewards: list[float] = []
         ends: dict[int, EpisodeEnd] = {}
@@ -117,15 +123,31 @@ class SubprocVecEnv(PlainVecEnv):
             self._ask_each("close", lambda share: ())
 
 
-def _serve(pipe: Connection) -> None:
+def _own_cores(count: int) -> list[int | None]:
+    """With no core to spare, the system tends to wake two processes on one. Then each keeps to its own."""
+    cores = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else []
+    return [*cores] if len(cores) == count > 1 else [None] * count
+
+
+def _next_message(pipe: Connection, spin: bool) -> bytes:
+    """A core that has gone idle takes longer to wake than a policy takes to act."""
+    until = time.perf_counter() + spin * SPIN_SECONDS
+    while time.perf_counter() < until and not select.select([pipe], [], [], 0)[0]:
+        os.sched_yield()
+    return pipe.recv_bytes()
+
+
+def _serve(pipe: Connection, core: int | None) -> None:
+    if core is not None:
+        os.sched_setaffinity(0, [core])
     # Ctrl-C reaches the whole process group, and the parent still needs the environments for its snapshot.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     shares: dict[int, SyncVecEnv] = {}
     with contextlib.suppress(EOFError, ConnectionError):
-        while message := pipe.recv_bytes():
+        while message := _next_message(pipe, spin=core is not None):
             try:
-                pipe.send((_carry_out(shares, *pickle.loads(message)), None))
+                pipe.send_bytes(pickle.dumps((_carry_out(shares, *pickle.loads(message)), None)))
             except StepError as error:
                 pipe.send((None, error))
             except Exception:
@@ -136,6 +158,10 @@ def _serve(pipe: Connection) -> None:
 
 
 def _carry_out(shares: dict[int, SyncVecEnv], number: int, method: str, arguments: tuple[Any, ...]) -> Any:
+    if method == "step":
+        # As bytes, since pickling an array takes several times as long.
+        envs, (action, active) = shares[number], arguments
+        return envs.step(np.frombuffer(action, np.float32).reshape(len(envs.observation), -1), active)
     if method != "open":
         return getattr(shares.pop(number) if method == "close" else shares[number], method)(*arguments)
     factories, (name, dtype, shape), share = arguments
