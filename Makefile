@@ -14,7 +14,7 @@ PROCESSES := 4
 PYTEST := $(TOOLS) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 TEST_ENVS := $(TOOLS) REQUIRE_EXTRAS=1 MUJOCO_GL=$(if $(filter Linux,$(shell uname)),osmesa,cgl)
 
-.PHONY: run test test-slow test-full test-cluster test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-sweep cluster-tools install-all programs
+.PHONY: run test test-slow test-full test-cluster test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-replay bench-sweep cluster-tools install-all programs
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -89,6 +89,10 @@ bench-cuda: .venv/installed-envs .tools/peers/installed
 
 bench-fleet: cluster-tools
 	$(TOOLS) $(BIN)/python -m benchmarks.fleet $(ARGS)
+
+bench-replay: .venv/installed-envs
+	@$(INSTALL) redis-server g++
+	$(TOOLS) $(BIN)/python -m benchmarks.atari_replay
 
 bench-sweep: .venv/installed-dev
 	@$(INSTALL) redis-server

@@ -12,7 +12,7 @@ from tests.scheduling import OverlapScheduling
 
 pytest_plugins = ["tests.fixtures"]
 
-EXTRAS = {"atari": ["ale_py", "cv2"], "box2d": ["Box2D"], "mujoco": ["mujoco"]}
+EXTRAS = {"atari": ["ale_py", "cv2"], "box2d": ["Box2D"], "mujoco": ["mujoco"], "vmas": ["vmas"]}
 EXTRAS |= {benchmark.extra: benchmark.modules for benchmark in BENCHMARKS}
 
 

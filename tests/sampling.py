@@ -18,19 +18,16 @@ YES = StatelessPolicy(lambda observation: np.ones(len(observation)))
 RAW = Normalizer(n_envs=1)
 
 
-@contextmanager
 def sampler_of(env, n_envs=1, subprocesses=False, **env_args):
-    seeds = [generator(0, index) for index in range(n_envs)]
+    return sampler_for({"env": env, "env_args": env_args}, n_envs, 2 * subprocesses)
+
+
+@contextmanager
+def sampler_for(spec, n_envs, processes=0, **options):
+    config, seeds = resolve(tiny_spec(**spec)).training_env, [generator(0, index) for index in range(n_envs)]
+    options = StepOptions(**options)
     with (
-        closing(EnvProcesses(2 * subprocesses)) as processes,
-        closing(
-            make_vec_env(
-                resolve(tiny_spec(env=env, env_args=env_args)).training_env,
-                seeds,
-                StepOptions(),
-                resumable=True,
-                processes=processes,
-            )
-        ) as opened,
+        closing(EnvProcesses(processes)) as workers,
+        closing(make_vec_env(config, seeds, options, resumable=True, processes=workers)) as envs,
     ):
-        yield Sampler(opened, RAW)
+        yield Sampler(envs, RAW, info_keys=options.info_keys)

@@ -36,7 +36,7 @@ class ActionDistribution:
         if not self._continuous and len(self._logits) == 1:
             scores: Array = rng.gumbel(size=output.shape)
             scores += output.astype(np.float64)
-            return scores.argmax(axis=1, keepdims=True).astype(np.float32)
+            return np.asarray(scores.argmax(axis=1, keepdims=True), np.float32)
         if not self._logits:
             return np.asarray(output + std * rng.standard_normal(output.shape).astype(np.float32))
         noisy = output.copy()

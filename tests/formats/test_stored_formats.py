@@ -34,6 +34,21 @@ def test_a_snapshot_of_format_1_acts_and_trains_on(name, tmp_path):
     assert not [reason for reason in result.approximate if " changed from " not in reason]
 
 
+@pytest.mark.parametrize("name", ["pixels", "pixels-thinned", "batched"])
+def test_a_snapshot_of_format_2_trains_on(name, tmp_path):
+    """A compressed replay buffer of frames, the same without the buffer, and PPO on the native CartPole."""
+    path = Path(__file__).with_name("snapshot-2") / f"{name}.zip"
+    (file := SnapshotFile(path)).verify()
+    with references.trusted():
+        result = train(file.manifest.plan, tmp_path, path)
+    assert result.weights != file.manifest.weights_sha256
+    assert ("refilled" in "".join(result.approximate)) == file.manifest.thinned == (name == "pixels-thinned")
+    # A CPU that rounds otherwise may not replay the batch.
+    assert name == "batched" or all(
+        " changed from " in one or "refilled" in one for one in result.approximate
+    )
+
+
 def test_one_with_wrappers_keeps_its_returns_and_says_what_it_lacks(tmp_path):
     """Of release 0.2.0, on CartPole with NormalizeReward."""
     path = Path(__file__).with_name("snapshot-1") / "ppo-wrapped.zip"

@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from rlcore.envs.plain_state import members, nodes
@@ -113,7 +114,7 @@ class Capture:
             return self._native(thing, path)
         elif isinstance(thing, _SHARED):
             self.shared.add(path)
-        elif not depth and not members.is_pure_python(type(thing)):
+        elif not members.is_pure_python(type(thing)) and (not depth or isinstance(thing, gym.Env)):
             self.opaque[path] = thing
         if not depth and members.is_wrapper(thing):
             # Each layer is a root of its own, unlike those of an environment that another one holds.

@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 
+from rlcore.algorithms.common.rollouts import rollout_with_gae
+from rlcore.core.transitions import VALID, Transitions
+from rlcore.data.normalizer import Normalizer
 from rlcore.data.returns import discounted_cumsum, explained_variance, generalized_advantages, retrace, symlog
 
 
@@ -60,3 +63,25 @@ def test_retrace_keeps_environments_apart():
 def test_explained_variance_does_not_overflow_float32():
     target = np.array([-1e30, 1e30], np.float32)
     assert explained_variance(target / 2, target) == 0.75
+
+
+def test_a_rollout_bootstraps_from_true_next_observations_and_leaves_reset_steps_out():
+    # A truncated step, the reset step, a terminated step, and in the second environment three plain ones.
+    observation = np.array([[1, 10], [7, 20], [2, 30]], np.float32)[..., None]
+    next_observation = np.array([[7, 20], [2, 30], [9, 40]], np.float32)[..., None]
+    terminated, truncated, valid = np.zeros((3, 2), bool), np.zeros((3, 2), bool), np.ones((3, 2), bool)
+    truncated[0, 0], valid[1, 0], terminated[2, 0] = True, False, True
+    transitions = Transitions(
+        observation,
+        observation,
+        np.float32(valid),
+        next_observation,
+        terminated,
+        truncated,
+        None,
+        {VALID: valid},
+    )
+    rollout, _ = rollout_with_gae(transitions, Normalizer(2), lambda rows: rows, gamma=0.5, gae_lambda=0)
+    assert len(rollout["observation"]) == 6
+    targets = set(zip(rollout["observation"][:, 0].tolist(), rollout["value_target"].tolist(), strict=True))
+    assert targets == {(1, 4.5), (2, 1), (10, 11), (20, 16), (30, 21)}

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import rlcore
-from rlcore.envs import catalog
-from rlcore.planning.needs import TRAINER_BYTES, needs
+from rlcore.envs import catalog, flat_env
+from rlcore.planning.needs import needs
 from rlcore.planning.resolve import resolve
 from rlcore.snapshots.reader import SnapshotFile
-from tests.training import resume_elsewhere, tiny_spec, train
+from tests.training import plan_for, resume_elsewhere, tiny_spec, train
 
 GAME = "ALE/SpaceInvaders-v5"
 ATARI = pytest.mark.extra("atari")
@@ -70,15 +70,35 @@ def test_it_runs_and_resumes_exactly(algorithm, env, steps, params, tmp_path):
 
 @ATARI
 @pytest.mark.parametrize(
-    ("algorithm", "gpu", "stacks", "network_bytes"),
-    [
-        ("dqn", "preferred", 100_000, 60 * 3136 * 512),
-        ("acer", "preferred", 50_000, 60 * 3136 * 64),
-        # A population of 32, with no convolutions.
-        ("cem", "no", 0, 32 * 16 * (4 * 84 * 84) * 16),
-    ],
+    ("algorithm", "gpu", "frames"),
+    [("dqn", "preferred", 100_000), ("acer", "preferred", 50_000), ("cem", "no", 0)],
 )
-def test_a_game_asks_for_memory_for_its_frames_as_bytes(algorithm, gpu, stacks, network_bytes):
-    asked = needs(resolve({"algorithm": algorithm, "env": GAME, "steps": 10**7}))
-    expected = TRAINER_BYTES + stacks * 4 * 84 * 84 + network_bytes
-    assert (asked.gpu, asked.memory) == (gpu, pytest.approx(expected, rel=0.01))
+def test_a_game_asks_for_memory_for_each_frame_once(algorithm, gpu, frames):
+    short, long = (
+        needs(resolve({"algorithm": algorithm, "env": GAME, "steps": steps})) for steps in (1, 10**7)
+    )
+    assert (long.gpu, long.memory - short.memory) == (gpu, pytest.approx(frames * 84 * 84, rel=0.06))
+
+
+@ATARI
+def test_only_some_episodes_of_a_game_pay_for_a_seed_and_it_still_resumes(tmp_path, monkeypatch):
+    from ale_py.env import AtariEnv
+
+    seeds, reset = [], AtariEnv.reset
+    monkeypatch.setattr(flat_env, "ATARI_SEED_INTERVAL", 50)
+    params = {"n_envs": 1, "learning_starts": 200}
+    spec = tiny_spec("dqn", GAME, 150, params, env_args={"max_episode_steps": 80}, snapshots={"every": 45})
+    plan = plan_for(spec)
+    monkeypatch.setattr(
+        AtariEnv, "reset", lambda env, **given: seeds.append(given["seed"]) or reset(env, **given)
+    )
+    reference = train(plan, tmp_path)
+    expected, since = [True], 0
+    for length in reference.series("episode/length"):
+        expected.append(since + length >= 50)
+        since = 0 if expected[-1] else since + length
+    assert [seed is not None for seed in seeds] == expected
+    assert 2 < sum(expected) < len(expected) / 2
+    for step in (45, 90):
+        resumed = train(plan, tmp_path / "resumed", reference.snapshots[step], save_after=[])
+        assert (resumed.approximate, resumed.points) == ([], reference.after(step))

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from types import ModuleType
 from typing import NamedTuple
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from rlcore.core import global_rng
 from rlcore.core.randomness import generator
+from rlcore.envs.env_state import EnvState
 from rlcore.envs.flat_env import StepOptions
 from rlcore.envs.resumable import ResumableEnv
 from rlcore.envs.vector.plain import SyncVecEnv
@@ -220,3 +222,16 @@ def test_what_does_not_come_back_is_named(kind):
     # Long after the start, or the replay would repeat the whole run and so bring an iterator back.
     _, reasons = resumed(kind, "late", in_wrapper=False, when="reset", n_envs=1, step=3000)
     assert any("Hider.x" in reason for reason in reasons)
+
+
+def test_an_environment_that_another_holds_is_saved_beneath_its_wrappers():
+    class Holder(gym.Env):
+        def __init__(self):
+            self.inner = gym.wrappers.RecordEpisodeStatistics(gym.make("CartPole-v1"))
+
+    original, twin = Holder(), Holder()
+    states = EnvState(original), EnvState(twin)
+    original.inner.reset(seed=1)
+    twin.inner.reset(seed=2)
+    states[1].load(states[0].save())
+    assert twin.inner.step(1)[0].tolist() == original.inner.step(1)[0].tolist()

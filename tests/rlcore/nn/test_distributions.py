@@ -98,3 +98,16 @@ def test_select_takes_one_action_of_each_row():
     values, action = torch.arange(12.0).view(2, 3, 2), torch.tensor([2.0, 0.0])
     assert select(values, action).tolist() == [[4, 5], [6, 7]]
     assert select(values[:, :, 1], action).tolist() == [5, 7]
+
+
+@pytest.mark.parametrize("name", ["discrete", "matrix", "multi-discrete", "dict"])
+def test_numpy_gives_the_log_probabilities_that_torch_does(name):
+    codec, rng = ActionCodec(SPACES[name]), np.random.default_rng(0)
+    distribution = ActionDistribution(codec)
+    output = 30 * rng.standard_normal((9, distribution.output_size), np.float32)
+    log_std = rng.standard_normal(codec.continuous, np.float32)
+    action = distribution.sample(output / 30, 1.0, rng)
+    expected, _ = distribution.log_prob_and_entropy(*map(torch.from_numpy, (output, log_std, action)))
+    np.testing.assert_allclose(
+        distribution.numpy_log_prob(output, log_std, action), expected, rtol=1e-5, atol=1e-5
+    )

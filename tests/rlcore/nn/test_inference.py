@@ -25,3 +25,10 @@ def test_it_follows_the_network_through_training_and_loading(activation):
         given += [predictor(rows), predictor(rows[:1])]
         right += [predict(network, rows, CPU), predict(network, rows[:1], CPU)]
     np.testing.assert_allclose(np.concatenate(given), np.concatenate(right), atol=1e-6)
+
+
+@pytest.mark.parametrize("activation", ["tanh", "elu"])
+def test_a_large_batch_in_pieces_gives_the_networks_outputs(activation):
+    network, rows = mlp(3, [64, 64], 2, activation), 5 * np.random.default_rng(0).normal(size=(1300, 3))
+    rows = rows.astype(np.float32)
+    np.testing.assert_allclose(Predictor(network, CPU)(rows), predict(network, rows, CPU), atol=2e-6)

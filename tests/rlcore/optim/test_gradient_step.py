@@ -11,6 +11,7 @@ from rlcore.core.errors import RLCoreError
 from rlcore.data.replay.uniform import ReplayBuffer
 from rlcore.nn.networks import mlp
 from rlcore.optim import compiler, matmul_kernels
+from rlcore.optim.fast_tanh import fast_tanh
 from rlcore.optim.gradient_step import GradientStep
 from rlcore.training.loop import Training
 from tests.training import plan_for, tiny_spec
@@ -152,3 +153,10 @@ def test_a_broken_library_in_the_cache_is_compiled_again():
     for library in libraries:
         os.truncate(library, 10)
     assert run()[0] == total == "88.0"
+
+
+def test_the_compiled_steps_tanh_is_within_its_stated_error():
+    values = torch.cat([torch.linspace(-12, 12, 200_001), torch.tensor([1e-20, 1e30, -torch.inf])])
+    assert (fast_tanh(values) - values.double().tanh()).abs().max() < 5e-7
+    assert fast_tanh(values).abs().max() <= 1
+    assert fast_tanh(torch.tensor(torch.nan)).isnan()
