@@ -61,18 +61,21 @@ def main() -> None:
         print(f"The resume was {api.run(run_id)['resume']}")
         snapshots = api.snapshots(run_id)
         for snapshot in snapshots:
-            print(
-                f"Step {snapshot['step']:,}: {snapshot['size'] / 1e6:.1f} MB{', thinned' * snapshot['thinned']}"
-            )
+            thinned = ", thinned" * snapshot["thinned"]
+            print(f"Step {snapshot['step']:,}: {snapshot['size'] / 1e6:.1f} MB{thinned}")
 
         (path := stack.folder / "newest.zip").write_bytes(api.download(snapshots[-1]))
         file = SnapshotFile(path)
         print(f"Its replay takes {file.manifest.replay_bytes / FULL:,.0f} bytes a transition")
         with Training(file.manifest.plan, file) as training:
             stall = seconds(lambda: training.save_soon(stack.folder / "again.zip", lambda: None))
-            print(
-                f"A save stalls it for {stall:.2f} s, and is written {seconds(training.finish_saving):.1f} s later"
-            )
+            writing = seconds(training.finish_saving)
+            print(f"A save stalls it for {stall:.2f} s, and is written {writing:.1f} s later")
+            reports, start = training.run(), training.step
+            # The first compiles.
+            next(reports)
+            taken = seconds(lambda: next(report for report in reports if report.step > start + 1000))
+            print(f"It trains at {1000 / taken:.0f} steps a second")
     disk = disk_needs(resolve(DEFAULTS))
     print(f"The launch preview says {disk.at_most / 1e9:.2f} GB, and {disk.per_hour / 1e6:.0f} MB an hour")
 

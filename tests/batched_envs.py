@@ -183,7 +183,7 @@ class Flicker(gym.Env):
         return frame, float(action), False, self.time == 50, {}
 
 
-class Wide(gym.Env):
+class Broad(gym.Env):
     """A thousand of its transitions take over 100 MB."""
 
     observation_space, action_space = Box(-np.inf, np.inf, (26_000,)), Discrete(2)

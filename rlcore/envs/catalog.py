@@ -67,6 +67,7 @@ class EnvProperties:
     has_reset_steps: bool = False
     """Whether it is batched, and spends a step on each reset."""
     stacked_frames: int = 1
+    renders: bool = True
 
     @property
     def is_well_known(self) -> bool:
@@ -296,6 +297,7 @@ def _inspect(config_json: str) -> EnvProperties:
             batched=bool(batched),
             has_reset_steps=bool(batched and traits.autoreset_mode(batched) == AutoresetMode.NEXT_STEP),
             stacked_frames=max(stacks, default=1),
+            renders="rgb_array" in env.metadata.get("render_modes", ()),
         )
 
 

@@ -10,6 +10,8 @@ from rlcore.snapshots.thinning import KEPT_FOR_RESUMING, MIN_REPLAY_BYTES
 from rlcore.spec.experiment import ExperimentSpec
 
 SMALLEST_SNAPSHOT_BYTES = 20_000
+# The count leaves out convolutions, biases and the last layer.
+UNCOUNTED_WEIGHTS = 1.1
 # A weight with Adam's two moments, and with a target as well.
 TRAINED, WITH_TARGET = 12, 16
 
@@ -34,7 +36,7 @@ def can_be_thinned(spec: ExperimentSpec) -> bool:
 
 def disk_needs(spec: ExperimentSpec) -> DiskNeeds:
     policy, replay = spec.snapshots, replay_bytes(spec, spec.steps)
-    thin = SMALLEST_SNAPSHOT_BYTES + weight_count(spec) * _bytes_per_weight(spec)
+    thin = SMALLEST_SNAPSHOT_BYTES + int(UNCOUNTED_WEIGHTS * weight_count(spec) * _bytes_per_weight(spec))
     thinned = policy.replay == "newest" and replay > MIN_REPLAY_BYTES
     each = thin if thinned else thin + replay
     share = 1 if policy.keep == "all" else 1 / policy.keep if isinstance(policy.keep, int) else 0

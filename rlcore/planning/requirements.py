@@ -103,6 +103,10 @@ def _evaluation_problems(
         yield Problem("train_wrappers", f"Move {min(training_only)} to wrappers: the policy needs it to act.")
     if reason := evaluation_mismatch(spec):
         yield Problem("evaluation.env" if evaluation.env else "evaluation.env_args", reason)
+    if spec.videos.every and (filmed := catalog.inspect(spec.evaluation_env)).batched and not filmed.renders:
+        yield Problem(
+            "videos.every", f"Must be 0: batched, {filmed.id} has no rgb_array among its render_modes."
+        )
     if not evaluation.deterministic and (adapts(algorithm) or not hasattr(algorithm, "stochastic_policy")):
         yield Problem(
             "evaluation.deterministic", f"Must be true: {algorithm.name} has no policy to sample here."

@@ -81,8 +81,9 @@ def _with_replay_policy(spec: ExperimentSpec, given: Snapshots, with_defaults: b
         raise spec_error(
             "snapshots.replay", f"Leave it out: {spec.algorithm} cannot refill a dropped buffer."
         )
-    if with_defaults and not (given.replay or keeps_all) and can_be_thinned(spec):
-        return spec.model_copy(update={"snapshots": spec.snapshots.model_copy(update={"replay": "newest"})})
+    if with_defaults and not given.replay and can_be_thinned(spec):
+        snapshots = spec.snapshots.model_copy(update={"replay": "all" if keeps_all else "newest"})
+        return spec.model_copy(update={"snapshots": snapshots})
     return spec
 
 

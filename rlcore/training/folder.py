@@ -81,7 +81,9 @@ def _stored_spec(spec_file: Path, experiment: dict[str, Any]) -> ExperimentSpec:
         stored = ExperimentSpec.model_validate_json(spec_file.read_bytes())
     except ValueError:
         raise RLCoreError(f"{spec_file} is not a spec that rldeck wrote. Give another folder.") from None
-    ignored = _LABELS | (_FIXED_AT_LAUNCH - lowercase_keys(experiment).keys())
+    given = lowercase_keys(experiment)
+    nested = {f"snapshots.{key}" for key in lowercase_keys(given.get("snapshots", {}))}
+    ignored = _LABELS | (_FIXED_AT_LAUNCH - given.keys() - nested)
     if not (changes := _changes(stored, resolve(experiment), ignored)):
         return stored
     # The folder may be older than its environment's preset.

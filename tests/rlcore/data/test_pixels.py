@@ -100,7 +100,7 @@ def test_a_table_grows_with_its_rows_and_takes_a_saved_one_over(monkeypatch):
 @pytest.mark.parametrize("replay", ["uniform", "prioritized"])
 def test_a_buffer_far_larger_than_memory_serves_a_short_run(replay, tmp_path):
     params = {"buffer_size": 10**8, "replay": replay}
-    assert list(train(tiny_spec("dqn", "tests.batched_envs:Wide", 48, params), tmp_path).snapshots) == [48]
+    assert list(train(tiny_spec("dqn", "tests.batched_envs:Broad", 48, params), tmp_path).snapshots) == [48]
 
 
 def test_a_run_whose_tables_grow_equals_one_whose_tables_do_not(tmp_path, monkeypatch):

@@ -122,6 +122,7 @@ def test_every_kind_of_space_is_laid_out_as_for_a_plain_environment(name, mode):
         (CARTPOLE | {"algorithm": "recurrent-ppo"}, "spends a step on each reset.*Use ppo"),
         (CARTPOLE | {"params": {"n_steps": 1}}, "params.n_steps: Must be at least 2"),
         (CARTPOLE | {"algorithm": "dqn", "params": {"buffer_size": 3}}, "at least twice n_envs"),
+        needing("atari", PONG | {"videos": {"every": 80}}, "videos.every: Must be 0: batched, ALE/Pong-v5"),
         needing("envpool", {"env": "envpool:Hoper-v4"}, "Did you mean envpool:Hopper-v4"),
         needing(
             "envpool", {"env": "envpool:Hopper-v4", "env_args": {"batch_size": 1}}, "Leave batch_size out"

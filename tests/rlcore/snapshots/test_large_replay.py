@@ -26,7 +26,7 @@ pytestmark = pytest.mark.usefixtures("trusted")
 
 def wide(steps=1600, **snapshots):
     params = {"buffer_size": 1100, "net_arch": [2], "train_freq": 50, "learning_starts": 50, "n_envs": 1}
-    return tiny_spec("dqn", "tests.batched_envs:Wide", steps, params, snapshots={"every": 400} | snapshots)
+    return tiny_spec("dqn", "tests.batched_envs:Broad", steps, params, snapshots={"every": 400} | snapshots)
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def test_a_thinned_one_refills_its_buffer_before_it_learns_and_says_so(saved):
 
 @pytest.mark.parametrize(
     ("snapshots", "policy"),
-    [({}, "newest"), ({"keep": 3}, "newest"), ({"keep": "all"}, None), ({"replay": "all"}, "all")],
+    [({}, "newest"), ({"keep": 3}, "newest"), ({"keep": "all"}, "all"), ({"replay": "all"}, "all")],
 )
 def test_thinning_is_the_default_unless_keep_all_is_written_out(snapshots, policy):
     spec = resolve(wide(**snapshots))
