@@ -32,6 +32,7 @@ def launch_warnings(spec: ExperimentSpec, asked_for_masks: bool = False) -> list
     return [
         *_about_seeds(spec, rollout, again),
         *about_batch,
+        *_about_processes(spec),
         *mask_warnings(spec, asked_for_masks),
         *_about_info(spec, rollout),
         *map(learning_wrapper_warning, rollout.learning_wrappers),
@@ -59,6 +60,12 @@ def _about_batch(spec: ExperimentSpec) -> Iterator[str]:
             f"The environments within {spec.env} have wrappers that may change rewards, and returns are as "
             "those give them. For its own returns, name the plain environment, and list them under wrappers."
         )
+
+
+def _about_processes(spec: ExperimentSpec) -> Iterator[str]:
+    config = registry.config_of(spec)
+    if config.subprocess_envs and config.n_envs > spec.resources.cpus == 1:
+        yield "params.subprocess_envs: all environments share one process. For more, raise resources.cpus."
 
 
 def _about_seeds(

@@ -176,6 +176,9 @@ def test_the_health_checks_pass(stack, service):
 @pytest.mark.skipif(not psutil.LINUX, reason="needs /proc")
 @pytest.mark.local
 def test_neither_the_scheduler_nor_a_workers_main_process_loads_torch(stack):
-    for process in (stack.scheduler, stack.workers["main"], stack.web):
+    # The running scheduler may have validated another test's sweep, which does load it.
+    check = "import sys, webapp.scheduler.scheduler; assert 'torch' not in sys.modules"
+    stack.manage("shell", "--no-imports", "--command", check)
+    for process in (stack.workers["main"], stack.web):
         mapped = [region.path for region in psutil.Process(process.popen.pid).memory_maps()]
         assert any("libtorch" in path for path in mapped) == (process is stack.web)

@@ -86,7 +86,7 @@ def test_only_some_episodes_of_a_game_pay_for_a_seed_and_it_still_resumes(tmp_pa
 
     seeds, reset = [], AtariEnv.reset
     monkeypatch.setattr(flat_env, "ATARI_SEED_INTERVAL", 50)
-    params = {"n_envs": 1, "learning_starts": 200}
+    params = {"n_envs": 1, "learning_starts": 45, "train_freq": 15}
     spec = tiny_spec("dqn", GAME, 150, params, env_args={"max_episode_steps": 80}, snapshots={"every": 45})
     plan = plan_for(spec)
     monkeypatch.setattr(

@@ -4,6 +4,8 @@ from multiprocessing.context import SpawnProcess
 
 import pytest
 
+from rlcore.planning.resolve import resolve
+from rlcore.planning.warnings import launch_warnings
 from rlcore.snapshots.reader import SnapshotFile
 from tests.training import tiny_spec, train
 
@@ -37,3 +39,8 @@ def test_nor_does_their_number_matter_to_one_that_draws_from_the_global_generato
         SnapshotFile(three.snapshots[80]).manifest.plan, tmp_path / "resumed", three.snapshots[80]
     )
     assert (resumed.weights, resumed.approximate) == (one.weights, [])
+
+
+def test_the_launch_warns_that_one_process_gains_nothing():
+    assert launch_warnings(resolve(spec_with(2))) == []
+    assert "raise resources.cpus" in launch_warnings(resolve(spec_with(1)))[0]

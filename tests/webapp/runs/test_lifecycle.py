@@ -136,7 +136,13 @@ def test_an_extended_run_asks_for_the_memory_of_one_submitted_that_long(submit, 
 
 
 def test_an_extension_past_the_memory_limit_is_refused_and_changes_nothing(client, submit):
-    run = submit(algorithm="dqn", env="rldeck/Arrows-v0", frame_stack=4, params={"buffer_size": 10**8})
+    run = submit(
+        algorithm="dqn",
+        env="rldeck/BitFlipping-v0",
+        env_args={"n_bits": 1000},
+        frame_stack=4,
+        params={"buffer_size": 10**8},
+    )
     lifecycle.pause(run.id, "someone")
     reply = client.post(f"/api/v1/runs/{run.id}/resume", {"steps": 10**9}, content_type="application/json")
     assert reply.status_code == 422

@@ -9,7 +9,12 @@ from tests.webapp.browsers import post
     [
         (
             tiny_spec(
-                "dqn", steps=10**11, params={"buffer_size": 10**8}, env="rldeck/Arrows-v0", frame_stack=4
+                "dqn",
+                steps=10**11,
+                params={"buffer_size": 10**8},
+                env="rldeck/BitFlipping-v0",
+                env_args={"n_bits": 1000},
+                frame_stack=4,
             ),
             "over the limit of 256 GB",
         ),
