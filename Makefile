@@ -58,6 +58,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/hyperparameter_tables.py --check
+	$(BIN)/python scripts/blocks_page.py --check
 	$(BIN)/python -m django makemigrations --check --dry-run --settings tests.settings
 
 golden: .venv/installed-dev

@@ -1,4 +1,7 @@
-"""rldeck's reinforcement-learning library. It needs no server. Only the names in `__all__` are public."""
+"""rldeck's reinforcement-learning library. It needs no server.
+
+Only the names in `__all__` are public, here and in `rlcore.blocks`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,6 +10,8 @@ if TYPE_CHECKING:
     from rlcore.algorithms.common.config import AlgorithmConfig, DiscountedConfig, Preset
     from rlcore.algorithms.common.context import Context
     from rlcore.algorithms.common.protocols import Algorithm
+    from rlcore.algorithms.extension.base import Extension, ExtensionConfig
+    from rlcore.algorithms.extension.context import ExtensionContext
     from rlcore.algorithms.registry import register_algorithm
     from rlcore.core.errors import DatasetError, RLCoreError, SnapshotError, SpecError
     from rlcore.core.hyperparameters import hyperparameter
@@ -29,6 +34,9 @@ __all__ = [
     "DatasetError",
     "Decision",
     "DiscountedConfig",
+    "Extension",
+    "ExtensionConfig",
+    "ExtensionContext",
     "Parts",
     "Policy",
     "Preset",
@@ -59,6 +67,8 @@ _MODULES = {
     "algorithms.common.config": ("AlgorithmConfig", "DiscountedConfig", "Preset"),
     "algorithms.common.context": ("Context",),
     "algorithms.common.protocols": ("Algorithm",),
+    "algorithms.extension.base": ("Extension", "ExtensionConfig"),
+    "algorithms.extension.context": ("ExtensionContext",),
     "algorithms.registry": ("register_algorithm",),
     "training.evaluation": ("evaluate",),
     "training.folder": ("train",),

@@ -315,9 +315,14 @@ class Client:
         steps: int | None = None,
         name: str | None = None,
         key: str | None = None,
+        extensions: Any = None,
     ) -> Experiment:
-        """Starts a new run from a snapshot, with changed hyperparameters. `steps` is the total budget."""
+        """Starts a new run from a snapshot, with changed hyperparameters. `steps` is the total budget.
+
+        `extensions` has those of its extensions, as in `{"rnd": {"scale": 0.5}}`.
+        """
         changes = {"params": params, "steps": steps, "name": name}
+        changes |= {"extensions": extensions} if extensions else {}
         return Experiment(**self._request("POST", item_path("snapshots", snapshot, "fork"), changes, key))
 
     def evaluate(

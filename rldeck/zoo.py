@@ -1,6 +1,7 @@
 """Reads a hyperparameter file of RL Baselines3 Zoo as a spec. Its expressions are parsed, never run."""
 
 import ast
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -39,14 +40,19 @@ NO_OP_VALUES = {
     "optimize_memory_usage": False,
     "clip_range_vf": None,
     "target_kl": None,
-    "use_rms_prop": True,
     "policy_kwargs.enable_critic_lstm": True,
-    "policy_kwargs.ortho_init": True,
+    "policy_kwargs.share_features_extractor": False,
+    "policy_kwargs.normalize_images": True,
     "policy_kwargs.n_critics": 2,
 }
 ENCODERS = {"Mlp": "mlp", "MultiInput": "auto", "Cnn": "nature_cnn"}
 # The `features_dim` of Stable-Baselines3's NatureCNN.
 CNN_FEATURES = 512
+SB3_EPSILON = 1e-5
+# Its Ornstein-Uhlenbeck noise takes steps of this length, with this rate of mean reversion.
+OU_DT, OU_THETA = 0.01, 0.15
+ACTIVATIONS = ("tanh", "relu", "elu", "leakyrelu", "gelu", "silu", "mish", "selu")
+OPTIMIZERS = ("adam", "adamw", "rmsprop", "sgd")
 
 
 class TranslatedSpec(NamedTuple):
@@ -92,6 +98,8 @@ def translate(
                 _apply(spec, key, value)
         except _Unsupported as reason:
             unsupported[key] = str(reason)
+    if params.get("noise_type") == "ornstein-uhlenbeck":
+        params |= _ornstein_uhlenbeck(float(params["noise_std"]))
     if params.get("gradient_steps") == -1:
         # As many updates as steps were collected.
         params["gradient_steps"] = int(float(params["train_freq"]) * float(params["n_envs"]))
@@ -141,6 +149,21 @@ def _apply(spec: dict[str, Any], key: str, value: Any) -> None:
             params["activation"] = _activation(value)
         case "net_arch", _:
             params["net_arch"] = _layer_sizes(value)
+        case "optimizer_class" | "optimizer_kwargs" | "use_rms_prop" | "rms_prop_eps", _ if (
+            "optimizer" not in params
+        ):
+            raise _Unsupported(f"{spec['algorithm']} has no choice of optimizer.")
+        case "optimizer_class", _:
+            params["optimizer"] = _optimizer(value)
+        case "optimizer_kwargs", _:
+            params["optimizer_args"] = params["optimizer_args"] | _literal(_mapping(value))
+        case "use_rms_prop", bool():
+            params["optimizer"] = "rmsprop" if value else "adam"
+            params["optimizer_args"] = {"eps": SB3_EPSILON} | params["optimizer_args"]
+        case "rms_prop_eps", _:
+            params["optimizer_args"] = params["optimizer_args"] | {"eps": _literal(value)}
+        case "features_extractor_class", _:
+            raise _Unsupported("It names code, and nothing is imported from this file. See params.encoder.")
         case "train_freq", [count, "step"]:
             params["train_freq"] = count
         case "train_freq", [_, _]:
@@ -165,9 +188,12 @@ def _network(policy: Any, params: Mapping[str, Any]) -> dict[str, Any]:
         raise _Unsupported("It names code, and nothing is imported from this file.")
     if "encoder" not in params:
         return {}
-    return {"encoder": encoder} | (
-        {"net_arch": [CNN_FEATURES], "activation": "relu"} if encoder == "nature_cnn" else {}
+    # On-policy, Stable-Baselines3 shares one by default.
+    shared = (
+        {"share_features_extractor": True} if {"share_features_extractor", "vf_coef"} <= params.keys() else {}
     )
+    cnn = {"net_arch": [CNN_FEATURES], "activation": "relu"} if encoder == "nature_cnn" else {}
+    return {"encoder": encoder} | cnn | (shared if encoder != "mlp" else {})
 
 
 def _normalization(value: Any) -> dict[str, Any]:
@@ -180,22 +206,32 @@ def _normalization(value: Any) -> dict[str, Any]:
     }
 
 
+def _ornstein_uhlenbeck(sigma: float) -> dict[str, float]:
+    theta = OU_THETA * OU_DT
+    return {"noise_theta": theta, "noise_std": sigma * math.sqrt(OU_DT / (1 - (1 - theta) ** 2))}
+
+
 def _activation(value: Any) -> str:
-    if (name := str(value).rpartition(".")[2].lower()) not in ("tanh", "relu", "elu"):
-        raise _Unsupported(f"The activation can be tanh, relu or elu, but not {value}.")
+    if (name := str(value).rpartition(".")[2].lower()) not in ACTIVATIONS:
+        raise _Unsupported(f"The activation can be one of {', '.join(ACTIVATIONS)}, but not {value}.")
+    return name
+
+
+def _optimizer(value: Any) -> str:
+    if (name := str(value).rpartition(".")[2].lower()) not in OPTIMIZERS:
+        raise _Unsupported("It names code, and nothing is imported from this file. See params.optimizer.")
     return name
 
 
 def _layer_sizes(value: Any) -> Any:
     match value:
         case [dict() as parts] | (dict() as parts):
-            first, *others = parts.values() or [None]
-            if any(other != first for other in others):
-                raise _Unsupported("Actor and critic must have the same layer sizes.")
-            return _layer_sizes(first)
-        case [int(), *_] if all(isinstance(size, int) for size in value):
+            sizes = {name: _layer_sizes(part) for name, part in parts.items()}
+            first: Any = next(iter(sizes.values()), [])
+            return first if all(other == first for other in sizes.values()) else sizes
+        case list() if all(isinstance(size, int) for size in value):
             return value
-    raise _Unsupported("Give a list of layer sizes.")
+    raise _Unsupported("Give a list of layer sizes, or one for each of pi and vf or qf.")
 
 
 def _literal(value: Any) -> Any:

@@ -181,6 +181,18 @@ class Counting(Probe):
 
 
 @registered
+class Lives(Counting):
+    """Has three lives, and loses one at every second step."""
+
+    def __init__(self):
+        super().__init__(length=6)
+
+    def step(self, action):
+        *outcome, _ = super().step(action)
+        return *outcome, {"lives": 3 - self.time // 2}
+
+
+@registered
 class ShortOrLong(Probe):
     def outcome(self, action):
         return 1.0, self.time == 100 or (self.time == 1 and self.np_random.random() < 0.5), False

@@ -60,6 +60,8 @@ PROBING = {
 SEARCHING = {"net_arch": [], "pop_size": 16, "n_eval_episodes": 4}
 # One large step for each rollout, or none by gradients, needs other sizes.
 PROBING_BY_NAME = {
+    "ppo": {"target_kl": None},
+    "mt-ppo": {"target_kl": None},
     "vpg": {"learning_rate": 0.05},
     "acktr": {"learning_rate": 0.25, "target_kl": 0.002},
     "reps": {"epsilon": 0.5},

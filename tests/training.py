@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rlcore.algorithms import registry
 from rlcore.planning import requirements
 from rlcore.planning.resolve import resolve
+from rlcore.planning.validation import ValidationRequest, validate_experiment
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.plan import plans
 from rlcore.training.loop import Training
@@ -107,3 +108,21 @@ def resume_elsewhere(snapshots, folder):
 
 def _resumed(path, folder):
     return train(SnapshotFile(path).manifest.plan, folder, path, save_after=[])
+
+
+def assert_resumes_exactly_here(spec, folder):
+    """From its middle, in this process. Returns the uninterrupted run's result."""
+    reference = train(spec | {"snapshots": {"every": 8}}, folder, save_after=[spec["steps"] // 2])
+    step, path = next(iter(reference.snapshots.items()))
+    assert SnapshotFile(path).manifest.weights_sha256 != reference.weights
+    resumed = _resumed(path, folder / "resumed")
+    assert (resumed.weights, resumed.approximate) == (reference.weights, [])
+    assert resumed.points == reference.after(step)
+    return reference
+
+
+def refusal(spec):
+    """What a worker says of it before anything is queued."""
+    result = validate_experiment(ValidationRequest(experiment=spec), dry_run=True)
+    assert result.problems
+    return "\n".join([*(f"{field}: {message}" for field, message in result.problems), result.traceback])

@@ -3,7 +3,8 @@
 On-policy. Step many environments a few times, and take one RMSProp step on the policy gradient, the
 value loss and an entropy bonus.
 
-Departures: actor and critic share no layers. RMSProp's epsilon is outside the root, as in PyTorch.
+Departures: actor and critic share no layers, but an encoder with `share_features_extractor`. RMSProp's
+epsilon is outside the root, as in PyTorch.
 """
 
 import numpy as np
@@ -25,7 +26,10 @@ from rlcore.optim.gradient_step import LossAndMetrics
 
 
 class A2CConfig(RolloutConfig):
+    extension_hooks = ("observe", "reward", "transform")
+
     learning_rate: hp.LearningRate = 7e-4
+    optimizer: hp.Optimizer = "rmsprop"
     n_envs: hp.NEnvs = 8
     n_steps: hp.RolloutSteps = 5
     gamma: hp.Gamma = 0.99
@@ -37,6 +41,8 @@ class A2CConfig(RolloutConfig):
     log_std_init: hp.LogStdInit = 0.0
     use_sde: hp.UseSDE = False
     sde_sample_freq: hp.SDESampleFreq = 4
+    share_features_extractor: hp.ShareFeaturesExtractor = False
+    terminal_on_life_loss: hp.TerminalOnLifeLoss = False
 
     def gradient_steps_in(self, steps: int) -> int:
         return steps // (self.n_steps * self.n_envs)
@@ -57,9 +63,7 @@ class A2C:
     def __init__(self, config: A2CConfig, context: Context) -> None:
         self._config, self._context = config, context
         self.networks = ActorCritic(config, context, config.log_std_init, config.use_sde).to(context.device)
-        self._step = context.gradient_step(
-            self.networks, self.networks, self._loss, epsilon=1e-5, optimizer="rmsprop"
-        )
+        self._step = context.gradient_step(self.networks, self.networks, self._loss, epsilon=1e-5)
         self._rng = context.generator("actions")
         self.state = TrainingState(networks=self.networks, step=self._step, rng=self._rng)
 
@@ -69,12 +73,13 @@ class A2C:
             networks.stochastic_policy(self._rng, config.sde_sample_freq), config.n_steps
         )
         rollout, metrics = rollout_with_gae(
-            transitions, sampler.normalizer, networks.predict_values, config.gamma, config.gae_lambda
+            transitions, sampler, networks.predict_values, config.gamma, config.gae_lambda
         )
         learning_rate, ent_coef = self._context.schedules(
             sampler.steps_taken, "learning_rate", "ent_coef"
         ).values()
-        self._step(learning_rate, config.max_grad_norm, ent_coef=ent_coef, vf_coef=config.vf_coef, **rollout)
+        batch = sampler.transform(rollout)
+        self._step(learning_rate, config.max_grad_norm, ent_coef=ent_coef, vf_coef=config.vf_coef, **batch)
         return self._step.pop_metrics() | metrics | {"learning_rate": learning_rate}
 
     def _loss(
@@ -86,11 +91,11 @@ class A2C:
         ent_coef: Tensor,
         vf_coef: Tensor,
     ) -> LossAndMetrics:
-        log_prob, entropy = self.networks.log_prob_and_entropy(observation, action)
+        log_prob, entropy, value = self.networks.evaluate_actions(observation, action)
         if self._config.normalize_advantage:
             advantage = normalize_advantages(advantage)
         policy_loss = policy_gradient_loss(log_prob, advantage)
-        value_loss = (self.networks.value(observation) - value_target).square().mean()
+        value_loss = (value - value_target).square().mean()
         entropy = entropy.mean()
         loss = policy_loss + vf_coef * value_loss - ent_coef * entropy
         return loss, {"value_loss": value_loss, "policy_loss": policy_loss, "entropy": entropy}

@@ -5,7 +5,8 @@ behaviour policy. The policy gradient uses truncated importance sampling with bi
 projected into a trust region around a running average of the policy.
 
 Departures: environments step synchronously, and the number of replayed batches is fixed. Actor and critic
-share no layers. There is no continuous form.
+share no layers. There is no continuous form. The critic's squared error is not halved, so `q_coef` is half
+of OpenAI Baselines'.
 """
 
 from collections.abc import Iterator
@@ -29,8 +30,6 @@ from rlcore.core.hyperparameters import hyperparameter
 from rlcore.core.protocols import Array, Decision, Policy
 from rlcore.core.state import TrainingState
 from rlcore.core.transitions import Transitions
-from rlcore.data.normalizer import Normalizer
-from rlcore.data.replay.observations import ObservationStorage
 from rlcore.data.replay.segments import SegmentReplayBuffer
 from rlcore.data.returns import retrace
 from rlcore.data.sampler import Sampler
@@ -38,7 +37,7 @@ from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
 from rlcore.nn.distributions import select
 from rlcore.nn.inference import Predictor
-from rlcore.nn.networks import PolyakUpdate, frozen_copy, orthogonal_init
+from rlcore.nn.networks import PolyakUpdate, frozen_copy
 from rlcore.nn.policies import DeterministicPolicy, FunctionPolicy
 from rlcore.optim.gradient_step import LossAndMetrics
 
@@ -46,7 +45,10 @@ MIN_PROBABILITY = 1e-6
 
 
 class ACERConfig(RolloutConfig):
+    critic_key = "qf"
+
     learning_rate: hp.LearningRate = 7e-4
+    optimizer: hp.Optimizer = "rmsprop"
     n_envs: hp.NEnvs = 8
     n_steps: Count = hyperparameter(
         20, "Rollout length, in steps of each environment.", ge=1, le=10**4, basic=True
@@ -119,20 +121,17 @@ class ACER:
     def __init__(self, config: ACERConfig, context: Context) -> None:
         self._config, self._context, self._mask = config, context, context.action_mask
         actions = context.actions.choices[0]
-        self._actor = orthogonal_init(context.network(config, actions), output_gain=0.01)
-        self._critic = orthogonal_init(context.network(config, actions), output_gain=1.0)
+        self._actor = context.network(config, actions, role="actor", output_gain=0.01)
+        self._critic = context.network(config, actions)
         self._average_actor = frozen_copy(self._actor)
         trained = nn.ModuleDict({"actor": self._actor, "critic": self._critic})
         self.networks = nn.ModuleDict({"trained": trained, "average": self._average_actor}).to(context.device)
-        self._step = context.gradient_step(
-            self.networks, trained, self._loss, epsilon=1e-5, optimizer="rmsprop"
-        )
+        self._step = context.gradient_step(self.networks, trained, self._loss, epsilon=1e-5)
         self._polyak_update = PolyakUpdate(self._average_actor, self._actor)
         self._predict_logits = Predictor(self._actor, context.device)
         self._predict_q_values = Predictor(self._critic, context.device)
-        storage = partial(ObservationStorage, context.flat_space)
         self._replay = SegmentReplayBuffer(
-            config.buffer_size, config.n_envs, actions, storage, context.generator("replay")
+            config.buffer_size, config.n_envs, actions, context.flat_space, context.generator("replay")
         )
         self._rng = context.generator("actions")
         self.state = TrainingState(
@@ -146,10 +145,10 @@ class ACER:
         learning_rate, ent_coef = self._context.schedules(
             sampler.steps_taken, "learning_rate", "ent_coef"
         ).values()
-        self._update(rollout, sampler.normalizer, learning_rate, ent_coef)
+        self._update(rollout, sampler, learning_rate, ent_coef)
         for _ in range(config.replay_ratio if sampler.steps_taken >= config.learning_starts else 0):
             replayed = self._replay.sample_segments(config.n_steps, config.n_envs)
-            self._update(replayed, sampler.normalizer, learning_rate, ent_coef)
+            self._update(replayed, sampler, learning_rate, ent_coef)
         return self._step.pop_metrics() | {"learning_rate": learning_rate}
 
     def _sample_action(self, rng: np.random.Generator, observation: Array, memory: Array | None) -> Decision:
@@ -164,20 +163,16 @@ class ACER:
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=1, keepdims=True) + MIN_PROBABILITY)
 
-    def _update(
-        self, rollout: Transitions, normalizer: Normalizer, learning_rate: float, ent_coef: float
-    ) -> None:
+    def _update(self, rollout: Transitions, sampler: Sampler, learning_rate: float, ent_coef: float) -> None:
         config, shape, size = self._config, rollout.reward.shape, rollout.reward.size
-        observation, next_observation = flat_observations(rollout, normalizer)
+        observation, next_observation = flat_observations(rollout, sampler.normalizer)
         behaviour, action = rollout.extras["probabilities"].reshape(size, -1), rollout.action.ravel()
         taken = np.arange(size), action.astype(np.intp)
         q_value = self._predict_q_values(observation)[taken].reshape(shape)
         ratio = (self._predict_probabilities(observation)[taken] / behaviour[taken]).reshape(shape)
         next_terms = self._predict_probabilities(next_observation) * self._predict_q_values(next_observation)
         next_value = next_terms.sum(axis=1).reshape(shape)
-        td_error = (
-            normalizer.rewards(rollout.reward) + config.gamma * next_value * ~rollout.terminated - q_value
-        )
+        td_error = sampler.rewards(rollout) + config.gamma * next_value * ~rollout.terminated - q_value
         target = retrace(td_error, q_value, ratio, rollout.terminated | rollout.truncated, config.gamma)
         self._step(
             learning_rate,

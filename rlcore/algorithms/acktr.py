@@ -5,11 +5,13 @@ critic counts as a Gaussian of unit variance. Each network's step is shortened t
 divergence within its trust region.
 
 Departures: actor and critic share no layers. An action's log standard deviation has its exact Fisher
-information, 2. The steps are always eager.
+information, 2. Unlike in the authors' code, there is no momentum, and no plain gradient steps come first.
+The steps are always eager.
 """
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -51,6 +53,13 @@ MAX_INPUTS = 8192
 
 class ACKTRConfig(RolloutConfig):
     eager_only = True
+    # Not hyperparameters here: K-FAC is the optimizer, and knows only linear and convolutional layers.
+    optimizer: ClassVar[str] = ""  # type: ignore[misc]
+    optimizer_args: ClassVar[dict[str, Any]] = {}  # type: ignore[misc]
+    weight_decay: ClassVar[None] = None  # type: ignore[misc]
+    layer_norm: ClassVar[bool] = False  # type: ignore[misc]
+    residual: ClassVar[bool] = False  # type: ignore[misc]
+    dropout: ClassVar[float] = 0.0  # type: ignore[misc]
 
     learning_rate: hp.LearningRate = 0.25
     n_envs: hp.NEnvs = 8
@@ -72,8 +81,10 @@ class ACKTRConfig(RolloutConfig):
 
     def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)
-        inputs = flatdim(env.observation_space)
-        if inputs > MAX_INPUTS and chosen_encoder(self.encoder, env.observation_space) == "mlp":
+        inputs, encoder = flatdim(env.observation_space), chosen_encoder(self.encoder, env.observation_space)
+        if ":" in encoder:
+            yield Problem("encoder", "K-FAC cannot train an encoder of your own. Use a2c.")
+        if inputs > MAX_INPUTS and encoder == "mlp":
             yield Problem(
                 "encoder",
                 f"ACKTR keeps a curvature for each pair of inputs, so it takes at most {MAX_INPUTS:,}, "
@@ -106,7 +117,7 @@ class ACKTR:
         config, networks = self._config, self.networks
         transitions = sampler.steps(networks.stochastic_policy(self._rng), config.n_steps)
         rollout, metrics = rollout_with_gae(
-            transitions, sampler.normalizer, networks.predict_values, config.gamma, config.gae_lambda
+            transitions, sampler, networks.predict_values, config.gamma, config.gae_lambda
         )
         rollout["noise"] = self._rng.standard_normal(len(rollout["action"]), np.float32)
         batch = {name: torch.tensor(column, device=self._context.device) for name, column in rollout.items()}

@@ -6,18 +6,30 @@ import gymnasium as gym
 import torch
 
 from rlcore.algorithms import registry
-from rlcore.algorithms.common.config import AlgorithmConfig, DiscountedConfig, OffPolicyConfig, RolloutConfig
+from rlcore.algorithms.common.config import (
+    AlgorithmConfig,
+    DiscountedConfig,
+    NetworkConfig,
+    OffPolicyConfig,
+    RolloutConfig,
+)
 from rlcore.algorithms.common.context import Context
 from rlcore.algorithms.common.observation_dtype import observation_dtype
 from rlcore.algorithms.common.protocols import Algorithm, MetaLearner
+from rlcore.algorithms.extension.host import Extensions
 from rlcore.core.errors import RLCoreError, SnapshotError
 from rlcore.core.protocols import State, Stateful
 from rlcore.core.randomness import generator
 from rlcore.core.state import TrainingState
+from rlcore.data.life_loss import LIVES
 from rlcore.data.normalizer import Normalizer
+from rlcore.data.sampler import Sampler
 from rlcore.envs.action_masks import mask_size
+from rlcore.envs.observations import ObservationBounds
 from rlcore.envs.spaces import ActionCodec, rebuild
+from rlcore.envs.vector.protocol import VecEnv
 from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.plan import Plan
 
 
@@ -40,13 +52,12 @@ class Agent:
         self.observation_dtype = observation_dtype(algorithm, self.config, observation_space)
         self.wrapper_statistics: State = {}
         """Those of the first training environment, for wrappers such as NormalizeObservation."""
-        # With the config's values, so that a hyperparameter newer than a stored plan has its default.
-        spec = plan.spec.model_copy(update={"params": self.config.model_dump(mode="json")})
         context = Context(
             observation_space,
             ActionCodec(action_space),
             torch.device(device),
-            plan.model_copy(update={"spec": spec}),
+            plan,
+            self.config,
             compiled,
             self.observation_dtype,
         )
@@ -54,11 +65,33 @@ class Agent:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(generator(plan.seed, "weights").integers(2**63)))
             self.algorithm = algorithm(self.config, context)
+            self.extensions = None
+            if specs := plan.spec.extensions:
+                self.extensions = Extensions(specs, context, self.config, self.algorithm.networks)
+        self.steps = [*context.built.steps.values(), *(self.extensions.steps if self.extensions else ())]
+
+    def sampler(self, envs: VecEnv, dataset: Any = None, bounds: ObservationBounds | None = None) -> Sampler:
+        """The one to train with."""
+        options = self.info_keys, self.extensions, self._terminal_on_life_loss
+        return Sampler(envs, self.normalizer, dataset, bounds, *options)
+
+    def iterate(self, sampler: Sampler) -> dict[str, float]:
+        if not self.extensions:
+            return self.algorithm.iterate(sampler)
+        self.extensions.before_iteration(sampler)
+        metrics = self.algorithm.iterate(sampler)
+        self.extensions.after_iteration(sampler)
+        return metrics
+
+    @property
+    def _terminal_on_life_loss(self) -> bool:
+        return isinstance(self.config, NetworkConfig) and getattr(self.config, "terminal_on_life_loss", False)
 
     @property
     def info_keys(self) -> tuple[str, ...]:
-        """The keys of `info` that the algorithm, or its replay buffer, asks for."""
-        asked = (getattr(owner, "info_keys", ()) for owner in (self.algorithm, self.config))
+        """The keys of `info` that the algorithm, its replay buffer or an extension asks for."""
+        asked = [getattr(owner, "info_keys", ()) for owner in (self.algorithm, self.config, self.extensions)]
+        asked += [[LIVES]] * self._terminal_on_life_loss
         return tuple(dict.fromkeys(key for keys in asked for key in keys))
 
     @property
@@ -93,14 +126,21 @@ def policy_weight_names(algorithm: Algorithm) -> set[str]:
     return {name for name, tensor in weights.items() if id(tensor) in used}
 
 
+def _for_acting(spec: ExperimentSpec) -> ExperimentSpec:
+    """Without what only training needs, whose code and memory the machine that acts may lack."""
+    config, params = registry.config_of(spec), spec.params
+    if isinstance(config, NetworkConfig):
+        params = {name: params[name] for name in params.keys() - {"optimizer", "optimizer_args"}}
+    params = params | ({"buffer_size": 1} if isinstance(config, OffPolicyConfig) else {})
+    return spec.model_copy(update={"params": params, "extensions": ()})
+
+
 def load_agent(snapshot: SnapshotFile) -> Agent:
     """An agent that can act. It lacks the rest of the training state."""
     spaces, plan = snapshot.section("spaces"), snapshot.manifest.plan
-    if isinstance(registry.config_of(plan.spec), OffPolicyConfig):
-        # The machine that acts may not be able to set a full replay buffer's memory aside.
-        spec = plan.spec.model_copy(update={"params": plan.spec.params | {"buffer_size": 1}})
-        plan = plan.model_copy(update={"spec": spec})
+    plan = plan.model_copy(update={"spec": _for_acting(plan.spec)})
     agent = Agent(plan, rebuild(spaces["observation"]), rebuild(spaces["action"]))
+    agent.algorithm.networks.eval()
     weights = snapshot.section("networks")
     if snapshot.policy_only:
         # A weight that the policy needs is never left as it was built: its absence is an error.

@@ -20,9 +20,12 @@ from rlcore.optim.gradient_step import LossAndMetrics
 
 
 class BCConfig(OfflineConfig):
+    critic_key = ""
+
     learning_rate: hp.LearningRate = 1e-3
     batch_size: hp.BatchSize = 256
     activation: hp.Activation = "tanh"
+    ortho_init: hp.OrthoInit = True
     log_std_init: hp.LogStdInit = 0.0
 
 
@@ -47,8 +50,8 @@ class BC:
         config = self._config
         learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)
         for _ in range(config.updates_per_iteration):
-            batch = sampler.dataset.sample(config.batch_size, sampler.normalizer, self._rng)
-            self._step(learning_rate, observation=batch.observation, action=batch.action)
+            batch = sampler.sample_dataset(config.batch_size, self._rng)
+            self._step(learning_rate, observation=batch["observation"], action=batch["action"])
         sampler.count_updates(config.updates_per_iteration)
         return self._step.pop_metrics() | {"learning_rate": learning_rate}
 

@@ -4,7 +4,8 @@ Off-policy. Learn each action's return distribution, as probabilities on fixed a
 distribution, shifted by the reward and scaled by the discount, then projected back onto the atoms. Rainbow
 turns on every extension that is a hyperparameter here.
 
-Departure: the dueling streams share all layers but the last.
+Departures: C51 has Adam's usual epsilon, but the paper's in its Atari preset. Gradients are clipped. A noisy
+network is evaluated without its noise.
 """
 
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ from rlcore.algorithms.common.config import OffPolicyConfig
 from rlcore.algorithms.common.context import Context
 from rlcore.algorithms.common.experience_replay import ExperienceReplay
 from rlcore.algorithms.common.losses import weighted_mean
-from rlcore.algorithms.common.q_learning import EpsilonGreedy, dueling_q_values, greedy_action
+from rlcore.algorithms.common.q_learning import EpsilonGreedy, dueling_q_values, greedy_action, q_network
 from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm, register_variant
 from rlcore.core.errors import Problem
@@ -39,6 +40,10 @@ from rlcore.optim.gradient_step import PRIORITY, LossAndMetrics
 
 
 class C51Config(OffPolicyConfig):
+    critic_key = ""
+    # Runs that were stored without these.
+    assumed_when_absent = {"encoder": "mlp", "dueling_layers": 0, "optimizer_args": {}}
+
     n_atoms: Count = hyperparameter(
         51, "Number of atoms in the return distribution.", ge=2, le=1000, shapes_state=True
     )
@@ -57,10 +62,12 @@ class C51Config(OffPolicyConfig):
     tau: hp.Tau = 1.0
     double_q: hp.DoubleQ = False
     dueling: hp.Dueling = False
+    dueling_layers: hp.DuelingLayers = 1
     exploration_initial_eps: hp.InitialEpsilon = 1.0
     exploration_final_eps: hp.FinalEpsilon = 0.05
     exploration_fraction: hp.ExplorationFraction = 0.1
     max_grad_norm: hp.MaxGradNorm = 10.0
+    terminal_on_life_loss: hp.TerminalOnLifeLoss = False
 
     def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)
@@ -74,8 +81,7 @@ class CategoricalQNetwork(nn.Module):
     def __init__(self, config: C51Config, context: Context) -> None:
         super().__init__()
         self.dueling, self.mask = config.dueling, context.action_mask
-        outputs = (context.actions.choices[0] + config.dueling) * config.n_atoms
-        self.layers = NoisyNetwork(context.network(config, outputs), config.noisy)
+        self.layers = NoisyNetwork(q_network(config, context, config.n_atoms), config.noisy)
         self.register_buffer("atoms", torch.linspace(config.v_min, config.v_max, config.n_atoms))
 
     def logits(self, observation: Tensor, noise: Tensor | None) -> Tensor:
@@ -190,6 +196,7 @@ register_variant(
     "rainbow",
     "The strongest of the DQN family on hard discrete tasks such as Atari: C51 with five more extensions.",
     defaults={
+        "optimizer_args": {"eps": 1.5e-4},
         "double_q": True,
         "dueling": True,
         "noisy": True,

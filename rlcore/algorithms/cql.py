@@ -4,7 +4,9 @@ Besides their TD error, the critics are penalized for valuing any action above t
 finds nothing to exploit outside the data. This is CQL(H), with a fixed weight: the log-sum-exp over actions
 is importance sampled from uniform actions and from the policy's, at this observation and the next.
 
-As in the authors' code, the critics' target has no entropy bonus.
+Departures: as in the authors' code, and unlike equation 4, the TD error is not halved (`td_coef`), so
+`conservative_weight` is their `min_q_weight`. As there, the critics' target has no entropy bonus unless
+`backup_entropy` is on. There is no Lagrange variant, and no behaviour cloning to begin with.
 """
 
 import math
@@ -25,7 +27,7 @@ from rlcore.algorithms.common.losses import (
 from rlcore.algorithms.common.soft_actor import SoftActor, TwinCritics
 from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm
-from rlcore.core.fields import Count
+from rlcore.core.fields import Count, Real
 from rlcore.core.hyperparameters import hyperparameter
 from rlcore.core.protocols import Policy
 from rlcore.core.schedules import Coefficient
@@ -37,8 +39,20 @@ from rlcore.optim.gradient_step import LossAndMetrics
 
 
 class CQLConfig(OfflineConfig):
+    assumed_when_absent = {"encoder": "mlp", "td_coef": 0.5}
+
     conservative_weight: Coefficient = hyperparameter(
-        5.0, "Weight (alpha) of the conservative penalty. 0: none.", basic=True
+        5.0, "Weight (alpha) of the conservative penalty: the authors' min_q_weight. 0: none.", basic=True
+    )
+    td_coef: Real = hyperparameter(
+        1.0,
+        "TD error coefficient in each critic's loss: 1 in the authors' code, and 0.5 in their paper.",
+        gt=0,
+        le=100,
+        omit_default=True,
+    )
+    backup_entropy: bool = hyperparameter(
+        False, "Entropy bonus in the critics' target, as in SAC.", omit_default=True
     )
     n_action_samples: Count = hyperparameter(
         10, "Action samples for the log-sum-exp, from each of its three sources.", ge=1, le=1000
@@ -51,6 +65,7 @@ class CQLConfig(OfflineConfig):
     tau: hp.Tau = 0.005
     ent_coef: hp.Temperature = "auto"
     target_entropy: hp.TargetEntropy = "auto"
+    share_features_extractor: hp.ShareFeaturesExtractor = False
 
 
 def importance_sampled_logsumexp(q_values: Tensor, log_density: Tensor) -> Tensor:
@@ -91,19 +106,20 @@ class CQL:
         ).values()
         shape = (config.n_action_samples * config.batch_size, actor.actions)
         for _ in range(config.updates_per_iteration):
-            batch = sampler.dataset.sample(config.batch_size, sampler.normalizer, rng, config.gamma)
+            batch = sampler.sample_dataset(config.batch_size, rng, config.gamma)
             self._critic_step(
                 critic_learning_rate,
                 noise=rng.standard_normal((2, *shape), np.float32),
                 uniform_actions=rng.uniform(-1, 1, shape),
                 conservative_weight=conservative_weight,
-                **batch._asdict(),
+                ent_coef=actor.ent_coef,
+                **batch,
             )
             self._polyak_update(config.tau)
             self._actor_step(
                 learning_rate,
-                observation=batch.observation,
-                noise=rng.standard_normal(batch.action.shape, np.float32),
+                observation=batch["observation"],
+                noise=rng.standard_normal(batch["action"].shape, np.float32),
                 ent_coef=actor.ent_coef,
                 target_entropy=actor.target_entropy,
             )
@@ -124,13 +140,17 @@ class CQL:
         noise: Tensor,
         uniform_actions: Tensor,
         conservative_weight: Tensor,
+        ent_coef: Tensor,
     ) -> LossAndMetrics:
         """Equation 4, summed over the two critics."""
         rows, samples, sample = len(action), self._config.n_action_samples, self._actor.sample_with_log_prob
         with torch.no_grad():
             actions, log_probs = sample(observation.repeat(samples, 1), noise[0])
             next_actions, next_log_probs = sample(next_observation.repeat(samples, 1), noise[1])
-            target = reward + discount * self._target_critics.minimum(next_observation, next_actions[:rows])
+            next_q = self._target_critics.minimum(next_observation, next_actions[:rows])
+            if self._config.backup_entropy:
+                next_q = next_q - self._actor.temperature(next_observation, ent_coef) * next_log_probs[:rows]
+            target = reward + discount * next_q
         uniform_log_probs = torch.full_like(log_probs, -action.shape[1] * math.log(2))
         log_density = torch.cat([log_probs, next_log_probs, uniform_log_probs]).view(-1, rows)
         twins = self._critics(
@@ -139,7 +159,7 @@ class CQL:
         )
         q_values = torch.stack(twins, dim=1).view(-1, rows, 2)
         dataset_q, sampled_q = q_values[0], q_values[1:]
-        td_loss = 0.5 * (dataset_q - target[:, None]).square().sum(dim=1).mean()
+        td_loss = self._config.td_coef * (dataset_q - target[:, None]).square().sum(dim=1).mean()
         gap = (importance_sampled_logsumexp(sampled_q, log_density[:, :, None]) - dataset_q).sum(dim=1).mean()
         loss = td_loss + conservative_weight * gap
         return loss, {"critic_loss": td_loss, "conservative_gap": gap / 2, "q_value": dataset_q.mean()}

@@ -48,6 +48,7 @@ class DiscreteSACConfig(OffPolicyConfig):
     learning_rate: hp.LearningRate = 3e-4
     batch_size: hp.BatchSize = 64
     tau: hp.Tau = 0.005
+    share_features_extractor: hp.ShareFeaturesExtractor = False
     ent_coef: hp.Temperature = "auto"
     target_entropy_share: Real = hyperparameter(
         0.5, "Target entropy for a learned temperature, as a share of a uniform policy's.", ge=0, le=1
@@ -57,7 +58,7 @@ class DiscreteSACConfig(OffPolicyConfig):
 class CategoricalActor(nn.Module):
     def __init__(self, config: DiscreteSACConfig, context: Context) -> None:
         super().__init__()
-        self.layers = context.network(config, context.actions.choices[0])
+        self.layers = context.network(config, context.actions.choices[0], role="actor")
         self.log_temperature = nn.Parameter(torch.zeros(()))
         self.mask = context.action_mask
 

@@ -1,10 +1,11 @@
 """Deep Q-learning (Mnih et al. 2015), with its extensions as hyperparameters.
 
 Off-policy. Act epsilon-greedily, and fit Q-values to TD targets from a target network, on minibatches from
-a replay buffer. `double_q` is van Hasselt et al. 2016 and is on by default, `dueling` is Wang et al. 2016,
+a replay buffer. `double_q` is van Hasselt et al. 2016, `dueling` is Wang et al. 2016,
 and `n_steps` gives uncorrected n-step targets as in Hessel et al. 2018.
 
-Departures: Adam in place of RMSProp. The dueling streams share all layers but the last.
+Departures: `double_q` is on by default, and some presets have 3-step or 5-step returns. For the DQN of 2015,
+turn it off and set `n_steps` to 1. Adam in place of RMSProp. The dueling streams' gradient is not rescaled.
 """
 
 import math
@@ -25,7 +26,7 @@ from rlcore.algorithms.common.experience_replay import ExperienceReplay
 from rlcore.algorithms.common.losses import (
     weighted_mean,
 )
-from rlcore.algorithms.common.q_learning import EpsilonGreedy, dueling_q_values, greedy_action
+from rlcore.algorithms.common.q_learning import EpsilonGreedy, dueling_q_values, greedy_action, q_network
 from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm, register_variant
 from rlcore.core.hyperparameters import hyperparameter
@@ -45,6 +46,10 @@ from rlcore.optim.gradient_step import PRIORITY, LossAndMetrics
 
 
 class DQNConfig(OffPolicyConfig):
+    critic_key = ""
+    # Runs that were stored without these.
+    assumed_when_absent = {"encoder": "mlp", "dueling_layers": 0}
+
     gamma: hp.Gamma = 0.99
     buffer_size: hp.BufferSize = 1_000_000
     learning_starts: hp.LearningStarts = 100
@@ -54,10 +59,12 @@ class DQNConfig(OffPolicyConfig):
     tau: hp.Tau = 1.0
     double_q: hp.DoubleQ = True
     dueling: hp.Dueling = False
+    dueling_layers: hp.DuelingLayers = 1
     exploration_initial_eps: hp.InitialEpsilon = 1.0
     exploration_final_eps: hp.FinalEpsilon = 0.05
     exploration_fraction: hp.ExplorationFraction = 0.1
     max_grad_norm: hp.MaxGradNorm = 10.0
+    terminal_on_life_loss: hp.TerminalOnLifeLoss = False
     parameter_noise: bool = hyperparameter(
         False, "Parameter space noise for exploration, scaled to match epsilon-greedy.", shapes_state=True
     )
@@ -67,7 +74,7 @@ class QNetwork(nn.Module):
     def __init__(self, config: DQNConfig, context: Context) -> None:
         super().__init__()
         self.dueling, self._mask = config.dueling, context.action_mask
-        self.layers = context.network(config, context.actions.choices[0] + config.dueling)
+        self.layers = q_network(config, context)
 
     def forward(self, observation: Tensor) -> Tensor:
         """An illegal action's is so low that no maximum picks it."""
@@ -78,7 +85,7 @@ class QNetwork(nn.Module):
 @register_algorithm
 class DQN:
     name = "dqn"
-    summary = "Off-policy, for a small set of discrete actions. More sample-efficient than PPO."
+    summary = "Double DQN by default. Off-policy, for few discrete actions. More sample-efficient than PPO."
     Config = DQNConfig
     spaces = Spaces(actions=(Discrete,))
     step_unit = "steps"

@@ -30,6 +30,7 @@ from rlcore.core.schedules import Rate
 from rlcore.core.state import TrainingState
 from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
+from rlcore.nn.modes import acting_mode
 from rlcore.nn.networks import predict
 from rlcore.optim.gradient_step import LossAndMetrics
 
@@ -65,7 +66,7 @@ class GAILConfig(RolloutConfig):
 class GAILNetworks(ActorCritic):
     def __init__(self, config: GAILConfig, context: Context) -> None:
         super().__init__(config, context, config.log_std_init)
-        self.discriminator = context.network(config, 1, self.distribution.output_size)
+        self.discriminator = context.network(config, 1, self.distribution.output_size, output_gain=None)
 
 
 @register_algorithm
@@ -82,8 +83,8 @@ class GAIL:
     def __init__(self, config: GAILConfig, context: Context) -> None:
         self._config, self._context = config, context
         networks = self.networks = GAILNetworks(config, context).to(context.device)
-        actor_and_critic = nn.ParameterList([*networks.actor_parameters(), *networks.critic.parameters()])
-        self._step = context.gradient_step(networks, actor_and_critic, self._ppo_loss, epsilon=1e-5)
+        actor_and_critic = nn.ModuleList([networks.actor_parameters(), networks.critic])
+        self._step = context.gradient_step(networks, actor_and_critic, self._loss, epsilon=1e-5)
         self._discriminator_step = context.gradient_step(
             networks, networks.discriminator, self._discriminator_loss
         )
@@ -105,7 +106,7 @@ class GAIL:
         reward = np.logaddexp(0, predict(networks.discriminator, pairs, self._context.device))
         transitions = transitions._replace(reward=reward.reshape(transitions.reward.shape))
         rollout, metrics = rollout_with_gae(
-            *(transitions, sampler.normalizer, networks.predict_values, config.gamma, config.gae_lambda),
+            *(transitions, sampler, networks.predict_values, config.gamma, config.gae_lambda),
             old_log_prob=networks.rollout_log_probs(transitions, sampler.normalizer),
         )
         scheduled = self._context.schedules(sampler.steps_taken, "learning_rate", "clip_range", "ent_coef")
@@ -138,12 +139,14 @@ class GAIL:
         policy_logits, expert_logits = discriminator(policy_pairs), discriminator(expert_pairs)
         loss = (functional.softplus(policy_logits) + functional.softplus(-expert_logits)).mean()
         between = policy_pairs.lerp(expert_pairs, interpolation)
-        gradient = torch.func.grad(lambda pairs: discriminator(pairs).sum())(between)
+        # BatchNorm in training mode would make each row's slope depend on the other rows.
+        with acting_mode(discriminator):
+            gradient = torch.func.grad(lambda pairs: discriminator(pairs).sum())(between)
         accuracy = ((policy_logits < 0).float() + (expert_logits > 0).float()).mean() / 2
         penalty = gradient_penalty * gradient.square().sum(dim=1).mean()
         return loss + penalty, {"discriminator_loss": loss, "discriminator_accuracy": accuracy}
 
-    def _ppo_loss(
+    def _loss(
         self,
         observation: Tensor,
         action: Tensor,

@@ -4,7 +4,8 @@ Off-policy. Learn the return's whole quantile function: the network takes a quan
 the observation, and is trained on fractions that are sampled afresh for every transition.
 
 Departures: actions are chosen on evenly spaced fractions, so the policy is deterministic. It is risk-neutral.
-With no image encoder, the fraction's embedding joins after the first hidden layer.
+With no encoder, the fraction's embedding joins after the first hidden layer. Gradients are clipped.
+A loss samples 8 fractions, where Dopamine's settings for the paper have 64.
 """
 
 import math
@@ -25,7 +26,7 @@ from rlcore.algorithms.common.losses import (
     quantile_midpoints,
     weighted_mean,
 )
-from rlcore.algorithms.common.q_learning import EpsilonGreedy, dueling_q_values, greedy_action
+from rlcore.algorithms.common.q_learning import EpsilonGreedy, dueling_q_values, greedy_action, q_head
 from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm
 from rlcore.core.fields import Count
@@ -33,11 +34,11 @@ from rlcore.core.hyperparameters import hyperparameter
 from rlcore.core.protocols import Policy
 from rlcore.core.state import TrainingState
 from rlcore.data.sampler import Sampler
+from rlcore.envs.images import chosen_encoder
 from rlcore.envs.spaces import Spaces
 from rlcore.nn.distributions import select
-from rlcore.nn.encoders import Encoder
 from rlcore.nn.inference import Predictor
-from rlcore.nn.networks import ACTIVATIONS, PolyakUpdate, frozen_copy, mlp
+from rlcore.nn.networks import PolyakUpdate, frozen_copy, hidden_layers
 from rlcore.nn.policies import (
     DeterministicPolicy,
 )
@@ -47,6 +48,10 @@ EMBEDDING_SIZE = 64
 
 
 class IQNConfig(OffPolicyConfig):
+    critic_key = ""
+    # Runs that were stored without these.
+    assumed_when_absent = {"encoder": "mlp", "dueling_layers": 0}
+
     n_quantiles: Count = hyperparameter(
         8, "Quantile samples (N and N') for each prediction and each target.", ge=1, le=256
     )
@@ -59,10 +64,12 @@ class IQNConfig(OffPolicyConfig):
     tau: hp.Tau = 1.0
     double_q: hp.DoubleQ = False
     dueling: hp.Dueling = False
+    dueling_layers: hp.DuelingLayers = 1
     exploration_initial_eps: hp.InitialEpsilon = 1.0
     exploration_final_eps: hp.FinalEpsilon = 0.05
     exploration_fraction: hp.ExplorationFraction = 0.1
     max_grad_norm: hp.MaxGradNorm = 10.0
+    terminal_on_life_loss: hp.TerminalOnLifeLoss = False
 
 
 class ImplicitQuantileNetwork(nn.Module):
@@ -71,12 +78,13 @@ class ImplicitQuantileNetwork(nn.Module):
         self.dueling, self._policy_quantiles = config.dueling, config.n_policy_quantiles
         self._mask = context.action_mask
         trunk, features = context.encoder(config)
-        hidden = list(config.net_arch)
-        if not any(isinstance(layer, Encoder) for layer in trunk):
-            trunk += [nn.Linear(features, hidden[0]), ACTIVATIONS[config.activation]()]
+        hidden = [int(width) for width in config.net_arch]
+        if chosen_encoder(config.encoder, context.observation_space) == "mlp" and hidden:
+            options = {name: getattr(config, name) for name in ("layer_norm", "dropout", "residual")}
+            trunk += hidden_layers(features, hidden[:1], config.activation, **options)
             features = hidden.pop(0)
         self.trunk, self.embedding = nn.Sequential(*trunk), nn.Linear(EMBEDDING_SIZE, features)
-        self.head = mlp(features, hidden, context.actions.choices[0] + config.dueling, config.activation)
+        self.head = q_head(config, context, features, hidden)
 
     def quantiles(self, observation: Tensor, fractions: Tensor) -> Tensor:
         """Shaped (row, action, fraction). `fractions` has a row for each observation, or one for all."""

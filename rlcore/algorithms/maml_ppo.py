@@ -7,6 +7,8 @@ Departure: the inner objective uses probability ratios (Rothfuss et al. 2019), s
 later epochs.
 """
 
+from typing import ClassVar
+
 import numpy as np
 from torch import Tensor
 
@@ -26,6 +28,9 @@ from rlcore.optim.gradient_step import LossAndMetrics
 
 class MAMLPPOConfig(EpisodicConfig):
     eager_only = True
+    has_training_mode = False
+    # Not a hyperparameter here: the outer step must repeat the inner one exactly.
+    dropout: ClassVar[float] = 0.0  # type: ignore[misc]
 
     n_envs: hp.NEnvs = 16
     n_episodes: hp.TaskEpisodes = 10

@@ -8,6 +8,7 @@ outer step moves the weights. Hessian-vector products are exact, where the paper
 """
 
 from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -29,6 +30,12 @@ from rlcore.optim.trust_region import trust_region_step
 
 class MAMLTRPOConfig(EpisodicConfig):
     eager_only = True
+    has_training_mode = False
+    # Not hyperparameters here: the outer step is a natural gradient.
+    optimizer: ClassVar[str] = ""  # type: ignore[misc]
+    optimizer_args: ClassVar[dict[str, Any]] = {}  # type: ignore[misc]
+    weight_decay: ClassVar[None] = None  # type: ignore[misc]
+    dropout: ClassVar[float] = 0.0  # type: ignore[misc]
 
     n_envs: hp.NEnvs = 16
     n_episodes: hp.TaskEpisodes = 10
@@ -75,7 +82,7 @@ class MAMLTRPO:
         target_kl = self._context.scheduled("target_kl", sampler.steps_taken)
         return metrics | trust_region_step(
             partial(self._surrogate_and_kl, batches, old_policies),
-            list(self.networks.parameters()),
+            self.networks,
             target_kl=target_kl,
             cg_max_steps=config.cg_max_steps,
             cg_damping=config.cg_damping,

@@ -33,7 +33,10 @@ from rlcore.optim.gradient_step import PRIORITY, LossAndMetrics
 
 
 class NFQConfig(OffPolicyConfig):
+    critic_key = ""
+
     learning_rate: hp.LearningRate = 1e-3
+    optimizer: hp.Optimizer = "rmsprop"
     batch_size: hp.BatchSize = 128
     gamma: hp.Gamma = 0.95
     net_arch: hp.NetArch = (32, 32)
@@ -71,7 +74,7 @@ class NFQ:
         self._online = context.network(config, context.actions.choices[0])
         self._target = frozen_copy(self._online)
         self.networks = nn.ModuleDict({"online": self._online, "frozen": self._target}).to(context.device)
-        self._step = context.gradient_step(self.networks, self._online, self._loss, optimizer="rmsprop")
+        self._step = context.gradient_step(self.networks, self._online, self._loss)
         self._polyak_update = PolyakUpdate(self._target, self._online)
         self._replay = ExperienceReplay(config, context)
         self._rng = context.generator("exploration")

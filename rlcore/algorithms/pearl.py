@@ -6,10 +6,13 @@ is posterior sampling: run an episode, update the posterior, and repeat.
 
 Departures: SAC has a learned temperature, and no value network. A context comes from one recent trial, half
 of it collected under the prior and half under the posterior. The encoder reads the symlog of rewards.
+As in the authors' code, the KL term is summed over tasks and each scored episode samples a latent, unless
+`kl_reduction` and `sample_latent` say otherwise. The policy before adaptation takes the prior's mean.
 """
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
@@ -25,7 +28,7 @@ from rlcore.algorithms.common.soft_actor import SoftActor, TwinCritics
 from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm
 from rlcore.core.errors import Problem
-from rlcore.core.fields import Count
+from rlcore.core.fields import ANY_CASE, Count
 from rlcore.core.hyperparameters import hyperparameter
 from rlcore.core.protocols import Array, Policy
 from rlcore.core.schedules import Coefficient
@@ -45,6 +48,11 @@ MIN_VARIANCE = 1e-7
 
 
 class PEARLConfig(RolloutConfig):
+    critic_key = "qf"
+    extension_hooks = ("observe",)
+    # Runs that were stored without these.
+    assumed_when_absent = {"encoder": "mlp", "kl_reduction": "mean", "sample_latent": False}
+
     learning_rate: hp.LearningRate = 3e-4
     n_envs: hp.NEnvs = 5
     n_steps: Count = hyperparameter(
@@ -75,10 +83,20 @@ class PEARLConfig(RolloutConfig):
     kl_coef: Coefficient = hyperparameter(
         0.1, "KL coefficient: the weight of the posterior's divergence from the prior."
     )
+    kl_reduction: Annotated[Literal["sum", "mean"], ANY_CASE] = hyperparameter(
+        "sum", "KL reduction over the tasks of a meta-batch. The authors sum.", omit_default=True
+    )
+    sample_latent: bool = hyperparameter(
+        True,
+        "Posterior sampling in each scored episode, as the authors do. false: the posterior's mean.",
+        affects_training=False,
+        omit_default=True,
+    )
     adapt_episodes: Count = hyperparameter(
         2, "Adaptation episodes on a new task before it is scored.", ge=1, le=1000, affects_training=False
     )
     activation: hp.Activation = "relu"
+    ortho_init: hp.OrthoInit = False
     net_arch: hp.NetArch = (256, 256)
     tau: hp.Tau = 0.005
     ent_coef: hp.Temperature = "auto"
@@ -214,12 +232,17 @@ class PEARL:
             [normalizer.observations(observation), action, symlog(reward)], axis=2, dtype=np.float32
         )
 
-    def _stochastic_policy(self, posterior: Array, rng: np.random.Generator) -> Policy:
+    def _stochastic_policy(
+        self, posterior: Array, rng: np.random.Generator, deterministic_actions: bool = False
+    ) -> Policy:
         def act(observation: Array, memory: Array | None) -> tuple[Array, Array]:
             """Its memory is the latent that it sampled for the episode."""
             noise = rng.standard_normal((len(observation), posterior.shape[2]), np.float32)
             latent = memory_or_initial(posterior[0] + posterior[1] * noise, memory)
-            return self._actor.predict_sample(np.hstack([observation, latent]), rng), latent
+            inputs = np.hstack([observation, latent])
+            if deterministic_actions:
+                return self._actor.deterministic_policy().act(inputs, None).action, latent
+            return self._actor.predict_sample(inputs, rng), latent
 
         return StatefulPolicy(act)
 
@@ -285,7 +308,8 @@ class PEARL:
             target = reward + discount * (next_q + entropy_bonus)
         q1, q2 = self._critics(torch.cat([observation, latent], dim=1), action)
         td_loss = ((q1 - target).square() + (q2 - target).square()).mean()
-        return td_loss + kl_coef * kl, {"critic_loss": td_loss, "q_value": q1.mean(), "belief_kl": kl}
+        tasks = len(context) if self._config.kl_reduction == "sum" else 1
+        return td_loss + kl_coef * tasks * kl, {"critic_loss": td_loss, "q_value": q1.mean(), "belief_kl": kl}
 
     def _actor_loss(
         self,
@@ -312,7 +336,10 @@ class PEARL:
             policy = self._stochastic_policy(self._posterior(episodes, sampler.normalizer), rng)
             (trajectory,) = sampler.trajectories(policy, 1)
             episodes.append(np.column_stack(trajectory).astype(np.float32)[None])
-        return self._conditioned_on(self._posterior(episodes, sampler.normalizer)[0])
+        posterior = self._posterior(episodes, sampler.normalizer)
+        if self._config.sample_latent:
+            return self._stochastic_policy(posterior, rng, deterministic_actions=True)
+        return self._conditioned_on(posterior[0])
 
     def policy(self) -> Policy:
         return self._conditioned_on(np.zeros((1, self._config.latent_size), np.float32))

@@ -2,9 +2,10 @@
 
 Off-policy. Learn fixed quantiles of each action's return distribution. Unlike C51's atoms, they need
 no range.
-"""
 
-import math
+Departures: 32 quantiles and Adam's usual epsilon, but the paper's 200 and its epsilon in the Atari preset.
+Gradients are clipped.
+"""
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ from rlcore.algorithms.common.losses import (
     quantile_midpoints,
     weighted_mean,
 )
-from rlcore.algorithms.common.q_learning import EpsilonGreedy, dueling_q_values, greedy_action
+from rlcore.algorithms.common.q_learning import EpsilonGreedy, dueling_q_values, greedy_action, q_network
 from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm
 from rlcore.core.fields import Count
@@ -41,6 +42,10 @@ from rlcore.optim.gradient_step import PRIORITY, LossAndMetrics
 
 
 class QRDQNConfig(OffPolicyConfig):
+    critic_key = ""
+    # Runs that were stored without these.
+    assumed_when_absent = {"encoder": "mlp", "dueling_layers": 0}
+
     n_quantiles: Count = hyperparameter(
         32, "Number of quantiles for each action.", ge=1, le=1000, shapes_state=True, basic=True
     )
@@ -50,10 +55,12 @@ class QRDQNConfig(OffPolicyConfig):
     tau: hp.Tau = 1.0
     double_q: hp.DoubleQ = False
     dueling: hp.Dueling = False
+    dueling_layers: hp.DuelingLayers = 1
     exploration_initial_eps: hp.InitialEpsilon = 1.0
     exploration_final_eps: hp.FinalEpsilon = 0.05
     exploration_fraction: hp.ExplorationFraction = 0.1
     max_grad_norm: hp.MaxGradNorm = 10.0
+    terminal_on_life_loss: hp.TerminalOnLifeLoss = False
 
 
 class QuantileNetwork(nn.Module):
@@ -61,7 +68,7 @@ class QuantileNetwork(nn.Module):
         super().__init__()
         self.dueling, self._mask = config.dueling, context.action_mask
         self.output_shape = (context.actions.choices[0] + config.dueling, config.n_quantiles)
-        self.layers = context.network(config, math.prod(self.output_shape))
+        self.layers = q_network(config, context, config.n_quantiles)
 
     def forward(self, observation: Tensor) -> Tensor:
         """Shaped (row, action, quantile). An illegal action's are so low that no maximum picks it."""

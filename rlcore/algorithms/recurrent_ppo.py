@@ -18,6 +18,7 @@ from rlcore.algorithms.common import hyperparameters as hp
 from rlcore.algorithms.common.config import RolloutConfig
 from rlcore.algorithms.common.context import Context
 from rlcore.algorithms.common.losses import normalize_advantages, ppo_loss
+from rlcore.algorithms.common.lstm import lstm_network
 from rlcore.algorithms.common.rollouts import minibatches
 from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm
@@ -32,7 +33,7 @@ from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
 from rlcore.nn.distributions import ActionDistribution
 from rlcore.nn.policies import FunctionPolicy
-from rlcore.nn.recurrent import LSTMNetwork, RecurrentPolicy
+from rlcore.nn.recurrent import RecurrentPolicy
 from rlcore.optim.gradient_step import LossAndMetrics
 
 
@@ -72,9 +73,8 @@ class RecurrentActorCritic(nn.Module):
 
     def __init__(self, config: RecurrentPPOConfig, context: Context, outputs: int) -> None:
         super().__init__()
-        hidden_size, layers = config.lstm_hidden_size, (config.net_arch, config.activation)
-        self.actor = LSTMNetwork(*context.encoder(config), hidden_size, *layers, outputs, output_gain=0.01)
-        self.critic = LSTMNetwork(*context.encoder(config), hidden_size, *layers, 1, output_gain=1.0)
+        self.actor = lstm_network(config, context, outputs, "actor")
+        self.critic = lstm_network(config, context, 1, "critic")
         self.log_std = nn.Parameter(torch.full((context.actions.continuous,), config.log_std_init))
         self.mask = context.action_mask
 
@@ -151,7 +151,7 @@ class RecurrentPPO:
         critic_memory = memory_after.flatten(0, 1).chunk(2, dim=1)[1]
         next_values, _ = networks.critic(next_observation.flatten(0, 1), critic_memory)
         value, next_value = (flat.reshape(first.shape).T.cpu().numpy() for flat in (values, next_values))
-        reward = sampler.normalizer.rewards(rollout.reward)
+        reward = sampler.rewards(rollout)
         advantage = generalized_advantages(
             reward, value, next_value, rollout.terminated, rollout.truncated, config.gamma, config.gae_lambda
         )

@@ -3,6 +3,9 @@
 SAC with an ensemble of critics and a high update-to-data ratio. Every target takes the minimum over a
 random subset of the critics, which keeps the bias low enough to update that often. The actor maximizes
 the mean of them all.
+
+Departures: the target entropy and the warm-up are SAC's, where the authors have MBPO's entropy for each task
+and 5,000 steps. The critics' losses are averaged, not summed.
 """
 
 from collections.abc import Iterator
@@ -49,6 +52,7 @@ class REDQConfig(OffPolicyConfig):
     target_entropy: hp.TargetEntropy = "auto"
     use_sde: hp.UseSDE = False
     sde_sample_freq: hp.SDESampleFreq = 4
+    share_features_extractor: hp.ShareFeaturesExtractor = False
 
     def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)

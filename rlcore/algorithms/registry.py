@@ -7,11 +7,9 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from types import MappingProxyType
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import Field, create_model
-
-from rlcore.algorithms.common.config import AlgorithmConfig
+from rlcore.algorithms.common.config import AlgorithmConfig, with_defaults
 from rlcore.algorithms.common.protocols import Algorithm
 from rlcore.algorithms.presets import load_presets
 from rlcore.core import references
@@ -83,15 +81,11 @@ def register_variant(
     algorithm: Any, name: str, summary: str, defaults: Mapping[str, Any] = MappingProxyType({}), **flags: bool
 ) -> None:
     """The same algorithm under another name, with other defaults and presets."""
-    fields: dict[str, Any] = {}
-    for field_name, default in defaults.items():
-        field = algorithm.Config.model_fields[field_name].asdict()
-        annotation, attributes = field["annotation"], Field(**field["attributes"] | {"default": default})
-        fields[field_name] = Annotated[annotation, *field["metadata"], attributes]
     # Under a name of its own, or it would take its parent's place in the OpenAPI document.
-    config = create_model(f"{name.title().replace('-', '')}Config", __base__=algorithm.Config, **fields)
+    config = with_defaults(algorithm.Config, f"{name.title().replace('-', '')}Config", **defaults)
     members = {"name": name, "summary": summary, "presets": load_presets(name), "variant_of": algorithm.name}
     members |= {"Config": config, "__module__": algorithm.__module__, **flags}
+    members |= {"variant_defaults": dict(defaults), "variant_flags": flags}
     register_algorithm(type(algorithm.__name__, (algorithm,), members))
 
 

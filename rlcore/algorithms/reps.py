@@ -45,6 +45,8 @@ MAX_EXPONENT = 30.0
 
 
 class REPSConfig(RolloutConfig):
+    critic_key = ""
+
     n_steps: hp.RolloutSteps = 2048
     gamma: hp.Gamma = 0.99
     epsilon: Real = hyperparameter(
@@ -135,7 +137,7 @@ class REPS:
             observation, next_observation, config.n_features, self._rng
         )
         feature_difference = config.gamma * ~rollout.terminated.reshape(-1, 1) * next_features - features
-        reward = sampler.normalizer.rewards(rollout.reward).ravel().astype(np.float64)
+        reward = sampler.rewards(rollout).ravel().astype(np.float64)
         weight, temperature = solve_dual(reward, feature_difference, config.epsilon)
 
         action = rollout.action.reshape(len(weight), -1)

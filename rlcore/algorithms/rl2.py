@@ -18,6 +18,7 @@ from rlcore.algorithms.common import hyperparameters as hp
 from rlcore.algorithms.common.config import RolloutConfig
 from rlcore.algorithms.common.context import Context
 from rlcore.algorithms.common.losses import normalize_advantages, ppo_loss
+from rlcore.algorithms.common.lstm import lstm_network
 from rlcore.algorithms.common.rollouts import minibatches
 from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm
@@ -99,11 +100,8 @@ class RL2Networks(nn.Module):
     def __init__(self, config: RL2Config, context: Context, outputs: int) -> None:
         super().__init__()
         self.previous_size = outputs + 2
-        shape = (config.lstm_hidden_size, config.net_arch, config.activation)
-        encoder, features = context.encoder(config)
-        self.actor = LSTMNetwork(encoder, features + self.previous_size, *shape, outputs, output_gain=0.01)
-        encoder, features = context.encoder(config)
-        self.critic = LSTMNetwork(encoder, features + self.previous_size + 1, *shape, 1, output_gain=1.0)
+        self.actor = lstm_network(config, context, outputs, "actor", self.previous_size)
+        self.critic = lstm_network(config, context, 1, "critic", self.previous_size + 1)
         self.log_std = nn.Parameter(torch.full((context.actions.continuous,), config.log_std_init))
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -158,7 +156,7 @@ class RL2:
         old_log_prob, value = (flat.view(sampler.n_envs, -1).cpu().numpy().T for flat in (log_prob, values))
         # Only the trial's end is terminal: what one episode finds out pays in the next.
         done = np.broadcast_to((np.arange(config.n_steps) == config.n_steps - 1)[:, None], value.shape)
-        reward, next_value = sampler.normalizer.rewards(rollout.reward), np.roll(value, -1, axis=0)
+        reward, next_value = sampler.rewards(rollout), np.roll(value, -1, axis=0)
         advantage = generalized_advantages(
             reward, value, next_value, done, done, config.gamma, config.gae_lambda
         )

@@ -50,6 +50,7 @@ class SACConfig(OffPolicyConfig):
     target_entropy: hp.TargetEntropy = "auto"
     use_sde: hp.UseSDE = False
     sde_sample_freq: hp.SDESampleFreq = 4
+    share_features_extractor: hp.ShareFeaturesExtractor = False
     temperature_per_task: bool = hyperparameter(
         False, "Temperature per task of a task family. Needs observe_task.", shapes_state=True
     )

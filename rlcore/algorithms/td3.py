@@ -5,7 +5,8 @@ three ways: clipped double Q-learning, target policy smoothing, and delayed poli
 with all three turned off.
 
 Departures: noise is measured with actions scaled from -1 to 1. The critics' losses are averaged, not summed,
-which Adam makes all but the same. DDPG has no batch normalization or weight decay, and one learning rate.
+which Adam makes all but the same. DDPG has one learning rate, no batch normalization, and no weight decay
+unless it is asked for. Networks are two layers of 256, as in the authors' later code, not 400 and 300.
 """
 
 from functools import partial
@@ -24,7 +25,7 @@ from rlcore.algorithms.common.experience_replay import ExperienceReplay
 from rlcore.algorithms.common.losses import ensemble_td_loss
 from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm, register_variant
-from rlcore.core.fields import ANY_CASE
+from rlcore.core.fields import ANY_CASE, Real
 from rlcore.core.hyperparameters import hyperparameter
 from rlcore.core.protocols import Array, Policy
 from rlcore.core.schedules import Coefficient
@@ -48,13 +49,25 @@ class TD3Config(OffPolicyConfig):
     policy_delay: hp.PolicyDelay = 2
     target_policy_noise: hp.TargetPolicyNoise = 0.2
     target_noise_clip: hp.TargetNoiseClip = 0.5
+    share_features_extractor: hp.ShareFeaturesExtractor = False
     noise_type: Annotated[Literal["gaussian", "ornstein-uhlenbeck", "parameter"], ANY_CASE] = hyperparameter(
         "gaussian",
         "Exploration noise: Gaussian or Ornstein-Uhlenbeck action noise, or parameter space noise.",
         shapes_state=True,
     )
     noise_std: Coefficient = hyperparameter(
-        0.1, "Standard deviation of the exploration noise, in action space.", basic=True
+        0.1,
+        "Standard deviation of the exploration noise, in action space. Of Ornstein-Uhlenbeck noise, the "
+        "stationary one.",
+        basic=True,
+    )
+    noise_theta: Real = hyperparameter(
+        0.15,
+        "Rate (theta) at which the noise reverts to 0, in each step.",
+        gt=0,
+        le=1,
+        only_with={"noise_type": "ornstein-uhlenbeck"},
+        omit_default=True,
     )
 
 
@@ -71,7 +84,7 @@ class TD3:
 
     def __init__(self, config: TD3Config, context: Context) -> None:
         self._config, self._context, self._actions = config, context, context.actions.continuous
-        self._actor = context.network(config, self._actions).append(nn.Tanh())
+        self._actor = context.network(config, self._actions, role="actor").append(nn.Tanh())
         self._critics = context.ensemble(config, config.n_critics, 1, self._actions)
         online = nn.ModuleDict({"actor": self._actor, "critics": self._critics})
         self._targets = frozen_copy(online)
@@ -150,7 +163,8 @@ class TD3:
         noise = self._rng.standard_normal((len(observation), self._actions), np.float32)
         if self._config.noise_type == "gaussian":
             return (self._predict(observation) + std * noise).clip(-1, 1), None
-        noise = ornstein_uhlenbeck(np.zeros_like(noise) if memory is None else memory, std, noise)
+        previous = np.zeros_like(noise) if memory is None else memory
+        noise = ornstein_uhlenbeck(previous, std, self._config.noise_theta, noise)
         return (self._predict(observation) + noise).clip(-1, 1), noise
 
     def policy(self) -> Policy:
@@ -170,6 +184,7 @@ register_variant(
         "policy_delay": 1,
         "target_policy_noise": 0.0,
         "noise_type": "ornstein-uhlenbeck",
-        "noise_std": 0.2,
+        # The paper's sigma of 0.2 in each step, at its theta of 0.15.
+        "noise_std": 0.38,
     },
 )

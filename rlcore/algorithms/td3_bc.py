@@ -3,6 +3,8 @@
 A critic is wrong about out-of-distribution actions, and an actor would seek out just those. So the actor is
 also penalized for its distance from the dataset's action. Q-values are divided by their mean magnitude, so
 that one `alpha` suits rewards of any scale.
+
+Departures: the critics' losses are averaged, not summed. Normalized observations are clipped at 10.
 """
 
 import torch
@@ -40,6 +42,7 @@ class TD3BCConfig(OfflineConfig):
     policy_delay: hp.PolicyDelay = 2
     target_policy_noise: hp.TargetPolicyNoise = 0.2
     target_noise_clip: hp.TargetNoiseClip = 0.5
+    share_features_extractor: hp.ShareFeaturesExtractor = False
 
 
 @register_algorithm
@@ -54,7 +57,7 @@ class TD3BC:
 
     def __init__(self, config: TD3BCConfig, context: Context) -> None:
         self._config, self._context, self._actions = config, context, context.actions.continuous
-        self._actor = context.network(config, self._actions).append(nn.Tanh())
+        self._actor = context.network(config, self._actions, role="actor").append(nn.Tanh())
         self._critics = context.ensemble(config, config.n_critics, 1, self._actions)
         online = nn.ModuleDict({"actor": self._actor, "critics": self._critics})
         self._targets = frozen_copy(online)
@@ -71,14 +74,14 @@ class TD3BC:
         config, shape = self._config, (self._config.batch_size, self._actions)
         learning_rate, alpha = self._context.schedules(sampler.steps_taken, "learning_rate", "alpha").values()
         for _ in range(config.updates_per_iteration):
-            batch = sampler.dataset.sample(config.batch_size, sampler.normalizer, self._rng, config.gamma)
+            batch = sampler.sample_dataset(config.batch_size, self._rng, config.gamma)
             noise = clipped_gaussian_noise(
                 shape, config.target_policy_noise, config.target_noise_clip, self._rng
             )
-            self._critic_step(learning_rate, smoothing_noise=noise, **batch._asdict())
+            self._critic_step(learning_rate, smoothing_noise=noise, **batch)
             if self._critic_step.count % config.policy_delay == 0:
                 self._actor_step(
-                    learning_rate, observation=batch.observation, action=batch.action, alpha=alpha
+                    learning_rate, observation=batch["observation"], action=batch["action"], alpha=alpha
                 )
                 self._polyak_update(config.tau)
         sampler.count_updates(config.updates_per_iteration)

@@ -28,7 +28,7 @@ from rlcore.data.returns import explained_variance, generalized_advantages
 from rlcore.data.sampler import Sampler
 from rlcore.envs.spaces import Spaces
 from rlcore.nn.distributions import ActionDistribution, gaussian_log_prob
-from rlcore.nn.networks import mlp, orthogonal_init, predict
+from rlcore.nn.networks import predict
 from rlcore.nn.policies import DeterministicPolicy, memory_or_initial
 from rlcore.optim.gradient_step import LossAndMetrics
 
@@ -81,7 +81,7 @@ class EmbeddingActor(nn.Module):
         self.tasks = context.observed_tasks
         self.means = nn.Parameter(0.5 * torch.randn(self.tasks, config.latent_size))
         self.log_stds = nn.Parameter(torch.full_like(self.means, EMBEDDING_LOG_STD_INIT))
-        self.layers = orthogonal_init(context.network(config, outputs, config.latent_size), output_gain=0.01)
+        self.layers = context.network(config, outputs, config.latent_size, "actor", output_gain=0.01)
 
     def embed(self, observation: Tensor, noise: Tensor | None) -> tuple[Tensor, Tensor]:
         """A latent, and its Gaussian's log standard deviations."""
@@ -102,9 +102,9 @@ class TEPPONetworks(nn.Module):
         super().__init__()
         self.skills = EmbeddingActor(config, context, outputs)
         self.log_std = nn.Parameter(torch.full((context.actions.continuous,), config.log_std_init))
-        self.critic = orthogonal_init(context.network(config, 1, config.latent_size), output_gain=1.0)
+        self.critic = context.network(config, 1, config.latent_size)
         window_size = config.inference_window * (context.observation_size - context.observed_tasks) + outputs
-        self.inference = mlp(window_size, config.net_arch, 2 * config.latent_size, config.activation)
+        self.inference = context.mlp(config, window_size, 2 * config.latent_size)
 
     def inference_log_prob(self, observation: Tensor, noise: Tensor, window: Tensor) -> Tensor:
         """The log density that the inference network gives the true latent."""
@@ -176,7 +176,7 @@ class TEPPO:
             networks.inference_log_prob(observation, noise, window).cpu().numpy().reshape(shape)
         )
         inference_coef = context.scheduled("inference_coef", sampler.steps_taken)
-        reward = sampler.normalizer.rewards(transitions.reward) + inference_coef * inference_reward
+        reward = sampler.rewards(transitions) + inference_coef * inference_reward
         critic_inputs = (
             np.dstack([inputs, columns["noise"]]).reshape(size, -1)
             for inputs in (normalized, next_normalized)

@@ -3,7 +3,7 @@
 SAC whose critics learn quantiles of the return. A target pools the quantiles of all critics and drops the
 highest, which controls overestimation more finely than the minimum of two critics can.
 
-Departure: two critics by default, where the paper has five.
+Departures: two critics of two layers of 256 by default, where the paper has five of three layers of 512.
 """
 
 from collections.abc import Iterator
@@ -54,6 +54,7 @@ class TQCConfig(OffPolicyConfig):
     target_entropy: hp.TargetEntropy = "auto"
     use_sde: hp.UseSDE = False
     sde_sample_freq: hp.SDESampleFreq = 4
+    share_features_extractor: hp.ShareFeaturesExtractor = False
 
     def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)

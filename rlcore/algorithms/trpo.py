@@ -30,6 +30,8 @@ from rlcore.optim.trust_region import trust_region_step
 
 
 class TRPOConfig(RolloutConfig):
+    has_training_mode = False
+
     target_kl: hp.TargetKL = 0.01
     cg_max_steps: hp.CGMaxSteps = 15
     cg_damping: hp.Damping = 0.1
@@ -75,7 +77,7 @@ class TRPO:
             networks.stochastic_policy(self._rng, config.sde_sample_freq), config.n_steps
         )
         rollout, metrics = rollout_with_gae(
-            transitions, sampler.normalizer, networks.predict_values, config.gamma, config.gae_lambda
+            transitions, sampler, networks.predict_values, config.gamma, config.gae_lambda
         )
         learning_rate, target_kl = self._context.schedules(
             sampler.steps_taken, "learning_rate", "target_kl"
@@ -109,7 +111,7 @@ class TRPO:
 
         metrics = trust_region_step(
             surrogate_and_kl,
-            list(self.networks.actor_parameters()),
+            self.networks.actor_parameters(),
             target_kl=target_kl,
             cg_max_steps=config.cg_max_steps,
             cg_damping=config.cg_damping,

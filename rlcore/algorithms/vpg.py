@@ -72,7 +72,7 @@ class VPG:
             networks.stochastic_policy(self._rng, config.sde_sample_freq), config.n_steps
         )
         rollout, metrics = rollout_with_gae(
-            transitions, sampler.normalizer, networks.predict_values, config.gamma, config.gae_lambda
+            transitions, sampler, networks.predict_values, config.gamma, config.gae_lambda
         )
         learning_rate, critic_learning_rate, ent_coef = self._context.schedules(
             sampler.steps_taken, "learning_rate", "critic_learning_rate", "ent_coef"

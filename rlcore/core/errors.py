@@ -10,6 +10,8 @@ class RLCoreError(Exception):
 
 
 class Problem(NamedTuple):
+    """What is wrong with a field. A config's `problems_with` yields them."""
+
     field: str
     message: str
 

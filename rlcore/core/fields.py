@@ -55,7 +55,9 @@ def _lower_case(value: Any) -> Any:
 
 
 Count = Annotated[int, BeforeValidator(_whole)]
+"""The type of a hyperparameter that is a whole number, which may be written as 1e6."""
 Real = Annotated[float, BeforeValidator(_not_a_bool)]
+"""The type of a hyperparameter that is any finite number."""
 NO_NUL = AfterValidator(_without_nul)
 ANY_CASE = BeforeValidator(_lower_case)
 SPLIT_WIDTHS = BeforeValidator(_widths)

@@ -26,6 +26,7 @@ def state_dict() -> State:
         "python": (version, np.array(words, np.uint32), gaussian),
         "numpy": np.random.get_state(legacy=False),
         "torch": torch.get_rng_state().numpy() if torch else None,
+        "cuda": torch.cuda.get_rng_state().numpy() if torch and torch.cuda.is_initialized() else None,
     }
 
 
@@ -35,6 +36,8 @@ def load_state_dict(state: State) -> None:
     np.random.set_state(state["numpy"])
     if state["torch"] is not None and (torch := sys.modules.get("torch")):
         torch.set_rng_state(torch.tensor(state["torch"]))
+        if state.get("cuda") is not None and torch.cuda.is_initialized():
+            torch.cuda.set_rng_state(torch.tensor(state["cuda"]))
 
 
 def checksum() -> int:

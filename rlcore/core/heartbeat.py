@@ -1,4 +1,7 @@
-"""The heartbeat: a counter that rises while training makes progress. If it stops, the trainer has hung."""
+"""The heartbeat: a counter that rises while training makes progress. If it stops, the trainer has hung.
+
+Steps and gradient steps beat by themselves. In other long work, call `heartbeat.beat()`.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -16,6 +16,8 @@ class Traits(NamedTuple):
     affects_training: bool = True
     only_with: Mapping[str, Any] = MappingProxyType({})
     """It has an effect only while these hyperparameters have these values."""
+    omit_default: bool = False
+    """A stored spec leaves it out while it changes nothing, and so equals one from before it existed."""
 
 
 def hyperparameter(
@@ -26,10 +28,11 @@ def hyperparameter(
     shapes_state: bool = False,
     affects_training: bool = True,
     only_with: Mapping[str, Any] | None = None,
+    omit_default: bool = False,
     **bounds: Any,
 ) -> Any:
     """A field of an algorithm's `Config`. `bounds` are pydantic's: `ge`, `gt`, `le` and `lt`."""
-    extra = Traits(basic, shapes_state, affects_training, dict(only_with or {}))._asdict()
+    extra = Traits(basic, shapes_state, affects_training, dict(only_with or {}), omit_default)._asdict()
     return Field(default, description=description, json_schema_extra=extra, validate_default=True, **bounds)
 
 

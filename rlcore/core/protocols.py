@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+"""A NumPy array, for type annotations."""
 State = dict[str, Any]
 
 

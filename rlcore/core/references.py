@@ -1,11 +1,12 @@
 """Names such as `my_pkg.envs:Maze`. Loading one runs a user's code, so it works only where that is meant."""
 
 import importlib
+import inspect
 import re
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -92,6 +93,19 @@ def reporting_errors(field: str, failure: str) -> Iterator[None]:
         cause = error.__cause__ if error.__cause__ and "from the environment creator" in str(error) else error
         reason = f"{failure}: {type(cause).__name__}: {str(cause).strip()[:500]}"
         raise CodeError(Problem(field, reason), user_traceback(cause)) from error
+
+
+def wrong_result(field: str, function: Callable[..., Any], message: str) -> CodeError:
+    """For what a user's function returned. Nothing was raised in it, so this cites its last `return`."""
+    place = code = ""
+    with suppress(OSError, TypeError, ValueError):
+        function = inspect.unwrap(function)
+        lines, first = inspect.getsourcelines(function)
+        index = max(index for index, line in enumerate(lines) if re.match(r"\s*return\b", line))
+        file = inspect.getfile(function).replace(f"{Path.cwd()}/", "")
+        place, code = f'File "{file}", line {first + index}, in {function.__name__}', lines[index].strip()
+    problem = Problem(field, f"{message} See {place}: {code}" if place else message)
+    return CodeError(problem, f"  {place}\n    {code}\n" if place else "")
 
 
 def user_traceback(error: BaseException) -> str:

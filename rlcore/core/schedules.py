@@ -50,5 +50,7 @@ def _schema(limit: float, lowest: str) -> WithJsonSchema:
 
 
 Rate = Annotated[float | str, _bounded(10, may_start_at_zero=False), _schema(10, "exclusiveMinimum")]
+"""The type of a hyperparameter above 0 that may follow a schedule, such as `lin_3e-4`."""
 Coefficient = Annotated[float | str, _bounded(100, may_start_at_zero=True), _schema(100, "minimum")]
+"""As `Rate`, from 0 to 100. Read either with the context's `scheduled`."""
 Share = Annotated[float | str, _bounded(1, may_start_at_zero=True), _schema(1, "minimum")]

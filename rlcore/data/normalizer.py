@@ -25,6 +25,7 @@ class RunningMoments:
         self.variance: Array = np.ones(size)
 
     def update(self, batch: Array) -> None:
+        """Adds these rows to its `mean` and `variance`."""
         rows = batch.reshape(-1, self.mean.size).astype(np.float64)
         self.count += len(rows)
         weight = len(rows) / self.count
@@ -35,6 +36,7 @@ class RunningMoments:
 
     @property
     def deviation(self) -> Array:
+        """The standard deviation, which is never 0."""
         return np.sqrt(self.variance + EPSILON)
 
     def state_dict(self) -> State:
@@ -71,6 +73,7 @@ class Normalizer:
         return view
 
     def observations(self, raw: Array) -> Array:
+        """As the policy sees them."""
         if self.observation_moments is None:
             return raw
         return _clipped((raw - self.observation_moments.mean) / self.observation_moments.deviation)
@@ -86,6 +89,7 @@ class Normalizer:
         return raw.sub(mean).div(deviation).clamp(-CLIP, CLIP).float()
 
     def rewards(self, raw: Array) -> Array:
+        """Scaled and clipped as the config asks."""
         reward = self._clip_reward(raw)
         return reward if self._gamma is None else _clipped(reward / self._returns.deviation[0])
 

@@ -9,6 +9,8 @@ from rlcore.core import heartbeat
 from rlcore.core.errors import DivergedError
 from rlcore.core.protocols import Array, Policy, State
 from rlcore.core.transitions import INFO, VALID, Episode, Trajectory, Transitions
+from rlcore.data.hooks import Columns, Hooks, as_columns
+from rlcore.data.life_loss import with_life_loss
 from rlcore.data.normalizer import Normalizer
 from rlcore.envs.flat_env import EpisodeEnd
 from rlcore.envs.observations import ObservationBounds
@@ -33,6 +35,8 @@ class Sampler:
         dataset: "OfflineDataset | None" = None,
         bounds: ObservationBounds | None = None,
         info_keys: Sequence[str] = (),
+        hooks: Hooks | None = None,
+        terminal_on_life_loss: bool = False,
     ) -> None:
         self.normalizer = normalizer
         self._dataset, self._info_keys = dataset, info_keys
@@ -43,6 +47,8 @@ class Sampler:
         """Called at the end of each episode, with what to log of it."""
         self._envs = envs
         self._n_envs = len(envs.observation)
+        self.hooks = hooks
+        self._lives = np.zeros(self._n_envs, np.float32) if terminal_on_life_loss else None
         envs.reset(range(self._n_envs))
         self._just_reset = set(range(self._n_envs))
         """The environments that have taken no step in their episode yet."""
@@ -95,17 +101,36 @@ class Sampler:
             first[:n],
             stacked,
         )
+        if self._lives is not None:
+            transitions = with_life_loss(transitions, self._lives)
         self.normalizer.update(transitions)
+        if self.hooks:
+            self.hooks.observe(transitions, self.normalizer)
         return transitions
 
+    def rewards(self, transitions: Transitions) -> Array:
+        """Those to learn from: scaled and clipped by the normalizer, plus what extensions add."""
+        reward = self.normalizer.rewards(transitions.reward)
+        if not (self.hooks and self.hooks.adds_reward):
+            return reward
+        bonus, valid = np.zeros_like(reward), transitions.valid
+        rows = np.ones(reward.shape, bool) if valid is None else valid
+        bonus[rows] = self.hooks.reward(as_columns(transitions, self.normalizer))
+        return np.asarray(reward + bonus)
+
+    def transform(self, batch: Columns) -> Columns:
+        """A minibatch as extensions change it."""
+        return self.hooks.transform(batch) if self.hooks else batch
+
     def uncounted_steps(self, policy: Policy, n: int) -> Transitions:
-        """As `steps`, but with no trace in the counts, the log or the normalizer."""
-        before = self.steps_taken, self.episodes_ended, self.on_episode, self.normalizer
+        """As `steps`, but with no trace in the counts, the log, the normalizer or an extension."""
+        before = self.steps_taken, self.episodes_ended, self.on_episode, self.normalizer, self.hooks
         self.on_episode, self.normalizer = lambda step, metrics: None, self.normalizer.frozen()
+        self.hooks = None
         try:
             return self.steps(policy, n)
         finally:
-            self.steps_taken, self.episodes_ended, self.on_episode, self.normalizer = before
+            self.steps_taken, self.episodes_ended, self.on_episode, self.normalizer, self.hooks = before
 
     def episodes(self, policy: Policy, n: int) -> list[Episode]:
         """Runs exactly `n` whole episodes. Any in progress is dropped, and the normalizer is not updated.
@@ -142,8 +167,13 @@ class Sampler:
         self._envs.set_tasks(tasks, held_out)
         self._just_reset, self._memory = set(range(self._n_envs)), None
 
+    def set_env_attr(self, name: str, value: Any) -> None:
+        """For a curriculum. A plain environment gets it at its next reset, and a batched one at once."""
+        self._envs.set_attribute(name, value)
+
     @property
     def n_envs(self) -> int:
+        """The number of environments. `steps_taken` and `normalizer` are public too."""
         return self._n_envs
 
     @property
@@ -151,6 +181,10 @@ class Sampler:
         """The transitions of the spec's `dataset`."""
         assert self._dataset, "Only an algorithm with needs_dataset has one."
         return self._dataset
+
+    def sample_dataset(self, size: int, rng: np.random.Generator, gamma: float = 1.0) -> Columns:
+        """A minibatch of the dataset, as `ExperienceReplay.sample` gives one."""
+        return self.transform(self.dataset.sample(size, self.normalizer, rng, gamma)._asdict())
 
     # Aliases, for algorithms that use these names.
     copies, recordings = n_envs, dataset
@@ -217,6 +251,8 @@ class Sampler:
             for end in ends.values():
                 self.episodes_ended += 1
                 self.on_episode(self.steps_taken, end.metrics)
+                if self.hooks:
+                    self.hooks.after_episode(end.metrics)
         return action, decision.extras, reward, ends
 
     def _remember(self, policy: Policy, memory: Array, active: Array | None, reward: Any, ends: Ends) -> None:
@@ -239,6 +275,7 @@ class Sampler:
             "episodes_ended": self.episodes_ended,
             "first": np.isin(range(self._n_envs), list(self._just_reset)),
             "memory": self._memory,
+            "lives": self._lives,
             # The snapshot format's key for the environments.
             "copies": self._envs.state_dicts(),
         }
@@ -247,6 +284,8 @@ class Sampler:
         """Returns why the environments may not go on as they would have. Some may have been reset."""
         self.steps_taken, self.episodes_ended = state["steps_taken"], state["episodes_ended"]
         self._just_reset, self._memory = set(np.flatnonzero(state["first"]).tolist()), state["memory"]
+        if self._lives is not None and state.get("lives") is not None:
+            self._lives[...] = state["lives"]
         restored = self._envs.restore(state["copies"])
         self._mark_reset([index for index, (_, mid_episode) in enumerate(restored) if not mid_episode])
         return list(dict.fromkeys(reason for reasons, _ in restored for reason in reasons))[:MAX_REASONS]

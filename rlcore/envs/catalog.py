@@ -51,6 +51,8 @@ WELL_KNOWN = ("builtins", "typing", "abc", "gymnasium.", "ale_py", "rlcore")
 
 @dataclass(frozen=True)
 class EnvProperties:
+    """What `problems_with` knows of an environment: its `id`, two spaces, `has_goals` and `observes_task`."""
+
     id: str
     observation_space: gym.Space[Any]
     action_space: gym.Space[Any]

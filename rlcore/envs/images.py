@@ -35,6 +35,7 @@ def image_in(leaf: Space[Any], encoder: str) -> Image | None:
 
 
 def chosen_encoder(encoder: str, space: Space[Any]) -> str:
+    """The name that `params.encoder` comes to on this space: never `auto`, and `mlp` for none."""
     if encoder != "auto":
         return encoder
     has_image = any(leaf.dtype == np.uint8 and image_in(leaf, "nature_cnn") for leaf in leaves(space))

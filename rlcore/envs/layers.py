@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import vector, wrappers
 
+from rlcore.core.errors import RLCoreError
 from rlcore.envs.action_masks import MaskInInfo
 from rlcore.envs.task_switch import TaskSwitch
 
@@ -51,3 +52,11 @@ def may_shape_rewards(env: AnyEnv) -> bool:
     known = {wrapper.step for wrapper in _KEEP_REWARDS}
     *stack, _ = layers(env)
     return any(type(layer).step not in known and not is_adapter(layer) for layer in stack)
+
+
+def owner_of(env: AnyEnv, attribute: str) -> Any:
+    """The outermost layer that has it. Raises if none does, as setting it would then change nothing."""
+    for layer in layers(env):
+        if hasattr(layer, attribute):
+            return layer
+    raise RLCoreError(f"Neither the environment nor a wrapper has an attribute {attribute} to set.")

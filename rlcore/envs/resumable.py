@@ -9,6 +9,7 @@ the plain state must then be what they were.
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from rlcore.core import global_rng, heartbeat
 from rlcore.core.protocols import Array, State
 from rlcore.envs.env_state import EnvState, is_shared, name_attributes, saves_itself
 from rlcore.envs.flat_env import FlatEnv, StepLog, StepOptions
-from rlcore.envs.layers import Env, layers
+from rlcore.envs.layers import Env, layers, owner_of
 from rlcore.envs.plain_state import nodes
 from rlcore.envs.plain_state.capture import Capture
 
@@ -55,12 +56,23 @@ class ResumableEnv(FlatEnv):
         """Since `_start`: each one's seed, its pinned task, and the index of its first action."""
         self._log = StepLog() if self._needs_replay else None
         self._save_interval = 0
+        self._attributes: dict[str, Any] = {}
+        """To set at the next reset."""
+
+    def set_attribute(self, name: str, value: Any) -> None:
+        """It waits for a reset, as a replay could not repeat a change within an episode."""
+        owner_of(self.env, name)
+        self._attributes[name] = deepcopy(value)
 
     @property
     def _logged_steps(self) -> int:
         return len(self._log.actions) if self._log else 0
 
     def reset(self, seed: int | None = None) -> None:
+        while self._attributes:
+            name, value = self._attributes.popitem()
+            setattr(owner_of(self.env, name), name, value)
+            self._save_interval, self._unseeded_steps = 0, self._seed_interval
         is_seeded = seed is not None or self._seed_is_due()
         if self._needs_replay and is_seeded and self._logged_steps >= self._save_interval:
             is_first, self._start = self._start is None, self.state.save()
@@ -104,6 +116,7 @@ class ResumableEnv(FlatEnv):
             "actions": np.array(log.actions, np.float32).reshape(-1, self._codec.size),
             "checksum": log.checksum,
             "save_interval": self._save_interval,
+            "attributes": dict(self._attributes),
             "end": self.state.save(),
         }
 
@@ -124,7 +137,7 @@ class ResumableEnv(FlatEnv):
         self._start, self._episodes = saved["start"], saved["episodes"]
         if self._log:
             self._log = StepLog(list(saved["actions"]), *saved["checksum"])
-        self._save_interval = saved["save_interval"]
+        self._save_interval, self._attributes = saved["save_interval"], saved.get("attributes", {})
         reasons = [f"{name_attributes(differing)} did not come back as saved"] if differing else []
         reasons += [f"{name_attributes(unreadable)} cannot be saved or checked"] if unreadable else []
         return Restored(reasons, True) if repeated else self._give_up(reasons)

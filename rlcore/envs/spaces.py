@@ -115,6 +115,7 @@ class ActionCodec:
 
     @property
     def size(self) -> int:
+        """Of a flat action."""
         return self.continuous + len(self.choices)
 
     def _decoder(self, space: Space[Any]) -> Callable[[Array], Any]:

@@ -91,7 +91,7 @@ def record(
     spec, rng = snapshot.manifest.plan.spec, generator(seed, "recording", snapshot.manifest.step)
     tags = {"policy_sha256": file_sha256(Path(path)), "evaluation": not options.noise}
     with (
-        trust_snapshot(trust_code, *spec.names),
+        trust_snapshot(trust_code, *spec.policy_names, *spec.env_names),
         global_rng.isolated(seed % 2**32),
         closing(catalog.env_factory(spec.acting_env)()) as made,
     ):

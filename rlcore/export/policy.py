@@ -107,10 +107,10 @@ class TrainedPolicy:
 def load_policy(path: str | PathLike[str], *, trust_code: bool = False) -> TrainedPolicy:
     """A snapshot's policy, on the CPU. It needs neither a server nor the environment.
 
-    A snapshot of a user's own algorithm names a module to import, and so needs `trust_code`.
+    A snapshot of a user's own algorithm or encoder names a module to import, and so needs `trust_code`.
     """
     snapshot = SnapshotFile(Path(path))
-    with trust_snapshot(trust_code, snapshot.manifest.plan.spec.algorithm):
+    with trust_snapshot(trust_code, *snapshot.manifest.plan.spec.policy_names):
         policy = TrainedPolicy(agent := load_agent(snapshot), snapshot.manifest.plan.spec)
     if policy.wrappers:
         has_statistics = bool(wrapper_statistics.moments(agent.wrapper_statistics))

@@ -13,8 +13,8 @@ def write(snapshot: SnapshotFile, target: Path) -> None:
     manifest = snapshot.manifest
     wanted = ("networks", "normalizer", "spaces", "wrappers")
     sections = {name: snapshot.section(name) for name in wanted if name in manifest.sections}
-    # A user's own algorithm is not loaded here, so all its networks stay.
-    if not is_reference(manifest.plan.spec.algorithm):
+    # A user's own algorithm or encoder is not loaded here, so all its networks stay.
+    if not any(map(is_reference, manifest.plan.spec.policy_names)):
         needed = policy_weight_names(load_agent(snapshot).algorithm)
         sections["networks"] = {
             name: tensor for name, tensor in sections["networks"].items() if name in needed

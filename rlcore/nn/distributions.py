@@ -27,11 +27,13 @@ class ActionDistribution:
         self.output_size: int = edges[-1]
 
     def mode(self, output: Tensor) -> Tensor:
+        """The likeliest action."""
         means = [output[:, : self._continuous]] if self._continuous else []
         choices = [output[:, logits].argmax(dim=1, keepdim=True).float() for logits in self._logits]
         return torch.cat([*means, *choices], dim=1)
 
     def sample(self, output: Array, std: Array | float, rng: np.random.Generator) -> Array:
+        """Actions for an array of outputs."""
         # The Gumbel-max trick: the argmax of logits plus Gumbel noise is a sample of their softmax.
         if not self._continuous and len(self._logits) == 1:
             scores: Array = rng.gumbel(size=output.shape)
@@ -76,6 +78,7 @@ class ActionDistribution:
         )
 
     def log_prob_and_entropy(self, output: Tensor, log_std: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        """For each row."""
         log_prob = entropy = output.new_zeros(len(output))
         if self._continuous:
             noise = (action[:, : self._continuous] - output[:, : self._continuous]) / log_std.exp()

@@ -14,16 +14,14 @@ from rlcore.core.protocols import Array, State
 from rlcore.nn.inference import Predictor
 from rlcore.nn.networks import frozen_copy
 
-# The Ornstein-Uhlenbeck rate of mean reversion in Lillicrap et al. 2016.
-OU_THETA = 0.15
 # Parameter noise, as in Plappert et al. 2018.
 INITIAL_SCALE, SCALE_FACTOR, ADAPT_EVERY = 0.01, 1.01, 10
 MIN_VARIANCE = 1e-6
 
 
-def ornstein_uhlenbeck(previous: Array, std: float, noise: Array) -> Array:
+def ornstein_uhlenbeck(previous: Array, std: float, theta: float, noise: Array) -> Array:
     """The next value of a process with this stationary standard deviation, from standard normal noise."""
-    decay = 1 - OU_THETA
+    decay = 1 - theta
     return np.asarray(decay * previous + std * (1 - decay**2) ** 0.5 * noise)
 
 
@@ -53,7 +51,7 @@ def gsde_noise(
 class ParameterNoise:
     """A network with noise on its weights, resampled when the first environment begins an episode.
 
-    Departure from Plappert et al. 2018 (arXiv:1706.01905): the network has no layer normalization.
+    Departure from Plappert et al. 2018 (arXiv:1706.01905): layer normalization only with `layer_norm`.
     """
 
     def __init__(self, network: nn.Module, device: torch.device, rng: np.random.Generator) -> None:
@@ -82,8 +80,12 @@ class ParameterNoise:
     @torch.no_grad()
     def _perturb(self, copy: nn.Module) -> None:
         for noisy, clean in zip(copy.parameters(), self._network.parameters(), strict=True):
+            if not clean.requires_grad:
+                continue
             noise = torch.from_numpy(self._rng.standard_normal(clean.shape, np.float32)).to(self._device)
             torch.add(clean, noise, alpha=self.scale, out=noisy)
+        for buffer, clean_buffer in zip(copy.buffers(), self._network.buffers(), strict=True):
+            buffer.copy_(clean_buffer)
 
     def state_dict(self) -> State:
         return {"scale": self.scale, "weights": self._perturbed.state_dict()}

@@ -1,8 +1,12 @@
 """Noisy networks, which learn how much noise their weights have (Fortunato et al., arXiv:1706.10295)."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from rlcore.nn.own_encoder import OwnEncoder
 
 SIGMA_INIT = 0.5
 
@@ -17,10 +21,12 @@ class NoisyLinear(nn.Module):
         self.weight_deviation = nn.Parameter(torch.full_like(mean.weight, deviation))
         self.bias_deviation = nn.Parameter(torch.full_like(mean.bias, deviation))
         self.noise_size = mean.in_features + mean.out_features
+        self.noise: Tensor | None = None
+        """Its `NoisyNetwork` sets it for one pass."""
 
-    def forward(self, inputs: Tensor, noise: Tensor | None) -> Tensor:
+    def forward(self, inputs: Tensor) -> Tensor:
         output: Tensor = self.mean(inputs)
-        if noise is None:
+        if (noise := self.noise) is None:
             return output
         input_noise, output_noise = (noise.sign() * noise.abs().sqrt()).split(
             [inputs.shape[1], output.shape[1]]
@@ -36,17 +42,27 @@ class NoisyNetwork(nn.Module):
 
     def __init__(self, network: nn.Sequential, noisy: bool) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(
-            NoisyLinear(layer) if noisy and isinstance(layer, nn.Linear) else layer for layer in network
-        )
-        self.noise_size = sum(layer.noise_size for layer in self.layers if isinstance(layer, NoisyLinear))
+        self.layers, self._noisy_layers = network, list(_make_noisy(network)) if noisy else []
+        self.noise_size = sum(layer.noise_size for layer in self._noisy_layers)
 
     def forward(self, values: Tensor, noise: Tensor | None = None) -> Tensor:
-        used = 0
-        for layer in self.layers:
-            if isinstance(layer, NoisyLinear):
-                values = layer(values, None if noise is None else noise[used : used + layer.noise_size])
-                used += layer.noise_size
-            else:
-                values = layer(values)
-        return values
+        if noise is not None and self._noisy_layers:
+            parts = noise.split([layer.noise_size for layer in self._noisy_layers])
+            for layer, part in zip(self._noisy_layers, parts, strict=True):
+                layer.noise = part
+        try:
+            output: Tensor = self.layers(values)
+        finally:
+            for layer in self._noisy_layers:
+                layer.noise = None
+        return output
+
+
+def _make_noisy(module: nn.Module) -> Iterator[NoisyLinear]:
+    """Replaces each linear layer that is not a user's encoder's."""
+    for name, child in list(module.named_children()):
+        if isinstance(child, nn.Linear):
+            setattr(module, name, noisy := NoisyLinear(child))
+            yield noisy
+        elif not isinstance(child, OwnEncoder):
+            yield from _make_noisy(child)

@@ -61,6 +61,7 @@ class DeterministicPolicy(nn.Module):
         self.network, self._to_action, self._device, self._mask = network, to_action, device, mask
 
     def forward(self, observation: Tensor) -> Tensor:
+        """The actions for a batch."""
         return self._to_action(self._mask(self.network(observation), observation))
 
     def act(self, observation: Array, memory: Array | None) -> Decision:

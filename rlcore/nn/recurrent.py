@@ -8,29 +8,28 @@ from torch import Tensor, nn
 
 from rlcore.core.protocols import Array, Decision
 from rlcore.nn.masks import ActionMask
-from rlcore.nn.networks import mlp, orthogonal_init
+from rlcore.nn.networks import orthogonal_init
 
 
 class LSTMNetwork(nn.Module):
-    """A row of memory is the LSTM's hidden state, then its cell state."""
+    """An encoder, an LSTM and a head. A row of memory is the hidden state, then the cell state."""
 
     def __init__(
         self,
         encoder: Sequence[nn.Module],
         features: int,
         hidden_size: int,
-        net_arch: Sequence[int],
-        activation: str,
-        outputs: int,
-        output_gain: float,
+        make_head: Callable[[], nn.Sequential],
+        ortho_init: bool,
     ) -> None:
         super().__init__()
         self.memory_size = 2 * hidden_size
         self.from_input = nn.Sequential(*encoder, nn.Linear(features, 4 * hidden_size))
         self.from_output = nn.Linear(hidden_size, 4 * hidden_size, bias=False)
-        self.head = orthogonal_init(mlp(hidden_size, net_arch, outputs, activation), output_gain)
-        orthogonal_init(self.from_input, output_gain=1.0)
-        nn.init.orthogonal_(self.from_output.weight)
+        self.head = make_head()
+        if ortho_init:
+            orthogonal_init(self.from_input, output_gain=1.0)
+            nn.init.orthogonal_(self.from_output.weight)
 
     def forward(self, observation: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """One step: the output, and the next memory."""

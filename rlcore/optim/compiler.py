@@ -39,18 +39,33 @@ def cache_root() -> Path:
     return cache_folder("compiled")
 
 
+def _trace(
+    function: Callable[..., list[torch.Tensor]], arguments: list[torch.Tensor]
+) -> torch.fx.GraphModule:
+    # Imported here because it takes over a second, which eager runs should not pay.
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    decompositions = matmul_kernels.decompositions() | {torch.ops.aten.tanh.default: fast_tanh}
+    # Twice, since gradients have to be plain operations before they can be rewritten.
+    plain = make_fx(function, tracing_mode="fake")(*arguments)
+    return make_fx(plain, decompositions, tracing_mode="fake")(*arguments)
+
+
+def describe_trace(function: Callable[..., list[torch.Tensor]], arguments: list[torch.Tensor]) -> str:
+    """The operations and constants that would be compiled. Raises where their shapes depend on values."""
+    graph = _trace(function, arguments)
+    for node in graph.graph.nodes:
+        if isinstance(node.meta.get("val"), torch.SymInt | torch.SymFloat | torch.SymBool):
+            raise RuntimeError("It reads a tensor's value in Python, or has a shape that depends on one.")
+    constants = [node.target for node in graph.graph.find_nodes(op="get_attr")]
+    return graph.code + repr([getattr(graph, name).tolist() for name in constants])
+
+
 def compile_function(function: Callable[..., list[torch.Tensor]], arguments: list[torch.Tensor]) -> Any:
     """`function` for arguments shaped like these. It may change them in place."""
     # Imported here because they take over a second, which eager runs should not pay.
     from torch._inductor import compile as compile_graph
     from torch._inductor.cpu_vec_isa import pick_vec_isa
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    def trace() -> torch.fx.GraphModule:
-        decompositions = matmul_kernels.decompositions() | {torch.ops.aten.tanh.default: fast_tanh}
-        # Twice, since gradients have to be plain operations before they can be rewritten.
-        plain = make_fx(function, tracing_mode="fake")(*arguments)
-        return make_fx(plain, decompositions, tracing_mode="fake")(*arguments)
 
     def build(first_try: bool) -> Any:
         options = {
@@ -67,7 +82,7 @@ def compile_function(function: Callable[..., list[torch.Tensor]], arguments: lis
 
     log.info("Compiling the gradient step. This takes up to a minute the first time, then seconds.")
     started = time.monotonic()
-    graph = trace()
+    graph = _trace(function, arguments)
     # Torch tests the CPU's vector instructions by compiling, once per process and cache folder.
     _in_cache_folder("instructions", lambda _: pick_vec_isa())
     layout = [(tensor.shape, tensor.dtype, tensor.device.type) for tensor in arguments]

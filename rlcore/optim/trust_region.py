@@ -4,14 +4,16 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from rlcore.nn.modes import trained_parameters
 from rlcore.nn.parameters import parameters_to_vector, vector_to_parameters
 from rlcore.optim.natural_gradient import fisher_vector_product, flat_gradient, natural_step
 
 
 def trust_region_step(
     surrogate_and_kl: Callable[[], tuple[Tensor, Tensor]],
-    parameters: list[nn.Parameter],
+    trained: nn.Module,
     target_kl: float,
     cg_max_steps: int,
     cg_damping: float,
@@ -19,7 +21,10 @@ def trust_region_step(
     line_search_shrinking_factor: float,
 ) -> dict[str, float]:
     """Maximizes the surrogate. It and the KL are measured from the present policy, so both begin at zero."""
-    surrogate, kl = surrogate_and_kl()
+    parameters = list(trained_parameters(trained).values())
+    # The faster kernels of attention have no second derivative.
+    with sdpa_kernel(SDPBackend.MATH):
+        surrogate, kl = surrogate_and_kl()
     product = fisher_vector_product(kl, parameters, cg_damping)
     full_step = natural_step(flat_gradient(surrogate, parameters), product, target_kl, cg_max_steps)
     start = parameters_to_vector(parameters)

@@ -1,4 +1,4 @@
-"""An algorithm's hyperparameters as plain data, to make a form where its code cannot be loaded."""
+"""Hyperparameters as plain data, to make a form where their code cannot be loaded."""
 
 from types import UnionType
 from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
@@ -8,8 +8,10 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from rlcore.algorithms.common.protocols import Algorithm
+from rlcore.algorithms.extension.registry import find_extension
 from rlcore.core.hyperparameters import traits
 from rlcore.planning import requirements
+from rlcore.spec.extensions import short_name
 
 _SWITCHES: dict[Any, tuple[bool | None, ...]] = {bool: (True, False), bool | None: (None, True, False)}
 
@@ -19,6 +21,8 @@ class FieldDescription(BaseModel):
     help: str
     default: Any
     choices: list[Any]
+    suggestions: list[str] = []
+    """Words that it takes besides other values."""
     basic: bool
     shapes_state: bool
     whole_number: bool
@@ -55,6 +59,19 @@ class AlgorithmDescription(BaseModel):
         )
 
 
+class ExtensionDescription(BaseModel):
+    name: str
+    """As metrics and dotted keys have it."""
+    summary: str
+    hyperparameters: list[FieldDescription]
+
+    @classmethod
+    def of(cls, name: str) -> Self:
+        extension = find_extension(name)
+        summary = (extension.__doc__ or "").strip().partition("\n")[0]
+        return cls(name=short_name(name), summary=summary, hyperparameters=describe_fields(extension.Config))
+
+
 def describe_fields(model: type[BaseModel]) -> list[FieldDescription]:
     defaults = _canonical(model, {})
     fields = []
@@ -66,6 +83,7 @@ def describe_fields(model: type[BaseModel]) -> list[FieldDescription]:
             help=" ".join(filter(None, [info.description, _condition(info)])),
             default=defaults.get(name, to_jsonable_python(default)),
             choices=list(_SWITCHES.get(info.annotation, choices)),
+            suggestions=[] if choices else _words(info.annotation),
             basic=traits(info).basic,
             shapes_state=traits(info).shapes_state,
             whole_number=int in (requirements := _types(info.annotation)) and float not in requirements,
@@ -77,6 +95,11 @@ def describe_fields(model: type[BaseModel]) -> list[FieldDescription]:
 def _condition(info: FieldInfo) -> str:
     needed = [f"{name}: {str(value).lower()}" for name, value in traits(info).only_with.items()]
     return f"Only with {' and '.join(needed)}." if needed else ""
+
+
+def _words(annotation: Any) -> list[str]:
+    literals = [kind for kind in _types(annotation) if get_origin(kind) is Literal]
+    return [word for literal in literals for word in get_args(literal) if isinstance(word, str)]
 
 
 def _types(annotation: Any) -> list[Any]:

@@ -97,7 +97,7 @@ def benchmark_encoder(config: EnvConfig) -> dict[str, Any]:
 
 def may_have_wrappers(spec: ExperimentSpec) -> bool:
     """Whether it matters that its returns are the environment's own."""
-    if any(is_reference(name) for name in spec.names[1:]):
+    if any(is_reference(name) for name in spec.env_names):
         return True
     envs = map(catalog.inspect, (spec.training_env, spec.evaluation_env))
     return any(env.may_shape_rewards or env.observation_normalizers for env in envs)

@@ -1,16 +1,19 @@
 """Plans that continue another: an extension with a larger budget, or a fork with new hyperparameters."""
 
-from typing import Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
+from pydantic_core import to_jsonable_python
 
 from rlcore.algorithms import registry
+from rlcore.algorithms.extension.registry import extension_config
 from rlcore.core import schedules
 from rlcore.core.errors import Problem, SpecError, spec_error
 from rlcore.core.fields import Count, StrictModel
 from rlcore.core.hyperparameters import traits
 from rlcore.planning.resolve import resolve
-from rlcore.spec.experiment import Label, Resources
+from rlcore.spec import extensions, text
+from rlcore.spec.experiment import ExperimentSpec, Extensions, Label, Resources
 from rlcore.spec.plan import Plan
 from rlcore.spec.script import ScriptSpec, resolve_script
 
@@ -21,6 +24,9 @@ class Extension(StrictModel):
 
 class Fork(StrictModel):
     params: dict[str, Any] = Field({}, description="Hyperparameters to change.")
+    extensions: Annotated[
+        Extensions, Field(description="Hyperparameters of its extensions to change, as {rnd: {scale: 0.5}}.")
+    ] = ()
     steps: Count | None = Field(None, ge=1, description="Total timesteps, the parent's included.")
     name: Label | None = Field(None, description="Name. Default: the parent's name and the snapshot's step.")
     resources: Resources | None = Field(None, description="Resources. Default: the parent's.")
@@ -48,16 +54,17 @@ def forked(parent: Plan, step: int, fork: Fork) -> Plan:
         | {key.lower(): value for key, value in fork.params.items() if value is not None},
         "resources": fork.resources or before.resources,
     }
-    spec = resolve(before.model_dump() | changes, use_preset=False)
+    spec = resolve(_with_extension_changes(before.model_dump() | changes, fork), use_preset=False)
 
-    changed = [name for name, value in spec.params.items() if value != before.params[name]]
-    fields = registry.find_algorithm(spec.algorithm).Config.model_fields
+    was, now = _hyperparameters(before), _hyperparameters(spec)
+    changed = [name for name in now if now[name].value != was[name].value]
     refused = [
         Problem(
-            f"params.{name}", f"The snapshot's state is shaped by this. Keep {before.params[name]} in a fork."
+            name if "." in name else f"params.{name}",
+            f"The snapshot's state is shaped by this. Keep {was[name].value} in a fork.",
         )
         for name in changed
-        if traits(fields[name]).shapes_state
+        if now[name].shapes_state
     ]
     if refused:
         raise SpecError(*refused)
@@ -66,7 +73,37 @@ def forked(parent: Plan, step: int, fork: Fork) -> Plan:
     return plan
 
 
+def _with_extension_changes(data: dict[str, Any], fork: Fork) -> dict[str, Any]:
+    known = extensions.args_by_short_name(data.get("extensions"))
+    for name, args in ((extension.name, extension.args) for extension in fork.extensions):
+        if extensions.short_name(name) not in known:
+            raise spec_error("extensions", f"The parent has no extension {name}, and a fork cannot add one.")
+        for key, value in args.items():
+            text.assign(data, f"extensions.{extensions.short_name(name)}.{key}", value)
+    return data
+
+
+class _Hyperparameter(NamedTuple):
+    value: Any
+    shapes_state: bool
+
+
+def _hyperparameters(spec: ExperimentSpec) -> dict[str, _Hyperparameter]:
+    """An extension's are named as in `extensions.rnd.scale`."""
+    configs: dict[str, StrictModel] = {"": registry.config_of(spec)}
+    configs |= {
+        f"extensions.{extensions.short_name(one.name)}.": extension_config(one) for one in spec.extensions
+    }
+    return {
+        prefix + name: _Hyperparameter(to_jsonable_python(getattr(config, name)), traits(field).shapes_state)
+        for prefix, config in configs.items()
+        for name, field in type(config).model_fields.items()
+    }
+
+
 def forked_script(parent: dict[str, Any], step: int, fork: Fork) -> ScriptSpec:
+    if fork.extensions:
+        raise spec_error("extensions", "A script has none.")
     if steps := fork.steps or parent["steps"]:
         _check_above(steps, step)
     changes = {

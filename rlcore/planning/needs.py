@@ -1,6 +1,7 @@
 """What a run asks of a machine, worked out from its spec before it is queued."""
 
 import sys
+from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -10,11 +11,15 @@ from gymnasium.spaces import flatdim
 from rlcore.algorithms import registry
 from rlcore.algorithms.common.config import AlgorithmConfig, EvolutionConfig, NetworkConfig
 from rlcore.algorithms.common.observation_dtype import observation_dtype
+from rlcore.core import global_rng
+from rlcore.core.references import is_reference
 from rlcore.data.replay.frames import stack_depth
 from rlcore.envs import catalog
 from rlcore.envs.action_masks import mask_size
 from rlcore.envs.images import chosen_encoder, feature_count
 from rlcore.envs.spaces import leaves, stored_bytes
+from rlcore.nn.networks import SIMBA_EXPANSION
+from rlcore.nn.own_encoder import OwnEncoder
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.script import ScriptSpec
 
@@ -50,11 +55,29 @@ class Needs(NamedTuple):
 
 
 def _weights(spec: ExperimentSpec) -> tuple[int, str]:
-    """About how many one network has, and its encoder."""
+    """About how many one network has, and its encoder, or the built-in one that is most like it."""
     config, space = registry.config_of(spec), catalog.inspect(spec).observation_space
     encoder = chosen_encoder(config.encoder, space) if isinstance(config, NetworkConfig) else "mlp"
-    widths = [feature_count(encoder, space), *getattr(config, "net_arch", ())]
-    return sum(fan_in * fan_out for fan_in, fan_out in pairwise(widths)), encoder
+    own_weights, features = 0, feature_count(encoder, space)
+    if is_reference(encoder):
+        own_weights, features = _own_encoder_size(spec.model_dump_json())
+        encoder = chosen_encoder("auto", space)
+    arch = getattr(config, "net_arch", ())
+    stacks = [[features, *widths] for widths in (arch.values() if isinstance(arch, dict) else [arch])]
+    weights = max(sum(fan_in * fan_out for fan_in, fan_out in pairwise(stack)) for stack in stacks)
+    if isinstance(config, NetworkConfig) and config.residual:
+        weights += max(2 * SIMBA_EXPANSION * sum(width**2 for width in stack[1:]) for stack in stacks)
+    return own_weights + weights, encoder
+
+
+@lru_cache(maxsize=16)
+def _own_encoder_size(spec_json: str) -> tuple[int, int]:
+    """Its weights and its features."""
+    spec = ExperimentSpec.model_validate_json(spec_json)
+    space, params = catalog.inspect(spec).observation_space, spec.params
+    with global_rng.isolated(0):
+        encoder = OwnEncoder(space, params["encoder"], params.get("encoder_args", {}), normalized=False)
+    return sum(weight.numel() for weight in encoder.parameters()), encoder.features
 
 
 def weight_count(spec: ExperimentSpec) -> int:
@@ -97,6 +120,9 @@ def needs(spec: ExperimentSpec) -> Needs:
         for steps in (spec.steps, spec.steps + 1, sys.maxsize)
     )
     network = weight_count(spec) * _bytes_per_weight(config) + _activation_bytes(spec, config)
+    if spec.extensions and not hasattr(config, "buffer_size"):
+        # They get a rollout's observations as floats.
+        network += 2 * 4 * flatdim(catalog.inspect(spec).observation_space) * config.transitions_held(0)
     processes = resources.cpus * ENV_PROCESS_BYTES if config.subprocess_envs else 0
     return Needs(
         algorithm="" if spec.runs_own_code else spec.algorithm,

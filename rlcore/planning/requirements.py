@@ -5,6 +5,7 @@ from typing import Any
 
 from rlcore.algorithms.common.protocols import Algorithm
 from rlcore.core.errors import Problem, suggestion
+from rlcore.data.life_loss import LIVES
 from rlcore.envs import catalog, trials
 from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.recorded import CANNOT_STEP, DATASET_ONLY_ENV
@@ -90,7 +91,17 @@ def problems(spec: ExperimentSpec, algorithm: type[Algorithm], env: EnvPropertie
         yield Problem(
             "params.subprocess_envs", f"Leave it out: {env.id} is batched, and steps its own environments."
         )
+    if spec.params.get("terminal_on_life_loss") and not _has_lives(spec, env):
+        yield Problem("params.terminal_on_life_loss", f"{env.id} has no {LIVES} in its info, as Atari has.")
     yield from _evaluation_problems(spec, algorithm, env)
+
+
+def _has_lives(spec: ExperimentSpec, env: EnvProperties) -> bool:
+    if any(module.startswith("ale_py") for module in env.modules):
+        return True
+    rollout, _ = trials.random_rollouts(spec.training_env)
+    # Where no step could be tried, the run's first will tell.
+    return LIVES in rollout.info_keys or len(rollout.steps) == 1
 
 
 def _evaluation_problems(

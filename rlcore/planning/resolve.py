@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from rlcore.algorithms import registry
-from rlcore.algorithms.common.config import AlgorithmConfig, OffPolicyConfig
+from rlcore.algorithms.common.config import AlgorithmConfig, NetworkConfig, OffPolicyConfig
 from rlcore.algorithms.common.protocols import Algorithm
+from rlcore.algorithms.extension import registry as extension_registry
 from rlcore.core.errors import CodeError, Problem, SpecError, spec_error
 from rlcore.core.fields import normalize_keys, validate
 from rlcore.core.references import is_reference
@@ -17,7 +18,7 @@ from rlcore.envs.spaces import unsupported_reason
 from rlcore.envs.task_families import BANDITS
 from rlcore.planning import env_defaults, requirements
 from rlcore.planning.disk import can_be_thinned
-from rlcore.spec.experiment import EnvConfig, ExperimentSpec, Snapshots
+from rlcore.spec.experiment import EnvConfig, ExperimentSpec, ExtensionSpec, Snapshots
 
 DEFAULT_MAX_EPISODE_LENGTH = 10_000
 _RECOMMENDED = {"rldeck/CartPoleNoVel-v1": "recurrent-ppo", BANDITS: "rl2", DATASET_ONLY_ENV: "bc"}
@@ -59,6 +60,7 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
                 problems += [Problem(f"params.{name}", why) for name, why in config.problems_with(env)]
     if problems or not (algorithm and env):
         raise SpecError(*(_point_to_params(problem, algorithm) for problem in problems))
+    spec = spec.model_copy(update={"extensions": _extensions(spec, algorithm, config)})
     filled = _filled(spec.model_copy(update=dict(env_config)), algorithm, config, env)
     if use_preset and not filled.returns and env_defaults.may_have_wrappers(filled):
         filled = filled.model_copy(update={"returns": "own"})
@@ -68,6 +70,20 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
     if filled.stopping.is_set and not (filled.evaluation.episodes and filled.evaluation.every):
         raise spec_error("stopping", "Needs evaluations, so evaluation.episodes and .every must be above 0.")
     return filled
+
+
+def _extensions(
+    spec: ExperimentSpec, algorithm: type[Algorithm], config: AlgorithmConfig
+) -> tuple[ExtensionSpec, ...]:
+    problems: list[Problem] = []
+    resolved = []
+    for extension in spec.extensions:
+        with _collect(problems):
+            problems += extension_registry.fit_problems(extension, algorithm.name, config)
+            resolved.append(extension_registry.resolved(extension))
+    if problems:
+        raise SpecError(*problems)
+    return tuple(resolved)
 
 
 def _with_replay_policy(spec: ExperimentSpec, given: Snapshots, with_defaults: bool) -> ExperimentSpec:
@@ -97,7 +113,8 @@ def _fitted_to(algorithm: type[Algorithm], config: EnvConfig, with_defaults: boo
 def _with_preset(params: dict[str, Any], algorithm: type[Algorithm], env_config: EnvConfig) -> dict[str, Any]:
     presets = (algorithm.presets.get(name) for name in env_defaults.preset_names(env_config))
     preset = next(filter(None, presets), None)
-    params = (preset.params if preset else {}) | params
+    tuned = preset.params if preset else {}
+    params = tuned | params | _optimizer_args(params, tuned, algorithm)
     if params.get("encoder", "auto") == "auto" and "encoder" in algorithm.Config.model_fields:
         params |= env_defaults.benchmark_encoder(env_config)
     relabels = (
@@ -106,6 +123,18 @@ def _with_preset(params: dict[str, Any], algorithm: type[Algorithm], env_config:
     if relabels and "info_keys" in algorithm.Config.model_fields.keys() - params.keys():
         params["info_keys"] = trials.reward_info_keys(env_config.with_seed(0))
     return params
+
+
+def _optimizer_args(
+    given: dict[str, Any], tuned: dict[str, Any], algorithm: type[Algorithm]
+) -> dict[str, Any]:
+    """Those of the preset or the defaults stay beneath the user's, unless the optimizer is another."""
+    fields, args = algorithm.Config.model_fields, given.get("optimizer_args", {})
+    if not (issubclass(algorithm.Config, NetworkConfig) and "optimizer" in fields and isinstance(args, dict)):
+        return {}
+    usual = {name: tuned.get(name, fields[name].default) for name in ("optimizer", "optimizer_args")}
+    is_same = str(given.get("optimizer", usual["optimizer"])).strip().lower() == usual["optimizer"]
+    return {"optimizer_args": (usual["optimizer_args"] if is_same else {}) | args}
 
 
 def _evaluation_env(spec: ExperimentSpec) -> tuple[str | None, catalog.EnvProperties]:

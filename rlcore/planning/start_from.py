@@ -20,7 +20,20 @@ COMPATIBLE_GROUPS = (
     ("td3", "ddpg", "td3+bc"),
     ("dqn", "prioritized-dqn"),
 )
-ARCHITECTURE = ("net_arch", "activation", "encoder", "normalize_observations", "use_sde")
+# What shapes a policy, with its value in a spec that lacks it.
+ARCHITECTURE: dict[str, Any] = {
+    "net_arch": None,
+    "activation": None,
+    "encoder": "mlp",
+    "encoder_args": {},
+    "layer_norm": False,
+    "residual": False,
+    "dropout": 0.0,
+    "share_features_extractor": False,
+    "dueling_layers": 0,
+    "normalize_observations": None,
+    "use_sde": False,
+}
 
 
 def with_architecture_of(experiment: dict[str, Any], source: dict[str, Any]) -> dict[str, Any]:
@@ -29,15 +42,23 @@ def with_architecture_of(experiment: dict[str, Any], source: dict[str, Any]) -> 
     if isinstance(name, str) and not is_reference(name) and isinstance(params, dict):
         # `resolve` reports an unknown algorithm.
         with suppress(SpecError):
-            known = registry.find_algorithm(name).Config.model_fields.keys() - lowercase_keys(params).keys()
+            config = registry.find_algorithm(name).Config
+            known = config.model_fields.keys() - lowercase_keys(params).keys()
             shape = {key: _architecture_value(source, key) for key in ARCHITECTURE if key in known}
+            if "net_arch" in shape and set(shape["net_arch"] or ()) != {"pi", config.critic_key}:
+                shape["net_arch"] = _of_the_actor(source, "net_arch")
             masks = lowercase_keys(experiment).get("action_masks", bool(source.get("action_masks")))
             return replaced(experiment, params=replaced(params, **shape), action_masks=masks)
     return experiment
 
 
 def _architecture_value(spec: dict[str, Any], name: str) -> Any:
-    return spec["params"].get(name, {"encoder": "mlp", "use_sde": False}.get(name))
+    return spec["params"].get(name, ARCHITECTURE[name])
+
+
+def _of_the_actor(spec: dict[str, Any], name: str) -> Any:
+    value = _architecture_value(spec, name)
+    return value["pi"] if name == "net_arch" and isinstance(value, dict) else value
 
 
 def problems(spec: dict[str, Any], source: dict[str, Any]) -> Iterator[Problem]:
@@ -50,8 +71,9 @@ def problems(spec: dict[str, Any], source: dict[str, Any]) -> Iterator[Problem]:
         return
     if bool(spec.get("action_masks")) != (masked := bool(source.get("action_masks"))):
         yield Problem("action_masks", f"Must be {str(masked).lower()}, as in the snapshot of start_from.")
-    for name in ARCHITECTURE:
-        if _architecture_value(spec, name) != (required := _architecture_value(source, name)):
+    # Where these differ the policies may still be alike.
+    for name in [name for name in ARCHITECTURE if name not in ("dropout", "share_features_extractor")]:
+        if _of_the_actor(spec, name) != (required := _of_the_actor(source, name)):
             yield Problem(
                 f"params.{name}", f"Must be {str(required).lower()}, as in the snapshot of start_from."
             )

@@ -16,14 +16,15 @@ from rlcore.envs.flat_env import FlatEnv, StepOptions
 from rlcore.envs.recorded import DATASET_ONLY_ENV
 from rlcore.envs.space_json import EnvSpaces
 from rlcore.envs.spaces import ActionCodec, format_space
-from rlcore.planning.descriptions import AlgorithmDescription
+from rlcore.planning.descriptions import AlgorithmDescription, ExtensionDescription
 from rlcore.planning.disk import DiskNeeds, disk_needs
 from rlcore.planning.env_defaults import env_config_of, preset_names
 from rlcore.planning.forks import Fork, forked, forked_script
 from rlcore.planning.needs import Needs, needs, script_needs
 from rlcore.planning.resolve import Incompatibility, compatible_algorithms, resolve
 from rlcore.planning.warnings import launch_warnings
-from rlcore.spec import own_code
+from rlcore.spec import extensions, own_code
+from rlcore.spec.experiment import MAX_EXTENSIONS
 from rlcore.spec.plan import Plan
 from rlcore.spec.script import resolve_script
 
@@ -51,6 +52,7 @@ class ValidationResult(BaseModel):
     incompatible: bool = False
     """All that is wrong is that the algorithm cannot handle the environment's spaces."""
     algorithm: AlgorithmDescription | None = None
+    extensions: list[ExtensionDescription] = []
     compatible_algorithms: list[str] = []
     """With the recommended one first."""
     preset_names: list[str] = []
@@ -78,7 +80,7 @@ class ValidationResult(BaseModel):
 
 
 def validate_experiment(request: ValidationRequest, dry_run: bool = False) -> ValidationResult:
-    """With `dry_run`, it also builds the algorithm and takes a step in the environment."""
+    """With `dry_run`, it also steps the environment, builds the algorithm and tries a user's part of it."""
     result = ValidationResult()
     try:
         if own_code.is_script(request.spec):
@@ -113,12 +115,15 @@ def _validate_training(request: ValidationRequest, result: ValidationResult, dry
     # Even for a spec that is refused, so that its form can be shown. `resolve` reports an error here.
     with suppress(SpecError):
         result.algorithm = describe_algorithm(name) if isinstance(name, str) else None
-        if name is None:
+        if name is None and "env" in request.spec:
             env_config = env_config_of(request.spec)
             result.compatible_algorithms = [
                 algorithm.name for algorithm in compatible_algorithms(catalog.inspect(env_config))
             ]
             result.preset_names = preset_names(env_config)
+    for entry in extensions.entries(request.spec.get("extensions"))[:MAX_EXTENSIONS]:
+        with suppress(SpecError):
+            result.extensions.append(ExtensionDescription.of(entry["name"].strip()))
     if fork := request.fork:
         plan = forked(Plan.model_validate(fork.plan), fork.step, fork.changes)
         spec = plan.spec
@@ -151,6 +156,7 @@ def _describe(algorithm: type[Algorithm], name: str) -> AlgorithmDescription:
 
 def _dry_run(plan: Plan, properties: catalog.EnvProperties) -> None:
     from rlcore.algorithms.agent import Agent
+    from rlcore.planning.trial_run import needs_trial, trial_run
 
     with catalog.trial_env(plan.spec.training_env, "cannot take a step") as made:
         options = StepOptions(masked=bool(plan.spec.action_masks))
@@ -160,3 +166,5 @@ def _dry_run(plan: Plan, properties: catalog.EnvProperties) -> None:
             env.advance(env.random_action(rng))
     with references.reporting_errors("algorithm", f"{plan.spec.algorithm} cannot be built"):
         Agent(plan, properties.observation_space, properties.action_space).state.state_dict()["networks"]
+    if needs_trial(plan):
+        trial_run(plan)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from rlcore.algorithms import registry
+from rlcore.algorithms.extension.registry import find_extension, misspelt_hooks
 from rlcore.core.errors import SpecError, nearest
 from rlcore.envs import action_masks, catalog, trials
 from rlcore.envs.batched_trial import batched_trial
@@ -33,6 +34,7 @@ def launch_warnings(spec: ExperimentSpec, asked_for_masks: bool = False) -> list
         *_about_seeds(spec, rollout, again),
         *about_batch,
         *_about_processes(spec),
+        *_about_extensions(spec),
         *mask_warnings(spec, asked_for_masks),
         *_about_info(spec, rollout),
         *map(learning_wrapper_warning, rollout.learning_wrappers),
@@ -66,6 +68,12 @@ def _about_processes(spec: ExperimentSpec) -> Iterator[str]:
     config = registry.config_of(spec)
     if config.subprocess_envs and config.n_envs > spec.resources.cpus == 1:
         yield "params.subprocess_envs: all environments share one process. For more, raise resources.cpus."
+
+
+def _about_extensions(spec: ExperimentSpec) -> Iterator[str]:
+    for extension in spec.extensions:
+        for method, hook in misspelt_hooks(find_extension(extension.name)):
+            yield f"rldeck never calls the {method} method of {extension.name}. Did you mean {hook}?"
 
 
 def _about_seeds(

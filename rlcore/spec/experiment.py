@@ -9,10 +9,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, StringCo
 
 from rlcore.core.fields import ANY_CASE, NO_NUL, Count, Real, StrictModel
 from rlcore.core.references import is_own_code, is_reference
+from rlcore.spec import extensions
 
 MAX_SEEDS = 1000
 MAX_TAGS = 50
 MAX_WRAPPERS = 20
+MAX_EXTENSIONS = 20
 MAX_LOGGED_KEYS = 50
 SEED_PLACEHOLDER = "{seed}"
 # An episode or an evaluation has these metrics already.
@@ -110,6 +112,32 @@ Wrappers = Annotated[
 TrainWrappers = Annotated[
     Wrappers,
     Field(description="Wrappers for training only, outside the others. For reward shaping or added noise."),
+]
+
+
+class ExtensionSpec(StrictModel):
+    """Also written as its name alone, or as `{NAME: ARGS}`."""
+
+    name: Label = Field(description="Such as rnd, or my_ideas:Curiosity.")
+    args: PlainValues = Field({}, description="Its hyperparameters.")
+
+
+def _distinct_extensions(listed: tuple[ExtensionSpec, ...]) -> tuple[ExtensionSpec, ...]:
+    names = [extensions.short_name(extension.name) for extension in listed]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"Two are named {twice[0]}, and their metrics would mix. Keep one, or rename it.")
+    return listed
+
+
+Extensions = Annotated[
+    tuple[ExtensionSpec, ...],
+    Field(
+        max_length=MAX_EXTENSIONS,
+        description="Extensions that add to the algorithm: rnd, icm, or your own as module:Class.",
+        exclude_if=operator.not_,
+    ),
+    BeforeValidator(extensions.listed),
+    AfterValidator(_distinct_extensions),
 ]
 
 
@@ -357,6 +385,7 @@ class ExperimentSpec(StrictModel):
     )
     seeds: Seeds = (0,)
     params: dict[str, Any] = Field({}, description="Hyperparameters of the algorithm, laid over its preset.")
+    extensions: Extensions = ()
     evaluation: Evaluation = Evaluation()
     stopping: Stopping = Field(Stopping(), exclude_if=lambda stopping: stopping == Stopping())
     snapshots: Snapshots = Snapshots()
@@ -388,11 +417,30 @@ class ExperimentSpec(StrictModel):
         return self.acting_env.model_copy(update=changes).with_seed(self.seeds[0])
 
     @property
+    def env_names(self) -> list[str]:
+        wrappers = [wrapper.name for wrapper in (*self.wrappers, *self.train_wrappers)]
+        return [self.env, self.evaluation.env or self.env, *wrappers]
+
+    @property
+    def policy_names(self) -> list[str]:
+        """Those that a trained policy needs."""
+        return [self.algorithm, *_texts(self.params.get("encoder"))]
+
+    @property
+    def agent_names(self) -> list[str]:
+        """Those, and what training needs besides."""
+        extension_names = [extension.name for extension in self.extensions]
+        return [*self.policy_names, *_texts(self.params.get("optimizer")), *extension_names]
+
+    @property
     def names(self) -> list[str]:
         """All that may be a reference to a user's own code."""
-        wrappers = [wrapper.name for wrapper in (*self.wrappers, *self.train_wrappers)]
-        return [self.algorithm, self.env, self.evaluation.env or self.env, *wrappers]
+        return [*self.agent_names, *self.env_names]
 
     @property
     def runs_own_code(self) -> bool:
         return bool(self.code) or any(map(is_own_code, self.names))
+
+
+def _texts(value: object) -> list[str]:
+    return [value] if isinstance(value, str) else []

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rlcore.core.references import PRESET_WRAPPERS, is_envpool, is_reference
+from rlcore.spec import extensions
 
 _FILE_KEY = re.compile(r"file|path|folder|dir($|s$|_|ector)|xml|ur[il]$", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[/\\]|^~|^\.+$|\.[^\W\d]\w*$")
@@ -25,10 +26,25 @@ def field_with_code(data: Mapping[str, Any]) -> str | None:
     fields = [
         *(name for name in ("command", "code") if given.get(name)),
         *(name for name in ("wrappers", "train_wrappers") if not _only_preset_wrappers(given.get(name))),
-        *(["algorithm"] if is_reference(given.get("algorithm")) else []),
+        *(field for field, _ in agent_code(given)),
         *(name for name, env in _envs(given).items() if _is_own_env(env)),
     ]
     return next(iter(fields), None)
+
+
+def agent_code(data: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
+    """Each field that names a user's algorithm, encoder, optimizer or extension, with that name."""
+    given = lowercase_keys(data)
+    named = [
+        ("algorithm", given.get("algorithm")),
+        *((f"params.{key}", _section(given, "params").get(key)) for key in ("encoder", "optimizer")),
+        *(("extensions", entry["name"]) for entry in extensions.entries(given.get("extensions"))),
+    ]
+    return tuple((field, str(name)) for field, name in named if is_reference(name))
+
+
+def policy_needs_code(data: Mapping[str, Any]) -> bool:
+    return any(field in ("algorithm", "params.encoder") for field, _ in agent_code(data))
 
 
 def needs_worker_to_validate(data: Mapping[str, Any]) -> bool:
@@ -37,7 +53,7 @@ def needs_worker_to_validate(data: Mapping[str, Any]) -> bool:
 
 
 def _envs(given: Mapping[str, Any]) -> dict[str, Any]:
-    return {"env": given.get("env"), "evaluation.env": _evaluation(given).get("env")}
+    return {"env": given.get("env"), "evaluation.env": _section(given, "evaluation").get("env")}
 
 
 def _is_own_env(env: object) -> bool:
@@ -50,8 +66,8 @@ def _only_preset_wrappers(wrappers: Any) -> bool:
     return all(wrapper in harmless for wrapper in listed)
 
 
-def _evaluation(given: Mapping[str, Any]) -> dict[str, Any]:
-    return lowercase_keys(evaluation) if isinstance(evaluation := given.get("evaluation"), Mapping) else {}
+def _section(given: Mapping[str, Any], name: str) -> dict[str, Any]:
+    return lowercase_keys(section) if isinstance(section := given.get(name), Mapping) else {}
 
 
 def names_files(data: Mapping[str, Any]) -> bool:
@@ -59,7 +75,7 @@ def names_files(data: Mapping[str, Any]) -> bool:
     given = lowercase_keys(data)
     return any(
         _FILE_KEY.search(key) or _FILE_NAME.search(text.strip())
-        for key, text in _texts("", [given.get("env_args"), _evaluation(given).get("env_args")])
+        for key, text in _texts("", [given.get("env_args"), _section(given, "evaluation").get("env_args")])
     )
 
 

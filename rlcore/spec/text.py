@@ -14,6 +14,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from rlcore.core.errors import SpecError, spec_error
+from rlcore.spec import extensions
 
 MAX_BYTES = 64 * 1024
 MAX_DEPTH = 20
@@ -67,8 +68,10 @@ def parse_value(text: str, field: str) -> Any:
 
 
 def assign(data: dict[str, Any], field: str, value: Any) -> None:
-    """Sets a dotted field, such as `params.gamma`."""
+    """Sets a dotted field, such as `params.gamma` or `extensions.rnd.scale`."""
     *parents, last = field.split(".")
+    if len(parents) > 1 and parents[0].lower() == extensions.KEY:
+        data, parents = _extension_entry(data, parents[1], field), ["args", *parents[2:]]
     for parent in parents:
         key = _spelling(data, parent)
         if data.get(key) is None:
@@ -77,6 +80,18 @@ def assign(data: dict[str, Any], field: str, value: Any) -> None:
         if not isinstance(data, dict):
             raise spec_error(field, f"{parent} holds a value, not keys.")
     data[_spelling(data, last)] = value
+
+
+def _extension_entry(data: dict[str, Any], name: str, field: str) -> dict[str, Any]:
+    """It is added to the spec's list if it is not there."""
+    key = _spelling(data, extensions.KEY)
+    listed = extensions.listed(data.get(key) or [])
+    if listed != (named := extensions.entries(listed)):
+        raise spec_error(field, "extensions must be a list of names, or of {name: {hyperparameter: value}}.")
+    same = (one for one in named if extensions.short_name(one["name"]) == extensions.short_name(name))
+    entry = next(same, {"name": name})
+    data[key] = named if entry in named else [*named, entry]
+    return entry
 
 
 def apply_overrides(data: dict[str, Any], overrides: Iterable[str]) -> None:

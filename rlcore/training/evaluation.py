@@ -24,6 +24,7 @@ from rlcore.envs.observations import ObservationBounds
 from rlcore.envs.vector.make import make_vec_env
 from rlcore.envs.vector.processes import EnvProcesses
 from rlcore.envs.vector.protocol import VecEnv
+from rlcore.nn.modes import acting_mode
 from rlcore.planning.requirements import evaluation_mismatch
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.experiment import Evaluation, ExperimentSpec
@@ -91,6 +92,7 @@ def evaluate_agent(
     with (
         nullcontext(processes) if processes else env_processes(spec, agent.config) as available,
         evaluation_envs(agent, spec, seed, step, available) as envs,
+        acting_mode(agent.algorithm.networks),
     ):
         return list(evaluate_on(envs, agent, spec, seed, step))
 
@@ -214,7 +216,7 @@ def evaluate(
     """
     snapshot = SnapshotFile(Path(path))
     plan, step = snapshot.manifest.plan, snapshot.manifest.step
-    with trust_snapshot(trust_code, *plan.spec.names):
+    with trust_snapshot(trust_code, *plan.spec.policy_names, *plan.spec.env_names):
         spec = spec_to_evaluate(snapshot, env_args, episodes=episodes, envs=envs)
         return returns_of(
             evaluate_agent(load_agent(snapshot), spec, plan.seed if seed is None else seed, step)

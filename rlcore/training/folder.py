@@ -16,10 +16,13 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from rlcore.algorithms import registry
 from rlcore.core import references
 from rlcore.core.errors import RLCoreError, SnapshotError, SpecError
 from rlcore.core.files import atomic_write
+from rlcore.core.hyperparameters import traits
 from rlcore.planning.resolve import resolve
+from rlcore.planning.trial_run import needs_trial, trial_run
 from rlcore.planning.warnings import launch_warnings
 from rlcore.snapshots import thinning
 from rlcore.snapshots.reader import SnapshotFile
@@ -55,6 +58,8 @@ def claim(folder: Path, experiment: dict[str, Any]) -> Iterator[ExperimentSpec]:
     experiment, spec_file = with_inputs(experiment), folder / "spec.json"
     spec = resolve(experiment)
     warnings = launch_warnings(spec, lowercase_keys(experiment).get("action_masks") is True)
+    if not spec_file.exists() and needs_trial(plan := plans(spec)[0]) and spec.resources.device != "cuda":
+        trial_run(plan)
     folder.mkdir(parents=True, exist_ok=True)
     if not spec_file.exists() and any(not entry.name.startswith(".") for entry in folder.iterdir()):
         raise RLCoreError(f"{folder} holds other files. Give an empty or a new folder.")
@@ -97,6 +102,13 @@ def _stored_spec(spec_file: Path, experiment: dict[str, Any]) -> ExperimentSpec:
 
 def _changes(stored: ExperimentSpec, spec: ExperimentSpec, ignored: set[str]) -> list[str]:
     there = _leaves(stored)
+    # A stored spec leaves some hyperparameters out while they are at their defaults.
+    if stored.algorithm == spec.algorithm:
+        stored_config, config = map(registry.config_of, (stored, spec))
+        for name in [name for name, field in type(config).model_fields.items() if traits(field).omit_default]:
+            if name not in config.assumed_when_absent or name in stored.params:
+                there[f"params.{name}"] = to_jsonable_python(getattr(stored_config, name))
+                spec = spec.model_copy(update={"params": spec.params | {name: getattr(config, name)}})
     return [
         f"{key} is {json.dumps(there[key])} there and {json.dumps(value)} here"
         for key, value in _leaves(spec).items()

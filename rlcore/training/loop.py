@@ -18,7 +18,6 @@ from rlcore.core.errors import DivergedError, RLCoreError, StepError
 from rlcore.core.protocols import State
 from rlcore.core.randomness import generator
 from rlcore.data.datasets.offline import OfflineDataset
-from rlcore.data.sampler import Sampler
 from rlcore.envs import catalog
 from rlcore.envs.episode_info import zero_when_absent
 from rlcore.envs.flat_env import StepOptions
@@ -77,7 +76,7 @@ class Training:
         config = registry.config_of(spec)
         env = catalog.inspect(spec)
         saved_runtime = snapshot.manifest.runtime if snapshot else None
-        self.runtime = runtime.choose(spec, config, saved_runtime) | (
+        self.runtime = runtime.choose(plan, config, saved_runtime) | (
             {"packages": packages} if packages else {}
         )
         runtime.enter(self.runtime)
@@ -120,9 +119,7 @@ class Training:
             if statistics := self.agent.wrapper_statistics:
                 self._envs.load_statistics(statistics, frozen=False)
             bounds = ObservationBounds(env.observation_space, self._envs.observation.shape, warn=True)
-            self._sampler = Sampler(
-                self._envs, self.agent.normalizer, self._dataset, bounds, options.info_keys
-            )
+            self._sampler = self.agent.sampler(self._envs, self._dataset, bounds)
             self._sampler.on_episode = self._log_episode
             self.runtime |= runtime.code_and_packages(spec)
             if snapshot:
@@ -164,7 +161,7 @@ class Training:
             before = self.step
             self._saver.poll()
             try:
-                metrics = self.agent.algorithm.iterate(self._sampler)
+                metrics = self.agent.iterate(self._sampler)
             except StepError as error:
                 if self._episode_points:
                     yield Report(self.step, self._episode_points, snapshot_due=False)
@@ -228,6 +225,7 @@ class Training:
             return []
         (since, step_then), self._rate_since = self._rate_since, (time.monotonic(), self.step)
         self._logged_step = self.step
+        metrics = metrics | (self.agent.extensions.pop_metrics() if self.agent.extensions else {})
         return [
             *(Point(f"train/{name}", self.step, float(value)) for name, value in metrics.items()),
             Point("time/steps_per_second", self.step, (self.step - step_then) / (time.monotonic() - since)),
@@ -297,6 +295,8 @@ class Training:
                 "global_rng": global_rng.state_dict(),
             },
         }
+        if self.agent.extensions:
+            sections["extensions"] = self.agent.extensions.state_dict()
         if BUFFER in (replay := _replay_in(algorithm)):
             sections[REPLAY] = replay.pop(BUFFER)
         self._saved_at = time.monotonic()
@@ -322,6 +322,8 @@ class Training:
         self._points.update(manifest.points)
         reasons = runtime.differences(manifest.runtime, self.runtime)
         reasons += self._sampler.restore(snapshot.section("sampler"))
+        if self.agent.extensions:
+            reasons += self.agent.extensions.restore(snapshot.section("extensions"))
         if manifest.thinned:
             reasons.append(
                 "the snapshot no longer had its replay buffer, so the policy first refilled it with "

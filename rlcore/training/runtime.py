@@ -1,5 +1,6 @@
 """Where and how a run computes. A resume is exact only if all of this is the same."""
 
+import logging
 import os
 import platform
 from functools import cache
@@ -14,9 +15,13 @@ from rlcore.core.references import is_reference
 from rlcore.envs import catalog
 from rlcore.optim import compiler, matmul_kernels
 from rlcore.planning.needs import has_large_network, needs
+from rlcore.planning.trial_run import needs_trial, trial_run
 from rlcore.spec.experiment import ExperimentSpec
+from rlcore.spec.plan import Plan
 from rlcore.training.allocator import keep_freed_memory
 from rlcore.training.provenance import OWN_CODE, installed_version, provenance
+
+log = logging.getLogger(__name__)
 
 # Compiling saves about a millisecond a step and costs up to half a minute on an empty cache.
 MIN_GRADIENT_STEPS_TO_COMPILE = 30_000
@@ -31,15 +36,22 @@ _SIMULATORS = (
     *("dm-control", "shimmy", "gymnasium-robotics", "metaworld", "envpool"),
 )
 
+WHY_EAGER = "why_eager"
+
 Runtime = dict[str, str]
 
 
-def choose(spec: ExperimentSpec, config: AlgorithmConfig, saved: Runtime | None) -> Runtime:
+def choose(plan: Plan, config: AlgorithmConfig, saved: Runtime | None) -> Runtime:
     """A resumed run keeps its device and mode wherever this machine allows."""
-    device = _device(spec, saved)
+    spec, device = plan.spec, _device(plan.spec, saved)
+    execution, why_eager = _execution(spec, config, device, saved), (saved or {}).get(WHY_EAGER)
+    if execution == "compiled" and not saved and needs_trial(plan):
+        why_eager = trial_run(plan, device, trace=True)
+    if why_eager:
+        log.warning("The gradient step runs eagerly, as %s.", why_eager)
     return {
         "device": device,
-        "execution": _execution(spec, config, device, saved),
+        **({"execution": "eager", WHY_EAGER: why_eager} if why_eager else {"execution": execution}),
         "threads": str(_threads(spec, config)),
         **({"gpu": torch.cuda.get_device_name()} if device == "cuda" else {}),
         **machine(_CORE_PACKAGES),

@@ -37,8 +37,9 @@ class PolicyRunner:
         fields: dict[str, Any] = spec.acting_env.model_dump(mode="json") | {"algorithm": spec.algorithm}
         if self._env_override or spec.env == DATASET_ONLY_ENV:
             fields = {key: fields[key] for key in fields.keys() - {"env", "env_args"}}
+        with_encoder = fields | {"params": {"encoder": spec.params.get("encoder")}}
         if not self._trust_code and (
-            field := own_code.field_with_code(fields) or (own_code.names_files(fields) and "env_args")
+            field := own_code.field_with_code(with_encoder) or (own_code.names_files(fields) and "env_args")
         ):
             raise CommandError(
                 f"The policy's {field} would run code or read files here. If you trust it, give --trust-code."

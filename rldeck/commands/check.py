@@ -1,4 +1,4 @@
-"""`rldeck check`: tests whether an algorithm or an environment resumes exactly."""
+"""`rldeck check`: tests whether an algorithm, a part of one or an environment resumes exactly."""
 
 import contextlib
 import sys
@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from gymnasium.spaces import Box, Discrete
+from torch.nn import Module
 
 from rlcore.algorithms import registry
+from rlcore.algorithms.extension.base import Extension
 from rlcore.core import references
 from rlcore.core.fields import validate
 from rlcore.envs.task_families import BANDITS, POINT_NAVIGATION
@@ -61,6 +63,10 @@ def _spec_of(target: str) -> dict[str, Any]:
         return text.read_file(Path(target))
     if references.is_reference(target):
         imported = getattr(references.module_of(target, ""), target.partition(":")[2], None)
+        if isinstance(imported, type) and issubclass(imported, Extension):
+            return {"algorithm": "ppo", "env": "CartPole-v1", "extensions": [target]}
+        if isinstance(imported, type) and issubclass(imported, Module) and not hasattr(imported, "iterate"):
+            return {"algorithm": "ppo", "env": "CartPole-v1", "params": {"encoder": target}}
         is_algorithm = hasattr(imported, "iterate") or hasattr(imported, "Config")
     else:
         is_algorithm = target.lower() in (algorithm.name for algorithm in registry.algorithms())

@@ -86,7 +86,8 @@ def check(
     what: Annotated[
         str,
         typer.Argument(
-            metavar="TARGET", help="Algorithm or environment, such as my_pkg.algo:MyPPO, or a spec file."
+            metavar="TARGET",
+            help="Algorithm, encoder, extension or environment as module:Name, or a spec file.",
         ),
     ],
     overrides: Overrides = None,
@@ -96,6 +97,20 @@ def check(
     from rldeck.commands.check import run
 
     run(what, overrides or [], as_json)
+
+
+@command(app)
+def eject(
+    algorithm: Annotated[str, typer.Argument(help="Built-in algorithm, such as ppo.")],
+    out: Annotated[
+        Path | None,
+        typer.Option("--out", "-o", metavar="FILE", help="Python file. Default: my_ALGORITHM.py."),
+    ] = None,
+) -> None:
+    """Write an editable copy of an algorithm, with an experiment file beside it."""
+    from rldeck.commands.eject import run
+
+    run(algorithm, out)
 
 
 @command(app, "import")

@@ -103,11 +103,15 @@ def fork(
 
     changes: dict[str, Any] = {}
     text.apply_overrides(changes, overrides or [])
-    if set(changes) - {"params"} or not isinstance(changes.get("params", {}), dict):
-        raise CommandError("A fork's --set changes params, as in params.gamma=0.9.")
+    if set(changes) - {"params", "extensions"} or not isinstance(changes.get("params", {}), dict):
+        raise CommandError("A fork's --set changes params, as in params.gamma=0.9 or extensions.rnd.scale=1.")
     client = connect(data)
     forked = client.fork(
-        find_snapshot(client, id), changes.get("params"), steps=parse_steps(steps), name=name
+        find_snapshot(client, id),
+        changes.get("params"),
+        steps=parse_steps(steps),
+        name=name,
+        extensions=changes.get("extensions"),
     )
     submit.report_launch(client, forked, wait, as_json)
 

@@ -2,7 +2,9 @@
 
 import inspect
 
+import rlcore
 import rldeck
+from rlcore import blocks
 
 
 def public_api():
@@ -12,8 +14,15 @@ def public_api():
         objects |= {"Client": client, "Client.datasets": client.datasets, "Client.policies": client.policies}
     yield from _parameters("Client", rldeck.Client)
     yield from _parameters("Tracker", rldeck.Tracker)
+    for module in (rlcore, blocks):
+        for name in module.__all__:
+            objects[f"{module.__name__}.{name}"] = value = getattr(module, name)
+            if inspect.isclass(value) and "__init__" in vars(value):
+                yield from _parameters(f"{module.__name__}.{name}", value.__init__)
     for name, value in objects.items():
         yield name
+        if name.startswith("rlcore") and not _is_ours(value):
+            continue
         if inspect.isfunction(value):
             yield from _parameters(name, value)
             continue
@@ -24,6 +33,11 @@ def public_api():
                 yield f"{name}.{member}"
                 if inspect.isfunction(attribute):
                     yield from _parameters(f"{name}.{member}", attribute)
+
+
+def _is_ours(value):
+    """A type alias has only the members that Python gives it."""
+    return not hasattr(value, "__origin__") and getattr(value, "__module__", "").startswith("rlcore")
 
 
 def _parameters(name, function):

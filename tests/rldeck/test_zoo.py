@@ -1,7 +1,9 @@
 import inspect
 
+import numpy as np
 import pytest
 import stable_baselines3
+from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
 
 from rlcore.algorithms import registry
 from rlcore.core.errors import SpecError
@@ -22,6 +24,7 @@ Pendulum-v1: &shared
   normalize: "{'norm_obs': True, 'norm_reward': False}"
   policy_kwargs: "dict(log_std_init=-2,
                        ortho_init=False,
+                       squash_output=True,
                        activation_fn=nn.ReLU,
                        net_arch=dict(pi=[32, 16], vf=[32, 16])
                        )"
@@ -47,9 +50,10 @@ def test_an_entry_becomes_a_spec_and_unsupported_keys_are_listed():
         "log_std_init": -2,
         "activation": "relu",
         "net_arch": [32, 16],
+        "ortho_init": False,
     }
     assert (resolved.steps, resolved.params | expected) == (20_000, resolved.params)
-    assert list(unsupported) == ["policy_kwargs.ortho_init"]
+    assert list(unsupported) == ["policy_kwargs.squash_output"]
 
 
 def test_the_default_entry_is_used_unless_another_version_is_tuned():
@@ -66,7 +70,7 @@ def test_the_default_entry_is_used_unless_another_version_is_tuned():
     ],
 )
 def test_omitted_hyperparameters_take_stable_baselines3s_defaults_and_not_a_preset(algorithm, env):
-    params = resolve(translated({}, algorithm, env).spec).params
+    params = dict(registry.config_of(resolve(translated({}, algorithm, env).spec)))
     sb3_parameters = inspect.signature(getattr(stable_baselines3, algorithm.upper())).parameters
     shared = params.keys() & sb3_parameters.keys() - {"sde_sample_freq"}
     assert len(shared) > 7
@@ -86,6 +90,45 @@ def test_gsde_action_noise_frame_stacking_cnn_and_her_are_translated():
     entry = {"replay_buffer_class": "HerReplayBuffer", "replay_buffer_kwargs": "dict(n_sampled_goal=8)"}
     params = resolve(translated(entry, "dqn", "rldeck/BitFlipping-v0").spec).params
     assert (params["replay"], params["n_sampled_goal"]) == ("hindsight", 8)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "entry", "expected"),
+    [
+        ("ppo", {"target_kl": 0.02, "clip_range_vf": 0.3}, {"target_kl": 0.02, "clip_range_vf": 0.3}),
+        (
+            "ppo",
+            {"policy_kwargs": "dict(net_arch=dict(pi=[8], vf=[16, 16]), activation_fn=nn.LeakyReLU)"},
+            {"net_arch": {"pi": [8], "vf": [16, 16]}, "activation": "leaky_relu"},
+        ),
+        (
+            "sac",
+            {"policy_kwargs": "dict(net_arch=dict(pi=[8], qf=[16]), share_features_extractor=True)"},
+            {"net_arch": {"pi": [8], "qf": [16]}, "share_features_extractor": True},
+        ),
+        (
+            "td3",
+            {
+                "policy_kwargs": "dict(optimizer_class=th.optim.AdamW, optimizer_kwargs=dict(betas=(0.5, 0.9)))"
+            },
+            {"optimizer": "adamw", "optimizer_args": {"betas": [0.5, 0.9]}},
+        ),
+        ("a2c", {"use_rms_prop": False}, {"optimizer": "adam", "optimizer_args": {"eps": 1e-5}}),
+    ],
+)
+def test_networks_and_optimizers_are_translated(algorithm, entry, expected):
+    spec, unsupported = translated(entry, algorithm)
+    params = resolve(spec).params
+    assert ({name: params[name] for name in expected}, unsupported) == (expected, {})
+
+
+def test_ornstein_uhlenbeck_noise_has_the_spread_and_the_memory_of_stable_baselines3s():
+    params = translated({"noise_type": "ornstein-uhlenbeck", "noise_std": 0.5}, "ddpg").spec["params"]
+    np.random.seed(0)
+    noise = OrnsteinUhlenbeckActionNoise(np.zeros(4000), np.full(4000, 0.5))
+    *_, earlier, later = (noise().copy() for step in range(3000))
+    assert later.std() == pytest.approx(params["noise_std"], rel=0.05)
+    assert 1 - np.corrcoef(earlier, later)[0, 1] == pytest.approx(params["noise_theta"], rel=0.1)
 
 
 def test_gradient_steps_of_minus_one_means_one_update_per_collected_step():

@@ -4,12 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from rlcore.spec import departures
 from webapp.jobs.models import State
 from webapp.runs import configs
 from webapp.runs.configs import Flat
 from webapp.runs.models import Run
 
 KEYS_IN_A_LABEL = 4
+MAX_DEPARTURE_NOTES = 8
 
 
 class Group(NamedTuple):
@@ -79,6 +81,7 @@ def caveats(runs: Sequence[Run], kept: Iterable[Run]) -> list[str]:
         )
     if wrapped := sum(run.has_wrapped_returns for run in runs):
         notes.append(f"{wrapped} of the runs log returns as their wrappers give them, as release 0.2.0 did.")
+    notes += _departure_notes(runs)
     external: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
         if run.external:
@@ -99,6 +102,18 @@ def caveats(runs: Sequence[Run], kept: Iterable[Run]) -> list[str]:
         if repeated := [str(seed) for seed, count in seeds.items() if count > 1]:
             notes.append(f"{name} has seed {', '.join(repeated[:5])} more than once, and each counts.")
     return notes
+
+
+def _departure_notes(runs: Sequence[Run]) -> list[str]:
+    """A label is an algorithm's name, which must not pass for its paper's method where it is another."""
+    envs: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for run in {run.config_hash: run for run in runs if not run.external}.values():
+        # A label names its extensions.
+        if words := departures.in_words(run.spec | {"extensions": []}):
+            envs[run.spec["algorithm"], words][run.spec["env"]] = None
+    notes = [f"{name} on {', '.join(on)} has {words}." for (name, words), on in sorted(envs.items())]
+    more = len(notes) - MAX_DEPARTURE_NOTES
+    return notes[:MAX_DEPARTURE_NOTES] + [f"{more} more methods depart from their names."] * (more > 0)
 
 
 def describe(config: Flat, keys: Iterable[str]) -> list[str]:

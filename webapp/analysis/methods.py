@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+from rlcore.spec import extensions
 from webapp.analysis import groups
 from webapp.analysis.groups import Group
 from webapp.runs import configs
@@ -66,7 +67,9 @@ def _places(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[Run, tuple
     envs = _labels(env_configs, environment, lambda run: "")
 
     def base(run: Run) -> str:
-        return (rows == "algorithm" and run.spec.get("algorithm")) or run.experiment.name
+        if not (rows == "algorithm" and run.spec.get("algorithm")):
+            return run.experiment.name
+        return " + ".join([run.spec["algorithm"], *extensions.args_by_short_name(run.spec.get("extensions"))])
 
     # Imported runs say little of their hyperparameters, so two such experiments are never taken for one.
     external = {run: {"experiment": run.experiment.name} if run.external else {} for run in runs}

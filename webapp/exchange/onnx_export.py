@@ -6,7 +6,7 @@ import tempfile
 import threading
 from pathlib import Path
 
-from rlcore.core.references import is_reference
+from rlcore.spec import own_code
 from webapp.core.errors import Conflict
 from webapp.core.storage import store
 from webapp.runs import snapshots
@@ -19,10 +19,10 @@ _one_at_a_time = threading.Lock()
 def as_onnx(snapshot: Snapshot) -> bytes:
     """Exports the policy in a child process, as the exporter changes torch's state and keeps its memory."""
     snapshots.check_has_policy(snapshot)
-    if is_reference(snapshot.plan["spec"]["algorithm"]):
+    if own_code.policy_needs_code(snapshot.plan["spec"]):
         raise Conflict(
-            "The server does not load a user's own algorithm. Download the snapshot, and in its code's "
-            "folder call rlcore.load_policy(path, trust_code=True).export_onnx(target)."
+            "The server does not load a user's own algorithm or encoder. Download the snapshot, and in its "
+            "code's folder call rlcore.load_policy(path, trust_code=True).export_onnx(target)."
         )
     with _one_at_a_time, tempfile.TemporaryDirectory() as folder:
         target = Path(folder, "policy.onnx")

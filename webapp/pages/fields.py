@@ -30,6 +30,7 @@ class Field:
     lines: int = 1
     value: str = ""
     error: str = ""
+    suggestions: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
@@ -75,6 +76,7 @@ def field_of(described: FieldDescription, prefix: str) -> Field:
         help=described.help,
         default=as_text(described.default, described.name if not prefix else ""),
         choices=tuple(map(as_text, described.choices)),
+        suggestions=tuple(described.suggestions),
         basic=described.basic,
         whole_number=described.whole_number,
     )
@@ -93,7 +95,8 @@ def collect(fields: Iterable[Field]) -> tuple[dict[str, Any], list[Problem]]:
 
 def place_errors(fields: Mapping[str, Field], problems: Iterable[Problem]) -> None:
     for problem in problems:
+        parts = problem.field.split(".")
         if field := fields.get(problem.field):
             field.error = field.error or problem.message
-        elif field := fields.get(".".join(problem.field.split(".")[:2])):
+        elif field := fields.get("extensions" if parts[0] == "extensions" else ".".join(parts[:2])):
             field.error = field.error or str(problem)

@@ -12,7 +12,7 @@ from rlcore.core.errors import CodeError, Problem, SpecError
 from rlcore.core.fields import Count, StrictModel, validate
 from rlcore.core.references import is_reference
 from rlcore.planning.validation import ValidationRequest, ValidationResult
-from rlcore.spec import text
+from rlcore.spec import extensions, text
 from rlcore.spec.experiment import (
     MAX_SEEDS,
     Evaluation,
@@ -28,6 +28,7 @@ from webapp.accounts.models import User
 from webapp.core.errors import Pending
 from webapp.pages.algorithm_choices import AlgorithmChoices
 from webapp.pages.algorithm_fields import AlgorithmFields, known_algorithm
+from webapp.pages.extension_fields import ExtensionFields
 from webapp.pages.fields import Field, as_text, collect, model_fields, place_errors
 from webapp.runs import validation
 from webapp.runs.footprint import Footprint
@@ -67,11 +68,13 @@ NOT_FROM_LINKS = (
     "wrappers",
     "train_wrappers",
     "env_args",
+    "params.encoder_args",
     "command",
     "sweep.space",
     "evaluation.env",
     "evaluation.env_args",
 )
+MAY_NAME_CODE = ("algorithm", "env", "params.encoder", "params.optimizer", "extensions")
 KEY_ORDER = tuple(dict.fromkeys(["name", "project", "command", *ExperimentSpec.model_fields, "sweep"]))
 
 
@@ -106,7 +109,8 @@ class LaunchForm:
             typed["algorithm"] = self.own_algorithm if self.own else typed["algorithm"]
             description = known_algorithm(user, typed["algorithm"], typed.get("code"), timeout)
             self.algorithm = AlgorithmFields(user, description, offer.preset_names or [typed["env"]], typed)
-            top += [self.algorithm.steps, *self.algorithm.params]
+            self.extensions = ExtensionFields(user, typed, timeout)
+            top += [self.algorithm.steps, *self.algorithm.params, *self.extensions.fields]
 
         self._seeds = model_fields(SeedRange)
         self.groups = {
@@ -197,6 +201,10 @@ def as_typed(spec: dict[str, Any]) -> dict[str, str]:
     for name, value in spec.items():
         if name in GROUPS or (name == "params" and "command" not in spec):
             typed |= {f"{name}.{key}": as_text(item) for key, item in value.items()}
+        elif name == "extensions":
+            typed[name] = ", ".join(entry["name"] for entry in value)
+            for short, args in extensions.args_by_short_name(value).items():
+                typed |= {f"{name}.{short}.{key}": as_text(item) for key, item in args.items()}
         else:
             typed[name] = as_text(value, name)
     if "command" not in spec and is_reference(spec["algorithm"]):
@@ -207,5 +215,12 @@ def as_typed(spec: dict[str, Any]) -> dict[str, str]:
 def linked(query: Mapping[str, Any]) -> dict[str, str]:
     """A link's query as form values, less all that names code or a file, since anyone can send a link."""
     typed = {name: str(query[name]) for name in query if name not in NOT_FROM_LINKS}
-    plain = {name: value for name, value in typed.items() if not (name in DEFAULTS and is_reference(value))}
+    plain = {name: value for name, value in typed.items() if not _may_name_code(name, value)}
     return plain | ({"command": ""} if "command" in query else {})
+
+
+def _may_name_code(field: str, typed: str) -> bool:
+    """YAML can spell a colon with a backslash."""
+    return is_reference(field) or (
+        field.strip().lower() in MAY_NAME_CODE and (is_reference(typed) or "\\" in typed)
+    )

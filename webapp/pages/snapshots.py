@@ -10,6 +10,7 @@ from django.views.decorators.http import require_POST, require_safe
 from rlcore.core.errors import Problem, SnapshotError, SpecError
 from rlcore.core.fields import validate
 from rlcore.planning.forks import Fork
+from rlcore.spec import extensions
 from rlcore.spec.experiment import Resources
 from rlcore.spec.text import parse_value
 from webapp.accounts.models import User
@@ -17,6 +18,7 @@ from webapp.core.errors import Conflict, Pending
 from webapp.http.authentication import user_of
 from webapp.pages.actions import back, perform
 from webapp.pages.algorithm_fields import known_algorithm
+from webapp.pages.extension_fields import ExtensionGroup, group_of, known_extensions
 from webapp.pages.fields import Field, as_text, collect, field_of, model_fields, place_errors, plain_number
 from webapp.pages.launch import form_key, go_to
 from webapp.pages.playbacks import played
@@ -75,7 +77,9 @@ def fork(request: HttpRequest, snapshot_id: str) -> HttpResponse:
     budget = snapshot.plan["spec"]["steps"]
     steps.default = str(budget if budget > snapshot.step else 2 * snapshot.step) if budget else ""
     params, resources = _changeable_params(user_of(request), snapshot), _resources(snapshot)
-    fields = {field.name: field for field in (name, steps, *params, *resources)}
+    groups = _extension_groups(user_of(request), snapshot)
+    of_extensions = [field for group in groups for field in group.fields]
+    fields = {field.name: field for field in (name, steps, *params, *of_extensions, *resources)}
     for field in fields.values():
         field.value = request.POST.get(field.name, field.default).strip()
 
@@ -95,6 +99,7 @@ def fork(request: HttpRequest, snapshot_id: str) -> HttpResponse:
         "snapshot": snapshot,
         "top": (name, steps),
         "params": params,
+        "groups": groups,
         "resources": resources,
         "problems": problems,
     }
@@ -116,6 +121,13 @@ def _changeable_params(user: User, snapshot: Snapshot) -> list[Field]:
         else []
     )
     return _with_defaults([field_of(described, "params") for described in free], spec["params"])
+
+
+def _extension_groups(user: User, snapshot: Snapshot) -> list[ExtensionGroup]:
+    spec = snapshot.plan["spec"]
+    known = known_extensions(user, spec.get("extensions"), spec.get("code"), validation.TIMEOUT_SECONDS)
+    args = extensions.args_by_short_name(spec.get("extensions"))
+    return [group_of(description, args[description.name], for_a_fork=True) for description in known]
 
 
 def _resources(snapshot: Snapshot) -> list[Field]:

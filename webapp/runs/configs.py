@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from rlcore.spec import extensions
 from webapp.runs.models import ConfigValue
 
 MAX_KEY_LENGTH = 200
@@ -20,6 +21,11 @@ def flatten(spec: Mapping[str, Any]) -> Flat:
     config = {key: value for key, value in spec.items() if key not in _NOT_CONFIG}
     if config.get("code"):
         config["code"] = config["code"][:SHOWN_OF_HASH]
+    if listed := extensions.entries(config.pop("extensions", None)):
+        names = {"extensions": ", ".join(entry["name"] for entry in listed)}
+        config |= names | {
+            f"extensions.{name}": args for name, args in extensions.args_by_short_name(listed).items()
+        }
     return dict(sorted(_leaves(config, ""), key=lambda leaf: leaf[0]))
 
 
@@ -75,6 +81,7 @@ def affects_learning(key: str) -> bool:
             "algorithm",
             "env",
             "params",
+            "extensions",
             "frame_stack",
             "observe_task",
             "action_masks",
@@ -99,4 +106,4 @@ def changes_env(key: str) -> bool:
 
 
 def short(key: str) -> str:
-    return key.removeprefix("params.")
+    return key.removeprefix("params.").removeprefix("extensions.")

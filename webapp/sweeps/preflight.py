@@ -9,6 +9,7 @@ from django.conf import settings
 
 from rlcore.core.errors import CodeError, Problem, SpecError, spec_error
 from rlcore.core.fields import Count, StrictModel, normalize_keys, validate
+from rlcore.planning.descriptions import FieldDescription
 from rlcore.planning.validation import ValidationRequest, ValidationResult
 from rlcore.spec import own_code
 from webapp.accounts.models import User
@@ -56,10 +57,7 @@ def check(user: User, data: dict[str, Any], timeout: float = validation.TIMEOUT_
     cells = _cells(axes)
     first = {axis.key: axis.corners[0] for axis in axes}
     requests = [ValidationRequest(experiment=space.applied(experiment, first | cell)) for cell in cells]
-    known = [
-        result.algorithm for result in validation.validate_all(user, requests, timeout) if result.algorithm
-    ]
-    fields = [(f"params.{field.name}", field) for algorithm in known for field in algorithm.hyperparameters]
+    fields = [pair for result in validation.validate_all(user, requests, timeout) for pair in _fields(result)]
     axes = [
         axis.settled(any(key == axis.key and field.whole_number for key, field in fields)) for axis in axes
     ]
@@ -95,6 +93,16 @@ def check(user: User, data: dict[str, Any], timeout: float = validation.TIMEOUT_
     return CheckedSweep(
         sweep, size.model_copy(update={"skipped": [cause for _, cause in incompatible]}), valid
     )
+
+
+def _fields(result: ValidationResult) -> Iterator[tuple[str, FieldDescription]]:
+    """The hyperparameters of its algorithm and its extensions, by their keys in a search space."""
+    for field in result.algorithm.hyperparameters if result.algorithm else ():
+        yield f"params.{field.name}", field
+    for extension in result.extensions:
+        yield from (
+            (f"extensions.{extension.name}.{field.name}", field) for field in extension.hyperparameters
+        )
 
 
 def check_limit(runs: int) -> None:
@@ -219,7 +227,8 @@ def _in_the_space(problems: list[Problem], values: Values, cell: Values) -> Iter
 
 def _check_forkable(axes: list[Axis], state_shaping: set[str]) -> None:
     for axis in axes:
-        if not axis.key.startswith("params.") or axis.key in state_shaping:
+        shapes_state = any(f"{axis.key}.".startswith(f"{key}.") for key in state_shaping)
+        if shapes_state or not axis.key.startswith(("params.", "extensions.")):
             raise spec_error(
                 f"sweep.space.{axis.key}", "A fork cannot change this, so a population cannot vary it."
             )

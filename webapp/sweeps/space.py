@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
@@ -17,8 +18,8 @@ from rlcore.spec.experiment import ExperimentSpec, PlainValues
 MAX_AXES = 20
 MAX_CHOICES = 100
 SIGNIFICANT_DIGITS = 6
-WHOLE_KEYS = ("algorithm", "env", "wrappers", "train_wrappers", "frame_stack", "action_masks")
-GROUPS = ("params", "env_args")
+WHOLE_KEYS = ("algorithm", "env", "wrappers", "train_wrappers", "frame_stack", "action_masks", "extensions")
+GROUPS = ("params", "env_args", "extensions")
 
 Values = dict[str, Any]
 """One value for each axis, by its key."""
@@ -119,6 +120,8 @@ def read_axes(space: dict[str, Any], any_case: bool) -> list[Axis]:
 def _flat(space: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, given in space.items():
         if str(key).strip().lower() in GROUPS and isinstance(given, dict):
+            yield from _flat({f"{key}.{name}": values for name, values in given.items()})
+        elif re.fullmatch(r"extensions\.[^.]+", str(key).strip().lower()) and isinstance(given, dict):
             yield from ((f"{key}.{name}", values) for name, values in given.items())
         else:
             yield str(key), given
@@ -132,20 +135,22 @@ def _key(typed: str, any_case: bool) -> str:
         if group.lower() in ExperimentSpec.model_fields or not typed.strip():
             raise spec_error(
                 f"sweep.space.{typed}",
-                "A sweep varies algorithm, env, wrappers, frame_stack, params.NAME and env_args.NAME.",
+                "A sweep varies algorithm, env, wrappers, frame_stack, extensions, params.NAME, "
+                "env_args.NAME and extensions.EXTENSION.NAME.",
             )
         group, name = "params", typed.strip()
     if not name.isprintable() or len(name) > 100:
         raise spec_error(
             "sweep.space", "A hyperparameter's name is printable text of 100 characters at most."
         )
-    return f"{group.lower()}.{name.lower() if any_case and group.lower() == 'params' else name}"
+    return f"{group.lower()}.{name.lower() if any_case and group.lower() != 'env_args' else name}"
 
 
 def applied(experiment: dict[str, Any], values: Values) -> dict[str, Any]:
     data = copy.deepcopy(experiment)
-    for key, value in values.items():
-        text.assign(data, key, value)
+    # A whole list of extensions before the hyperparameters of one.
+    for key, value in sorted(values.items(), key=lambda pair: pair[0] != "extensions"):
+        text.assign(data, key, copy.deepcopy(value))
     return data
 
 

@@ -24,8 +24,9 @@ def validate_trial(sweep: Sweep, trial: Trial) -> tuple[ValidationResult, dict[i
     origins = _origins(trial)
     if origins:
         first = origins[trial.seeds[0]]
-        params = space.applied(first.plan["spec"], trial.values)["params"]
-        request = launch.fork_request(first, {"name": name, "params": params, "steps": sweep.steps})
+        spec = space.applied(first.plan["spec"], trial.values)
+        changes = {key: spec[key] for key in ("params", "extensions") if key in spec}
+        request = launch.fork_request(first, changes | {"name": name, "steps": sweep.steps})
     else:
         experiment = space.applied(sweep.experiment, trial.values) | {"name": name, "seeds": trial.seeds}
         request = ValidationRequest(experiment=experiment)

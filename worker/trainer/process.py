@@ -26,6 +26,7 @@ from rlcore.core.plugins import load_plugins
 from rlcore.planning.inputs import Inputs
 from rlcore.planning.validation import ValidationRequest, validate_experiment
 from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec import own_code
 from rlcore.spec.plan import Plan
 from rlcore.training import evaluation
 from rlcore.training.loop import Training
@@ -96,11 +97,13 @@ def _enter_code(code: Path, command: messages.Command, reporter: Reporter) -> No
 
 
 def _validate(command: messages.ValidateCommand) -> messages.Validated:
-    results = (
-        validate_experiment(ValidationRequest.model_validate(request), dry_run=not index)
-        for index, request in enumerate(command.requests)
-    )
-    return messages.Validated(results=[result.model_dump(mode="json") for result in results])
+    results, tried = [], set()
+    for request in map(ValidationRequest.model_validate, command.requests):
+        # Of a sweep's many requests, one for each choice of code.
+        code = own_code.agent_code(request.spec)
+        results.append(validate_experiment(request, dry_run=code not in tried).model_dump(mode="json"))
+        tried.add(code)
+    return messages.Validated(results=results)
 
 
 def _listen(lines: Iterable[bytes], stop: threading.Event) -> None:

@@ -2,16 +2,16 @@
 
 import operator
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, create_model, model_serializer
 
 from rlcore.algorithms.common import hyperparameters as hp
+from rlcore.algorithms.common.network_options import network_problems
 from rlcore.core.errors import Problem
-from rlcore.core.fields import ANY_CASE, SPLIT_WIDTHS, Count, Real, StrictModel
-from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.fields import ANY_CASE, Count, Real, StrictModel
+from rlcore.core.hyperparameters import hyperparameter, traits
 from rlcore.core.schedules import Share
-from rlcore.envs.images import convolution_problem
 from rlcore.envs.spaces import ActionCodec
 from rlcore.spec.experiment import ONE_OR_MORE, Label
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 PRIORITIZED, HINDSIGHT = {"replay": "prioritized"}, {"replay": "hindsight"}
 # Runs that were stored without an `encoder` read images with an MLP.
-WITHOUT_ENCODER = {"encoder": "mlp"}
+WITHOUT_ENCODER: Mapping[str, Any] = {"encoder": "mlp"}
 
 
 class Preset(NamedTuple):
@@ -31,10 +31,18 @@ class Preset(NamedTuple):
 
 
 class AlgorithmConfig(StrictModel):
+    """The hyperparameters that every algorithm has."""
+
     eager_only: ClassVar[bool] = False
     """For an algorithm that takes no step through `Context.gradient_step`, and so has nothing to compile."""
     assumed_when_absent: ClassVar[Mapping[str, Any]] = {}
     """The values for a stored run that is older than a hyperparameter, where they are not its default."""
+    critic_key: ClassVar[str] = ""
+    """An actor-critic's key in `net_arch` beside `pi`: `vf` for state values, or `qf` for Q-values."""
+    has_training_mode: ClassVar[bool] = True
+    """False where the policy is trained in acting mode, and so can have no Dropout or BatchNorm."""
+    extension_hooks: ClassVar[tuple[str, ...]] = ()
+    """Which of an extension's `observe`, `reward` and `transform` it has the sampler call."""
 
     n_envs: hp.NEnvs = 1
     subprocess_envs: bool = hyperparameter(
@@ -43,6 +51,17 @@ class AlgorithmConfig(StrictModel):
         affects_training=False,
     )
     normalize_observations: hp.NormalizeObservations = False
+
+    @model_serializer(mode="wrap")
+    def _omit_defaults(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in dump(self).items() if not self._is_omitted(name)}
+
+    def _is_omitted(self, name: str) -> bool:
+        if not ((field := type(self).model_fields.get(name)) and traits(field).omit_default):
+            return False
+        is_idle = any(getattr(self, other) != value for other, value in traits(field).only_with.items())
+        value = getattr(self, name)
+        return is_idle or value == field.default == self.assumed_when_absent.get(name, value)
 
     def gradient_steps_in(self, steps: int) -> int:
         """About how many gradient steps a budget holds. It decides whether compiling is worth it."""
@@ -58,6 +77,8 @@ class AlgorithmConfig(StrictModel):
 
 
 class DiscountedConfig(AlgorithmConfig):
+    """With a discount factor, and the scaling and clipping of rewards."""
+
     gamma: hp.Gamma = 0.99
     normalize_rewards: hp.NormalizeRewards = False
     clip_rewards: hp.ClipRewards = False
@@ -67,20 +88,30 @@ class RolloutConfig(AlgorithmConfig):
     """For algorithms that learn from rollouts of a fixed length, as on-policy ones do."""
 
     assumed_when_absent = WITHOUT_ENCODER
+    critic_key = "vf"
+    extension_hooks: ClassVar[tuple[str, ...]] = ("observe", "reward")
 
     gamma: hp.Gamma = 0.99
     normalize_rewards: hp.NormalizeRewards = False
     clip_rewards: hp.ClipRewards = False
     net_arch: hp.NetArch = (64, 64)
     activation: hp.Activation = "tanh"
+    layer_norm: hp.LayerNorm = False
+    residual: hp.Residual = False
+    dropout: hp.Dropout = 0.0
+    ortho_init: hp.OrthoInit = True
     encoder: hp.EncoderName = "auto"
+    encoder_args: hp.EncoderArgs = {}
+    optimizer: hp.Optimizer = "adam"
+    optimizer_args: hp.OptimizerArgs = {}
+    weight_decay: hp.WeightDecay = None
     n_steps: hp.RolloutSteps = 2048
 
     def transitions_held(self, steps: int) -> int:
         return self.n_steps * self.n_envs
 
     def problems_with(self, env: "EnvProperties") -> Iterator[Problem]:
-        yield from _encoder_problems(self.encoder, env)
+        yield from network_problems(self, env)
         if env.has_reset_steps and self.n_steps < 2:
             yield Problem("n_steps", f"Must be at least 2, as {env.id} spends a step on each reset.")
         if getattr(self, "use_sde", False) and not ActionCodec(env.action_space).continuous:
@@ -91,6 +122,8 @@ class OffPolicyConfig(AlgorithmConfig):
     """For off-policy algorithms, which learn from a replay buffer."""
 
     assumed_when_absent = WITHOUT_ENCODER
+    critic_key = "qf"
+    extension_hooks = ("observe", "reward", "transform")
 
     gamma: hp.Gamma = 0.99
     normalize_rewards: hp.NormalizeRewards = False
@@ -110,7 +143,15 @@ class OffPolicyConfig(AlgorithmConfig):
     gradient_steps: hp.GradientSteps = 1
     net_arch: hp.NetArch = (64, 64)
     activation: hp.Activation = "relu"
+    layer_norm: hp.LayerNorm = False
+    residual: hp.Residual = False
+    dropout: hp.Dropout = 0.0
+    ortho_init: hp.OrthoInit = False
     encoder: hp.EncoderName = "auto"
+    encoder_args: hp.EncoderArgs = {}
+    optimizer: hp.Optimizer = "adam"
+    optimizer_args: hp.OptimizerArgs = {}
+    weight_decay: hp.WeightDecay = None
     learning_rate: hp.LearningRate = 3e-4
     batch_size: hp.BatchSize = 256
     replay: Annotated[Literal["uniform", "prioritized", "hindsight"], ANY_CASE] = hyperparameter(
@@ -170,7 +211,7 @@ class OffPolicyConfig(AlgorithmConfig):
         return min(self.buffer_size, steps)
 
     def problems_with(self, env: "EnvProperties") -> Iterator[Problem]:
-        yield from _encoder_problems(self.encoder, env)
+        yield from network_problems(self, env)
         if env.has_reset_steps and self.buffer_size < 2 * self.n_envs:
             yield Problem(
                 "buffer_size", f"Must be at least twice n_envs, as {env.id} spends a step on each reset."
@@ -191,6 +232,8 @@ class OfflineConfig(AlgorithmConfig):
     """For offline RL. The budget counts updates, and the environment serves only to evaluate."""
 
     assumed_when_absent = WITHOUT_ENCODER
+    critic_key = "qf"
+    extension_hooks = ("transform",)
     # Not a hyperparameter here, as no environment is stepped.
     n_envs: ClassVar[int] = 1  # type: ignore[misc]
     # Pauses, snapshots and evaluations fall between iterations.
@@ -199,13 +242,21 @@ class OfflineConfig(AlgorithmConfig):
     normalize_observations: hp.NormalizeObservations = True
     net_arch: hp.NetArch = (64, 64)
     activation: hp.Activation = "relu"
+    layer_norm: hp.LayerNorm = False
+    residual: hp.Residual = False
+    dropout: hp.Dropout = 0.0
+    ortho_init: hp.OrthoInit = False
     encoder: hp.EncoderName = "auto"
+    encoder_args: hp.EncoderArgs = {}
+    optimizer: hp.Optimizer = "adam"
+    optimizer_args: hp.OptimizerArgs = {}
+    weight_decay: hp.WeightDecay = None
 
     def gradient_steps_in(self, steps: int) -> int:
         return steps
 
     def problems_with(self, env: "EnvProperties") -> Iterator[Problem]:
-        yield from _encoder_problems(self.encoder, env)
+        yield from network_problems(self, env)
 
 
 class EpisodicConfig(AlgorithmConfig):
@@ -217,11 +268,19 @@ class EpisodicConfig(AlgorithmConfig):
     gamma: hp.Gamma = 0.99
     net_arch: hp.NetArch = (64, 64)
     activation: hp.Activation = "tanh"
+    layer_norm: hp.LayerNorm = False
+    residual: hp.Residual = False
+    dropout: hp.Dropout = 0.0
+    ortho_init: hp.OrthoInit = True
     encoder: hp.EncoderName = "auto"
+    encoder_args: hp.EncoderArgs = {}
+    optimizer: hp.Optimizer = "adam"
+    optimizer_args: hp.OptimizerArgs = {}
+    weight_decay: hp.WeightDecay = None
     log_std_init: hp.LogStdInit = 0.0
 
     def problems_with(self, env: "EnvProperties") -> Iterator[Problem]:
-        yield from _encoder_problems(self.encoder, env)
+        yield from network_problems(self, env)
 
 
 class EvolutionConfig(AlgorithmConfig):
@@ -231,13 +290,15 @@ class EvolutionConfig(AlgorithmConfig):
 
     n_envs: hp.NEnvs = 8
     max_episode_length: hp.MaxEpisodeLength = 10_000
-    net_arch: Annotated[tuple[hp.Width, ...], Field(max_length=16), SPLIT_WIDTHS] = hyperparameter(
+    net_arch: hp.Widths = hyperparameter(
         (16,),
         "Network architecture: the widths of the hidden layers. []: a linear policy.",
         shapes_state=True,
         basic=True,
     )
-    activation: hp.Activation = "tanh"
+    activation: Annotated[Literal["tanh", "relu", "elu"], ANY_CASE] = hyperparameter(
+        "tanh", "Activation function of the hidden layers.", shapes_state=True
+    )
     pop_size: Count = hyperparameter(
         32, "Population size: the candidates in a generation.", ge=4, le=10**4, basic=True, shapes_state=True
     )
@@ -250,9 +311,16 @@ class EvolutionConfig(AlgorithmConfig):
 
 
 NetworkConfig = RolloutConfig | OffPolicyConfig | OfflineConfig | EpisodicConfig
-"""A config with `net_arch`, `activation` and `encoder`."""
+"""A config with the hyperparameters of networks and of an optimizer."""
+
+Config = TypeVar("Config", bound=AlgorithmConfig)
 
 
-def _encoder_problems(encoder: str, env: "EnvProperties") -> Iterator[Problem]:
-    if reason := convolution_problem(encoder, env.observation_space):
-        yield Problem("encoder", reason)
+def with_defaults(config: type[Config], name: str, **defaults: Any) -> type[Config]:
+    """A subclass of this name, in which those hyperparameters have other defaults."""
+    fields: dict[str, Any] = {}
+    for field_name, default in defaults.items():
+        field = config.model_fields[field_name].asdict()
+        annotation, attributes = field["annotation"], Field(**field["attributes"] | {"default": default})
+        fields[field_name] = Annotated[annotation, *field["metadata"], attributes]
+    return create_model(name, __base__=config, **fields)

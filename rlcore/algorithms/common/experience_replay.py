@@ -3,13 +3,16 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from rlcore.algorithms.common.config import OffPolicyConfig
 from rlcore.algorithms.common.context import Context
-from rlcore.core.protocols import Policy, State
+from rlcore.core.protocols import Array, Policy, State
+from rlcore.data.hooks import Hooks
 from rlcore.data.replay.hindsight import HindsightReplayBuffer
 from rlcore.data.replay.observations import ObservationStorage
 from rlcore.data.replay.prioritized import PrioritizedReplayBuffer
-from rlcore.data.replay.uniform import ReplayBuffer
+from rlcore.data.replay.uniform import Batch, ReplayBuffer
 from rlcore.data.sampler import Sampler
 from rlcore.envs.goals import Goals
 from rlcore.optim.gradient_step import GradientStep
@@ -50,14 +53,32 @@ class ExperienceReplay:
         return config.updates_by(self._count(sampler)) - config.updates_by(before)
 
     def sample(self, sampler: Sampler) -> dict[str, Any]:
-        """The fields of a `Batch`, and with prioritized replay an importance sampling `weight`."""
+        """A minibatch of `observation`, `action`, `reward`, `next_observation` and `discount`.
+
+        Its target is `reward + discount * value(next_observation)`. Prioritized replay adds a `weight`.
+        """
         config = self._config
         request = (config.batch_size, sampler.normalizer, config.gamma, config.n_steps)
         if not isinstance(self._buffer, PrioritizedReplayBuffer):
-            return self._buffer.sample(*request)._asdict()
-        beta = self._context.scheduled("prioritized_replay_beta", sampler.steps_taken)
-        batch, weight, self._sampled_slots = self._buffer.sample_by_priority(*request, beta)
-        return batch._asdict() | {"weight": weight}
+            batch, more = self._buffer.sample(*request), {}
+        else:
+            beta = self._context.scheduled("prioritized_replay_beta", sampler.steps_taken)
+            batch, weight, self._sampled_slots = self._buffer.sample_by_priority(*request, beta)
+            more = {"weight": weight}
+        if not sampler.hooks:
+            return batch._asdict() | more
+        if sampler.hooks.adds_reward:
+            more["reward"] = batch.reward + self._bonus(batch, sampler, sampler.hooks)
+        return sampler.transform(batch._asdict() | more)
+
+    def _bonus(self, batch: Batch, sampler: Sampler, hooks: Hooks) -> Array:
+        """It is computed afresh for each minibatch, and for each step of an n-step return."""
+        weights = np.ones((1, len(batch.reward)), np.float32)
+        if self._config.n_steps > 1:
+            batch, weights = self._buffer.summed_steps(sampler.normalizer, self._config.gamma)
+        columns = batch._asdict()
+        columns["terminated"] = columns.pop("discount") == 0
+        return np.asarray((weights * hooks.reward(columns).reshape(weights.shape)).sum(axis=0))
 
     def update_priorities(self, step: GradientStep) -> None:
         """With prioritized replay: from the errors that `step` found on the last minibatch."""

@@ -1,15 +1,17 @@
 """Hyperparameters that mean the same in many algorithms, as field types. Each config gives its own default.
 
-Their names are Stable-Baselines3's, where it has them.
+Write one as `gamma: hp.Gamma = 0.99`. Their names are Stable-Baselines3's, where it has them.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
-from rlcore.core.fields import ANY_CASE, SPLIT_WIDTHS, Count, Real
+from rlcore.core.fields import ANY_CASE, SPLIT_WIDTHS, Count, Real, short_repr
 from rlcore.core.hyperparameters import hyperparameter
+from rlcore.core.references import is_reference
 from rlcore.core.schedules import Coefficient, Rate
+from rlcore.spec.experiment import Label, PlainValues
 
 # Environments
 
@@ -34,6 +36,14 @@ NormalizeRewards = Annotated[
     ),
 ]
 ClipRewards = Annotated[bool, hyperparameter(..., "Reward clipping to between -1 and 1. Curves stay raw.")]
+TerminalOnLifeLoss = Annotated[
+    bool,
+    hyperparameter(
+        ...,
+        "Terminal on life loss, for Atari: values end where a life does. The game and its score go on.",
+        omit_default=True,
+    ),
+]
 MaxEpisodeLength = Annotated[
     Count,
     hyperparameter(
@@ -48,28 +58,104 @@ Gamma = Annotated[Real, hyperparameter(..., "Discount factor.", ge=0, le=1, basi
 
 # Networks
 
+
+def _activation_name(given: Any) -> Any:
+    """As torch spells it too: nn.LeakyReLU."""
+    name = given.strip().lower().rpartition(".")[2] if isinstance(given, str) else given
+    return {"leakyrelu": "leaky_relu", "swish": "silu"}.get(name, name) if isinstance(name, str) else name
+
+
+def _own_class(name: str) -> str:
+    if not is_reference(name):
+        raise ValueError(f"Name your own as module:Class, not {short_repr(name)}.")
+    return name
+
+
+OwnClass = Annotated[Label, AfterValidator(_own_class)]
+BUILT_IN_IN_ANY_CASE = BeforeValidator(
+    lambda name: name.strip().lower() if isinstance(name, str) and not is_reference(name) else name
+)
+
 Width = Annotated[Count, Field(ge=1, le=8192)]
+Widths = Annotated[tuple[Width, ...], Field(max_length=16), SPLIT_WIDTHS]
 NetArch = Annotated[
-    tuple[Width, ...],
-    Field(min_length=1, max_length=16),
-    SPLIT_WIDTHS,
+    Annotated[Widths, Tag("all")]
+    | Annotated[dict[Annotated[Literal["pi", "vf", "qf"], ANY_CASE], Widths], Tag("each")],
+    Discriminator(lambda given: "each" if isinstance(given, dict) else "all"),
     hyperparameter(
-        ..., "Network architecture: the widths of the hidden layers.", shapes_state=True, basic=True
+        ...,
+        "Network architecture: the widths of the hidden layers. An actor-critic also takes "
+        "{pi: [64], vf: [256]}, or qf for a critic of Q-values.",
+        shapes_state=True,
+        basic=True,
     ),
 ]
 Activation = Annotated[
-    Literal["tanh", "relu", "elu"],
-    ANY_CASE,
+    Literal["tanh", "relu", "elu", "leaky_relu", "gelu", "silu", "mish", "selu"],
+    BeforeValidator(_activation_name),
     hyperparameter(..., "Activation function of the hidden layers.", shapes_state=True),
 ]
-EncoderName = Annotated[
-    Literal["auto", "mlp", "nature_cnn", "impala_cnn", "small_cnn"],
-    ANY_CASE,
+LayerNorm = Annotated[
+    bool,
+    hyperparameter(
+        ..., "Layer normalization, before each hidden activation.", shapes_state=True, omit_default=True
+    ),
+]
+Residual = Annotated[
+    bool,
     hyperparameter(
         ...,
-        "Encoder (features extractor) for images. auto: nature_cnn for uint8 images of 36 by 36 or more, "
-        "and small_cnn on MiniGrid and MinAtar.",
+        "Residual blocks with layer normalization, as in SimBa: one for each width of net_arch.",
         shapes_state=True,
+        omit_default=True,
+    ),
+]
+Dropout = Annotated[
+    Real,
+    hyperparameter(
+        ...,
+        "Dropout rate of the hidden layers. An actor-critic has it in its critics only.",
+        ge=0,
+        lt=1,
+        shapes_state=True,
+        omit_default=True,
+    ),
+]
+OrthoInit = Annotated[
+    bool,
+    hyperparameter(
+        ...,
+        "Orthogonal initialization, in place of torch's. Your own encoder keeps its own.",
+        shapes_state=True,
+        omit_default=True,
+    ),
+]
+EncoderName = Annotated[
+    Literal["auto", "mlp", "nature_cnn", "impala_cnn", "small_cnn"] | OwnClass,
+    BUILT_IN_IN_ANY_CASE,
+    hyperparameter(
+        ...,
+        "Encoder (features extractor), or your own as module:Class. auto: nature_cnn for uint8 images of "
+        "36 by 36 or more, and small_cnn on MiniGrid and MinAtar.",
+        shapes_state=True,
+    ),
+]
+EncoderArgs = Annotated[
+    PlainValues,
+    hyperparameter(
+        ...,
+        "Keyword arguments of your own encoder, after the observation space.",
+        shapes_state=True,
+        omit_default=True,
+    ),
+]
+ShareFeaturesExtractor = Annotated[
+    bool,
+    hyperparameter(
+        ...,
+        "Shared encoder for actor and critic, where there is one. Off-policy, only the critic trains it.",
+        shapes_state=True,
+        omit_default=True,
     ),
 ]
 LSTMHiddenSize = Annotated[
@@ -84,6 +170,31 @@ NCritics = Annotated[
 LearningRate = Annotated[
     Rate,
     hyperparameter(..., "Learning rate. lin_3e-4 is a schedule that falls linearly to zero.", basic=True),
+]
+Optimizer = Annotated[
+    Literal["adam", "adamw", "rmsprop", "sgd"] | OwnClass,
+    BUILT_IN_IN_ANY_CASE,
+    hyperparameter(
+        ...,
+        "Optimizer, or any as module:Class, such as torch.optim:RAdam.",
+        shapes_state=True,
+        omit_default=True,
+    ),
+]
+OptimizerArgs = Annotated[
+    PlainValues,
+    hyperparameter(
+        ...,
+        "Keyword arguments of the optimizer, as torch names them: {eps: 1e-5, betas: [0.9, 0.99]}.",
+        shapes_state=True,
+        omit_default=True,
+    ),
+]
+WeightDecay = Annotated[
+    Annotated[Real, Field(ge=0, le=100)] | None,
+    hyperparameter(
+        ..., "Weight decay. Default: the optimizer's own, which is 0.01 for adamw.", omit_default=True
+    ),
 ]
 CriticLearningRate = Annotated[Rate, hyperparameter(..., "Learning rate of the critic.")]
 BatchSize = Annotated[
@@ -202,7 +313,19 @@ DoubleQ = Annotated[bool, hyperparameter(..., "Double Q-learning: the online net
 Dueling = Annotated[
     bool,
     hyperparameter(
-        ..., "Dueling network: separate outputs for the state value and the advantages.", shapes_state=True
+        ..., "Dueling network: separate streams for the state value and the advantages.", shapes_state=True
+    ),
+]
+DuelingLayers = Annotated[
+    Count,
+    hyperparameter(
+        ...,
+        "Dueling layers: how many of the last hidden layers each stream has to itself.",
+        ge=0,
+        le=16,
+        shapes_state=True,
+        only_with={"dueling": True},
+        omit_default=True,
     ),
 ]
 InitialEpsilon = Annotated[

@@ -7,6 +7,7 @@ from rlcore.optim.gradient_step import PRIORITY, LossAndMetrics
 
 
 def normalize_advantages(advantage: Tensor) -> Tensor:
+    """To a mean of 0 and a standard deviation of 1."""
     if advantage.numel() == 1:
         return advantage
     return (advantage - advantage.mean()) / (advantage.std() + 1e-8)
@@ -83,6 +84,7 @@ def soft_actor_loss(
 
 
 def quantile_midpoints(count: int, device: torch.device) -> Tensor:
+    """The fractions of so many evenly spaced quantiles."""
     return (torch.arange(count, device=device) + 0.5) / count
 
 

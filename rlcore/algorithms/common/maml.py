@@ -93,7 +93,9 @@ class InnerLoop:
     def adapted_weights(self, batches: Sequence[TaskBatch], tasks: int) -> Weights:
         """Each task's weights after an inner step on each batch, as a function of the actor's."""
         weights = {
-            name: weight.expand(tasks, *weight.shape) for name, weight in self.actor.named_parameters()
+            name: weight.expand(tasks, *weight.shape)
+            for name, weight in self.actor.named_parameters()
+            if weight.requires_grad
         }
         for batch in batches:
             gradient = vmap(grad(self._inner_objective))(weights, batch)

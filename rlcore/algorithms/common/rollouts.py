@@ -9,6 +9,7 @@ from rlcore.core.protocols import Array
 from rlcore.core.transitions import Transitions
 from rlcore.data.normalizer import Normalizer
 from rlcore.data.returns import explained_variance, generalized_advantages
+from rlcore.data.sampler import Sampler
 
 
 def flat_observations(transitions: Transitions, normalizer: Normalizer) -> tuple[Array, Array]:
@@ -22,14 +23,14 @@ def flat_observations(transitions: Transitions, normalizer: Normalizer) -> tuple
 
 def rollout_with_gae(
     transitions: Transitions,
-    normalizer: Normalizer,
+    sampler: Sampler,
     critic: Callable[[Array], Array],
     gamma: float,
     gae_lambda: float,
     **columns: Array,
 ) -> tuple[dict[str, Array], dict[str, float]]:
     """`columns` with `observation`, `action`, `advantage` and `value_target`, and the critic's metrics."""
-    reward = normalizer.rewards(transitions.reward)
+    normalizer, reward = sampler.normalizer, sampler.rewards(transitions)
     observation = normalizer.observations(transitions.observation).reshape(reward.size, -1)
     value = critic(observation).reshape(reward.shape)
     next_value = _next_values(transitions, normalizer, critic, value)

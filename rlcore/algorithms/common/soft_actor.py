@@ -12,6 +12,7 @@ from rlcore.core.protocols import Array, Policy
 from rlcore.nn.distributions import select, squashed_gaussian
 from rlcore.nn.exploration import gsde_log_std, gsde_noise
 from rlcore.nn.inference import Predictor
+from rlcore.nn.networks import output_features, shared_depth
 from rlcore.nn.policies import DeterministicPolicy, StatefulPolicy, StatelessPolicy
 
 LOG_STD_RANGE = (-20.0, 2.0)
@@ -20,6 +21,8 @@ GSDE_LOG_STD_INIT = -3.0
 
 
 class SoftActor(nn.Module):
+    """A squashed Gaussian policy, with its temperature. It has `actions`, `ent_coef` and `target_entropy`."""
+
     def __init__(
         self,
         config: NetworkConfig,
@@ -33,11 +36,13 @@ class SoftActor(nn.Module):
         """With `tasks`, it has a temperature for each, chosen by the one-hot id that ends an observation."""
         super().__init__()
         self.actions = actions = context.actions.continuous
-        self.layers = context.network(config, actions if use_sde else 2 * actions, more_inputs)
+        self.layers = context.network(config, actions if use_sde else 2 * actions, more_inputs, "actor")
         self.log_temperature = nn.Parameter(torch.zeros((tasks,) if tasks else ()))
         self.sde_log_std = None
         if use_sde:
-            self.sde_log_std = nn.Parameter(torch.full((config.net_arch[-1], actions), GSDE_LOG_STD_INIT))
+            self.sde_log_std = nn.Parameter(
+                torch.full((output_features(self.layers), actions), GSDE_LOG_STD_INIT)
+            )
         self._learns_temperature = ent_coef == "auto"
         self.ent_coef = np.nan if ent_coef == "auto" else ent_coef
         self.target_entropy = -actions if target_entropy == "auto" else target_entropy
@@ -60,6 +65,7 @@ class SoftActor(nn.Module):
         return ent_coef if learned is None else learned.detach().exp()
 
     def learned_log_temperature(self, observation: Tensor) -> Tensor | None:
+        """None where the temperature is fixed."""
         if not self._learns_temperature:
             return None
         if not self.log_temperature.ndim:
@@ -69,15 +75,18 @@ class SoftActor(nn.Module):
         return select(self.log_temperature.expand(len(task), -1), task)
 
     def mode(self, output: Tensor) -> Tensor:
+        """The deterministic action, from the output of its `layers`."""
         return output[:, : self.actions].tanh()
 
     def predict_sample(self, observation: Array, rng: np.random.Generator) -> Array:
+        """Sampled actions, for an array."""
         output = self._predict(observation)
         mean, log_std = output[:, : self.actions], output[:, self.actions :]
         std = np.exp(log_std.clip(*LOG_STD_RANGE))
         return np.asarray(np.tanh(mean + std * rng.standard_normal(mean.shape)))
 
     def stochastic_policy(self, rng: np.random.Generator, sde_sample_freq: int = 1) -> Policy:
+        """It samples its actions with `rng`."""
         if self.sde_log_std is None:
             return StatelessPolicy(lambda observation: self.predict_sample(observation, rng))
         std = self.sde_log_std.detach().exp().cpu().numpy()
@@ -90,17 +99,24 @@ class SoftActor(nn.Module):
         return StatefulPolicy(act_with_gsde)
 
     def deterministic_policy(self) -> Policy:
+        """It takes the squashed mean."""
         return DeterministicPolicy(self.layers, self.mode, self.log_temperature.device)
 
 
 class TwinCritics(nn.Module):
+    """Two Q-networks. Call it with observations and actions, for the values of each."""
+
     def __init__(self, config: NetworkConfig, context: Context, more_inputs: int = 0) -> None:
         super().__init__()
         inputs = more_inputs + context.actions.continuous
         self.first, self.second = (context.network(config, 1, inputs) for _ in range(2))
+        self._shared = shared_depth(self.first, self.second)
 
     def forward(self, observation: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         inputs = torch.cat([observation, action], dim=1)
+        if depth := self._shared:
+            features = self.first[:depth](inputs)
+            return self.first[depth:](features)[:, 0], self.second[depth:](features)[:, 0]
         return self.first(inputs)[:, 0], self.second(inputs)[:, 0]
 
     def minimum(self, observation: Tensor, action: Tensor) -> Tensor:

@@ -1,8 +1,10 @@
 """A replay buffer of trajectory segments, for multi-step targets such as Retrace."""
 
-from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
 from rlcore.core.transitions import Transitions
 from rlcore.data.replay.observations import ObservationStorage
@@ -17,13 +19,14 @@ class SegmentReplayBuffer(ReplayBuffer):
         capacity: int,
         n_envs: int,
         choices: int,
-        make_storage: Callable[[int], ObservationStorage],
+        space: Space[Any],
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(capacity, n_envs, 1, make_storage, rng)
+        super().__init__(capacity, n_envs, 1, partial(ObservationStorage, space), rng)
         self._probabilities = self._table("probabilities", (choices,))
 
     def add(self, transitions: Transitions) -> None:
+        """Takes all that a sampler gives, in order."""
         slots = self._next_slots(transitions)
         self._probabilities.write(slots, transitions.extras["probabilities"].reshape(len(slots), -1))
         super().add(transitions)

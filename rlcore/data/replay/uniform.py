@@ -150,11 +150,13 @@ class ReplayBuffer:
         first = last = indices - laps
         scalars = self._scalars.read(first)
         reward, discount = normalizer.rewards(scalars[:, REWARD]), gamma * scalars[:, NOT_TERMINATED]
+        self._summed: list[tuple[Array, Array | float]] = [(first, 1.0)]
         for _ in range(1, n_steps):
             stored = last + self._n_envs < self._added - laps
             continues = stored & (self._final.read(last) == NOT_FINAL)
             last = last + self._n_envs * continues
             later = self._scalars.read(last)
+            self._summed.append((last, continues * discount))
             reward = np.where(continues, reward + discount * normalizer.rewards(later[:, REWARD]), reward)
             discount = np.where(continues, discount * gamma * later[:, NOT_TERMINATED], discount)
         observation = normalizer.batch(self._observations.fetch(first))
@@ -165,6 +167,12 @@ class ReplayBuffer:
             normalizer.batch(self._next_observations(last)),
             discount,
         )
+
+    def summed_steps(self, normalizer: Normalizer, gamma: float) -> tuple[Batch, Array]:
+        """The single steps behind the last batch's rewards, and their weights, shaped (step, row)."""
+        slots, weights = zip(*self._summed, strict=True)
+        indices = np.concatenate(slots) + (self._added - len(self)) // self._slots * self._slots
+        return self._batch(indices, normalizer, gamma, 1), np.array(np.broadcast_arrays(*weights))
 
     def _next_observations(self, slots: Array) -> Array | Tensor:
         next_observation = self._observations.fetch(slots + self._n_envs)

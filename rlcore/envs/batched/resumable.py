@@ -8,7 +8,8 @@ import zlib
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from copy import deepcopy
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv
@@ -60,6 +61,14 @@ class ResumableBatchedEnv(BatchedEnv):
         reward, ends = super().step(action, active)
         self._log(action, reward)
         return reward, ends
+
+    def set_attribute(self, name: str, value: Any) -> None:
+        """At once. A new segment begins here, so that a replay sets it at the same step."""
+        super().set_attribute(name, value)
+        if self._segments:
+            earlier = {} if self._segments[-1].actions else self._segments.pop().start.get("attributes", {})
+            self._segments.append(self._new_segment())
+            self._segments[-1].start["attributes"] = earlier | {name: deepcopy(value)}
 
     def _log(self, action: Array, reward: Sequence[float] | Array) -> None:
         if self._segments:
@@ -121,14 +130,19 @@ class ResumableBatchedEnv(BatchedEnv):
     def _replay(self, segments: list[_Segment]) -> tuple[list[int], bool]:
         """The checksums of the logged steps, and whether those drew from a global generator."""
         self._state.load(segments[0].start["state"])
-        self.resetting, before, checksums = segments[0].start["resetting"], global_rng.checksum(), []
+        self.resetting, before = segments[0].start["resetting"], global_rng.checksum()
+        checksums: list[int] = []
         # Once a replay has strayed, the environment may refuse a logged action.
         with suppress(Exception):
-            for action in (action for segment in segments for action in segment.actions):
-                heartbeat.beat()
-                if np.isnan(action).all():
-                    super().reset()
-                    checksums.append(self._checksum(np.zeros(0)))
-                else:
-                    checksums.append(self._checksum(super().step(action)[0]))
+            for segment in segments:
+                for name, value in segment.start.get("attributes", {}).items():
+                    super().set_attribute(name, value)
+                checksums += map(self._repeat, segment.actions)
         return checksums, global_rng.checksum() != before
+
+    def _repeat(self, action: Array) -> int:
+        heartbeat.beat()
+        if np.isnan(action).all():
+            super().reset()
+            return self._checksum(np.zeros(0))
+        return self._checksum(super().step(action)[0])

@@ -1,11 +1,12 @@
 """A batched environment as the sampler steps it, in any of Gymnasium's three autoreset modes."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import flatdim
-from gymnasium.vector import AutoresetMode
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from rlcore.core.errors import RLCoreError, StepError
 from rlcore.core.fields import short_repr
@@ -17,7 +18,7 @@ from rlcore.envs.batched.masks import BatchedMaskReader
 from rlcore.envs.batched.spaces import BatchDecoder, batch_writer
 from rlcore.envs.batched.tensors import to_numpy
 from rlcore.envs.flat_env import EpisodeEnd, StepOptions
-from rlcore.envs.layers import may_shape_rewards
+from rlcore.envs.layers import may_shape_rewards, owner_of
 from rlcore.envs.observations import observation_writer
 from rlcore.envs.resumable import Restored
 from rlcore.envs.rewards import LARGEST_FLOAT32, OwnReward
@@ -192,6 +193,14 @@ class BatchedEnv:
 
     def set_tasks(self, tasks: Sequence[int], held_out: bool) -> None:
         raise RLCoreError("set_tasks needs a task family, and a batched environment is none.")
+
+    def set_attribute(self, name: str, value: Any) -> None:
+        if isinstance(inner := self.env.unwrapped, SyncVectorEnv | AsyncVectorEnv) and all(
+            inner.call("has_wrapper_attr", name)
+        ):
+            inner.set_attr(name, [deepcopy(value) for _ in self._indices])
+        else:
+            setattr(owner_of(self.env, name), name, deepcopy(value))
 
     def statistics(self) -> State:
         return wrapper_statistics.save(self.env)

@@ -136,7 +136,7 @@ def _slots(cls: Any) -> list[str]:
         name
         for base in cls.__mro__
         for name, value in vars(base).items()
-        if isinstance(value, MemberDescriptorType)
+        if isinstance(value, MemberDescriptorType) and name != "__dict__"
     ]
 
 

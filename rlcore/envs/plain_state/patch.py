@@ -75,7 +75,7 @@ class _Patcher:
             case nodes.TENSOR if saved[2][0] == now[2][0]:
                 live.detach().copy_(sys.modules["torch"].from_numpy(nodes.to_array(saved)))
             case nodes.GENERATOR:
-                _set_generator(live, self._built(saved[2], path))
+                _set_generator(live, self._built(saved[2], f"{path}.state"))
             case nodes.SEQUENCE if not isinstance(live, tuple):
                 items = self._items(list(live), saved[2], now[2], path)
                 live.clear()

@@ -40,6 +40,9 @@ class PlainVecEnv(ABC):
             "set_task", {index: (int(task), held_out) for index, task in zip(indices, tasks, strict=True)}
         )
 
+    def set_attribute(self, name: str, value: Any) -> None:
+        self._call_all("set_attribute", name, value)
+
     def statistics(self) -> State:
         return dict(self.call("statistics", {0: ()})[0])
 

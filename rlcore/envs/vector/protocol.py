@@ -29,6 +29,9 @@ class VecEnv(Protocol):
 
     def set_tasks(self, tasks: Sequence[int], held_out: bool) -> None: ...
 
+    def set_attribute(self, name: str, value: Any) -> None:
+        """Only resumable ones can."""
+
     def statistics(self) -> State:
         """Those of wrappers such as NormalizeObservation."""
 

@@ -10,6 +10,7 @@ from typing import Any
 from rlcore.algorithms import registry
 from rlcore.core.errors import RLCoreError
 from rlcore.core.fields import validate
+from rlcore.core.references import is_reference
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.plan import Plan
@@ -34,6 +35,7 @@ class _ShortRun:
     weights: str = ""
     middle: int = 0
     attributes: Fingerprint = field(default_factory=dict)
+    approximate: list[str] = field(default_factory=list)
 
     def learned(self, after: int = 0) -> tuple[str, list[str]]:
         trained = [point for point in self.points if point.name.startswith(("episode/", "train/"))]
@@ -90,12 +92,19 @@ class _AlgorithmChecks:
         """A resumed run ends as an uninterrupted one does."""
         self._need_repeats()
         resumed = self._train(self._plan(), "resumed", SnapshotFile(self._folder / "reference-middle.zip"))
+        if of_extensions := [reason for reason in resumed.approximate if "of the extension" in reason]:
+            raise CheckFailed(
+                f"{of_extensions[0]} Keep numbers, arrays and containers, or give it a state_dict."
+            )
         named = differing(self._reference.attributes, resumed.attributes)
         if resumed.learned() != self._reference.learned(self._reference.middle):
             cause = (
                 f"Restoring its state does not bring back {named}." if named else "Some state is not saved."
             )
-            raise CheckFailed(f"{cause} List all that changes in self.state = rlcore.TrainingState(...).")
+            hint = "List all that changes in self.state = rlcore.TrainingState(...)."
+            if not is_reference(self._spec.algorithm):
+                hint = "Keep all that changes in an encoder's buffers, or in an extension's attributes."
+            raise CheckFailed(f"{cause} {hint}")
         if named:
             raise CheckWarning(
                 f"It did here, but restoring its state does not bring back {named}. Make sure that is unused."
@@ -157,6 +166,7 @@ class _AlgorithmChecks:
     def _train(self, plan: Plan, name: str, start: SnapshotFile | None = None) -> _ShortRun:
         run = _ShortRun()
         with Training(plan, start) as training:
+            run.approximate = training.approximate
             if start:
                 run.middle, run.attributes = training.step, fingerprint(training.agent.algorithm)
             for report in training.run():

@@ -250,6 +250,10 @@ OTHER_VALUES = {
     "n_target_critics": 1,
     "elite_fraction": 0.5,
     "target_update_interval": 30,
+    "encoder_args": {"width": 5},
+    "optimizer": "sgd",
+    "optimizer_args": {"eps": 0.1},
+    "clip_range_vf": 0.001,
 }
 TRPO_OVERSHOOTS = {"target_kl": 2.0, "cg_damping": 1e-3, "line_search_max_iter": 10}
 # What else a hyperparameter needs before it can make a difference.
@@ -257,6 +261,9 @@ ONLY_SHOWS_WITH = {
     "line_search_shrinking_factor": TRPO_OVERSHOOTS,
     "line_search_max_iter": TRPO_OVERSHOOTS | {"line_search_max_iter": 0},
     "encoder": {"learning_rate": 1e-3},
+    "encoder_args": {"encoder": "tests.own_parts:Plain"},
+    "share_features_extractor": {"encoder": "tests.own_parts:Plain"},
+    "dueling_layers": {"net_arch": [8, 8]},
     "target_noise_clip": {"target_policy_noise": 0.2},
     "n_policy_quantiles": {"n_policy_quantiles": 1},
 }
@@ -293,14 +300,14 @@ def declared_first_by(name, hyperparameter):
         )
         for name, algorithm in ALGORITHMS.items()
         for hyperparameter, field in algorithm.Config.model_fields.items()
-        # That one has a test of its own. Hindsight is refused where the observation holds a task.
-        if hyperparameter != "info_keys"
+        # These have tests of their own. Hindsight is refused where the observation holds a task.
+        if hyperparameter not in ("info_keys", "terminal_on_life_loss")
         and not (
             requirements.observes_task(algorithm) and traits(field).only_with.get("replay") == "hindsight"
         )
     ],
 )
-def test_a_hyperparameter_changes_the_run_unless_it_says_that_it_does_not(name, hyperparameter):
+def test_a_hyperparameter_changes_the_run_unless_it_says_that_it_does_not(name, hyperparameter, trusted):
     field = ALGORITHMS[name].Config.model_fields[hyperparameter]
     params = known_params(name, LARGE_STEPS) | dict(traits(field).only_with)
     params |= known_params(name, ONLY_SHOWS_WITH.get(hyperparameter, {}))
@@ -314,7 +321,10 @@ def test_a_hyperparameter_changes_the_run_unless_it_says_that_it_does_not(name, 
         # Its long steps fall short of their bound, and only some of its short ones overshoot.
         steps, params["target_kl"] = 1200, 0.01
     spec = tiny_spec(name, steps=steps, params=params, **env_config_for(name, hyperparameter, params))
-    other = OTHER_VALUES.get(hyperparameter) or another_value(field, resolve(spec).params[hyperparameter])
+    present = resolve(spec).params.get(hyperparameter, field.default)
+    other = OTHER_VALUES.get(hyperparameter) or another_value(field, present)
+    if hyperparameter == "target_kl" and present is None:
+        other = 1e-4
     changed = spec | {"params": spec["params"] | {hyperparameter: other}}
     same = final_weights(json.dumps(changed)) == final_weights(json.dumps(spec))
     assert same != traits(field).affects_training

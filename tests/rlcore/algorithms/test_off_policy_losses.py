@@ -354,7 +354,7 @@ def test_an_ensembles_actor_has_a_value_for_each_row(name):
         ("sac", [NOISE, tensor(0.2)]),
         ("tqc", [NOISE, tensor(0.2)]),
         ("redq", [NOISE, tensor(0.2), tensor([0, 1])]),
-        ("cql", [NOISE.repeat(2, 2, 1), NOISE.repeat(2, 1), tensor(4)]),
+        ("cql", [NOISE.repeat(2, 2, 1), NOISE.repeat(2, 1), tensor(4), tensor(0.2)]),
     ],
 )
 def test_no_gradient_flows_through_a_td_target(name, inputs):
@@ -367,16 +367,28 @@ def test_no_gradient_flows_through_a_td_target(name, inputs):
     assert torch.autograd.grad(result[0], next_observation, allow_unused=True) == (None,)
 
 
-def test_cqls_critics():
+def cqls_critic_loss(ent_coef, **params):
+    built = soft("cql", ent_coef, n_action_samples=1, **params)
+    noise, uniform = torch.stack([-NOISE, NOISE]), column(-0.5, 0.25)
+    return built._critic_loss(*CONTINUOUS, noise, uniform, tensor(4), tensor(0.2))
+
+
+@temperatures
+def test_cqls_target_with_the_entropy_bonus(ent_coef, alpha):
+    _, metrics = cqls_critic_loss(ent_coef, backup_entropy=True)
+    assert metrics["critic_loss"].item() == approx(sum(mean_squared_errors(*soft_targets(alpha))), rel=1e-5)
+
+
+@pytest.mark.parametrize(("params", "td_coef"), [({}, 1), ({"td_coef": 0.5}, 0.5)])
+def test_cqls_critics(params, td_coef):
     gaps = []
     for x, action, next_x, noise, uniform in [(1, 0.5, 2, 0.5, -0.5), (2, -1, -2, -1, 0.25)]:
         samples = [sample(x, -noise), sample(next_x, noise), (uniform, log(1 / 2))]
         for critic in (lambda a, x=x: x + 2 * a, lambda a, x=x: 3 - x - a):
             gaps.append(log(sum(exp(critic(a) - log_prob) for a, log_prob in samples) / 3) - critic(action))
-    td_loss = sum(mean_squared_errors(*soft_targets(alpha=0))) / 2
-    built = soft("cql", "auto", n_action_samples=1)
+    td_loss = td_coef * sum(mean_squared_errors(*soft_targets(alpha=0)))
     assert_values(
-        built._critic_loss(*CONTINUOUS, torch.stack([-NOISE, NOISE]), column(-0.5, 0.25), tensor(4)),
+        cqls_critic_loss("auto", **params),
         total=td_loss + 4 * sum(gaps) / 2,
         critic_loss=td_loss,
         conservative_gap=sum(gaps) / 4,
@@ -402,9 +414,9 @@ CONTEXT = tensor([[[9, 9, 1], [9, 9, 3]], [[9, 9, -2], [9, 9, 0]]])
 LATENT_NOISE, LATENTS = column(2, -1), (3, -1.5)
 
 
-def pearl(ent_coef):
+def pearl(ent_coef, **params):
     """As SAC's networks above, and each critic adds the latent to its value."""
-    built = algorithm("pearl", "box", ent_coef=ent_coef, latent_size=1, batch_size=1)
+    built = algorithm("pearl", "box", ent_coef=ent_coef, latent_size=1, batch_size=1, **params)
     # A factor's mean is the reward, and its variance is softplus(log(e^0.5 - 1)) = 0.5.
     set_affine(built._encoder, [[0, 0, 1], [0, 0, 0]], [0, log(exp(0.5) - 1)])
     set_affine(built._actor.layers, [[0.25, 0], [0, 0]], [0.1, log(0.5)])
@@ -418,8 +430,9 @@ def pearl(ent_coef):
 
 
 @temperatures
-def test_pearls_critics_and_encoder(ent_coef, alpha):
-    built = pearl(ent_coef)
+@pytest.mark.parametrize(("params", "tasks"), [({}, 2), ({"kl_reduction": "mean"}, 1)])
+def test_pearls_critics_and_encoder(ent_coef, alpha, params, tasks):
+    built = pearl(ent_coef, **params)
     result = built._critic_loss(CONTEXT, LATENT_NOISE, *CONTINUOUS, NOISE, tensor(0.2), tensor(0.1))
     # A latent adds itself to the value, and its discounted self to the target.
     first, second = (
@@ -429,12 +442,16 @@ def test_pearls_critics_and_encoder(ent_coef, alpha):
     td_loss = sum(mean_squared_errors(first, second))
     kl = ((2**2 + 0.25 - 1) / 2 + (1**2 + 0.25 - 1) / 2) / 2 - log(0.5)
     assert_values(
-        result, total=td_loss + 0.1 * kl, critic_loss=td_loss, q_value=(2 + 3 + 0 - 1.5) / 2, belief_kl=kl
+        result,
+        total=td_loss + 0.1 * tasks * kl,
+        critic_loss=td_loss,
+        q_value=(2 + 3 + 0 - 1.5) / 2,
+        belief_kl=kl,
     )
     # The TD errors reach the encoder through the critics, and not through the targets.
     through_critics = (2 - first) + (1.5 - first) + (0 - second) + (2 - second)
     assert gradient(result, built._encoder.layers[-1].bias)[0] == approx(
-        through_critics + 0.1 * (2 - 1) / 2, rel=1e-5
+        through_critics + 0.1 * tasks * (2 - 1) / 2, rel=1e-5
     )
 
 

@@ -93,7 +93,7 @@ def test_hindsight_swaps_in_goals_of_the_same_episode_and_asks_the_environment_f
 
 def test_segments_are_unbroken_stretches_of_what_is_still_held():
     steps = history(40, 2, 0.2)
-    replay = SegmentReplayBuffer(30, 2, 1, NUMBERS, np.random.default_rng(0))
+    replay = SegmentReplayBuffer(30, 2, 1, NUMBER, np.random.default_rng(0))
     replay.add(steps._replace(extras={"probabilities": -steps.observation}))
     drawn = replay.sample_segments(4, 500)
     time, copy = np.divmod(drawn.observation[..., 0].astype(int), 2)

@@ -3,8 +3,8 @@ import pytest
 
 from rlcore.algorithms.common.rollouts import rollout_with_gae
 from rlcore.core.transitions import VALID, Transitions
-from rlcore.data.normalizer import Normalizer
 from rlcore.data.returns import discounted_cumsum, explained_variance, generalized_advantages, retrace, symlog
+from tests.sampling import sampler_of
 
 
 def test_advantages_stop_at_both_ends_but_bootstrap_only_past_a_truncation():
@@ -81,7 +81,8 @@ def test_a_rollout_bootstraps_from_true_next_observations_and_leaves_reset_steps
         None,
         {VALID: valid},
     )
-    rollout, _ = rollout_with_gae(transitions, Normalizer(2), lambda rows: rows, gamma=0.5, gae_lambda=0)
+    with sampler_of("Counting-v0", 2) as sampler:
+        rollout, _ = rollout_with_gae(transitions, sampler, lambda rows: rows, gamma=0.5, gae_lambda=0)
     assert len(rollout["observation"]) == 6
     targets = set(zip(rollout["observation"][:, 0].tolist(), rollout["value_target"].tolist(), strict=True))
     assert targets == {(1, 4.5), (2, 1), (10, 11), (20, 16), (30, 21)}

@@ -48,6 +48,8 @@ RESTORED = {
     "slots": Kind("self.x = Slotted()", "self.x.tick()"),
     "running mean": Kind("self.x = RunningMeanStd()", "self.x.update(np.ones(1)) or self.x.count"),
     "generator": Kind("self.x = np.random.default_rng(3)", "self.x.random()"),
+    "generator by two names": Kind("self.x = self.y = np.random.default_rng(3)", "self.y.random()"),
+    "namespace": Kind("self.x = SimpleNamespace(rng=np.random.default_rng(3))", "self.x.rng.random()"),
     "unseeded generator": Kind("self.x = np.random.default_rng()", "self.x.random()"),
     "RandomState": Kind("self.x = np.random.RandomState(3)", "self.x.randn()"),
     "Random": Kind("self.x = random.Random(3)", "self.x.gauss()"),
@@ -79,6 +81,7 @@ EFFECTS = {
 }
 SOURCE = """
 import io, itertools, random
+from types import SimpleNamespace
 from collections import Counter, defaultdict, deque
 import gymnasium as gym, numpy as np, torch
 from gymnasium.wrappers.utils import RunningMeanStd

@@ -13,7 +13,7 @@ CPU = torch.device("cpu")
 def test_it_follows_the_network_through_training_and_loading(activation):
     network = mlp(3, [5, 4], 2, activation)
     predictor = Predictor(network, CPU)
-    step = GradientStep(network, network, lambda rows: (network(rows).sum(), {}), False, 1e-8)
+    step = GradientStep(network, network, lambda rows: (network(rows).sum(), {}))
     rows = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
     given, right = [], []
     for change in (

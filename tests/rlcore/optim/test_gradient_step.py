@@ -13,6 +13,7 @@ from rlcore.nn.networks import mlp
 from rlcore.optim import compiler, matmul_kernels
 from rlcore.optim.fast_tanh import fast_tanh
 from rlcore.optim.gradient_step import GradientStep
+from rlcore.optim.optimizers import OptimizerSpec
 from rlcore.training.loop import Training
 from tests.training import plan_for, tiny_spec
 
@@ -23,9 +24,7 @@ def test_it_equals_torchs_adam_with_clipping(compiled, device):
     torch.manual_seed(0)
     ours = mlp(3, [5], 1, "tanh").to(device)
     theirs = copy.deepcopy(ours)
-    step = GradientStep(
-        ours, ours, lambda rows, scale: (scale * ours(rows).square().mean(), {}), compiled, 1e-8
-    )
+    step = GradientStep(ours, ours, lambda rows, scale: (scale * ours(rows).square().mean(), {}), compiled)
     adam = torch.optim.Adam(theirs.parameters())
     for index, rows in enumerate(np.random.default_rng(0).normal(size=(20, 4, 3)).astype(np.float32), 1):
         step(0.1 / index, 0.5, rows=rows, scale=index)
@@ -38,23 +37,52 @@ def test_it_equals_torchs_adam_with_clipping(compiled, device):
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=1e-3)
 
 
-def test_it_equals_torchs_rmsprop():
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("rmsprop", {"eps": 1e-5}),
+        ("rmsprop", {"alpha": 0.9, "weight_decay": 0.1}),
+        ("rmsprop", {"momentum": 0.9, "centered": True}),
+        ("adam", {"betas": [0.5, 0.9], "eps": 1e-2, "weight_decay": 0.1}),
+        ("adam", {"amsgrad": True}),
+        ("adamw", {}),
+        ("adamw", {"weight_decay": 0.5}),
+        ("sgd", {"momentum": 0.9, "nesterov": True}),
+        ("torch.optim:RAdam", {}),
+        ("torch.optim:Adafactor", {}),
+    ],
+)
+def test_each_optimizer_equals_torchs(name, args, trusted):
     torch.manual_seed(0)
-    ours = mlp(3, [5], 1, "tanh")
+    ours, spec = mlp(3, [5], 1, "tanh"), OptimizerSpec(name, args)
     theirs = copy.deepcopy(ours)
-    step = GradientStep(ours, ours, lambda rows: (ours(rows).square().mean(), {}), False, 1e-5, "rmsprop")
-    rmsprop = torch.optim.RMSprop(theirs.parameters(), 0.01, eps=1e-5)
+    step = GradientStep(ours, ours, lambda rows: (ours(rows).square().mean(), {}), optimizer=spec)
+    optimizer = spec.torch_class()(theirs.parameters(), 0.01, **args)
     for rows in np.random.default_rng(0).normal(size=(20, 4, 3)).astype(np.float32):
         step(0.01, rows=rows)
-        rmsprop.zero_grad()
+        optimizer.zero_grad()
         theirs(torch.tensor(rows)).square().mean().backward()
-        rmsprop.step()
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=1e-3)
+        optimizer.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["adam", "torch.optim:RAdam"])
+def test_a_reset_optimizer_steps_as_a_new_one(name, trusted):
+    def step_for(network):
+        return GradientStep(network, network, lambda x: (x * network(x[None]).sum(), {}), False, spec)
+
+    spec, used = OptimizerSpec(name), mlp(1, [2], 1, "tanh")
+    (step := step_for(used))(0.1, x=3.0)
+    step.reset_optimizer()
+    new = copy.deepcopy(used)
+    for one in (step, step_for(new)):
+        one(0.1, x=-0.5)
+    torch.testing.assert_close(used.state_dict(), new.state_dict(), atol=0, rtol=0)
 
 
 def test_logged_values_are_averaged_since_they_were_last_read():
     network = mlp(1, [1], 1, "tanh")
-    step = GradientStep(network, network, lambda x: (network(x[None]).sum(), {"x": x}), False, 1e-8)
+    step = GradientStep(network, network, lambda x: (network(x[None]).sum(), {"x": x}))
     means = []
     for values in ([1.0, 2.0, 6.0], [np.nan], [], [5.0]):
         for value in values:
@@ -65,7 +93,7 @@ def test_logged_values_are_averaged_since_they_were_last_read():
 
 def test_the_moments_of_a_dead_unit_never_turn_subnormal():
     network = mlp(1, [1], 1, "tanh")
-    step = GradientStep(network, network, lambda x: (x * network(x[None]).sum(), {}), False, 1e-8)
+    step = GradientStep(network, network, lambda x: (x * network(x[None]).sum(), {}))
     step(1e-3, x=1.0)
     for _ in range(1000):
         step(1e-3, x=0.0)

@@ -114,3 +114,14 @@ def test_the_global_generators_are_saved_for_an_algorithm(faulty):
 def test_gymnasiums_normalizers_pass_and_masks_are_honoured():
     assert not check("CartPole-v1", "--set", "wrappers=[gymnasium.wrappers:NormalizeObservation]")
     assert not check("Masked-v0", "--set", "log_info={cost: sum}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["attention:Attention", "counts:CountBonus", "dynamics.yaml"])
+def test_the_examples_of_changing_an_algorithm_pass(target, monkeypatch):
+    monkeypatch.chdir(ROOT / "examples/change_an_algorithm")
+    assert not check(target)
+
+
+def test_an_extensions_state_that_cannot_be_saved_is_named():
+    assert "self.numbers" in " ".join(check("tests.own_parts:Unsaveable").values())

@@ -129,6 +129,14 @@ def test_code_stays_while_a_run_uses_it(allowed, send, post):
         (tiny_spec() | {"algorithm": "this:Algorithm"}, "algorithm"),
         (tiny_spec(wrappers=["gymnasium.wrappers:ClipReward"]), "wrappers"),
         (tiny_spec(code="0" * 64), "code"),
+        (tiny_spec(params={"Encoder": "this:Net"}), "params.encoder"),
+        (tiny_spec(params={"optimizer": "this:Optimizer"}), "params.optimizer"),
+        (tiny_spec(extensions=["rnd", {"this:Bonus": {}}]), "extensions"),
+        (tiny_spec(extensions="rnd this:Bonus"), "extensions"),
+        (tiny_spec(extensions={"Name": "this:Bonus"}), "extensions"),
+        (tiny_spec() | {"sweep": {"space": {"encoder": ["mlp", "this:Net"]}}}, "params.encoder"),
+        (tiny_spec() | {"sweep": {"space": {"extensions": [[], ["this:Bonus"]]}}}, "extensions"),
+        (tiny_spec() | {"sweep": {"space": {"extensions.this:Bonus.scale": [1, 2]}}}, "extensions"),
         (tiny_spec(env_args={"xml_file": "hopper"}), "env_args"),
         (tiny_spec(env_args={"maps": [{"first": "../secret"}]}), "env_args"),
         (tiny_spec(env_args={"level": "token.txt"}), "env_args"),
@@ -144,6 +152,11 @@ def test_code_and_files_need_the_permission(post, spec, field):
 
 def test_plain_env_args_need_no_permission(post):
     spec = tiny_spec(env="FrozenLake-v1", env_args={"map_name": "8x8", "is_slippery": False})
+    assert post("/experiments", spec).status_code == 201
+
+
+def test_built_in_extensions_and_optimizers_need_no_permission(post):
+    spec = tiny_spec(params={"optimizer": "adamw"}, extensions=["rnd", "icm"])
     assert post("/experiments", spec).status_code == 201
 
 
@@ -174,6 +187,9 @@ def test_the_server_imports_nothing_that_a_spec_a_link_or_an_upload_names(user, 
     assert (
         client.get("/launch?env=this:Env&algorithm=own&own_algorithm=this:A&wrappers=this:W").status_code
         == 200
+    )
+    client.get(
+        "/launch?params.encoder=this:N&params.optimizer=this:O&extensions=this:B&extensions.this:C.x=1"
     )
     assert not Probe.objects.exists()
     reply = post("/experiments", tiny_spec(env="this:Env"))

@@ -76,3 +76,18 @@ def test_another_environment_swaps_the_preset_and_keeps_what_was_typed(user):
     form = LaunchForm(user, typed | {"env": "FrozenLake-v1", "params.n_epochs": "3"}, 0)
     assert (form.data["params"], form.fields["params.n_envs"].value) == ({"n_epochs": 3}, "1")
     assert "params" not in LaunchForm(user, typed | {"algorithm": "dqn", "params.n_steps": "3"}, 0).data
+
+
+def test_a_clone_keeps_its_extensions_networks_and_optimizer(user, submit):
+    params = {"net_arch": {"pi": [4], "vf": [8, 8]}, "optimizer": "adamw", "optimizer_args": {"eps": 0.1}}
+    rest = {"extensions": [{"rnd": {"scale": 0.5}}, "icm"], "evaluation": {}}
+    run = submit(params=params | {"target_kl": 0.1, "ortho_init": False, "weight_decay": 0}, **rest)
+    form = LaunchForm(user, as_typed(run.spec), 0)
+    assert form.check()
+    assert form.validation_result.spec == run.spec
+
+
+def test_the_fields_of_an_extension_that_was_removed_do_not_bring_it_back(user):
+    form = LaunchForm(user, {"extensions": "icm", "extensions.rnd.scale": "0.5"}, 0)
+    assert form.check()
+    assert [entry["name"] for entry in form.validation_result.spec["extensions"]] == ["icm"]

@@ -187,6 +187,24 @@ def test_a_population_forks_its_best_and_its_schedule_is_confirmed_on_fresh_seed
     assert [stage.start for stage in finish(sweep, later_forks_do_better).schedule] == [0, 100, 200, 300]
 
 
+def test_extensions_and_their_hyperparameters_are_swept(launch, finish):
+    def by_scale(run):
+        return sum(entry["args"]["scale"] for entry in run.spec.get("extensions", ()))
+
+    summary = finish(launch({"extensions": [[], ["icm"], ["icm", {"rnd": {"scale": 2}}]]}), by_scale)
+    assert sorted({by_scale(run) for run in Run.objects.all()}) == [0, 0.1, 2.1]
+    assert summary.best[0].values == {"extensions": ["icm", {"rnd": {"scale": 2}}]}
+
+    scales, rest = {"extensions.rnd.scale": {"low": 0.1, "high": 1}}, {"extensions": ["rnd"]}
+    population = {"method": "pbt", "trials": 4, "population": {"every": 100}, "concurrency": 1}
+    finish(launch(scales, 200, rest=rest, **population), by_scale)
+    forks = Run.objects.exclude(origin=None)
+    assert forks
+    assert all(by_scale(fork) != by_scale(fork.origin.run) for fork in forks)
+    with pytest.raises(SpecError, match="A fork cannot change this"):
+        launch({"extensions.rnd.width": [8, 16]}, 200, rest=rest, **population)
+
+
 def test_a_sweep_pauses_resumes_and_extends(user, launch, finish, start):
     sweep = launch(RATES, method="random", trials=2, halving={"first": 300, "factor": 2})
     engine.advance_all()

@@ -1,11 +1,13 @@
 """How numbers and times read on the pages."""
 
 from datetime import datetime
+from typing import Any
 
 from django import template
 from django.conf import settings
 from django.utils import timezone
 
+from rlcore.spec import departures
 from webapp.analysis import tables
 from webapp.core.ids import new_id
 from webapp.runs import configs
@@ -65,3 +67,8 @@ register.filter(configs.short)
 register.filter(tables.number)
 register.filter(tables.seeds)
 register.simple_tag(new_id, name="form_key")
+
+
+@register.filter(name="departures")
+def departures_in_words(spec: dict[str, Any]) -> str:
+    return departures.in_words(spec)

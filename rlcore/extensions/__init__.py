@@ -1,0 +1,1 @@
+"""The built-in extensions. Like a user's own, they use only public names."""
