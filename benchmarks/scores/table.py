@@ -6,9 +6,10 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.scores.results import Result
+from rlcore.spec import departures
 
 START, END = "<!-- Written by make scores: {} -->", "<!-- End of the table. -->"
-_TEXT_COLUMNS = ("Algorithm", "Environment")
+_TEXT_COLUMNS = ("Algorithm", "Environment", "Departures")
 
 
 def markdown(results: Sequence[Result]) -> str:
@@ -47,6 +48,8 @@ def _cells(result: Result) -> dict[str, str]:
         "Expert": _rounded(reference.expert) if reference else "",
         "Published": row.published,
         "Seconds": f"{median(seed.seconds for seed in scores):.0f}",
+        # Its label names its extensions.
+        "Departures": departures.in_words(row.spec().model_dump(mode="json") | {"extensions": []}),
     }
 
 

@@ -24,6 +24,9 @@ _LOSSES = {
     "train/cloning_loss": "Behaviour cloning loss: how far the actions lie from the dataset's.",
     "train/discriminator_loss": "Discriminator loss. At 1.39 it cannot tell policy from expert.",
     "train/inference_loss": "Inference loss. It falls as behaviour reveals the policy's latent.",
+    "train/rnd/loss": "RND's prediction error. It falls on familiar observations, and jumps on new ones.",
+    "train/icm/forward_loss": "ICM's forward loss: its error on the next features, which is its reward.",
+    "train/icm/inverse_loss": "ICM's inverse loss. If it never falls, the features ignore the actions.",
     "train/grad_norm": "Gradient norm, before clipping. Spikes often come just before a collapse.",
 }
 _POLICY = {
@@ -54,6 +57,8 @@ _OTHER = {
     "episode/success": "Success of each training episode: 1 or 0. Smooth it to read a rate.",
     "episode/shaped_return": "Shaped return: as the wrappers give it, and as the algorithm sees it.",
     "eval/shaped_return": "Shaped return in evaluation, without train_wrappers.",
+    "train/rnd/reward": "RND's mean intrinsic reward. Far above the environment's, it drowns the task.",
+    "train/icm/reward": "ICM's mean intrinsic reward. Far above the environment's, it drowns the task.",
     "train/learning_rate": "Learning rate, as its schedule set it.",
 }
 _MACHINE = {
