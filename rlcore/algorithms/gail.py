@@ -4,8 +4,8 @@ A discriminator learns to tell the expert's observation-action pairs from the po
 rewarded for being taken for the expert. It never reads the environment's or the dataset's rewards. Its own
 reward is always positive, so where episodes can end early it favours long ones.
 
-Departures: PPO in place of TRPO. A gradient penalty on the discriminator (Orsini et al. 2021) keeps its
-reward informative far from the expert.
+Departures: PPO in place of TRPO. The discriminator has a gradient penalty (Orsini et al. 2021), where the
+authors' code has an entropy bonus. That keeps its reward informative far from the expert.
 """
 
 from typing import ClassVar
