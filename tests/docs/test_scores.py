@@ -72,10 +72,11 @@ def test_a_table_is_replaced_whole_and_says_its_misses_in_words(tmp_path):
     table.write(page, "ours", [Result(rows[0], scored(500, 100, 475)), Result(rows[1], scored(7))], "Here.")
     assert page.read_text().split("\n\n") == [
         f"Before\n{table.START.format('ours')}",
-        "| Algorithm | Environment | Steps | Best snapshot | Final snapshot | Published | Seconds |\n"
-        "|---|---|--:|--:|--:|--:|--:|\n"
-        "| `ppo` | CartPole-v1 | 100,000 | 475 (100 to 500) | 20 (20 to 20) | 500 (100k) | 3 |\n"
-        "| `dqn` | CartPole-v1 | 50,000 | 7.00 | 20 |  | 3 |",
+        "| Algorithm | Environment | Steps | Best snapshot | Final snapshot | Published | Seconds "
+        "| Departures |\n"
+        "|---|---|--:|--:|--:|--:|--:|---|\n"
+        "| `ppo` | CartPole-v1 | 100,000 | 475 (100 to 500) | 20 (20 to 20) | 500 (100k) | 3 |  |\n"
+        "| `dqn` | CartPole-v1 | 50,000 | 7.00 | 20 |  | 3 | double Q-learning and 5-step returns |",
         "`dqn` on CartPole-v1 falls short. Its median, 7, is under 475.",
         "Here.",
         f"{table.END}\n{other}",

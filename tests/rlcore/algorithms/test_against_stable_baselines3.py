@@ -32,7 +32,7 @@ def steps(monkeypatch):
     taken, take = [], GradientStep.__call__
 
     def recorded(step, *arguments, **inputs):
-        before, beta = step.state_dict()["mean"].clone(), step._betas[0]
+        before, beta = step.state_dict()["mean"].clone(), step._optimizer._betas[0]
         take(step, *arguments, **inputs)
         taken.append(Step(step, inputs, (step.state_dict()["mean"] - beta * before) / (1 - beta)))
 

@@ -9,7 +9,7 @@ from torch import distributions, nn
 
 from rlcore.algorithms.c51 import categorical_projection
 from rlcore.algorithms.common.losses import quantile_huber_loss
-from rlcore.nn.noisy_layers import NoisyLinear
+from rlcore.nn.noisy_layers import NoisyNetwork
 from rlcore.nn.parameters import parameters_to_vector, vector_to_parameters
 from tests.probes import built, normal
 
@@ -108,13 +108,14 @@ def test_rainbows_loss_is_a_weighted_cross_entropy_to_a_double_q_target():
 
 
 def test_a_noisy_layer_is_one_with_factorised_noise_on_its_weights():
-    layer, inputs, noise = NoisyLinear(nn.Linear(3, 2)), normal(4, 3), normal(5, seed=1)
+    network = NoisyNetwork(nn.Sequential(nn.Linear(3, 2)), noisy=True)
+    layer, inputs, noise = network.layers[0], normal(4, 3), normal(5, seed=1)
     before, after = (noise.sign() * noise.abs().sqrt()).split([3, 2])
     weight = layer.mean.weight + 0.5 / 3**0.5 * torch.outer(after, before)
     torch.testing.assert_close(
-        layer(inputs, noise), inputs @ weight.T + layer.mean.bias + 0.5 / 3**0.5 * after
+        network(inputs, noise), inputs @ weight.T + layer.mean.bias + 0.5 / 3**0.5 * after
     )
-    assert layer(inputs, None).equal(layer.mean(inputs))
+    assert network(inputs).equal(layer.mean(inputs))
 
 
 def test_the_quantile_loss_is_least_at_the_quantiles():

@@ -55,10 +55,10 @@ def ppo_values(scale):
 
 
 @normalizing
-@pytest.mark.parametrize(("name", "method"), [("ppo", "_loss"), ("gail", "_ppo_loss")])
-def test_ppo(name, method, normalize, offset, scale):
+@pytest.mark.parametrize("name", ["ppo", "gail"])
+def test_ppo(name, normalize, offset, scale):
     built = with_affine_networks(name, normalize_advantage=normalize)
-    result = getattr(built, method)(
+    result = built._loss(
         OBSERVATION, ACTION, OLD_LOG_PROB, ADVANTAGE + offset, VALUE_TARGET, **CLIP_RANGE, **COEFFICIENTS
     )
     assert_values(result, **ppo_values(scale))

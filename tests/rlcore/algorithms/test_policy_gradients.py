@@ -27,7 +27,7 @@ def policy_of(algorithm, kind):
 def randomized(name, kind, **params):
     """An algorithm whose policy is far from even, and some of its actions."""
     algorithm = built(name, kind, **params)
-    parameters = list(algorithm.networks.actor_parameters())
+    parameters = list(algorithm.networks.actor_parameters().parameters())
     vector_to_parameters(0.5 * normal(len(parameters_to_vector(parameters)), seed=2), parameters)
     torch.manual_seed(0)
     return algorithm, parameters, policy_of(algorithm, kind).sample()

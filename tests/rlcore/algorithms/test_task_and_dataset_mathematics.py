@@ -224,8 +224,11 @@ def test_cqls_logsumexp_estimates_the_integral_from_any_density():
     )
 
 
-def test_cqls_loss_row_by_row():
-    algorithm = built("cql", "box", n_action_samples=2)
+@pytest.mark.parametrize(("td_coef", "backup_entropy"), [(1, False), (0.5, True)])
+def test_cqls_loss_row_by_row(td_coef, backup_entropy):
+    algorithm = built(
+        "cql", "box", n_action_samples=2, td_coef=td_coef, backup_entropy=backup_entropy, ent_coef=0.3
+    )
     actor, critics, targets = algorithm.networks.values()
     observation, action, next_observation = normal(3, 1), normal(3, 1, seed=1).tanh(), normal(3, 1, seed=2)
     reward, discount, noise, uniform_actions = (
@@ -237,9 +240,9 @@ def test_cqls_loss_row_by_row():
     expected = 0
     for row, critic in np.ndindex(3, 2):
         here, there = observation[[row]], next_observation[[row]]
-        target = reward[row] + discount[row] * min(
-            targets(there, actor.sample_with_log_prob(there, noise[1, [row]])[0])
-        )
+        next_action, log_prob = actor.sample_with_log_prob(there, noise[1, [row]])
+        next_value = min(targets(there, next_action)) - 0.3 * log_prob * backup_entropy
+        target = reward[row] + discount[row] * next_value
         draws = [
             actor.sample_with_log_prob(at, noise[side, [index]])
             for side, at in enumerate((here, there))
@@ -248,8 +251,15 @@ def test_cqls_loss_row_by_row():
         draws += [(uniform_actions[[index]], math.log(0.5)) for index in (row, row + 3)]
         integral = sum((critics(here, drawn)[critic] - log_density).exp() for drawn, log_density in draws) / 6
         value = critics(here, action[[row]])[critic]
-        expected += (0.5 * (value - target).square() + 4 * (integral.log() - value))[0] / 3
+        expected += (td_coef * (value - target).square() + 4 * (integral.log() - value))[0] / 3
     actual, _ = algorithm._critic_loss(
-        observation, action, reward, next_observation, discount, noise, uniform_actions, torch.tensor(4.0)
+        observation,
+        action,
+        reward,
+        next_observation,
+        discount,
+        noise,
+        uniform_actions,
+        *torch.tensor([4.0, 0.3]),
     )
     torch.testing.assert_close(actual, expected)
