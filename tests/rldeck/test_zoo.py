@@ -109,7 +109,8 @@ def test_gsde_action_noise_frame_stacking_cnn_and_her_are_translated():
         (
             "td3",
             {
-                "policy_kwargs": "dict(optimizer_class=th.optim.AdamW, optimizer_kwargs=dict(betas=(0.5, 0.9)))"
+                "policy_kwargs": "dict(optimizer_class=th.optim.AdamW, "
+                "optimizer_kwargs=dict(betas=(0.5, 0.9)))"
             },
             {"optimizer": "adamw", "optimizer_args": {"betas": [0.5, 0.9]}},
         ),

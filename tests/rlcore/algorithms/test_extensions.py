@@ -1,4 +1,4 @@
-"""Extensions: each hook does what it says on every algorithm that it fits, and resumes with no code for that."""
+"""Extensions: each hook does what it says on every algorithm that it fits, and resumes exactly."""
 
 import ast
 import inspect
@@ -46,7 +46,7 @@ def test_it_changes_the_run_and_resumes_exactly(name, extensions, tmp_path):
 
 @pytest.mark.parametrize("name", sorted(ALGORITHMS.keys() - having("reward")))
 def test_one_that_does_not_fit_is_refused(name):
-    with pytest.raises(rlcore.SpecError, match="rnd has a reward method, but .* cannot add to the reward"):
+    with pytest.raises(rlcore.SpecError, match=r"rnd has a reward method, but .* cannot add to the reward"):
         resolve(drifting(name, extensions=["rnd"]))
 
 
@@ -199,7 +199,7 @@ def test_a_fork_changes_an_extensions_hyperparameters_but_not_its_shape(tmp_path
         for scale in (plan.spec.extensions[0].args["scale"], 5)
     )
     assert same.weights == parent.weights != other.weights
-    with pytest.raises(rlcore.SpecError, match="extensions.rnd.width: The snapshot's state is shaped"):
+    with pytest.raises(rlcore.SpecError, match=r"extensions.rnd.width: The snapshot's state is shaped"):
         forked(plan, 80, Fork(extensions={"rnd": {"width": 8}}))
     with pytest.raises(rlcore.SpecError, match="a fork cannot add one"):
         forked(plan, 80, Fork(extensions=["icm"]))

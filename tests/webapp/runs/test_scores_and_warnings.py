@@ -112,3 +112,13 @@ def test_a_stored_sweep_goes_on_making_trials_as_it_did(user):
     for sweep in sweeps:
         sweep.refresh_from_db()
     assert [sweep.experiment.get("action_masks") for sweep in sweeps] == [False, None]
+
+
+def test_the_statistics_name_an_extension_and_say_where_a_method_is_not_its_papers(submit):
+    dqn = {"algorithm": "dqn", "params": {"n_steps": 5}}
+    runs = [submit(**dqn), submit(**dqn, extensions=["rnd"]), submit(algorithm="ppo")]
+    scores = grid(runs, ScoreOptions())
+    assert set(scores.cells) == {"dqn", "dqn + rnd", "ppo"}
+    assert [note for note in scores.notes if " on CartPole-v1 has " in note] == [
+        "dqn on CartPole-v1 has double Q-learning and 5-step returns."
+    ]
