@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
+
 from benchmarks.scores import datasets
 from rlcore.algorithms import registry
 from rlcore.envs.task_families import BANDITS, POINT_NAVIGATION
@@ -171,12 +173,21 @@ _BENCHMARKS = [
     _UNMASKED,
 ]
 
+_LAKE = {"env_args": {"desc": generate_random_map(10, seed=0), "is_slippery": False}, "steps": 300_000}
+_PLAIN = Row("ppo", "FrozenLake-v1", changes=_LAKE, preset="Taxi-v4")
+_RND = {"extensions": [{"rnd": {"scale": "lin_0.05"}}]}
+_EXPLORATION = [
+    _PLAIN._replace(variant="with rnd", changes=_LAKE | _RND, threshold=1, baseline=_PLAIN),
+    _PLAIN,
+]
+
 TABLES = {
     "cartpole": _CARTPOLE,
     "pendulum": _PENDULUM,
     "harder": _HARDER,
     "ablations": _ABLATIONS,
     "benchmarks": _BENCHMARKS,
+    "exploration": _EXPLORATION,
     "multi-task": _MULTI_TASK,
     "meta": _META,
     "imitation": _IMITATION,
