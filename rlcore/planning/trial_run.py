@@ -150,13 +150,18 @@ def _why_eager(traces: list[Any]) -> str:
         places = [
             line.strip() for line in references.user_traceback(error).splitlines() if _is_own_place(line)
         ]
-        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
-        return f"it cannot be traced{''.join(f' at {place}' for place in places[-1:])}: {cause}"[
-            :MAX_REASON_LENGTH
-        ]
+        place = f" at {places[-1]}" if places else ""
+        return f"it cannot be traced{place}: {_cause(error)}"[:MAX_REASON_LENGTH]
     if traces and any(traces[0][index] != traces[-1][index] for index in traces[0]):
         return "a loss uses a value from Python or NumPy that changes, which compiling would freeze"
     return ""
+
+
+def _cause(error: Exception) -> str:
+    # Torch's words for this, the usual cause, are those of its symbolic shapes.
+    if type(error).__name__ == "GuardOnDataDependentSymNode":
+        return "Python code depends on a tensor's values there"
+    return str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
 
 
 def _is_own_place(line: str) -> bool:

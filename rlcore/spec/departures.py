@@ -46,10 +46,9 @@ def departures(spec: Mapping[str, Any]) -> list[str]:
         phrases.append("linear dueling streams")
     if spec["algorithm"] == "rainbow" and "optimizer" not in params and not params.get("optimizer_args"):
         phrases.append("an Adam epsilon of 1e-8")
-    return [
-        *phrases,
-        *(f"the extension {name}" for name in extensions.args_by_short_name(spec.get("extensions"))),
-    ]
+    if names := list(extensions.args_by_short_name(spec.get("extensions"))):
+        phrases.append(f"the extension{'s' * (len(names) > 1)} {' + '.join(names)}")
+    return phrases
 
 
 def _phrase(name: str, value: Any) -> str:

@@ -27,6 +27,7 @@ def resolved(name, env="CartPole-v1", **rest):
         ("rainbow", {"params": {"n_steps": 3}}, ""),
         ("rainbow", {"params": {"n_steps": 3, "noisy": False}}, "no noisy network"),
         ("ppo", {"extensions": ["rnd"]}, "the extension rnd"),
+        ("ppo", {"extensions": ["rnd", "icm"]}, "the extensions rnd + icm"),
         ("tqc", {"env": "Pendulum-v1"}, "2 critics"),
         ("cql", {"env": "Pendulum-v1", "dataset": "any"}, ""),
         ("pearl", {"env": "rldeck/PointNavigation-v0"}, ""),

@@ -168,3 +168,4 @@ def test_what_cannot_be_traced_runs_eagerly_and_says_why_after_a_resume_too(tmp_
     with Training(plan_for(spec), last) as resumed:
         assert resumed.runtime["execution"] == "eager"
         assert 'own_parts.py", line' in resumed.runtime["why_eager"]
+        assert "depends on a tensor's values" in resumed.runtime["why_eager"]
