@@ -175,9 +175,17 @@ _BENCHMARKS = [
 
 _LAKE = {"env_args": {"desc": generate_random_map(10, seed=0), "is_slippery": False}, "steps": 300_000}
 _PLAIN = Row("ppo", "FrozenLake-v1", changes=_LAKE, preset="Taxi-v4")
-_RND = {"extensions": [{"rnd": {"scale": "lin_0.05"}}]}
+_BONUS = {"scale": "lin_0.05", "learning_rate": 3e-3}
 _EXPLORATION = [
-    _PLAIN._replace(variant="with rnd", changes=_LAKE | _RND, threshold=1, baseline=_PLAIN),
+    *(
+        _PLAIN._replace(
+            variant=f"with {name}",
+            changes=_LAKE | {"extensions": [{name: _BONUS}]},
+            threshold=1,
+            baseline=_PLAIN,
+        )
+        for name in ("rnd", "icm")
+    ),
     _PLAIN,
 ]
 

@@ -35,7 +35,7 @@ class ICM(rlcore.Extension):
             0.2, "Weight (beta) of the forward loss, against the inverse.", gt=0, lt=1
         )
         learning_rate: Real = rlcore.hyperparameter(1e-3, "Learning rate of the models.", gt=0, le=10)
-        batch_size: hp.BatchSize = 256
+        batch_size: hp.BatchSize = 64
         width: hp.Width = rlcore.hyperparameter(
             64, "Width of the features and of each layer.", shapes_state=True
         )

@@ -25,7 +25,7 @@ class RND(rlcore.Extension):
             0.1, "Intrinsic reward coefficient, on errors with a standard deviation of 1.", basic=True
         )
         learning_rate: Real = rlcore.hyperparameter(1e-3, "Learning rate of the predictor.", gt=0, le=10)
-        batch_size: hp.BatchSize = 256
+        batch_size: hp.BatchSize = 64
         width: hp.Width = rlcore.hyperparameter(
             64, "Width of each layer of both networks.", shapes_state=True
         )
