@@ -1,4 +1,7 @@
-"""What a run asks of a machine, worked out from its spec before it is queued."""
+"""What a run asks of a machine, worked out from its spec before it is queued.
+
+The scheduler imports this and does without torch, so `rlcore.nn` is imported only where it is needed.
+"""
 
 import sys
 from functools import lru_cache
@@ -18,8 +21,6 @@ from rlcore.envs import catalog
 from rlcore.envs.action_masks import mask_size
 from rlcore.envs.images import chosen_encoder, feature_count
 from rlcore.envs.spaces import leaves, stored_bytes
-from rlcore.nn.networks import SIMBA_EXPANSION
-from rlcore.nn.own_encoder import OwnEncoder
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.script import ScriptSpec
 
@@ -66,6 +67,8 @@ def _weights(spec: ExperimentSpec) -> tuple[int, str]:
     stacks = [[features, *widths] for widths in (arch.values() if isinstance(arch, dict) else [arch])]
     weights = max(sum(fan_in * fan_out for fan_in, fan_out in pairwise(stack)) for stack in stacks)
     if isinstance(config, NetworkConfig) and config.residual:
+        from rlcore.nn.networks import SIMBA_EXPANSION
+
         weights += max(2 * SIMBA_EXPANSION * sum(width**2 for width in stack[1:]) for stack in stacks)
     return own_weights + weights, encoder
 
@@ -73,6 +76,8 @@ def _weights(spec: ExperimentSpec) -> tuple[int, str]:
 @lru_cache(maxsize=16)
 def _own_encoder_size(spec_json: str) -> tuple[int, int]:
     """Its weights and its features."""
+    from rlcore.nn.own_encoder import OwnEncoder
+
     spec = ExperimentSpec.model_validate_json(spec_json)
     space, params = catalog.inspect(spec).observation_space, spec.params
     with global_rng.isolated(0):

@@ -53,6 +53,7 @@ def test_a_resumed_run_keeps_its_progress_and_ends_at_its_budget(stack, api, hol
     api.post(f"/runs/{run_id}/cancel")
     step = api.wait(run_id, "cancelled")["step"]
     assert api.snapshots(run_id)[-1]["step"] == step
+    hold.release()
     stack.drain("main")
     assert api.post(f"/runs/{run_id}/resume")["step"] == step
     assert f"<span>{step * 100 // 6000}%</span>" in api.http.get(f"{api.url}/runs/{run_id}").text

@@ -60,7 +60,6 @@ def test_a_killed_worker_takes_its_processes_along_and_another_resumes_its_run(s
     stack.drain("main")
     doomed = stack.start_worker("doomed", 1)
     spec = hold.spec(evaluation={"episodes": 0})
-    hold.after(500)
     run_id = api.submit(spec | {"params": spec["params"] | {"subprocess_envs": True}})
     api.wait(run_id, "running", step=1000)
     descendants = doomed.descendants()

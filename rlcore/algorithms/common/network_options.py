@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from rlcore.core import references
 from rlcore.core.errors import CodeError, Problem, SpecError
 from rlcore.envs.images import convolution_problem
-from rlcore.optim.optimizers import OptimizerSpec
 
 if TYPE_CHECKING:
     from rlcore.envs.catalog import EnvProperties
+    from rlcore.optim.optimizers import OptimizerSpec
 
 Role = Literal["actor", "critic"]
 
@@ -28,8 +28,11 @@ def layer_options(config: Any, role: Role) -> dict[str, Any]:
     return {name: getattr(config, name) for name in names if hasattr(config, name)}
 
 
-def optimizer_of(config: Any, epsilon: float = 1e-8) -> OptimizerSpec:
+def optimizer_of(config: Any, epsilon: float = 1e-8) -> "OptimizerSpec":
     """An algorithm's `epsilon` is for its default optimizer alone, as in Stable-Baselines3."""
+    # The scheduler imports the configs, and does without torch.
+    from rlcore.optim.optimizers import OptimizerSpec
+
     is_default = config.optimizer == type(config).model_fields["optimizer"].default
     args = {"eps": epsilon} if is_default and config.optimizer in ("adam", "adamw", "rmsprop") else {}
     decay = {} if config.weight_decay is None else {"weight_decay": config.weight_decay}

@@ -141,7 +141,7 @@ def test_an_extension_past_the_memory_limit_is_refused_and_changes_nothing(clien
         env="rldeck/BitFlipping-v0",
         env_args={"n_bits": 1000},
         frame_stack=4,
-        params={"buffer_size": 10**8},
+        params={"buffer_size": 10**8, "replay": "uniform"},
     )
     lifecycle.pause(run.id, "someone")
     reply = client.post(f"/api/v1/runs/{run.id}/resume", {"steps": 10**9}, content_type="application/json")

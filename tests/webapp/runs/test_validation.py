@@ -11,7 +11,7 @@ from tests.webapp.browsers import post
             tiny_spec(
                 "dqn",
                 steps=10**11,
-                params={"buffer_size": 10**8},
+                params={"buffer_size": 10**8, "replay": "uniform"},
                 env="rldeck/BitFlipping-v0",
                 env_args={"n_bits": 1000},
                 frame_stack=4,
