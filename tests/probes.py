@@ -86,6 +86,10 @@ def slow_unless(quick, case):
     return case if quick else pytest.param(*case.values, marks=[*case.marks, pytest.mark.slow])
 
 
+def slow_unless_thorough(name, *rest):
+    return slow_unless(name in THOROUGH, pytest.param(name, *rest))
+
+
 def fits(name, observations, actions):
     return not unsupported_reason(ALGORITHMS[name].spaces, SPACES[observations], SPACES[actions])
 

@@ -30,7 +30,7 @@ def rows(backup):
     files = (
         path
         for path in (backup / "tables").iterdir()
-        if not path.name.startswith(("audit.Entry", "accounts.Token"))
+        if not path.name.startswith(("audit.AuditEntry", "accounts.Token"))
     )
     return {
         path.name: list(map(json.loads, gzip.decompress(path.read_bytes()).splitlines())) for path in files

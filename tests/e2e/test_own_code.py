@@ -60,7 +60,8 @@ def test_own_code_resumes_forks_and_plays_from_what_was_stored(
     (reference,) = deck.submit(deck.run(run).spec).runs
     assert api.outcome(run.id) == api.outcome(reference.id) == api.outcome(fork.id)
     assert deck.run(run).resume == "exact"
-    assert 0.4 < deck.metric(run, "episode/return").values.max() <= 0.5
+    assert 0.4 < deck.metric(run, "episode/shaped_return").values.max() <= 0.5
+    assert deck.metric(run, "episode/return").values.max() > 0.5
 
     last = deck.snapshots(run)[-1]
     assert sum(deck.evaluate(last).returns) / 3 == deck.run(run).eval_return

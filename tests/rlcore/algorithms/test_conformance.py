@@ -41,10 +41,6 @@ EAGER = [(name, "eager") for name in ALGORITHMS]
 COMPILABLE = [name for name, algorithm in ALGORITHMS.items() if not algorithm.Config.eager_only]
 
 
-def probed(name, *rest):
-    return slow_unless(name in THOROUGH, pytest.param(name, *rest))
-
-
 def assert_resumes_exactly(spec, folder, episodes=4):
     often = {"evaluation": {"every": 100, "episodes": episodes}, "snapshots": {"every": 16}}
     # In warm-up, and after the buffer has wrapped twice.
@@ -128,7 +124,7 @@ def test_a_run_follows_from_its_seed_however_often_it_is_evaluated_and_saved(nam
 @pytest.mark.parametrize(
     ("name", "execution"),
     [
-        *(probed(*pair) for pair in EAGER),
+        *(case(*pair) for pair in EAGER),
         *(pytest.param(name, "compiled", marks=pytest.mark.full) for name in COMPILABLE),
     ],
 )
@@ -139,7 +135,7 @@ def test_it_bootstraps_through_a_time_limit_but_not_a_termination(name, executio
     assert result.series("eval/return") == [2.0 if name in (*EPISODIC, "rl2") else 1.0]
 
 
-@pytest.mark.parametrize("name", list(map(probed, ALGORITHMS)))
+@pytest.mark.parametrize("name", list(map(case, ALGORITHMS)))
 def test_it_pays_now_for_a_later_reward(name, tmp_path):
     assert train(probe(name, "Delayed-v0"), tmp_path).series("eval/return") == [pytest.approx(0.7)]
 

@@ -15,7 +15,7 @@ from rlcore.planning.resolve import resolve
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec import text
 from rlcore.training.loop import Training
-from tests.probes import ALGORITHMS, drifting
+from tests.probes import ALGORITHMS, drifting, slow_unless_thorough
 from tests.training import assert_resumes_exactly_here, plan_for, refusal, tiny_spec, train
 
 pytestmark = pytest.mark.usefixtures("trusted")
@@ -32,8 +32,8 @@ def having(hook):
 @pytest.mark.parametrize(
     ("name", "extensions"),
     [
-        *((name, ["rnd", "icm"]) for name in having("reward")),
-        *((name, own("Jitter")) for name in having("transform")),
+        *(slow_unless_thorough(name, ["rnd", "icm"]) for name in having("reward")),
+        *(slow_unless_thorough(name, own("Jitter")) for name in having("transform")),
         *((name, own("Resets")) for name in ("ppo", "dqn", "sac")),
     ],
     ids=lambda value: re.sub(r"tests.own_parts|\W", "", str(value)),

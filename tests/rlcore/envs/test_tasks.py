@@ -153,7 +153,9 @@ def test_a_loaded_rl2_policy_acts_on_its_feedback(tmp_path):
 
 @pytest.mark.slow
 @MUJOCO
-@pytest.mark.parametrize(("name", "env"), [("pearl", CHEETAHS[1]), ("mtsac", CHEETAHS[0])])
+@pytest.mark.parametrize(
+    ("name", "env"), [pytest.param("pearl", CHEETAHS[1], marks=pytest.mark.full), ("mtsac", CHEETAHS[0])]
+)
 def test_the_cheetahs_run_and_resume_exactly(name, env, tmp_path):
     assert_resumes_exactly(
         tiny_spec(name, env, 256, env_args={"max_episode_steps": 15}), tmp_path, episodes=10

@@ -11,7 +11,7 @@ import rlcore
 from rlcore.nn.own_encoder import OwnEncoder
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.training.loop import Training
-from tests.probes import ALGORITHMS, EPISODIC, drifting
+from tests.probes import ALGORITHMS, EPISODIC, THOROUGH, drifting, slow_unless_thorough
 from tests.training import assert_resumes_exactly_here, known_params, plan_for, refusal, tiny_spec, train
 
 pytestmark = pytest.mark.usefixtures("trusted")
@@ -70,9 +70,12 @@ def test_stable_baselines3s_cnn_trains_unchanged(name, tmp_path):
 @pytest.mark.parametrize(
     ("name", "execution"),
     [
-        *((name, "eager") for name in WITH_ENCODERS if ALGORITHMS[name].Config.has_training_mode),
-        pytest.param("ppo", "compiled", marks=pytest.mark.slow),
-        *(pytest.param(name, "compiled", marks=pytest.mark.full) for name in ("dqn", "sac")),
+        *(
+            slow_unless_thorough(name, "eager")
+            for name in WITH_ENCODERS
+            if ALGORITHMS[name].Config.has_training_mode
+        ),
+        *(pytest.param(name, "compiled", marks=pytest.mark.full) for name in THOROUGH),
     ],
 )
 def test_ordinary_layers_train_and_resume_exactly(name, execution, tmp_path):
