@@ -178,8 +178,10 @@ class TrainerMonitor:
                 self._end(result)
 
     def _reason_to_stop(self) -> AttemptResult | None:
-        # For a requested action, the server shows the request's own reason instead of this message.
-        if self._writer.requested_action or self._context.stopping.is_set():
+        if action := self._writer.requested_action:
+            # For the worker's log. The server shows the request's own reason.
+            return AttemptResult(outcome=Outcome.STOPPED, message=f"It was asked to {action}.")
+        if self._context.stopping.is_set():
             return self._shutting_down()
         hours = self._run.spec["resources"]["hours"]
         if 0 < hours * 3600 <= self._running_seconds:

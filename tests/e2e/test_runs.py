@@ -53,6 +53,8 @@ def test_a_resumed_run_keeps_its_progress_and_ends_at_its_budget(stack, api, hol
     api.post(f"/runs/{run_id}/cancel")
     step = api.wait(run_id, "cancelled")["step"]
     assert api.snapshots(run_id)[-1]["step"] == step
+    ending = f"run={run_id} attempt=1: Ended: stopped. It was asked to cancel."
+    wait_for(lambda: ending in stack.workers["main"].log.read_text(), "the worker's log to give the cause")
     hold.release()
     stack.drain("main")
     assert api.post(f"/runs/{run_id}/resume")["step"] == step
