@@ -16,6 +16,7 @@ from rlcore.envs.plain_state.patch import patch
 
 NAMED_AT_MOST = 4
 RECENT_SECONDS = 600
+_IMPORTED_AT = time.monotonic()
 
 
 def saves_itself(layer: object) -> bool:
@@ -75,8 +76,13 @@ def _is_clock_reading(tree: nodes.Tree, path: str) -> bool:
     for parent in parents:
         tree = nodes.members(tree.get(parent))
     value = tree.get(name)
-    clocks = time.time(), time.monotonic(), time.perf_counter()
-    return type(value) is float and value % 1 > 0 and any(0 <= now - value < RECENT_SECONDS for now in clocks)
+    if type(value) is not float or value % 1 == 0:
+        return False
+    # These two count from the boot, soon after which any small number would pass for a recent reading.
+    clocks, window = (time.monotonic(), time.perf_counter()), time.monotonic() - _IMPORTED_AT
+    return 0 <= time.time() - value < RECENT_SECONDS or any(
+        0 <= now - value < min(window, RECENT_SECONDS) for now in clocks
+    )
 
 
 def is_shared(path: str, capture: Capture) -> bool:

@@ -2,8 +2,9 @@
 
 import itertools
 import sys
+import time
 from contextlib import closing, contextmanager
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 from rlcore.core import global_rng
 from rlcore.core.randomness import generator
+from rlcore.envs import env_state
 from rlcore.envs.env_state import EnvState
 from rlcore.envs.flat_env import StepOptions
 from rlcore.envs.resumable import ResumableEnv
@@ -225,6 +227,28 @@ def test_what_does_not_come_back_is_named(kind):
     # Long after the start, or the replay would repeat the whole run and so bring an iterator back.
     _, reasons = resumed(kind, "late", in_wrapper=False, when="reset", n_envs=1, step=3000)
     assert any("Hider.x" in reason for reason in reasons)
+
+
+@pytest.mark.parametrize("clock", [time.time, time.monotonic, time.perf_counter])
+def test_a_clock_reading_is_not_compared(clock):
+    env = gym.Env()
+    state = EnvState(env)
+    env.began = clock()
+    saved = state.save()
+    env.began = clock()
+    assert state.differences(saved, state.capture()) == []
+
+
+def test_a_small_number_is_no_clock_reading_on_a_machine_that_has_just_booted(monkeypatch):
+    monkeypatch.setattr(env_state, "_IMPORTED_AT", 20.0)
+    clocks = SimpleNamespace(time=time.time, monotonic=lambda: 30.0, perf_counter=lambda: 30.0)
+    monkeypatch.setattr(env_state, "time", clocks)
+    env = gym.Env()
+    state = EnvState(env)
+    env.friction, env.began = 0.25, 9000.5
+    saved = state.save()
+    env.friction, env.began = 0.75, 25.5
+    assert state.differences(saved, state.capture()) == ["Env.friction"]
 
 
 def test_an_environment_that_another_holds_is_saved_beneath_its_wrappers():
