@@ -8,6 +8,7 @@ import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 from django.apps import apps
@@ -80,7 +81,13 @@ def test_a_backup_gives_the_same_replies_from_postgresql(stored, tmp_path):
     # Not under tmp_path, which PostgreSQL's own user cannot reach.
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, closing(Cluster(Path(folder))) as cluster:
         environment = base_environment() | cluster.variables | {"RLDECK_DATA": str(tmp_path / "data")}
-        subprocess.run(["rldeck", "restore", tmp_path / "backup"], env=environment, check=True)
+        # However long an operator's command idles in a transaction, the workers' limit must not end it.
+        url = tmp_path / "database-url"
+        limit = quote("-c idle_in_transaction_session_timeout=1")
+        url.write_text(f"{(cluster.secrets / url.name).read_text()}?options={limit}")
+        strict = environment | {"RLDECK_DATABASE_URL_FILE": str(url)}
+        subprocess.run(["rldeck", "restore", tmp_path / "backup"], env=strict, check=True)
+        subprocess.run(["rldeck", "backup", tmp_path / "again"], env=strict, check=True)
         assert_same_replies(tmp_path / "replies.json", environment)
 
 

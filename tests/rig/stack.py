@@ -42,9 +42,12 @@ class Stack:
         self.backend = (Cluster if cluster else Local)(self.folder)
         self._variables = variables
         self.workers: dict[str, WorkerProcess] = {}
-        if backup:
-            subprocess.run(["rldeck", "restore", backup], env=self.environment("web"), check=True)
-        subprocess.run(compose_command("migrate"), env=self.environment("web"), check=True)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.backend.close)
+            if backup:
+                subprocess.run(["rldeck", "restore", backup], env=self.environment("web"), check=True)
+            subprocess.run(compose_command("migrate"), env=self.environment("web"), check=True)
+            on_failure.pop_all()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         (self.backend.data_folder("web") / "url").write_text(self.url)

@@ -1,4 +1,4 @@
-"""Recognises a database that is down, and waits for it to come back."""
+"""The connection to the database: its outages, and its time limit."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,6 +21,13 @@ def outage_as_unavailable() -> Iterator[None]:
     except DATABASE_DOWN as error:
         connection.close()
         raise Unavailable("the database", first_line(error)) from error
+
+
+def allow_long_transactions() -> None:
+    """Lifts PostgreSQL's limit on idling in a transaction, which is meant for workers that freeze."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SET idle_in_transaction_session_timeout = 0")
 
 
 def retry_database(action: Callable[[], Result]) -> Result:

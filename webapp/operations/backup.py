@@ -21,7 +21,7 @@ from rlcore.core.files import file_sha256
 from webapp.audit import audit_log
 from webapp.cleanup.files import referenced_keys
 from webapp.core import release
-from webapp.core.database import DATABASE_DOWN
+from webapp.core.database import DATABASE_DOWN, allow_long_transactions
 from webapp.core.models import DeletionHold
 from webapp.core.storage import store
 from webapp.operations import archive
@@ -98,9 +98,9 @@ def _deletions_held() -> Iterator[None]:
 def _consistent_read() -> Iterator[None]:
     """A read transaction in which every query sees the same state, and for which no writer waits."""
     if connection.vendor == "postgresql":
+        allow_long_transactions()
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
             yield
         return
     # Not `atomic`, which here begins by taking the one write lock.

@@ -18,6 +18,7 @@ from django.db.migrations.executor import MigrationExecutor
 from rlcore.core.files import file_sha256
 from webapp.audit import audit_log
 from webapp.core import release
+from webapp.core.database import allow_long_transactions
 from webapp.core.storage import store
 from webapp.operations import archive
 from webapp.operations.archive import BackupError, BackupManifest
@@ -39,6 +40,7 @@ def restore_from(folder: Path) -> BackupManifest:
     for name in manifest.sha256:
         if name.startswith(f"{archive.FILES}/"):
             _put(name.removeprefix(f"{archive.FILES}/"), folder / name)
+    allow_long_transactions()
     # SQLite changes tables only while it checks no foreign keys, which a transaction cannot switch.
     with connection.constraint_checks_disabled(), transaction.atomic():
         _load(folder, manifest)

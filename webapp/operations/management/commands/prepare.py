@@ -5,6 +5,7 @@ from django.core.management import BaseCommand, call_command
 
 from webapp.accounts.credentials import first_admin
 from webapp.core import release
+from webapp.core.database import allow_long_transactions
 
 
 class Command(BaseCommand):
@@ -13,5 +14,6 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         release.check_database(may_be_older=True)
+        allow_long_transactions()
         call_command("migrate", verbosity=0, interactive=False)
         first_admin(settings.DATA)
