@@ -67,6 +67,22 @@ def test_ppo(name, normalize, offset, scale):
     assert gradient(result, built.networks.actor[-1].bias) == pytest.approx([-slope, slope], abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("clip_range_vf", "errors"),
+    [(0.5, [-1.5, 0.5, -2.5, 3.5]), (4, [1, -2, 0, 1])],
+    ids=["clipped", "within"],
+)
+def test_ppo_keeps_the_value_near_the_rollouts(clip_range_vf, errors):
+    # The rollout's values were -2, 2, -2 and 2, and each has since moved by 3.
+    _, metrics = with_affine_networks("ppo")._loss(
+        *(OBSERVATION, ACTION, OLD_LOG_PROB, ADVANTAGE, VALUE_TARGET),
+        clip_range_vf=tensor(clip_range_vf),
+        **CLIP_RANGE,
+        **COEFFICIENTS,
+    )
+    assert metrics["value_loss"].item() == pytest.approx(sum(error**2 for error in errors) / 4)
+
+
 # For networks whose outputs are constant: logits of (0, log 3), and a value of 1.
 CONSTANT_ACTION, CONSTANT_TARGET = column(1, 1, 0, 0), tensor([0, 3, 1, 0])
 

@@ -3,7 +3,7 @@ from math import log, pi
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, MultiDiscrete, Tuple
+from gymnasium.spaces import Box, Discrete, MultiDiscrete, Tuple
 from torch import distributions
 
 from rlcore.envs.spaces import ActionCodec
@@ -52,10 +52,27 @@ def test_the_mode_has_the_means_and_the_likeliest_choices():
     assert MIXED.mode(OUTPUT).tolist() == MIXED.numpy_mode(OUTPUT.numpy()).tolist() == expected
 
 
-def test_a_sample_adds_scaled_noise_to_the_means():
+@pytest.mark.parametrize("choices", [[], [2], [2, 3]])
+def test_a_sample_adds_scaled_noise_to_the_means(choices):
+    distribution = ActionDistribution(ActionCodec(Tuple([Box(-1, 1, (2,)), *map(Discrete, choices)])))
+    output, std = OUTPUT.numpy()[:, : distribution.output_size], np.array([2, 0.25])
     noise = np.random.default_rng(0).standard_normal((2, 2))
-    action = MIXED.sample(OUTPUT.numpy(), np.array([2, 0.25]), np.random.default_rng(0))
-    np.testing.assert_allclose(action[:, :2], [[0.5, -1], [2, 0]] + noise * [2, 0.25], rtol=1e-6)
+    action = distribution.sample(output, std, np.random.default_rng(0))
+    np.testing.assert_allclose(action[:, :2], [[0.5, -1], [2, 0]] + noise * std, rtol=1e-6)
+
+
+def test_each_of_several_choices_is_drawn_by_its_own_softmax():
+    distribution = ActionDistribution(ActionCodec(MultiDiscrete([2, 3])))
+    output = np.tile(OUTPUT.numpy()[1, 2:], (20_000, 1))
+    first, second = distribution.sample(output, np.zeros(0), np.random.default_rng(0)).astype(int).T
+    frequencies = np.bincount(3 * first + second) / len(output)
+    assert frequencies == pytest.approx(np.outer(*PROBABILITIES[1]).ravel(), abs=0.01)
+
+
+def test_a_rows_log_probability_does_not_depend_on_the_size_of_another_rows_logits():
+    distribution = ActionDistribution(ActionCodec(Discrete(2)))
+    output, action = np.array([[1000, 1000], [0, log(3)]]), np.ones((2, 1))
+    assert distribution.numpy_log_prob(output, np.zeros(0), action) == pytest.approx([log(0.5), log(0.75)])
 
 
 def test_an_action_is_encoded_within_its_bounds_and_with_one_hot_choices():
