@@ -53,6 +53,17 @@ def test_by_default_the_commonest_return_is_scored_and_episodes_by_their_last_hu
     assert only_cell(runs, metric="eval/return") == Cell([5], unfinished=2)
 
 
+@pytest.mark.parametrize(
+    ("scores", "metric"),
+    [(["success_rate"] * 2, "eval/success_rate"), (["success_rate", "return"], "eval/return")],
+)
+def test_the_score_of_the_specs_is_used_if_they_agree(seed, scores, metric):
+    runs = [seed([5]) for _ in scores]
+    for run, score in zip(runs, scores, strict=True):
+        run.plan["spec"]["evaluation"] = {"score": score}
+    assert grid(runs, ScoreOptions()).metric == metric
+
+
 def test_a_series_with_no_points_does_not_choose_the_metric(seed):
     run = seed([5], metric="episode/return")
     Series.objects.create(run=run, name="eval/return")
