@@ -1,4 +1,4 @@
-"""Sets networks to affine functions, so that a loss can be worked out by hand."""
+"""Sets networks to affine functions, so that a loss has a closed form."""
 
 import torch
 from torch import nn

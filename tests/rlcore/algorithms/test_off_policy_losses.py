@@ -1,4 +1,4 @@
-"""Each value-based and actor-critic loss, on two or three transitions that are worked out by hand."""
+"""Each value-based and actor-critic loss, on two or three transitions with independently derived values."""
 
 from math import exp, log, pi, sqrt, tanh
 

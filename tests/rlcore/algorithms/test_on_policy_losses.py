@@ -1,4 +1,4 @@
-"""Each policy gradient and imitation loss, on four steps that are worked out by hand."""
+"""Each policy gradient and imitation loss, on four steps with independently derived values."""
 
 from math import exp, log, log1p, pi, sqrt
 

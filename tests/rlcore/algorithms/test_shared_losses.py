@@ -1,4 +1,4 @@
-"""The shared losses, on arrays that are small enough to work out by hand."""
+"""The shared losses, on arrays that are small enough to derive the values independently."""
 
 from math import log, sqrt
 

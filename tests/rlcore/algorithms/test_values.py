@@ -1,4 +1,4 @@
-"""The built-in algorithms' critics against values worked out by hand."""
+"""The built-in algorithms' critics against independently derived values."""
 
 import pytest
 import torch
