@@ -11,7 +11,9 @@ from scripts.mutate.workspace import expose
 def test_a_target_names_functions_and_tests_that_exist(name):
     target = load_targets()[name]
     assert target.files()
-    assert [path for path in target.tests if not (ROOT / path).exists()] == []
+    for test in target.tests:
+        path, _, function = test.partition("::")
+        assert f"def {function or 'test_'}" in (ROOT / path).read_text()
 
 
 def test_a_pattern_that_matches_no_function_is_an_error():
