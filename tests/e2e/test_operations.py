@@ -152,6 +152,8 @@ def test_a_lab_invites_a_viewer_shares_a_link_and_hears_of_a_failure(page, stack
     page.get_by_role("button", name="Make a link").click()
     link = secret()
 
+    # The open page keeps itself up to date, and would be refused without its cookies.
+    page.goto("about:blank")
     page.context.clear_cookies()
     assert "script-src 'self';" in page.goto(link).headers["content-security-policy"]
     until(page, "document.querySelector('#curves .plot')?.data?.length")

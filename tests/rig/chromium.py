@@ -67,7 +67,7 @@ def watched_page(context: BrowserContext) -> Iterator[Page]:
 
     def on_console(message: Any) -> None:
         if message.type == "error" and not any(text in message.text for text in HARMLESS_ERRORS):
-            faults.append(message)
+            faults.append((message.text, message.location["url"]))
 
     def on_request(request: Any) -> None:
         if request.url.startswith("http") and "//127.0.0.1:" not in request.url:
