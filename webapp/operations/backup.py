@@ -37,6 +37,7 @@ def back_up(folder: Path) -> BackupManifest:
     Only its owner can read it: it holds password hashes.
     """
     release.check_database()
+    allow_long_transactions()
     if folder.exists():
         raise BackupError(f"{folder} exists already. Give a new name, so that no backup replaces another.")
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -98,7 +99,6 @@ def _deletions_held() -> Iterator[None]:
 def _consistent_read() -> Iterator[None]:
     """A read transaction in which every query sees the same state, and for which no writer waits."""
     if connection.vendor == "postgresql":
-        allow_long_transactions()
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             yield
