@@ -131,7 +131,9 @@ class RemoteActor:
         self._batch.append(episode)
         observations = columns(self._runner.agent.observation_space, episode.observations)
         self._batch_bytes += sum(values.nbytes for _, _, values in observations)
-        due = time.monotonic() - self._batch_started >= self._options.sync_seconds
+        # Each file costs the server a process. Were they to come faster than it takes them, the actor would
+        # fall further behind for ever, so a slow server gets fewer and larger ones.
+        due = time.monotonic() - self._batch_started >= self._options.sync_seconds and not self._sync.busy
         if due or self._batch_bytes >= BATCH_BYTES or len(self._batch) >= BATCH_EPISODES:
             self._flush()
 

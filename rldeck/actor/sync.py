@@ -22,11 +22,13 @@ class ActorSync:
         self._session, self._path, self._folder = session, policy_path(policy_name), folder
         self.latest_policy = folder.cached_policy()
         self.refused_files = 0
+        self.busy = False
         self.last_error = ""
         """Why the last sync failed, if a later one may succeed."""
 
     def run_once(self) -> None:
         """Syncs in both directions. Raises `Refused` once the token is revoked or the policy deleted."""
+        self.busy = True
         try:
             try:
                 self._download_policy()
@@ -41,6 +43,8 @@ class ActorSync:
             self._set_error(str(error))
         else:
             self._set_error("")
+        finally:
+            self.busy = False
 
     def _set_error(self, error: str) -> None:
         if bool(error) != bool(self.last_error):
