@@ -1,17 +1,19 @@
 """Finds what this machine has, and how much of it is in use."""
 
 import contextlib
+import logging
 import math
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 import psutil
 import pynvml
 
 from webapp.workers.inventory import Gpu, GpuUsage
+from worker import cgroups, slurm_job
 
-CGROUP = Path("/sys/fs/cgroup")
+log = logging.getLogger(__name__)
+
 # What CUDA's context takes in each process, beyond what torch counts.
 CONTEXT_BYTES = 700 * 2**20
 
@@ -19,26 +21,32 @@ CONTEXT_BYTES = 700 * 2**20
 def cpus() -> int:
     """The CPUs that this process may use, which in a container or a Slurm job are fewer than exist."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = map(int, (CGROUP / "cpu.max").read_text().split())
-        count = min(count, math.ceil(quota / period))
-    return count
+    return math.ceil(min(filter(None, [count, cgroups.cpu_limit(), slurm_job.cpus()])))
 
 
 def memory() -> int:
-    total = psutil.virtual_memory().total
-    with contextlib.suppress(OSError, ValueError):
-        total = min(total, int((CGROUP / "memory.max").read_text()))
-    return total
+    return min(filter(None, [psutil.virtual_memory().total, cgroups.memory_limit(), slurm_job.memory()]))
 
 
 def gpus() -> list[Gpu]:
+    detected = _detect_gpus()
+    offered = allocated(detected)
+    if detected and not offered and slurm_job.job_id():
+        log.warning("This node has GPUs, but Slurm gave this job no whole one, so runs use the CPU.")
+    return offered
+
+
+def _detect_gpus() -> list[Gpu]:
+    handles = []
     try:
         pynvml.nvmlInit()
-        handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            # NVML's count may include the GPUs that a cgroup denies us. CUDA's numbering skips them.
+            with contextlib.suppress(pynvml.NVMLError_NoPermission):
+                handles.append(pynvml.nvmlDeviceGetHandleByIndex(index))
     except pynvml.NVMLError:
         return []
-    detected = [
+    return [
         Gpu(
             uuid=pynvml.nvmlDeviceGetUUID(handle),
             name=pynvml.nvmlDeviceGetName(handle),
@@ -46,7 +54,16 @@ def gpus() -> list[Gpu]:
         )
         for handle in handles
     ]
-    return visible(detected, os.environ.get("CUDA_VISIBLE_DEVICES"))
+
+
+def allocated(detected: list[Gpu]) -> list[Gpu]:
+    """The GPUs that are ours. A Slurm job that is not confined also sees those of other jobs."""
+    visible_devices = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible_devices is not None or not slurm_job.job_id():
+        return visible(detected, visible_devices)
+    indices = slurm_job.gpu_indices()
+    # A confined job sees only its own, numbered from 0.
+    return detected if len(indices) == len(detected) else visible(detected, ",".join(indices))
 
 
 def visible(detected: list[Gpu], visible_devices: str | None) -> list[Gpu]:
