@@ -102,6 +102,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "webapp.http.timing.TimingMiddleware",
+    "webapp.http.worker_calls.WorkerCallsMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "webapp.http.content_security.ContentSecurityMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",

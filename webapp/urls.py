@@ -69,6 +69,7 @@ urlpatterns = [
     path("policies/<slug:group>/<slug:label>/<slug:action>", policies.act, name="policy-action"),
     path("playbacks/<slug:playback_id>/delete", playbacks.delete, name="delete-playback"),
     path("workers", workers.workers_page, name="workers"),
+    path("workers/tokens/<slug:action>", workers.act_on_tokens, name="worker-token-action"),
     path("workers/<slug:worker_id>/<slug:action>", workers.act, name="worker-action"),
     path("projects", projects.project_list, name="projects"),
     path("projects/new", projects.make, name="make-project"),

@@ -1,6 +1,7 @@
 """Sends what an attempt produces to the server in batches, from a thread, so that training never waits."""
 
 import threading
+from collections.abc import Iterator
 from contextvars import copy_context
 
 from webapp.worker_interface.payloads import PointColumns, RunProgress, RunStartup, SnapshotInfo, WriteBatch
@@ -9,6 +10,8 @@ from worker.job_client import JobClient
 POLL_SECONDS = 0.25
 MAX_LOG_CHARACTERS = 5_000_000
 LOG_TAIL_CHARACTERS = 50_000
+# So that what an outage has piled up goes in writes that are quick enough to be heartbeats.
+POINTS_PER_WRITE, LOG_CHARACTERS_PER_WRITE = 20_000, 200_000
 
 
 class BatchWriter:
@@ -83,13 +86,32 @@ class BatchWriter:
                 is_last = self._closing
                 with self._lock:
                     batch, self._batch = self._batch, WriteBatch()
-                job.write(batch)
+                for part in split(batch):
+                    job.write(part)
                 if is_last:
                     return
         except Exception as error:
             self.error = error
         finally:
             job.server.disconnect()
+
+
+def split(batch: WriteBatch) -> Iterator[WriteBatch]:
+    """Cuts a large batch into several. Its snapshots go in the last, after the points that they cover."""
+    log = batch.log
+    while len(log) > LOG_CHARACTERS_PER_WRITE:
+        yield WriteBatch(log=log[:LOG_CHARACTERS_PER_WRITE])
+        log = log[LOG_CHARACTERS_PER_WRITE:]
+    points: dict[str, PointColumns] = {}
+    room = POINTS_PER_WRITE
+    for name, columns in batch.points.items():
+        for start in range(0, len(columns.steps), POINTS_PER_WRITE):
+            part = columns.between(start, start + POINTS_PER_WRITE)
+            if len(part.steps) > room:
+                yield WriteBatch(points=points)
+                points, room = {}, POINTS_PER_WRITE
+            points[name], room = part, room - len(part.steps)
+    yield batch.model_copy(update={"points": points, "log": log})
 
 
 def storable(text: str) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from webapp.worker_interface.server import Server
 from worker.fork_client import ForkClient
+from worker.time_limit import TimeLimit
 
 
 class Timeouts(NamedTuple):
@@ -29,5 +30,8 @@ class WorkerContext:
     """Set when the worker is to save its runs, give them back and exit."""
     give_up: threading.Event = field(default_factory=threading.Event)
     """Set when the worker should wait no longer for a server that is unavailable."""
+    time_limit: TimeLimit = field(default_factory=TimeLimit)
+    busy_threads: set[int] = field(default_factory=set)
+    """One for each job."""
     gpu_memory: dict[str, tuple[str, int]] = field(default_factory=dict)
     """By run: its GPU, and the bytes that torch holds there."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import socket
 import threading
 
@@ -11,7 +12,7 @@ from webapp.core.errors import Unavailable
 from webapp.core.retry import retry
 from webapp.worker_interface.payloads import Registration
 from webapp.workers.inventory import Inventory, Usage
-from worker import devices
+from worker import devices, slurm_job
 from worker.context import WorkerContext
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ def describe_worker(context: WorkerContext, worker_id: str, release: str, slots:
         compiler=capabilities.compiler,
         algorithms=capabilities.algorithms,
         envs=capabilities.envs,
+        time_limit=_if_finite(context.time_limit.usable_seconds),
     )
     return Registration(
         id=worker_id,
@@ -39,7 +41,12 @@ def describe_worker(context: WorkerContext, worker_id: str, release: str, slots:
         release=release,
         slots=slots or inventory.cpus,
         inventory=inventory,
+        slurm_job=slurm_job.job_id(),
     )
+
+
+def _if_finite(seconds: float) -> float | None:
+    return seconds if math.isfinite(seconds) else None
 
 
 class WorkerHeartbeat:
@@ -69,10 +76,11 @@ class WorkerHeartbeat:
 
     def _usage(self) -> Usage:
         reserved = list(self._context.gpu_memory.values())
-        memory = psutil.virtual_memory()
+        memory, limit = psutil.virtual_memory(), self._context.time_limit
         return Usage(
             cpu_percent=psutil.cpu_percent(),
             memory=memory.total - memory.available,
+            seconds_left=_if_finite(limit.seconds_left) if limit.takes_runs else 0,
             gpus={
                 gpu.uuid: devices.gpu_usage(gpu, (size for uuid, size in reserved if uuid == gpu.uuid))
                 for gpu in self._worker.inventory.gpus

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 @contextmanager
 def scratch_folder(root: Path) -> Iterator[Path]:
     """A folder of this worker's own. Those of workers that were killed are cleared away."""
-    root.mkdir(exist_ok=True)
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(root / "clearing.lock"):
         for folder in root.glob("worker-*"):
             with suppress(Timeout, OSError), FileLock(folder / "lock", blocking=False):

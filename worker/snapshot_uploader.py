@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from pathlib import Path
+from typing import NamedTuple
 
 from rlcore.core.files import file_sha256
 from rlcore.snapshots import thinning
@@ -14,6 +15,7 @@ from webapp.core.retry import first_line
 from webapp.worker_interface.payloads import RunAssignment, SnapshotInfo, ThinnedFile
 from worker.batch_writer import BatchWriter
 from worker.job_client import JobClient
+from worker.time_limit import SaveEstimate
 from worker.trainer.messages import SnapshotSaved
 
 log = logging.getLogger(__name__)
@@ -21,27 +23,39 @@ log = logging.getLogger(__name__)
 RETRY_SECONDS = (1, 2, 4, 8, 15, 30, 60)
 
 
+class SaveMoment(NamedTuple):
+    """The moment that a snapshot holds."""
+
+    step: int
+    counts: dict[str, int]
+    """The length of each series."""
+    began: float
+
+
 class SnapshotUploader:
-    def __init__(self, job: JobClient, run: RunAssignment, writer: BatchWriter) -> None:
+    def __init__(
+        self, job: JobClient, run: RunAssignment, writer: BatchWriter, estimate: SaveEstimate
+    ) -> None:
         self.error: str | None = None
         self._job, self._run, self._writer = job, run, writer
+        self.estimate = estimate
         self._thread = ThreadPoolExecutor(1)
 
-    def add(self, saved: SnapshotSaved, step: int, counts: dict[str, int]) -> None:
-        """Queues a file. `counts` has the length of each series at the moment of saving."""
-        self._thread.submit(copy_context().run, self._store, saved, step, counts)
+    def add(self, saved: SnapshotSaved, moment: SaveMoment) -> None:
+        self._thread.submit(copy_context().run, self._store, saved, moment)
 
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _store(self, saved: SnapshotSaved, step: int, counts: dict[str, int]) -> None:
+    def _store(self, saved: SnapshotSaved, moment: SaveMoment) -> None:
         path = Path(saved.path)
         try:
             if not (self.error or self._writer.error):
-                snapshot = self._describe(saved, step, counts)
+                snapshot = self._describe(saved, moment.step, moment.counts)
                 self._upload(path)
                 snapshot.thin_file = None if self._run.is_script else self._upload_thinned(path)
                 self._writer.add_snapshot(snapshot)
+                self.estimate.record_save(snapshot.size, time.monotonic() - moment.began)
         except Exception as error:
             log.exception("Cannot store %s", path.name)
             self.error = f"A snapshot could not be stored: {first_line(error)}. Earlier ones are whole."

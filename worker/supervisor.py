@@ -19,6 +19,7 @@ from worker.context import WorkerContext
 from worker.job_client import JobClient
 from worker.live_publisher import LivePublisher
 from worker.snapshot_uploader import SnapshotUploader
+from worker.time_limit import SaveEstimate
 from worker.trainer.messages import ScriptCommand, TrainCommand
 from worker.trainer_monitor import ResumePoint, Sinks, TrainerMonitor
 
@@ -94,8 +95,10 @@ class _Supervisor:
 
         writer.add_output(f"--- attempt {job.lease.attempt} on {context.name} ---\n")
         publisher = cleanup.enter_context(closing(LivePublisher(job)))
+        snapshot_bytes = Path(snapshot_path).stat().st_size if snapshot_path else 0
+        estimate = SaveEstimate(snapshot_bytes, context.time_limit.seconds_left)
         with (
-            closing(SnapshotUploader(job, run, writer)) as uploader,
+            closing(SnapshotUploader(job, run, writer, estimate)) as uploader,
             context.fork_client.start_trainer() as trainer,
         ):
             trainer.send(command)

@@ -18,7 +18,7 @@ from worker import devices
 from worker.batch_writer import BatchWriter
 from worker.context import WorkerContext
 from worker.live_publisher import LivePublisher
-from worker.snapshot_uploader import SnapshotUploader
+from worker.snapshot_uploader import SaveMoment, SnapshotUploader
 from worker.trainer import messages
 from worker.trainer.signals import signal_name
 from worker.trainer_handle import TrainerHandle
@@ -54,8 +54,8 @@ class TrainerMonitor:
         self._writer, self._publisher, self._uploader = sinks
         self._usage = UsageSampler()
         self._step, self._counts = start.step, dict(start.counts)
-        self._being_saved: tuple[int, dict[str, int]] | None = None
-        """The step and the counts of the trainer's latest snapshot. A script's are those of the moment."""
+        self._being_saved: SaveMoment | None = None
+        """That of the trainer's latest snapshot. A script's is the moment at which its file comes."""
         self._script_pid: int | None = None
         self._seconds = 0.0
         """Counted in ticks, so that time in which this worker was frozen is not held against the run."""
@@ -91,15 +91,18 @@ class TrainerMonitor:
             case messages.Started():
                 self._handle_start(message)
             case messages.SnapshotBegun():
-                self._being_saved = self._step, dict(self._counts)
+                self._being_saved = self._now()
             case messages.SnapshotSaved():
-                self._uploader.add(message, *self._being_saved or (self._step, dict(self._counts)))
+                self._uploader.add(message, self._being_saved or self._now())
             case messages.Succeeded():
                 self._end(AttemptResult(outcome=Outcome.SUCCEEDED, message=message.early_stop), EXIT_SECONDS)
             case messages.Stopped():
                 self._end(self._result_of_stop or AttemptResult(outcome=Outcome.STOPPED), EXIT_SECONDS)
             case messages.Failed():
                 self._end(_failed(message.error), EXIT_SECONDS)
+
+    def _now(self) -> SaveMoment:
+        return SaveMoment(self._step, dict(self._counts), time.monotonic())
 
     def _handle_progress(self, progress: messages.Progress) -> None:
         if not self._run.is_script:
@@ -110,6 +113,8 @@ class TrainerMonitor:
                 return
         self._add_points(progress.points)
         if (step := progress.step) is not None:
+            if step != self._step:
+                self._uploader.estimate.record_step(self._seconds)
             self._step, speed = step, self._usage.steps_per_second(step)
             self._writer.set_progress(
                 RunProgress(step=step, steps_per_second=speed, running_seconds=self._running_seconds)
@@ -147,7 +152,8 @@ class TrainerMonitor:
     def _sample_usage(self, trainer: TrainerHandle) -> None:
         if not (pid := self._script_pid if self._run.is_script else trainer.pid):
             return
-        values = self._usage.sample(pid)
+        if values := self._usage.sample(pid):
+            self._uploader.estimate.record_memory(int(values["system/memory_mb"]) * 2**20)
         if values and (reserved := self._context.gpu_memory.get(self._run_id)):
             gpu, size = reserved
             values["system/gpu_memory_mb"] = round(size / 2**20)
@@ -181,6 +187,11 @@ class TrainerMonitor:
         if action := self._writer.requested_action:
             # For the worker's log. The server shows the request's own reason.
             return AttemptResult(outcome=Outcome.STOPPED, message=f"It was asked to {action}.")
+        if (limit := self._context.time_limit).seconds_left <= self._uploader.estimate.seconds:
+            limit.stopped_a_run = True
+            return AttemptResult(
+                outcome=Outcome.STOPPED, message=f"Worker {self._context.name} is near its time limit."
+            )
         if self._context.stopping.is_set():
             return self._shutting_down()
         hours = self._run.spec["resources"]["hours"]

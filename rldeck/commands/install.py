@@ -10,8 +10,8 @@ from django.db import DatabaseError
 from rldeck.errors import CommandError
 from webapp.core import boot
 from webapp.core.datafolder import DataFolder
-from webapp.core.release import VersionMismatch
 from webapp.core.retry import first_line
+from webapp.core.schema import VersionMismatch
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -110,6 +111,19 @@ def parse_steps(text: str | None) -> int | None:
     from rlcore.core.fields import whole_number
 
     return None if text is None else whole_number(text, "steps")
+
+
+def parse_duration(text: str, option: str) -> float:
+    """Parses 90, 90s, 15m, 1h30m, 2d, or Slurm's 1:30:00 and 2-00:00:00, into seconds."""
+    number = r"(\d+(?:\.\d+)?)"
+    typed = text.strip().lower()
+    match = re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", typed) or re.fullmatch(
+        f"(?:{number} ?d ?)?(?:{number} ?h ?)?(?:{number} ?m(?:in)? ?)?(?:{number} ?s|^{number})?", typed
+    )
+    if not (match and typed):
+        raise CommandError(f"{option} must look like 4h, 90m, 600s or 4:00:00, not {text!r}.")
+    units = (86400, 3600, 60, 1, 1)
+    return sum(float(count or 0) * seconds for count, seconds in zip(match.groups(), units, strict=False))
 
 
 def read_spec(file: Path, overrides: list[str] | None) -> dict[str, Any]:

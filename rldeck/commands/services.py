@@ -1,5 +1,6 @@
 """The commands that run the server and its workers."""
 
+import math
 import socket
 from typing import Annotated
 
@@ -11,10 +12,13 @@ from rldeck.commands.options import (
     command,
     connect,
     data_folder,
+    parse_duration,
 )
 from rldeck.errors import CommandError
 
 app = typer.Typer()
+
+IDLE_SECONDS = 60
 
 Slots = Annotated[
     int | None,
@@ -26,9 +30,10 @@ Slots = Annotated[
 
 @command(app)
 def up(
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, help="Port on 127.0.0.1. 0 picks a free one.")
-    ] = 8000,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Port. 0 picks a free one.")] = 8000,
+    host: Annotated[
+        str, typer.Option(help="Address to listen on. With 0.0.0.0, workers on other machines can reach it.")
+    ] = "127.0.0.1",
     data: Data = None,
     slots: Slots = None,
     no_worker: Annotated[
@@ -38,7 +43,7 @@ def up(
     """Start Redis, the web server, the scheduler and one worker. Ctrl-C snapshots running runs and stops."""
     from rldeck.local.up import run_stack
 
-    run_stack(data_folder(data), port, slots, with_worker=not no_worker)
+    run_stack(data_folder(data), host, port, slots, with_worker=not no_worker)
 
 
 @command(app)
@@ -46,14 +51,52 @@ def worker(
     data: Data = None,
     slots: Slots = None,
     name: Annotated[str | None, typer.Option(help="Worker name. Default: the hostname.")] = None,
+    url: Annotated[
+        str | None,
+        typer.Option(help="Reach the server at this URL only, with a worker token in RLDECK_TOKEN."),
+    ] = None,
+    time_limit: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME",
+            help="Requeue its runs and exit within this time: 4h, 90m or 4:00:00. Default: its Slurm job's.",
+        ),
+    ] = None,
+    exit_when_idle: Annotated[
+        bool, typer.Option("--exit-when-idle", help="Exit once it has had no job for --idle-seconds.")
+    ] = False,
+    idle_seconds: Annotated[
+        float | None, typer.Option(min=1, max=10**6, help=f"For --exit-when-idle. Default: {IDLE_SECONDS}.")
+    ] = None,
 ) -> None:
-    """Start another worker. Ctrl-C or SIGTERM snapshots its runs and requeues them."""
+    """Start another worker. Ctrl-C, SIGTERM or SIGUSR1 snapshots its runs and requeues them."""
+    from worker import slurm_job
+    from worker.time_limit import TimeLimit
+
+    if idle_seconds and not exit_when_idle:
+        raise CommandError("--idle-seconds needs --exit-when-idle.")
+    limits = [
+        None if time_limit is None else parse_duration(time_limit, "--time-limit"),
+        slurm_job.seconds_left(),
+    ]
+    # Before the imports, which on a cluster's file system can take a minute.
+    limit = TimeLimit(min((seconds for seconds in limits if seconds is not None), default=math.inf))
+    if not limit.takes_runs:
+        raise CommandError(f"A time limit of {limit.seconds_left:.0f} s leaves no time for a run.")
+    from worker.lifetime import WorkerOptions
+
+    idle = (idle_seconds or IDLE_SECONDS) if exit_when_idle else None
+    options = WorkerOptions((name or socket.gethostname())[:200], slots, limit, idle)
+    if url is not None:
+        from worker import http_app
+
+        return http_app.run_worker(url, options, data_folder(data).scratch)
     from rldeck.commands.install import open_install
 
     with open_install(data_folder(data)):
         from worker.app import run_worker
 
-        run_worker((name or socket.gethostname())[:200], slots)
+        return run_worker(options)
 
 
 @command(app)

@@ -20,17 +20,19 @@ from rldeck.local.service import Service
 from webapp.core import boot
 from webapp.core.datafolder import DataFolder
 
-HOST = "127.0.0.1"
+LOOPBACK, EVERY_ADDRESS = "127.0.0.1", "0.0.0.0"
 POLL_SECONDS = 0.1
 _PYTHON = [sys.executable, "-P", "-m"]
 
 
-def run_stack(data: DataFolder, port: int, slots: int | None, with_worker: bool) -> None:
+def run_stack(data: DataFolder, host: str, port: int, slots: int | None, with_worker: bool) -> None:
     redis = None if os.environ.get("RLDECK_REDIS_URL") else redis_server.find_program()
     data.create()
     data.logs.mkdir(exist_ok=True)
-    with _lock_data_folder(data) as services_lock, _listen(port) as listener:
-        url = f"http://{HOST}:{listener.getsockname()[1]}"
+    with _lock_data_folder(data) as services_lock, _listen(host, port) as listener:
+        url = f"http://{LOOPBACK if host == EVERY_ADDRESS else host}:{listener.getsockname()[1]}"
+        if host != LOOPBACK:
+            os.environ.setdefault("RLDECK_PUBLIC_URL", url.replace(LOOPBACK, socket.gethostname()))
         sign_in_path = _prepare(data)
         # In the order of stopping: the worker needs the others while it saves.
         commands = {
@@ -51,6 +53,8 @@ def run_stack(data: DataFolder, port: int, slots: int | None, with_worker: bool)
             if group.wait_until_ready(url, with_worker):
                 data.url.write_text(url)
                 _print(f"rldeck is up at {url}\n  Sign in:  {url}{sign_in_path}\n  Data:     {data.path}")
+                if host != LOOPBACK:
+                    _print(f"  From other machines: {os.environ['RLDECK_PUBLIC_URL']}")
                 _print("Ctrl-C snapshots running runs and stops.")
                 group.supervise()
 
@@ -152,11 +156,15 @@ def _lock_data_folder(data: DataFolder) -> Iterator[IO[str]]:
         yield services_lock
 
 
-def _listen(port: int) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
     """Opens the port in this process, so that requests queue while the web server restarts."""
     try:
-        return socket.create_server((HOST, port), backlog=2048)
+        return socket.create_server((host, port), backlog=2048)
     except OSError as error:
+        if error.errno == errno.EADDRNOTAVAIL or (error.errno or 0) < 0:
+            raise CommandError(
+                f"--host must be an IPv4 address or a name of this machine, not {host!r}."
+            ) from None
         reason = (
             "is in use"
             if error.errno == errno.EADDRINUSE
@@ -171,7 +179,7 @@ def _prepare(data: DataFolder) -> str:
     from django.core.management import call_command
 
     from webapp.accounts.credentials import first_admin, issue_link
-    from webapp.core.release import VersionMismatch
+    from webapp.core.schema import VersionMismatch
 
     try:
         call_command("prepare")

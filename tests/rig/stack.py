@@ -70,9 +70,28 @@ class Stack:
     def start_worker(
         self, name: str, slots: int, prefix: Sequence[object] = (), **variables: str
     ) -> WorkerProcess:
-        command = [*prefix, *compose_command("worker"), f"--name={name}", f"--slots={slots}"]
+        return self._start(
+            name, slots, [*prefix, *compose_command("worker")], self.environment(name) | variables
+        )
+
+    def start_http_worker(
+        self, name: str, slots: int, *options: str, url: str = "", **variables: str
+    ) -> WorkerProcess:
+        """A worker with a token of its own, and none of the services' addresses or passwords."""
+        command = ["rldeck", "worker", f"--url={url or self.url}", *options]
+        own = {
+            "RLDECK_TOKEN": self.api.post("/workers/tokens", {"name": name})["token"],
+            "RLDECK_DATA": str(self.folder / f"http-{name}"),
+        }
+        return self._start(name, slots, command, base_environment() | own | variables)
+
+    def _start(
+        self, name: str, slots: int, command: list[object], environment: dict[str, str]
+    ) -> WorkerProcess:
         before = {worker["id"] for worker in self.api.get("/workers")["items"]}
-        process = WorkerProcess(command, self.environment(name) | variables, self.folder / f"{name}.log")
+        process = WorkerProcess(
+            [*command, f"--name={name}", f"--slots={slots}"], environment, self.folder / f"{name}.log"
+        )
         process.name, self.workers[name] = name, process
 
         def registered() -> bool:

@@ -2,6 +2,7 @@ from django.db import models
 from django.urls import reverse
 
 from webapp.jobs.models import ShortJob
+from webapp.projects.models import Project
 
 
 class Code(models.Model):
@@ -33,6 +34,9 @@ class Probe(ShortJob):
     # Text, as PostgreSQL's JSON would not keep the order of keys, which is the order of a form.
     requests = models.TextField(db_column="questions")
     results = models.TextField(db_column="findings", blank=True)
+    project = models.ForeignKey(
+        Project, models.SET_NULL, null=True, related_name="+", help_text="Null if it is yet to be made."
+    )
     asked = models.DateTimeField(help_text="Time at which a client last waited for it.")
 
     def __str__(self) -> str:

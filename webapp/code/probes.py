@@ -15,7 +15,7 @@ from webapp.core import broker
 from webapp.core.errors import Pending
 from webapp.jobs import leases
 from webapp.jobs.models import State
-from webapp.workers.models import Worker
+from webapp.workers.models import SlurmSubmitter, Worker
 
 PER_WORKER = 4
 POLL_SECONDS = 0.05
@@ -27,16 +27,16 @@ class NoWorker(Pending):
     """No worker takes jobs, so waiting is of no use until one starts."""
 
 
-def answer(requests: list[dict[str, object]], timeout: float) -> list[object]:
+def answer(requests: list[dict[str, object]], timeout: float, project_id: str | None = None) -> list[object]:
     """Queues a probe or joins the same one, and gives its results.
 
     Raises `Pending` after `timeout` seconds.
     """
     text = json.dumps(requests, default=str)
-    deadline, digest = time.monotonic() + timeout, hashlib.sha256(text.encode()).hexdigest()
+    deadline, digest = time.monotonic() + timeout, hashlib.sha256(f"{project_id} {text}".encode()).hexdigest()
     while True:
         probe, created = Probe.objects.get_or_create(
-            digest=digest, defaults={"requests": text, "asked": timezone.now()}
+            digest=digest, defaults={"requests": text, "project_id": project_id, "asked": timezone.now()}
         )
         row = Probe.objects.filter(pk=probe.pk)
         if probe.state == State.SUCCEEDED:
@@ -49,20 +49,26 @@ def answer(requests: list[dict[str, object]], timeout: float) -> list[object]:
             broker.wake_scheduler()
         elif timezone.now() - probe.asked > KEPT / 10:
             row.update(asked=timezone.now())
-        if (
-            probe.state == State.QUEUED
-            and not Worker.objects.online().same_release().filter(draining=False).exists()
-        ):
-            raise NoWorker(
-                "A worker must check the code first, and none takes jobs. Start one: rldeck worker"
-            )
+        reason = _why_it_waits(probe)
         if time.monotonic() >= deadline:
-            raise Pending(
-                f"Worker {probe.worker} is checking the code. New requirements may take minutes to install."
-                if probe.state == State.RUNNING
-                else "Waiting for a worker to check the code."
-            )
+            raise Pending(reason)
         time.sleep(POLL_SECONDS)
+
+
+def has_worker(project_id: str | None) -> bool:
+    online = Worker.objects.online().same_release().filter(draining=False)
+    return any(worker.serves(project_id) for worker in online.select_related("token").defer("inventory"))
+
+
+def _why_it_waits(probe: Probe) -> str:
+    if probe.state == State.RUNNING:
+        return f"Worker {probe.worker} is checking the code. New requirements may take minutes to install."
+    if has_worker(probe.project_id):
+        return "Waiting for a worker to check the code."
+    for submitter in SlurmSubmitter.objects.online():
+        if submitter.token.serves(probe.project_id):
+            return f"A worker must check the code first. {submitter.waiting_reason}"
+    raise NoWorker("A worker must check the code first, and none takes jobs. Start one: rldeck worker")
 
 
 def place() -> None:
@@ -72,13 +78,14 @@ def place() -> None:
     """
     Probe.objects.filter(asked__lt=timezone.now() - KEPT).exclude(state=State.RUNNING).delete()
     queued = Probe.objects.filter(state=State.QUEUED)
-    if not (waiting := list(queued.order_by("created").values_list("id", flat=True))):
+    if not (waiting := list(queued.order_by("created").values_list("id", "project"))):
         return
-    workers = list(Worker.objects.responsive().same_release().filter(draining=False))
+    workers = list(Worker.objects.available())
     load = Counter(Probe.objects.filter(state=State.RUNNING).values_list("worker", flat=True))
-    for probe_id in waiting:
-        if not (free := [worker for worker in workers if load[worker.id] < PER_WORKER]):
-            return
+    for probe_id, project_id in waiting:
+        free = [worker for worker in workers if load[worker.id] < PER_WORKER and worker.serves(project_id)]
+        if not free:
+            continue
         # Of equals always the same, which then has the requirements installed.
         worker = min(free, key=lambda worker: (load[worker.id], worker.started))
         load[worker.id] += 1

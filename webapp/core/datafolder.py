@@ -19,6 +19,7 @@ class DataFolder:
         self.database = self.path / "rldeck.sqlite3"
         self.snapshots = self.path / "snapshots"
         self.scratch = self.path / "scratch"
+        self.uploads = self.path / "uploads"
         self.logs = self.path / "logs"
         self.spool = self.path / "spool"
         self.token = self.path / "token"

@@ -11,6 +11,7 @@ from webapp.accounts import credentials
 from webapp.accounts.models import User
 from webapp.http.problems import problem
 from webapp.publishing import tokens
+from webapp.workers import tokens as worker_tokens
 
 # Or a token could make itself a wider one.
 _BROWSER_ONLY = ("/account", "/lab", "/projects", "/invitation", "/sso")
@@ -30,6 +31,8 @@ def bearer(request: HttpRequest) -> str | None:
 def authentication_error(request: HttpRequest) -> str:
     if (token := credentials.find_token(bearer(request) or "")) and token.expired:
         return f"The token {token} expired on {token.expires:%Y-%m-%d}. Make another on your account page."
+    if (bearer(request) or "").startswith(f"{worker_tokens.PREFIX}_"):
+        return "A worker token is only for `rldeck worker --url` and `rldeck slurm`. Send an API token."
     return "Send a valid token as `Authorization: Bearer TOKEN`, or sign in."
 
 

@@ -15,12 +15,16 @@ from django.db import connection
 from django.http import HttpResponse
 
 from webapp.core.database import DATABASE_DOWN
-from webapp.http.authentication import UserRequiredMiddleware, authentication_error
+from webapp.http.authentication import UserRequiredMiddleware, authentication_error, bearer
 from webapp.http.problems import CONTENT_TYPE, problem_body
+from webapp.worker_interface.http import PATH as WORKER_PATH
+from webapp.workers import tokens as worker_tokens
 
 MAX_URL_BYTES = 64 * 1024
 MAX_BODY_BYTES = 2**20
 MAX_EPISODES_BYTES = 256 * 2**20
+# The largest is a playback's result, which lists each episode.
+MAX_WORKER_CALL_BYTES = 64 * 2**20
 UPLOAD_PATHS = ("/snapshots", "/api/v1/snapshots", "/api/v1/imports", "/datasets", "/api/v1/datasets")
 CODE_PATHS = ("/launch/code", "/api/v1/code")
 
@@ -75,6 +79,8 @@ def _authentication_error(scope: dict[str, Any]) -> str:
     """
     request = ASGIRequest(scope, io.BytesIO())
     with closing(connection), suppress(*DATABASE_DOWN):
+        if request.path.startswith(WORKER_PATH) and worker_tokens.find(bearer(request) or ""):
+            return ""
         for middleware in (SessionMiddleware, AuthenticationMiddleware, UserRequiredMiddleware):
             middleware(lambda _: HttpResponse()).process_request(request)
         out_of_bounds = "rldeck.actor" in request.META and not request.path.endswith("/episodes")
@@ -88,6 +94,8 @@ def _limit(path: str) -> int:
         return int(settings.MAX_UPLOAD_BYTES)
     if path.startswith("/api/v1/policies/") and path.endswith("/episodes"):
         return MAX_EPISODES_BYTES
+    if path.startswith(WORKER_PATH):
+        return MAX_WORKER_CALL_BYTES
     if path in CODE_PATHS:
         # With room for a diff, and for what a zipped folder holds that is left out.
         return int(2 * settings.MAX_CODE_BYTES + settings.DATA_UPLOAD_MAX_MEMORY_SIZE)

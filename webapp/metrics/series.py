@@ -29,7 +29,8 @@ def counts(run_id: str) -> dict[str, int]:
     return dict(Series.objects.filter(run=run_id).order_by("name").values_list("name", "count"))
 
 
-def append(run_id: str, additions: Mapping[str, Points]) -> None:
+def append(run_id: str, additions: Mapping[str, Points]) -> dict[str, int]:
+    """Gives the index at which each series' new points begin."""
     additions = {name: points for name, points in additions.items() if len(points)}
     known = {series.name: series for series in Series.objects.filter(run=run_id, name__in=additions)}
     new = Series.objects.bulk_create(Series(run_id=run_id, name=name) for name in additions.keys() - known)
@@ -57,6 +58,7 @@ def append(run_id: str, additions: Mapping[str, Points]) -> None:
     Series.objects.bulk_create(
         [*known.values(), *new], update_conflicts=True, update_fields=changed, unique_fields=["id"]
     )
+    return {series.name: series.count - len(additions[series.name]) for series in [*known.values(), *new]}
 
 
 def _chunked(series: Series, start: int, points: Points) -> Iterator[Chunk]:

@@ -20,7 +20,7 @@ from django.utils import timezone
 from rlcore.core.files import file_sha256
 from webapp.audit import audit_log
 from webapp.cleanup.files import referenced_keys
-from webapp.core import release
+from webapp.core import release, schema
 from webapp.core.database import DATABASE_DOWN, allow_long_transactions
 from webapp.core.models import DeletionHold
 from webapp.core.storage import store
@@ -36,7 +36,7 @@ def back_up(folder: Path) -> BackupManifest:
 
     Only its owner can read it: it holds password hashes.
     """
-    release.check_database()
+    schema.check_database()
     allow_long_transactions()
     if folder.exists():
         raise BackupError(f"{folder} exists already. Give a new name, so that no backup replaces another.")

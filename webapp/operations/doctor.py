@@ -12,7 +12,7 @@ from django.db import connection
 from redis import RedisError
 
 from webapp.cleanup.files import referenced_keys
-from webapp.core import broker, release
+from webapp.core import broker, release, schema
 from webapp.core.ids import new_id
 from webapp.core.retry import first_line
 from webapp.core.storage import store
@@ -52,7 +52,7 @@ def _run_check(part: str, check: Callable[[], Verdicts]) -> Iterator[Finding]:
 
 
 def _database() -> Verdicts:
-    release.check_database()
+    schema.check_database()
     yield "ok", f"{connection.display_name}, set up for rldeck {release.name()}."
 
 

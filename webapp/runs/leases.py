@@ -56,13 +56,15 @@ class RunLease(Lease[Run]):
         return counts
 
     @transaction.atomic
-    def write(self, sequence: int, batch: WriteBatch) -> None:
+    def write(self, sequence: int, batch: WriteBatch) -> dict[str, int]:
+        """Gives the index at which each series' new points begin, unless the write is a repeat."""
         run = self._locked_run()
         if not self._count_write(sequence):
-            return
+            return {}
         self._job.update(**_changed_fields(batch))
         run.step = batch.progress.step if batch.progress else run.step
-        series.append(run.id, {name: Points.of(**dict(columns)) for name, columns in batch.points.items()})
+        points = {name: Points.of(**dict(columns)) for name, columns in batch.points.items()}
+        starts = series.append(run.id, points)
         if batch.log:
             LogChunk.objects.create(run=run, text=batch.log)
         for note in batch.notes:
@@ -78,6 +80,7 @@ class RunLease(Lease[Run]):
             playbacks.queue_video_if_due(run, snapshot)
         if batch.snapshots:
             retention.apply_policy(run)
+        return starts
 
     @transaction.atomic
     def finish(self, sequence: int, result: AttemptResult) -> None:

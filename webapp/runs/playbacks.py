@@ -27,10 +27,11 @@ from webapp.metrics.points import json_numbers
 from webapp.runs import retention, snapshots
 from webapp.runs.models import Playback, Run, Snapshot
 from webapp.worker_interface.payloads import PlaybackResult
-from webapp.workers.models import Worker
+from webapp.workers.models import SlurmSubmitter, Worker
 
 MAX_VIDEO_EPISODES = 10
 LOOKED_AT_PER_PASS = 200
+WAITS_ITS_TURN = "Waiting for another evaluation or video to end."
 
 
 class PlaybackRequest(StrictModel):
@@ -124,38 +125,50 @@ def place() -> None:
     queued.filter(snapshot=None).update(
         state=State.FAILED, error="Its snapshot was deleted first.", reason=""
     )
-    wanted = ("id", "reason", "snapshot__plan__spec")
+    wanted = ("id", "reason", "snapshot__project", "snapshot__plan__spec")
     if not (
         waiting := list(queued.order_by("periodic", "created").values_list(*wanted)[:LOOKED_AT_PER_PASS])
     ):
         return
-    workers = list(
-        Worker.objects.responsive().same_release().filter(draining=False).order_by("usage__cpu_percent")
-    )
+    workers = list(Worker.objects.available().order_by("usage__cpu_percent"))
+    submitters = list(SlurmSubmitter.objects.online())
     busy = set(Playback.objects.filter(state=State.RUNNING).values_list("worker", flat=True))
-    for playback_id, old_reason, spec in waiting:
-        algorithm, env = spec["algorithm"], spec["evaluation"].get("env", spec["env"])
+    for playback_id, old_reason, project_id, spec in waiting:
         able = [
-            worker
-            for worker in workers
-            if own_code.field_with_code(spec)
-            or (
-                algorithm in worker.inventory["algorithms"]
-                and catalog.is_among(env, worker.inventory["envs"])
-            )
+            worker for worker in workers if worker.serves(project_id) and _can_play(worker.inventory, spec)
         ]
         row = queued.filter(pk=playback_id)
         if free := next((worker for worker in able if worker.id not in busy), None):
             busy.add(free.id)
             leases.grant(free, row)
-        elif old_reason != (reason := _why_it_waits(algorithm, env, bool(able))):
+            continue
+        if able:
+            reason = WAITS_ITS_TURN
+        elif awaited := [
+            submitter for submitter in submitters if slurm_can_play(submitter, project_id, spec)
+        ]:
+            reason = awaited[0].waiting_reason
+        else:
+            reason = f"No worker that takes this project's jobs has {spec['algorithm']} and {_env(spec)}."
+        if reason != old_reason:
             row.update(reason=reason)
 
 
-def _why_it_waits(algorithm: str, env: str, any_able: bool) -> str:
-    if any_able:
-        return "Waiting for another evaluation or video to end."
-    return f"No worker that takes jobs has {algorithm} and {env}."
+def slurm_can_play(submitter: SlurmSubmitter, project_id: str, spec: dict[str, Any]) -> bool:
+    inventory = submitter.inventory or {}
+    return submitter.token.serves(project_id) and (
+        not inventory.get("algorithms") or _can_play(inventory, spec)
+    )
+
+
+def _can_play(inventory: dict[str, Any], spec: dict[str, Any]) -> bool:
+    return bool(own_code.field_with_code(spec)) or (
+        spec["algorithm"] in inventory["algorithms"] and catalog.is_among(_env(spec), inventory["envs"])
+    )
+
+
+def _env(spec: dict[str, Any]) -> str:
+    return str(spec["evaluation"].get("env", spec["env"]))
 
 
 def requeue_expired() -> None:

@@ -1,9 +1,11 @@
 """Validates experiments: here if they name only what is installed, and else by a probe on a worker."""
 
+from typing import Any
+
 from rlcore.core.errors import Problem, spec_error
 from rlcore.planning.validation import ValidationRequest, ValidationResult, validate_experiment
 from rlcore.spec import own_code
-from webapp.accounts.models import User
+from webapp.accounts.models import Role, User
 from webapp.code import permissions, probes
 from webapp.code.models import Code
 from webapp.projects import access
@@ -49,10 +51,17 @@ def without_inputs(
     if not any(own_code.needs_worker_to_validate(spec) and not own_code.is_script(spec) for spec in specs):
         return list(map(validate_experiment, requests))
     dumped = [request.model_dump(exclude_unset=True) for request in requests]
-    results = list(map(ValidationResult.model_validate, probes.answer(dumped, timeout)))
+    answers = probes.answer(dumped, timeout, _project_id(user, specs[0]))
+    results = list(map(ValidationResult.model_validate, answers))
     for result in [] if code else results:
         result.problems = list(map(_without_code, result.problems))
     return results
+
+
+def _project_id(user: User, spec: dict[str, Any]) -> str | None:
+    """The spec's project, if the user may add to it. Only then may its own workers run the user's code."""
+    name = str(spec.get("project") or access.DEFAULT_PROJECT).strip()
+    return dict(access.projects(user, Role.MEMBER).values_list("name", "id")).get(name)
 
 
 def _without_code(problem: Problem) -> Problem:

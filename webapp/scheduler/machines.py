@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rlcore.envs import catalog
 from rlcore.planning.needs import Needs
+from webapp.workers import time_limits
 from webapp.workers.inventory import Inventory, Usage
 
 # The driver and a desktop hold about this much of a GPU, which no run is promised.
@@ -24,6 +25,13 @@ class RunRequest(NamedTuple):
     needs: Needs
     runtime: tuple[tuple[str, str], ...] = ()
     """The hardware and libraries that it last ran on, if any."""
+    project: str = ""
+    seconds_to_resume: int = 0
+
+    @property
+    def kind(self) -> object:
+        """Equal for all runs that can go to the same places."""
+        return self.needs, self.runtime, self.project, self.seconds_to_resume
 
 
 @dataclass
@@ -61,6 +69,10 @@ class Machine:
     draining: bool = False
     placed_jobs: list[PlacedJob] = field(default_factory=list)
     """Oldest first."""
+    projects: list[str] | None = None
+    """Those whose runs it may have. None for all."""
+    awaited: str = ""
+    """If it stands for Slurm jobs that have yet to start: what to tell the runs that wait for them."""
 
     @cached_property
     def load(self) -> Load:
@@ -74,11 +86,13 @@ class Machine:
     def missing_requirement(self, needs: Needs) -> str | None:
         """What keeps the machine from ever running this, in words that follow "has"."""
         inventory = self.inventory
-        if needs.algorithm and needs.algorithm not in inventory.algorithms:
-            return f"the algorithm {needs.algorithm}"
-        for env in filter(None, (needs.env, needs.evaluation_env)):
-            if not catalog.is_among(env, inventory.envs):
-                return f"the environment {env}"
+        # What is installed on a cluster is known only once a job has started.
+        if inventory.algorithms or not self.awaited:
+            if needs.algorithm and needs.algorithm not in inventory.algorithms:
+                return f"the algorithm {needs.algorithm}"
+            for env in filter(None, (needs.env, needs.evaluation_env)):
+                if not catalog.is_among(env, inventory.envs):
+                    return f"the environment {env}"
         if needs.gpu == "required" and not inventory.gpus:
             return "a GPU"
         if needs.compiler and not inventory.compiler:
@@ -88,6 +102,13 @@ class Machine:
         if needs.memory > inventory.memory:
             return f"{needs.memory / 2**30:.1f} GB of memory"
         return None
+
+    def serves(self, project: str) -> bool:
+        return self.projects is None or project in self.projects
+
+    def has_time_for(self, job: RunRequest) -> bool:
+        left, limit = self.usage.seconds_left, self.inventory.time_limit
+        return left is None or limit is None or time_limits.has_time(left, limit, job.seconds_to_resume)
 
     def matches_runtime(self, runtime: dict[str, str]) -> bool:
         """Whether a run that began in `runtime` would resume exactly here."""

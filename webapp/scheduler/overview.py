@@ -1,9 +1,12 @@
 """The workers and the queue, as users see and steer them."""
 
-from django.db.models import Count, OuterRef, Prefetch, Subquery
+from typing import Any
+
+from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
-from webapp.accounts.models import User
+from rlcore.core.fields import validate
+from webapp.accounts.models import Role, User
 from webapp.audit import audit_log
 from webapp.core import broker
 from webapp.core.errors import Forbidden
@@ -12,7 +15,8 @@ from webapp.projects import access
 from webapp.runs import listing
 from webapp.runs.models import Run
 from webapp.scheduler import queue
-from webapp.workers.models import Worker, WorkerQuerySet
+from webapp.workers import tokens
+from webapp.workers.models import Worker, WorkerQuerySet, WorkerToken
 
 
 def workers(user: User) -> WorkerQuerySet:
@@ -26,6 +30,7 @@ def workers(user: User) -> WorkerQuerySet:
     return (
         Worker.objects.online()
         .annotate(busy=Coalesce(Subquery(busy.values("n")), 0))
+        .select_related("token")
         .order_by("name", "started")
         .prefetch_related(Prefetch("runs", running, "running"))
     )
@@ -38,6 +43,25 @@ def set_draining(user: User, worker_id: str, draining: bool) -> Worker:
     Worker.objects.filter(pk=worker_id).update(draining=draining)
     broker.wake_scheduler()
     return workers(user).get(pk=worker_id)
+
+
+def worker_tokens(user: User) -> QuerySet[WorkerToken]:
+    access.require_lab_admin(user, Role.VIEWER)
+    return WorkerToken.objects.select_related("user").order_by("pk")
+
+
+def make_token(user: User, typed: dict[str, Any]) -> tuple[WorkerToken, str]:
+    access.require_lab_admin(user)
+    token, secret = tokens.issue(user, validate(tokens.WorkerTokenRequest, typed))
+    audit_log.add_subject(None, token)
+    return token, secret
+
+
+def revoke_token(user: User, token_id: int) -> None:
+    access.require_lab_admin(user)
+    if token := WorkerToken.objects.filter(pk=token_id).first():
+        audit_log.add_subject(None, token)
+        token.delete()
 
 
 def queued(user: User, offset: int, limit: int) -> tuple[dict[Run, int], int]:

@@ -1,7 +1,7 @@
 """Decides what starts where, what is pre-empted, and why the rest waits. It touches no database."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from rlcore.planning.needs import Needs
@@ -29,6 +29,10 @@ class _Candidates(NamedTuple):
     gpu_model: str | None = None
     remark: str = ""
 
+    @property
+    def present(self) -> list[Machine]:
+        return [machine for machine in self.machines if not machine.awaited]
+
 
 def decide(oldest_first: list[RunRequest], machines: list[Machine]) -> Decisions:
     planner = _Planner(machines)
@@ -38,6 +42,26 @@ def decide(oldest_first: list[RunRequest], machines: list[Machine]) -> Decisions
     for job in fair_share_order(oldest_first, running):
         running[job.owner] += planner.consider(job)
     return planner.decisions
+
+
+def copies_needed(jobs: list[RunRequest], machines: list[Machine], awaited: Machine, at_most: int) -> int:
+    """How many machines like `awaited`, which is one of `machines`, the jobs that may go there would fill."""
+    options_by_kind: dict[object, _Candidates] = {}
+    copies: list[Machine] = []
+    blocked = set()
+    for job in jobs:
+        if job.kind not in options_by_kind:
+            options_by_kind[job.kind] = _candidates_for(job, machines)
+        if job.kind in blocked or awaited not in (options := options_by_kind[job.kind]).machines:
+            continue
+        for machine in [*copies, replace(awaited, placed_jobs=[])][:at_most]:
+            if (gpu := _fit(job.needs, options, machine, machine.load)) is not None:
+                copies += [] if machine.placed_jobs else [machine]
+                machine.place(job, gpu)
+                break
+        else:
+            blocked.add(job.kind)
+    return len(copies)
 
 
 class _Planner:
@@ -50,7 +74,7 @@ class _Planner:
 
     def consider(self, job: RunRequest) -> bool:
         """Whether the job starts now, or has been promised room."""
-        kind = job.needs, job.runtime
+        kind = job.kind
         if kind not in self._blocked:
             if kind not in self._options:
                 self._options[kind] = _candidates_for(job, self._machines)
@@ -63,7 +87,7 @@ class _Planner:
 
     def _start(self, job: RunRequest, options: _Candidates) -> bool:
         # GPU machines' slots go to GPU runs first, and the emptiest machine is the fastest.
-        spare = [machine for machine in options.machines if machine.load.slots < machine.slots]
+        spare = [machine for machine in options.present if machine.load.slots < machine.slots]
         spare.sort(key=lambda machine: (bool(machine.inventory.gpus), machine.load.slots / machine.slots))
         for machine in spare:
             if (gpu := _fit(job.needs, options, machine, machine.load)) is not None:
@@ -73,7 +97,7 @@ class _Planner:
         return False
 
     def _preempt_for(self, job: RunRequest, options: _Candidates) -> bool:
-        offers = [offer for machine in options.machines if (offer := _preemption(job, options, machine))]
+        offers = [offer for machine in options.present if (offer := _preemption(job, options, machine))]
         if not offers:
             return False
         machine, gpu, victims = min(offers, key=_Preemption.cost)
@@ -87,11 +111,14 @@ class _Planner:
 
 def _candidates_for(job: RunRequest, machines: list[Machine]) -> _Candidates:
     needs, runtime = job.needs, dict(job.runtime)
+    if machines and not (machines := [machine for machine in machines if machine.serves(job.project)]):
+        return _Candidates([], remark="Every online worker's token is limited to other projects.")
     able = [machine for machine in machines if not machine.missing_requirement(needs)]
     if not able:
         lacks = sorted({str(machine.missing_requirement(needs)) for machine in machines})
         together = " together with " if len(lacks) == 2 else ", "
-        return _Candidates([], remark=f"No online worker has {together.join(lacks)}." if lacks else NO_WORKER)
+        nobody = "No online worker" + " or Slurm job" * any(machine.awaited for machine in machines)
+        return _Candidates([], remark=f"{nobody} has {together.join(lacks)}." if lacks else NO_WORKER)
     willing = [machine for machine in able if not machine.draining and machine.usage.redis_reachable]
     if not willing:
         cause = (
@@ -100,6 +127,8 @@ def _candidates_for(job: RunRequest, machines: list[Machine]) -> _Candidates:
             else "is draining or cannot reach Redis"
         )
         return _Candidates([], remark=f"Every worker that could run it {cause}.")
+    if not (willing := [machine for machine in willing if machine.has_time_for(job)]):
+        return _Candidates([], remark="Every worker that could run it is too near its time limit.")
 
     alike = [machine for machine in willing if machine.matches_runtime(runtime)] if runtime else []
     remark = " Only a worker like its last can resume it exactly." if 0 < len(alike) < len(willing) else ""
@@ -153,11 +182,13 @@ def _wait(job: RunRequest, options: _Candidates) -> str:
     """Says why the job waits, and reserves room for it so that smaller ones cannot starve it."""
     if not options.machines:
         return options.remark
-    needs = job.needs
-    machine = max(options.machines, key=lambda machine: machine.slots - machine.load.slots)
+    needs, awaited = job.needs, next(filter(None, (machine.awaited for machine in options.machines)), "")
+    if not options.present:
+        return awaited + options.remark
+    machine = max(options.present, key=lambda machine: machine.slots - machine.load.slots)
     shortage = machine.shortage(needs, machine.load) or f"{needs.gpu_share:.0%} of a GPU"
     if _fit(needs, options, machine, Load()) is None:
         return f"Waiting for {shortage}: other programs hold GPU memory on {machine.name}."
     room = machine.gpu_room(machine.load, options.gpu_model) if options.on_gpu else {NO_GPU: 0.0}
     machine.place(job, max(room, key=room.__getitem__))
-    return f"Waiting for {shortage}.{options.remark}"
+    return (awaited or f"Waiting for {shortage}.") + options.remark

@@ -1,21 +1,25 @@
 """Reads the queue and the workers from the database, in the shapes that placement takes."""
 
 import json
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from django.db.models import QuerySet, TextField
+from django.db.models import Max, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from rlcore.planning.needs import Needs
 from webapp.jobs.models import State
-from webapp.runs.models import Run
+from webapp.runs.models import Run, Snapshot
 from webapp.scheduler import fairness
 from webapp.scheduler.machines import Machine, PlacedJob, RunRequest
-from webapp.workers.inventory import Inventory, Usage
-from webapp.workers.models import Worker
+from webapp.workers import time_limits
+from webapp.workers.inventory import Gpu, Inventory, Usage
+from webapp.workers.models import SlurmSubmitter, Worker
+
+ANY_GPU = Gpu(uuid="any", name="", memory=1)
 
 
 def jobs(runs: QuerySet[Run], *extra: str) -> Iterator[tuple[RunRequest, Any]]:
@@ -23,9 +27,19 @@ def jobs(runs: QuerySet[Run], *extra: str) -> Iterator[tuple[RunRequest, Any]]:
     # As text, so that what a thousand seeds share is decoded once.
     texts = Cast("experiment__needs", TextField()), Cast("runtime", TextField())
     decoded = cache(_decoded)
-    rows = runs.values_list("id", "experiment__owner", "priority", "steps", *texts, *extra)
-    for run_id, owner, priority, steps, needs, runtime, *rest in rows:
-        yield RunRequest(run_id, owner, priority, *decoded(needs, steps, runtime)), rest
+    sizes = _large_snapshots()
+    rows = runs.values_list(
+        "id", "experiment__owner", "experiment__project", "priority", "steps", *texts, *extra
+    )
+    for run_id, owner, project, priority, steps, needs, runtime, *rest in rows:
+        seconds = time_limits.seconds_to_resume(sizes.get(run_id, 0))
+        yield RunRequest(run_id, owner, priority, *decoded(needs, steps, runtime), project, seconds), rest
+
+
+def _large_snapshots() -> dict[str, int]:
+    """The size of each queued run's largest snapshot, where it is enough to delay a resume."""
+    large = Snapshot.objects.filter(run__state=State.QUEUED, size__gt=time_limits.TYPICAL_BYTES_PER_SECOND)
+    return dict(large.order_by().values_list("run").annotate(Max("size")))
 
 
 def _decoded(needs: str, steps: int | None, runtime: str) -> tuple[Needs, tuple[tuple[str, Any], ...]]:
@@ -47,6 +61,7 @@ def machines(workers: list[Worker]) -> list[Machine]:
             Inventory.model_validate(worker.inventory),
             Usage.model_validate(worker.usage),
             worker.draining,
+            projects=worker.token.project_ids if worker.token else None,
         )
         for worker in workers
     }
@@ -54,6 +69,19 @@ def machines(workers: list[Worker]) -> list[Machine]:
     for job, (worker_id, gpu, requested_action) in jobs(running, "worker", "gpu", "requested_action"):
         by_id[worker_id].placed_jobs.append(PlacedJob(job, gpu, stopping=bool(requested_action)))
     return list(by_id.values())
+
+
+def awaited_machine(submitter: SlurmSubmitter) -> Machine:
+    """Stands for its next jobs, so that a run between two jobs does not resume approximately elsewhere."""
+    unknown = Inventory(cpus=sys.maxsize, memory=sys.maxsize, gpus=[ANY_GPU], compiler=True)
+    return Machine(
+        f"slurm-{submitter.pk}",
+        submitter.name,
+        submitter.slots or sys.maxsize,
+        Inventory.model_validate(submitter.inventory) if submitter.inventory else unknown,
+        projects=submitter.token.project_ids,
+        awaited=submitter.waiting_reason,
+    )
 
 
 def places() -> dict[str, int]:

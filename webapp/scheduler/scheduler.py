@@ -22,7 +22,7 @@ from webapp.runs import lifecycle, playbacks
 from webapp.runs.models import Kind, Playback, Run
 from webapp.scheduler import placement, queue
 from webapp.worker_interface.payloads import Outcome
-from webapp.workers.models import Worker, lost_before
+from webapp.workers.models import SlurmSubmitter, Worker, lost_before
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,8 @@ class Scheduler:
         return bool(now - self._watching_since >= settings.LOST_SECONDS)
 
     def _send_unclaimed(self) -> None:
-        placed = Q(state=State.RUNNING, worker__isnull=False)
+        # An HTTP worker learns of its jobs from the replies to its heartbeats.
+        placed = Q(state=State.RUNNING, worker__isnull=False, worker__token=None)
         unclaimed = {
             broker.RUN_ATTEMPT: Run.objects.filter(placed, claimed=False).values_list(
                 "id", "attempt", "worker"
@@ -136,8 +137,9 @@ def _place() -> None:
     ready = list(queue.jobs(queue.waiting().exclude(not_before__gt=Now()), "reason"))
     if not ready:
         return
-    workers = list(Worker.objects.responsive().same_release())
-    decisions = placement.decide([job for job, _ in ready], queue.machines(workers))
+    workers = list(Worker.objects.responsive().same_release().select_related("token"))
+    awaited = list(map(queue.awaited_machine, SlurmSubmitter.objects.online()))
+    decisions = placement.decide([job for job, _ in ready], queue.machines(workers) + awaited)
     by_id = {worker.id: worker for worker in workers}
     lifecycle.open_attempts(
         {run_id: (by_id[worker_id], gpu) for run_id, (worker_id, gpu) in decisions.starts.items()}
@@ -145,7 +147,7 @@ def _place() -> None:
     for run_id in decisions.preempted:
         lifecycle.ask_to_requeue(run_id, "Pre-empted by a run of higher priority.")
 
-    if not workers and (other := Worker.objects.responsive().first()):
+    if not (workers or awaited) and (other := Worker.objects.responsive().first()):
         decisions.reasons.update(dict.fromkeys(decisions.reasons, other.release_mismatch))
     stored = {job.id: reason for job, (reason,) in ready}
     stale = ((run_id, reason) for run_id, reason in decisions.reasons.items() if reason != stored[run_id])

@@ -63,6 +63,20 @@ def of_probe(probe: Probe) -> ProbeAssignment:
     return ProbeAssignment(requests=requests, code=_code(ValidationRequest.model_validate(requests[0]).spec))
 
 
+def readable_keys(job: Run | Playback | Probe) -> set[str]:
+    """The stored files that the job's assignment names."""
+    files: list[StoredFile | PlayedSnapshot | None]
+    if isinstance(job, Run):
+        run = of_run(job)
+        files = [run.code, run.start_from, *run.snapshots, *run.dataset]
+    elif isinstance(job, Playback):
+        playback = of_playback(job)
+        files = [playback.code, playback.snapshot]
+    else:
+        files = [of_probe(job).code]
+    return {file.key for file in files if file}
+
+
 def _code(spec: Mapping[str, Any]) -> StoredFile | None:
     """The spec's code. None if it names none, or if that is no longer stored."""
     code = Code.objects.only("key").filter(pk=spec["code"]).first() if spec.get("code") else None

@@ -36,7 +36,7 @@ from webapp.worker_interface.payloads import (
 )
 from webapp.worker_interface.server import DATASET_FILE, VIDEO_FILE
 from webapp.workers.inventory import Usage
-from webapp.workers.models import Worker
+from webapp.workers.models import Worker, WorkerToken
 
 
 class DirectServer:
@@ -44,13 +44,11 @@ class DirectServer:
 
     @outage_as_unavailable()
     def register(self, worker: Registration, usage: Usage) -> None:
-        fields = worker.model_dump(exclude={"id"}) | _heartbeat_fields(usage)
-        Worker.objects.update_or_create(pk=worker.id, defaults=fields)
-        broker.wake_scheduler()
+        save_worker(worker, _with_redis_state(usage))
 
     @outage_as_unavailable()
     def report_usage(self, worker_id: str, usage: Usage) -> bool:
-        return bool(Worker.objects.filter(pk=worker_id).update(**_heartbeat_fields(usage)))
+        return bool(Worker.objects.filter(pk=worker_id).update(**heartbeat_fields(_with_redis_state(usage))))
 
     @outage_as_unavailable()
     def deregister(self, worker_id: str) -> None:
@@ -114,12 +112,7 @@ class DirectServer:
         return store().local_copy(key, folder)
 
     def upload(self, lease: LeaseKey, file_name: str, source: Path) -> None:
-        if lease.kind == "run":
-            key = _run_lease(lease).folder + file_name
-        else:
-            playback = _playback_lease(lease)
-            key = {VIDEO_FILE: playback.video_key, DATASET_FILE: playback.dataset_key}[file_name]
-        store().put(key, source)
+        store().put(upload_key(lease, file_name), source)
 
     @outage_as_unavailable()
     def discard_uploads(self, lease: LeaseKey) -> None:
@@ -127,6 +120,28 @@ class DirectServer:
 
     def disconnect(self) -> None:
         connection.close()
+
+
+def save_worker(worker: Registration, usage: Usage, token: WorkerToken | None = None) -> None:
+    if Worker.objects.filter(pk=worker.id).exclude(token=token).exists():
+        raise ValueError(f"Another worker has the id {worker.id}.")
+    fields = worker.model_dump(exclude={"id"}) | heartbeat_fields(usage)
+    Worker.objects.update_or_create(pk=worker.id, token=token, defaults=fields)
+    broker.wake_scheduler()
+
+
+def heartbeat_fields(usage: Usage) -> dict[str, object]:
+    return {"heartbeat": Now(), "usage": usage.model_dump()}
+
+
+def upload_key(lease: LeaseKey, file_name: str) -> str:
+    if lease.kind == "run":
+        return _run_lease(lease).folder + file_name
+    playback = _playback_lease(lease)
+    keys = {VIDEO_FILE: playback.video_key, DATASET_FILE: playback.dataset_key}
+    if lease.kind != "playback" or file_name not in keys:
+        raise ValueError(f"A {lease.kind} has no file named {file_name}.")
+    return keys[file_name]
 
 
 def _run_lease(key: LeaseKey) -> RunLease:
@@ -145,10 +160,11 @@ def _short_job_lease(key: LeaseKey) -> PlaybackLease | ShortJobLease[Probe]:
     return _playback_lease(key) if key.kind == "playback" else _probe_lease(key)
 
 
-def _heartbeat_fields(usage: Usage) -> dict[str, object]:
-    """A worker's new columns. Jobs reach it through Redis, so they say whether that answers here."""
+def _with_redis_state(usage: Usage) -> Usage:
+    """Jobs reach a Celery worker through Redis, so its heartbeat says whether that answers here."""
     try:
         reachable = bool(broker.client().ping())
     except RedisError:
         reachable = False
-    return {"heartbeat": Now(), "usage": usage.model_copy(update={"hears_redis": reachable}).model_dump()}
+    usage.redis_reachable = reachable
+    return usage

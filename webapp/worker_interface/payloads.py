@@ -6,9 +6,9 @@ Points and returns may be NaN or infinite. `json.dumps` keeps those, where pydan
 import math
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from rlcore.core.files import file_sha256
 from rlcore.snapshots.reader import SnapshotFile
@@ -16,17 +16,51 @@ from webapp.datasets.reader import DatasetSummary
 from webapp.workers.inventory import Inventory
 
 JobKind = Literal["run", "playback", "probe"]
+# It becomes the last part of a storage key.
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$", max_length=100)]
+
+
+class ServerSettings(BaseModel):
+    """What an HTTP worker learns from the server, where a Celery worker reads its own settings."""
+
+    release: str
+    lost_seconds: float
+    hang_seconds: float
+    stop_seconds: float
 
 
 class Registration(BaseModel):
     """A worker process, as it introduces itself."""
 
-    id: str
-    name: str
-    host: str
-    release: str
-    slots: int
+    id: str = Field(pattern=r"^[a-z0-9]{1,12}$")
+    name: str = Field(max_length=200)
+    host: str = Field(max_length=255)
+    release: str = Field(max_length=100)
+    slots: int = Field(ge=1, le=2**16)
     inventory: Inventory
+    slurm_job: str = Field("", max_length=200)
+
+
+class UnclaimedJob(BaseModel, frozen=True):
+    kind: JobKind
+    job_id: str
+    attempt: int
+
+
+class HeartbeatReply(BaseModel):
+    """How jobs reach an HTTP worker."""
+
+    known: bool
+    jobs: list[UnclaimedJob] = []
+
+
+class Upload(BaseModel):
+    """A file that an HTTP worker sends in pieces."""
+
+    file_name: FileName
+    size: int = Field(ge=0)
+    version: int
+    """It tells apart the files that one attempt sends under one name."""
 
 
 class LeaseKey(BaseModel):
@@ -112,6 +146,15 @@ class PointColumns(BaseModel):
     times: list[float] = Field(default_factory=list)
     """Seconds since 1970."""
 
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if not len(self.steps) == len(self.values) == len(self.times):
+            raise ValueError("Each point needs a step, a value and a time")
+        return self
+
+    def between(self, start: int, stop: int) -> "PointColumns":
+        return PointColumns(**{name: column[start:stop] for name, column in self})
+
     def extend(self, later: "PointColumns") -> None:
         self.steps.extend(later.steps)
         self.values.extend(later.values)
@@ -128,7 +171,7 @@ class LivePoints(BaseModel):
 class ThinnedFile(BaseModel):
     """A copy of a snapshot without its replay buffer, which takes its place once it is old."""
 
-    file_name: str
+    file_name: FileName
     size: int
     sha256: str
 
@@ -136,7 +179,7 @@ class ThinnedFile(BaseModel):
 class SnapshotInfo(BaseModel):
     """What the server stores about a snapshot file."""
 
-    file_name: str
+    file_name: FileName
     size: int
     sha256: str
     step: int

@@ -18,6 +18,8 @@ class Inventory(BaseModel):
     compiler: bool = False
     algorithms: list[str] = []
     envs: list[str] = []
+    time_limit: float | None = None
+    """The seconds that it had when it started, if it has a time limit."""
 
 
 class GpuUsage(BaseModel):
@@ -31,5 +33,7 @@ class Usage(BaseModel):
     cpu_percent: float = 0
     memory: int = 0
     redis_reachable: bool = True
+    seconds_left: float | None = None
+    """Until its time limit. Zero once it takes no more runs."""
     gpus: dict[str, GpuUsage] = {}
     """By UUID."""

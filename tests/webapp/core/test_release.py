@@ -2,15 +2,15 @@ import pytest
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
-from webapp.core import release
+from webapp.core import schema
 
 
 def test_a_database_of_another_release_is_refused_with_the_way_out(db):
-    release.check_database()
+    schema.check_database()
     recorder = MigrationRecorder(connection)
     recorder.record_unapplied("people", "0001_initial")
-    with pytest.raises(release.VersionMismatch, match="Upgrade the server first"):
-        release.check_database()
+    with pytest.raises(schema.VersionMismatch, match="Upgrade the server first"):
+        schema.check_database()
     recorder.record_applied("runs", "9999_later")
-    with pytest.raises(release.VersionMismatch, match=r"newer rldeck.*runs\.9999_later"):
-        release.check_database(may_be_older=True)
+    with pytest.raises(schema.VersionMismatch, match=r"newer rldeck.*runs\.9999_later"):
+        schema.check_database(may_be_older=True)

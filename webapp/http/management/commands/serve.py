@@ -11,7 +11,7 @@ from django.urls import get_resolver
 
 from rlcore.algorithms import registry
 from rlcore.core.errors import RLCoreError
-from webapp.core import release
+from webapp.core import schema
 from webapp.core.database import retry_database
 from webapp.http.asgi import application
 from webapp.streaming import stream
@@ -34,7 +34,7 @@ class Command(BaseCommand):
         parser.add_argument("--fd", type=int, help="A listening socket to use instead.")
 
     def handle(self, *args: Any, host: str, port: int, fd: int | None, **options: Any) -> None:
-        retry_database(release.check_database)
+        retry_database(schema.check_database)
         connection.close()
         try:
             # Now, so that no user waits for torch to load.

@@ -12,7 +12,7 @@ from redis import RedisError
 from webapp.accounts import idempotency, throttle
 from webapp.cleanup.files import delete_pending
 from webapp.cleanup.unused_code import delete_unused
-from webapp.core import broker, release
+from webapp.core import broker, schema
 from webapp.core.database import retry_database
 from webapp.notifications import outbox
 from webapp.notifications.delivery import NotificationSender
@@ -38,7 +38,7 @@ class Command(BaseCommand):
         # It keeps no state of its own, so it may end at any moment.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        retry_database(release.check_database)
+        retry_database(schema.check_database)
         # Apart, so that neither slow storage, a search nor a message delays a placement.
         _repeat(PASS_SECONDS, trash.purge_expired, delete_unused, delete_pending)
         _repeat(CLEANUP_SECONDS, idempotency.delete_expired, throttle.delete_expired, _clear_sessions)
