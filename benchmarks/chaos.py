@@ -16,14 +16,17 @@ import psutil
 from benchmarks.measuring import describe_machine
 from tests.rig.backends import Cluster
 from tests.rig.processes import wait_for
+from tests.rig.proxy import Fault, FaultyProxy
 from tests.rig.stack import Stack
 
 FAULTS = ("trainer", "worker", "scheduler", "web", "redis", "postgres", "freeze")
+NETWORK_FAULTS = ("cut upload", "lost reply", "lost write reply", "damaged request")
 WORKERS, SLOTS = 3, 2
 SECONDS_BETWEEN_FAULTS = 4
 # Held-v0's pace while its file exists.
 STEPS_PER_SECOND = 33
 LONGEST_OUTAGE, LONGEST_FREEZE = 4, 25
+PATIENCE_SECONDS = 900
 PARAMS = {
     "ppo": {"n_steps": 32, "n_epochs": 2, "net_arch": [16], "normalize_observations": True},
     "dqn": {"train_freq": 8, "buffer_size": 500, "net_arch": [16]},
@@ -39,21 +42,44 @@ class Report(NamedTuple):
 class FaultInjector:
     """Outages overlap: each is repaired at its own time, whatever has been broken since."""
 
-    def __init__(self, stack: Stack, seed: int) -> None:
+    def __init__(self, stack: Stack, seed: int, proxy: FaultyProxy | None) -> None:
         self.done: Counter[str] = Counter()
         self._stack, self._rng = stack, random.Random(seed)
         self._repairs: dict[object, tuple[float, Callable[[], object]]] = {}
+        self._kinds = FAULTS + NETWORK_FAULTS if proxy else FAULTS
+        self._armed: list[str] = []
+        """The network fault that the next suitable request will meet."""
+        if proxy:
+            proxy.choose_fault = self._network_fault
 
     def inject(self, count: int) -> None:
-        plan = [FAULTS[index % len(FAULTS)] for index in range(count)]
+        plan = [self._kinds[index % len(self._kinds)] for index in range(count)]
         self._rng.shuffle(plan)
         for fault in plan:
             self._pass_time(self._rng.uniform(0, 2 * SECONDS_BETWEEN_FAULTS))
             # A generator for each, so that waiting for a victim does not shift the later draws.
             rng = random.Random(self._rng.random())
-            self._repair_until(partial(self._try_fault, fault, rng), f"a victim of {fault}")
+            if fault in NETWORK_FAULTS:
+                self._armed.append(fault)
+                self._repair_until(lambda: not self._armed, f"a victim of {fault}")
+            else:
+                self._repair_until(partial(self._try_fault, fault, rng), f"a victim of {fault}")
             self.done[fault] += 1
         self._repair_until(lambda: not self._repairs, "the last outage to end")
+
+    def _network_fault(self, call: str, size: int) -> Fault | None:
+        victims: dict[str, tuple[bool, Fault]] = {
+            "cut upload": (call == "upload_piece" and size > 0, "cut"),
+            "lost reply": (call not in ("write", "report_usage"), "lose reply"),
+            "lost write reply": (call == "write", "lose reply"),
+            "damaged request": (call in ("write", "upload_piece") and size > 0, "damage request"),
+        }
+        for name, (is_victim, fault) in victims.items():
+            with contextlib.suppress(ValueError):
+                if is_victim:
+                    self._armed.remove(name)
+                    return fault
+        return None
 
     def _pass_time(self, seconds: float) -> None:
         until = time.monotonic() + seconds
@@ -65,7 +91,7 @@ class FaultInjector:
                 self._repairs.pop(victim)[1]()
             return condition()
 
-        wait_for(repair_and_check, what)
+        wait_for(repair_and_check, what, PATIENCE_SECONDS)
 
     def _try_fault(self, fault: str, rng: random.Random) -> bool:
         stack, backend = self._stack, self._stack.backend
@@ -113,6 +139,7 @@ def _spec(seed: int, steps: int, hold: str) -> dict[str, Any]:
 
 def _problems(stack: Stack, run_id: str, reference_id: str) -> list[str]:
     api = stack.api
+    api.wait(run_id, seconds=PATIENCE_SECONDS)
     outcome, reference = api.outcome(run_id), api.outcome(reference_id)
     kinds = [event["kind"] for event in api.get(f"/runs/{run_id}/events", limit=1000)["items"]]
     with contextlib.suppress(TimeoutError):
@@ -130,22 +157,31 @@ def _problems(stack: Stack, run_id: str, reference_id: str) -> list[str]:
     return [f"Run {run_id}: {problem}." for problem, passed in checks.items() if not passed]
 
 
-def run(runs: int, faults: int, seed: int) -> Report:
-    with contextlib.closing(Stack(cluster=True)) as stack:
+def run(runs: int, faults: int, seed: int, http: bool = False) -> Report:
+    with (
+        contextlib.closing(Stack(cluster=True)) as stack,
+        contextlib.closing(FaultyProxy(stack.url)) as proxy,
+    ):
         hold = stack.folder / "hold"
         span = faults * SECONDS_BETWEEN_FAULTS * STEPS_PER_SECOND
-        # Most runs begin and end among the faults. The first outlasts them, so a trainer can always be hit.
-        budgets = [3 * span] + [span * min(WORKERS * SLOTS, runs) // runs] * (runs - 1)
+        # Most runs begin and end among the faults. The first outlast them, so each kind of fault has a victim.
+        lasting = [3 * span] * (2 if http else 1)
+        budgets = lasting + [span * min(WORKERS * SLOTS, runs) // runs] * (runs - len(lasting))
         specs = [_spec(seed, steps, str(hold)) for seed, steps in enumerate(budgets)]
         for number in range(WORKERS):
-            stack.start_worker(f"worker-{number}", SLOTS)
+            if http:
+                stack.start_http_worker(f"worker-{number}", SLOTS, url=proxy.url)
+            else:
+                stack.start_worker(f"worker-{number}", SLOTS)
+        if http:
+            stack.start_worker("celery", 1)
         references = [stack.api.submit(spec) for spec in specs]
         for reference in references:
-            stack.api.wait(reference)
+            stack.api.wait(reference, seconds=PATIENCE_SECONDS)
 
         hold.write_text("0")
         run_ids = [stack.api.submit(spec) for spec in specs]
-        injector = FaultInjector(stack, seed)
+        injector = FaultInjector(stack, seed, proxy if http else None)
         injector.inject(faults)
         wait_for(stack.healthy, "the server")
         hold.unlink()
@@ -161,8 +197,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"runs": 30, "faults": 100, "seed": 0}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--http", action="store_true", help="Use HTTP workers, and break their requests too.")
     options, started = parser.parse_args(), time.monotonic()
-    report = run(options.runs, options.faults, options.seed)
+    report = run(options.runs, options.faults, options.seed, options.http)
     print(describe_machine())
     print(f"{report.faults.total()} faults in {time.monotonic() - started:.0f} s: {dict(report.faults)}")
     print(f"{options.runs} runs took {report.attempts} attempts.")

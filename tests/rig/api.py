@@ -52,7 +52,13 @@ class Api:
         return dict(self.get(f"/runs/{run_id}"))
 
     def wait(
-        self, run_id: str, state: str = "succeeded", *, step: int = 0, attempt: int = 0
+        self,
+        run_id: str,
+        state: str = "succeeded",
+        *,
+        step: int = 0,
+        attempt: int = 0,
+        seconds: float = TIMEOUT_SECONDS,
     ) -> dict[str, Any]:
         """Waits until the run is in this state and this far on. Fails at once if it ends otherwise."""
 
@@ -62,7 +68,7 @@ class Api:
             assert there or run["state"] not in ENDED, (run, self.events(run_id), self.log(run_id))
             return run if there else None
 
-        return wait_for(reached, f"run {run_id} to be {state} at step {step}, attempt {attempt}")
+        return wait_for(reached, f"run {run_id} to be {state} at step {step}, attempt {attempt}", seconds)
 
     def snapshots(self, run_id: str) -> list[dict[str, Any]]:
         return list(self.get(f"/runs/{run_id}/snapshots", limit=1000)["items"])

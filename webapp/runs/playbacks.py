@@ -148,8 +148,10 @@ def place() -> None:
             submitter for submitter in submitters if slurm_can_play(submitter, project_id, spec)
         ]:
             reason = awaited[0].waiting_reason
+        elif any(_can_play(worker.inventory, spec) for worker in workers):
+            reason = "Every worker that could play it has a token for other projects."
         else:
-            reason = f"No worker that takes this project's jobs has {spec['algorithm']} and {_env(spec)}."
+            reason = f"No worker that takes jobs has {spec['algorithm']} and {_env(spec)}."
         if reason != old_reason:
             row.update(reason=reason)
 

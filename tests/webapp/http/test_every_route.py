@@ -27,6 +27,7 @@ from webapp.notifications import webhooks
 from webapp.people.members import get_or_create_project
 from webapp.runs import trash
 from webapp.runs.models import Experiment, Playback, Run
+from webapp.scheduler import overview
 
 pytestmark = pytest.mark.filterwarnings("ignore:StreamingHttpResponse")
 
@@ -202,6 +203,18 @@ def test_an_anonymous_client_is_asked_to_sign_in_everywhere(db, headers, setting
             reply = anonymous.generic(method, path)
             for_programs = path.startswith(("/api", "/metrics"))
             assert reply.status_code == 401 if for_programs else reply.url.startswith("/sign-in?"), path
+
+
+def test_a_worker_token_opens_no_route_even_though_an_admin_made_it(admin, settings):
+    settings.MAX_ANONYMOUS_REQUESTS_PER_MINUTE = 10**6
+    worker = with_token(overview.make_token(admin.user, {"name": "cluster"})[1])
+    for path in (PART.sub("1", route) for route in every_route() - OPEN):
+        for method in METHODS:
+            reply = worker.generic(method, path)
+            if path.startswith(("/api", "/metrics")):
+                assert (reply.status_code, "worker token is only for" in reply.text) == (401, True), path
+            else:
+                assert reply.url.startswith("/sign-in?"), path
 
 
 def test_a_member_of_another_project_sees_and_changes_nothing(world, person, user):

@@ -13,6 +13,7 @@ from tests.training import tiny_spec
 from webapp.scheduler.machines import Load, Machine, PlacedJob, RunRequest
 from webapp.scheduler.placement import decide
 from webapp.workers.inventory import Gpu, GpuUsage, Inventory, Usage
+from webapp.workers.time_limits import seconds_to_resume
 
 GB = 2**30
 _ids = count()
@@ -193,3 +194,17 @@ def test_however_runs_arrive_no_machine_is_overfilled_and_all_get_their_turn(arr
             waiting += [placed.job for placed in on_machine if placed.stopping]
             placed_jobs[name] = [placed for placed in on_machine if not placed.stopping][round_number % 2 :]
     assert not waiting
+
+
+@pytest.mark.parametrize(
+    ("seconds_left", "snapshot_gb", "starts"),
+    [(31, 0, True), (29, 0, False), (400, 4, True), (300, 4, False), (1801, 100, True), (1799, 100, False)],
+)
+def test_a_worker_near_its_time_limit_takes_only_what_it_can_usefully_start(
+    seconds_left, snapshot_gb, starts
+):
+    ending = machine(time_limit=3600)
+    ending.usage.seconds_left = seconds_left
+    decisions = decide([job("a")._replace(seconds_to_resume=seconds_to_resume(snapshot_gb * GB))], [ending])
+    too_near = {"a": "Every worker that could run it is too near its time limit."}
+    assert (bool(decisions.starts), decisions.reasons) == (starts, {} if starts else too_near)

@@ -1,12 +1,15 @@
 from datetime import timedelta
 
 import pytest
+import redis
 from django.utils import timezone
 
-from webapp.core import release
+from webapp.core import broker, release
 from webapp.runs.models import Run
 from webapp.scheduler.scheduler import Scheduler
+from webapp.worker_backend.server import DirectServer
 from webapp.worker_interface.payloads import AttemptResult, Outcome
+from webapp.workers.inventory import Usage
 from webapp.workers.models import Worker
 
 
@@ -81,3 +84,11 @@ def test_a_worker_of_another_release_gets_no_runs_and_both_are_named(client, wor
     assert (run.state, run.reason) == ("queued", reason)
     assert client.get("/api/v1/workers").json()["items"][0]["release_mismatch"] == reason
     assert reason in client.get("/workers").text
+
+
+def test_a_heartbeat_says_when_redis_cannot_be_reached(worker, monkeypatch, tmp_path):
+    monkeypatch.setattr(
+        broker, "client", lambda: redis.Redis(unix_socket_path=str(tmp_path / "none"), retry=None)
+    )
+    DirectServer().report_usage(worker.id, Usage())
+    assert Worker.objects.get().usage["redis_reachable"] is False
