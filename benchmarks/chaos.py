@@ -164,7 +164,7 @@ def run(runs: int, faults: int, seed: int, http: bool = False) -> Report:
     ):
         hold = stack.folder / "hold"
         span = faults * SECONDS_BETWEEN_FAULTS * STEPS_PER_SECOND
-        # Most runs begin and end among the faults. The first outlast them, so each kind of fault has a victim.
+        # Most runs begin and end among the faults. The first outlast them, so every fault has a victim.
         lasting = [3 * span] * (2 if http else 1)
         budgets = lasting + [span * min(WORKERS * SLOTS, runs) // runs] * (runs - len(lasting))
         specs = [_spec(seed, steps, str(hold)) for seed, steps in enumerate(budgets)]

@@ -4,11 +4,18 @@ import contextlib
 import http.client
 import ssl
 import threading
-from collections import Counter
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from ipaddress import ip_address
+from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 Fault = Literal["cut", "lose reply", "damage request", "damage reply"]
 
@@ -18,7 +25,6 @@ class FaultyProxy:
 
     def __init__(self, upstream: str, tls: ssl.SSLContext | None = None) -> None:
         self.choose_fault: Callable[[str, int], Fault | None] = lambda call, size: None
-        self.bytes_sent: Counter[str] = Counter()
         self.upstream = urlsplit(upstream).netloc
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         vars(self._server)["proxy"] = self
@@ -47,7 +53,6 @@ class _Handler(BaseHTTPRequestHandler):
         call = path.rpartition("/")[2]
         fault = proxy.choose_fault(call, size)
         body = self.rfile.read(size // 2 if fault == "cut" else size)
-        proxy.bytes_sent[call] += len(body)
         self.close_connection = fault in ("cut", "lose reply")
         with contextlib.closing(http.client.HTTPConnection(proxy.upstream)) as upstream:
             upstream.request(
@@ -69,6 +74,25 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_: Any) -> None:
         pass
+
+
+def self_signed(folder: Path) -> tuple[ssl.SSLContext, Path]:
+    """A server's TLS context for 127.0.0.1, and the certificate that a client must trust."""
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=rig")
+    now, day = datetime.now(UTC), timedelta(days=1)
+    certificate = (
+        x509.CertificateBuilder(
+            name, name, key.public_key(), x509.random_serial_number(), now - day, now + day
+        )
+        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), critical=False)
+        .sign(key, SHA256())
+    )
+    public, private = folder / "certificate.pem", folder / "key.pem"
+    public.write_bytes(certificate.public_bytes(Encoding.PEM))
+    private.write_bytes(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(public, private)
+    return context, public
 
 
 def _damaged(data: bytes) -> bytes:
