@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from rldeck import replies
+from rldeck import replies, unpacking
 from rldeck.connection import Connection
 from rldeck.datasets import DatasetClient
 from rldeck.errors import ClientError, Refused, Unreachable
@@ -270,6 +270,26 @@ class Client:
             return self._session.download(f"/statistics.{format}", Path(folder, "table"), **query).read_text(
                 "utf-8-sig"
             )
+
+    def reproduce(self, what: RunId | Experiment, target: File | None = None) -> Path:
+        """Writes a new folder from which `rldeck train` repeats a run, or an experiment's runs.
+
+        It logs a warning for each thing that the folder cannot promise. The default is `reproduce-ID`.
+        """
+        from rlcore.spec.reproduction import RECORD, Reproduction, folder_name
+
+        subject = self.find(what) if isinstance(what, str) else what
+        if isinstance(subject, Sweep):
+            best = [f", such as its best, {trial.experiment}" for trial in subject.best[:1]]
+            raise ClientError(f"That is a sweep. Give the experiment of one of its trials{''.join(best)}.")
+        path = item_path(
+            "experiments" if isinstance(subject, Experiment) else "runs", subject, "reproduction"
+        )
+        folder = Path(target or folder_name(subject.id))
+        unpacking.fetch_folder(lambda file: self._session.download(path, file), folder)
+        for note in Reproduction.read(folder / RECORD).notes:
+            log.warning("%s", note)
+        return folder
 
     # Snapshots
 

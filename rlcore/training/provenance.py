@@ -1,10 +1,11 @@
-"""The versions of the packages, and the hash of the own code, that a run's environment and algorithm use.
+"""The packages' versions and sources, and the own code's hash, that a run's environment and algorithm use.
 
 It follows import statements and packages' requirements. What else the process has loaded does not count.
 """
 
 import ast
 import hashlib
+import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -14,10 +15,15 @@ from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import resolve_name, spec_from_file_location
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from rlcore.core.own_modules import is_own_file
 
 OWN_CODE = "own code"
+# After the name of a package that came from no index, since its version alone does not tell what it is.
+SOURCE = " source"
+LOCAL_FILES = "local files"
+MAX_SOURCE_LENGTH = 200
 # Every run records the first three. Their own requirements have no part in training.
 _NOT_FOLLOWED = frozenset(["torch", "numpy", "gymnasium", "rlcore", "rldeck", "typing_extensions"])
 
@@ -37,10 +43,30 @@ def provenance(modules: Iterable[str]) -> dict[str, str]:
 
 
 def installed_version(package: str) -> str | None:
+    """Or, for a name that ends in `SOURCE`, where the package was installed from."""
     try:
+        if package.endswith(SOURCE):
+            return _source(package.removesuffix(SOURCE))
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return None
+
+
+def _source(package: str) -> str | None:
+    """As pip would take it, from what the installer recorded after PEP 610. None for an index."""
+    try:
+        recorded = json.loads(metadata.distribution(package).read_text("direct_url.json") or "")
+        url, vcs = urlsplit(recorded["url"]), recorded.get("vcs_info")
+        # A runtime is shown to everyone in the project, so credentials go. The user of SSH is none.
+        host = url.netloc if url.netloc.startswith("git@") else url.netloc.rpartition("@")[2]
+        source = f"{url.scheme}://{host}{url.path}"
+        source = f"{vcs['vcs']}+{source}@{vcs['commit_id']}" if vcs else source
+    except (ValueError, LookupError, TypeError):
+        return None
+    if subdirectory := recorded.get("subdirectory"):
+        source += f"#subdirectory={subdirectory}"
+    # A path may be a worker's scratch folder, which is another in each attempt.
+    return LOCAL_FILES if url.scheme == "file" or len(source) > MAX_SOURCE_LENGTH else source
 
 
 def _follow_own(name: str, sources: dict[str, bytes], packages: set[str]) -> None:
@@ -99,6 +125,8 @@ def _versions(modules: set[str]) -> dict[str, str]:
         package = _canonical(pending.pop())
         if package not in versions and (version := installed_version(package)):
             versions[package] = version
+            if source := _source(package):
+                versions[package + SOURCE] = source
             pending += _loaded_requirements(package)
     return dict(sorted(versions.items()))
 

@@ -1,4 +1,4 @@
-"""The commands that fetch metrics and statistics."""
+"""The commands that fetch metrics, statistics and the means to reproduce a run."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -106,6 +106,31 @@ def statistics(
         print(
             output.sanitize(client.statistics_table(*_resolve_ids(client, ids), q=q, metric=metric)), end=""
         )
+
+
+@command(app)
+def reproduce(
+    id: Annotated[str, id_argument("Run or experiment id. With --check, also a folder that this wrote.")],
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", metavar="DIR", help="New folder. Default: reproduce-ID.")
+    ] = None,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Train to the first snapshot, and exit with 1 if the weights differ."),
+    ] = False,
+    trust_code: Annotated[
+        bool,
+        typer.Option(
+            "--trust-code", help="Let --check run the run's own code, and install its requirements."
+        ),
+    ] = False,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """Write a folder from which `rldeck train` repeats a run."""
+    from rldeck.commands.reproduce import run
+
+    run(id, out, check, trust_code, as_json, data)
 
 
 def _resolve_ids(client: "Client", ids: list[str] | None) -> list[str]:

@@ -1,15 +1,17 @@
 from typing import Any
 
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponseBase
 from ninja import Query, Router, Status
 
 from rlcore.core.fields import validate
 from rlcore.planning.validation import ValidationRequest
 from rlcore.spec.experiment import ExperimentSpec
+from rlcore.spec.reproduction import folder_name
 from webapp.api import openapi
-from webapp.api.bodies import read_body
+from webapp.api.bodies import attachment, read_body
 from webapp.api.idempotency import IdempotencyKey
 from webapp.api.schemas import CheckOut, ExperimentOut, Page, Pagination
+from webapp.exchange.reproduction import archive
 from webapp.http.authentication import user_of
 from webapp.projects import access
 from webapp.runs import labels, launch, validation
@@ -48,6 +50,15 @@ def list_experiments(request: HttpRequest, pagination: Query[Pagination]) -> Any
 @router.get("/experiments/{experiment_id}", response=ExperimentOut)
 def get_experiment(request: HttpRequest, experiment_id: str) -> Any:
     return ExperimentOut.of(Experiment.objects.visible().get(pk=experiment_id))
+
+
+@router.get(
+    "/experiments/{experiment_id}/reproduction", openapi_extra=openapi.replies_with("application/zip")
+)
+def reproduce_experiment(request: HttpRequest, experiment_id: str) -> HttpResponseBase:
+    """A zip of the folder from which `rldeck train` repeats its runs: spec, code, packages and inputs."""
+    pieces = archive.zipped(user_of(request), Experiment.objects.visible().get(pk=experiment_id))
+    return attachment(pieces, "application/zip", f"{folder_name(experiment_id)}.zip")
 
 
 @router.patch(

@@ -1,14 +1,16 @@
 from typing import Annotated, Any
 
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponseBase
 from ninja import Query, Router, Status
 
 from rlcore.core.fields import validate
 from rlcore.planning.forks import Extension
+from rlcore.spec.reproduction import folder_name
 from webapp.api import openapi
-from webapp.api.bodies import read_body
+from webapp.api.bodies import attachment, read_body
 from webapp.api.idempotency import IdempotencyKey, once
 from webapp.api.schemas import EventOut, LogOut, Page, Pagination, RunChange, RunOut, TrashedOut
+from webapp.exchange.reproduction import archive
 from webapp.http.authentication import user_of
 from webapp.jobs.models import State
 from webapp.runs import external, labels, lifecycle, listing, trash
@@ -121,6 +123,13 @@ def purge_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> An
     """Removes the run's metrics, log and snapshots for good. Its forks keep what they need."""
     once(request, key, lambda: trash.purge(run_id))
     return Status(204, None)
+
+
+@router.get("/runs/{run_id}/reproduction", openapi_extra=openapi.replies_with("application/zip"))
+def reproduce_run(request: HttpRequest, run_id: str) -> HttpResponseBase:
+    """A zip of the folder from which `rldeck train` repeats the run: spec, code, packages and inputs."""
+    pieces = archive.zipped(user_of(request), Run.objects.get(pk=run_id))
+    return attachment(pieces, "application/zip", f"{folder_name(run_id)}.zip")
 
 
 @router.get("/runs/{run_id}/events", response=Page[EventOut])

@@ -10,6 +10,7 @@ from django.views.decorators.http import require_POST, require_safe
 from rlcore.core.fields import validate
 from webapp.analysis import groups
 from webapp.core.errors import Conflict, Forbidden
+from webapp.exchange.reproduction import record
 from webapp.http.authentication import user_of
 from webapp.jobs.models import State
 from webapp.pages import table
@@ -41,6 +42,7 @@ def experiment_page(request: HttpRequest, experiment_id: str) -> HttpResponse:
         "any_active": any(run.active for run in managed),
         "any_stopped": any(run.state in STOPPED for run in managed),
         "caveats": groups.caveats(runs, runs),
+        "not_reproducible": record.refusal(experiment, runs),
         "tasks": metrics_by_task(runs),
         "spec": spec_yaml(experiment.spec),
         "chart_layout": chart_layout(

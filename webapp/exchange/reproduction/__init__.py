@@ -1,0 +1,1 @@
+"""A folder from which `rldeck train` repeats stored runs on any machine."""
