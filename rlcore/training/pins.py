@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rlcore.training.provenance import SOURCE
+from rlcore.training.provenance import SOURCE, installed_version
 
+# Every run records these.
+CORE = frozenset(["torch", "numpy", "gymnasium"])
 # The entry for what a worker installed for a user's code. A long one is cut short with this mark.
 INSTALLED, CUT_SHORT = "packages", "..."
 _NOT_PACKAGES = ("device", "execution", "why_eager", "threads", "gpu", "instructions", INSTALLED)
@@ -39,6 +41,17 @@ def pins(runtime: Mapping[str, str]) -> list[Pin]:
         for name, version in sorted(versions.items())
         if _NAME.fullmatch(name) and _VERSION.fullmatch(version)
     ]
+
+
+def differences(runtime: Mapping[str, str]) -> list[str]:
+    """Of the packages that are installed here from the run's, in words."""
+    found = []
+    for name, version, source in pins(runtime):
+        if (here := installed_version(name)) != version:
+            found.append(f"The run had {name} {version}, and here it is {here or 'not installed'}.")
+        elif source and (here := installed_version(name + SOURCE)) != source:
+            found.append(f"The run had {name} from {source}, and here it is from {here or 'an index'}.")
+    return found
 
 
 def installed_for_code(runtime: Mapping[str, str]) -> dict[str, str]:

@@ -21,7 +21,7 @@ from rlcore.spec.plan import Plan
 from rlcore.spec.reproduction import Comparison, RecordedRun, RecordedSnapshot, Reproduction
 from rlcore.training import pins, runtime
 from rlcore.training.loop import Training
-from rlcore.training.provenance import OWN_CODE, SOURCE, installed_version
+from rlcore.training.provenance import OWN_CODE
 
 # They say where a run computes, what it keeps and how it is filed, but not which experiment it is.
 _MAY_CHANGE = ("resources", "execution", "snapshots", "videos", "name", "project", "tags", "priority")
@@ -111,16 +111,11 @@ def seed_gpu(plan: Plan) -> None:
 
 
 def differences(run: RecordedRun, now: Mapping[str, str]) -> list[str]:
-    """Of this machine, whose runtime is `now`, from the run's."""
-    pairs = {_IN_WORDS[key]: (run.runtime[key], now.get(key)) for key in _IN_WORDS if key in run.runtime}
-    for pin in pins.pins(run.runtime):
-        pairs[f"The version of {pin.name}"] = pin.version, installed_version(pin.name)
-        if pin.source:
-            pairs[f"The source of {pin.name}"] = pin.source, installed_version(pin.name + SOURCE)
+    """Of this machine, whose runtime is `now`, from the run's. `pins` compares the packages."""
     found = [
-        f"{what} was {then} in the run, and is {here or 'none'} here."
-        for what, (then, here) in pairs.items()
-        if then != here
+        f"{what} was {run.runtime[key]} in the run, and is {now.get(key, 'none')} here."
+        for key, what in _IN_WORDS.items()
+        if key in run.runtime and run.runtime[key] != now.get(key)
     ]
     if OWN_CODE in run.runtime and sys.flags.hash_randomization:
         found.append("PYTHONHASHSEED was 0 in the run, and is not here. It sets the order of sets.")
@@ -132,6 +127,7 @@ def likely_causes(run: RecordedRun, step: int, now: runtime.Runtime, approximate
     earlier = [reason for reason in run.approximate if _step_of(reason) < step]
     causes = [
         *differences(run, now),
+        *pins.differences(run.runtime),
         *(f"The run is approximate. {reason}" for reason in earlier),
         # A change of the runtime is among the differences already.
         *(

@@ -30,7 +30,7 @@ def run(id: str, out: Path | None, check: bool, trust_code: bool, as_json: bool,
     if (field := record.field_needing_trust) and not trust_code:
         again = shlex.join(["rldeck", "reproduce", str(folder), "--check", "--trust-code"])
         raise CommandError(
-            f"The run's {field} would run code or read files here, so nothing was trained. "
+            f"Its spec has {field}, which would run code or read files here, so nothing was trained. "
             f"Read {folder}, and if you trust it, run: {again}"
         )
     from rldeck.commands.reproduce_check import compare

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 
 from rlcore.core.errors import CodeError, RLCoreError
@@ -18,9 +19,6 @@ from rlcore.training.provenance import installed_version
 from rldeck.commands.progress import ProgressBars
 from worker.fork_client import trainer_environment
 from worker.trainer.requirements import environment_for
-
-# Pinning them would fetch gigabytes unasked. Where they differ, the check says so.
-_LEFT_AS_THEY_ARE = ("torch", "numpy", "gymnasium")
 
 
 def compare(folder: Path, record: Reproduction) -> list[Comparison]:
@@ -33,10 +31,9 @@ def compare(folder: Path, record: Reproduction) -> list[Comparison]:
 
 def _interpreter(code: Path, run: RecordedRun) -> str:
     """This one if it has the run's packages. Else one with the code's requirements, at the run's versions."""
+    # To pin torch would fetch gigabytes unasked. Where it differs, the check says so.
     for_code = pins.installed_for_code(run.runtime)
-    wanted = [
-        pin for pin in pins.pins(run.runtime) if pin.name in for_code or pin.name not in _LEFT_AS_THEY_ARE
-    ]
+    wanted = [pin for pin in pins.pins(run.runtime) if pin.name in for_code or pin.name not in pins.CORE]
     if all(installed_version(pin.name) == pin.version for pin in wanted) or not (
         listed := _requirements(code)
     ):
@@ -70,8 +67,9 @@ def _requirements(code: Path) -> str:
 def _in_a_process(python: str, folder: Path, runs: list[RecordedRun]) -> list[Comparison]:
     with tempfile.TemporaryDirectory() as scratch:
         command = [python, "-P", "-m", __name__, str(folder), scratch, *(str(run.seed) for run in runs)]
+        allowed = ["TERM", *os.environ.get("RLDECK_TRAINER_ENV", "").split(",")]
         # The user's code may print, which must not end up in the JSON.
-        ended = subprocess.run(command, env=trainer_environment(os.environ, ["TERM"]), stdout=2)
+        ended = subprocess.run(command, env=trainer_environment(os.environ, allowed), stdout=2)
         return [
             Comparison.model_validate_json(file.read_bytes())
             if (file := Path(scratch, str(run.seed))).exists()
@@ -80,8 +78,8 @@ def _in_a_process(python: str, folder: Path, runs: list[RecordedRun]) -> list[Co
         ]
 
 
-def _failure(run: RecordedRun, detail: str) -> Comparison:
-    return Comparison(seed=run.seed, run=run.id, outcome="failed", detail=detail)
+def _failure(run: RecordedRun, detail: str, causes: Sequence[str] = ()) -> Comparison:
+    return Comparison(seed=run.seed, run=run.id, outcome="failed", detail=detail, causes=list(causes))
 
 
 def _train(path: Path, results: Path, seeds: list[int]) -> None:
@@ -101,7 +99,7 @@ def _train(path: Path, results: Path, seeds: list[int]) -> None:
                     comparison = folder.check(edited, show)
             except RLCoreError as error:
                 print(error.traceback if isinstance(error, CodeError) else "", end="")
-                comparison = _failure(run, str(error))
+                comparison = _failure(run, str(error), pins.differences(run.runtime))
             (results / str(run.seed)).write_text(comparison.model_dump_json())
 
 

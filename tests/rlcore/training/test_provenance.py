@@ -1,5 +1,6 @@
 """A run records the packages and the own code that it uses, and a change in either is a reason."""
 
+import json
 import sys
 from importlib import metadata
 
@@ -77,3 +78,23 @@ def test_a_simulator_counts_only_where_it_is_used():
     assert "mujoco" not in provenance.provenance(
         ["gymnasium.envs.classic_control.cartpole", "gymnasium.core"]
     )
+
+
+@pytest.mark.parametrize(
+    ("recorded", "source"),
+    [
+        (None, None),
+        ({"url": "file:///scratch/attempt-1/maze", "dir_info": {}}, "local files"),
+        (
+            {"url": "https://me:secret@example.org/maze", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
+            "git+https://example.org/maze@abc",
+        ),
+    ],
+)
+def test_a_package_that_came_from_no_index_has_a_source(recorded, source, tmp_path, monkeypatch):
+    (about := tmp_path / "maze-1.0.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: maze\nVersion: 1.0\n")
+    if recorded:
+        (about / "direct_url.json").write_text(json.dumps(recorded))
+    monkeypatch.syspath_prepend(tmp_path)
+    assert provenance.installed_version("maze source") == source

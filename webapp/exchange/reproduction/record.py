@@ -13,8 +13,6 @@ from webapp.core.errors import Conflict
 from webapp.jobs.models import State
 from webapp.runs.models import Experiment, Kind, Run
 
-_CORE_PACKAGES = {"torch", "numpy", "gymnasium"}
-
 
 def refusal(experiment: Experiment, runs: Sequence[Run]) -> str | None:
     """Why none of these runs can be repeated, if that is so."""
@@ -139,7 +137,7 @@ def _software_notes(run: Run, runtime: dict[str, str]) -> Iterator[str]:
     if pins.CUT_SHORT in runtime.get(pins.INSTALLED, ""):
         yield "Of the many packages installed for the code, only those that it imports are surely pinned."
     plugins = os.environ.get("RLDECK_PLUGINS", "").strip()
-    if plugins and (OWN_CODE in runtime or {pin.name for pin in pinned} - _CORE_PACKAGES):
+    if plugins and (OWN_CODE in runtime or {pin.name for pin in pinned} - pins.CORE):
         yield f"This server has the plugins {plugins}. If the run uses one, name it in RLDECK_PLUGINS."
     if own_code.names_files(spec):
         yield "Its env_args seem to name a file. That is here only if it was sent with the code."
