@@ -1,10 +1,10 @@
-"""Benchmarks of workers: scheduling at scale, a lost worker, concurrent runs, and a 2 GB snapshot."""
+"""Benchmarks of workers: scheduling at scale, a lost worker, concurrent runs, HTTP, and a 2 GB snapshot."""
 
 import argparse
 import hashlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from statistics import median
@@ -12,9 +12,10 @@ from typing import Any
 
 import psutil
 
+from benchmarks import simulated_workers
 from benchmarks.measuring import describe_machine, memory_growth, seconds
 from tests.rig.processes import wait_for
-from tests.rig.stack import Stack
+from tests.rig.stack import Stack, WorkerProcess
 from webapp.core import boot
 from worker import devices
 
@@ -99,8 +100,25 @@ def report_memory(title: str, processes: dict[str, psutil.Process]) -> Iterator[
     print(f"{title} in {time.monotonic() - started:.0f} s: {grown}")
 
 
-def large_snapshot(stack: Stack) -> None:
-    api, worker = stack.api, stack.start_worker("large", 1)
+def http_fleet(stack: Stack, count: int = 200) -> None:
+    load = simulated_workers.measure(stack, count)
+    used = ", ".join(f"{name} {cores:.2f}" for name, cores in load.cores.items())
+    print(f"{count} HTTP workers with a run each use these cores: {used}")
+    print(f"  {load.attempts} attempts; {load.points_stored:,} of {load.points_sent:,} points stored")
+    print(f"  Longest gap between heartbeats: {load.longest_heartbeat_gap:.1f} s")
+    print(f"  A small API request meanwhile: {load.page_seconds:.2f} s")
+
+
+def small_http_fleet(stack: Stack) -> None:
+    http_fleet(stack, 40)
+
+
+def large_snapshot_over_http(stack: Stack) -> None:
+    large_snapshot(stack, stack.start_http_worker("large", 1))
+
+
+def large_snapshot(stack: Stack, worker: WorkerProcess | None = None) -> None:
+    api, worker = stack.api, worker or stack.start_worker("large", 1)
     params = {"buffer_size": 8192, "learning_starts": 0, "train_freq": 4, "batch_size": 1, "net_arch": [2]}
     spec: dict[str, Any] = {
         "algorithm": "dqn",
@@ -112,9 +130,8 @@ def large_snapshot(stack: Stack) -> None:
     run_id = api.submit(spec)
     api.wait(run_id, "running", step=8300)
     web = {"web": psutil.Process(stack.web.popen.pid)}
-    with report_memory(
-        "Saved", {"trainer": worker.trainers()[0], "worker": psutil.Process(worker.popen.pid)}
-    ):
+    both = web | {"worker": psutil.Process(worker.popen.pid)}
+    with report_memory("Saved", both | {"trainer": worker.trainers()[0]}):
         api.post(f"/runs/{run_id}/pause")
         api.wait(run_id, "paused")
     (snapshot,), path, digest = api.snapshots(run_id), stack.folder / "large.zip", hashlib.sha256()
@@ -131,11 +148,21 @@ def large_snapshot(stack: Stack) -> None:
     assert digest.hexdigest() == snapshot["sha256"]
     with report_memory("Uploaded", web), path.open("rb") as sent:
         api.http.post("/snapshots", files={"file": sent}).raise_for_status()
-    api.post(f"/runs/{run_id}/resume")
-    assert api.wait(run_id, "running", step=snapshot["step"] + 1)["resume"] == "exact"
+    with report_memory("Resumed", both):
+        api.post(f"/runs/{run_id}/resume")
+        assert api.wait(run_id, "running", step=snapshot["step"] + 1)["resume"] == "exact"
 
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (scale, recovery, side_by_side, large_snapshot)}
+_ALL: list[Callable[[Stack], None]] = [
+    scale,
+    recovery,
+    side_by_side,
+    http_fleet,
+    small_http_fleet,
+    large_snapshot,
+    large_snapshot_over_http,
+]
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in _ALL}
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Sends what an attempt produces to the server in batches, from a thread, so that training never waits."""
 
 import threading
+import time
 from collections.abc import Iterator
 from contextvars import copy_context
 
@@ -8,6 +9,9 @@ from webapp.worker_interface.payloads import PointColumns, RunProgress, RunStart
 from worker.job_client import JobClient
 
 POLL_SECONDS = 0.25
+WRITE_EVERY_SECONDS = 1
+# A busy server answers slowly, and so gets fewer and larger writes.
+BACKOFF_FACTOR = 20
 MAX_LOG_CHARACTERS = 5_000_000
 LOG_TAIL_CHARACTERS = 50_000
 # So that what an outage has piled up goes in writes that are quick enough to be heartbeats.
@@ -23,7 +27,7 @@ class BatchWriter:
         self.error: Exception | None = None
         """Why it can write nothing more: `LeaseLost`, unless something is broken."""
         self._job = job
-        self._polls_per_write = max(round(min(1, lost_seconds / 5) / POLL_SECONDS), 1)
+        self._longest_pause = lost_seconds / 5
         self._lock = threading.Lock()
         self._batch = WriteBatch()
         self._log_room, self._log_tail = MAX_LOG_CHARACTERS, ""
@@ -75,10 +79,11 @@ class BatchWriter:
             raise self.error
 
     def _write_loop(self) -> None:
-        job = self._job
+        job, write_seconds = self._job, 0.0
         try:
             while True:
-                for _ in range(self._polls_per_write):
+                pause = min(max(WRITE_EVERY_SECONDS, BACKOFF_FACTOR * write_seconds), self._longest_pause)
+                for _ in range(max(int(pause / POLL_SECONDS), 1)):
                     self.requested_action = job.call(job.server.requested_action)
                     if self._flush.wait(POLL_SECONDS):
                         break
@@ -86,8 +91,10 @@ class BatchWriter:
                 is_last = self._closing
                 with self._lock:
                     batch, self._batch = self._batch, WriteBatch()
+                began = time.monotonic()
                 for part in split(batch):
                     job.write(part)
+                write_seconds = time.monotonic() - began
                 if is_last:
                     return
         except Exception as error:

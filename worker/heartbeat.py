@@ -49,6 +49,10 @@ def _if_finite(seconds: float) -> float | None:
     return seconds if math.isfinite(seconds) else None
 
 
+def heartbeat_seconds(lost_seconds: float) -> float:
+    return min(2, lost_seconds / 5)
+
+
 class WorkerHeartbeat:
     def __init__(self, context: WorkerContext, worker: Registration) -> None:
         self._context, self._worker = context, worker
@@ -64,7 +68,7 @@ class WorkerHeartbeat:
         with contextlib.suppress(Unavailable):
             while not context.stopping.is_set():
                 retry(self._send, context.stopping)
-                context.stopping.wait(min(2, context.timeouts.lost_seconds / 5))
+                context.stopping.wait(heartbeat_seconds(context.timeouts.lost_seconds))
             context.server.deregister(self._worker.id)
         context.server.disconnect()
 

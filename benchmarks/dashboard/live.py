@@ -111,6 +111,16 @@ def under_a_worker(stack: Stack, scale: float) -> Measurements:
     yield at_least(95, "%", "The same with the browser on these cores too", 100 * watched / alone)
 
 
+def under_an_http_worker(stack: Stack, scale: float) -> Measurements:
+    stack.start_http_worker("one", 1, RLDECK_PLUGINS=stack.environment("web")["RLDECK_PLUGINS"])
+    spec = _spec("dqn-cartpole", 50_000)
+    alone, streaming = interleaved_medians(
+        partial(_throughput_alone, stack, spec), partial(_throughput_while_streaming, stack, spec)
+    )
+    title = "dqn-cartpole under an HTTP worker, its page and stream being served"
+    yield at_least(95, "%", title, 100 * streaming / alone, f"of {alone:,.0f} steps/s")
+
+
 def trainer_memory(stack: Stack, scale: float) -> Measurements:
     worker, spec = stack.start_worker("one", 1), _spec("dqn-cartpole", 10**7)
     run_id, sizes = stack.api.submit(spec), []
