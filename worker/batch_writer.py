@@ -9,9 +9,8 @@ from webapp.worker_interface.payloads import PointColumns, RunProgress, RunStart
 from worker.job_client import JobClient
 
 POLL_SECONDS = 0.25
-WRITE_EVERY_SECONDS = 1
 # A busy server answers slowly, and so gets fewer and larger writes.
-BACKOFF_FACTOR = 20
+BACKOFF_FACTOR, MAX_PAUSE_SECONDS, SLOWEST_WRITE_SECONDS = 20, 5, 10
 MAX_LOG_CHARACTERS = 5_000_000
 LOG_TAIL_CHARACTERS = 50_000
 # So that what an outage has piled up goes in writes that are quick enough to be heartbeats.
@@ -27,7 +26,8 @@ class BatchWriter:
         self.error: Exception | None = None
         """Why it can write nothing more: `LeaseLost`, unless something is broken."""
         self._job = job
-        self._longest_pause = lost_seconds / 5
+        self._shortest_pause = min(1, lost_seconds / 5)
+        self._longest_pause = min(MAX_PAUSE_SECONDS, lost_seconds - SLOWEST_WRITE_SECONDS)
         self._lock = threading.Lock()
         self._batch = WriteBatch()
         self._log_room, self._log_tail = MAX_LOG_CHARACTERS, ""
@@ -82,7 +82,7 @@ class BatchWriter:
         job, write_seconds = self._job, 0.0
         try:
             while True:
-                pause = min(max(WRITE_EVERY_SECONDS, BACKOFF_FACTOR * write_seconds), self._longest_pause)
+                pause = max(min(BACKOFF_FACTOR * write_seconds, self._longest_pause), self._shortest_pause)
                 for _ in range(max(int(pause / POLL_SECONDS), 1)):
                     self.requested_action = job.call(job.server.requested_action)
                     if self._flush.wait(POLL_SECONDS):

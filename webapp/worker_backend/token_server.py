@@ -3,7 +3,8 @@
 from typing import Any
 
 from django.conf import settings
-from django.db.models import Q, QuerySet
+from django.db import connection
+from django.db.models import QuerySet
 from pydantic import NonNegativeInt, validate_call
 
 from webapp.code.models import Probe
@@ -40,7 +41,13 @@ from webapp.workers.inventory import Usage
 from webapp.workers.models import WorkerToken
 
 _JOBS: dict[JobKind, Any] = {"run": Run, "playback": Playback, "probe": Probe}
-_UNCLAIMED = {"run": Q(claimed=False), "playback": Q(claim=""), "probe": Q(claim="")}
+_NO_CLAIM = "claim = ''"
+# Every heartbeat asks this, and the ORM's three queries would double its cost.
+_UNCLAIMED_JOBS = " UNION ALL ".join(
+    f"SELECT '{kind}', id, attempt FROM {model._meta.db_table} "
+    f"WHERE worker_id = %(worker)s AND state = 'running' AND {'NOT claimed' if model is Run else _NO_CLAIM}"
+    for kind, model in _JOBS.items()
+)
 
 
 class TokenServer:
@@ -75,13 +82,11 @@ class TokenServer:
     def report_usage(self, worker_id: str, usage: Usage) -> HeartbeatReply:
         if not self._token.workers.filter(pk=worker_id).update(**heartbeat_fields(usage)):
             return HeartbeatReply(known=False)
-        jobs = [
-            UnclaimedJob(kind=kind, job_id=job_id, attempt=attempt)
-            for kind, model in _JOBS.items()
-            for job_id, attempt in model.objects.filter(
-                _UNCLAIMED[kind], worker=worker_id, state=State.RUNNING
-            ).values_list("id", "attempt")
-        ]
+        with connection.cursor() as cursor:
+            cursor.execute(_UNCLAIMED_JOBS, {"worker": worker_id})
+            jobs = [
+                UnclaimedJob(kind=kind, job_id=job_id, attempt=attempt) for kind, job_id, attempt in cursor
+            ]
         return HeartbeatReply(known=True, jobs=jobs)
 
     @validate_call
