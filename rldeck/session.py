@@ -57,11 +57,14 @@ class Session:
 
     def upload(self, path: str, field: str, files: list[tuple[str, IO[bytes]]], **fields: Any) -> Any:
         """Uploads files. Only for routes that ignore a file they already have, since a retry resends it."""
-        options: dict[str, Any] = {
-            "data": _without_none(fields),
-            "files": [(field, file) for file in files],
-            "timeout": NO_READ_TIMEOUT,
-        }
+        return self.upload_parts(path, [(field, file) for file in files], **fields)
+
+    def upload_parts(self, path: str, files: list[tuple[str, tuple[str, IO[bytes]]]], **fields: Any) -> Any:
+        """As `upload`, with a field for each file."""
+        for _, (_, file) in files:
+            # httpx takes a file's size from the disk, so nothing may be left in its buffer.
+            file.flush()
+        options: dict[str, Any] = {"data": _without_none(fields), "files": files, "timeout": NO_READ_TIMEOUT}
         return self._retry(lambda: self.connection.send("POST", path, **options))
 
     def download(

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from rldeck.commands.interrupts import StopSignals
 from rldeck.commands.options import (
     AsJson,
     Data,
@@ -71,14 +72,25 @@ def train(
         Path,
         typer.Option(metavar="DIR", help="Output folder for metrics and snapshots. Give it again to resume."),
     ],
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="Train only this one of the spec's seeds. Others may share DIR at once."
+        ),
+    ] = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train in this process, without a server."""
-    experiment = read_spec(file, overrides)
-    from rldeck.commands.train import run
+    """Train in this process, without a server.
 
-    run(experiment, out, as_json)
+    On SIGUSR1 or SIGTERM it saves a snapshot and exits with 75. The same command then resumes.
+    """
+    # Before torch is imported, which can take minutes on a cluster's file system.
+    with StopSignals() as stop:
+        experiment = read_spec(file, overrides)
+        from rldeck.commands.train import run
+
+        run(experiment, out, seed, as_json, stop)
 
 
 @command(app)
@@ -119,7 +131,9 @@ def import_logs(
         Path,
         typer.Argument(metavar="DIR", exists=True, file_okay=False, help="Log folder, searched recursively."),
     ],
-    project: Annotated[str, typer.Option(help="Project to import into.")] = "default",
+    project: Annotated[
+        str | None, typer.Option(help="Project to import into. Default: the spec's, or else default.")
+    ] = None,
     experiment: Annotated[
         str | None,
         typer.Option(
@@ -130,16 +144,26 @@ def import_logs(
         str | None, typer.Option(help="Algorithm name, which labels the runs in statistics.")
     ] = None,
     env: Annotated[str | None, typer.Option(help="Environment id. Default: the one in monitor.csv.")] = None,
+    code: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", exists=True, help="Code folder or zip file, in place of what `rldeck train` kept."
+        ),
+    ] = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Import TensorBoard events, monitor.csv or progress.csv, as one run per folder."""
+    """Import what `rldeck train` wrote, or TensorBoard events, monitor.csv and progress.csv.
+
+    Importing again adds only what is new.
+    """
     from rldeck.commands.import_logs import run
 
     run(
         data_folder(data),
         folder,
         {"project": project, "experiment": experiment, "algorithm": algorithm, "env": env},
+        code,
         as_json,
     )
 

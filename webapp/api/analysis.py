@@ -3,13 +3,14 @@ from typing import Any, Literal
 from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Query, Router, Status, UploadedFile
 
+from rlcore.training.folder_layout import SnapshotNumber
 from webapp.analysis import tables
 from webapp.analysis.statistics import Statistics, StatisticsRequest, statistics
 from webapp.api import openapi
 from webapp.api.bodies import attachment, small_attachment
 from webapp.api.runs import get_run
 from webapp.api.schemas import ImportOut
-from webapp.exchange import export, importing
+from webapp.exchange import export, folder_runs, importing, training_folders
 from webapp.http.authentication import user_of
 from webapp.runs.selection import Selection
 
@@ -70,3 +71,26 @@ def import_logs(
     imported = importing.import_files(user_of(request), options, files)
     reply = imported._asdict() | {"run": get_run(request, imported.run.id)}
     return Status(201 if imported.outcome == "created" else 200, reply)
+
+
+@router.post("/imports/folders", response=training_folders.ImportedFolder)
+def import_folder(request: HttpRequest, folder: training_folders.TrainingFolder) -> Any:
+    """Finds or makes the experiment of a folder that `rldeck train` wrote, with a run for each seed."""
+    return training_folders.import_folder(user_of(request), folder)
+
+
+@router.post("/runs/{run_id}/import", response=folder_runs.ImportedProgress)
+def import_progress(
+    request: HttpRequest, run_id: str, progress: File[UploadedFile], metrics: File[UploadedFile]
+) -> Any:
+    """Brings an imported run up to its seed's folder, and says which snapshots it lacks."""
+    return folder_runs.import_progress(user_of(request), run_id, progress, metrics)
+
+
+@router.post("/runs/{run_id}/import/snapshots", response={204: None})
+def import_snapshot(
+    request: HttpRequest, run_id: str, file: File[UploadedFile], number: Form[SnapshotNumber]
+) -> Any:
+    """Adds a snapshot to an imported run, once however often it comes. `number` is its position, from 1."""
+    folder_runs.import_snapshot(user_of(request), run_id, file, number)
+    return Status(204, None)

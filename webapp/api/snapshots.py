@@ -29,10 +29,16 @@ def list_snapshots(request: HttpRequest, run_id: str, pagination: Query[Paginati
 
 @router.post("/snapshots", response={201: SnapshotOut})
 def upload_snapshot(
-    request: HttpRequest, file: File[UploadedFile], project: Form[Label | None] = None
+    request: HttpRequest,
+    file: File[UploadedFile],
+    project: Form[Label | None] = None,
+    code: Form[Label | None] = None,
 ) -> Any:
-    """Uploads a snapshot from any install, into the project that it names or `project`. Fork it to resume."""
-    return Status(201, snapshots.upload(user_of(request), file, project))
+    """Uploads a snapshot from any install, into the project that it names or `project`. Fork it to resume.
+
+    `code` is the hash of stored code, for a snapshot of own code that `rldeck train` wrote.
+    """
+    return Status(201, snapshots.upload(user_of(request), file, project, code))
 
 
 @router.get("/snapshots/{snapshot_id}", response=SnapshotOut)

@@ -99,44 +99,15 @@ def create(
     **fields: Any,
 ) -> Experiment:
     """Creates an experiment and its queued runs. For a fork, `origins` has a snapshot for each seed."""
-    assert validated.needs
     spec: dict[str, Any] = validated.spec | ({"seeds": list(origins)} if origins else {})
-    kind = Kind.TRAIN if validated.algorithm else Kind.SCRIPT
-    experiment = Experiment.objects.create(
-        project=get_or_create_project(owner, spec["project"]),
-        owner=owner,
-        name=spec["name"],
-        colour=next_colour(),
-        kind=kind,
-        spec=spec,
-        needs=validated.needs._asdict(),
-        code_id=spec.get("code"),
-        warnings=validated.warnings,
-        continuous_actions=validated.continuous_actions,
-        **inputs.locked_references(spec, is_fork=bool(origins)),
-        **fields,
+    experiment = create_experiment(owner, validated, spec, bool(origins), **fields)
+    runs = create_runs(
+        experiment,
+        validated.plan | {"spec": spec},
+        origins,
+        pause_at=pause_at,
+        step_unit=validated.algorithm.step_unit if validated.algorithm else "steps",
     )
-    audit_log.add_subject(experiment.project, experiment)
-    shared = {
-        "experiment": experiment,
-        "kind": kind,
-        "steps": spec["steps"],
-        "pause_at": pause_at,
-        "step_unit": validated.algorithm.step_unit if validated.algorithm else "steps",
-        "priority": spec["priority"],
-        "config_hash": configs.register(spec),
-        "created": experiment.created,
-    }
-    runs = Run.objects.bulk_create(
-        Run(
-            seed=seed,
-            plan=validated.plan | {"spec": spec | {"seeds": [seed]}},
-            colour=(experiment.colour + index) % COLOURS,
-            **shared | (_fork_fields(origins[seed]) if origins else {}),
-        )
-        for index, seed in enumerate(spec["seeds"])
-    )
-    Tag.objects.bulk_create(Tag(run=run, name=name) for run in runs for name in dict.fromkeys(spec["tags"]))
     Event.objects.bulk_create(
         lifecycle.event(
             run, f"{f'Forked from {run.origin}' if origins else 'Submitted'} by {owner}.", State.QUEUED
@@ -148,6 +119,55 @@ def create(
             series.copy(run.origin.run_id, run.id, run.origin.counts)
     broker.wake_scheduler()
     return experiment
+
+
+def create_experiment(
+    owner: User, validated: ValidationResult, spec: dict[str, Any], is_fork: bool = False, **fields: Any
+) -> Experiment:
+    """An experiment with no runs. Add them in the same transaction."""
+    assert validated.needs
+    experiment = Experiment.objects.create(
+        project=get_or_create_project(owner, spec["project"]),
+        owner=owner,
+        name=spec["name"],
+        colour=next_colour(),
+        kind=Kind.TRAIN if validated.algorithm else Kind.SCRIPT,
+        spec=spec,
+        needs=validated.needs._asdict(),
+        code_id=spec.get("code"),
+        warnings=validated.warnings,
+        continuous_actions=validated.continuous_actions,
+        **inputs.locked_references(spec, is_fork),
+        **fields,
+    )
+    audit_log.add_subject(experiment.project, experiment)
+    return experiment
+
+
+def create_runs(
+    experiment: Experiment, plan: dict[str, Any], origins: Mapping[int, Snapshot], **fields: Any
+) -> list[Run]:
+    """A run for each seed of the plan's spec, which must be among the experiment's."""
+    spec = plan["spec"]
+    shared = {
+        "experiment": experiment,
+        "kind": experiment.kind,
+        "steps": spec["steps"],
+        "priority": spec["priority"],
+        "config_hash": configs.register(spec),
+        "created": experiment.created,
+    }
+    runs = Run.objects.bulk_create(
+        Run(
+            seed=seed,
+            plan=plan | {"spec": spec | {"seeds": [seed]}},
+            colour=(experiment.colour + experiment.spec["seeds"].index(seed)) % COLOURS,
+            **shared | fields | (_fork_fields(origins[seed]) if origins else {}),
+        )
+        for seed in spec["seeds"]
+    )
+    Tag.objects.bulk_create(Tag(run=run, name=name) for run in runs for name in dict.fromkeys(spec["tags"]))
+    return runs
 
 
 def _fork_fields(origin: Snapshot) -> dict[str, Any]:

@@ -160,6 +160,16 @@ class Run(Job):
         return self.kind == Kind.EXTERNAL
 
     @property
+    def imported(self) -> bool:
+        """Whether it came from a folder of `rldeck train`."""
+        return self.kind == Kind.TRAIN and bool(self.source)
+
+    @property
+    def follows_folder(self) -> bool:
+        """Whether importing its folder again updates it. That ends for good once a worker has had it."""
+        return self.imported and not (self.attempt or self.active)
+
+    @property
     def script(self) -> bool:
         return self.kind == Kind.SCRIPT
 

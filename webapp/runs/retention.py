@@ -7,6 +7,8 @@ crash leaves a snapshot without its file, or a file that nothing will ever remov
 from django.db import transaction
 from django.db.models import QuerySet
 
+from rlcore.snapshots.retention import best as best
+from rlcore.snapshots.retention import unkept
 from rlcore.snapshots.thinning import KEPT_FOR_RESUMING
 from rlcore.spec.experiment import Snapshots
 from webapp.core.errors import Conflict
@@ -19,17 +21,13 @@ def attempt_folder(run_id: str, attempt: int) -> str:
     return f"runs/{run_id}/attempt-{attempt}"
 
 
-def best(snapshots: list[Snapshot]) -> Snapshot | None:
-    """The snapshot with the highest evaluation score. Of equals, the later."""
-    scored = [snapshot for snapshot in snapshots if snapshot.score is not None]
-    return max(scored, key=lambda snapshot: (snapshot.score, snapshot.step), default=None)
-
-
 def apply_policy(run: Run, succeeded: bool = False) -> None:
     """Discards the snapshots that the spec's `snapshots.keep` does not keep, and thins the older ones."""
     policy = Snapshots.model_validate(run.spec["snapshots"])
     if policy.keep != "all":
-        _discard_unkept(run, policy, succeeded)
+        for snapshot in unkept(list(run.snapshots.defer("plan", "runtime", "counts")), policy, succeeded):
+            if not _in_use(snapshot):
+                discard(snapshot)
     if policy.replay == "newest":
         newest = list(run.snapshots.reverse().values_list("pk", flat=True)[:KEPT_FOR_RESUMING])
         for snapshot in run.snapshots.exclude(thin_key="").exclude(pk__in=newest).only("pk"):
@@ -42,16 +40,6 @@ def _thin(snapshot: Snapshot) -> None:
     snapshot.key, snapshot.size, snapshot.sha256 = snapshot.thin_key, snapshot.thin_size, snapshot.thin_sha256
     snapshot.thinned, snapshot.thin_key, snapshot.thin_size, snapshot.thin_sha256 = True, "", 0, ""
     snapshot.save()
-
-
-def _discard_unkept(run: Run, policy: Snapshots, succeeded: bool) -> None:
-    snapshots = list(run.snapshots.defer("plan", "runtime", "counts"))
-    newest = KEPT_FOR_RESUMING if not succeeded else 0 if policy.keep == "none" else 1
-    kept = {*snapshots[::-1][:newest], best(snapshots) if policy.keep_best else None}
-    for snapshot in snapshots:
-        nth = isinstance(policy.keep, int) and snapshot.number % policy.keep == 0
-        if not (nth or snapshot in kept or _in_use(snapshot)):
-            discard(snapshot)
 
 
 def _in_use(snapshot: Snapshot) -> bool:

@@ -33,29 +33,39 @@ def check_has_policy(snapshot: Snapshot) -> None:
         raise Conflict("This snapshot holds a script's own files, in which rldeck knows no policy.")
 
 
-def upload(user: User, sent: "UploadedFile[Any]", project_name: str | None = None) -> Snapshot:
-    """Stores a user's snapshot, by default in the project that it names.
-
-    It refuses a file that is damaged, or that this install could not resume.
-    """
+def received(sent: "UploadedFile[Any]") -> tuple[Path, SnapshotFile]:
+    """An uploaded file, once it has proved to be a whole snapshot."""
     assert isinstance(sent, TemporaryUploadedFile)
     path, name = Path(sent.temporary_file_path()), str(sent.name)
     file = SnapshotFile(path, name)
     file.verify()
     if file.policy_only:
         raise SnapshotError(f"{name} holds only a policy, so it cannot be resumed. Upload a whole snapshot.")
+    return path, file
+
+
+def upload(
+    user: User, sent: "UploadedFile[Any]", project_name: str | None = None, code: str | None = None
+) -> Snapshot:
+    """Stores a user's snapshot, by default in the project that it names.
+
+    It refuses a file that is damaged, or that this install could not resume.
+    `code` is the stored code for a file that needs some: what `rldeck train` writes names none.
+    """
+    path, file = received(sent)
+    with_code = {"code": code} if code and file.manifest.plan.spec.runs_own_code else {}
     try:
-        request = ValidationRequest(experiment=file.manifest.plan.spec.model_dump(mode="json"))
+        request = ValidationRequest(experiment=file.manifest.plan.spec.model_dump(mode="json") | with_code)
         validation.without_inputs(user, [request])[0].raise_for_problems()
     except Forbidden:
         raise
     except SpecError as error:
-        raise SnapshotError(f"{name} cannot be resumed here. {error}") from None
+        raise SnapshotError(f"{sent.name} cannot be resumed here. {error}") from None
     project = get_or_create_project(user, project_name or file.manifest.plan.spec.project)
     snapshot = new_row(
         SnapshotInfo.of_file(path), key=f"uploads/{new_id()}.zip", uploader=user, project=project
     )
-    snapshot.plan["spec"]["project"] = project.name
+    snapshot.plan["spec"] |= {"project": project.name} | with_code
     # A file that is known here keeps its run's history, and the upload repairs any damage to the stored copy.
     snapshot = Snapshot.objects.visible().filter(sha256=snapshot.sha256, project=project).first() or snapshot
     store().put(snapshot.key, path)

@@ -1,10 +1,14 @@
+import json
+import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from rlcore.snapshots.reader import SnapshotFile
-from tests.rig.processes import Process, base_environment, wait_for
+from rlcore.training.folder_layout import snapshots_in
+from tests.rig.processes import TIMEOUT_SECONDS, Process, base_environment, wait_for
 from tests.training import tiny_spec, train
 
 
@@ -22,6 +26,38 @@ def test_train_saves_on_ctrl_c_resumes_exactly_and_refuses_another_spec(cli, spe
     assert "100%" in cli(*arguments)
     assert SnapshotFile(last).manifest.weights_sha256 == train(spec, tmp_path).weights
     assert "params.gamma is 0.99 there and 0.5 here" in cli(*arguments, "--set", "params.gamma=0.5", code=1)
+
+
+def test_a_batch_systems_signals_save_and_exit_with_75_however_often_they_come(
+    cli, spec_file, hold, tmp_path
+):
+    spec, out = hold.spec(steps=1600, seeds=[0, 1]), tmp_path / "out"
+    arguments = ["train", spec_file(spec), "--out", out, "--seed", 1]
+    process = Process(["rldeck", *arguments], base_environment(), tmp_path / "log")
+    wait_for((out / "seed-1" / "step-800.zip").exists, "a snapshot")
+    process.popen.send_signal(signal.SIGUSR1)
+    wait_for(lambda: process.popen.send_signal(signal.SIGTERM) or not process.running, "its exit")
+    assert process.popen.returncode == 75
+    last_row = (out / "seed-1" / "metrics.csv").read_text().splitlines()[-1]
+    assert int(last_row.split(",")[1]) <= max(snapshots_in(out / "seed-1")) < 1600
+
+    hold.release()
+    (result,) = cli(*arguments, "--json")
+    twin = train(spec | {"seeds": [1]}, tmp_path, save_after=[])
+    assert SnapshotFile(Path(result["snapshot"])).manifest.weights_sha256 == twin.weights
+    assert not (out / "seed-0").exists()
+
+
+@pytest.mark.slow
+def test_a_signal_before_torch_is_loaded_exits_with_75_too(tmp_path):
+    os.mkfifo(file := tmp_path / "spec.json")
+    process = Process(["rldeck", "train", file, "--out", "out"], base_environment(), tmp_path / "log")
+    # This waits until the command reads its spec.
+    with file.open("w") as pipe:
+        process.popen.send_signal(signal.SIGUSR1)
+        json.dump(tiny_spec(), pipe)
+    assert process.popen.wait(TIMEOUT_SECONDS) == 75
+    assert not (tmp_path / "out" / "seed-0").exists()
 
 
 def test_train_fails_if_a_seed_does(cli, spec_file):
