@@ -118,7 +118,7 @@ def differences(run: RecordedRun, now: Mapping[str, str]) -> list[str]:
         if key in run.runtime and run.runtime[key] != now.get(key)
     ]
     if OWN_CODE in run.runtime and sys.flags.hash_randomization:
-        found.append("PYTHONHASHSEED was 0 in the run, and is not here. It sets the order of sets.")
+        found.append("PYTHONHASHSEED, which fixes the order of sets, is 0 on workers but not here.")
     return found
 
 

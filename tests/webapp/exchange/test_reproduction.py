@@ -99,6 +99,8 @@ def test_each_seed_says_how_it_is_unlike_the_others(client, user):
         "Seed 8: The run has not begun to train",
     ):
         assert any(one.startswith(note) for one in record["notes"]), note
+    began(older, plan=older.plan | {"spec": older.spec | {"code": "0" * 64}})
+    assert "the same code" in client.get(f"/api/v1/experiments/{experiment.id}/reproduction").json()["detail"]
 
 
 def test_what_cannot_be_repeated_is_refused_in_words_on_the_page_too(client, signed_in, user, run, reported):

@@ -90,10 +90,11 @@ def _snapshots(user: User, experiment: Experiment, runs: Sequence[Run]) -> Itera
 
 def _dataset(user: User, run: Run, folder: Path, scratch: Path) -> list[_Member]:
     """The parts that the dataset had at the launch. Several are joined into `folder`."""
-    dataset = run.experiment.dataset
+    parts = list(inputs.parts(run.spec)) if run.experiment.dataset else []
+    dataset = run.experiment.dataset if parts else None
     _check_readable(user, dataset, "dataset", "Its dataset")
     assert dataset
-    if len(parts := list(inputs.parts(run.spec))) == 1:
+    if len(parts) == 1:
         return [_stored(reproduction.DATASET, parts[0])]
     with ExitStack() as copies:
         paths = [copies.enter_context(store().local_copy(part.key, scratch)) for part in parts]

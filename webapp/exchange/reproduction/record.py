@@ -25,6 +25,8 @@ def refusal(experiment: Experiment, runs: Sequence[Run]) -> str | None:
         )
     if not any(run.runtime for run in runs):
         return "It has not begun to train, so its device and its packages are not yet known."
+    if len({run.spec.get("code") for run in runs if run.runtime}) > 1:
+        return "Its seeds did not all train with the same code. Reproduce each run by its own id."
     return None
 
 
