@@ -49,11 +49,11 @@ def test_an_extended_run_its_fork_and_a_warm_start_each_have_the_runs_weights(de
 
 
 def test_the_check_goes_past_weights_that_are_still_the_initial_ones(deck, tmp_path):
-    spec = tiny_spec("dqn", steps=128, params={"learning_starts": 80}, snapshots={"every": 32})
+    spec = tiny_spec("dqn", steps=576, params={"learning_starts": 528}, snapshots={"every": 32})
     (run,) = deck.wait(deck.submit(spec))
     comparison = check(deck.reproduce(run, tmp_path))
     assert comparison.outcome == "same"
-    assert deck.snapshots(run)[0].step < 80 <= comparison.step < 128
+    assert deck.snapshots(run)[0].step < 528 <= comparison.step < 576
     assert "no weight had been updated" in comparison.detail
 
 
