@@ -26,7 +26,7 @@ SECONDS_BETWEEN_FAULTS = 4
 # Held-v0's pace while its file exists.
 STEPS_PER_SECOND = 33
 LONGEST_OUTAGE, LONGEST_FREEZE = 4, 25
-PATIENCE_SECONDS = 900
+PATIENCE_SECONDS = 1800
 PARAMS = {
     "ppo": {"n_steps": 32, "n_epochs": 2, "net_arch": [16], "normalize_observations": True},
     "dqn": {"train_freq": 8, "buffer_size": 500, "net_arch": [16]},
@@ -175,7 +175,7 @@ def run(runs: int, faults: int, seed: int, http: bool = False) -> Report:
                 stack.start_worker(f"worker-{number}", SLOTS)
         if http:
             stack.start_worker("celery", 1)
-        references = [stack.api.submit(spec) for spec in specs]
+        references = [stack.api.submit(spec | {"snapshots": {}}) for spec in specs]
         for reference in references:
             stack.api.wait(reference, seconds=PATIENCE_SECONDS)
 

@@ -141,7 +141,7 @@ class HttpServer:
         stat = source.stat()
         upload = Upload(file_name=file_name, size=stat.st_size, version=stat.st_mtime_ns)
         send = partial(self._send, "upload_piece", lease=lease, upload=upload)
-        offset = int(send(b"", offset=0))
+        offset = 0 if 0 < upload.size <= PIECE_BYTES else int(send(b"", offset=0))
         with source.open("rb") as file:
             while offset < upload.size:
                 file.seek(offset)
