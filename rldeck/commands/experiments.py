@@ -90,7 +90,7 @@ def train(
         experiment = read_spec(file, overrides)
         from rldeck.commands.train import run
 
-        run(experiment, out, seed, as_json, stop)
+        run(experiment, file, out, seed, as_json, stop)
 
 
 @command(app)

@@ -14,6 +14,7 @@ import typer
 from rlcore.core import references
 from rlcore.core.errors import RLCoreError
 from rlcore.training.folder import RunFolder, claim
+from rlcore.training.repeats import claim_repeats, is_repeat
 from rldeck.commands import output
 from rldeck.commands.interrupts import StopSignals
 from rldeck.commands.progress import ProgressBars
@@ -25,9 +26,14 @@ REFRESH_SECONDS = 0.1
 
 
 @references.trusted()
-def run(experiment: dict[str, Any], out: Path, seed: int | None, as_json: bool, stop: StopSignals) -> None:
+def run(
+    experiment: dict[str, Any], file: Path, out: Path, seed: int | None, as_json: bool, stop: StopSignals
+) -> None:
     failures, unfinished = [], False
-    with claim(out, experiment, seed) as folders, ProgressBars() as bars:
+    claimed = (
+        claim_repeats(out, experiment, seed, file) if is_repeat(experiment) else claim(out, experiment, seed)
+    )
+    with claimed as folders, ProgressBars() as bars:
         # Only now, as the bars redirect the standard error stream.
         logging.basicConfig(format="%(message)s")
         for name in ("rlcore", __name__):

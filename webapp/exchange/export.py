@@ -67,7 +67,7 @@ def csv_pieces(runs: Sequence[Run], only: str | None = None, about_runs: bool = 
             yield _written((*labels, *row) for row in rows).encode()
 
 
-class _StreamBuffer(io.RawIOBase):
+class StreamBuffer(io.RawIOBase):
     """A file for a library to write to, from which what it has written so far can be taken."""
 
     def __init__(self) -> None:
@@ -94,7 +94,7 @@ def parquet_pieces(runs: Sequence[Run], only: str | None = None) -> Iterator[byt
     labels: list[Any] = [(name, pa.int64() if name == "seed" else text) for name in (*_RUN_COLUMNS, "name")]
     numbers: list[Any] = [("step", pa.int64()), ("value", pa.float64()), ("time", pa.timestamp("ms", "UTC"))]
     schema = pa.schema(labels + numbers, {"specs": json.dumps({run.id: run.spec for run in runs})})
-    buffer: Any = _StreamBuffer()
+    buffer: Any = StreamBuffer()
     batches, held = [], 0
     with pq.ParquetWriter(buffer, schema, compression="zstd") as writer:
         for run in runs:
@@ -120,7 +120,7 @@ def parquet_pieces(runs: Sequence[Run], only: str | None = None) -> Iterator[byt
 
 def tensorboard_pieces(runs: Sequence[Run], only: str | None = None) -> Iterator[bytes]:
     """A zip file with a folder for each run."""
-    buffer = _StreamBuffer()
+    buffer = StreamBuffer()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for run in runs:
             began = run.began or run.created.timestamp()

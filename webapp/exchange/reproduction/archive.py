@@ -20,7 +20,7 @@ from webapp.core.storage import store
 from webapp.core.storage.folder import PIECE_BYTES
 from webapp.datasets import reader
 from webapp.datasets.models import Dataset, DatasetPart
-from webapp.exchange.export import _StreamBuffer
+from webapp.exchange.export import StreamBuffer
 from webapp.exchange.reproduction import record, texts
 from webapp.projects import access
 from webapp.runs import inputs
@@ -135,7 +135,7 @@ def _pieces_of(path: Path) -> Iterator[bytes]:
 
 
 def _stream(top_folder: str, members: Sequence[_Member], cleanup: ExitStack) -> Iterator[bytes]:
-    buffer = _StreamBuffer()
+    buffer = StreamBuffer()
     with cleanup, zipfile.ZipFile(buffer, "w") as archive:
         for member in members:
             info = zipfile.ZipInfo(f"{top_folder}/{member.name}", time.localtime()[:6])
