@@ -16,6 +16,7 @@ from webapp.runs import external, playbacks
 from webapp.runs.labels import ExperimentLabels
 from webapp.sweeps import control
 from webapp.sweeps.spec import SweepSpec
+from webapp.workers.tokens import WorkerTokenRequest
 
 _MODELS: tuple[type[BaseModel], ...] = (
     ExperimentSpec,
@@ -33,6 +34,7 @@ _MODELS: tuple[type[BaseModel], ...] = (
     versions.PublishRequest,
     versions.Rollback,
     tokens.ActorTokenRequest,
+    WorkerTokenRequest,
     ScriptSpec,
     SweepSpec,
     control.SweepChange,
