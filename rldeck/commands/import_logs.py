@@ -50,6 +50,8 @@ def run(
             for name, reply in imports:
                 replies[name] = reply
                 print(_describe(name, reply, session.connection.url), file=sys.stderr if as_json else None)
+        except BrokenPipeError:
+            raise
         except (Refused, IncompleteImport, RLCoreError, OSError) as error:
             # A training folder has a project and permissions of its own, so the next may be allowed.
             if isinstance(error, Refused) and error.problem["status"] in ((401, 403) if logs else (401,)):

@@ -49,7 +49,12 @@ def read(file: IO[bytes]) -> tuple[dict[str, Points], str | None]:
         raise _unreadable("A metric's name is empty, too long, or holds a NUL character") from None
     except (pa.ArrowInvalid, UnicodeError) as error:
         raise _unreadable(str(error).replace("\0", "")[:200]) from None
-    return {name: Points.join(parts.pop(name)) for name in list(parts)}, first
+    joined = {name: Points.join(parts.pop(name)) for name in list(parts)}
+    # A snapshot covers the first rows, so their order matters. Only episodes may end out of order.
+    for name, points in joined.items():
+        if not name.startswith("episode/") and (np.diff(points.steps) < 0).any():
+            raise _unreadable(f"The rows of {name} are out of order")
+    return joined, first
 
 
 def _unreadable(cause: str) -> UnreadableLog:

@@ -71,7 +71,13 @@ def test_another_spec_a_foreign_snapshot_and_a_run_that_trains_here_are_refused(
 
 @pytest.mark.parametrize(
     "metrics",
-    ["step,name,value,time\n", f"{HEADER}a,1,x,1\n", f"{HEADER}a,-1,1,1\n", f"{HEADER},1,1,1\n", ""],
+    [
+        "step,name,value,time\n",
+        f"{HEADER}a,1,x,1\n",
+        f"{HEADER}a,-1,1,1\n",
+        f"{HEADER},1,1,1\n",
+        f"{HEADER}a,2,1,1\na,1,1,1\n",
+    ],
 )
 def test_metrics_that_rldeck_did_not_write_are_refused(client, metrics):
     reply = send_progress(client, first_run(announce(client)), metrics)
