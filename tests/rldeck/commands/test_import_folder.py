@@ -80,6 +80,7 @@ def test_a_growing_folder_is_followed_until_a_worker_carries_it_on(cli, api, upl
         assert api.outcome(reply["run"]["id"]) == outcome(out / f"seed-{seed}")
 
 
+@pytest.mark.slow
 def test_a_damaged_snapshot_is_named_and_one_that_was_trained_again_is_replaced(cli, api, tmp_path):
     out = tmp_path / "out"
     (folder,) = train_in(out, SPEC, killed_at=272)
