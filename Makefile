@@ -14,7 +14,7 @@ PROCESSES := 4
 PYTEST := $(TOOLS) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 TEST_ENVS := $(TOOLS) REQUIRE_EXTRAS=1 MUJOCO_GL=$(if $(filter Linux,$(shell uname)),osmesa,cgl)
 
-.PHONY: run test test-slow test-full test-cluster test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-replay bench-sweep cluster-tools install-all programs
+.PHONY: run test test-slow test-full test-cluster test-slurm test-slurm-short test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-replay bench-sweep cluster-tools install-all programs
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -35,6 +35,14 @@ test-full: .venv/installed-envs
 test-cluster: cluster-tools .venv/installed-envs
 	@$(INSTALL) browser g++ ip
 	$(PYTEST) --numprocesses 3 --cluster $(ARGS)
+
+test-slurm: .venv/installed-dev
+	@$(INSTALL) redis-server private-slurm
+	$(PYTEST) --slurm --full tests/slurm $(ARGS)
+
+test-slurm-short: .venv/installed-dev
+	@$(INSTALL) redis-server private-slurm
+	$(PYTEST) --slurm tests/slurm $(ARGS)
 
 # Meta-World pins a MuJoCo of its own, so it has an environment to itself.
 test-envs: .tools/envs/installed .tools/metaworld/installed .tools/batched/installed
@@ -107,7 +115,7 @@ install-all: .venv/installed-envs programs
 	@$(INSTALL) browser
 
 programs:
-	@$(INSTALL) redis-server g++ ip postgres weed chromium-headless-shell
+	@$(INSTALL) redis-server g++ ip postgres weed private-slurm chromium-headless-shell
 
 .venv/bin/python:
 	@scripts/install venv

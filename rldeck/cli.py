@@ -12,13 +12,14 @@ from rldeck.commands import (
     results,
     runs,
     services,
+    slurm,
     snapshots,
     sweeps,
 )
 
 # Plain help, as Rich takes longer to load than all the rest.
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for module in (services, experiments, runs, results, snapshots, maintenance):
+for module in (services, slurm, experiments, runs, results, snapshots, maintenance):
     app.add_typer(module.app)
 app.add_typer(policies.actor_app)
 app.add_typer(datasets.app, name="dataset")

@@ -20,6 +20,7 @@ def pytest_addoption(parser):
     parser.addoption("--installed", metavar="PROGRAM", help="The rldeck command that the tests of `up` run.")
     parser.addoption("--full", action="store_true", help="Also run the tests that take too long for CI.")
     parser.addoption("--slow", action="store_true", help="Run the slow tests that --cluster does not.")
+    parser.addoption("--slurm", action="store_true", help="Run the tests that start a real Slurm.")
     parser.addoption(
         "--cluster", action="store_true", help="Run the servers on PostgreSQL, Redis and SeaweedFS."
     )
@@ -39,12 +40,14 @@ def pytest_xdist_make_scheduler(config, log):
 
 
 def pytest_collection_modifyitems(config, items):
-    cluster, slow, full = map(config.getoption, ("--cluster", "--slow", "--full"))
+    cluster, slow, full, slurm = map(config.getoption, ("--cluster", "--slow", "--full", "--slurm"))
 
     def selected(item):
         marks = {marker.name for marker in item.iter_markers()}
         if ("full" in marks and not full) or ("envs" in marks and "envs" not in config.getoption("markexpr")):
             return False
+        if slurm or "slurm" in marks:
+            return slurm and "slurm" in marks
         on_cluster = "cluster" in marks or ("stack" in item.fixturenames and "local" not in marks)
         if cluster:
             return on_cluster

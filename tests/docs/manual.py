@@ -1,7 +1,8 @@
 """The manual's pages, and the examples in them.
 
 An example whose first line is a comment with a file name, such as `# ppo.yaml`, is a file to save.
-A line `<!-- Not run: WHY -->` or `<!-- Slow: WHY -->` above an example says when the tests run it.
+A shebang may come before it. A line `<!-- Not run: WHY -->` above an example, or one with `Slow` or `Slurm`,
+says when the tests run it.
 """
 
 import re
@@ -14,7 +15,7 @@ from tests.rig.processes import ROOT
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 _FENCED = re.compile(
-    r"(?:^ *<!-- (?P<note>Not run|Slow): [^\n]+ -->\n)?^ *```(?P<language>\w*)\n(?P<text>.*?)^ *```",
+    r"(?:^ *<!-- (?P<note>Not run|Slow|Slurm): [^\n]+ -->\n)?^ *```(?P<language>\w*)\n(?P<text>.*?)^ *```",
     re.DOTALL | re.MULTILINE,
 )
 
@@ -26,7 +27,7 @@ class Example(NamedTuple):
 
     @property
     def file(self) -> str | None:
-        named = re.match(r"# ([\w/-]+\.\w+)\n", self.text)
+        named = re.match(r"(?:#!.*\n)?# ([\w/-]+\.\w+)\n", self.text)
         return named[1] if named else None
 
     @property

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+from itertools import takewhile
 from unittest import mock
 
 import pytest
@@ -73,7 +74,9 @@ def test_only_budgets_are_shrunk():
 def test_a_guide_opens_with_an_example_that_is_run(guide):
     opening = examples(guide.read_text().partition("\n## ")[0])
     assert any(example.is_program for example in opening)
-    assert all((example.is_program or example.file) and not example.note for example in opening)
+    assert all(
+        (example.is_program or example.file) and example.note in (None, "Slurm") for example in opening
+    )
 
 
 def test_every_spec_that_no_example_submits_is_accepted(deck):
@@ -112,5 +115,7 @@ def test_every_command_that_is_mentioned_exists_with_its_options():
             assert words[0] in command.commands, line
             command = command.commands[words.pop(0)]
         options = {option for parameter in command.params for option in parameter.opts}
+        # The rest is for another program.
+        words = list(takewhile("--".__ne__, words))
         if command.name != "manage":
             assert {word for word in words if re.match(r"--|-\w$", word)} <= options, line

@@ -1,0 +1,1 @@
+"""`rldeck slurm`, which runs on a login node. It imports neither torch nor Django."""
