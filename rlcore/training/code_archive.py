@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rlcore.core.references import is_own_code
 from rlcore.spec.experiment import ExperimentSpec
-from rlcore.training.provenance import _find, _follow_own
+from rlcore.training.provenance import own_files
 
 MAX_DATA_FILE_BYTES = 16 * 2**20
 
@@ -20,10 +20,7 @@ def code_archive(spec: ExperimentSpec) -> bytes:
 
     Not the whole current folder, which on a cluster may be a home folder. Empty with no own module.
     """
-    sources: dict[str, bytes] = {}
-    for name in filter(is_own_code, spec.names):
-        _follow_own(name.partition(":")[0], sources, set())
-    origins = {name: Path(found.origin) for name in sources if (found := _find(name)) and found.origin}
+    origins = own_files(name.partition(":")[0] for name in spec.names if is_own_code(name))
     if not origins:
         return b""
     here = Path.cwd()

@@ -42,6 +42,14 @@ def provenance(modules: Iterable[str]) -> dict[str, str]:
     return _versions(packages) | ({OWN_CODE: digest} if sources else {})
 
 
+def own_files(modules: Iterable[str]) -> dict[str, Path]:
+    """By name, the user's own modules among these and all that they import."""
+    sources: dict[str, bytes] = {}
+    for name in modules:
+        _follow_own(name, sources, set())
+    return {name: Path(spec.origin) for name in sources if (spec := _find(name)) and spec.origin}
+
+
 def installed_version(package: str) -> str | None:
     """Or, for a name that ends in `SOURCE`, where the package was installed from."""
     try:

@@ -236,9 +236,7 @@ def _update_state(run: Run, record: RunRecord, complete: bool) -> None:
         approximate=record.approximate,
         runtime=newest.runtime if newest else run.runtime,
     )
-    fields = {"reason": reason, "error": message if state == State.FAILED else ""}
-    if Run.objects.filter(pk=run.pk).exclude(state=state, **fields).update(state=state, **fields):
-        lifecycle.event(run, message, state).save()
+    lifecycle.follow_folder(run, state, message, reason)
     if state == State.SUCCEEDED:
         retention.apply_policy(run, succeeded=True)
 

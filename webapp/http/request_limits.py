@@ -26,6 +26,7 @@ MAX_EPISODES_BYTES = 256 * 2**20
 # The largest is a playback's result, which lists each episode.
 MAX_WORKER_CALL_BYTES = 64 * 2**20
 UPLOAD_PATHS = ("/snapshots", "/api/v1/snapshots", "/api/v1/imports", "/datasets", "/api/v1/datasets")
+RUN_IMPORT_ENDINGS = ("/import", "/import/snapshots")
 CODE_PATHS = ("/launch/code", "/api/v1/code")
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
@@ -90,7 +91,7 @@ def _authentication_error(scope: dict[str, Any]) -> str:
 
 
 def _limit(path: str) -> int:
-    if path in UPLOAD_PATHS:
+    if path in UPLOAD_PATHS or (path.startswith("/api/v1/runs/") and path.endswith(RUN_IMPORT_ENDINGS)):
         return int(settings.MAX_UPLOAD_BYTES)
     if path.startswith("/api/v1/policies/") and path.endswith("/episodes"):
         return MAX_EPISODES_BYTES

@@ -178,6 +178,17 @@ def finish_external(run_id: str, state: State, message: str) -> None:
     _transition(run, state, message, error=message if state == State.FAILED else "")
 
 
+def follow_folder(run: Run, state: State, message: str, reason: str) -> None:
+    """Gives an imported run, which the caller has locked, the state that its folder shows.
+
+    It ended elsewhere, so nobody is notified.
+    """
+    assert run.follows_folder
+    fields = {"state": state, "reason": reason, "error": message if state == State.FAILED else ""}
+    if Run.objects.filter(pk=run.pk).exclude(**fields).update(**fields):
+        event(run, message, state).save()
+
+
 @transaction.atomic
 def set_priority(run_id: str, by: object, priority: int) -> None:
     run = locked(run_id)

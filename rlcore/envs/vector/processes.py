@@ -141,8 +141,8 @@ def _serve(pipe: Connection, core: int | None) -> None:
     if core is not None:
         os.sched_setaffinity(0, [core])
     # Ctrl-C reaches the whole process group, and the parent still needs the environments for its snapshot.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+        signal.signal(number, signal.SIG_IGN)
     shares: dict[int, SyncVecEnv] = {}
     with contextlib.suppress(EOFError, ConnectionError):
         while message := _next_message(pipe, spin=core is not None):

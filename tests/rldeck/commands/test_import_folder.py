@@ -82,8 +82,9 @@ def test_a_growing_folder_is_followed_until_a_worker_carries_it_on(cli, api, upl
 
 @pytest.mark.slow
 def test_a_damaged_snapshot_is_named_and_one_that_was_trained_again_is_replaced(cli, api, tmp_path):
-    out = tmp_path / "out"
-    (folder,) = train_in(out, SPEC, killed_at=272)
+    # Its snapshots are over the limit of an ordinary request.
+    out, spec = tmp_path / "out", SPEC | {"params": SPEC["params"] | {"net_arch": [256, 256]}}
+    (folder,) = train_in(out, spec, killed_at=272)
     os.truncate(folder.snapshots()[80], 500)
     assert "seed-0/step-80.zip: step-80.zip is damaged" in cli("import", out, code=1)
     folder.snapshots()[80].unlink()
@@ -93,7 +94,7 @@ def test_a_damaged_snapshot_is_named_and_one_that_was_trained_again_is_replaced(
     api.http.patch(f"/snapshots/{replaced['id']}", json={"pinned": True}).raise_for_status()
 
     os.truncate(folder.snapshots()[240], 500)
-    train_in(out, SPEC)
+    train_in(out, spec)
     assert "The pinned snapshot at step 240 stays" in cli("import", out)
     assert api.outcome(run_id) == outcome(folder.path)
     snapshots = api.snapshots(run_id)
