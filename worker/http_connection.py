@@ -102,6 +102,8 @@ class HttpConnection:
     def _raise_for_other_server(self, reply: httpx.Response) -> NoReturn:
         """Once rldeck has answered, such a reply is a proxy's, while the server behind it restarts."""
         answer = f"It answered {reply.status_code} {reply.reason_phrase}."
+        if reply.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE:
+            raise OSError(f"A proxy in front of {self.url} must allow requests of 64 MiB. {answer}")
         if self._has_answered or reply.is_server_error or reply.status_code == httpx.codes.TOO_MANY_REQUESTS:
             raise Unavailable(self.url, answer)
         raise WorkerRefused(f"{self.url} is no rldeck server, or one too old for HTTP workers. {answer}")

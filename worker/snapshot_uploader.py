@@ -11,6 +11,7 @@ from typing import NamedTuple
 from rlcore.core.files import file_sha256
 from rlcore.snapshots import thinning
 from rlcore.snapshots.reader import SnapshotFile
+from webapp.core.errors import LeaseLost, Unavailable
 from webapp.core.retry import first_line
 from webapp.worker_interface.payloads import RunAssignment, SnapshotInfo, ThinnedFile
 from worker.batch_writer import BatchWriter
@@ -39,6 +40,7 @@ class SnapshotUploader:
         self.error: str | None = None
         self._job, self._run, self._writer = job, run, writer
         self.estimate = estimate
+        self._cut_off: LeaseLost | Unavailable | None = None
         self._thread = ThreadPoolExecutor(1)
 
     def add(self, saved: SnapshotSaved, moment: SaveMoment) -> None:
@@ -46,16 +48,21 @@ class SnapshotUploader:
 
     def close(self) -> None:
         self._thread.shutdown()
+        if self._cut_off:
+            raise self._cut_off
 
     def _store(self, saved: SnapshotSaved, moment: SaveMoment) -> None:
         path = Path(saved.path)
         try:
-            if not (self.error or self._writer.error):
+            if not (self.error or self._cut_off or self._writer.error):
                 snapshot = self._describe(saved, moment.step, moment.counts)
                 self._upload(path)
                 snapshot.thin_file = None if self._run.is_script else self._upload_thinned(path)
                 self._writer.add_snapshot(snapshot)
                 self.estimate.record_save(snapshot.size, time.monotonic() - moment.began)
+        except (LeaseLost, Unavailable) as error:
+            # No failure of the run, which the server will retry from its last snapshot.
+            self._cut_off = error
         except Exception as error:
             log.exception("Cannot store %s", path.name)
             self.error = f"A snapshot could not be stored: {first_line(error)}. Earlier ones are whole."

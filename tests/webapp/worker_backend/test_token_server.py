@@ -185,6 +185,17 @@ def test_a_transfer_goes_on_from_where_it_broke(claimed, run, save, tmp_path, mo
     assert len(content) < sum(moved) < len(content) + http.PIECE_BYTES + 2000
 
 
+def test_a_proxy_that_restarts_is_waited_for_and_one_that_refuses_pieces_is_named(claimed, run):
+    connection = claimed(run).connection
+    for status, error, cause in [
+        (404, Unavailable, "404 Not Found"),
+        (413, OSError, "must allow requests of"),
+    ]:
+        connection._http._transport.handler = lambda request, status=status: httpx.Response(status)
+        with pytest.raises(error, match=cause):
+            connection.send("upload_piece", {}, b"piece")
+
+
 def test_another_protocol_version_is_refused_in_words(holder):
     connection = holder().connection
     connection._http.headers[http.VERSION_HEADER] = "99"
