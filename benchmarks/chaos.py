@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.measuring import describe_machine
 from tests.rig.backends import Cluster
-from tests.rig.processes import wait_for
+from tests.rig.processes import Process, wait_for
 from tests.rig.proxy import Fault, FaultyProxy
 from tests.rig.stack import Stack
 
@@ -65,6 +65,7 @@ class FaultInjector:
             else:
                 self._repair_until(partial(self._try_fault, fault, rng), f"a victim of {fault}")
             self.done[fault] += 1
+            print(f"Fault {self.done.total()} of {count}: {fault}", file=sys.stderr, flush=True)
         self._repair_until(lambda: not self._repairs, "the last outage to end")
 
     def _network_fault(self, call: str, size: int) -> Fault | None:
@@ -115,11 +116,19 @@ class FaultInjector:
         if fault == "freeze":
             victim.popen.send_signal(signal.SIGSTOP)
             repair = partial(victim.popen.send_signal, signal.SIGCONT)
+        elif fault == "postgres":
+            # A background job inherits SIGQUIT as ignored, so a server that has only just started misses it.
+            wait_for(partial(_has_quit, victim), "PostgreSQL to quit")
         else:
-            victim.end(signal.SIGQUIT if fault == "postgres" else signal.SIGKILL)
+            victim.end()
         outage = rng.uniform(0, LONGEST_FREEZE if fault == "freeze" else LONGEST_OUTAGE)
         self._repairs[victim] = time.monotonic() + outage, repair
         return True
+
+
+def _has_quit(process: Process) -> bool:
+    process.popen.send_signal(signal.SIGQUIT)
+    return not process.running
 
 
 def _spec(seed: int, steps: int, hold: str) -> dict[str, Any]:

@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 import psutil
 
 ROOT = Path(__file__).parents[2]
-TIMEOUT_SECONDS = 120
+# Only a guard against hanging. With several suites on two cores, starting torch can take a minute.
+TIMEOUT_SECONDS = 300
 
 Found = TypeVar("Found")
 
