@@ -28,6 +28,19 @@ def memory() -> int:
     return min(filter(None, [psutil.virtual_memory().total, cgroups.memory_limit(), slurm_job.memory()]))
 
 
+def memory_used(limit: int) -> int:
+    """How much of `memory()` is in use. Under a limit, the machine's other processes take none of it."""
+    machine = psutil.virtual_memory()
+    if limit >= machine.total:
+        return machine.total - machine.available
+    used, worker = 0, psutil.Process()
+    for process in (worker, *worker.children(recursive=True)):
+        with contextlib.suppress(psutil.Error):
+            used += process.memory_info().rss
+    # Pages that trainers share were counted for each.
+    return min(used, limit)
+
+
 def gpus() -> list[Gpu]:
     detected = _detect_gpus()
     offered = allocated(detected)

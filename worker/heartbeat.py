@@ -80,10 +80,10 @@ class WorkerHeartbeat:
 
     def _usage(self) -> Usage:
         reserved = list(self._context.gpu_memory.values())
-        memory, limit = psutil.virtual_memory(), self._context.time_limit
+        limit = self._context.time_limit
         return Usage(
             cpu_percent=psutil.cpu_percent(),
-            memory=memory.total - memory.available,
+            memory=devices.memory_used(self._worker.inventory.memory),
             seconds_left=_if_finite(limit.seconds_left) if limit.takes_runs else 0,
             gpus={
                 gpu.uuid: devices.gpu_usage(gpu, (size for uuid, size in reserved if uuid == gpu.uuid))

@@ -97,7 +97,9 @@ class TrainerMonitor:
             case messages.Succeeded():
                 self._end(AttemptResult(outcome=Outcome.SUCCEEDED, message=message.early_stop), EXIT_SECONDS)
             case messages.Stopped():
-                self._end(self._result_of_stop or AttemptResult(outcome=Outcome.STOPPED), EXIT_SECONDS)
+                unasked = "" if self._run.pause_at else "The trainer was sent SIGTERM, and saved."
+                result = self._result_of_stop or AttemptResult(outcome=Outcome.STOPPED, message=unasked)
+                self._end(result, EXIT_SECONDS)
             case messages.Failed():
                 self._end(_failed(message.error), EXIT_SECONDS)
 

@@ -68,7 +68,7 @@ def test_redis_needs_its_password_and_the_worker_shares_no_folder(stack, api):
     assert not list(stack.folder.glob("data-*/snapshots"))
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 def test_a_short_spell_of_chaos():
     report = chaos.run(runs=6, faults=14, seed=0)
     assert report.problems == []

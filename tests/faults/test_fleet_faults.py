@@ -1,5 +1,7 @@
+import contextlib
 import signal
 
+import psutil
 import pytest
 from celery import Celery
 
@@ -115,13 +117,19 @@ def test_a_frozen_worker_that_thaws_changes_nothing(stack, hold, uninterrupted):
 
 
 @pytest.mark.slow
-def test_sigterm_saves_requeues_and_exits(stack, api, hold):
+@pytest.mark.parametrize("as_slurm_does", [False, True])
+def test_sigterm_saves_requeues_and_exits(as_slurm_does, stack, api, hold):
     stack.drain("main")
     worker = stack.start_worker("leaving", 1)
     run_id = api.submit(hold.spec())
     api.wait(run_id, "running", step=1000)
     descendants = worker.descendants()
+    for process in descendants if as_slurm_does else []:
+        # One may be a snapshot's writer, which has finished by now.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.terminate()
     assert worker.end(signal.SIGTERM) == 0
+    assert not any("Retry" in event for event in api.events(run_id))
     run = api.run(run_id)
     assert (run["state"], run["step"]) == ("queued", api.snapshots(run_id)[-1]["step"])
     assert not any(map(alive, descendants))

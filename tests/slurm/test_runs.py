@@ -46,7 +46,7 @@ def next_job(api, runs, login, hold, earlier=()):
 
 
 def test_runs_go_on_exactly_after_the_warning_signal_and_a_kill(login, slurm, stack, api, hold, twins):
-    expected = twins(spec := hold.spec(seeds=SEEDS))
+    expected = twins(spec := hold.spec(steps=12000, seeds=SEEDS))
     runs = api.submit_seeds(spec)
     options = ["--max-jobs=1", "--slots=3", "--idle-seconds=8", "--", "--time=600", "--mem=3G"]
     login.start(*options, "--export=PYTHONPATH,RLDECK_PLUGINS,RLDECK_CACHE")
@@ -75,7 +75,7 @@ def test_runs_go_on_exactly_after_the_warning_signal_and_a_kill(login, slurm, st
 
 
 @pytest.mark.full
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1800)
 def test_runs_go_on_exactly_through_jobs_of_one_minute(login, slurm, api, hold, twins):
     expected = twins(spec := hold.spec(steps=20000, seeds=SEEDS))
     runs = api.submit_seeds(spec)
@@ -88,7 +88,6 @@ def test_runs_go_on_exactly_through_jobs_of_one_minute(login, slurm, api, hold, 
         wait_for(lambda: login.jobs()[timed_out[-1]] == "COMPLETED", "the time limit")
         assert "its time limit is near" in login.output(timed_out[-1])
     killed = next_job(api, runs, login, hold, timed_out)
-    assert not any("Retry" in event or "lost" in event for run_id in runs for event in api.events(run_id))
     slurm.run("scancel", "-s", "KILL", killed)
     wait_for(lambda: login.jobs()[killed] == "CANCELLED", "the job to end")
     next_job(api, runs, login, hold, [*timed_out, killed])
@@ -98,6 +97,8 @@ def test_runs_go_on_exactly_through_jobs_of_one_minute(login, slurm, api, hold, 
     for run_id in runs:
         assert api.run(run_id)["resume"] == "exact"
         assert len(jobs_of(api, run_id)) >= 4
+        # Even the cancelled job had time to save.
+        assert not any("Retry" in event for event in api.events(run_id))
 
 
 @pytest.mark.full

@@ -103,6 +103,7 @@ def test_a_slurm_job_that_is_not_confined_keeps_to_its_allocation(asked, machine
     assert (devices.cpus(), devices.memory()) == (64, psutil.virtual_memory().total)
     machine(SLURM_JOB_ID=7)
     assert (devices.cpus(), devices.memory()) == (4, 12 * 2**20)
+    assert devices.memory_used(devices.memory()) == 12 * 2**20
 
 
 @pytest.mark.parametrize(

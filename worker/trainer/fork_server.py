@@ -26,6 +26,8 @@ DESCRIPTORS = 3
 
 
 def serve(control: socket.socket) -> None:
+    # Slurm sends it to all of a job's processes, and the trainers need time to save.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     _send_capabilities(control)
     importlib.import_module("torch._dynamo")
     # The collector would write to every object, and so copy the pages that trainers could share.
@@ -78,7 +80,8 @@ def _become_trainer(
         # A group of its own, so that one signal ends it together with its environments.
         os.setsid()
         signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, signal.SIG_DFL)
         status.sendall(Forked(pid=os.getpid()).encode())
         for stream in (sys.stdout, sys.stderr):
             os.dup2(output.fileno(), stream.fileno())

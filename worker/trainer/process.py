@@ -10,8 +10,8 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Iterable
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -74,12 +74,36 @@ def _execute(command: messages.Command, reporter: Reporter, stop: threading.Even
     with references.trusted() if command.trusted else nullcontext():
         match command:
             case messages.TrainCommand():
-                return _train(command, reporter, stop)
+                with _saving_on_sigterm(stop):
+                    return _train(command, reporter, stop)
             case messages.PlayCommand():
                 return _play(command)
             case messages.ValidateCommand():
                 return _validate(command)
     raise TypeError(f"A trainer cannot execute a {type(command).__name__}.")
+
+
+@contextmanager
+def _saving_on_sigterm(stop: threading.Event) -> Iterator[None]:
+    """Slurm sends SIGTERM to all of a job's processes at once, when it cancels or pre-empts the job."""
+    received: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        if not received:
+            received.append(number)
+            stop.set()
+
+    signal.signal(signal.SIGTERM, handle)
+    # An environment must still be able to end the processes that it forks.
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    try:
+        yield
+    except Exception:
+        if received:
+            # The same signal may have ended a simulator, which is no fault of the run's.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
+        raise
 
 
 def _enter_code(code: Path, command: messages.Command, reporter: Reporter) -> None:

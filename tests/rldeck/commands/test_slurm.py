@@ -12,6 +12,7 @@ from rldeck.cli import app
 from rldeck.errors import CommandError
 from rldeck.slurm import arguments, client, folder
 from rldeck.slurm.backoff import Backoff
+from tests.rig.processes import free_port
 from webapp.core.datafolder import DataFolder
 
 
@@ -63,7 +64,9 @@ def test_an_argument_that_would_break_the_jobs_is_refused(given, words):
 )
 def test_a_mistake_is_named_before_anything_is_started(given, variables, words, tmp_path):
     environment = {"RLDECK_TOKEN": "secret", "PATH": str(tmp_path)} | variables
-    result = CliRunner().invoke(app, ["slurm", "--url=http://127.0.0.1:1", *given], env=environment)
+    result = CliRunner().invoke(
+        app, ["slurm", f"--url=http://127.0.0.1:{free_port()}", *given], env=environment
+    )
     assert (result.exit_code, words in result.output) == (1, True)
 
 
