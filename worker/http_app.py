@@ -1,5 +1,6 @@
 """The entry point of `rldeck worker --url`. It needs no database, Redis or storage, and opens no port."""
 
+import _thread
 import logging
 import os
 import signal
@@ -29,7 +30,8 @@ def run_worker(url: str, options: WorkerOptions, scratch: Path) -> None:
     _log_to_stderr()
     stopping, give_up, delivered = threading.Event(), threading.Event(), SimpleQueue[UnclaimedJob]()
     for number in (signal.SIGINT, signal.SIGTERM, lifetime.WARNING_SIGNAL):
-        signal.signal(number, lambda *_: stopping.set())
+        # In a thread, as the code that the signal interrupts may hold the event's lock.
+        signal.signal(number, lambda *_: _thread.start_new_thread(stopping.set, ()))
     with closing(HttpConnection(url, token_from_environment())) as connection:
         if not (timeouts := _wait_for_server(connection, options, stopping)):
             return
