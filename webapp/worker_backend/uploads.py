@@ -3,6 +3,8 @@
 import hashlib
 import time
 from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
 
 from django.conf import settings
 from filelock import FileLock
@@ -11,7 +13,7 @@ from rlcore.core.files import file_sha256
 from webapp.core.storage import store
 from webapp.worker_interface.payloads import Upload
 
-ABANDONED_AFTER_SECONDS = 3600
+ABANDONED_AFTER_SECONDS, CLEANUP_SECONDS = 3600, 600
 
 
 class StagedFile:
@@ -29,11 +31,10 @@ class StagedFile:
 
     def write(self, offset: int, piece: bytes) -> int:
         """Adds the piece if it is the next one, and gives the number of bytes that have come."""
+        _delete_abandoned(settings.DATA.uploads, int(time.time() // CLEANUP_SECONDS))
         with self._lock:
             if self._stored.exists():
                 return self._size
-            if not self._path.exists():
-                _delete_abandoned()
             with self._path.open("ab") as file:
                 if file.tell() == offset:
                     file.write(piece[: self._size - offset])
@@ -48,8 +49,10 @@ class StagedFile:
             return self._stored.exists()
 
 
-def _delete_abandoned() -> None:
-    for entry in settings.DATA.uploads.iterdir():
+@lru_cache(maxsize=1)
+def _delete_abandoned(folder: Path, period: int) -> None:
+    """The cache lets it run once in each period, or every upload would pay for all those of the last hour."""
+    for entry in folder.iterdir():
         with suppress(FileNotFoundError):
             if entry.stat().st_mtime < time.time() - ABANDONED_AFTER_SECONDS:
                 entry.unlink()
