@@ -90,6 +90,8 @@ class HttpConnection:
                     "If your own CA signed it, set SSL_CERT_FILE to the CA's certificate."
                 ) from None
             raise Unavailable(self.url, str(error) or type(error).__name__) from None
+        # httpx ties a reply and its stream in a cycle, which would keep each piece until the next collection.
+        reply.stream = httpx.ByteStream(b"")
         if http.VERSION_HEADER not in reply.headers:
             self._raise_for_other_server(reply)
         self._has_answered = True
