@@ -14,7 +14,7 @@ PROCESSES := 4
 PYTEST := $(TOOLS) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 TEST_ENVS := $(TOOLS) REQUIRE_EXTRAS=1 MUJOCO_GL=$(if $(filter Linux,$(shell uname)),osmesa,cgl)
 
-.PHONY: run test test-slow test-full test-cluster test-slurm test-slurm-short test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-replay bench-sweep cluster-tools install-all programs
+.PHONY: run test test-slow test-full test-cluster test-slurm test-slurm-short test-deploy test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-replay bench-sweep cluster-tools install-all programs
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -43,6 +43,10 @@ test-slurm: .venv/installed-dev
 test-slurm-short: .venv/installed-dev
 	@$(INSTALL) redis-server private-slurm
 	$(PYTEST) --slurm tests/slurm $(ARGS)
+
+test-deploy: cluster-tools
+	@$(INSTALL) browser nginx pgbouncer faketime
+	$(PYTEST) --deploy tests/deploy $(ARGS)
 
 # Meta-World pins a MuJoCo of its own, so it has an environment to itself.
 test-envs: .tools/envs/installed .tools/metaworld/installed .tools/batched/installed

@@ -12,6 +12,8 @@ from tests.scheduling import OverlapScheduling
 
 pytest_plugins = ["tests.fixtures"]
 
+# Markers of tests that need programs of their own, each selected by the option of its name.
+OWN_SUITES = {"slurm", "deploy"}
 EXTRAS = {"atari": ["ale_py", "cv2"], "box2d": ["Box2D"], "mujoco": ["mujoco"], "vmas": ["vmas"]}
 EXTRAS |= {benchmark.extra: benchmark.modules for benchmark in BENCHMARKS}
 
@@ -21,6 +23,7 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="Also run the tests that take too long for CI.")
     parser.addoption("--slow", action="store_true", help="Run the slow tests that --cluster does not.")
     parser.addoption("--slurm", action="store_true", help="Run the tests that start a real Slurm.")
+    parser.addoption("--deploy", action="store_true", help="Run the tests behind nginx and PgBouncer.")
     parser.addoption(
         "--cluster", action="store_true", help="Run the servers on PostgreSQL, Redis and SeaweedFS."
     )
@@ -40,14 +43,15 @@ def pytest_xdist_make_scheduler(config, log):
 
 
 def pytest_collection_modifyitems(config, items):
-    cluster, slow, full, slurm = map(config.getoption, ("--cluster", "--slow", "--full", "--slurm"))
+    cluster, slow, full = map(config.getoption, ("--cluster", "--slow", "--full"))
+    own_suites = set(filter(config.getoption, OWN_SUITES))
 
     def selected(item):
         marks = {marker.name for marker in item.iter_markers()}
         if ("full" in marks and not full) or ("envs" in marks and "envs" not in config.getoption("markexpr")):
             return False
-        if slurm or "slurm" in marks:
-            return slurm and "slurm" in marks
+        if own_suites or marks & OWN_SUITES:
+            return bool(marks & own_suites)
         on_cluster = "cluster" in marks or ("stack" in item.fixturenames and "local" not in marks)
         if cluster:
             return on_cluster

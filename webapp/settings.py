@@ -5,18 +5,17 @@ from importlib.resources import files
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import environ
-
 from webapp.core.datafolder import DataFolder
+from webapp.core.variables import Variables
 
-env = environ.FileAwareEnv()
-env.prefix = "RLDECK_"
+env = Variables()
 
 DATA = DataFolder()
 DATA.create()
 REDIS_URL: str = env.str("REDIS_URL", "") or f"unix://{DATA.redis_socket}?db=0"
 STORAGE_URL: str = env.str("STORAGE_URL", "") or DATA.snapshots.as_uri()
 PUBLIC_URL: str = env.str("PUBLIC_URL", "").rstrip("/")
+PATH_PREFIX: str = urlsplit(PUBLIC_URL).path
 
 LOST_SECONDS: float = env.float("LOST_SECONDS", 15)
 HANG_SECONDS: float = env.float("HANG_SECONDS", 600)
@@ -38,7 +37,9 @@ TRAINER_ENV: list[str] = env.list("TRAINER_ENV", default=[])
 SECRET_KEY = env.str("SECRET_KEY", "") or DATA.secret_key()
 DEBUG = env.bool("DEBUG", False)
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *filter(None, [urlsplit(PUBLIC_URL).hostname])]
-CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL.removesuffix(PATH_PREFIX)] if PUBLIC_URL else []
+FORCE_SCRIPT_NAME = PATH_PREFIX or None
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = PATH_PREFIX or "/"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = PUBLIC_URL.startswith("https:")
 if SECURE_SSL_REDIRECT:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
@@ -56,16 +57,13 @@ if "sqlite" in _database["ENGINE"]:
     # Many writers avoid "database is locked" only with all three.
     _options = {"transaction_mode": "IMMEDIATE", "timeout": 30, "init_command": "PRAGMA journal_mode=WAL"}
 else:
+    _database["ENGINE"] = "webapp.core.postgresql"
     _options = {
         "connect_timeout": 5,
         # A link that goes silent must fail within seconds, not after TCP's quarter of an hour.
         "keepalives_idle": 5,
         "keepalives_interval": 2,
         "tcp_user_timeout": 10_000,
-        # A worker that freezes inside a transaction must not hold its run's row for good.
-        "options": f"-c idle_in_transaction_session_timeout={max(int(LOST_SECONDS * 1000), 5000)}"
-        # Compiling a list's query takes longer than running it.
-        " -c jit=off",
     }
 DATABASES = {"default": _database | {"OPTIONS": _options | _database.get("OPTIONS", {})}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -143,7 +141,7 @@ TEMPLATES = [
         },
     }
 ]
-STATIC_URL = "/static/"
+STATIC_URL = f"{PATH_PREFIX}/static/"
 STATICFILES_DIRS = [("plotly", str(files("plotly") / "package_data"))]
 
 AUTH_USER_MODEL = "accounts.User"

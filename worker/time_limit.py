@@ -16,15 +16,14 @@ MIN_BYTES_TO_TIME = 8 * 2**20
 
 class TimeLimit:
     def __init__(self, seconds: float = math.inf) -> None:
-        # By the wall clock, which goes on while the process is suspended, as a cluster's limit may.
-        self._ends = time.time() + seconds
+        self._ends = time.monotonic() + seconds
         self.usable_seconds = seconds
         """What was left when the worker was ready."""
         self.stopped_a_run = False
 
     @property
     def seconds_left(self) -> float:
-        return max(self._ends - time.time(), 0)
+        return max(self._ends - time.monotonic(), 0)
 
     @property
     def takes_runs(self) -> bool:

@@ -45,11 +45,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Mailbox:
-    def __init__(self) -> None:
+    def __init__(self, **options: Any) -> None:
+        """`options` are those of aiosmtpd's `SMTP`."""
         self.got: list[EmailMessage] = []
         self._loop = loop = asyncio.new_event_loop()
         self._server = loop.run_until_complete(
-            loop.create_server(lambda: SMTP(self, hostname="localhost", loop=loop), "127.0.0.1", 0)
+            loop.create_server(lambda: SMTP(self, hostname="localhost", loop=loop, **options), "127.0.0.1", 0)
         )
         self.port = self._server.sockets[0].getsockname()[1]
         threading.Thread(target=loop.run_forever, daemon=True).start()

@@ -35,11 +35,15 @@ class WorkerProcess(Process):
 
 class Stack:
     def __init__(
-        self, cluster: bool = False, variables: dict[str, str] = SHORT_TIMEOUTS, backup: Path | None = None
+        self,
+        cluster: bool = False,
+        variables: dict[str, str] = SHORT_TIMEOUTS,
+        backup: Path | None = None,
+        backend: type[Local] | None = None,
     ) -> None:
         # Short, as a socket's path must be.
         self.folder = Path(tempfile.mkdtemp(prefix="rldeck-rig-", dir="/tmp"))
-        self.backend = (Cluster if cluster else Local)(self.folder)
+        self.backend = (backend or (Cluster if cluster else Local))(self.folder)
         self._variables = variables
         self.workers: dict[str, WorkerProcess] = {}
         with contextlib.ExitStack() as on_failure:

@@ -67,7 +67,7 @@ def test_near_the_limit_a_run_saves_and_is_requeued_with_no_retry_used(tmp_path)
     class Server(DirectServer):
         def write(self, lease, sequence, batch):
             if batch.progress and batch.progress.step and not limit.stopped_a_run:
-                limit._ends = time.time() + EXIT_SECONDS
+                limit._ends = time.monotonic() + EXIT_SECONDS
             super().write(lease, sequence, batch)
 
     run = launch.submit(User.objects.create_user("researcher"), tiny_spec(steps=10**8)).runs.get()

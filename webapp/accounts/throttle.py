@@ -20,8 +20,10 @@ def register_try(name: str) -> float:
     row, _ = SignInFailures.objects.select_for_update().get_or_create(
         pk=digest_of(name), defaults={"not_before": now}
     )
-    if row.not_before > now and row.count >= FREE_TRIES:
-        return (row.not_before - now).total_seconds()
+    left = (row.not_before - now).total_seconds()
+    # A longer wait means that the clock has been set back.
+    if 0 < left <= LONGEST_WAIT_SECONDS and row.count >= FREE_TRIES:
+        return left
     row.count += 1
     wait = min(2 ** (row.count - FREE_TRIES + 1), LONGEST_WAIT_SECONDS) if row.count >= FREE_TRIES else 0
     row.not_before = now + timedelta(seconds=wait)

@@ -1,6 +1,7 @@
 """Connections to Redis. It carries only tasks and live points, so every use of it may fail harmlessly."""
 
 import contextlib
+import ssl
 from functools import cache
 from typing import Any
 
@@ -41,6 +42,8 @@ def celery_app() -> Celery:
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": TIMEOUT_SECONDS},
+        # Celery would otherwise accept any certificate. The URL's own ssl_ options replace this.
+        broker_use_ssl=url.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
         task_ignore_result=True,
         task_publish_retry=False,
         worker_disable_prefetch=True,

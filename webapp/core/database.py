@@ -1,10 +1,10 @@
 """The connection to the database: its outages, and its time limit."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
 
-from django.db import InterfaceError, InternalError, OperationalError, connection
+from django.db import InterfaceError, InternalError, OperationalError, connection, transaction
 
 from webapp.core.errors import Unavailable
 from webapp.core.retry import first_line, retry
@@ -25,9 +25,12 @@ def outage_as_unavailable() -> Iterator[None]:
 
 def allow_long_transactions() -> None:
     """Lifts PostgreSQL's limit on idling in a transaction, which is meant for workers that freeze."""
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SET idle_in_transaction_session_timeout = 0")
+    connection.allows_long_transactions = True  # type: ignore[attr-defined]
+
+
+def streamed_reads() -> AbstractContextManager[None]:
+    """Lets `iterator` fetch rows as they are needed. On SQLite, a transaction would take the write lock."""
+    return transaction.atomic() if connection.vendor == "postgresql" else nullcontext()
 
 
 def retry_database(action: Callable[[], Result]) -> Result:

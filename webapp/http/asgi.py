@@ -11,7 +11,7 @@ from django.db import connection
 from django.http import HttpRequest, HttpResponseBase
 from servestatic import ServeStaticASGI
 
-from webapp.http.request_limits import Application, with_request_limits
+from webapp.http.request_limits import Application, Receive, Send, with_request_limits
 
 # Also the most database connections that views hold.
 VIEW_THREADS = 24
@@ -45,4 +45,15 @@ def application() -> Application:
     for finder in finders.get_finders():
         for storage in vars(finder)["storages"].values():
             served.add_files(storage.location, settings.STATIC_URL + getattr(storage, "prefix", ""))
-    return with_request_limits(served)
+    return _under_path_prefix(with_request_limits(served))
+
+
+def _under_path_prefix(application: Application) -> Application:
+    """Adds the public URL's path where it is missing, as in a health check or a command on this machine."""
+
+    async def prefixed(scope: dict[str, Any], receive: Receive, send: Send) -> None:
+        if not f"{scope['path']}/".startswith(f"{settings.PATH_PREFIX}/"):
+            scope = scope | {"path": settings.PATH_PREFIX + scope["path"]}
+        await application(scope, receive, send)
+
+    return prefixed

@@ -37,8 +37,8 @@ def authentication_error(request: HttpRequest) -> str:
 
 
 def _needs_a_browser(request: HttpRequest) -> bool:
-    changes = request.method not in ("GET", "HEAD") and not request.path.startswith(_FOR_PROGRAMS)
-    return changes or request.path.startswith(_BROWSER_ONLY)
+    changes = request.method not in ("GET", "HEAD") and not request.path_info.startswith(_FOR_PROGRAMS)
+    return changes or request.path_info.startswith(_BROWSER_ONLY)
 
 
 class UserRequiredMiddleware(LoginRequiredMiddleware):
@@ -61,7 +61,9 @@ class UserRequiredMiddleware(LoginRequiredMiddleware):
         return super().process_view(request, *view)
 
     def handle_no_permission(self, request: HttpRequest, view_func: Callable[..., Any]) -> Any:
-        if not request.path.startswith(_FOR_PROGRAMS) or "text/html" in request.headers.get("Accept", ""):
+        if not request.path_info.startswith(_FOR_PROGRAMS) or "text/html" in request.headers.get(
+            "Accept", ""
+        ):
             return super().handle_no_permission(request, view_func)
         reply = problem(401, authentication_error(request))
         reply["WWW-Authenticate"] = "Bearer"

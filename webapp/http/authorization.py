@@ -53,7 +53,7 @@ class AuthorizationMiddleware(MiddlewareMixin):
             return None
         assert request.resolver_match
         route = str(request.resolver_match.url_name)
-        if request.path.startswith("/api/"):
+        if request.path_info.startswith("/api/"):
             audit_log.set_action(f"{request.method} {request.resolver_match.route}")
         else:
             audit_log.set_action(f"{parts.get('action', '')} {route.removesuffix('-action')}".strip())
@@ -67,7 +67,7 @@ class AuthorizationMiddleware(MiddlewareMixin):
             return forbidden(request, error)
         except ObjectDoesNotExist as error:
             # Just as for what does not exist.
-            if request.path.startswith("/api/"):
+            if request.path_info.startswith("/api/"):
                 return missing(error)
             raise Http404 from None
         return None

@@ -8,7 +8,7 @@ from webapp.http.problems import problem
 
 
 def failure(request: HttpRequest, status: int, title: str, detail: str) -> HttpResponse:
-    if request.path.startswith("/api/"):
+    if request.path_info.startswith("/api/"):
         return problem(status, detail)
     # Without the request, so that the page needs no database.
     return HttpResponse(
@@ -22,7 +22,7 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def forbidden(request: HttpRequest, error: Forbidden) -> HttpResponse:
-    if request.path.startswith("/api/"):
+    if request.path_info.startswith("/api/"):
         return problem(403, str(error), error.problems)
     return failure(request, 403, "Not allowed", error.problems[0].message)
 

@@ -39,7 +39,7 @@ class WrongMethodMiddleware(MiddlewareMixin):
     """Turns a 405 into problem details. django-ninja answers in plain text, with no hook to change that."""
 
     def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
-        if response.status_code != 405 or not request.path.startswith("/api/"):
+        if response.status_code != 405 or not request.path_info.startswith("/api/"):
             return response
         reply = problem(405, f"This route takes {response['Allow']}.")
         reply["Allow"] = response["Allow"]

@@ -19,7 +19,7 @@ class RateLimitMiddleware:
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
         # It must answer while the database cannot say who asks.
-        if request.path == "/healthz":
+        if request.path_info == "/healthz":
             return self._get_response(request)
         if request.user.is_authenticated:
             # An actor has its own allowance, so that it cannot use up that of the user who made its token.

@@ -40,7 +40,7 @@ def with_request_limits(application: Callable[..., Awaitable[None]]) -> Applicat
             return await _refuse(send, 400, "A URL must not hold a NUL character.")
         if len(scope["raw_path"] + scope["query_string"]) > MAX_URL_BYTES:
             return await _refuse(send, 414, f"The URL is over the limit of {MAX_URL_BYTES // 1024} KiB.")
-        limit = _limit(scope["path"])
+        limit = _limit(scope["path"].removeprefix(settings.PATH_PREFIX))
         too_large = f"The request is over the limit of {limit / 2**20:,.0f} MiB."
         if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
             return await _refuse(send, 413, too_large)
@@ -80,11 +80,11 @@ def _authentication_error(scope: dict[str, Any]) -> str:
     """
     request = ASGIRequest(scope, io.BytesIO())
     with closing(connection), suppress(*DATABASE_DOWN):
-        if request.path.startswith(WORKER_PATH) and worker_tokens.find(bearer(request) or ""):
+        if request.path_info.startswith(WORKER_PATH) and worker_tokens.find(bearer(request) or ""):
             return ""
         for middleware in (SessionMiddleware, AuthenticationMiddleware, UserRequiredMiddleware):
             middleware(lambda _: HttpResponse()).process_request(request)
-        out_of_bounds = "rldeck.actor" in request.META and not request.path.endswith("/episodes")
+        out_of_bounds = "rldeck.actor" in request.META and not request.path_info.endswith("/episodes")
         if out_of_bounds or not request.user.is_authenticated:
             return authentication_error(request)
     return ""

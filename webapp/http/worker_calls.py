@@ -33,7 +33,7 @@ class WorkerCallsMiddleware:
         self._get_response, self._refuse_token = get_response, RateLimitMiddleware(_refuse_token)
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
-        if request.method != "POST" or not request.path.startswith(http.PATH):
+        if request.method != "POST" or not request.path_info.startswith(http.PATH):
             return self._get_response(request)
         try:
             with outage_as_unavailable():
@@ -47,7 +47,7 @@ class WorkerCallsMiddleware:
         if not (token := tokens.find(bearer(request) or "")):
             request.user = AnonymousUser()
             return self._refuse_token(request)
-        name, theirs = request.path.removeprefix(http.PATH), request.headers.get(http.VERSION_HEADER)
+        name, theirs = request.path_info.removeprefix(http.PATH), request.headers.get(http.VERSION_HEADER)
         if theirs != http.PROTOCOL_VERSION or name not in CALLS:
             return problem(
                 Status.OTHER_VERSION,

@@ -12,9 +12,10 @@ from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
 from webapp.core import broker
+from webapp.core.clock import has_heartbeat
 from webapp.core.errors import LeaseLost
 from webapp.jobs.models import Job, ShortJob, State
-from webapp.workers.models import Worker, lost_before
+from webapp.workers.models import Worker
 
 MAX_SHORT_JOB_FAULTS = 3
 AnyJob = TypeVar("AnyJob", bound=Job)
@@ -76,6 +77,6 @@ def requeue_expired(
     model: type[AnyShortJob], lease_of: Callable[[str, int], ShortJobLease[AnyShortJob]]
 ) -> None:
     """Requeues the short jobs whose heartbeats have stopped."""
-    expired = model._default_manager.filter(heartbeat__lt=lost_before(), state=State.RUNNING)
+    expired = model._default_manager.filter(~has_heartbeat(), state=State.RUNNING)
     for job in expired.select_for_update(skip_locked=True):
         lease_of(job.id, job.attempt).retry("Its worker was lost.")

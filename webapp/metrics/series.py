@@ -10,6 +10,7 @@ from django.db import connection
 from django.db.models import QuerySet, Sum
 from django.db.models.functions import Coalesce
 
+from webapp.core.database import streamed_reads
 from webapp.metrics import names
 from webapp.metrics.downsampling import downsample
 from webapp.metrics.models import Chunk, Series
@@ -118,7 +119,8 @@ def pieces(run_id: str, name: str, count: int) -> Iterator[Points]:
 
 def stored_chunks(run_id: str, name: str) -> Iterator[tuple[int, bytes | memoryview]]:
     """Each chunk's end and encoded points, from one query."""
-    return _chunks(run_id, name).values_list("stop", "data").iterator(CHUNKS_PER_FETCH)
+    with streamed_reads():
+        yield from _chunks(run_id, name).values_list("stop", "data").iterator(CHUNKS_PER_FETCH)
 
 
 def first_non_finite(run_id: str, name: str) -> Points:

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from django.core.mail import EmailMessage
 from django.db import connection
+from django.db.models import Q
 from django.utils import timezone
 
 from webapp.core.database import DATABASE_DOWN
@@ -29,16 +30,21 @@ class NotificationSender:
 
     def send_due(self) -> None:
         self.sending = {receiver: thread for receiver, thread in self.sending.items() if thread.is_alive()}
-        due = set(Notification.objects.filter(due__lte=timezone.now()).values_list("webhook", flat=True))
+        due = set(Notification.objects.filter(_is_due()).values_list("webhook", flat=True))
         for receiver in list(due - self.sending.keys())[: MAX_THREADS - len(self.sending)]:
             self.sending[receiver] = threading.Thread(target=_send_all, args=[receiver], daemon=True)
             self.sending[receiver].start()
 
 
+def _is_due() -> Q:
+    """A first try never waits, even if the clock has been set back."""
+    return Q(tries=0) | Q(due__lte=timezone.now())
+
+
 def _send_all(webhook_id: int | None) -> None:
     queued = Notification.objects.filter(webhook=webhook_id).select_related("webhook").order_by("due")
     with closing(connection), suppress(*DATABASE_DOWN):
-        while notification := queued.filter(due__lte=timezone.now()).first():
+        while notification := queued.filter(_is_due()).first():
             later = timezone.now() + RETRY_DELAYS[min(notification.tries, len(RETRY_DELAYS) - 1)]
             # Put off before it is tried, so that a scheduler that dies while sending loses nothing.
             if queued.filter(pk=notification.pk, tries=notification.tries).update(

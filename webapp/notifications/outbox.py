@@ -38,9 +38,8 @@ def write_due() -> None:
     """Queues what is due. Only a failure is reported before its whole experiment or sweep has ended."""
     pending, of_sweep = Event.objects.filter(needs_notification=True), "run__experiment__trial__sweep"
     # Seeds tend to fail together, so the first waits a little for the others.
-    due_failures = pending.filter(
-        kind=State.FAILED, time__lte=timezone.now() - timedelta(seconds=settings.NOTIFICATION_SECONDS)
-    )
+    now, wait = timezone.now(), timedelta(seconds=settings.NOTIFICATION_SECONDS)
+    due_failures = pending.filter(kind=State.FAILED).exclude(time__range=(now - wait, now + wait))
     sweeps = Sweep.objects.filter(pk__in=pending.values(of_sweep))
     for sweep in sweeps.filter(Q(state=SweepState.FINISHED) | Q(pk__in=due_failures.values(of_sweep))):
         _notify(

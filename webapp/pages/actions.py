@@ -37,8 +37,9 @@ def show_once(request: HttpRequest, what: str, secret: str) -> None:
 
 
 def address(request: HttpRequest, path: str = "") -> str:
-    """The server's public URL, with `path`. Behind a proxy, the request may not know how users reach it."""
-    return (settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")) + path
+    """The server's URL, or that of a path from `reverse`. Behind a proxy, the request may not know it."""
+    root = settings.PUBLIC_URL or request.build_absolute_uri("/").rstrip("/")
+    return root + path.removeprefix(settings.PATH_PREFIX)
 
 
 def back(request: HttpRequest, otherwise: str) -> HttpResponse:

@@ -49,7 +49,7 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
 
     def make_link() -> None:
         audit_log.add_subject(None, person := User.objects.get(pk=chosen("user")))
-        link = address(request, credentials.issue_link(person))
+        link = address(request) + credentials.issue_link(person)
         show_once(request, f"The link that signs {person} in, once, within a day", link)
 
     def forbid_webhooks() -> None:

@@ -15,21 +15,22 @@ from redis import RedisError
 
 from webapp.code import probes
 from webapp.code.models import Probe
-from webapp.core import broker, logs
+from webapp.core import broker, clock, logs
+from webapp.core.clock import has_heartbeat
 from webapp.core.retry import first_line
 from webapp.jobs.models import State
 from webapp.runs import lifecycle, playbacks
 from webapp.runs.models import Kind, Playback, Run
 from webapp.scheduler import placement, queue
 from webapp.worker_interface.payloads import Outcome
-from webapp.workers.models import SlurmSubmitter, Worker, lost_before
+from webapp.workers.models import SlurmSubmitter, Worker
 
 log = logging.getLogger(__name__)
 
 RESEND_SECONDS = 3
 # Those at the front of the queue first. Rewriting all of a long queue would hold up the next placement.
 REASONS_PER_PASS = 1000
-FORGET_WORKERS_AFTER = timedelta(days=1)
+FORGET_WORKERS_SECONDS = 86_400
 _ADVISORY_LOCK = 0x726C6465636B
 
 
@@ -37,7 +38,8 @@ class Scheduler:
     def __init__(self) -> None:
         self._celery = broker.celery_app()
         self._sent: dict[tuple[str, str, int], float] = {}
-        self._watching_since = self._last_pass = time.time()
+        self._last_pass: float | None = None
+        self._watching_since = time.monotonic()
 
     def run_pass(self) -> None:
         with transaction.atomic():
@@ -47,20 +49,20 @@ class Scheduler:
                     _requeue_lost()
                     playbacks.requeue_expired()
                     probes.requeue_expired()
+                    Worker.objects.exclude(has_heartbeat(FORGET_WORKERS_SECONDS)).delete()
                 _drain()
                 _place()
                 playbacks.place()
                 probes.place()
-                Worker.objects.filter(heartbeat__lt=Now() - FORGET_WORKERS_AFTER).delete()
         self._send_unclaimed()
 
     def _can_trust_heartbeats(self) -> bool:
-        """Whether an old heartbeat means a lost worker. After an outage or a sleep, all are old."""
-        now = time.time()
-        if now - self._last_pass > max(settings.LOST_SECONDS / 3, 2):
-            self._watching_since = now
+        """Whether an old heartbeat means a lost worker. After an outage or a step of the clock, all are."""
+        now = clock.seconds()
+        if self._last_pass and abs(now - self._last_pass) > max(settings.LOST_SECONDS / 3, 2):
+            self._watching_since = time.monotonic()
         self._last_pass = now
-        return bool(now - self._watching_since >= settings.LOST_SECONDS)
+        return bool(time.monotonic() - self._watching_since >= settings.LOST_SECONDS)
 
     def _send_unclaimed(self) -> None:
         # An HTTP worker learns of its jobs from the replies to its heartbeats.
@@ -111,15 +113,13 @@ def _running(*conditions: Q) -> QuerySet[Run]:
 
 
 def _requeue_unclaimed() -> None:
-    pointless = (
-        ~Q(worker__in=Worker.objects.online()) | ~Q(requested_action="") | Q(heartbeat__lt=lost_before())
-    )
+    pointless = ~Q(worker__in=Worker.objects.online()) | ~Q(requested_action="") | ~has_heartbeat()
     for run in _running(Q(claimed=False), pointless):
         lifecycle.close_attempt(run, Outcome.STOPPED, "The worker never started it.")
 
 
 def _requeue_lost() -> None:
-    for run in _running(Q(heartbeat__lt=lost_before())):
+    for run in _running(~has_heartbeat()):
         name = run.attempts.get(number=run.attempt).worker_name
         message = f"Worker {name} was lost: it sent no heartbeat for {settings.LOST_SECONDS:g} s."
         with logs.about(run.id, run.attempt):
@@ -134,7 +134,9 @@ def _drain() -> None:
 
 
 def _place() -> None:
-    ready = list(queue.jobs(queue.waiting().exclude(not_before__gt=Now()), "reason"))
+    # A longer wait than any back-off means that the clock has been set back.
+    backing_off = Now(), Now() + timedelta(seconds=lifecycle.MAX_BACKOFF_SECONDS)
+    ready = list(queue.jobs(queue.waiting().exclude(not_before__range=backing_off), "reason"))
     if not ready:
         return
     workers = list(Worker.objects.responsive().same_release().select_related("token"))

@@ -1,4 +1,3 @@
-from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
@@ -6,12 +5,8 @@ from django.db import models
 from django.db.models.functions import Now
 
 from webapp.core import ids, release
+from webapp.core.clock import has_heartbeat
 from webapp.projects.models import Project
-
-
-def lost_before() -> models.Expression:
-    """The time before which a heartbeat is lost. It is by the database's clock, as machines' differ."""
-    return Now() - timedelta(seconds=settings.LOST_SECONDS)
 
 
 class WorkerToken(models.Model):
@@ -38,12 +33,11 @@ class WorkerToken(models.Model):
 
 class WorkerQuerySet(models.QuerySet["Worker"]):
     def online(self) -> "WorkerQuerySet":
-        return self.filter(stopped=False, heartbeat__gte=lost_before())
+        return self.filter(has_heartbeat(), stopped=False)
 
     def responsive(self) -> "WorkerQuerySet":
         """The workers heard from very lately, so a lost run does not go back to one that is nearly lost."""
-        lately = Now() - timedelta(seconds=settings.LOST_SECONDS / 2)
-        return self.filter(stopped=False, heartbeat__gte=lately)
+        return self.filter(has_heartbeat(settings.LOST_SECONDS / 2), stopped=False)
 
     def same_release(self) -> "WorkerQuerySet":
         """The workers of the server's own release. Only these get jobs."""

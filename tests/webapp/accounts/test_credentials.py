@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from tests.training import tiny_spec
 from tests.webapp.browsers import messages_after, post, with_token
-from webapp.accounts import credentials
+from webapp.accounts import credentials, throttle
 from webapp.accounts.models import Role, SignInFailures, SignInLink, Token
 from webapp.audit.models import AuditEntry
 
@@ -121,3 +121,11 @@ def test_a_cookie_alone_changes_nothing(user, run):
     assert browser.get(f"/api/v1/runs/{run.id}").status_code == 200
     for prefix in ("", "/api/v1"):
         assert browser.post(f"{prefix}/runs/{run.id}/cancel").status_code == 403
+
+
+def test_a_clock_that_goes_back_locks_nobody_out(db):
+    for _ in range(throttle.FREE_TRIES):
+        throttle.register_try("ada")
+    SignInFailures.objects.update(not_before=F("not_before") + timedelta(hours=1))
+    assert throttle.register_try("ada") == 0
+    assert throttle.register_try("ada") > 0

@@ -1,5 +1,6 @@
 import json
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -15,7 +16,7 @@ from webapp.notifications import outbox, webhooks
 from webapp.notifications.delivery import RETRY_DELAYS, NotificationSender
 from webapp.notifications.models import AllowedWebhookPrefix, Notification, Webhook
 from webapp.runs import lifecycle
-from webapp.runs.models import Run
+from webapp.runs.models import Event, Run
 from webapp.sweeps import control, engine
 from webapp.sweeps.models import Sweep
 from webapp.worker_interface.payloads import AttemptResult, Outcome
@@ -141,6 +142,17 @@ def test_the_owner_gets_an_e_mail_unless_they_said_no(signed_in, seeds, start, s
     assert mail["Subject"].strip() == "[rldeck] 行走 Bcc: x@example.org has ended: 1 failed"
     assert "seed 0: It raised." in mail.get_content()
     assert "http://127.0.0.1:8000/experiments/" in mail.get_content()
+
+
+@sends
+def test_a_clock_that_goes_back_holds_up_no_notification(hooks, hook, seeds, start):
+    start(seeds(2)[0]).finish_attempt(AttemptResult(outcome=Outcome.FAILED, message="It raised."))
+    an_hour_on = timezone.now() + timedelta(hours=1)
+    Event.objects.update(time=an_hour_on)
+    outbox.write_due()
+    Notification.objects.update(due=an_hour_on)
+    send()
+    assert len(hooks.got) == 1
 
 
 @sends

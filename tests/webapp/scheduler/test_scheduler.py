@@ -49,9 +49,34 @@ def test_a_lost_run_does_not_go_back_to_a_worker_that_is_nearly_lost(scheduler, 
 
 def test_after_an_outage_workers_get_time_to_send_a_heartbeat(scheduler, run, start):
     start(run)
+    after_pass(scheduler, run)
     silence(Run, 600)
     scheduler._last_pass -= 600
     scheduler.run_pass()
+    assert after_pass(scheduler, run) == ("running", 1)
+
+
+@pytest.mark.parametrize("step", [-3600, 2 * 86_400])
+def test_a_step_of_the_clock_loses_no_run_and_forgets_no_worker(scheduler, run, start, step):
+    start(run)
+    after_pass(scheduler, run)
+    silence(Run, step)
+    silence(Worker, step)
+    scheduler._last_pass -= step
+    scheduler.run_pass()
+    assert (after_pass(scheduler, run), Worker.objects.count()) == (("running", 1), 1)
+
+
+def test_heartbeats_from_before_the_clock_went_back_are_lost(scheduler, run, start):
+    start(run)
+    silence(Run, -3600)
+    silence(Worker, -3600)
+    assert not Worker.objects.online()
+    assert after_pass(scheduler, run) == ("queued", 1)
+
+
+def test_a_backoff_from_before_the_clock_went_back_is_over(scheduler, run, worker):
+    Run.objects.update(not_before=timezone.now() + timedelta(hours=1))
     assert after_pass(scheduler, run) == ("running", 1)
 
 

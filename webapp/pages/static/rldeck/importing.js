@@ -25,7 +25,7 @@ async function send(folder, files) {
 function describe({ run, outcome, points, notes, detail }) {
   if (!run) return [element("span", { className: "state failed", textContent: "not imported" }), ` ${detail}`];
   const summary = { created: `${points.toLocaleString("en")} points.`, extended: `${points.toLocaleString("en")} new points.`, unchanged: "Nothing new." }[outcome];
-  return [element("a", { className: "underlined", href: `/runs/${run.id}`, textContent: run.name }), ` ${[summary, ...notes].join(" ")}`];
+  return [element("a", { className: "underlined", href: `runs/${run.id}`, textContent: run.name }), ` ${[summary, ...notes].join(" ")}`];
 }
 
 folderInput.addEventListener("change", () => (filesInput.value = ""));
