@@ -14,7 +14,7 @@ PROCESSES := 4
 PYTEST := $(TOOLS) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 TEST_ENVS := $(TOOLS) REQUIRE_EXTRAS=1 MUJOCO_GL=$(if $(filter Linux,$(shell uname)),osmesa,cgl)
 
-.PHONY: run test test-slow test-full test-cluster test-slurm test-slurm-short test-deploy test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-replay bench-sweep cluster-tools install-all programs
+.PHONY: run test test-slow test-full test-cluster test-slurm test-slurm-short test-deploy test-lowest test-containers gpu-check gpu-wheels test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-replay bench-sweep cluster-tools install-all programs
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -45,7 +45,7 @@ test-slurm-short: .venv/installed-dev
 	$(PYTEST) --slurm tests/slurm $(ARGS)
 
 test-deploy: cluster-tools
-	@$(INSTALL) browser nginx pgbouncer faketime
+	@$(INSTALL) browser g++ nginx pgbouncer faketime
 	$(PYTEST) --deploy tests/deploy $(ARGS)
 
 # Meta-World pins a MuJoCo of its own, so it has an environment to itself.
@@ -54,6 +54,10 @@ test-envs: .tools/envs/installed .tools/metaworld/installed .tools/batched/insta
 	$(TEST_ENVS) .tools/envs/bin/python -m pytest -m envs -k "not meta and not batched" $(ARGS)
 	$(TEST_ENVS) .tools/batched/bin/python -m pytest -m envs -k batched $(ARGS)
 	$(TEST_ENVS) .tools/metaworld/bin/python -m pytest -m envs -k meta $(ARGS)
+
+test-lowest: .tools/lowest/installed
+	@$(INSTALL) g++
+	$(TOOLS) .tools/lowest/bin/python -m pytest --numprocesses 2 tests/rlcore $(ARGS)
 
 test-cuda: .venv/installed-dev
 	@$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU here.')"
@@ -154,6 +158,12 @@ EXTRAS_batched := envpool,vmas
 	@$(BIN)/python -m venv --clear --without-pip $(@D)
 	@echo "import site; site.addsitedir('$$($(BIN)/python -c '$(SITE)')')" > "$$($(@D)/bin/python -c '$(SITE)')/base.pth"
 	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[$(EXTRAS_$*)]"
+	@touch $@
+
+.tools/lowest/installed: pyproject.toml | .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip compile --quiet --python $(@D) --resolution lowest-direct --only-binary :all: -o $(@D)/lowest.txt $<
+	$(BIN)/uv pip install --quiet --python $(@D) --compile-bytecode --constraint $(@D)/lowest.txt --editable ".[dev]"
 	@touch $@
 
 .tools/peers/installed: benchmarks/peers.txt | .venv/bin/python

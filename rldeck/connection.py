@@ -39,7 +39,12 @@ class Connection:
             raise ClientError(f"There is no token for {self.url}. {hint} RLDECK_TOKEN.")
         headers = {b"Authorization": f"Bearer {token.strip()}".encode()}
         self._http = httpx.Client(
-            base_url=f"{self.url}/api/v1", headers=headers, timeout=60, trust_env=not local
+            base_url=f"{self.url}/api/v1",
+            headers=headers,
+            timeout=60,
+            # No proxy can reach this machine's own server, but SSL_CERT_FILE still counts.
+            trust_env=not local,
+            verify=httpx.create_ssl_context(),
         )
 
     def close(self) -> None:

@@ -101,6 +101,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "webapp.http.timing.TimingMiddleware",
     "webapp.http.worker_calls.WorkerCallsMiddleware",
+    "webapp.http.full_disk.FullDiskMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "webapp.http.content_security.ContentSecurityMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from rlcore.core.gpu_shares import CONTEXT_BYTES, share_taken
 from webapp.worker_interface.server import Server
 from worker.fork_client import ForkClient
 from worker.time_limit import TimeLimit
@@ -17,6 +18,20 @@ class Timeouts(NamedTuple):
     """How long a trainer may make no progress."""
     stop_seconds: float
     """How long a trainer may take to save and stop."""
+
+
+class GpuMemory(NamedTuple):
+    """What one run holds on its GPU, besides CUDA's context."""
+
+    gpu: str
+    torch_bytes: int = 0
+    script_share: float = 0
+    """A script does not report its memory, so it is taken to fill its share."""
+
+    def held_bytes(self, gpu_bytes: int) -> int:
+        if not self.script_share:
+            return self.torch_bytes
+        return int(share_taken(self.script_share, gpu_bytes) * gpu_bytes) - CONTEXT_BYTES
 
 
 @dataclass(frozen=True)
@@ -33,5 +48,5 @@ class WorkerContext:
     time_limit: TimeLimit = field(default_factory=TimeLimit)
     busy_threads: set[int] = field(default_factory=set)
     """One for each job."""
-    gpu_memory: dict[str, tuple[str, int]] = field(default_factory=dict)
-    """By run: its GPU, and the bytes that torch holds there."""
+    gpu_memory: dict[str, GpuMemory] = field(default_factory=dict)
+    """By run."""

@@ -1,5 +1,6 @@
 """Starts the fork server, and asks it for trainer processes."""
 
+import contextlib
 import fnmatch
 import os
 import socket
@@ -28,10 +29,13 @@ FIXED_VARIABLES = {
     # A process with a thread pool cannot be forked. Each trainer sets torch's own count afterwards.
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     "OBJC_DISABLE_INITIALIZE_FORK_SAFETY": "YES",
+    # Or a plugin that calls torch.cuda.is_available() on import would leave no trainer able to use CUDA.
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
     "PYTHONIOENCODING": "utf-8",
     # Or the order of a set of strings in a user's environment would differ after a resume.
     "PYTHONHASHSEED": "0",
 }
+ACKNOWLEDGE_SECONDS = 120
 
 
 class ForkServerError(OSError):
@@ -78,6 +82,10 @@ class ForkClient:
                 self._control.close()
                 self._launch()
             socket.send_fds(self._control, [b"+"], [end.fileno() for end in theirs])
+            # On macOS, a descriptor must stay open until the other side has it.
+            self._control.settimeout(ACKNOWLEDGE_SECONDS)
+            with contextlib.suppress(ConnectionError):
+                self._control.recv(1)
         for end in theirs:
             end.close()
         return TrainerHandle(*ours)

@@ -12,22 +12,24 @@ from webapp.core.errors import Unavailable
 from webapp.core.retry import retry
 from webapp.worker_interface.payloads import Registration
 from webapp.workers.inventory import Inventory, Usage
-from worker import devices, slurm_job
+from worker import devices, nvml, slurm_job
 from worker.context import WorkerContext
+from worker.gpus import working_gpus
 
 log = logging.getLogger(__name__)
 
 
 def describe_worker(context: WorkerContext, worker_id: str, release: str, slots: int | None) -> Registration:
     """Takes stock of this machine. By default the worker has a slot for each CPU."""
-    capabilities, gpus = context.fork_client.capabilities, devices.gpus()
-    if gpus and not capabilities.cuda:
-        log.warning("This machine has a GPU, but its torch is built without CUDA, so runs use the CPU.")
-        gpus = []
+    capabilities = context.fork_client.capabilities
+    gpus, gpu_problems = working_gpus(context.fork_client)
+    for problem in gpu_problems:
+        log.warning("%s", problem)
     inventory = Inventory(
         cpus=devices.cpus(),
         memory=devices.memory(),
         gpus=gpus,
+        gpu_problems=gpu_problems,
         runtime=capabilities.runtime,
         compiler=capabilities.compiler,
         algorithms=capabilities.algorithms,
@@ -84,9 +86,12 @@ class WorkerHeartbeat:
         return Usage(
             cpu_percent=psutil.cpu_percent(),
             memory=devices.memory_used(self._worker.inventory.memory),
+            free_disk=devices.free_disk(self._context.scratch),
             seconds_left=_if_finite(limit.seconds_left) if limit.takes_runs else 0,
             gpus={
-                gpu.uuid: devices.gpu_usage(gpu, (size for uuid, size in reserved if uuid == gpu.uuid))
+                gpu.uuid: nvml.usage(
+                    gpu, (run.held_bytes(gpu.memory) for run in reserved if run.gpu == gpu.uuid)
+                )
                 for gpu in self._worker.inventory.gpus
             },
         )

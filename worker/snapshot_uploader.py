@@ -1,6 +1,5 @@
 """Uploads a trainer's snapshot files, in order and from a thread, and then has each one registered."""
 
-import errno
 import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,12 +7,13 @@ from contextvars import copy_context
 from pathlib import Path
 from typing import NamedTuple
 
+from rlcore.core import disk
 from rlcore.core.files import file_sha256
 from rlcore.snapshots import thinning
 from rlcore.snapshots.reader import SnapshotFile
 from webapp.core.errors import LeaseLost, Unavailable
 from webapp.core.retry import first_line
-from webapp.worker_interface.payloads import RunAssignment, SnapshotInfo, ThinnedFile
+from webapp.worker_interface.payloads import AttemptResult, Outcome, RunAssignment, SnapshotInfo, ThinnedFile
 from worker.batch_writer import BatchWriter
 from worker.job_client import JobClient
 from worker.time_limit import SaveEstimate
@@ -37,7 +37,7 @@ class SnapshotUploader:
     def __init__(
         self, job: JobClient, run: RunAssignment, writer: BatchWriter, estimate: SaveEstimate
     ) -> None:
-        self.error: str | None = None
+        self.failure: AttemptResult | None = None
         self._job, self._run, self._writer = job, run, writer
         self.estimate = estimate
         self._cut_off: LeaseLost | Unavailable | None = None
@@ -54,7 +54,7 @@ class SnapshotUploader:
     def _store(self, saved: SnapshotSaved, moment: SaveMoment) -> None:
         path = Path(saved.path)
         try:
-            if not (self.error or self._cut_off or self._writer.error):
+            if not (self.failure or self._cut_off or self._writer.error):
                 snapshot = self._describe(saved, moment.step, moment.counts)
                 self._upload(path)
                 snapshot.thin_file = None if self._run.is_script else self._upload_thinned(path)
@@ -65,7 +65,10 @@ class SnapshotUploader:
             self._cut_off = error
         except Exception as error:
             log.exception("Cannot store %s", path.name)
-            self.error = f"A snapshot could not be stored: {first_line(error)}. Earlier ones are whole."
+            self.failure = AttemptResult(
+                outcome=Outcome.FAULT if disk.is_full(error) else Outcome.FAILED,
+                message=f"A snapshot could not be stored: {first_line(error)}. Earlier ones are whole.",
+            )
         finally:
             path.unlink(missing_ok=True)
 
@@ -102,7 +105,7 @@ class SnapshotUploader:
             try:
                 return job.call(job.server.upload, path.name, path)
             except OSError as error:
-                if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                if disk.is_full(error):
                     raise
                 time.sleep(delay)
         return job.call(job.server.upload, path.name, path)

@@ -77,6 +77,7 @@ class _Supervisor:
         snapshot, snapshot_path, damaged = self._newest_intact_snapshot(folder, cleanup)
         step, resumed = snapshot.step if snapshot else 0, bool(snapshot or run.started_before)
         shared = {
+            "run_id": job.lease.job_id,
             "code": code,
             "trusted": bool(own_code.field_with_code(run.spec)),
             "gpu": run.gpu,
@@ -104,7 +105,7 @@ class _Supervisor:
             trainer.send(command)
             start, sinks = ResumePoint(step, counts, resumed), Sinks(writer, publisher, uploader)
             result = TrainerMonitor(context, job.lease.job_id, run, start, sinks).follow(trainer)
-        return AttemptResult(outcome=Outcome.FAILED, message=uploader.error) if uploader.error else result
+        return uploader.failure or result
 
     def _train_command(self, shared: dict[str, Any], folder: Path, cleanup: ExitStack) -> TrainCommand:
         job, run = self._job, self._run
@@ -124,7 +125,6 @@ class _Supervisor:
         return ScriptCommand(
             **shared,
             spec=self._run.spec,
-            run_id=self._job.lease.job_id,
             socket_folder=socket_folder,
             step=step,
             resumed=resumed,

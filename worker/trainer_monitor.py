@@ -14,9 +14,9 @@ from webapp.worker_interface.payloads import (
     RunProgress,
     RunStartup,
 )
-from worker import devices
+from worker import nvml
 from worker.batch_writer import BatchWriter
-from worker.context import WorkerContext
+from worker.context import GpuMemory, WorkerContext
 from worker.live_publisher import LivePublisher
 from worker.snapshot_uploader import SaveMoment, SnapshotUploader
 from worker.trainer import messages
@@ -66,6 +66,9 @@ class TrainerMonitor:
         self._kill_at = float("inf")
 
     def follow(self, trainer: TrainerHandle) -> AttemptResult:
+        if self._run.gpu and self._run.is_script:
+            share = self._run.spec["resources"]["gpu_share"]
+            self._context.gpu_memory[self._run_id] = GpuMemory(self._run.gpu, script_share=share)
         last_tick = time.monotonic()
         while not trainer.ended:
             for message in trainer.receive(TICK_SECONDS):
@@ -101,7 +104,7 @@ class TrainerMonitor:
                 result = self._result_of_stop or AttemptResult(outcome=Outcome.STOPPED, message=unasked)
                 self._end(result, EXIT_SECONDS)
             case messages.Failed():
-                self._end(_failed(message.error), EXIT_SECONDS)
+                self._end((_fault if message.is_fault else _failed)(message.error), EXIT_SECONDS)
 
     def _now(self) -> SaveMoment:
         return SaveMoment(self._step, dict(self._counts), time.monotonic())
@@ -109,7 +112,7 @@ class TrainerMonitor:
     def _handle_progress(self, progress: messages.Progress) -> None:
         if not self._run.is_script:
             if self._run.gpu:
-                self._context.gpu_memory[self._run_id] = self._run.gpu, progress.gpu_memory
+                self._context.gpu_memory[self._run_id] = GpuMemory(self._run.gpu, progress.gpu_memory)
             if len(self._counts.keys() | progress.points) > MAX_SERIES:
                 self._end(_failed(f"A run may have {MAX_SERIES:,} metrics at most."))
                 return
@@ -156,17 +159,16 @@ class TrainerMonitor:
             return
         if values := self._usage.sample(pid):
             self._uploader.estimate.record_memory(int(values["system/memory_mb"]) * 2**20)
-        if values and (reserved := self._context.gpu_memory.get(self._run_id)):
-            gpu, size = reserved
-            values["system/gpu_memory_mb"] = round(size / 2**20)
-            if (busy := devices.gpu_busy_percent(gpu)) is not None:
+        if values and not self._run.is_script and (reserved := self._context.gpu_memory.get(self._run_id)):
+            values["system/gpu_memory_mb"] = round(reserved.torch_bytes / 2**20)
+            if (busy := nvml.busy_percent(reserved.gpu)) is not None:
                 values["system/gpu_percent"] = busy
         self._add_points({name: ([self._step], [value], [time.time()]) for name, value in values.items()})
 
     def _check_health(self, trainer: TrainerHandle) -> None:
         _, hang_seconds, stop_seconds = self._context.timeouts
-        if self._writer.error or self._uploader.error:
-            self._end(_failed(self._uploader.error or ""))
+        if self._writer.error or self._uploader.failure:
+            self._end(self._uploader.failure or _failed(""))
         elif self._seconds - self._last_message_at > hang_seconds:
             # The trainer prints each of its threads' stacks, for the log.
             trainer.signal(signal.SIGUSR1)

@@ -10,6 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 from rlcore.algorithms import registry
 from rlcore.algorithms.common.config import AlgorithmConfig
+from rlcore.core import gpu_shares
 from rlcore.core.errors import RLCoreError
 from rlcore.core.references import is_reference
 from rlcore.envs import catalog
@@ -82,9 +83,9 @@ def machine(packages: tuple[str, ...] = (*_CORE_PACKAGES, *_SIMULATORS)) -> Runt
     }
 
 
-def built_for_cuda() -> bool:
-    """Answers without starting CUDA, which a process that will fork must not do."""
-    return bool(torch.backends.cuda.is_built())
+def cap_gpu_memory(share: float) -> None:
+    total = torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.set_per_process_memory_fraction(gpu_shares.torch_bytes(share, total) / total)
 
 
 def enter(runtime: Runtime) -> None:

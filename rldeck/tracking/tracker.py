@@ -11,7 +11,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from rlcore.core import tracked_points
 from rldeck.tracking.external import ExternalRunReporter
+from rldeck.tracking.in_trainer import InTrainer
 from rldeck.tracking.jsonable import to_jsonable
 from rldeck.tracking.spool import PointQueue
 from rldeck.tracking.supervised import Supervised
@@ -39,7 +41,7 @@ def track(
     Runs that share an `experiment` are its seeds. `steps` is the budget, for the progress bar.
     Nothing here waits for the server or raises: errors go to the logger named `rldeck`.
 
-    In a script that a worker started, it joins that run instead, and the arguments are only defaults.
+    In a script or a trainer that a worker started, it joins that run, and the arguments are only defaults.
     """
     return Tracker(
         {
@@ -65,7 +67,14 @@ class Tracker:
         self._warned: set[str] = set()
         run_folder = os.environ.get("RLDECK_RUN")
         self._worker = Supervised(Path(run_folder), self._points) if run_folder else None
-        self._reporter = self._worker or ExternalRunReporter(to_jsonable(described), self._points, self._warn)
+        self._reporter: Supervised | InTrainer | ExternalRunReporter
+        if self._worker:
+            self._reporter = self._worker
+        elif (run_id := os.environ.get(tracked_points.VARIABLE)) is not None:
+            self._reporter = InTrainer(run_id, self._warn)
+            self._points = self._reporter.points
+        else:
+            self._reporter = ExternalRunReporter(to_jsonable(described), self._points, self._warn)
         run_info, params = self._worker.run_info if self._worker else {}, described.get("params")
         self.seed: int | None = run_info.get("seed", described.get("seed"))
         self.steps: int | None = run_info.get("steps") or described.get("steps")

@@ -12,6 +12,15 @@ from tests.rig.stack import SHORT_TIMEOUTS, Stack
 
 pytestmark = pytest.mark.deploy
 HOUR, DAY = 3600, 86_400
+# libfaketime 0.9.10 shifts a sleep's monotonic deadline by the wall clock, which makes Python's sleep fail.
+REAL_SLEEP = """
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int clock_nanosleep(int clock, int flags, const void *until, void *left) {
+    return syscall(SYS_clock_nanosleep, clock, flags, until, left) ? errno : 0;
+}
+"""
 
 
 @pytest.fixture
@@ -28,8 +37,12 @@ def set_clock(tmp_path):
 @pytest.fixture
 def faked(set_clock, tmp_path):
     library = subprocess.check_output(["faketime", "-m", "-f", "+0", "printenv", "LD_PRELOAD"], text=True)
+    shim = tmp_path / "sleep.so"
+    subprocess.run(
+        ["gcc", "-shared", "-fPIC", "-xc", "-o", shim, "-"], input=REAL_SLEEP, text=True, check=True
+    )
     variables = {
-        "LD_PRELOAD": library.strip(),
+        "LD_PRELOAD": f"{shim} {library.strip()}",
         "FAKETIME_TIMESTAMP_FILE": str(tmp_path / "clock"),
         "FAKETIME_CACHE_DURATION": "1",
         "FAKETIME_DONT_FAKE_MONOTONIC": "1",

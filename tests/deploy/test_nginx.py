@@ -115,7 +115,10 @@ def test_every_kind_of_page_opens_and_names_only_public_addresses(site, page, tm
                 kinds.add(kind)
                 reply = page.request.get(url := urldefrag(url).url)
                 assert reply.ok, url
-                if reply.headers["content-type"].startswith("text/html"):
+                if (
+                    "text/html" in reply.headers["content-type"]
+                    and "content-disposition" not in reply.headers
+                ):
                     waiting.append(url)
     assert len(kinds) > 20
 

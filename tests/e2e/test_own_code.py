@@ -192,3 +192,37 @@ def test_the_example_learns_and_its_commit_is_kept(stack, api, tmp_path):
     # Acting at random scores about -0.2.
     assert run["eval_return"] > 0.6
     assert len((folder / "reinforce.py").read_text().splitlines()) < 100
+
+
+TRACKING_WRAPPER = """
+import gymnasium, rldeck
+
+class Tracked(gymnasium.Wrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.tracker, self.taken = rldeck.track("a run of its own"), 0
+
+    def step(self, action):
+        self.taken += 1
+        self.tracker.log({"action": action, "episode/return": -1}, self.taken)
+        return super().step(action)
+"""
+
+
+@pytest.mark.local
+def test_track_in_a_wrapper_joins_the_run_and_a_resume_doubles_no_point(deck, api, hold, tmp_path):
+    (code := tmp_path / "code").mkdir()
+    (code / "tracking.py").write_text(TRACKING_WRAPPER)
+    spec = hold.spec(steps=1600, train_wrappers=["tracking:Tracked"])
+    runs_before = api.get("/runs")["count"]
+    (run,) = deck.submit(spec, code=code).runs
+    api.wait(run.id, "running", step=1000)
+    api.post(f"/runs/{run.id}/pause")
+    api.wait(run.id, "paused")
+    hold.release()
+    api.post(f"/runs/{run.id}/resume")
+    curves = api.outcome(run.id).curves
+    assert (api.run(run.id)["resume"], api.get("/runs")["count"]) == ("exact", runs_before + 1)
+    assert sorted(curves["action"][0]) == sorted(2 * list(range(1, 801)))
+    assert set(curves["tracked/episode/return"][1]) == {-1}
+    assert -1 not in curves["episode/return"][1]

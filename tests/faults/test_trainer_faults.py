@@ -152,7 +152,7 @@ def test_a_hung_trainer_is_restarted_a_bounded_number_of_times(stack, api):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 @pytest.mark.local
-def test_a_full_disk_during_a_save_is_named_and_earlier_snapshots_stay_whole(stack, api, hold, uninterrupted):
+def test_a_full_disk_during_a_save_is_named_and_the_run_goes_on(stack, api, hold, uninterrupted):
     run_id = api.submit(hold.spec())
     api.wait(run_id, "running", step=1000)
     # A worker that another test killed may have left a folder too.
@@ -160,10 +160,9 @@ def test_a_full_disk_during_a_save_is_named_and_earlier_snapshots_stay_whole(sta
     folder = max(folders, key=lambda path: path.stat().st_mtime)
     (folder / ".step-4000.zip.partial").symlink_to("/dev/full")
     hold.release()
-    assert api.wait(run_id, "failed")["error"].startswith("The worker's disk is full.")
-    assert api.snapshots(run_id)[-1]["step"] == 3600
-    api.post(f"/runs/{run_id}/resume")
     assert api.outcome(run_id) == uninterrupted(hold.spec())
+    assert "The worker's disk is full. Retry 1 of 30." in api.events(run_id)
+    assert "Training from step 3,600" in api.log(run_id)
 
 
 def test_a_time_limit_stops_the_run_with_a_snapshot(api, hold):

@@ -5,20 +5,9 @@ import time
 import psutil
 import pytest
 
-from tests.training import tiny_spec
-from webapp.workers.inventory import Gpu
 from worker import cgroups, devices, slurm_job, usage_sampler
 from worker.fork_client import trainer_environment
 from worker.trainer_monitor import ResumePoint, Sinks, TrainerMonitor
-
-
-@pytest.mark.parametrize(
-    ("visible_devices", "kept"),
-    [(None, "abc"), ("", ""), ("2, 0", "ac"), ("GPU-b", "b"), ("-1", ""), ("NoDevFiles", "")],
-)
-def test_a_worker_offers_only_the_gpus_that_it_was_given(visible_devices, kept):
-    detected = [Gpu(uuid=f"GPU-{letter}123", name=letter, memory=1) for letter in "abc"]
-    assert "".join(gpu.name for gpu in devices.visible(detected, visible_devices)) == kept
 
 
 @pytest.fixture
@@ -106,24 +95,6 @@ def test_a_slurm_job_that_is_not_confined_keeps_to_its_allocation(asked, machine
     assert devices.memory_used(devices.memory()) == 12 * 2**20
 
 
-@pytest.mark.parametrize(
-    ("seen", "variables", "kept"),
-    [
-        ("abc", {}, ""),
-        ("abc", {"SLURM_JOB_GPUS": "2"}, "c"),
-        ("abc", {"SLURM_JOB_GPUS": "1,2", "SLURM_STEP_GPUS": "1"}, "b"),
-        ("c", {"SLURM_JOB_GPUS": "2"}, "c"),
-        ("c", {"SLURM_JOB_GPUS": "2", "CUDA_VISIBLE_DEVICES": "0"}, "c"),
-        ("abc", {"CUDA_VISIBLE_DEVICES": "0,1"}, "ab"),
-    ],
-)
-def test_a_slurm_job_offers_no_gpu_of_another_job(seen, variables, kept, machine):
-    detected = [Gpu(uuid=f"GPU-{letter}123", name=letter, memory=1) for letter in seen]
-    assert devices.allocated(detected) == detected
-    machine(SLURM_JOB_ID=7, **variables)
-    assert "".join(gpu.name for gpu in devices.allocated(detected)) == kept
-
-
 def test_a_newer_slurm_says_when_a_job_ends(machine, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: 1000)
     machine(SLURM_JOB_END_TIME=1600)
@@ -162,17 +133,3 @@ def test_a_kill_is_put_down_to_memory_only_if_the_kernel_counted_one(tmp_path, m
     assert (result.outcome, result.message) == ("fault", "The trainer was killed (SIGKILL).")
     counter.write_text("oom 5\noom_kill 3\n")
     assert "ran out of memory" in monitor._result_of_exit(-signal.SIGKILL).message
-
-
-@pytest.mark.cuda
-def test_runs_share_a_gpu_and_one_that_outgrows_its_share_is_told(stack, api):
-    (worker,) = stack.online("main")
-    assert worker["inventory"]["gpus"]
-    spec = tiny_spec(resources={"device": "cuda", "gpu_share": 0.5})
-    first, second = api.submit(spec), api.submit(spec)
-    assert api.outcome(first) == api.outcome(second)
-    assert api.run(first)["runtime"]["device"] == "cuda"
-    greedy = api.submit(
-        tiny_spec(params={"net_arch": [8192] * 4}, resources={"device": "cuda", "gpu_share": 0.001})
-    )
-    assert "outgrew its share" in api.wait(greedy, "failed")["error"]

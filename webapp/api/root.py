@@ -31,7 +31,7 @@ from webapp.api import (
 )
 from webapp.audit import audit_log
 from webapp.code.probes import NoWorker
-from webapp.core.database import DATABASE_DOWN
+from webapp.core.database import DATABASE_DOWN, DISK_FULL, is_disk_full
 from webapp.core.errors import Conflict, Forbidden, Pending
 from webapp.http.problems import missing, problem
 
@@ -119,7 +119,9 @@ def _error_reply(request: HttpRequest, error: Any) -> HttpResponse:
             return missing(error)
         case HttpError():
             return problem(error.status_code, str(error))
-    return problem(503, "The database cannot be reached. Try again shortly.")
+    return problem(
+        503, DISK_FULL if is_disk_full(error) else "The database cannot be reached. Try again shortly."
+    )
 
 
 _REFUSALS = (

@@ -6,11 +6,18 @@ from typing import TypeVar
 
 from django.db import InterfaceError, InternalError, OperationalError, connection, transaction
 
+from rlcore.core import disk
 from webapp.core.errors import Unavailable
 from webapp.core.retry import first_line, retry
 
 DATABASE_DOWN = (OperationalError, InterfaceError, InternalError)
+DISK_FULL = "The server's disk is full. Delete snapshots or other files on it, and try again."
 Result = TypeVar("Result")
+
+
+def is_disk_full(error: Exception) -> bool:
+    codes = {getattr(error.__cause__, name, None) for name in ("sqlite_errorname", "sqlstate")}
+    return disk.is_full(error) or bool(codes & {"SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "53100"})
 
 
 @contextmanager

@@ -22,6 +22,7 @@ class DataFolder:
         self.uploads = self.path / "uploads"
         self.logs = self.path / "logs"
         self.spool = self.path / "spool"
+        self.reserve = self.path / "reserve"
         self.token = self.path / "token"
         self.url = self.path / "url"
 

@@ -4,7 +4,6 @@ They carry no cookie, so they need no session and no check of the Host header, w
 No other route knows a worker token, so a new route is closed to it.
 """
 
-import errno
 import hashlib
 import json
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from django.contrib.auth.models import AnonymousUser
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from pydantic import ValidationError
 
+from rlcore.core import disk
 from webapp.core import release
 from webapp.core.database import outage_as_unavailable
 from webapp.core.errors import LeaseLost, Unavailable
@@ -82,8 +82,9 @@ def _error_reply(error: Exception) -> HttpResponseBase:
         case FileNotFoundError():
             return problem(Status.FILE_MISSING, "The job has no such file.")
         case OSError():
-            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-            return problem(Status.DISK_FULL if is_full else Status.STORAGE_FAULT, first_line(error))
+            return problem(
+                Status.DISK_FULL if disk.is_full(error) else Status.STORAGE_FAULT, first_line(error)
+            )
         case ValidationError():
             first = error.errors()[0]
             return problem(Status.BAD_ARGUMENTS, f"{'.'.join(map(str, first['loc']))}: {first['msg']}.")

@@ -92,7 +92,9 @@ def _scratch() -> Verdicts:
 def _disk_space(free: int, where: str) -> tuple[Verdict, str]:
     message = f"{free / 2**30:,.1f} GB free {where}."
     return (
-        ("warning", f"Only {message} A run fails if it cannot save.") if free < LOW_BYTES else ("ok", message)
+        ("warning", f"Only {message} Runs wait while there is no room to save.")
+        if free < LOW_BYTES
+        else ("ok", message)
     )
 
 
@@ -131,6 +133,7 @@ def _workers() -> Verdicts:
     workers = list(Worker.objects.online().order_by("name"))
     for worker in workers:
         inventory = Inventory.model_validate(worker.inventory)
+        yield from (("warning", f"{worker}: {problem}") for problem in inventory.gpu_problems)
         if worker.release_mismatch:
             yield "warning", worker.release_mismatch
         elif not worker.usage.get("redis_reachable", True):

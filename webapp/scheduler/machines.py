@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from rlcore.core.gpu_shares import TOLERATED_FOREIGN_SHARE, share_taken
 from rlcore.envs import catalog
 from rlcore.planning.needs import Needs
 from webapp.workers import time_limits
 from webapp.workers.inventory import Inventory, Usage
 
-# The driver and a desktop hold about this much of a GPU, which no run is promised.
-TOLERATED_FOREIGN_SHARE = 0.05
 NO_GPU = ""
+MIN_FREE_DISK = 64 * 2**20
 
 
 class RunRequest(NamedTuple):
@@ -27,11 +27,13 @@ class RunRequest(NamedTuple):
     """The hardware and libraries that it last ran on, if any."""
     project: str = ""
     seconds_to_resume: int = 0
+    disk: int = MIN_FREE_DISK
+    """The free bytes that it needs in order to save, as far as is known."""
 
     @property
     def kind(self) -> object:
         """Equal for all runs that can go to the same places."""
-        return self.needs, self.runtime, self.project, self.seconds_to_resume
+        return self.needs, self.runtime, self.project, self.seconds_to_resume, self.disk
 
 
 @dataclass
@@ -47,7 +49,7 @@ class PlacedJob:
 class Load:
     def __init__(self, placed_jobs: Iterable[PlacedJob] = ()) -> None:
         self.slots = self.cpus = self.memory = 0
-        self.gpu_shares: dict[str, float] = defaultdict(float)
+        self.gpu_shares: dict[str, list[float]] = defaultdict(list)
         for placed in placed_jobs:
             self.add(placed)
 
@@ -56,7 +58,7 @@ class Load:
         self.slots += 1
         self.cpus += needs.cpus
         self.memory += needs.memory
-        self.gpu_shares[placed.gpu] += needs.gpu_share
+        self.gpu_shares[placed.gpu].append(needs.gpu_share)
 
 
 @dataclass(eq=False)
@@ -110,6 +112,9 @@ class Machine:
         left, limit = self.usage.seconds_left, self.inventory.time_limit
         return left is None or limit is None or time_limits.has_time(left, limit, job.seconds_to_resume)
 
+    def has_disk_for(self, job: RunRequest) -> bool:
+        return self.usage.free_disk is None or self.usage.free_disk >= job.disk
+
     def matches_runtime(self, runtime: dict[str, str]) -> bool:
         """Whether a run that began in `runtime` would resume exactly here."""
         inventory = self.inventory
@@ -130,12 +135,13 @@ class Machine:
             return f"{needs.memory / 2**30:.1f} GB of free memory"
         return None
 
-    def gpu_room(self, load: Load, model: str | None) -> dict[str, float]:
-        """The unclaimed share of each GPU. Those of the given model are the only ones, if it has any."""
+    def gpu_room(self, load: Load, share: float, model: str | None) -> dict[str, float]:
+        """What one more share would leave of each GPU. Only those of the given model count, if it has any."""
         gpus = [gpu for gpu in self.inventory.gpus if gpu.name == model] or self.inventory.gpus
         room = {}
         for gpu in gpus:
             usage = self.usage.gpus.get(gpu.uuid)
             foreign = usage.foreign_memory / gpu.memory if usage else 0
-            room[gpu.uuid] = 1 - load.gpu_shares[gpu.uuid] - max(foreign - TOLERATED_FOREIGN_SHARE, 0)
+            taken = sum(share_taken(one, gpu.memory) for one in (share, *load.gpu_shares[gpu.uuid]))
+            room[gpu.uuid] = 1 - taken - max(foreign - TOLERATED_FOREIGN_SHARE, 0)
         return room

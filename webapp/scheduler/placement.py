@@ -34,8 +34,10 @@ class _Candidates(NamedTuple):
         return [machine for machine in self.machines if not machine.awaited]
 
 
-def decide(oldest_first: list[RunRequest], machines: list[Machine]) -> Decisions:
-    planner = _Planner(machines)
+def decide(
+    oldest_first: list[RunRequest], machines: list[Machine], free_storage: int | None = None
+) -> Decisions:
+    planner = _Planner(machines, free_storage)
     running = Counter(
         placed.job.owner for machine in machines for placed in machine.placed_jobs if not placed.stopping
     )
@@ -65,9 +67,9 @@ def copies_needed(jobs: list[RunRequest], machines: list[Machine], awaited: Mach
 
 
 class _Planner:
-    def __init__(self, machines: list[Machine]) -> None:
+    def __init__(self, machines: list[Machine], free_storage: int | None) -> None:
         self.decisions = Decisions()
-        self._machines = machines
+        self._machines, self._free_storage = machines, free_storage
         self._options: dict[object, _Candidates] = {}
         # Room only shrinks during a pass and priorities only fall, so a kind that is blocked stays blocked.
         self._blocked: dict[object, str] = {}
@@ -75,6 +77,8 @@ class _Planner:
     def consider(self, job: RunRequest) -> bool:
         """Whether the job starts now, or has been promised room."""
         kind = job.kind
+        if self._free_storage is not None and self._free_storage < job.disk:
+            self._blocked[kind] = f"The disk for snapshots is full. {_needs_disk(job)}"
         if kind not in self._blocked:
             if kind not in self._options:
                 self._options[kind] = _candidates_for(job, self._machines)
@@ -129,6 +133,10 @@ def _candidates_for(job: RunRequest, machines: list[Machine]) -> _Candidates:
         return _Candidates([], remark=f"Every worker that could run it {cause}.")
     if not (willing := [machine for machine in willing if machine.has_time_for(job)]):
         return _Candidates([], remark="Every worker that could run it is too near its time limit.")
+    if not (willing := [machine for machine in willing if machine.has_disk_for(job)]):
+        return _Candidates(
+            [], remark=f"The disk is full on every worker that could run it. {_needs_disk(job)}"
+        )
 
     alike = [machine for machine in willing if machine.matches_runtime(runtime)] if runtime else []
     remark = " Only a worker like its last can resume it exactly." if 0 < len(alike) < len(willing) else ""
@@ -140,17 +148,19 @@ def _candidates_for(job: RunRequest, machines: list[Machine]) -> _Candidates:
     return _Candidates(with_gpus or chosen, bool(with_gpus), runtime.get("gpu"), remark)
 
 
+def _needs_disk(job: RunRequest) -> str:
+    return f"It starts once {job.disk // 2**20:,} MB are free."
+
+
 def _fit(needs: Needs, options: _Candidates, machine: Machine, load: Load) -> str | None:
     """The GPU that the job would take under this load, `NO_GPU`, or None if it does not fit."""
     if machine.shortage(needs, load):
         return None
     if not options.on_gpu:
         return NO_GPU
-    room = machine.gpu_room(load, options.gpu_model)
+    room = machine.gpu_room(load, needs.gpu_share, options.gpu_model)
     # The fullest that fits, which keeps whole GPUs free for runs that need one.
-    return min(
-        (gpu for gpu in room if room[gpu] + ROUNDING >= needs.gpu_share), key=room.__getitem__, default=None
-    )
+    return min((gpu for gpu in room if room[gpu] >= -ROUNDING), key=room.__getitem__, default=None)
 
 
 class _Preemption(NamedTuple):
@@ -189,6 +199,10 @@ def _wait(job: RunRequest, options: _Candidates) -> str:
     shortage = machine.shortage(needs, machine.load) or f"{needs.gpu_share:.0%} of a GPU"
     if _fit(needs, options, machine, Load()) is None:
         return f"Waiting for {shortage}: other programs hold GPU memory on {machine.name}."
-    room = machine.gpu_room(machine.load, options.gpu_model) if options.on_gpu else {NO_GPU: 0.0}
+    room = (
+        machine.gpu_room(machine.load, needs.gpu_share, options.gpu_model)
+        if options.on_gpu
+        else {NO_GPU: 0.0}
+    )
     machine.place(job, max(room, key=room.__getitem__))
     return (awaited or f"Waiting for {shortage}.") + options.remark

@@ -1,6 +1,7 @@
 """Reads the queue and the workers from the database, in the shapes that placement takes."""
 
 import json
+import math
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -14,12 +15,12 @@ from rlcore.planning.needs import Needs
 from webapp.jobs.models import State
 from webapp.runs.models import Run, Snapshot
 from webapp.scheduler import fairness
-from webapp.scheduler.machines import Machine, PlacedJob, RunRequest
+from webapp.scheduler.machines import MIN_FREE_DISK, Machine, PlacedJob, RunRequest
 from webapp.workers import time_limits
 from webapp.workers.inventory import Gpu, Inventory, Usage
 from webapp.workers.models import SlurmSubmitter, Worker
 
-ANY_GPU = Gpu(uuid="any", name="", memory=1)
+ANY_GPU = Gpu(uuid="any", name="", memory=sys.maxsize)
 
 
 def jobs(runs: QuerySet[Run], *extra: str) -> Iterator[tuple[RunRequest, Any]]:
@@ -32,8 +33,16 @@ def jobs(runs: QuerySet[Run], *extra: str) -> Iterator[tuple[RunRequest, Any]]:
         "id", "experiment__owner", "experiment__project", "priority", "steps", *texts, *extra
     )
     for run_id, owner, project, priority, steps, needs, runtime, *rest in rows:
-        seconds = time_limits.seconds_to_resume(sizes.get(run_id, 0))
-        yield RunRequest(run_id, owner, priority, *decoded(needs, steps, runtime), project, seconds), rest
+        size = sizes.get(run_id, 0)
+        # In whole steps, so that runs with snapshots of about one size are of one kind.
+        seconds, disk = (
+            time_limits.seconds_to_resume(size),
+            (math.ceil(size / MIN_FREE_DISK) + 1) * MIN_FREE_DISK,
+        )
+        yield (
+            RunRequest(run_id, owner, priority, *decoded(needs, steps, runtime), project, seconds, disk),
+            rest,
+        )
 
 
 def _large_snapshots() -> dict[str, int]:

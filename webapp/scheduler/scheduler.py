@@ -18,6 +18,7 @@ from webapp.code.models import Probe
 from webapp.core import broker, clock, logs
 from webapp.core.clock import has_heartbeat
 from webapp.core.retry import first_line
+from webapp.core.storage import store
 from webapp.jobs.models import State
 from webapp.runs import lifecycle, playbacks
 from webapp.runs.models import Kind, Playback, Run
@@ -133,6 +134,14 @@ def _drain() -> None:
         lifecycle.ask_to_requeue(run_id, f"Worker {name} is draining.")
 
 
+def _free_storage() -> int | None:
+    try:
+        return store().free_bytes()
+    except OSError:
+        # Training goes on while storage is down.
+        return None
+
+
 def _place() -> None:
     # A longer wait than any back-off means that the clock has been set back.
     backing_off = Now(), Now() + timedelta(seconds=lifecycle.MAX_BACKOFF_SECONDS)
@@ -141,7 +150,9 @@ def _place() -> None:
         return
     workers = list(Worker.objects.responsive().same_release().select_related("token"))
     awaited = list(map(queue.awaited_machine, SlurmSubmitter.objects.online()))
-    decisions = placement.decide([job for job, _ in ready], queue.machines(workers) + awaited)
+    decisions = placement.decide(
+        [job for job, _ in ready], queue.machines(workers) + awaited, _free_storage()
+    )
     by_id = {worker.id: worker for worker in workers}
     lifecycle.open_attempts(
         {run_id: (by_id[worker_id], gpu) for run_id, (worker_id, gpu) in decisions.starts.items()}

@@ -42,7 +42,7 @@ def record_report(token: WorkerToken, report: SlurmReport) -> SlurmDemand:
 
 
 def _inventory(size: JobSize) -> Inventory:
-    gpus = [Gpu(uuid=str(index), name="", memory=1) for index in range(size.gpus)]
+    gpus = [Gpu(uuid=str(index), name="", memory=sys.maxsize) for index in range(size.gpus)]
     return Inventory(cpus=size.cpus, memory=size.memory or sys.maxsize, gpus=gpus, compiler=True)
 
 

@@ -13,6 +13,8 @@ class Inventory(BaseModel):
     cpus: int
     memory: int
     gpus: list[Gpu] = []
+    gpu_problems: list[str] = []
+    """Why other GPUs are not offered, and how to mend that."""
     runtime: dict[str, str] = {}
     """The instruction set and library versions, as snapshots record them."""
     compiler: bool = False
@@ -33,6 +35,8 @@ class Usage(BaseModel):
     cpu_percent: float = 0
     memory: int = 0
     redis_reachable: bool = True
+    free_disk: int | None = None
+    """In its scratch folder, where snapshots are written first."""
     seconds_left: float | None = None
     """Until its time limit. Zero once it takes no more runs."""
     gpus: dict[str, GpuUsage] = {}

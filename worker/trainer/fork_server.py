@@ -14,6 +14,8 @@ import socket
 import sys
 from typing import NoReturn
 
+import torch
+
 from rlcore.algorithms import registry
 from rlcore.core.errors import RLCoreError
 from rlcore.envs import catalog
@@ -28,8 +30,8 @@ DESCRIPTORS = 3
 def serve(control: socket.socket) -> None:
     # Slurm sends it to all of a job's processes, and the trainers need time to save.
     signal.signal(signal.SIGTERM, lambda *_: None)
-    _send_capabilities(control)
     importlib.import_module("torch._dynamo")
+    _send_capabilities(control)
     # The collector would write to every object, and so copy the pages that trainers could share.
     gc.freeze()
     woken, waker = socket.socketpair()
@@ -47,6 +49,7 @@ def serve(control: socket.socket) -> None:
                 request, descriptors, _, _ = socket.recv_fds(control, 1, DESCRIPTORS)
                 if not request:
                     return
+                control.sendall(b"+")
                 channel, output, status = (socket.socket(fileno=descriptor) for descriptor in descriptors)
                 if not (pid := os.fork()):
                     _become_trainer(channel, output, status, [control, woken, waker, *statuses.values()])
@@ -64,7 +67,7 @@ def _send_capabilities(control: socket.socket) -> None:
         capabilities = Capabilities(
             runtime=runtime.machine(),
             compiler=compiler.missing_tool() is None,
-            cuda=runtime.built_for_cuda(),
+            cuda=torch.version.cuda or "",
             algorithms=[algorithm.name for algorithm in registry.algorithms()],
             envs=catalog.installed_envs(),
         )

@@ -33,6 +33,7 @@ class Command(Message):
 
 @dataclass(kw_only=True)
 class RunCommand(Command):
+    run_id: str
     folder: str
     """Where snapshots are written."""
     snapshot: str | None
@@ -50,7 +51,6 @@ class TrainCommand(RunCommand):
 @dataclass(kw_only=True)
 class ScriptCommand(RunCommand):
     spec: dict[str, Any]
-    run_id: str
     socket_folder: str
     step: int
     resumed: bool
@@ -72,6 +72,11 @@ class PlayCommand(Command):
 @dataclass(kw_only=True)
 class ValidateCommand(Command):
     requests: list[dict[str, Any]]
+
+
+@dataclass(kw_only=True)
+class TryGpuCommand(Command):
+    """Runs one kernel."""
 
 
 @dataclass(kw_only=True)
@@ -121,7 +126,7 @@ class Output(Message):
     text: str
 
 
-# A trainer's last message is one of these five.
+# A trainer's last message is one of these.
 
 
 @dataclass(kw_only=True)
@@ -138,6 +143,8 @@ class Stopped(Message):
 @dataclass(kw_only=True)
 class Failed(Message):
     error: str
+    is_fault: bool = False
+    """Whether a retry may succeed."""
 
 
 @dataclass(kw_only=True)
@@ -151,6 +158,12 @@ class Validated(Message):
     results: list[dict[str, Any]]
 
 
+@dataclass(kw_only=True)
+class GpuWorks(Message):
+    name: str
+    memory: int
+
+
 # From the fork server to the worker.
 
 
@@ -160,7 +173,8 @@ class Capabilities(Message):
 
     runtime: dict[str, str]
     compiler: bool
-    cuda: bool
+    cuda: str
+    """The version of CUDA that torch is built for, if any."""
     algorithms: list[str]
     envs: list[str]
 

@@ -1,6 +1,5 @@
 """A trainer process: it carries out one command to train, play, validate or run a script."""
 
-import errno
 import faulthandler
 import logging
 import math
@@ -10,6 +9,7 @@ import socket
 import sys
 import threading
 import traceback
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -20,7 +20,7 @@ import torch
 
 import rlcore
 from rlcore.algorithms.agent import load_agent
-from rlcore.core import references
+from rlcore.core import disk, references, tracked_points
 from rlcore.core.errors import CodeError, RLCoreError
 from rlcore.core.plugins import load_plugins
 from rlcore.planning.inputs import Inputs
@@ -28,16 +28,16 @@ from rlcore.planning.validation import ValidationRequest, validate_experiment
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec import own_code
 from rlcore.spec.plan import Plan
-from rlcore.training import evaluation
-from rlcore.training.loop import Training
+from rlcore.training import evaluation, runtime
+from rlcore.training.loop import Point, Training
 from worker.trainer import messages, requirements
-from worker.trainer.reporter import Reporter
+from worker.trainer.reporter import Reporter, check_metric_name
 from worker.trainer.script import ScriptProxy
 
 log = logging.getLogger(__name__)
 
-# The rest of a run's share of a GPU is for CUDA's own context, which torch does not count.
-CAPPED_PART_OF_SHARE = 0.9
+# A tracked metric may not mix with those that statistics read.
+OWN_METRICS = ("episode/", "eval/", "train/", "time/", "system/")
 
 
 def run_trainer(channel: socket.socket, first_line: bytes = b"") -> None:
@@ -62,13 +62,15 @@ def run_trainer(channel: socket.socket, first_line: bytes = b"") -> None:
             print(error.traceback, file=sys.stderr)
         elif not isinstance(error, RLCoreError):
             traceback.print_exc()
-        reporter.send(messages.Failed(error=_explain(error)))
+        reporter.send(messages.Failed(error=_explain(error), is_fault=disk.is_full(error)))
 
 
 def _execute(command: messages.Command, reporter: Reporter, stop: threading.Event) -> messages.Message:
     """Gives the trainer's last message."""
     if isinstance(command, messages.ScriptCommand):
         return ScriptProxy(command, reporter, stop).run()
+    os.environ[tracked_points.VARIABLE] = command.run_id if isinstance(command, messages.RunCommand) else ""
+    tracked_points.queue = deque() if isinstance(command, messages.RunCommand) else None
     if command.code:
         _enter_code(Path(command.code), command, reporter)
     with references.trusted() if command.trusted else nullcontext():
@@ -80,6 +82,8 @@ def _execute(command: messages.Command, reporter: Reporter, stop: threading.Even
                 return _play(command)
             case messages.ValidateCommand():
                 return _validate(command)
+            case messages.TryGpuCommand():
+                return _try_gpu()
     raise TypeError(f"A trainer cannot execute a {type(command).__name__}.")
 
 
@@ -130,6 +134,15 @@ def _validate(command: messages.ValidateCommand) -> messages.Validated:
     return messages.Validated(results=results)
 
 
+def _try_gpu() -> messages.GpuWorks:
+    # Torch's own kernels and cuBLAS's are built apart.
+    ones = torch.ones(8, 8, device="cuda")
+    if (total := (ones @ ones).sum().item()) != 8**3:
+        raise RLCoreError(f"A sum that should be {8**3} came out as {total}.")
+    gpu = torch.cuda.get_device_properties(0)
+    return messages.GpuWorks(name=gpu.name, memory=gpu.total_memory)
+
+
 def _listen(lines: Iterable[bytes], stop: threading.Event) -> None:
     try:
         for message in map(messages.decode, lines):
@@ -171,7 +184,7 @@ def _train(command: messages.TrainCommand, reporter: Reporter, stop: threading.E
     # Training seeds the generator of the CPU.
     torch.cuda.manual_seed_all(plan.seed)
     if command.gpu and torch.cuda.is_available():
-        torch.cuda.set_per_process_memory_fraction(plan.spec.resources.gpu_share * CAPPED_PART_OF_SHARE)
+        runtime.cap_gpu_memory(plan.spec.resources.gpu_share)
 
     snapshot = SnapshotFile(Path(command.snapshot)) if command.snapshot else None
     inputs = Inputs(
@@ -181,12 +194,15 @@ def _train(command: messages.TrainCommand, reporter: Reporter, stop: threading.E
         device, mode = training.runtime["device"], training.runtime["execution"]
         log.info("Training from step %s on %s, %s.", f"{training.step:,}", device, mode)
         reporter.send(messages.Started(runtime=training.runtime, approximate=training.approximate))
+        if snapshot:
+            # Restoring the environments has replayed steps whose points the run has already.
+            _take_tracked_points()
         pause_at = command.pause_at or math.inf
         if training.step >= pause_at and not training.finished:
             return messages.Stopped()
         for report in training.run(reporter.add_points):
-            if report.points:
-                reporter.add_points(report.points)
+            if points := report.points + _take_tracked_points():
+                reporter.add_points(points)
             reporter.step = report.step
             if evaluated := [point.value for point in report.points if point.name == "eval/return"]:
                 log.info("Step %s: evaluation return %.5g", f"{report.step:,}", evaluated[0])
@@ -204,6 +220,15 @@ def _train(command: messages.TrainCommand, reporter: Reporter, stop: threading.E
         return messages.Succeeded(early_stop=training.stopped_early)
 
 
+def _take_tracked_points() -> list[Point]:
+    points = []
+    while tracked_points.queue:
+        name, step, value, _ = tracked_points.queue.popleft()
+        check_metric_name(name)
+        points.append(Point(f"tracked/{name}" if name.startswith(OWN_METRICS) else name, step, float(value)))
+    return points
+
+
 def _explain(error: BaseException) -> str:
     detail = str(error).strip().partition("\n")[0][:1000]
     match error:
@@ -213,8 +238,8 @@ def _explain(error: BaseException) -> str:
             return "The run outgrew its share of the GPU's memory. Fork it with a larger resources.gpu_share."
         case MemoryError():
             return f"The trainer asked for more memory than the machine has. {detail}".strip()
-        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
-            return "The worker's disk is full. Earlier snapshots are whole: free some space, then resume."
+        case OSError() if disk.is_full(error):
+            return "The worker's disk is full."
         case SystemExit(code=code):
             return f"The trainer exited with code {code or 0} before it had finished."
     return f"{type(error).__name__}: {detail}"

@@ -9,10 +9,16 @@ from typing import NoReturn
 import torch
 
 from rlcore.core import heartbeat
+from rlcore.core.errors import RLCoreError
 from rlcore.training.loop import Point
 from worker.trainer.messages import Columns, Message, Progress
 
 REPORT_SECONDS = 0.1
+
+
+def check_metric_name(name: str) -> None:
+    if not (0 < len(name) <= 200 and name.isprintable()):
+        raise RLCoreError(f"A metric's name is 1 to 200 printable characters, not {name[:60]!r}.")
 
 
 class Reporter:

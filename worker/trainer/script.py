@@ -30,7 +30,7 @@ from rlcore.core.files import file_sha256
 from rlcore.spec.script import ScriptSpec
 from rlcore.training.loop import Point
 from worker.trainer import messages, requirements, script_messages
-from worker.trainer.reporter import Reporter
+from worker.trainer.reporter import Reporter, check_metric_name
 from worker.trainer.script_messages import RunInfo, SaveReply, ScriptMessage, ScriptProgress
 from worker.trainer.signals import signal_name
 
@@ -174,10 +174,7 @@ class ScriptProxy:
 
     def _add_point(self, point: Point, at: float) -> None:
         if point.name not in self._names:
-            if not (0 < len(point.name) <= 200 and point.name.isprintable()):
-                raise RLCoreError(
-                    f"A metric's name is 1 to 200 printable characters, not {point.name[:60]!r}."
-                )
+            check_metric_name(point.name)
             if len(self._names) == MAX_SERIES:
                 raise RLCoreError(f"A run may have {MAX_SERIES:,} metrics at most.")
             self._names.add(point.name)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from rlcore.algorithms.common.config import AlgorithmConfig, NetworkConfig
 from rlcore.algorithms.common.network_options import Role, hidden_widths, layer_options, optimizer_of
-from rlcore.core import schedules
+from rlcore.core import gpu_shares, schedules
 from rlcore.core.errors import spec_error
 from rlcore.core.randomness import generator
 from rlcore.core.references import is_reference
@@ -212,9 +212,8 @@ class Context:
         """A factory of storage for a replay buffer. A GPU mirrors one that fits half of the run's share."""
         space, device = self.flat_space, self.device
         if device.type == "cuda":
-            share = (
-                self._plan.spec.resources.gpu_share * torch.cuda.get_device_properties(device).total_memory
-            )
+            total = torch.cuda.get_device_properties(device).total_memory
+            share = gpu_shares.torch_bytes(self._plan.spec.resources.gpu_share, total)
             if capacity * stored_bytes(space) <= min(share, torch.cuda.mem_get_info()[0]) / 2:
                 return partial(DeviceObservationStorage, space, dtype=self._observation_dtype, device=device)
         return partial(ObservationStorage, space, dtype=self._observation_dtype)

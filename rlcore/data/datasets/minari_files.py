@@ -1,6 +1,5 @@
 """Minari's datasets, as its folder or a zip of that. Reading one makes no environment, and runs nothing."""
 
-import errno
 import tempfile
 import uuid
 import zipfile
@@ -17,7 +16,7 @@ from gymnasium import Space
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from rlcore.core import heartbeat
+from rlcore.core import disk, heartbeat
 from rlcore.core.errors import DatasetError
 from rlcore.core.files import atomic_write
 from rlcore.data.datasets.episodes import EpisodeData, invalid_reason
@@ -146,7 +145,7 @@ class DatasetFile:
         except Exception as error:
             if not self._path.exists():
                 raise DatasetError(f"The dataset {self._name} is missing.") from None
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if disk.is_full(error):
                 raise
             cause = f"{type(error).__name__}: {str(error)[:300]}".strip(": ")
             raise DatasetError(f"{self._name} cannot be read as a Minari dataset ({cause}).") from error

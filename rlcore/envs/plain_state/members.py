@@ -32,6 +32,7 @@ _HARMLESS = (
     "gymnasium.wrappers.vector.common.RecordEpisodeStatistics",
     "stable_baselines3.common.monitor.Monitor",
     "rlcore.envs.rewards.OwnReward",
+    "rldeck.tracking.tracker.Tracker",
 )
 # Gymnasium's notes on how an environment was made.
 _NOT_STATE = frozenset(

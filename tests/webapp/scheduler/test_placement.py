@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from rlcore.core.gpu_shares import torch_bytes
 from rlcore.planning.needs import Needs, needs
 from rlcore.planning.resolve import resolve
 from tests.training import tiny_spec
@@ -190,7 +191,7 @@ def test_however_runs_arrive_no_machine_is_overfilled_and_all_get_their_turn(arr
         for (name, on_machine), cpus in zip(placed_jobs.items(), (4, 2), strict=True):
             load = Load(on_machine)
             assert load.cpus <= cpus
-            assert all(share <= 1 for gpu, share in load.gpu_shares.items() if gpu)
+            assert all(sum(shares) <= 1 for gpu, shares in load.gpu_shares.items() if gpu)
             waiting += [placed.job for placed in on_machine if placed.stopping]
             placed_jobs[name] = [placed for placed in on_machine if not placed.stopping][round_number % 2 :]
     assert not waiting
@@ -208,3 +209,29 @@ def test_a_worker_near_its_time_limit_takes_only_what_it_can_usefully_start(
     decisions = decide([job("a")._replace(seconds_to_resume=seconds_to_resume(snapshot_gb * GB))], [ending])
     too_near = {"a": "Every worker that could run it is too near its time limit."}
     assert (bool(decisions.starts), decisions.reasons) == (starts, {} if starts else too_near)
+
+
+def test_runs_wait_for_disk_space_and_say_how_much():
+    full, small, large = machine("full"), job("small"), job("large")._replace(disk=GB)
+    full.usage.free_disk = 0
+    assert (
+        why(small, full)
+        == "The disk is full on every worker that could run it. It starts once 64 MB are free."
+    )
+    assert decide([small], [full, machine("other")]).starts == {"small": ("other", "")}
+    decisions = decide([large, small], [machine()], free_storage=GB // 2)
+    assert (decisions.reasons, list(decisions.starts)) == (
+        {"large": "The disk for snapshots is full. It starts once 1,024 MB are free."},
+        ["small"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("memory", "share", "count"), [(16, 0.25, 4), (5, 0.1, 5), (80, 0.1, 10), (2, 0.25, 2)]
+)
+def test_the_runs_on_a_gpu_fit_it_with_their_contexts(memory, share, count):
+    host = machine(slots=20, gpus=1)
+    host.inventory.gpus[0].memory = memory * GB
+    assert len(decide([job(gpu="required", gpu_share=share) for _ in range(20)], [host]).starts) == count
+    assert torch_bytes(share, memory * GB) >= 255 * 2**20
+    assert count * (torch_bytes(share, memory * GB) + 700 * 2**20) <= 0.95 * memory * GB

@@ -61,5 +61,5 @@ class FolderStore:
                 (self._root / folder).rmdir()
 
     def free_bytes(self) -> int:
-        self._root.mkdir(parents=True, exist_ok=True)
-        return shutil.disk_usage(self._root).free
+        # Not by making the folder, which a full disk may refuse.
+        return shutil.disk_usage(next(filter(Path.exists, (self._root, *self._root.parents)))).free

@@ -4,7 +4,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, call_command
 
 from webapp.accounts.credentials import first_admin
-from webapp.core import schema
+from webapp.core import disk_reserve, schema
 from webapp.core.database import allow_long_transactions
 
 
@@ -13,6 +13,7 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, *args: Any, **options: Any) -> None:
+        disk_reserve.release_if_needed()
         schema.check_database(may_be_older=True)
         allow_long_transactions()
         call_command("migrate", verbosity=0, interactive=False)

@@ -12,7 +12,7 @@ from redis import RedisError
 from webapp.accounts import idempotency, throttle
 from webapp.cleanup.files import delete_pending
 from webapp.cleanup.unused_code import delete_unused
-from webapp.core import broker, schema
+from webapp.core import broker, disk_reserve, schema
 from webapp.core.database import retry_database
 from webapp.notifications import outbox
 from webapp.notifications.delivery import NotificationSender
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 PASS_SECONDS = 1
 SWEEP_SECONDS = 0.25
+RESERVE_SECONDS = 10
 CLEANUP_SECONDS = 3600
 FAULT_SECONDS = 30
 
@@ -42,6 +43,7 @@ class Command(BaseCommand):
         # Apart, so that neither slow storage, a search nor a message delays a placement.
         _repeat(PASS_SECONDS, trash.purge_expired, delete_unused, delete_pending)
         _repeat(CLEANUP_SECONDS, idempotency.delete_expired, throttle.delete_expired, _clear_sessions)
+        _repeat(RESERVE_SECONDS, disk_reserve.refill)
         _repeat(SWEEP_SECONDS, engine.advance_all)
         _repeat(PASS_SECONDS, versions.follow_runs)
         _repeat(PASS_SECONDS, outbox.write_due, NotificationSender().send_due)
