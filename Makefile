@@ -2,10 +2,12 @@
 BIN := $(CURDIR)/.venv/bin
 TOOLS := PATH="$(BIN):$$PATH:$(CURDIR)/.tools/bin"
 INSTALL := $(TOOLS) scripts/install
-ANNOUNCE := @echo "Installing the pinned Python packages into .venv. The first time takes minutes."
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+PREPARE := @scripts/install venv && echo "Installing the pinned Python packages into .venv. The first time takes minutes."
+# An upgrade of the machine's Python may have left .venv without its interpreter.
+PINS := pyproject.toml constraints.txt $(if $(realpath .venv/bin/python),,no-python)
+PIP := $(BIN)/python -m pip install --disable-pip-version-check --no-compile --constraint constraints.txt
 # In pip's place, which uses one core and compiles the packages' own tests too. As with pip, a file may fail.
-COMPILE := @$(BIN)/python -W ignore -m compileall -qq -j 0 -x /tests/ .venv/lib || true
+COMPILE := @echo "Compiling them to bytecode."; $(BIN)/python -W ignore -m compileall -qq -j 0 -x /tests/ .venv/lib || true
 SITE := import site; print(site.getsitepackages()[0])
 DEV := dev,postgres,s3
 NEVER_BUILD := --only-binary ale-py,box2d,mujoco,opencv-python-headless
@@ -14,7 +16,7 @@ PROCESSES := 4
 PYTEST := $(TOOLS) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 TEST_ENVS := $(TOOLS) REQUIRE_EXTRAS=1 MUJOCO_GL=$(if $(filter Linux,$(shell uname)),osmesa,cgl)
 
-.PHONY: run test test-slow test-full test-cluster test-slurm test-slurm-short test-deploy test-lowest test-containers gpu-check gpu-wheels test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-replay bench-sweep cluster-tools install-all programs
+.PHONY: run test test-slow test-full test-cluster test-slurm test-slurm-short test-deploy test-lowest test-containers gpu-check gpu-wheels test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-replay bench-sweep cluster-tools install-all programs no-python
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -63,6 +65,16 @@ test-cuda: .venv/installed-dev
 	@$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU here.')"
 	@$(INSTALL) redis-server
 	$(PYTEST) -m cuda $(ARGS)
+
+gpu-wheels: .venv/installed-dev
+	@scripts/gpu-check wheels $(ARGS)
+
+gpu-check:
+	@scripts/gpu-check run $(ARGS)
+
+test-containers: .venv/installed-dev
+	@$(INSTALL) browser podman mmdebstrap docker-compose
+	$(PYTEST) --containers tests/containers $(ARGS)
 
 test-wheel: .venv/installed-dev
 	@$(INSTALL) redis-server browser
@@ -125,24 +137,21 @@ install-all: .venv/installed-envs programs
 programs:
 	@$(INSTALL) redis-server g++ ip postgres weed private-slurm chromium-headless-shell
 
-.venv/bin/python:
-	@scripts/install venv
-
-.venv/installed: pyproject.toml constraints.txt | .venv/bin/python
-	$(ANNOUNCE)
+.venv/installed: $(PINS)
+	$(PREPARE)
 	@$(PIP) --editable .
 	$(COMPILE)
 	@touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | .venv/bin/python
-	$(ANNOUNCE)
+.venv/installed-dev: $(PINS)
+	$(PREPARE)
 	@$(PIP) --editable ".[$(DEV)]"
 	$(COMPILE)
 	@touch .venv/installed $@
 
 # Some machines have no wheel for one of these three. Only its tests are lost there.
-.venv/installed-envs: pyproject.toml constraints.txt | .venv/bin/python
-	$(ANNOUNCE)
+.venv/installed-envs: $(PINS)
+	$(PREPARE)
 	@$(PIP) $(NEVER_BUILD) --editable ".[$(DEV),atari,box2d,mujoco]" || { \
 		[ -z "$$REQUIRE_EXTRAS" ] && $(PIP) --editable ".[$(DEV)]" && for extra in atari box2d mujoco; do \
 			$(PIP) $(NEVER_BUILD) --editable ".[$$extra]" || echo "Going on without $$extra. Its tests will be skipped."; \
@@ -157,7 +166,7 @@ EXTRAS_batched := envpool,vmas
 .tools/envs/installed .tools/metaworld/installed .tools/batched/installed: .tools/%/installed: .venv/installed-envs
 	@$(BIN)/python -m venv --clear --without-pip $(@D)
 	@echo "import site; site.addsitedir('$$($(BIN)/python -c '$(SITE)')')" > "$$($(@D)/bin/python -c '$(SITE)')/base.pth"
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --editable ".[$(EXTRAS_$*)]"
+	$(@D)/bin/python -m pip install --disable-pip-version-check --editable ".[$(EXTRAS_$*)]"
 	@touch $@
 
 .tools/lowest/installed: pyproject.toml | .venv/installed-dev
@@ -166,7 +175,7 @@ EXTRAS_batched := envpool,vmas
 	$(BIN)/uv pip install --quiet --python $(@D) --compile-bytecode --constraint $(@D)/lowest.txt --editable ".[dev]"
 	@touch $@
 
-.tools/peers/installed: benchmarks/peers.txt | .venv/bin/python
+.tools/peers/installed: benchmarks/peers.txt | .venv/installed-dev
 	$(BIN)/python -m venv .tools/peers
-	.tools/peers/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	.tools/peers/bin/python -m pip install --disable-pip-version-check --requirement $<
 	@touch $@

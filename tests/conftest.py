@@ -13,7 +13,7 @@ from tests.scheduling import OverlapScheduling
 pytest_plugins = ["tests.fixtures"]
 
 # Markers of tests that need programs of their own, each selected by the option of its name.
-OWN_SUITES = {"slurm", "deploy"}
+OWN_SUITES = {"slurm", "deploy", "containers"}
 EXTRAS = {"atari": ["ale_py", "cv2"], "box2d": ["Box2D"], "mujoco": ["mujoco"], "vmas": ["vmas"]}
 EXTRAS |= {benchmark.extra: benchmark.modules for benchmark in BENCHMARKS}
 
@@ -24,6 +24,7 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="Run the slow tests that --cluster does not.")
     parser.addoption("--slurm", action="store_true", help="Run the tests that start a real Slurm.")
     parser.addoption("--deploy", action="store_true", help="Run the tests behind nginx and PgBouncer.")
+    parser.addoption("--containers", action="store_true", help="Run docker-compose.yml on Podman.")
     parser.addoption(
         "--cluster", action="store_true", help="Run the servers on PostgreSQL, Redis and SeaweedFS."
     )

@@ -1,11 +1,17 @@
 """What is tried on a GPU, be it real or simulated. It needs no pytest, which a GPU's host may lack."""
 
+from unittest import mock
+
+import torch
 from gymnasium.spaces import Discrete
 
 import tests.envs  # noqa: F401
 from rlcore.algorithms import registry
+from rlcore.data.replay.uniform import ReplayBuffer
+from rlcore.optim.gradient_step import GradientStep
 from rlcore.snapshots.reader import SnapshotFile
-from tests.training import assert_resumes_exactly_here, tiny_spec, train
+from rlcore.training.loop import Training
+from tests.training import assert_resumes_exactly_here, plan_for, tiny_spec, train
 
 ORDINARY = {"encoder": "tests.own_parts:Ordinary"}
 PENDULUM, ARROWS = {"env": "Pendulum-v1"}, {"env": "rldeck/Arrows-v0"}
@@ -44,7 +50,7 @@ def spec_of(case, execution, device="cuda"):
     takes_discrete = Discrete in registry.find_algorithm(name).spaces.actions
     if "env" not in rest:
         rest = rest | {"env": "Drifting-v0", "env_args": {"actions": "discrete" if takes_discrete else "box"}}
-    evaluation = {"every": 0, "episodes": 1}
+    evaluation = {"every": 0, "episodes": 2}
     steps = 448 if "n_episodes" in tiny_spec(name, **rest)["params"] or name in ("cem", "cma-es") else 128
     return tiny_spec(
         name, steps=steps, execution=execution, evaluation=evaluation, resources={"device": device}, **rest
@@ -63,3 +69,27 @@ def check_case(case, folder):
         assert graph.weights == eager.weights, "The graph computes something other than the eager step."
     on_cpu = train(spec_of(case, "eager", "cpu"), folder / "cpu", halfway)
     assert f"At step {step:,}, device changed from cuda to cpu." in on_cpu.approximate
+
+
+def check_that_updates_never_wait(algorithm):
+    """Only on a real GPU."""
+
+    def forbidding_waits(owner, name):
+        function = getattr(owner, name)
+
+        def call(*arguments, **named):
+            torch.cuda.set_sync_debug_mode("error")
+            try:
+                return function(*arguments, **named)
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+
+        return mock.patch.object(owner, name, call)
+
+    spec = spec_of(algorithm, "compiled")
+    with Training(plan_for(spec)) as training:
+        reports = training.run()
+        # Capturing the graph does wait.
+        next(report for report in reports if report.step >= spec["steps"] // 2)
+        with forbidding_waits(GradientStep, "__call__"), forbidding_waits(ReplayBuffer, "sample"):
+            assert [report.step for report in reports][-1] == spec["steps"]

@@ -137,6 +137,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "webapp.http.full_disk.warning",
             ],
             "builtins": ["django.templatetags.static", "webapp.pages.templatetags.formatting"],
         },

@@ -8,16 +8,17 @@ import tarfile
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 from benchmarks.measuring import ROUNDS, describe_machine, print_misses, print_row
 from benchmarks.training.profiler import PARTS
-from benchmarks.training.runner import ROOT, LibraryProcess
+from benchmarks.training.runner import ROOT, LibraryProcess, throughputs
 from benchmarks.training.workloads import (
     COMPARISONS,
+    GPU_LIBRARIES,
     MINIMUM_SPEEDUPS,
     SB3,
     SB3_OPTIONS,
@@ -25,35 +26,11 @@ from benchmarks.training.workloads import (
     SOLVED_RETURN,
     STEADY_STATE,
     TARGET_SPEEDUPS,
-    Workload,
 )
 
 RELEASE, RELEASE_COMMIT = "rldeck 0.2.0", "62e0b42"
 PEERS = {SB3: SB3_OPTIONS, "SBX": {"package": "sbx"}}
 CPU_LIBRARIES: dict[str, dict[str, Any]] = {"rldeck": {}, "rldeck, eager": {"execution": "eager"}, **PEERS}
-GPU_LIBRARIES: dict[str, dict[str, Any]] = {
-    "rldeck": {"resources": {"device": "cuda"}},
-    "rldeck, eager": {"resources": {"device": "cuda"}, "execution": "eager"},
-    SB3: PEERS[SB3] | {"device": "cuda"},
-}
-
-
-def throughputs(workload: Workload, libraries: dict[str, dict[str, Any]], cache: str) -> dict[str, float]:
-    """Each library's median of steps per second. They take turns, so that a slow period affects all alike."""
-    measured = defaultdict(list)
-    with ExitStack() as stack:
-        processes = {
-            library: stack.enter_context(closing(LibraryProcess("rounds", workload, cache, **options)))
-            for library, options in libraries.items()
-        }
-        # The first round starts the library and compiles, and is not timed.
-        steps = {library: next(process) for library, process in processes.items()}
-        for _ in range(ROUNDS):
-            for library, process in processes.items():
-                before, started = steps[library], time.perf_counter()
-                steps[library] = next(process)
-                measured[library].append((steps[library] - before) / (time.perf_counter() - started))
-    return {library: median(values) for library, values in measured.items()}
 
 
 def steady_states(names: list[str], libraries: dict[str, dict[str, Any]], cache: str) -> dict[str, float]:

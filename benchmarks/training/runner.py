@@ -4,10 +4,15 @@ import json
 import os
 import subprocess
 import sys
+import time
+from collections import defaultdict
+from contextlib import ExitStack, closing
 from importlib import import_module
 from pathlib import Path
+from statistics import median
 from typing import Any, Self
 
+from benchmarks.measuring import ROUNDS
 from benchmarks.training.workloads import Workload
 
 ROOT = Path(__file__).parents[2]
@@ -24,7 +29,8 @@ class LibraryProcess:
         """`checkout` is a folder with release 0.2.0, whose own benchmark then does the work."""
         package, runner = options.get("package"), f"{__package__}.contender" if checkout else __name__
         module = {None: "ours", "rejax": "rejax_peer"}.get(package, "peers")
-        python = str(PEERS_BIN / "python") if package else sys.executable
+        # A host with no network has the peer beside rldeck.
+        python = str(PEERS_BIN / "python") if package and PEERS_BIN.exists() else sys.executable
         self._process = subprocess.Popen(
             [python, "-m", runner, json.dumps([module, function, workload, options])],
             cwd=checkout or ROOT,
@@ -50,6 +56,26 @@ class LibraryProcess:
 
     def close(self) -> None:
         self._process.communicate()
+
+
+def throughputs(
+    workload: Workload, libraries: dict[str, dict[str, Any]], cache: str, rounds: int = ROUNDS
+) -> dict[str, float]:
+    """Each library's median of steps per second. They take turns, so that a slow period affects all alike."""
+    measured = defaultdict(list)
+    with ExitStack() as stack:
+        processes = {
+            library: stack.enter_context(closing(LibraryProcess("rounds", workload, cache, **options)))
+            for library, options in libraries.items()
+        }
+        # The first round starts the library and compiles, and is not timed.
+        steps = {library: next(process) for library, process in processes.items()}
+        for _ in range(rounds):
+            for library, process in processes.items():
+                before, started = steps[library], time.perf_counter()
+                steps[library] = next(process)
+                measured[library].append((steps[library] - before) / (time.perf_counter() - started))
+    return {library: median(values) for library, values in measured.items()}
 
 
 def _serve(module: str, function: str, workload: list[Any], options: dict[str, Any]) -> None:

@@ -45,6 +45,11 @@ STEADY_STATE = {
 
 SB3 = "Stable-Baselines3"
 SB3_OPTIONS = {"package": "stable_baselines3"}
+GPU_LIBRARIES: dict[str, dict[str, Any]] = {
+    "rldeck": {"resources": {"device": "cuda"}},
+    "rldeck, eager": {"resources": {"device": "cuda"}, "execution": "eager"},
+    SB3: SB3_OPTIONS | {"device": "cuda"},
+}
 
 
 class Comparison(NamedTuple):

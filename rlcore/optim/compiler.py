@@ -9,6 +9,7 @@ import sys
 import sysconfig
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ from rlcore.optim.fast_tanh import fast_tanh
 
 log = logging.getLogger(__name__)
 
+TESTED_TORCH = ("2.11.", "2.13.")
 Result = TypeVar("Result")
 
 
@@ -33,6 +35,27 @@ def missing_tool() -> str | None:
     if not Path(sysconfig.get_path("include"), "Python.h").exists():
         return "Python's C headers (python3-dev)"
     return None
+
+
+@cache
+def incompatibility() -> str | None:
+    """Why this torch cannot compile our steps, if so. We call functions of Inductor that are private."""
+    if torch.__version__.startswith(TESTED_TORCH):
+        return None
+
+    def step(weight: torch.Tensor, rows: torch.Tensor) -> list[torch.Tensor]:
+        weight -= torch.func.grad(lambda weight: (rows @ weight).tanh().sum())(weight)
+        return []
+
+    compiled, eager, rows = torch.zeros(256, 256), torch.zeros(256, 256), torch.ones(256, 256)
+    try:
+        compile_function(step, [compiled, rows])(compiled, rows)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0][:150]
+    else:
+        step(eager, rows)
+        cause = "" if torch.allclose(compiled, eager) else "its result is wrong"
+    return f"torch {torch.__version__} cannot compile it ({cause})" if cause else None
 
 
 def cache_root() -> Path:

@@ -46,7 +46,11 @@ def choose(plan: Plan, config: AlgorithmConfig, saved: Runtime | None) -> Runtim
     """A resumed run keeps its device and mode wherever this machine allows."""
     spec, device = plan.spec, _device(plan.spec, saved)
     execution, why_eager = _execution(spec, config, device, saved), (saved or {}).get(WHY_EAGER)
-    if execution == "compiled" and not saved and needs_trial(plan):
+    if execution == "compiled" and device == "cpu" and (cause := compiler.incompatibility()):
+        if spec.execution == "compiled" and not saved:
+            raise RLCoreError(f"execution is compiled, but {cause}. Use auto, or a torch that the docs name.")
+        why_eager = cause
+    elif execution == "compiled" and not saved and needs_trial(plan):
         why_eager = trial_run(plan, device, trace=True)
     if why_eager:
         log.warning("The gradient step runs eagerly, as %s.", why_eager)

@@ -74,6 +74,8 @@ def test_with_no_byte_free_a_snapshot_is_deleted_from_its_page(small, browser):
         reply = api.http.post(f"/runs/{tracked}/metrics", json=body)
         return reply.status_code == 503 and reply.json()["detail"]
 
+    # It would spend part of the reserve on these points.
+    small.scheduler.end()
     tracked = api.post("/runs", {"name": "tracked"})["id"]
     refusal = next(filter(None, (uses_up_the_database() for _ in range(5000))))
     assert refusal.startswith("The server's disk is full.")
@@ -81,7 +83,10 @@ def test_with_no_byte_free_a_snapshot_is_deleted_from_its_page(small, browser):
         page.goto(link)
         page.goto(f"{small.url}/snapshots/{snapshot['id']}")
         small.backend.fill()
+        page.reload()
+        expect(page.get_by_text("The server's disk is full, so runs wait.")).to_be_visible()
         page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button", name="Delete").click()
         expect(page).not_to_have_url(f"{small.url}/snapshots/{snapshot['id']}")
+    small.scheduler.start()
     wait_for(lambda: len(small.backend.stored(run_id)) == len(stored) - 1, "its file to go")

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-from contextlib import suppress
 
 from django.conf import settings
 from django.db import connection
@@ -12,7 +11,9 @@ RESERVE_BYTES = 16 * 2**20
 PORTION_BYTES = 2 * 2**20
 
 
-def refill() -> None:
+def maintain() -> None:
+    """Makes the reserve. On a full disk it spends half, so that runs can stop and say why."""
+    release_if_needed(keep=RESERVE_BYTES // 2)
     path = settings.DATA.reserve
     is_whole = path.exists() and path.stat().st_size == RESERVE_BYTES
     if connection.vendor == "sqlite" and not is_whole and _free_bytes() > 4 * RESERVE_BYTES:
@@ -20,11 +21,14 @@ def refill() -> None:
         path.write_bytes(os.urandom(RESERVE_BYTES))
 
 
-def release_if_needed() -> None:
-    if _free_bytes() < PORTION_BYTES:
-        with suppress(FileNotFoundError):
-            path = settings.DATA.reserve
-            os.truncate(path, max(path.stat().st_size - PORTION_BYTES, 0))
+def release_if_needed(keep: int = 0) -> None:
+    path = settings.DATA.reserve
+    if is_disk_full() and path.exists() and (size := path.stat().st_size - PORTION_BYTES) >= keep:
+        os.truncate(path, size)
+
+
+def is_disk_full() -> bool:
+    return _free_bytes() < PORTION_BYTES
 
 
 def _free_bytes() -> int:

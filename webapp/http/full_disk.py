@@ -17,3 +17,8 @@ class FullDiskMiddleware(MiddlewareMixin):
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         return failure(request, 503, "Disk full", DISK_FULL) if is_disk_full(error) else None
+
+
+def warning(request: HttpRequest) -> dict[str, bool]:
+    """For every page, since the database may be unable to store why runs wait."""
+    return {"is_disk_full": disk_reserve.is_disk_full()}

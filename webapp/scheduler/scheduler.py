@@ -17,6 +17,7 @@ from webapp.code import probes
 from webapp.code.models import Probe
 from webapp.core import broker, clock, logs
 from webapp.core.clock import has_heartbeat
+from webapp.core.database import DATABASE_DOWN
 from webapp.core.retry import first_line
 from webapp.core.storage import store
 from webapp.jobs.models import State
@@ -43,19 +44,28 @@ class Scheduler:
         self._watching_since = time.monotonic()
 
     def run_pass(self) -> None:
-        with transaction.atomic():
-            if _lock():
-                _requeue_unclaimed()
-                if self._can_trust_heartbeats():
-                    _requeue_lost()
-                    playbacks.requeue_expired()
-                    probes.requeue_expired()
-                    Worker.objects.exclude(has_heartbeat(FORGET_WORKERS_SECONDS)).delete()
-                _drain()
-                _place()
-                playbacks.place()
-                probes.place()
+        try:
+            self._requeue_and_place()
+        except DATABASE_DOWN:
+            # A database that reads and cannot write, as on a full disk, has taken no heartbeats either.
+            self._watching_since = time.monotonic()
+            raise
         self._send_unclaimed()
+
+    @transaction.atomic
+    def _requeue_and_place(self) -> None:
+        if not _lock():
+            return
+        _requeue_unclaimed()
+        if self._can_trust_heartbeats():
+            _requeue_lost()
+            playbacks.requeue_expired()
+            probes.requeue_expired()
+            Worker.objects.exclude(has_heartbeat(FORGET_WORKERS_SECONDS)).delete()
+        _drain()
+        _place()
+        playbacks.place()
+        probes.place()
 
     def _can_trust_heartbeats(self) -> bool:
         """Whether an old heartbeat means a lost worker. After an outage or a step of the clock, all are."""

@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from rlcore.core.errors import RLCoreError
-from rlcore.data.replay.uniform import ReplayBuffer
 from rlcore.nn.networks import mlp
 from rlcore.optim import compiler, matmul_kernels
 from rlcore.optim.fast_tanh import fast_tanh
 from rlcore.optim.gradient_step import GradientStep
 from rlcore.optim.optimizers import OptimizerSpec
 from rlcore.training.loop import Training
+from tests.gpu_cases import check_that_updates_never_wait
 from tests.training import plan_for, tiny_spec
 
 
@@ -103,25 +103,8 @@ def test_the_moments_of_a_dead_unit_never_turn_subnormal():
 
 @pytest.mark.cuda
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn", "sac"])
-def test_an_update_never_waits_for_the_gpu(algorithm, monkeypatch):
-    def forbidding_waits(function):
-        def call(*arguments, **named):
-            torch.cuda.set_sync_debug_mode("error")
-            try:
-                return function(*arguments, **named)
-            finally:
-                torch.cuda.set_sync_debug_mode("default")
-
-        return call
-
-    spec = tiny_spec(algorithm, execution="compiled", resources={"device": "cuda"})
-    with Training(plan_for(spec)) as training:
-        reports = training.run()
-        # Capturing the graph does wait.
-        next(report for report in reports if report.step >= spec["steps"] // 2)
-        monkeypatch.setattr(GradientStep, "__call__", forbidding_waits(GradientStep.__call__))
-        monkeypatch.setattr(ReplayBuffer, "sample", forbidding_waits(ReplayBuffer.sample))
-        assert [report.step for report in reports][-1] == spec["steps"]
+def test_an_update_never_waits_for_the_gpu(algorithm):
+    check_that_updates_never_wait(algorithm)
 
 
 @pytest.mark.slow

@@ -25,7 +25,6 @@ log = logging.getLogger(__name__)
 
 PASS_SECONDS = 1
 SWEEP_SECONDS = 0.25
-RESERVE_SECONDS = 10
 CLEANUP_SECONDS = 3600
 FAULT_SECONDS = 30
 
@@ -43,7 +42,7 @@ class Command(BaseCommand):
         # Apart, so that neither slow storage, a search nor a message delays a placement.
         _repeat(PASS_SECONDS, trash.purge_expired, delete_unused, delete_pending)
         _repeat(CLEANUP_SECONDS, idempotency.delete_expired, throttle.delete_expired, _clear_sessions)
-        _repeat(RESERVE_SECONDS, disk_reserve.refill)
+        _repeat(PASS_SECONDS, disk_reserve.maintain)
         _repeat(SWEEP_SECONDS, engine.advance_all)
         _repeat(PASS_SECONDS, versions.follow_runs)
         _repeat(PASS_SECONDS, outbox.write_due, NotificationSender().send_due)
