@@ -36,7 +36,9 @@ services:
   secrets:
     build:
       context: .
-      args:
+      args: &build-args
+        BASE: ${RLDECK_BASE_IMAGE:-python:3.12-slim}
+        TORCH_INDEX: ${RLDECK_TORCH_INDEX:-https://download.pytorch.org/whl/cpu}
         EXTRAS: postgres,s3${RLDECK_EXTRAS:+,}${RLDECK_EXTRAS:-}
     image: rldeck
     pull_policy: build
@@ -99,11 +101,20 @@ services:
 
   worker:
     <<: *worker
+    # The empty name is that of no profile. With --profile gpu, two workers would each offer the whole host.
+    profiles: ["", cpu]
     command: [rldeck, worker, --name=cpu]
 
   gpu-worker:
     <<: *worker
     profiles: [gpu]
+    build:
+      context: .
+      args:
+        <<: *build-args
+        TORCH_INDEX: ${RLDECK_GPU_TORCH_INDEX:-https://pypi.org/simple}
+    image: rldeck-gpu
+    pull_policy: build
     command: [rldeck, worker, --name=gpu]
     deploy:
       resources:
