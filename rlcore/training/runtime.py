@@ -48,7 +48,7 @@ def choose(plan: Plan, config: AlgorithmConfig, saved: Runtime | None) -> Runtim
     execution, why_eager = _execution(spec, config, device, saved), (saved or {}).get(WHY_EAGER)
     if execution == "compiled" and device == "cpu" and (cause := compiler.incompatibility()):
         if spec.execution == "compiled" and not saved:
-            raise RLCoreError(f"execution is compiled, but {cause}. Use auto, or a torch that the docs name.")
+            raise RLCoreError(f"execution is compiled, but {cause}. Use auto, or the pinned torch.")
         why_eager = cause
     elif execution == "compiled" and not saved and needs_trial(plan):
         why_eager = trial_run(plan, device, trace=True)

@@ -1,7 +1,6 @@
 """Podman behind Docker's API, with storage of its own and stand-ins for the public base images."""
 
 import os
-import resource
 import shutil
 import ssl
 import subprocess
@@ -33,7 +32,8 @@ USER redis
     "docker.io/library/postgres:17": """
 FROM localhost/debian
 RUN apt-get update && apt-get install -y --no-install-recommends postgresql \\
-    && ln -sf /usr/lib/postgresql/*/bin/* /usr/local/bin && install -d -m 700 -o postgres /var/lib/postgresql/data
+    && ln -sf /usr/lib/postgresql/*/bin/* /usr/local/bin \\
+    && install -d -m 700 -o postgres /var/lib/postgresql/data
 COPY start-postgres /
 USER postgres
 ENV PGDATA=/var/lib/postgresql/data
@@ -77,13 +77,11 @@ class Engine:
         self._health = Process(["sh", "-c", checks], self.environment, self.folder / "health.log")
 
     def _write_configuration(self, storage: Path) -> None:
-        files, processes = (
-            resource.getrlimit(limit)[1] for limit in (resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC)
-        )
         texts = {
             "containers.conf": f"""
 [containers]
-default_ulimits = ["nofile={files}:{files}", "nproc={processes}:{processes}"]
+# Podman's own are above what the shell may have.
+default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]
 log_driver = "k8s-file"
 [engine]
 runtime = "runc"
@@ -93,7 +91,12 @@ events_logger = "file"
 network_backend = "netavark"
 network_config_dir = "{storage}/networks"
 """,
-            "storage.conf": f'[storage]\ndriver = "overlay"\ngraphroot = "{storage}/images"\nrunroot = "{storage}/run"\n',
+            "storage.conf": f"""
+[storage]
+driver = "overlay"
+graphroot = "{storage}/images"
+runroot = "{storage}/run"
+""",
             "registries.conf": '[[registry]]\nlocation = "docker.io"\nblocked = true\n',
             "start-postgres": START_POSTGRES,
             "docker": '#!/bin/sh\nshift\nexec docker-compose "$@"\n',
