@@ -33,11 +33,20 @@ class Install:
         self.url, self._environment = f"http://{address}", engine.environment
         variables = f"RLDECK_LISTEN={address}\nRLDECK_PUBLIC_URL={self.url}\nRLDECK_EXTRAS=mujoco\n"
         (folder / ".env").write_text(variables)
+        # So that the build reaches whatever package index this machine does.
+        (folder / "docker-compose.override.yml").write_text("services: {secrets: {build: {network: host}}}")
 
     def run(self, script):
-        return subprocess.check_output(
-            ["sh", "-ec", script], cwd=self.folder, env=self._environment, stdin=subprocess.DEVNULL, text=True
+        result = subprocess.run(
+            ["sh", "-ec", script],
+            cwd=self.folder,
+            env=self._environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            text=True,
         )
+        assert not result.returncode, result.stdout[-3000:]
+        return result.stdout
 
     def api(self):
         return Api(self.url, self.run("docker compose exec web cat /data/token"))
