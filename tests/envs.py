@@ -45,7 +45,7 @@ def extreme(space, high):
         case Tuple():
             return tuple(extreme(part, high) for part in space)
         case Box():
-            return np.clip(space.high if high else space.low, -10, 10)
+            return np.clip(space.high if high else space.low, np.float32(-10), 10).astype(space.dtype)
         case MultiDiscrete():
             return space.start + (space.nvec - 1) * high
         case MultiBinary():

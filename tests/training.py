@@ -116,7 +116,8 @@ def assert_resumes_exactly_here(spec, folder):
     step, path = next(iter(reference.snapshots.items()))
     assert SnapshotFile(path).manifest.weights_sha256 != reference.weights
     resumed = _resumed(path, folder / "resumed")
-    assert (resumed.weights, resumed.approximate) == (reference.weights, [])
+    assert not resumed.approximate, resumed.approximate
+    assert resumed.weights == reference.weights, "The resumed run has other weights."
     assert resumed.points == reference.after(step)
     return reference
 

@@ -4,6 +4,8 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import sys
+import tempfile
 import time
 import traceback
 from collections.abc import Callable
@@ -13,6 +15,7 @@ from typing import Literal, NamedTuple
 Check = Callable[[], str]
 """Gives what it found, or raises."""
 LONGEST_CHECK_SECONDS = 150
+OUTPUT_KEPT = 4000
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["torch._dynamo", "tests.gpu_cases"])
@@ -53,7 +56,11 @@ def run_isolated(name: str, check: Check, deadline: float) -> Result:
 def _child(check: Check, parent: Connection) -> None:
     # A group of its own, so that what it starts ends with it.
     os.setsid()
-    try:
-        parent.send((True, check()))
-    except Exception as error:
-        parent.send((False, f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"))
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        os.dup2(output.fileno(), sys.stderr.fileno())
+        try:
+            parent.send((True, check()))
+        except Exception as error:
+            output.seek(0)
+            details = f"{traceback.format_exc()}\n{output.read()[-OUTPUT_KEPT:]}"
+            parent.send((False, f"{type(error).__name__}: {error}\n\n{details}"))

@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.rig.processes import Process, base_environment, wait_for
 
 PYTHON_IMAGE = "localhost/python-stand-in"
-TORCH_INDEX = os.environ.get("RLDECK_TORCH_INDEX", "https://download.pytorch.org/whl/cpu")
+TORCH_INDEX = os.environ.get("TORCH_INDEX", "https://download.pytorch.org/whl/cpu")
 # Each does what we rely on of the official image, with Debian's packages.
 STAND_INS = {
     PYTHON_IMAGE: """
