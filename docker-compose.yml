@@ -87,7 +87,8 @@ services:
     ports:
       - "${RLDECK_LISTEN:-127.0.0.1:8000}:8000"
     healthcheck:
-      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/healthz')"]
+      # By the shell, since Podman would split an argument at its spaces.
+      test: python -c "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/healthz')"
       interval: 15s
       start_period: 60s
 

@@ -3,8 +3,9 @@
 import hashlib
 import re
 import subprocess
-from contextlib import closing
+from contextlib import closing, suppress
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -50,6 +51,10 @@ class Install:
 
     def api(self):
         return Api(self.url, self.run("docker compose exec web cat /data/token"))
+
+    def answers(self):
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{self.url}/healthz", trust_env=False).is_success
 
     def close(self):
         print(self.run("docker compose logs --tail 30"))
@@ -130,8 +135,9 @@ def test_the_main_job_a_restart_a_video_and_a_restore(install, blank_page):
 
 
 def test_an_upgrade_from_the_release_keeps_finished_and_running_runs(install):
-    install.run(f"git reset --hard {RELEASE_COMMIT}; docker compose up -d --build --wait")
+    install.run(f"git reset --hard {RELEASE_COMMIT}; docker compose up -d --build")
     api = install.api()
+    wait_for(install.answers, "the server")
     old = {"algorithm": "ppo", "env": "CartPole-v1", "execution": "eager"}
     finished = api.submit(old | {"steps": 2000})
     outcome = api.outcome(finished)

@@ -129,7 +129,7 @@ def test_a_token_opens_the_api_and_not_the_account(site, api, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(site.certificate))
     for url in (site.public_url, site.url):
         with Client(url, site.api.token) as deck:
-            assert [worker["name"] for worker in deck.workers()] == ["main"]
+            assert [worker.name for worker in deck.workers()] == ["main"]
 
 
 def test_a_large_upload_reaches_the_server_whole(api, tmp_path):

@@ -73,7 +73,7 @@ class Engine:
         self._service = Process(serve, self.environment, self.folder / "podman.log")
         wait_for((self.folder / "podman.sock").exists, "Podman")
         # Podman leaves them to systemd, which may not be running.
-        checks = "while sleep 3; do podman ps -q | xargs -rn1 podman healthcheck run; done"
+        checks = "while sleep 3; do podman ps -q -f health=starting | xargs -rn1 podman healthcheck run; done"
         self._health = Process(["sh", "-c", checks], self.environment, self.folder / "health.log")
 
     def _write_configuration(self, storage: Path) -> None:

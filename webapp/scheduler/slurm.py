@@ -36,6 +36,7 @@ def record_report(token: WorkerToken, report: SlurmReport) -> SlurmDemand:
     for field in ("name", "instance", "host", "max_jobs", "problem"):
         setattr(submitter, field, getattr(report, field))
     submitter.jobs = [dict(job) | {"started": job.id in started} for job in report.jobs]
+    submitter.reported = Now()
     submitter.expires = Now() + GRACE + timedelta(seconds=2 * report.poll_seconds)
     submitter.save()
     return SlurmDemand(needed=_jobs_needed(submitter), started=sorted(started))

@@ -1,3 +1,4 @@
+from datetime import timedelta
 from typing import Any
 
 from django.conf import settings
@@ -86,7 +87,11 @@ class Worker(models.Model):
 
 class SlurmSubmitterQuerySet(models.QuerySet["SlurmSubmitter"]):
     def online(self) -> "SlurmSubmitterQuerySet":
-        return self.filter(expires__gt=Now()).select_related("token").order_by("name", "pk")
+        # A report from the future was made before the clock went back.
+        soon = Now() + timedelta(seconds=settings.LOST_SECONDS)
+        return (
+            self.filter(expires__gt=Now(), reported__lt=soon).select_related("token").order_by("name", "pk")
+        )
 
 
 class SlurmSubmitter(models.Model):
@@ -105,6 +110,7 @@ class SlurmSubmitter(models.Model):
     inventory = models.JSONField(
         null=True, help_text="Of the latest job's worker, or else as Slurm gives it."
     )
+    reported = models.DateTimeField()
     expires = models.DateTimeField()
 
     objects = SlurmSubmitterQuerySet.as_manager()

@@ -1,12 +1,17 @@
+from datetime import timedelta
+
 import pytest
+from django.db.models import F
 
 from tests.training import tiny_spec
 from webapp.code import probes
 from webapp.core.errors import Pending
 from webapp.runs import launch
 from webapp.runs.models import Run
+from webapp.scheduler.placement import NO_WORKER
 from webapp.scheduler.scheduler import Scheduler
 from webapp.worker_interface.slurm import JobSize, SlurmDemand, SlurmJob, SlurmReport
+from webapp.workers.models import SlurmSubmitter
 
 PENDING = SlurmJob(id="7", state="PENDING", reason="Priority")
 RUNNING = SlurmJob(id="7", state="RUNNING", reason="None")
@@ -88,3 +93,11 @@ def test_only_admins_see_the_output_of_failing_jobs(needed, run, signed_in, admi
     assert reasons() == {"Waiting for a Slurm job, but they are failing. The Workers page shows why."}
     assert "&lt;b&gt;No module named torch" in admin.get("/workers").text
     assert "No module named torch" not in signed_in.get("/workers").text
+
+
+def test_no_run_waits_for_a_submitter_from_before_the_clock_went_back(needed, run):
+    needed(PENDING)
+    hour = timedelta(hours=1)
+    SlurmSubmitter.objects.update(reported=F("reported") + hour, expires=F("expires") + hour)
+    Scheduler().run_pass()
+    assert reasons() == {NO_WORKER}

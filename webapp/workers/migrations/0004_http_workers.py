@@ -86,6 +86,7 @@ class Migration(migrations.Migration):
                         help_text="Of the latest job's worker, or else as Slurm gives it.", null=True
                     ),
                 ),
+                ("reported", models.DateTimeField()),
                 ("expires", models.DateTimeField()),
                 (
                     "token",
