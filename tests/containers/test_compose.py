@@ -10,14 +10,13 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.rig.api import Api
-from tests.rig.browsing import plot, until
+from tests.rig.browsing import launch_watch_pause_and_download
 from tests.rig.containers import Engine
 from tests.rig.processes import ROOT, free_port, wait_for
 from tests.training import tiny_spec
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(3600)]
 RELEASE_COMMIT = "62e0b42"
-CURVE = f"{plot('episode/return')}?.data?.[0]"
 LONG = tiny_spec(steps=60_000, snapshots={"every": 20_000}, params={"n_steps": 128, "batch_size": 128})
 
 
@@ -92,16 +91,7 @@ def test_the_main_job_a_restart_a_video_and_a_restore(install, blank_page):
     api = install.api()
 
     page.goto(link)
-    page.get_by_role("link", name="New experiment").click()
-    page.get_by_role("button", name="Launch").click()
-    seen = until(page, f"{CURVE}?.x.length")
-    until(page, f"{CURVE}.x.length > {seen}")
-    page.get_by_role("button", name="Pause").click()
-    expect(page.locator("#status .state")).to_have_text("paused")
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Download").first.click()
-    paused = api.snapshots(page.url.rpartition("/")[2])[-1]
-    assert hashlib.sha256(download.value.path().read_bytes()).hexdigest() == paused["sha256"]
+    launch_watch_pause_and_download(page, api)
     page.get_by_role("button", name="Resume").click()
     expect(page.locator("#status .state")).to_have_text("succeeded")
     expect(page.locator("#status")).to_contain_text("exact")

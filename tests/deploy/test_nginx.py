@@ -1,6 +1,5 @@
 """The site behind the nginx configuration of the docs, with TLS, at the root and under a path."""
 
-import hashlib
 import os
 import re
 import ssl
@@ -12,7 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from rldeck import Client
-from tests.rig.browsing import plot, until
+from tests.rig.browsing import launch_watch_pause_and_download
 from tests.rig.chromium import watched_page
 from tests.rig.processes import ROOT, Process, accepts, base_environment, free_port, wait_for
 from tests.rig.proxy import self_signed
@@ -20,7 +19,6 @@ from tests.rig.stack import SHORT_TIMEOUTS, Stack
 from tests.training import tiny_spec
 
 pytestmark = pytest.mark.deploy
-CURVE = f"{plot('episode/return')}?.data?.[0]"
 
 
 def start_nginx(folder, port, prefix, upstream):
@@ -80,16 +78,7 @@ def api(site):
 
 
 def test_launch_watch_pause_and_download_in_the_browser(site, page):
-    page.get_by_role("link", name="New experiment").click()
-    page.get_by_role("button", name="Launch").click()
-    seen = until(page, f"{CURVE}?.x.length")
-    until(page, f"{CURVE}.x.length > {seen}")
-    page.get_by_role("button", name="Pause").click()
-    expect(page.locator("#status .state")).to_have_text("paused")
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Download").first.click()
-    paused = site.api.snapshots(page.url.rpartition("/")[2])[-1]
-    assert hashlib.sha256(download.value.path().read_bytes()).hexdigest() == paused["sha256"]
+    launch_watch_pause_and_download(page, site.api)
 
 
 def test_every_kind_of_page_opens_and_names_only_public_addresses(site, page, tmp_path):

@@ -1,11 +1,13 @@
-"""Reading charts, and checking a page's accessibility."""
+"""Reading charts, doing the main job, and checking a page's accessibility."""
 
+import hashlib
 import json
 from typing import Any
 
 from axe_playwright_python.base import AXE_SCRIPT
-from playwright.sync_api import Error, Locator, Page
+from playwright.sync_api import Error, Locator, Page, expect
 
+from tests.rig.api import Api
 from tests.rig.processes import wait_for
 
 
@@ -59,3 +61,18 @@ def serious_violations(page: Page) -> list[str]:
         for violation in violations
         if violation["impact"] in ("serious", "critical")
     ]
+
+
+def launch_watch_pause_and_download(page: Page, api: Api) -> None:
+    """From the list of runs. It leaves the paused run's page open."""
+    curve = f"{plot('episode/return')}?.data?.[0]"
+    page.get_by_role("link", name="New experiment").click()
+    page.get_by_role("button", name="Launch").click()
+    seen = until(page, f"{curve}?.x.length")
+    until(page, f"{curve}.x.length > {seen}")
+    page.get_by_role("button", name="Pause").click()
+    expect(page.locator("#status .state")).to_have_text("paused")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").first.click()
+    paused = api.snapshots(page.url.rpartition("/")[2])[-1]
+    assert hashlib.sha256(download.value.path().read_bytes()).hexdigest() == paused["sha256"]
