@@ -19,6 +19,7 @@ def scored(*values):
     return [seeds.Scores(best=value, final=20, seconds=3) for value in values]
 
 
+@pytest.mark.extra("box2d", "mujoco")
 def test_every_algorithm_has_a_row_with_a_threshold_and_every_row_a_valid_spec():
     judged = [row for row in ROWS if row.threshold or row.baseline or row.normalized_threshold]
     # `make test-envs` tries the presets of the benchmarks that are extras.

@@ -151,6 +151,7 @@ def test_the_trainers_output_is_kept_and_it_gets_no_secrets(api):
     assert {word for word in log.split() if word.startswith(("RLDECK_", "DJANGO_"))} == {
         "RLDECK_CACHE",
         "RLDECK_PLUGINS",
+        "RLDECK_TRAINER_RUN",
     }
 
 

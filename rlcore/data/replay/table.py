@@ -1,6 +1,7 @@
 """An array whose memory grows with the rows that are in use, and that is loaded without a copy."""
 
 import math
+import sys
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -24,10 +25,12 @@ class Table:
         if len(self.rows) >= min(count, self.capacity):
             return
         shape = (min(count + GROWTH_BYTES // self._row_bytes, self.capacity), *self.rows.shape[1:])
-        try:
+        # Ours and the argument's. NumPy's own count finds one too many from Python 3.14 on.
+        is_shared = sys.getrefcount(self.rows) > 2
+        if self.rows.flags.owndata and not is_shared:
             # The system moves the pages, and copies none.
-            self.rows.resize(shape)
-        except ValueError:
+            self.rows.resize(shape, refcheck=False)
+        else:
             self.rows, old = np.zeros(shape, self.rows.dtype), self.rows
             self.rows[: len(old)] = old
 

@@ -95,6 +95,10 @@ def test_a_table_grows_with_its_rows_and_takes_a_saved_one_over(monkeypatch):
     tracemalloc.stop()
     assert np.array_equal(grown.saved(len(rows)), rows)
     assert peak < 1.1 * rows.nbytes
+    view = grown.saved(10)
+    grown.reserve(10**5)
+    assert np.array_equal(view, rows[:10])
+    assert not np.shares_memory(view, grown.rows)
 
 
 @pytest.mark.parametrize("replay", ["uniform", "prioritized"])

@@ -132,7 +132,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
         ("yaml", "#" * 70_000, "64 KiB"),
         ("yaml", BOMB, "20,000 values"),
         ("yaml", "a: &a [*a]", "20 levels"),
-        ("json", "[" * 30_000, "20 levels"),
+        ("json", "[" * 30_000 + "]" * 30_000, "20 levels"),
     ],
     ids=lambda value: str(value)[-20:],
 )
