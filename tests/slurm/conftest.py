@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import os
 
 import pytest
 
@@ -79,3 +80,13 @@ def login(slurm, stack, tmp_path):
         yield login
     # Or later runs would go on waiting for its jobs.
     stack.api.http.delete(f"/workers/tokens/{login.token_id}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_cpu_kernels():
+    """A job that inherits no variables must compute as its twin does, so none may pick the twin's kernels."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("ATEN_", "OPENBLAS_", "MKL_", "ONEDNN_", "DNNL_", "NPY_")):
+                patch.delenv(name)
+        yield

@@ -1,6 +1,5 @@
 """Runs that pass through several of Slurm's jobs, against their twins."""
 
-import os
 import re
 
 import psutil
@@ -50,13 +49,7 @@ def test_runs_go_on_exactly_after_the_warning_signal_and_a_kill(login, slurm, st
     expected = twins(spec := hold.spec(steps=12000, seeds=SEEDS))
     runs = api.submit_seeds(spec)
     options = ["--max-jobs=1", "--slots=3", "--idle-seconds=8", "--", "--time=600", "--mem=3G"]
-    # The twins had those of this machine's variables that pick CPU kernels.
-    kernels = [
-        name
-        for name in os.environ
-        if name.startswith(("ATEN_", "OPENBLAS_", "MKL_", "ONEDNN_", "DNNL_", "NPY_"))
-    ]
-    login.start(*options, ",".join(["--export=PYTHONPATH", "RLDECK_PLUGINS", "RLDECK_CACHE", *kernels]))
+    login.start(*options, "--export=PYTHONPATH,RLDECK_PLUGINS,RLDECK_CACHE")
 
     warned = next_job(api, runs, login, hold)
     (worker,) = wait_for(lambda: stack.online(f"{login.name}-{warned}"), "its heartbeat")

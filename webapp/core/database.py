@@ -33,6 +33,10 @@ def outage_as_unavailable() -> Iterator[None]:
 def allow_long_transactions() -> None:
     """Lifts PostgreSQL's limit on idling in a transaction, which is meant for workers that freeze."""
     connection.allows_long_transactions = True  # type: ignore[attr-defined]
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            # The server's own limit would hold until a transaction's first statement.
+            cursor.execute("SET idle_in_transaction_session_timeout = 0")
 
 
 def streamed_reads() -> AbstractContextManager[None]:
