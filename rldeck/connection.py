@@ -44,7 +44,7 @@ class Connection:
             timeout=60,
             # No proxy can reach this machine's own server, but SSL_CERT_FILE still counts.
             trust_env=not local,
-            verify=httpx.create_ssl_context(),
+            verify=httpx.create_ssl_context(trust_env=parts.scheme == "https"),
         )
 
     def close(self) -> None:

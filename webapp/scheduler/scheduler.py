@@ -40,8 +40,8 @@ class Scheduler:
     def __init__(self) -> None:
         self._celery = broker.celery_app()
         self._sent: dict[tuple[str, str, int], float] = {}
-        self._last_pass: float | None = None
-        self._watching_since = time.monotonic()
+        # The first pass, however late it comes, then counts as one after an outage.
+        self._last_pass = self._watching_since = 0.0
 
     def run_pass(self) -> None:
         try:
@@ -70,7 +70,7 @@ class Scheduler:
     def _can_trust_heartbeats(self) -> bool:
         """Whether an old heartbeat means a lost worker. After an outage or a step of the clock, all are."""
         now = clock.seconds()
-        if self._last_pass and abs(now - self._last_pass) > max(settings.LOST_SECONDS / 3, 2):
+        if abs(now - self._last_pass) > max(settings.LOST_SECONDS / 3, 2):
             self._watching_since = time.monotonic()
         self._last_pass = now
         return bool(time.monotonic() - self._watching_since >= settings.LOST_SECONDS)

@@ -1,3 +1,4 @@
+import time
 from datetime import timedelta
 
 import pytest
@@ -17,7 +18,7 @@ from webapp.workers.models import Worker
 def scheduler():
     """One that has been running for a while."""
     scheduler = Scheduler()
-    scheduler._watching_since -= 3600
+    scheduler._watching_since = time.monotonic() - 3600
     return scheduler
 
 
@@ -52,6 +53,13 @@ def test_after_an_outage_workers_get_time_to_send_a_heartbeat(scheduler, run, st
     after_pass(scheduler, run)
     silence(Run, 600)
     scheduler._last_pass -= 600
+    scheduler.run_pass()
+    assert after_pass(scheduler, run) == ("running", 1)
+
+
+def test_a_first_pass_that_comes_late_gives_workers_time_too(scheduler, run, start):
+    start(run)
+    silence(Run, 600)
     scheduler.run_pass()
     assert after_pass(scheduler, run) == ("running", 1)
 
