@@ -31,7 +31,7 @@ from webapp.api import (
 )
 from webapp.audit import audit_log
 from webapp.code.probes import NoWorker
-from webapp.core.database import DATABASE_DOWN, DISK_FULL, is_disk_full
+from webapp.core.database import DATABASE_DOWN, DISK_FULL, is_disk_full_error
 from webapp.core.errors import Conflict, Forbidden, Pending
 from webapp.http.problems import missing, problem
 
@@ -120,7 +120,7 @@ def _error_reply(request: HttpRequest, error: Any) -> HttpResponse:
         case HttpError():
             return problem(error.status_code, str(error))
     return problem(
-        503, DISK_FULL if is_disk_full(error) else "The database cannot be reached. Try again shortly."
+        503, DISK_FULL if is_disk_full_error(error) else "The database cannot be reached. Try again shortly."
     )
 
 

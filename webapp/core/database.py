@@ -15,7 +15,7 @@ DISK_FULL = "The server's disk is full. Delete snapshots or other files on it, a
 Result = TypeVar("Result")
 
 
-def is_disk_full(error: Exception) -> bool:
+def is_disk_full_error(error: Exception) -> bool:
     codes = {getattr(error.__cause__, name, None) for name in ("sqlite_errorname", "sqlstate")}
     return disk.is_full(error) or bool(codes & {"SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "53100"})
 

@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.deprecation import MiddlewareMixin
 
 from webapp.core import disk_reserve
-from webapp.core.database import DISK_FULL, is_disk_full
+from webapp.core.database import DISK_FULL, is_disk_full_error
 from webapp.http.error_pages import failure
 
 
@@ -16,7 +16,7 @@ class FullDiskMiddleware(MiddlewareMixin):
             disk_reserve.release_if_needed()
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        return failure(request, 503, "Disk full", DISK_FULL) if is_disk_full(error) else None
+        return failure(request, 503, "Disk full", DISK_FULL) if is_disk_full_error(error) else None
 
 
 def warning(request: HttpRequest) -> dict[str, bool]:

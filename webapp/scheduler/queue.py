@@ -34,15 +34,11 @@ def jobs(runs: QuerySet[Run], *extra: str) -> Iterator[tuple[RunRequest, Any]]:
     )
     for run_id, owner, project, priority, steps, needs, runtime, *rest in rows:
         size = sizes.get(run_id, 0)
+        seconds = time_limits.seconds_to_resume(size)
         # In whole steps, so that runs with snapshots of about one size are of one kind.
-        seconds, disk = (
-            time_limits.seconds_to_resume(size),
-            (math.ceil(size / MIN_FREE_DISK) + 1) * MIN_FREE_DISK,
-        )
-        yield (
-            RunRequest(run_id, owner, priority, *decoded(needs, steps, runtime), project, seconds, disk),
-            rest,
-        )
+        disk = (math.ceil(size / MIN_FREE_DISK) + 1) * MIN_FREE_DISK
+        job = RunRequest(run_id, owner, priority, *decoded(needs, steps, runtime), project, seconds, disk)
+        yield job, rest
 
 
 def _large_snapshots() -> dict[str, int]:
