@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rldeck.client import Client
     from rldeck.errors import ClientError, Refused, Unreachable
-    from rldeck.replies import Dataset, Experiment, Metric, Playback, Policy, Run, Snapshot, Sweep, Trial
+    from rldeck.replies import (
+        Dataset,
+        Experiment,
+        Metric,
+        Playback,
+        Policy,
+        Run,
+        RunFile,
+        Snapshot,
+        Sweep,
+        Trial,
+    )
     from rldeck.tracking.sb3 import sb3_logger
     from rldeck.tracking.tracker import Tracker, track
 
@@ -20,6 +31,7 @@ __all__ = [
     "Policy",
     "Refused",
     "Run",
+    "RunFile",
     "Snapshot",
     "Sweep",
     "Tracker",

@@ -1,5 +1,6 @@
 """`rldeck.Client`: the Python client of the REST API."""
 
+import json
 import logging
 import tempfile
 import time
@@ -8,8 +9,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import quote
-
-import numpy as np
 
 from rldeck import replies, unpacking
 from rldeck.connection import Connection
@@ -28,7 +27,7 @@ from rldeck.replies import (
     SweepSummary,
     Worker,
 )
-from rldeck.routes import id_of, item_path
+from rldeck.routes import file_path, id_of, item_path
 from rldeck.session import ProgressCallback, Result, Session
 from webapp.core.datafolder import DataFolder
 
@@ -190,8 +189,13 @@ class Client:
         notes: str | None = None,
         tags: Sequence[str] | None = None,
         priority: int | None = None,
+        **corrections: Any,
     ) -> Run:
-        changes = {"name": name, "notes": notes, "tags": tags, "priority": priority}
+        """For an imported or tracked run, it also takes `algorithm`, `env`, `seed` and `experiment`.
+
+        `return_metric` and `return_kind` say which of its metrics is the return.
+        """
+        changes = {"name": name, "notes": notes, "tags": tags, "priority": priority} | corrections
         return Run(**self._request("PATCH", item_path("runs", run), changes))
 
     def delete(self, run: RunId) -> None:
@@ -221,6 +225,8 @@ class Client:
 
     def metric(self, run: RunId, name: str, *, points: int | None = None) -> Metric:
         """A metric's history: every point, or downsampled to `points`, keeping the ends and the spikes."""
+        import numpy as np
+
         reply = self._get(item_path("runs", run, "metrics"), name=name, points=points)
         return Metric(
             np.array(reply["steps"], np.int64),
@@ -291,6 +297,26 @@ class Client:
             log.warning("%s", note)
         return folder
 
+    # Files
+
+    def files(self, run: RunId) -> list[replies.RunFile]:
+        """The files that a run's script made, changed or sent."""
+        return [replies.RunFile(**row) for row in self._paginate(item_path("runs", run, "files"))]
+
+    def files_left_out(self, run: RunId) -> dict[str, str]:
+        """By its path, why each of the script's other files was not kept."""
+        return {
+            row["path"]: row["reason"]
+            for row in self._get(item_path("runs", run, "files"), limit=1)["left_out"]
+        }
+
+    def download_file(self, run: RunId, file: str | replies.RunFile, folder: File = ".") -> Path:
+        """Downloads a file to its own path under `folder`. One that came from `files` is verified."""
+        path, sha256 = (file, None) if isinstance(file, str) else (file.path, file.sha256)
+        route, target = file_path(run, path), Path(folder, path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        return self._session.download(route, target, sha256)
+
     # Snapshots
 
     def snapshots(self, run: RunId) -> list[Snapshot]:
@@ -314,11 +340,28 @@ class Client:
     def download_onnx(self, snapshot: SnapshotId, target: File) -> Path:
         return self._session.download(item_path("snapshots", snapshot, "onnx"), Path(target))
 
-    def upload(self, file: File, project: str | None = None) -> Snapshot:
-        """Uploads a snapshot file, by default into the project that the file names."""
+    def upload(
+        self,
+        file: File,
+        project: str | None = None,
+        *,
+        env: str | None = None,
+        spec: Mapping[str, Any] | None = None,
+        code: File | None = None,
+    ) -> Snapshot:
+        """Uploads a snapshot file, by default into the project that the file names.
+
+        A Stable-Baselines3 model needs its `env`. `spec` has what else makes that, such as `wrappers`.
+        """
+        fields = {
+            "project": project,
+            "env": env,
+            "spec": spec and json.dumps(spec),
+            "code": code and self.send_code(code),
+        }
         with Path(file).open("rb") as opened:
             return Snapshot(
-                **self._session.upload("/snapshots", "file", [(Path(file).name, opened)], project=project)
+                **self._session.upload("/snapshots", "file", [(Path(file).name, opened)], **fields)
             )
 
     def pin(self, snapshot: SnapshotId, pinned: bool = True) -> Snapshot:

@@ -1,11 +1,13 @@
 """The objects that the client returns. Fields of a reply that a class does not declare are attributes too."""
 
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 RunState = Literal["queued", "running", "paused", "succeeded", "failed", "cancelled"]
 
@@ -28,6 +30,8 @@ class Run(RunSummary):
     steps: int | None
     attempt: int
     error: str | None
+    lost: bool = False
+    """Whether a tracked run has failed by falling silent. It revives if it reports again."""
     reason: str | None
     requested_action: str | None = None
     """What the run does after its next snapshot: `pause`, `cancel` or `requeue`."""
@@ -56,6 +60,12 @@ class RunEvent(Reply):
     time: datetime
 
 
+class RunFile(Reply):
+    path: str
+    size: int
+    sha256: str
+
+
 class Snapshot(Reply):
     id: str
     run: str | None
@@ -68,6 +78,8 @@ class Snapshot(Reply):
     score: float | None = None
     thinned: bool = False
     """Whether its replay buffer has been dropped."""
+    notes: list[str] = []
+    """What to know of a model that another library trained."""
 
 
 class Playback(Reply):
@@ -163,6 +175,6 @@ class SweepSize(Reply):
 class Metric(NamedTuple):
     """One metric of one run. Times are seconds since 1970."""
 
-    steps: NDArray[np.int64]
-    values: NDArray[np.float64]
-    times: NDArray[np.float64]
+    steps: "NDArray[np.int64]"
+    values: "NDArray[np.float64]"
+    times: "NDArray[np.float64]"

@@ -17,6 +17,12 @@ def item_path(collection: str, item: object, *rest: str) -> str:
     return "/".join(["", collection, item_id, *rest])
 
 
+def file_path(run: object, path: str) -> str:
+    if {"", ".", ".."} & set(path.split("/")):
+        raise ClientError(f"{path!r} is not a file's path, such as videos/episode-0.mp4.")
+    return item_path("runs", run, "files", quote(path))
+
+
 def dataset_path(name: str) -> str:
     return f"/datasets/{quote_name(name)}"
 

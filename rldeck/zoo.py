@@ -3,9 +3,13 @@
 import ast
 import math
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlcore.core.errors import nearest, spec_error
+from rlcore.logs import config_files
+from rlcore.logs.files import LogFile
 
 MAX_EXPRESSION_CHARACTERS = 2000
 # What a zoo file omits takes Stable-Baselines3's default. These are its defaults that differ from ours.
@@ -71,6 +75,24 @@ class _Expression(str):
 
 def is_zoo_file(data: Mapping[str, Any]) -> bool:
     return any(isinstance(entry, dict) and "n_timesteps" in entry for entry in data.values())
+
+
+def is_saved_config(file: Path) -> bool:
+    """Whether it is the config.yml that the zoo saves with a run."""
+    with suppress(OSError), file.open("rb") as content:
+        return b"!!python/object/apply:collections.OrderedDict" in content.readline(100)
+    return False
+
+
+def read_saved_config(file: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its hyperparameters, and the command line from the args.yml beside it, if that is there."""
+    entry, beside = config_files.read(LogFile.on_disk(file)), file.with_name("args.yml")
+    if "algo" in entry:
+        raise spec_error("", f"{file.name} holds the zoo's command line. Give the config.yml beside it.")
+    arguments = config_files.read(LogFile.on_disk(beside)) if beside.exists() else {}
+    if isinstance(steps := arguments.get("n_timesteps"), int) and steps > 0:
+        entry["n_timesteps"] = steps
+    return entry, arguments
 
 
 def translate(

@@ -5,8 +5,17 @@ import time
 from collections.abc import Iterator
 from contextvars import copy_context
 
-from webapp.worker_interface.payloads import PointColumns, RunProgress, RunStartup, SnapshotInfo, WriteBatch
+from webapp.worker_interface.payloads import (
+    FileChange,
+    PointColumns,
+    RunProgress,
+    RunStartup,
+    ScriptLabels,
+    SnapshotInfo,
+    WriteBatch,
+)
 from worker.job_client import JobClient
+from worker.script_secrets import Redactor
 
 POLL_SECONDS = 0.25
 # A busy server answers slowly, and so gets fewer and larger writes.
@@ -25,6 +34,7 @@ class BatchWriter:
         """What the server last asked the run to do. It is polled between writes."""
         self.error: Exception | None = None
         """Why it can write nothing more: `LeaseLost`, unless something is broken."""
+        self.redactor = Redactor({})
         self._job = job
         self._shortest_pause = min(1, lost_seconds / 5)
         self._longest_pause = min(MAX_PAUSE_SECONDS, lost_seconds - SLOWEST_WRITE_SECONDS)
@@ -49,16 +59,27 @@ class BatchWriter:
         with self._lock:
             self._batch.progress = progress
 
+    def set_labels(self, labels: ScriptLabels) -> None:
+        with self._lock:
+            self._batch.labels = labels
+
+    def add_file(self, change: FileChange) -> None:
+        with self._lock:
+            self._batch.files.append(change)
+
     def add_note(self, message: str) -> None:
         with self._lock:
-            self._batch.notes.append(storable(message))
+            self._batch.notes.append(storable(self.redactor.whole(message)))
 
     def add_output(self, text: str) -> None:
         """Adds to the run's log. Past the limit only the end is kept, since that is where a traceback is."""
         with self._lock:
-            self._batch.log += storable(text[: self._log_room])
-            self._log_tail = (self._log_tail + text[self._log_room :])[-LOG_TAIL_CHARACTERS:]
-            self._log_room = max(self._log_room - len(text), 0)
+            self._add_to_log(self.redactor.piece(text))
+
+    def _add_to_log(self, text: str) -> None:
+        self._batch.log += storable(text[: self._log_room])
+        self._log_tail = (self._log_tail + text[self._log_room :])[-LOG_TAIL_CHARACTERS:]
+        self._log_room = max(self._log_room - len(text), 0)
 
     def add_snapshot(self, snapshot: SnapshotInfo) -> None:
         """Registers a snapshot together with, or after, every point that was added before it."""
@@ -68,8 +89,9 @@ class BatchWriter:
 
     def close(self) -> None:
         """Returns once everything is stored, or raises what prevented that."""
-        if self._log_tail:
-            with self._lock:
+        with self._lock:
+            self._add_to_log(self.redactor.held)
+            if self._log_tail:
                 self._batch.log += f"\n[The log passed {MAX_LOG_CHARACTERS:,} characters. Its end follows.]\n"
                 self._batch.log += storable(self._log_tail)
         self._closing = True

@@ -21,8 +21,6 @@ from worker.trainer.messages import SnapshotSaved
 
 log = logging.getLogger(__name__)
 
-RETRY_SECONDS = (1, 2, 4, 8, 15, 30, 60)
-
 
 class SaveMoment(NamedTuple):
     """The moment that a snapshot holds."""
@@ -56,7 +54,7 @@ class SnapshotUploader:
         try:
             if not (self.failure or self._cut_off or self._writer.error):
                 snapshot = self._describe(saved, moment.step, moment.counts)
-                self._upload(path)
+                self._job.upload(path)
                 snapshot.thin_file = None if self._run.is_script else self._upload_thinned(path)
                 self._writer.add_snapshot(snapshot)
                 self.estimate.record_save(snapshot.size, time.monotonic() - moment.began)
@@ -94,18 +92,7 @@ class SnapshotUploader:
         thin = path.with_stem(f"{path.stem}-thinned")
         try:
             thinning.write_thinned(path, manifest, thin)
-            self._upload(thin)
+            self._job.upload(thin)
             return ThinnedFile(file_name=thin.name, size=thin.stat().st_size, sha256=file_sha256(thin))
         finally:
             thin.unlink(missing_ok=True)
-
-    def _upload(self, path: Path) -> None:
-        job = self._job
-        for delay in RETRY_SECONDS:
-            try:
-                return job.call(job.server.upload, path.name, path)
-            except OSError as error:
-                if disk.is_full(error):
-                    raise
-                time.sleep(delay)
-        return job.call(job.server.upload, path.name, path)

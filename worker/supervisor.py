@@ -13,9 +13,10 @@ from webapp.core import logs
 from webapp.core.errors import LeaseLost, Unavailable
 from webapp.core.retry import first_line
 from webapp.worker_interface.payloads import AttemptResult, Outcome, RunAssignment, StoredSnapshot
-from worker import downloads
+from worker import downloads, script_secrets
 from worker.batch_writer import BatchWriter, storable
 from worker.context import WorkerContext
+from worker.file_uploader import FileUploader
 from worker.job_client import JobClient
 from worker.live_publisher import LivePublisher
 from worker.snapshot_uploader import SnapshotUploader
@@ -60,7 +61,8 @@ class _Supervisor:
         with closing(BatchWriter(self._job, self._context.timeouts.lost_seconds)) as writer:
             try:
                 with ExitStack() as cleanup:
-                    return self._train(writer, cleanup)
+                    result = self._train(writer, cleanup)
+                return result.model_copy(update={"message": writer.redactor.whole(result.message)})
             except (LeaseLost, Unavailable):
                 raise
             except RLCoreError as error:
@@ -98,6 +100,10 @@ class _Supervisor:
         publisher = cleanup.enter_context(closing(LivePublisher(job)))
         snapshot_bytes = Path(snapshot_path).stat().st_size if snapshot_path else 0
         estimate = SaveEstimate(snapshot_bytes, context.time_limit.seconds_left)
+        if isinstance(command, ScriptCommand):
+            writer.redactor = script_secrets.Redactor(command.secrets)
+            # It is closed once the trainer has ended, however that was.
+            cleanup.enter_context(closing(FileUploader(job, run, command, writer)))
         with (
             closing(SnapshotUploader(job, run, writer, estimate)) as uploader,
             context.fork_client.start_trainer() as trainer,
@@ -128,6 +134,7 @@ class _Supervisor:
             socket_folder=socket_folder,
             step=step,
             resumed=resumed,
+            secrets=script_secrets.read(self._run.spec.get("secrets", ()), self._context.name),
         )
 
     def _newest_intact_snapshot(

@@ -13,6 +13,7 @@ from webapp.worker_interface.payloads import (
     RunAssignment,
     RunProgress,
     RunStartup,
+    ScriptLabels,
 )
 from worker import nvml
 from worker.batch_writer import BatchWriter
@@ -55,7 +56,7 @@ class TrainerMonitor:
         self._usage = UsageSampler()
         self._step, self._counts = start.step, dict(start.counts)
         self._being_saved: SaveMoment | None = None
-        """That of the trainer's latest snapshot. A script's is the moment at which its file comes."""
+        """That of the trainer's latest snapshot."""
         self._script_pid: int | None = None
         self._seconds = 0.0
         """Counted in ticks, so that time in which this worker was frozen is not held against the run."""
@@ -93,6 +94,10 @@ class TrainerMonitor:
                 self._handle_progress(message)
             case messages.Started():
                 self._handle_start(message)
+            case messages.Note():
+                self._writer.add_note(message.text)
+            case messages.Labelled():
+                self._writer.set_labels(ScriptLabels(**message.labels))
             case messages.SnapshotBegun():
                 self._being_saved = self._now()
             case messages.SnapshotSaved():

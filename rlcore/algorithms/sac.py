@@ -26,6 +26,7 @@ from rlcore.algorithms.common.soft_actor import SoftActor, TwinCritics
 from rlcore.algorithms.presets import load_presets
 from rlcore.algorithms.registry import register_algorithm, register_variant
 from rlcore.core.errors import Problem
+from rlcore.core.fields import Real
 from rlcore.core.hyperparameters import hyperparameter
 from rlcore.core.protocols import Policy
 from rlcore.core.state import TrainingState
@@ -50,6 +51,13 @@ class SACConfig(OffPolicyConfig):
     target_entropy: hp.TargetEntropy = "auto"
     use_sde: hp.UseSDE = False
     sde_sample_freq: hp.SDESampleFreq = 4
+    clip_mean: Real = hyperparameter(
+        0.0,
+        "Bound of the mean action before its tanh, with gSDE. 0: none. Stable-Baselines3 has 2.",
+        ge=0,
+        only_with={"use_sde": True},
+        omit_default=True,
+    )
     share_features_extractor: hp.ShareFeaturesExtractor = False
     temperature_per_task: bool = hyperparameter(
         False, "Temperature per task of a task family. Needs observe_task.", shapes_state=True
@@ -76,7 +84,13 @@ class SAC:
         self._config, self._context = config, context
         tasks = context.observed_tasks if config.temperature_per_task else 0
         self._actor = SoftActor(
-            config, context, config.ent_coef, config.target_entropy, config.use_sde, tasks=tasks
+            config,
+            context,
+            config.ent_coef,
+            config.target_entropy,
+            config.use_sde,
+            tasks=tasks,
+            clip_mean=config.clip_mean,
         )
         self._critics = TwinCritics(config, context)
         self._target_critics = frozen_copy(self._critics)

@@ -13,6 +13,8 @@ from rlcore.core.errors import Problem, SpecError, suggestion
 
 MAX_COUNT = 10**15
 MAX_SERIES = 2000
+# The year 5138, which also catches times in milliseconds.
+LATEST_TIME = 10**11
 
 
 def _not_a_bool(value: Any) -> Any:

@@ -10,7 +10,9 @@ from gymnasium.spaces import Box, flatdim
 from rlcore.envs.spaces import format_space, leaves
 
 # The Nature network's three layers leave nothing of a smaller side. IMPALA's halve it three times.
-SMALLEST_SIDE = {"nature_cnn": 36, "impala_cnn": 8, "small_cnn": 3}
+SMALLEST_SIDE = {"nature_cnn": 36, "sb3_cnn": 36, "impala_cnn": 8, "small_cnn": 3}
+# Stable-Baselines3's NatureCNN ends in a linear layer, by default of this width.
+SB3_FEATURES = 512
 
 
 class Image(NamedTuple):
@@ -42,15 +44,19 @@ def chosen_encoder(encoder: str, space: Space[Any]) -> str:
     return "nature_cnn" if has_image else "mlp"
 
 
+def nature_features(image: Image) -> int:
+    return 64 * math.prod((side - 28) // 8 for side in (image.height, image.width))
+
+
 def feature_count(encoder: str, space: Space[Any]) -> int:
-    """How many numbers the encoder hands to the fully connected layers, without building it."""
+    """How many numbers the convolutions hand to the fully connected layers, without building it."""
     count = 0
     for leaf in leaves(space):
         image = image_in(leaf, encoder) if encoder in SMALLEST_SIDE else None
         if image is None:
             count += flatdim(leaf)
-        elif encoder == "nature_cnn":
-            count += 64 * math.prod((side - 28) // 8 for side in (image.height, image.width))
+        elif encoder in ("nature_cnn", "sb3_cnn"):
+            count += nature_features(image)
         elif encoder == "small_cnn":
             count += 16 * (image.height - 2) * (image.width - 2)
         else:

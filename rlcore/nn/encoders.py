@@ -8,7 +8,7 @@ from gymnasium import Space
 from gymnasium.spaces import flatdim
 from torch import Tensor, nn
 
-from rlcore.envs.images import Image, image_in
+from rlcore.envs.images import SB3_FEATURES, Image, image_in, nature_features
 from rlcore.envs.spaces import leaves
 
 FEW_FRAMES = 4
@@ -52,14 +52,22 @@ def small_cnn(channels: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(channels, 16, 3), nn.ReLU())
 
 
-_CONVOLUTIONS = {"nature_cnn": nature_cnn, "impala_cnn": impala_cnn, "small_cnn": small_cnn}
+_CONVOLUTIONS = {
+    "nature_cnn": nature_cnn,
+    "sb3_cnn": nature_cnn,
+    "impala_cnn": impala_cnn,
+    "small_cnn": small_cnn,
+}
 
 
 class ImageEncoder(nn.Module):
-    def __init__(self, image: Image, encoder: str, scale: float) -> None:
+    def __init__(self, image: Image, encoder: str, scale: float, features_dim: int) -> None:
         super().__init__()
         self._image, self._scale = image, scale
         self.layers = _CONVOLUTIONS[encoder](image.before * image.after)
+        self.head = nn.Sequential()
+        if encoder == "sb3_cnn":
+            self.head.extend([nn.Linear(nature_features(image), features_dim), nn.ReLU()])
 
     def forward(self, columns: Tensor) -> Tensor:
         # Bytes become floats here. Channels go last in memory, where convolutions are quickest.
@@ -68,13 +76,16 @@ class ImageEncoder(nn.Module):
         is_few = self._image.before <= FEW_FRAMES
         planes = torch.cat(frames.unbind(1), dim=3) if is_few else frames.permute(0, 2, 3, 1, 4).flatten(3)
         maps: Tensor = self.layers(planes.contiguous().permute(0, 3, 1, 2))
-        return maps.permute(0, 2, 3, 1).flatten(1)
+        features: Tensor = self.head(maps.permute(0, 2, 3, 1).flatten(1))
+        return features
 
 
 class Encoder(nn.Module):
     """Each image gets a network. Other columns pass through, also those that follow the observation."""
 
-    def __init__(self, space: Space[Any], encoder: str, normalized: bool) -> None:
+    def __init__(
+        self, space: Space[Any], encoder: str, normalized: bool, features_dim: int = SB3_FEATURES
+    ) -> None:
         super().__init__()
         self._sizes = [flatdim(leaf) for leaf in leaves(space)]
         self.readers = nn.ModuleList()
@@ -82,7 +93,7 @@ class Encoder(nn.Module):
             image = image_in(leaf, encoder)
             is_pixels = leaf.dtype == np.uint8 and encoder != "small_cnn"
             scale = 1 / 255 if is_pixels and not normalized else 1.0
-            self.readers.append(ImageEncoder(image, encoder, scale) if image else nn.Identity())
+            self.readers.append(ImageEncoder(image, encoder, scale, features_dim) if image else nn.Identity())
         with torch.no_grad():
             self.features: int = self(torch.zeros(1, sum(self._sizes))).shape[1]
 

@@ -31,7 +31,7 @@ TRAINER_BYTES = 200 * 2**20
 ENV_PROCESS_BYTES = 100 * 2**20
 # The kernels and buffers of convolutions, and of compiling them.
 CONVOLUTION_BYTES = 200 * 2**20
-ACTIVATION_BYTES_PER_PIXEL = {"nature_cnn": 32, "impala_cnn": 400, "small_cnn": 64}
+ACTIVATION_BYTES_PER_PIXEL = {"nature_cnn": 32, "sb3_cnn": 32, "impala_cnn": 400, "small_cnn": 64}
 # Frames in a replay buffer for each transition. Each episode adds a few.
 FRAME_OVERHEAD = 1.05
 

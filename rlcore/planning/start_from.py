@@ -33,6 +33,7 @@ ARCHITECTURE: dict[str, Any] = {
     "dueling_layers": 0,
     "normalize_observations": None,
     "use_sde": False,
+    "clip_mean": 0.0,
 }
 
 

@@ -1,16 +1,18 @@
 """The spec of a plain script, which trains in its own way and only reports to rldeck."""
 
 import json
+import operator
 import re
 import shlex
 from pathlib import PurePosixPath
 from typing import Annotated, Any
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, field_validator
 
 from rlcore.core.errors import spec_error
 from rlcore.core.fields import NO_NUL, Count, StrictModel, validate
 from rlcore.spec.experiment import (
+    ONE_OR_MORE,
     CodeHash,
     Label,
     PlainValues,
@@ -24,6 +26,44 @@ from rlcore.spec.experiment import (
 
 _PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
 _SHELL_WORDS = {"|", "||", "&", "&&", ";", ">", ">>", "<", "2>", "2>&1"}
+SECRET_PREFIX = "RLDECK_SCRIPT_SECRET_"
+_SECRET_NAME = re.compile(
+    r"(^|_)(API_?KEY|ACCESS_KEY|PRIVATE_KEY|TOKEN|SECRET|PASSWORD)($|_(?!FILE|PATH))", re.IGNORECASE
+)
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w{0,199}", name, re.ASCII):
+        raise ValueError("A variable's name has only letters, digits and underscores.")
+    if name == "CUDA_VISIBLE_DEVICES":
+        raise ValueError("The worker sets it. Ask for a GPU with resources.device.")
+    if name.startswith("RLDECK_"):
+        raise ValueError("Names that begin with RLDECK_ are the worker's.")
+    return name
+
+
+def _as_text(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, int | float) else value
+
+
+def _inside(pattern: str) -> str:
+    path = PurePosixPath(pattern)
+    if path.is_absolute() or ".." in path.parts or not path.parts or pattern.startswith("~"):
+        raise ValueError("Must name files inside the script's working folder, such as checkpoints/*.pt.")
+    if any("**" in part and part != "**" for part in path.parts):
+        raise ValueError("** stands for any folders, so it must be a whole part of the path.")
+    return pattern
+
+
+def _split(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise ValueError(f"Cannot be split into words: {str(error).lower()}.") from None
+
+
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+Text = Annotated[str, StringConstraints(max_length=4000), NO_NUL]
 
 
 class ScriptSpec(StrictModel):
@@ -40,26 +80,68 @@ class ScriptSpec(StrictModel):
     steps: Count | None = Field(None, ge=1, description="Total timesteps, which are passed to the script.")
     seeds: Seeds = (0,)
     params: PlainValues = Field({}, description="Hyperparameters, which are passed to the script.")
+    env_vars: dict[VariableName, Annotated[Text, BeforeValidator(_as_text)]] = Field(
+        {},
+        max_length=100,
+        description="Environment variables. They are filled in as the command is.",
+        exclude_if=operator.not_,
+    )
+    secrets: Annotated[tuple[VariableName, ...], ONE_OR_MORE] = Field(
+        (),
+        max_length=100,
+        description=f"Secret environment variables, by name. The worker has each as {SECRET_PREFIX}NAME.",
+        exclude_if=operator.not_,
+    )
+    checkpoint_files: Annotated[tuple[Annotated[Label, AfterValidator(_inside)], ...], ONE_OR_MORE] = Field(
+        (),
+        max_length=100,
+        description="Checkpoint files, folders or globs, from which the script resumes by itself.",
+        exclude_if=operator.not_,
+    )
+    resume_args: Text = Field(
+        "",
+        description="Arguments to add when it resumes, such as --load model.zip.",
+        exclude_if=operator.not_,
+    )
     snapshots: Snapshots = Snapshots()
     resources: Resources = Resources()
     priority: Priority = 0
     tags: Tags = ()
 
+    @field_validator("env_vars")
+    @classmethod
+    def _no_secrets(cls, variables: dict[str, str]) -> dict[str, str]:
+        if secret := next(filter(_SECRET_NAME.search, variables), None):
+            raise ValueError(
+                f"{secret} looks like a secret, and a spec is stored. List its name under secrets."
+            )
+        return variables
+
+    @field_validator("resume_args")
+    @classmethod
+    def _plain_arguments(cls, arguments: str) -> str:
+        _split(arguments)
+        return arguments
+
     @field_validator("command")
     @classmethod
     def _plain_words(cls, command: str) -> str:
-        try:
-            words = shlex.split(command)
-        except ValueError as error:
-            raise ValueError(f"Cannot be split into words: {str(error).lower()}.") from None
-        if not words[0]:
+        if not (words := _split(command))[0]:
             raise ValueError("Must begin with a program.")
         if _SHELL_WORDS & set(words) or re.match(r"\w+=", words[0]):
-            raise ValueError("Runs with no shell. Put pipes and variables in a file, and give `sh FILE`.")
+            raise ValueError(
+                "Runs with no shell. Give variables as env_vars. Put pipes in a file, and give `sh FILE`."
+            )
         return command
 
-    def words(self) -> list[str]:
+    def words(self, resumed: bool = False) -> list[str]:
         """For its first seed. Values go in after splitting, so each stays one word whatever it holds."""
+        return list(map(self._filled, _split(self.command) + _split(self.resume_args if resumed else "")))
+
+    def variables(self) -> dict[str, str]:
+        return {name: self._filled(value) for name, value in self.env_vars.items()}
+
+    def _filled(self, text: str) -> str:
         values = self.params | {f"params.{name}": value for name, value in self.params.items()}
         values |= {"seed": self.seeds[0]} | ({"steps": self.steps} if self.steps else {})
 
@@ -68,13 +150,15 @@ class ScriptSpec(StrictModel):
                 return match[0]
             return value if isinstance(value := values[match[1]], str) else json.dumps(value)
 
-        return [_PLACEHOLDER.sub(filled, word) for word in shlex.split(self.command)]
+        return _PLACEHOLDER.sub(filled, text)
 
 
 def resolve_script(data: dict[str, Any]) -> ScriptSpec:
     spec = validate(ScriptSpec, data)
-    if "{steps}" in spec.command and not spec.steps:
+    if "{steps}" in " ".join([spec.command, spec.resume_args, *spec.env_vars.values()]) and not spec.steps:
         raise spec_error("steps", "Is required, as the command has {steps}.")
+    if both := spec.env_vars.keys() & spec.secrets:
+        raise spec_error("secrets", f"{min(both)} is in env_vars too. Keep one.")
     words = shlex.split(spec.command)
     program = next((word for word in words[1:] if word.endswith((".py", ".sh"))), words[0])
     every = max(spec.steps // 10, 1) if spec.steps else 0

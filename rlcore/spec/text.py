@@ -22,6 +22,7 @@ MAX_VALUES = 20_000
 
 # These stay text even where they look like something else: a run may be named 1e-4.
 TEXT_KEYS = frozenset({"name", "project", "tags", "algorithm", "env", "command", "code"})
+_YAML_TAG = "tag:yaml.org,2002:"
 
 Syntax = Literal["yaml", "json", "toml"]
 _SUFFIXES: dict[str, Syntax] = {".json": "json", ".toml": "toml"}
@@ -121,10 +122,15 @@ def _spelling(data: dict[str, Any], key: str) -> str:
     return next((known for known in data if str(known).lower() == key.lower()), key)
 
 
-def _load(text: str, syntax: Syntax, all_text: bool = False) -> Any:
+def load_dumped_yaml(text: str) -> Any:
+    """YAML that PyYAML dumped, as plain data. A tag that names a Python object becomes that name."""
+    return _load(text, "yaml", has_tags=True)
+
+
+def _load(text: str, syntax: Syntax, all_text: bool = False, has_tags: bool = False) -> Any:
     try:
         if syntax == "yaml":
-            data = _load_yaml(text, all_text)
+            data = _load_yaml(text, all_text, has_tags)
         else:
             data = json.loads(text, object_pairs_hook=_unique) if syntax == "json" else tomllib.loads(text)
     except RecursionError:
@@ -132,6 +138,10 @@ def _load(text: str, syntax: Syntax, all_text: bool = False) -> Any:
     except DuplicateKeyError as error:
         raise spec_error("", f"{_line(error)}{error.problem.split(' with value')[0]}. Keep one.") from None
     except MarkedYAMLError as error:
+        if "tag:yaml.org,2002:python/" in str(error.problem):
+            raise spec_error(
+                "", f"{_line(error)}a tag names a Python object, and none is ever made."
+            ) from None
         raise spec_error("", f"Not valid YAML. {_line(error)}{error.problem}.") from None
     except (YAMLError, ValueError, TypeError, LookupError) as error:
         raise spec_error("", f"Not valid {syntax.upper()}: {error}.") from None
@@ -143,20 +153,38 @@ def _line(error: MarkedYAMLError) -> str:
     return f"Line {error.problem_mark.line + 1}: " if error.problem_mark else ""
 
 
-def _load_yaml(text: str, all_text: bool) -> Any:
+def _load_yaml(text: str, all_text: bool, has_tags: bool) -> Any:
     yaml = YAML(typ="safe", pure=True)
     root = yaml.compose(text)
     if root is None:
         return None
     # Before constructing, which copies what merge keys point at.
     _check_extent(root)
-    if all_text:
+    if has_tags:
+        root = _without_python_tags(root)
+    elif all_text:
         _keep_as_text(root)
     elif isinstance(root, MappingNode):
         for key, value in root.value:
             if isinstance(key, ScalarNode) and key.value.lower() in TEXT_KEYS:
                 _keep_as_text(value)
     return yaml.constructor.construct_document(root)
+
+
+def _without_python_tags(node: Node) -> Node:
+    kind, _, name = str(node.tag).removeprefix(_YAML_TAG).partition(":")
+    if name == "collections.OrderedDict" and isinstance(node, SequenceNode):
+        pairs = [tuple(_children(pair)) for items in node.value for pair in _children(items)]
+        node = MappingNode(f"{_YAML_TAG}map", pairs)
+    elif kind == "python/tuple" and isinstance(node, SequenceNode):
+        node = SequenceNode(f"{_YAML_TAG}seq", node.value)
+    elif kind.startswith(("python/", "!")):
+        return ScalarNode(f"{_YAML_TAG}str", name or kind)
+    if isinstance(node, MappingNode):
+        return MappingNode(node.tag, [tuple(map(_without_python_tags, pair)) for pair in node.value])
+    if isinstance(node, SequenceNode):
+        return SequenceNode(node.tag, list(map(_without_python_tags, node.value)))
+    return node
 
 
 def _keep_as_text(node: Node) -> None:

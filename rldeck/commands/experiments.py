@@ -10,6 +10,8 @@ from rldeck.commands.options import (
     AsJson,
     Data,
     Overrides,
+    ReturnKind,
+    ReturnMetric,
     SpecFile,
     Wait,
     command,
@@ -137,13 +139,19 @@ def import_logs(
     experiment: Annotated[
         str | None,
         typer.Option(
-            help="Experiment name, to group all runs as its seeds. Default: by folder names such as seed_3."
+            help="Experiment name, to group all runs as its seeds. Default: by hyperparameters and paths."
         ),
     ] = None,
     algorithm: Annotated[
         str | None, typer.Option(help="Algorithm name, which labels the runs in statistics.")
     ] = None,
-    env: Annotated[str | None, typer.Option(help="Environment id. Default: the one in monitor.csv.")] = None,
+    env: Annotated[str | None, typer.Option(help="Environment id. Default: the one in the logs.")] = None,
+    return_metric: ReturnMetric = None,
+    return_kind: ReturnKind = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Show how the files become runs and experiments, and store nothing."),
+    ] = False,
     code: Annotated[
         Path | None,
         typer.Option(
@@ -153,19 +161,15 @@ def import_logs(
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Import what `rldeck train` wrote, or TensorBoard events, monitor.csv and progress.csv.
+    """Import TensorBoard events, CSV logs, or what `rldeck train` wrote.
 
-    Importing again adds only what is new.
+    Importing again adds only what is new, and corrects the labels that you give.
     """
     from rldeck.commands.import_logs import run
 
-    run(
-        data_folder(data),
-        folder,
-        {"project": project, "experiment": experiment, "algorithm": algorithm, "env": env},
-        code,
-        as_json,
-    )
+    options = {"project": project, "experiment": experiment, "algorithm": algorithm, "env": env}
+    choices = {"return_metric": return_metric, "return_kind": return_kind, "dry_run": dry_run}
+    run(data_folder(data), folder, options | choices, code, as_json)
 
 
 @command(app)

@@ -55,6 +55,19 @@ Filter = Annotated[
 ]
 Project = Annotated[str | None, typer.Option(metavar="NAME", help="Project to upload into.")]
 Steps = Annotated[str | None, typer.Option(metavar="N", help="Total budget of steps, such as 1e6.")]
+ReturnMetric = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Metric that is the return, where its name is unknown. It is remembered."
+    ),
+]
+ReturnKind = Annotated[
+    str | None,
+    typer.Option(
+        metavar="KIND",
+        help="What that metric is: episode (the default), mean or evaluation. none forgets it.",
+    ),
+]
 RunId = Annotated[str, id_argument("Run id.")]
 AnyId = Annotated[str, id_argument("Run, experiment or sweep id.")]
 

@@ -95,6 +95,8 @@ def print_runs(runs: Sequence["Run"]) -> None:
 
 
 def _state_label(run: "Run") -> str:
+    if run.lost:
+        return "lost"
     return {"pause": "pausing", "cancel": "cancelling"}.get(run.requested_action or "", run.state)
 
 

@@ -1,5 +1,7 @@
 """The commands that fetch metrics, statistics and the means to reproduce a run."""
 
+import fnmatch
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -60,6 +62,45 @@ def metrics(
     for row in zip(*columns.values(), strict=True):
         print(*row, sep=",")
     return None
+
+
+@command(app)
+def files(
+    id: RunId,
+    patterns: Annotated[
+        list[str] | None, typer.Argument(metavar="PATH", help="Paths, folders or globs. Default: all files.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", metavar="DIR", help="Folder to download them into.")
+    ] = None,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """List or download the files that a run's script wrote."""
+    from rldeck.commands import output
+
+    client = connect(data)
+    chosen = client.files(id)
+    left_out = client.files_left_out(id)
+    if patterns:
+        matches = {pattern: [file for file in chosen if _matches(file.path, pattern)] for pattern in patterns}
+        if missing := [pattern for pattern, matching in matches.items() if not matching]:
+            raise CommandError(
+                output.sanitize(f"The run has no file {missing[0]}. {left_out.get(missing[0], '')}".strip())
+            )
+        chosen = list({file.path: file for matching in matches.values() for file in matching}.values())
+    for file in chosen if out else ():
+        client.download_file(id, file, out or "")
+    if as_json:
+        output.print_json(chosen)
+    else:
+        output.print_table(("FILE", "BYTES"), ((file.path, file.size) for file in chosen))
+    for path, reason in () if patterns else left_out.items():
+        print(output.sanitize(f"Not kept: {path}. {reason}"), file=sys.stderr)
+
+
+def _matches(path: str, pattern: str) -> bool:
+    return f"{path}/".startswith(f"{pattern.rstrip('/')}/") or fnmatch.fnmatchcase(path, pattern)
 
 
 @command(app)

@@ -10,6 +10,8 @@ from rldeck.commands.options import (
     AsJson,
     Data,
     Filter,
+    ReturnKind,
+    ReturnMetric,
     RunId,
     Steps,
     command,
@@ -128,18 +130,26 @@ def edit(
         str | None, typer.Option(help="Tags, separated by commas. They replace the current ones.")
     ] = None,
     priority: Annotated[int | None, typer.Option(help="Priority in the queue. Higher runs first.")] = None,
+    algorithm: Annotated[str | None, typer.Option(help="Algorithm, of an external run or a script.")] = None,
+    env: Annotated[str | None, typer.Option(help="Environment, of an external run or a script.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(help="Seed of an external run. Several are numbered from it, oldest first.")
+    ] = None,
+    experiment: Annotated[str | None, typer.Option(help="Experiment to move external runs into.")] = None,
+    return_metric: ReturnMetric = None,
+    return_kind: ReturnKind = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Edit a run's name, notes, tags or priority."""
+    """Edit a run's name, notes, tags or priority, or correct an imported run's labels."""
     client = connect(data)
     tag_list = None if tags is None else [tag for tag in map(str.strip, tags.split(",")) if tag]
-    _apply(
-        client,
-        id,
-        as_json,
-        lambda run: client.edit(run, name=name, notes=notes, tags=tag_list, priority=priority),
-    )
+    labels: dict[str, Any] = {"name": name, "notes": notes, "tags": tag_list, "priority": priority}
+    labels |= {"algorithm": algorithm, "env": env, "experiment": experiment}
+    labels |= {"return_metric": return_metric, "return_kind": return_kind}
+    oldest_first = [] if seed is None else sorted(_runs_of(client, id), key=lambda run: run.created)
+    seeds = {run.id: number for number, run in enumerate(oldest_first, seed or 0)}
+    _apply(client, id, as_json, lambda run: client.edit(run, seed=seeds.get(run.id), **labels))
 
 
 @command(app)

@@ -66,13 +66,28 @@ def download(
 
 @command(app)
 def upload(
-    file: Annotated[Path, typer.Argument(help="Snapshot file.")],
+    file: Annotated[Path, typer.Argument(help="Snapshot file, or a Stable-Baselines3 zip.")],
     project: Project = None,
+    env: Annotated[str | None, typer.Option(help="Environment of a Stable-Baselines3 model.")] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="More of that environment, as in frame_stack=4."),
+    ] = None,
+    code: Annotated[
+        Path | None, typer.Option(metavar="DIR", exists=True, help="Code folder or zip file that it needs.")
+    ] = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Upload a snapshot file, to fork or evaluate it."""
-    _print_snapshots([connect(data).upload(file, project)], as_json)
+    """Upload a snapshot file or a Stable-Baselines3 model, to evaluate it or train on from it."""
+    from rlcore.spec import text
+
+    spec: dict[str, Any] = {}
+    text.apply_overrides(spec, overrides or [])
+    snapshot = connect(data).upload(file, project, env=env, spec=spec or None, code=code)
+    _print_snapshots([snapshot], as_json)
+    for note in snapshot.notes:
+        typer.echo(note, err=True)
 
 
 @command(app)

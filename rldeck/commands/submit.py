@@ -15,7 +15,12 @@ from rldeck.replies import Experiment, Sweep, SweepSize
 def load_spec(
     client: Client, file: Path, algorithm: str | None, env: str | None, overrides: list[str]
 ) -> dict[str, Any]:
-    spec = text.read_file(file)
+    if zoo.is_saved_config(file):
+        entry, arguments = zoo.read_saved_config(file)
+        env, algorithm = env or arguments.get("env"), algorithm or arguments.get("algo")
+        spec = {str(env): entry}
+    else:
+        spec = text.read_file(file)
     if zoo.is_zoo_file(spec):
         spec = _from_zoo(client, spec, (algorithm or file.stem).strip().lower(), env)
     else:

@@ -5,7 +5,9 @@ import socket
 import threading
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from rldeck.connection import Connection
@@ -30,7 +32,8 @@ class ExternalRunReporter:
     ) -> None:
         self._data, self._points, self._warn = DataFolder(), points, warn
         self._header = {"run": run_fields, "host": socket.gethostname()}
-        self._uploader = SpoolUploader(Spool(self._data.spool / f"{uuid.uuid4().hex}.jsonl"))
+        self._uploader = SpoolUploader(Spool(self._data.spool / f"{uuid.uuid4().hex}.jsonl"), is_live=True)
+        self._files: deque[Record] = deque()
         self._final_status: Record = {}
         self._server_url: str | None = None
         self._ended, self._spooled, self._upload_done = (threading.Event() for _ in range(3))
@@ -45,6 +48,17 @@ class ExternalRunReporter:
     @property
     def url(self) -> str | None:
         return self.id and f"{self._server_url}/runs/{self.id}"
+
+    def add_file(self, name: str, write: Callable[[Path], object]) -> None:
+        self._data.create()
+        (folder := self._uploader.spool.files).mkdir(parents=True, exist_ok=True)
+        copy = folder / (uuid.uuid4().hex + Path(name).suffix[:10])
+        try:
+            write(copy)
+        except BaseException:
+            copy.unlink(missing_ok=True)
+            raise
+        self._files.append({"file": {"name": name, "copy": copy.name}})
 
     def finish(self, final_status: Record, timeout: float) -> bool:
         if not self._ended.is_set():
@@ -67,6 +81,8 @@ class ExternalRunReporter:
             ended = self._ended.wait(SPOOL_SECONDS)
             while count := min(len(self._points), POINTS_PER_RECORD):
                 spool.append({"points": [self._points.popleft() for _ in range(count)]})
+            while self._files:
+                spool.append(self._files.popleft())
             if time.monotonic() - touched > HEARTBEAT_SECONDS:
                 touched = time.monotonic()
                 spool.touch()

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 
 from rlcore.core import tracked_points
 from rldeck.tracking.spool import PointQueue, Record
@@ -15,6 +16,9 @@ class InTrainer:
         self.points: PointQueue = deque(maxlen=0) if tracked_points.queue is None else tracked_points.queue
         if run_id and tracked_points.queue is None:
             warn("rldeck drops the points of an environment in a process of its own. Use log_info for them.")
+
+    def add_file(self, name: str, write: Callable[[Path], object]) -> None:
+        raise ValueError("a run of one of rldeck's algorithms keeps only snapshots and its own videos")
 
     def finish(self, result: Record, timeout: float) -> bool:
         """The trainer ends the run."""

@@ -5,10 +5,11 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from rldeck.tracking.tracker import Tracker
-from webapp.metrics.names import SYNONYMS
 
 if TYPE_CHECKING:
     from stable_baselines3.common.logger import Logger
+
+OUR_NAMES = {"eval/mean_reward": "eval/return", "eval/success_rate": "eval/success"}
 
 
 def sb3_logger(run: Tracker, folder: str | None = None, formats: Sequence[str] = ()) -> "Logger":
@@ -24,7 +25,7 @@ def sb3_logger(run: Tracker, folder: str | None = None, formats: Sequence[str] =
                 if (isinstance(value, Real) or getattr(value, "shape", None) == ())
                 and "tensorboard" not in (key_excluded.get(name) or ())
             }
-            run.log({SYNONYMS[name]: scalars[name] for name in scalars.keys() & SYNONYMS} | scalars, step)
+            run.log({OUR_NAMES[name]: scalars[name] for name in scalars.keys() & OUR_NAMES} | scalars, step)
 
         def close(self) -> None:
             """Leaves the run open, for the caller to finish."""

@@ -26,6 +26,8 @@ class Spool:
         self.path = path
         self.lock = FileLock(path.with_suffix(".lock"), timeout=0, thread_local=False)
         """Held for as long as the run's process lives."""
+        self.files = path.with_suffix(".files")
+        """Copies of the files that are yet to be sent."""
         self.on_disk = True
         self._buffered: deque[Record] = deque()
         self._offset = 0
@@ -84,4 +86,6 @@ class Spool:
         with contextlib.suppress(OSError):
             self.path.unlink(missing_ok=True)
             self.lock.release()
+            with contextlib.suppress(OSError):
+                self.files.rmdir()
             Path(self.lock.lock_file).unlink()

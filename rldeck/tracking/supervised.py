@@ -3,9 +3,11 @@
 import contextlib
 import json
 import math
+import shutil
 import socket
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +48,13 @@ class Supervised:
         reply: SaveReply = json.loads(self._replies.readline())
         self._plan_next_save()
         return reply["stop"]
+
+    def add_file(self, name: str, write: Callable[[Path], object]) -> None:
+        """The worker keeps what is in the working folder."""
+        target = Path(self.run_info["working_folder"], name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with contextlib.suppress(shutil.SameFileError):
+            write(target)
 
     def finish(self, result: Record, timeout: float) -> bool:
         if not self._ended.is_set():

@@ -4,17 +4,20 @@ import atexit
 import logging
 import math
 import os
+import shutil
 import sys
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from rlcore.core import tracked_points
+from rldeck.tracking import media
 from rldeck.tracking.external import ExternalRunReporter
 from rldeck.tracking.in_trainer import InTrainer
-from rldeck.tracking.jsonable import to_jsonable
+from rldeck.tracking.jsonable import clean_text, overridden, to_jsonable
 from rldeck.tracking.spool import PointQueue
 from rldeck.tracking.supervised import Supervised
 
@@ -33,12 +36,13 @@ def track(
     algorithm: str | None = None,
     env: str | None = None,
     steps: int | None = None,
-    params: Mapping[str, Any] | None = None,
+    params: Any = None,
     tags: Sequence[str] = (),
 ) -> "Tracker":
     """Starts a run that trains in this process and reports to the server at RLDECK_URL, or to the local one.
 
     Runs that share an `experiment` are its seeds. `steps` is the budget, for the progress bar.
+    `params` is a dict, a dataclass, an argparse namespace or a config object, nested or not.
     Nothing here waits for the server or raises: errors go to the logger named `rldeck`.
 
     In a script or a trainer that a worker started, it joins that run, and the arguments are only defaults.
@@ -58,6 +62,11 @@ def track(
     )
 
 
+@lru_cache(maxsize=4096)
+def _metric_name(name: object) -> str:
+    return clean_text(name).strip()
+
+
 class Tracker:
     """The run that `track` returns. As a context manager it finishes the run, as failed on an exception."""
 
@@ -67,6 +76,9 @@ class Tracker:
         self._warned: set[str] = set()
         run_folder = os.environ.get("RLDECK_RUN")
         self._worker = Supervised(Path(run_folder), self._points) if run_folder else None
+        if (params := described.get("params")) is not None and not isinstance(to_jsonable(params, 1), dict):
+            self._warn(f"rldeck cannot read params from a {type(params).__name__}. Give a dict.")
+            described = {**described, "params": None}
         self._reporter: Supervised | InTrainer | ExternalRunReporter
         if self._worker:
             self._reporter = self._worker
@@ -75,15 +87,16 @@ class Tracker:
             self._points = self._reporter.points
         else:
             self._reporter = ExternalRunReporter(to_jsonable(described), self._points, self._warn)
-        run_info, params = self._worker.run_info if self._worker else {}, described.get("params")
+        run_info = self._worker.run_info if self._worker else {}
         self.seed: int | None = run_info.get("seed", described.get("seed"))
         self.steps: int | None = run_info.get("steps") or described.get("steps")
         """The total budget of steps."""
-        self.params: dict[str, Any] = {
-            **(params if isinstance(params, Mapping) else {}),
-            **run_info.get("params", {}),
-        }
+        self.params: dict[str, Any] = dict(run_info.get("params", {}))
         """The hyperparameters given to `track`, overridden by those of the spec."""
+        try:
+            self.params = overridden(params, self.params)
+        except Exception as error:
+            self._warn(f"rldeck cannot read params: {error}")
         self.folder = Path(run_info.get("folder", "."))
         """The checkpoint folder. Its files go into the run's snapshots, and are restored when it resumes."""
         self.resumed: bool = run_info.get("resumed", False)
@@ -131,12 +144,45 @@ class Tracker:
             try:
                 number = float(value)
                 self._points.append(
-                    (str(name).strip(), int_step, number if math.isfinite(number) else str(number), now)
+                    (_metric_name(name), int_step, number if math.isfinite(number) else str(number), now)
                 )
             except Exception:
                 self._warn(f"rldeck drops the values of {name!r} that are not scalars.")
         if self._worker:
             self._worker.step = max(self._worker.step, int_step)
+        return None
+
+    def log_file(self, path: str | os.PathLike[str], name: str | None = None) -> None:
+        """Keeps a copy of the file as it is now with the run, by default under its own name."""
+        self._add_file(name or Path(path).name, partial(shutil.copyfile, path))
+
+    def log_image(self, name: str, image: Any, step: int) -> None:
+        """Keeps a picture for the run's page: a file, a Pillow image, a Matplotlib figure or an array.
+
+        An array is shaped (height, width) or (height, width, channels), of bytes or of floats from 0 to 1.
+        """
+        self._add_media(name, image, step, ".png", media.write_image)
+
+    def log_video(self, name: str, video: Any, step: int, *, fps: float = 30) -> None:
+        """Keeps a video for the run's page: a file, or frames as `env.render()` gives them."""
+        self._add_media(name, video, step, ".webm", partial(media.write_video, fps=fps))
+
+    def _add_media(
+        self, name: str, content: Any, step: int, suffix: str, write: Callable[[Any, Path], object]
+    ) -> None:
+        if isinstance(content, str | os.PathLike):
+            suffix, write = Path(content).suffix, shutil.copyfile
+        self._add_file(f"{name}/step-{step}{suffix}", partial(write, content))
+
+    def _add_file(self, name: str, write: Callable[[Path], object]) -> None:
+        if self._ended or os.getpid() != self._pid:
+            return self._warn("rldeck drops files that come after finish(), or from a forked process.")
+        try:
+            if {"", ".", ".."} & set(name.split("/")) or not name.isprintable():
+                raise ValueError("a name is a relative path, such as plots/value.png")
+            self._reporter.add_file(name, write)
+        except Exception as error:
+            self._warn(f"rldeck drops the file {name!r}: {error}")
         return None
 
     def finish(

@@ -1,16 +1,20 @@
 """Uploads one spool to the server. Every step is idempotent, so any process may retry it."""
 
 import logging
+import time
 from collections import Counter
-from typing import Any
+from collections.abc import Iterator
+from typing import IO, Any
 
 from rldeck.connection import Connection
 from rldeck.errors import Refused
+from rldeck.routes import file_path
 from rldeck.tracking.spool import Record, Spool
 
 log = logging.getLogger("rldeck")
 
-POINTS_PER_REQUEST = 20_000
+POINTS_PER_REQUEST = 100_000
+HEARTBEAT_SECONDS = 30
 NOT_FOUND, CONFLICT, TOO_LARGE, INVALID = 404, 409, 413, 422
 
 
@@ -19,8 +23,11 @@ class RunClosed(Exception):
 
 
 class SpoolUploader:
-    def __init__(self, spool: Spool) -> None:
-        self.spool = spool
+    def __init__(self, spool: Spool, is_live: bool = False) -> None:
+        """`is_live` in the script's own process, whose silence means that it has died."""
+        self.spool, self._is_live = spool, is_live
+        self._heartbeat_due = 0.0
+        self._unsent_files: list[Record] = []
         self.run_id: str | None = None
         self.header: Record = {}
         """The spool's first record, with the run's fields and its host."""
@@ -36,8 +43,12 @@ class SpoolUploader:
                 more = self._read_batch()
                 if self.header and not self.run_id:
                     self.run_id = self._create_run(connection)
-                for name in list(self._unsent):
-                    self._send_metric(connection, name)
+                is_due = self._is_live and not self.final_status and time.monotonic() >= self._heartbeat_due
+                if self._unsent or (self.run_id and is_due):
+                    self._send_points(connection)
+                while self._unsent_files:
+                    self._send_file(connection, **self._unsent_files[0])
+                    del self._unsent_files[0]
                 if not more:
                     break
             if self.final_status:
@@ -57,6 +68,8 @@ class SpoolUploader:
         while count < POINTS_PER_REQUEST and (record := next(records, None)):
             if "run" in record:
                 self.header = record
+            if "file" in record:
+                self._unsent_files.append(record["file"])
             self.final_status = record.get("ending", self.final_status)
             for name, *point in record.get("points", ()):
                 if name not in self._refused_metrics:
@@ -78,15 +91,44 @@ class SpoolUploader:
                 log.warning("rldeck leaves out the run's %s. %s", " and ".join(sorted(invalid)), refusal)
                 fields = {key: value for key, value in fields.items() if key not in invalid}
 
-    def _send_metric(self, connection: Connection, name: str) -> None:
-        steps, values, times = zip(*self._unsent[name], strict=True)
-        start = self._sent_counts[name]
-        body = {"name": name, "start": start, "steps": steps, "values": values, "times": times}
+    def _send_points(self, connection: Connection) -> None:
+        """Of all metrics, in one request. With none it is a heartbeat."""
+        series = [
+            {"name": name, "start": self._sent_counts[name], "steps": steps, "values": values, "times": times}
+            for name, points in self._unsent.items()
+            for steps, values, times in [zip(*points, strict=True)]
+        ]
+        reply = connection.post(
+            f"/runs/{self.run_id}/metrics/batch", {"series": series, "heartbeats": self._is_live}
+        )
+        self._heartbeat_due = time.monotonic() + min(HEARTBEAT_SECONDS, reply["silence_seconds"] / 4)
+        for name, reason in list(reply["refused"].items())[:10]:
+            log.warning("rldeck leaves out the metric %r. %s", name, reason)
+        self._refused_metrics |= reply["refused"].keys()
+        self._sent_counts.update({name: len(points) for name, points in self._unsent.items()})
+        self._unsent = {}
+
+    def _send_file(self, connection: Connection, name: str, copy: str) -> None:
+        # If it is gone, another process has sent it.
+        if not (path := self.spool.files / copy).exists():
+            return
         try:
-            connection.post(f"/runs/{self.run_id}/metrics", body)
+            with path.open("rb") as file:
+                connection.send(
+                    "PUT",
+                    file_path(str(self.run_id), name),
+                    content=self._pieces(connection, file),
+                    timeout=None,
+                )
         except Refused as refusal:
-            if refusal.problem["status"] != INVALID:
+            if refusal.problem["status"] not in (INVALID, TOO_LARGE):
                 raise
-            log.warning("rldeck leaves out the metric %r. %s", name, refusal)
-            self._refused_metrics.add(name)
-        self._sent_counts[name] += len(self._unsent.pop(name))
+            log.warning("rldeck leaves out the file %r. %s", name, refusal)
+        path.unlink()
+
+    def _pieces(self, connection: Connection, file: IO[bytes]) -> Iterator[bytes]:
+        """A large file may take longer than the silence after which the run counts as lost."""
+        while piece := file.read(2**20):
+            if self._is_live and time.monotonic() >= self._heartbeat_due:
+                self._send_points(connection)
+            yield piece

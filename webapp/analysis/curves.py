@@ -6,14 +6,15 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rlcore.logs.returns import ROLLING_MEAN, Source
 from webapp.analysis import axes, estimates, methods, traces
 from webapp.analysis.estimates import SEEDS_FOR_A_RELIABLE_INTERVAL, SEEDS_FOR_AN_INTERVAL, Centre, Floats
 from webapp.analysis.groups import Group
 from webapp.analysis.markers import marks
 from webapp.analysis.traces import Line, Trace, TraceOptions
 from webapp.jobs.models import State
-from webapp.metrics.models import Series
 from webapp.metrics.points import json_numbers
+from webapp.runs import returns
 from webapp.runs.models import Run
 
 POINTS_IN_A_LINE = 2000
@@ -32,7 +33,10 @@ def chart(runs: Sequence[Run], name: str, view: View, only_env: str = "") -> dic
     # A band is drawn only for several seeds.
     banded = {run for group in grouped if len(group.runs) > 1 and view.show != "seeds" for run in group.runs}
     drawn = list(runs) if view.show == "seeds" else [run for group in grouped for run in group.runs]
-    by_run, notes = _traces(drawn, banded, name, view)
+    sources = returns.sources(drawn, name)
+    by_run, notes = _traces(drawn, banded, sources, view)
+    notes += returns.notes(list(sources.values()), name, "and is drawn as it was logged")
+    grouped = [group._replace(label=group.label + _averaging(group.runs, sources)) for group in grouped]
     bands = [
         band for group in grouped if group.runs[0] in banded and (band := _band(group, by_run, view.centre))
     ]
@@ -48,7 +52,7 @@ def chart(runs: Sequence[Run], name: str, view: View, only_env: str = "") -> dic
         )
     group_of = {run: group for group in grouped for run in group.runs}
     lines = [
-        _line(run, trace, group_of.get(run), run in banded, len(grouped) == 1, view)
+        _line(run, trace, group_of.get(run), run in banded, len(grouped) == 1, view, sources)
         for run, trace in by_run.items()
         if run not in banded or view.show == "both" or len(trace.non_finite.x)
     ]
@@ -65,19 +69,27 @@ def chart(runs: Sequence[Run], name: str, view: View, only_env: str = "") -> dic
     }
 
 
-def _traces(runs: list[Run], banded: set[Run], name: str, view: View) -> tuple[dict[Run, Trace], list[str]]:
+def _averaging(runs: list[Run], sources: dict[str, Source]) -> str:
+    """For a legend, so that a saved figure says it too."""
+    kinds = {sources[run.id].averaging for run in runs if run.id in sources}
+    return "" if not any(kinds) else " (rolling mean)" if kinds == {ROLLING_MEAN} else " (averaged)"
+
+
+def _traces(
+    runs: list[Run], banded: set[Run], sources: dict[str, Source], view: View
+) -> tuple[dict[Run, Trace], list[str]]:
     options = TraceOptions(**view.model_dump(include=set(TraceOptions.model_fields)))
     limit = min(POINTS_IN_A_LINE, POINTS_IN_A_CHART // max(len(runs), 1))
-    counts = dict(Series.objects.filter(run__in=runs, name=name, count__gt=0).values_list("run", "count"))
+    counts = returns.counts(sources)
     by_run, unplaced, nothing = {}, 0, Line(np.empty(0), np.empty(0))
     for run in runs:
         try:
             if run.id not in counts:
                 by_run[run] = Trace(0, nothing, nothing, nothing)
             elif options == TraceOptions() and run not in banded:
-                by_run[run] = traces.outline_only(run, name, limit, counts[run.id])
+                by_run[run] = traces.outline_only(run, sources[run.id].name, limit, counts[run.id])
             else:
-                by_run[run] = traces.trace(run, name, options, limit)
+                by_run[run] = traces.trace(run, sources[run.id].name, options, limit)
         except axes.NoSuchAxis:
             unplaced += 1
     lacking = "episodes" if view.x == "episodes" else "times"
@@ -105,13 +117,21 @@ def _band(group: Group, by_run: dict[Run, Trace], centre: Centre) -> dict[str, A
 
 
 def _line(
-    run: Run, trace: Trace, group: Group | None, banded: bool, only_group: bool, view: View
+    run: Run,
+    trace: Trace,
+    group: Group | None,
+    banded: bool,
+    only_group: bool,
+    view: View,
+    sources: dict[str, Source],
 ) -> dict[str, Any]:
     hidden = banded and view.show == "groups"
-    names = [run.label] if only_group else [group.label if group else run.experiment.name, run.label]
+    averaging = _averaging([run], sources)
+    of_group = group.label.removesuffix(averaging) if group else run.experiment.name
+    names = [run.label] if only_group else [of_group, run.label]
     return {
         "run": run.id,
-        "label": ", ".join(dict.fromkeys(names)) + " (failed)" * (run.state == State.FAILED),
+        "label": ", ".join(dict.fromkeys(names)) + averaging + " (failed)" * (run.state == State.FAILED),
         "band": group.runs[0].id if group and banded else None,
         # Among other groups, a seed has its group's colour.
         "colour": group.colour if group and view.show != "seeds" and not only_group else run.colour,

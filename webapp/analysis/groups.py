@@ -58,7 +58,8 @@ def by_experiment(runs: Sequence[Run]) -> list[Group]:
     for run in runs:
         by_id[run.experiment_id].append(run)
     groups = [
-        Group(members[0].experiment.name, members[0].experiment.colour, members) for members in by_id.values()
+        Group(members[0].experiment.name, members[0].experiment.colour, distinct_seeds(members))
+        for members in by_id.values()
     ]
     return _with_unique_labels(groups, shared_configs(runs))
 
@@ -67,15 +68,19 @@ def distinct_seeds(runs: Sequence[Run]) -> list[Run]:
     """The runs without duplicates. Of several with one config and seed, the one that came furthest stays."""
     kept: dict[object, Run] = {}
     for run in sorted(runs, key=lambda run: run.step):
-        kept[run.id if run.external else run.seed] = run
+        if not run.external:
+            kept[run.seed] = run
+        else:
+            is_known = run.from_logs and run.seed is not None
+            kept[(run.experiment_id, run.config_hash, run.seed) if is_known else run.id] = run
     chosen = set(kept.values())
     return [run for run in runs if run in chosen]
 
 
 def caveats(runs: Sequence[Run], kept: Iterable[Run]) -> list[str]:
     """What a reader should know before taking these runs for independent seeds."""
-    notes = []
-    if duplicates := len(runs) - len(list(kept)):
+    notes, kept = [], list(kept)
+    if duplicates := len(runs) - len(kept):
         notes.append(
             f"{duplicates} of the runs repeat another's hyperparameters and seed, and are not counted again."
         )
@@ -83,7 +88,7 @@ def caveats(runs: Sequence[Run], kept: Iterable[Run]) -> list[str]:
         notes.append(f"{wrapped} of the runs log returns as their wrappers give them, as release 0.2.0 did.")
     notes += _departure_notes(runs)
     external: dict[str, list[Run]] = defaultdict(list)
-    for run in runs:
+    for run in kept:
         if run.external:
             external[run.experiment_id].append(run)
     for members in external.values():

@@ -1,6 +1,6 @@
 """One final score for each run, laid out as a grid of methods by environments."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -9,10 +9,11 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from rlcore.core.fields import Count
+from rlcore.logs.returns import Source
 from webapp.analysis import groups, methods
 from webapp.jobs.models import State
-from webapp.metrics import names, series
-from webapp.metrics.models import Series
+from webapp.metrics import names
+from webapp.runs import returns
 from webapp.runs.models import Run
 
 EPISODES_IN_A_SCORE = 100
@@ -45,7 +46,9 @@ class Cell:
     failed: int = 0
     """Runs that failed, or whose metric was ever not finite."""
     unfinished: int = 0
-    """Runs that have not come far enough, or lack the metric."""
+    """Runs that have not come far enough."""
+    lacking: int = 0
+    """Runs that have come far enough, and have no point of the metric."""
 
 
 class Grid(NamedTuple):
@@ -66,12 +69,14 @@ def grid(runs: Sequence[Run], options: ScoreOptions) -> Grid:
     colours: dict[str, int] = {}
     lowest: dict[str, float] = {}
     counted: list[Run] = []
+    sources = returns.sources(runs, metric)
     for (method, env), group in methods.cells(runs, options.rows, by_budget=not options.step).items():
         cell = cells[method][env] = Cell()
         colours[method] = group.colour
         for run in group.runs:
             counted.append(run)
-            points = series.read(run.id, metric)
+            source = sources.get(run.id, Source(metric))
+            points = returns.read(run.id, source)
             points = points[np.argsort(points.steps, kind="stable")]
             values = points.values[points.steps <= options.step] if options.step else points.values
             if np.isfinite(values).any():
@@ -80,16 +85,22 @@ def grid(runs: Sequence[Run], options: ScoreOptions) -> Grid:
             # Leaving it out would leave out the seeds that did best, or worst.
             arrived |= run.stopped_early
             with np.errstate(over="ignore", invalid="ignore"):
-                score = float(values[-last:].mean()) if len(values) else 0
+                score = float(values[-(1 if source.averaging else last) :].mean()) if len(values) else 0
             if not (np.isfinite(values).all() and np.isfinite(score)) or (
                 run.state == State.FAILED and not arrived
             ):
                 cell.failed += 1
             elif arrived and len(values):
                 cell.scores.append(score)
+            elif arrived or (run.state == State.SUCCEEDED and not len(points)):
+                cell.lacking += 1
             else:
                 cell.unfinished += 1
     notes = groups.caveats(runs, counted)
+    used = [sources[run.id] for run in counted if run.id in sources]
+    notes += returns.notes(used, metric, "and only its last point is the score")
+    if lacking := sum(cell.lacking for row in cells.values() for cell in row.values()):
+        notes.append(f"{lacking} of the runs lack {metric}, and are left out.")
     if early := sum(run.stopped_early and run.step < (options.step or np.inf) for run in counted):
         notes.append(
             f"{early} of the runs stopped early, and count with the score that they had then. "
@@ -105,6 +116,5 @@ def _chosen_score(runs: Sequence[Run]) -> str | None:
 
 
 def _commonest_return(runs: Sequence[Run]) -> str:
-    held = Series.objects.filter(run__in=runs, name__in=names.RETURNS, count__gt=0)
-    counts = Counter(held.values_list("name", flat=True))
-    return max((names.EVAL_RETURN, *names.TRAINING_RETURNS), key=counts.__getitem__)
+    ours = names.EVAL_RETURN, names.EPISODE_RETURN, names.EVAL_SUCCESS
+    return max(ours, key=lambda name: len(returns.sources(runs, name)))

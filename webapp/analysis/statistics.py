@@ -40,6 +40,7 @@ class CellResult(BaseModel):
     scores: list[float]
     failed: int
     unfinished: int
+    lacking: int = Field(description="Number of runs that have no point of the metric.")
     iqm: EstimateOut | None
     spread: str = Field(description="Kind of `low` and `high`: `range`, `95% CI`, or nothing for one seed.")
 
@@ -165,7 +166,12 @@ def _cell(cell: Cell | None) -> CellResult | None:
         iqm = EstimateOut(value=value, low=low if count > 1 else None, high=high if count > 1 else None)
     spread = "" if count < 2 else "range" if count < SEEDS_FOR_AN_INTERVAL else "95% CI"
     return CellResult(
-        scores=cell.scores, failed=cell.failed, unfinished=cell.unfinished, iqm=iqm, spread=spread
+        scores=cell.scores,
+        failed=cell.failed,
+        unfinished=cell.unfinished,
+        lacking=cell.lacking,
+        iqm=iqm,
+        spread=spread,
     )
 
 

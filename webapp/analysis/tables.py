@@ -48,7 +48,7 @@ def with_interval(estimate: EstimateOut | None) -> str:
 
 
 def seeds(cell: CellResult) -> str:
-    others = {"failed": cell.failed, "unfinished": cell.unfinished}
+    others = {"failed": cell.failed, "unfinished": cell.unfinished, "lacking the metric": cell.lacking}
     parts = [
         cell.spread,
         f"n={len(cell.scores)}",
@@ -140,7 +140,7 @@ def csv(result: Statistics) -> str:
         return [estimate.value, estimate.low, estimate.high] if estimate else [None] * 3
 
     def interval(estimate: EstimateOut) -> list[object]:
-        return [*ends(estimate), "" if estimate.low is None else "95% CI", None, None, None]
+        return [*ends(estimate), "" if estimate.low is None else "95% CI", *[None] * 4]
 
     header = [
         "statistic",
@@ -154,11 +154,16 @@ def csv(result: Statistics) -> str:
         "seeds",
         "failed",
         "unfinished",
+        "lacking",
     ]
     rows: list[list[object]] = [list(header)]
     for method in result.methods:
         for env, cell in zip(result.environments, method.cells, strict=True):
-            counts = [cell.spread, len(cell.scores), cell.failed, cell.unfinished] if cell else ["", 0, 0, 0]
+            counts = (
+                [cell.spread, len(cell.scores), cell.failed, cell.unfinished, cell.lacking]
+                if cell
+                else ["", 0, 0, 0, 0]
+            )
             rows.append(["iqm", method.name, env.name, "", *ends(cell.iqm if cell else None), *counts])
         present = {key: getattr(method, key) for key in AGGREGATES if getattr(method, key)}
         rows += [

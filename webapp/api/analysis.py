@@ -3,15 +3,16 @@ from typing import Any, Literal
 from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Query, Router, Status, UploadedFile
 
+from rlcore.core.errors import spec_error
 from rlcore.training.folder_layout import SnapshotNumber
 from webapp.analysis import tables
 from webapp.analysis.statistics import Statistics, StatisticsRequest, statistics
 from webapp.api import openapi
 from webapp.api.bodies import attachment, small_attachment
-from webapp.api.runs import get_run
-from webapp.api.schemas import ImportOut
-from webapp.exchange import export, folder_runs, importing, training_folders
+from webapp.api.schemas import ImportOut, ImportReportOut, RunOut
+from webapp.exchange import export, folder_runs, importing, log_uploads, training_folders
 from webapp.http.authentication import user_of
+from webapp.runs import listing
 from webapp.runs.selection import Selection
 
 router = Router(tags=["statistics, exports and imports"])
@@ -65,12 +66,35 @@ def export_runs(
 
 @router.post("/imports", response={200: ImportOut, 201: ImportOut})
 def import_logs(
-    request: HttpRequest, options: Form[importing.ImportOptions], files: File[list[UploadedFile]]
+    request: HttpRequest, options: Form[importing.FolderImportOptions], files: File[list[UploadedFile]]
 ) -> Any:
-    """Makes one external run of the event files, monitor.csv files and progress.csv of one folder."""
-    imported = importing.import_files(user_of(request), options, files)
-    reply = imported._asdict() | {"run": get_run(request, imported.run.id)}
-    return Status(201 if imported.outcome == "created" else 200, reply)
+    """Imports the logs of one folder. `run` is their first training, and `runs` has all."""
+    report = importing.import_logs(user_of(request), options, log_uploads.of_folder(options.folder, files))
+    reasons = [
+        file.reason if file.is_fault else f"{file.path.rpartition('/')[2]} was passed over. {file.reason}"
+        for file in report.passed_over
+    ]
+    if not report.runs:
+        raise spec_error("", " ".join(reasons[:20]))
+    reply, first = _with_runs(request, report), report.runs[0]
+    is_new = not options.dry_run and any(run.outcome == "created" for run in report.runs)
+    summary = {"run": reply["runs"][0]["run"], "outcome": first.outcome, "points": first.points}
+    return Status(201 if is_new else 200, reply | summary | {"notes": first.notes + reasons})
+
+
+@router.post("/imports/archive", response=ImportReportOut)
+def import_archive(
+    request: HttpRequest, options: Form[importing.ImportOptions], archive: File[UploadedFile]
+) -> Any:
+    """Imports a tree of logs from an uncompressed tar file, and sorts it into runs and experiments."""
+    with log_uploads.of_archive(archive) as files:
+        return _with_runs(request, importing.import_logs(user_of(request), options, files))
+
+
+def _with_runs(request: HttpRequest, report: importing.ImportReport) -> dict[str, Any]:
+    stored = listing.runs(user_of(request), with_trash=True).filter(pk__in=[run.id for run in report.runs])
+    by_id: dict[str | None, RunOut] = {run.id: run for run in RunOut.all_of(list(stored))}
+    return dict(report) | {"runs": [dict(run) | {"run": by_id.get(run.id)} for run in report.runs]}
 
 
 @router.post("/imports/folders", response=training_folders.ImportedFolder)

@@ -14,7 +14,12 @@ _CONTENT_TYPES = {"zip": "application/zip", "webm": "video/webm"}
 
 
 def stored_file(
-    request: HttpRequest, key: str, version: str, file_name: str, expected_size: int | None = None
+    request: HttpRequest,
+    key: str,
+    version: str,
+    file_name: str,
+    expected_size: int | None = None,
+    content_type: str = "",
 ) -> HttpResponseBase:
     try:
         size = store().size(key)
@@ -30,11 +35,12 @@ def stored_file(
     part = _byte_range(request.headers.get("Range", ""), size) if unchanged else None
     start, stop = part or (0, size)
     reply: HttpResponseBase
-    if start >= stop:
+    if part and start >= stop:
         reply = problem(416, f"The file has {size} bytes.")
         reply["Content-Range"] = f"bytes */{size}"
         return reply
-    reply = attachment(store().read(key, start, stop), _CONTENT_TYPES[key.rpartition(".")[2]], file_name)
+    pieces = store().read(key, start, stop) if size else iter(())
+    reply = attachment(pieces, content_type or _CONTENT_TYPES[key.rpartition(".")[2]], file_name)
     reply["Content-Length"], reply["Accept-Ranges"], reply["ETag"] = stop - start, "bytes", etag
     if part:
         reply.status_code, reply["Content-Range"] = 206, f"bytes {start}-{stop - 1}/{size}"

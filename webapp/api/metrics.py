@@ -7,7 +7,7 @@ from ninja import Header, Query, Router
 from rlcore.core.fields import validate
 from webapp.api import openapi
 from webapp.api.bodies import attachment, one_by_one, read_numbers
-from webapp.api.schemas import CountOut, MetricsOut, Page, Pagination, SeriesOut
+from webapp.api.schemas import BatchOut, CountOut, MetricsOut, Page, Pagination, SeriesOut
 from webapp.exchange import export
 from webapp.http.open_streams import still_authorized
 from webapp.metrics import columns, series
@@ -53,7 +53,20 @@ def read_metric(
 )
 def append_metric(request: HttpRequest, run_id: str) -> Any:
     """Appends to an external run. With `start`, points that it already has are ignored."""
-    return {"count": external.report(run_id, validate(external.MetricPoints, read_numbers(request)))}
+    sent = validate(external.MetricPoints, read_numbers(request))
+    return {"count": external.report(run_id, [sent])[sent.name]}
+
+
+@router.post(
+    "/runs/{run_id}/metrics/batch",
+    response=BatchOut,
+    openapi_extra=openapi.body(
+        external.MetricBatch, {"series": [{"name": "loss", "steps": [25], "values": [0.5]}]}
+    ),
+)
+def append_metrics(request: HttpRequest, run_id: str) -> Any:
+    """Appends to many series of an external run at once. An empty batch is a heartbeat."""
+    return external.report_batch(run_id, validate(external.MetricBatch, read_numbers(request)))
 
 
 @router.get("/runs/{run_id}/metrics.csv", openapi_extra=openapi.replies_with("text/csv"))

@@ -28,6 +28,7 @@ _MODELS: tuple[type[BaseModel], ...] = (
     ExperimentLabels,
     external.ExternalRun,
     external.MetricPoints,
+    external.MetricBatch,
     external.RunFinish,
     playbacks.PlaybackRequest,
     playbacks.DatasetRequest,

@@ -13,7 +13,7 @@ from webapp.api.schemas import EventOut, LogOut, Page, Pagination, RunChange, Ru
 from webapp.exchange.reproduction import archive
 from webapp.http.authentication import user_of
 from webapp.jobs.models import State
-from webapp.runs import external, labels, lifecycle, listing, trash
+from webapp.runs import corrections, external, labels, lifecycle, listing, trash
 from webapp.runs.models import Run
 
 router = Router(tags=["runs"])
@@ -94,6 +94,7 @@ def resume_run(request: HttpRequest, run_id: str, key: IdempotencyKey = "") -> A
 @router.patch("/runs/{run_id}", response=RunOut, openapi_extra=openapi.body(RunChange, {"priority": 10}))
 def change_run(request: HttpRequest, run_id: str) -> Any:
     change = validate(RunChange, read_body(request))
+    corrections.correct(user_of(request), run_id, change)
     labels.change_run(run_id, change)
     if change.priority is not None:
         lifecycle.set_priority(run_id, request.user, change.priority)

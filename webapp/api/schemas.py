@@ -8,8 +8,10 @@ from ninja import Schema
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field
 
 from rlcore.core.fields import Count, StrictModel
+from webapp.exchange.importing import ImportedRun, PassedOverFile
 from webapp.jobs.models import State
 from webapp.runs import listing
+from webapp.runs.corrections import Correction
 from webapp.runs.labels import RunLabels
 from webapp.runs.models import Experiment, Run
 from webapp.scheduler import queue
@@ -105,6 +107,9 @@ class RunOut(RunBrief):
     step_unit: str
     attempt: int
     error: str | None
+    lost: bool = Field(
+        description="Whether an external run has failed by falling silent. A report revives it."
+    )
     resume: Literal["exact", "approximate"] | None
     spec: dict[str, Any]
     name: str
@@ -155,7 +160,7 @@ class RunOut(RunBrief):
         )
 
 
-class RunChange(RunLabels):
+class RunChange(RunLabels, Correction):
     priority: Count | None = Field(None, ge=-1000, le=1000)
 
 
@@ -165,8 +170,17 @@ class TrashedOut(RunBrief):
     purged_at: datetime
 
 
-class ImportOut(BaseModel):
-    run: RunOut
+class ImportedRunOut(ImportedRun):
+    run: RunOut | None
+
+
+class ImportReportOut(BaseModel):
+    runs: list[ImportedRunOut]
+    passed_over: list[PassedOverFile]
+
+
+class ImportOut(ImportReportOut):
+    run: RunOut | None = Field(description="Null only in a dry run.")
     outcome: Literal["created", "extended", "unchanged"]
     points: int = Field(description="Number of points added.")
     notes: list[str]
@@ -183,6 +197,28 @@ class EventOut(FromAttributes):
 class LogOut(BaseModel):
     text: str
     cursor: int
+
+
+class FileOut(FromAttributes):
+    path: str = Field(description="Path, relative to the script's working folder.")
+    size: int
+    sha256: str
+
+
+class LeftOutFileOut(FromAttributes):
+    path: str
+    size: int
+    reason: str = Field(validation_alias=AliasChoices("left_out", "reason"))
+
+
+class FilesOut(Page[FileOut]):
+    left_out: list[LeftOutFileOut] = Field(description="What was not kept, and why.")
+
+
+class BatchOut(BaseModel):
+    counts: dict[str, int] = Field(description="Length of each series that was sent.")
+    refused: dict[str, str] = Field(description="Reason for each series that was not stored.")
+    silence_seconds: float = Field(description="Silence after which a run that sends heartbeats is lost.")
 
 
 class SeriesOut(FromAttributes):
@@ -212,6 +248,7 @@ class SnapshotOut(FromAttributes):
     score: float | None = Field(description="Value of the spec's `evaluation.score`, which picks the best.")
     pinned: bool
     thinned: bool = Field(description="Whether its replay buffer has been dropped. A fork refills it.")
+    notes: list[str] = Field(description="What to know of a model that another library trained.")
     created: datetime
 
 
@@ -243,6 +280,7 @@ class PlaybackOut(FromAttributes):
 class StorageOut(BaseModel):
     snapshots: int
     used_bytes: int
+    file_bytes: int = Field(description="Size of the files that scripts have left, apart from snapshots.")
     free_bytes: int | None
 
 

@@ -1,10 +1,12 @@
-from typing import Any
+from typing import Annotated, Any
 
 from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Query, Router, Status, UploadedFile
+from pydantic import Field
 
 from rlcore.core.fields import validate
 from rlcore.planning.forks import Fork
+from rlcore.spec import text
 from rlcore.spec.experiment import Label
 from webapp.api import openapi
 from webapp.api.bodies import read_body, small_attachment
@@ -33,12 +35,15 @@ def upload_snapshot(
     file: File[UploadedFile],
     project: Form[Label | None] = None,
     code: Form[Label | None] = None,
+    env: Form[Label | None] = None,
+    spec: Form[Annotated[str, Field(max_length=text.MAX_BYTES)]] = "",
 ) -> Any:
     """Uploads a snapshot from any install, into the project that it names or `project`. Fork it to resume.
 
     `code` is the hash of stored code, for a snapshot of own code that `rldeck train` wrote.
+    A Stable-Baselines3 zip needs `env`. `spec` has what else makes that, as JSON or YAML: `frame_stack: 4`.
     """
-    return Status(201, snapshots.upload(user_of(request), file, project, code))
+    return Status(201, snapshots.upload(user_of(request), file, project, code, env, spec))
 
 
 @router.get("/snapshots/{snapshot_id}", response=SnapshotOut)

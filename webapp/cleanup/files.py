@@ -9,7 +9,7 @@ from webapp.core.models import DeletionHold, PendingDeletion
 from webapp.core.storage import store
 from webapp.datasets.models import DatasetPart
 from webapp.publishing.models import Version
-from webapp.runs.models import Playback, Snapshot
+from webapp.runs.models import Playback, RunFile, Snapshot
 
 
 def referenced_keys(among: list[str] | None = None) -> set[str]:
@@ -18,6 +18,7 @@ def referenced_keys(among: list[str] | None = None) -> set[str]:
         (Snapshot, "key"),
         (Snapshot, "thin_key"),
         (Playback, "video_key"),
+        (RunFile, "key"),
         (Code, "key"),
         (DatasetPart, "key"),
         (Version, "key"),

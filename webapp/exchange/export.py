@@ -10,8 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from rlcore.logs import event_files
 from webapp.core.ids import file_stem
-from webapp.exchange import event_files
 from webapp.metrics import series
 from webapp.metrics.points import Points
 from webapp.runs.models import Run
@@ -130,7 +130,10 @@ def tensorboard_pieces(runs: Sequence[Run], only: str | None = None) -> Iterator
             ) as file:
                 file.write(event_files.opening(began))
                 for name, points in _pieces(run, only):
-                    file.write(event_files.records(name, points))
+                    with np.errstate(over="ignore"):
+                        values = points.values.astype(np.float32).tolist()
+                    rows = zip(points.steps.tolist(), values, points.times(), strict=True)
+                    file.write(event_files.records(name, rows))
                     yield buffer.take()
     yield buffer.take()
 

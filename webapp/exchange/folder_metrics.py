@@ -8,12 +8,11 @@ import pyarrow as pa
 from pyarrow import csv
 from pydantic import TypeAdapter, ValidationError
 
-from rlcore.core.fields import MAX_COUNT, MAX_SERIES
+from rlcore.core.fields import LATEST_TIME, MAX_COUNT, MAX_SERIES
+from rlcore.logs.parsed import UnreadableLog
 from rlcore.spec.experiment import Label
-from webapp.exchange.parsed_logs import UnreadableLog
 from webapp.metrics import series
 from webapp.metrics.points import Points
-from webapp.runs.external import LATEST_TIME
 
 _COLUMNS = {
     "name": pa.dictionary(pa.int32(), pa.string()),

@@ -15,6 +15,8 @@ SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 # These change nothing, or come every second and are kept with their sender's name anyway.
 _NOT_AUDITED = (
     "append metric",
+    "append metrics",
+    "upload file",
     "check experiment",
     "check sweep",
     "launch preview",

@@ -42,7 +42,7 @@ URL_OBJECTS: dict[tuple[str, ...], tuple[QuerySet[Any], str]] = {
     ("sha256",): (Code.objects.only("pk"), "pk"),
 }
 # These name nothing that belongs to a project, or only something within what another part names.
-UNOWNED = ("action", "suffix", "secret", "provider_id", "token_id", "worker_id")
+UNOWNED = ("action", "suffix", "secret", "provider_id", "token_id", "worker_id", "path")
 
 
 class AuthorizationMiddleware(MiddlewareMixin):

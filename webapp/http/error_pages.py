@@ -1,5 +1,7 @@
 """What a request gets when no view can answer it: a page, or problem details under /api/."""
 
+from django.conf import settings
+from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 
@@ -17,7 +19,22 @@ def failure(request: HttpRequest, status: int, title: str, detail: str) -> HttpR
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
-    detail = "The request is malformed, or names a host that is not in RLDECK_PUBLIC_URL."
+    match exception:
+        case TooManyFilesSent():
+            detail = (
+                f"A request may have {settings.DATA_UPLOAD_MAX_NUMBER_FILES} files at most. "
+                "Send more logs with `rldeck import`, or as a tar file to /api/v1/imports/archive."
+            )
+        case TooManyFieldsSent():
+            detail = f"A request may have {settings.DATA_UPLOAD_MAX_NUMBER_FIELDS:,} fields at most."
+        case RequestDataTooBig():
+            detail = (
+                f"A request's fields may have {settings.DATA_UPLOAD_MAX_MEMORY_SIZE / 2**20:g} MiB at most."
+            )
+        case DisallowedHost():
+            detail = "The request names a host that is not in RLDECK_PUBLIC_URL."
+        case _:
+            detail = "The request is malformed."
     return failure(request, 400, "Bad request", detail)
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import closing, suppress
 from typing import Any
@@ -25,8 +26,15 @@ MAX_BODY_BYTES = 2**20
 MAX_EPISODES_BYTES = 256 * 2**20
 # The largest is a playback's result, which lists each episode.
 MAX_WORKER_CALL_BYTES = 64 * 2**20
-UPLOAD_PATHS = ("/snapshots", "/api/v1/snapshots", "/api/v1/imports", "/datasets", "/api/v1/datasets")
-RUN_IMPORT_ENDINGS = ("/import", "/import/snapshots")
+UPLOAD_PATHS = (
+    "/snapshots",
+    "/api/v1/snapshots",
+    "/api/v1/imports",
+    "/api/v1/imports/archive",
+    "/datasets",
+    "/api/v1/datasets",
+)
+RUN_UPLOADS = re.compile(r"/api/v1/runs/\w+/(import|import/snapshots|files/.+)")
 CODE_PATHS = ("/launch/code", "/api/v1/code")
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
@@ -91,7 +99,7 @@ def _authentication_error(scope: dict[str, Any]) -> str:
 
 
 def _limit(path: str) -> int:
-    if path in UPLOAD_PATHS or (path.startswith("/api/v1/runs/") and path.endswith(RUN_IMPORT_ENDINGS)):
+    if path in UPLOAD_PATHS or RUN_UPLOADS.fullmatch(path):
         return int(settings.MAX_UPLOAD_BYTES)
     if path.startswith("/api/v1/policies/") and path.endswith("/episodes"):
         return MAX_EPISODES_BYTES
@@ -100,7 +108,11 @@ def _limit(path: str) -> int:
     if path in CODE_PATHS:
         # With room for a diff, and for what a zipped folder holds that is left out.
         return int(2 * settings.MAX_CODE_BYTES + settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
-    return int(settings.DATA_UPLOAD_MAX_MEMORY_SIZE) if path.endswith("/metrics") else MAX_BODY_BYTES
+    return (
+        int(settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
+        if path.endswith(("/metrics", "/metrics/batch"))
+        else MAX_BODY_BYTES
+    )
 
 
 async def _refuse(send: Send, status: int, detail: str) -> None:

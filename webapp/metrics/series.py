@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,10 +30,20 @@ def counts(run_id: str) -> dict[str, int]:
     return dict(Series.objects.filter(run=run_id).order_by("name").values_list("name", "count"))
 
 
-def append(run_id: str, additions: Mapping[str, Points]) -> dict[str, int]:
-    """Gives the index at which each series' new points begin."""
+def summaries(run_id: str, chosen: Collection[str]) -> dict[str, Series]:
+    return {series.name: series for series in Series.objects.filter(run=run_id, name__in=chosen)}
+
+
+def append(
+    run_id: str, additions: Mapping[str, Points], known: dict[str, Series] | None = None
+) -> dict[str, int]:
+    """Gives the index at which each series' new points begin. `known` saves reading their `summaries`."""
     additions = {name: points for name, points in additions.items() if len(points)}
-    known = {series.name: series for series in Series.objects.filter(run=run_id, name__in=additions)}
+    known = (
+        summaries(run_id, additions)
+        if known is None
+        else {name: known[name] for name in known.keys() & additions}
+    )
     new = Series.objects.bulk_create(Series(run_id=run_id, name=name) for name in additions.keys() - known)
     chunks: list[Chunk] = []
     for series in [*known.values(), *new]:

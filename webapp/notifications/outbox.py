@@ -14,7 +14,7 @@ from webapp.accounts.models import User
 from webapp.jobs.models import ENDED, State
 from webapp.notifications.models import Notification
 from webapp.projects import access
-from webapp.runs.models import Event, Experiment, Run
+from webapp.runs.models import Event, Experiment, Kind, Run
 from webapp.sweeps.models import Sweep, SweepState
 
 CAUSES_GIVEN = 3
@@ -46,8 +46,13 @@ def write_due() -> None:
             sweep, Run.with_trash.filter(experiment__trial__sweep=sweep), sweep.state == SweepState.FINISHED
         )
     going = Run.objects.filter(experiment=OuterRef("pk")).exclude(state__in=ENDED)
+    # Nothing says how many seeds a tracked experiment will have, so it has ended once no next one begins.
+    silence = timedelta(seconds=settings.SILENCE_SECONDS)
+    recent = pending.filter(
+        run__experiment=OuterRef("pk"), run__kind=Kind.EXTERNAL, time__range=(now - silence, now + silence)
+    )
     alone = Experiment.objects.filter(pk__in=pending.values("run__experiment"), trial=None).annotate(
-        ended=~Exists(going)
+        ended=~Exists(going) & ~Exists(recent)
     )
     for experiment in alone.filter(Q(ended=True) | Q(pk__in=due_failures.values("run__experiment"))):
         _notify(experiment, Run.with_trash.filter(experiment=experiment), vars(experiment)["ended"])

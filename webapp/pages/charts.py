@@ -13,6 +13,7 @@ from webapp.analysis import metric_help
 from webapp.analysis.methods import Grouping, environment, on
 from webapp.metrics import names
 from webapp.metrics.models import Series
+from webapp.runs import returns
 from webapp.runs.models import Kind, Run
 from webapp.runs.selection import Selection
 
@@ -45,7 +46,7 @@ def chart_layout(
         {"name": name, "env": "", "title": name, "points": counts[name]}
         | entries.get(name, metric_help.unknown(name))._asdict()
         for name in dict.fromkeys([*entries, *counts])
-        if name in counts and name not in (*names.RETURNS, *_WHERE_LOGGED, *metric_help.NOT_WORTH_A_CHART)
+        if name in counts and name not in (*_TITLES, *_WHERE_LOGGED, *metric_help.NOT_WORTH_A_CHART)
     ]
     # Returns on different environments have no scale in common.
     envs = sorted({environment(run) for run in runs})
@@ -69,7 +70,8 @@ def grouping(runs: Sequence[Run]) -> Grouping:
 
 
 def _returns(runs: list[Run], env: str) -> Iterator[dict[str, Any]]:
-    counts = totals(runs, name__in=[*names.RETURNS, *_WHERE_LOGGED])
+    sources = {name: returns.sources(runs, name) for name in (*_TITLES, *_WHERE_LOGGED)}
+    counts = {name: sum(returns.counts(held).values()) for name, held in sources.items() if held}
     awaited = {name for run in runs for name in _awaited(run)}
     titles = _TITLES | _WHERE_LOGGED
     if "eval/return_before" in counts:
@@ -86,9 +88,10 @@ def _returns(runs: list[Run], env: str) -> Iterator[dict[str, Any]]:
             "mean, with sampled actions where the spec asks for them",
             waiting,
         )
-    for name in dict.fromkeys([*titles, *names.RETURNS]):
+    for name, (title, note, waiting) in titles.items():
         if name in counts or name in awaited:
-            title, note, waiting = titles.get(name, (name, "", ""))
+            if any(source.averaging for source in sources[name].values()):
+                note = "as logged, which may be a mean"
             words = {
                 "title": f"{title} on {env}" if env else title,
                 "note": "" if env else note,
@@ -105,12 +108,14 @@ def _awaited(run: Run) -> list[str]:
     return [names.EVAL_RETURN] if run.spec["evaluation"]["episodes"] else []
 
 
-def totals(runs: Sequence[Run], **only: object) -> dict[str, int]:
-    series = Series.objects.filter(run__in=runs, count__gt=0, **only).order_by("name")
+def totals(runs: Sequence[Run]) -> dict[str, int]:
+    series = Series.objects.filter(run__in=runs, count__gt=0).order_by("name")
     # They have a table of their own.
     series = series.exclude(name__startswith=names.BY_TASK, run__kind=Kind.TRAIN)
     return dict(series.values_list("name").annotate(Sum("count"))[:MAX_SERIES])
 
 
 def version(runs: Sequence[Run]) -> str:
-    return idempotency.digest(sorted((run.id, run.attempt, run.state, str(run)) for run in runs))[:16]
+    return idempotency.digest(
+        sorted((run.id, run.attempt, run.state, str(run), run.config_hash) for run in runs)
+    )[:16]

@@ -10,6 +10,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from rlcore.core.errors import SpecError
+from rlcore.logs.returns import THEIR_NAMES
 from webapp.analysis import curves, groups, methods, tables
 from webapp.analysis.statistics import StatisticsRequest, statistics
 from webapp.http.authentication import user_of
@@ -17,7 +18,7 @@ from webapp.pages import table
 from webapp.pages.charts import chart_layout, grouping, totals
 from webapp.pages.fields import plain_number
 from webapp.pages.queries import parse_query, shows_spec_errors
-from webapp.runs import configs
+from webapp.runs import configs, returns
 from webapp.runs.models import Run
 from webapp.runs.selection import Selection
 
@@ -94,7 +95,8 @@ def statistics_page(request: HttpRequest) -> HttpResponseBase:
     if "env" in request.GET:
         return redirect(f"{request.path}?{_with_bounds_joined(request)}")
     context = _chosen(request)
-    context["metrics"] = list(totals(context["runs"]))
+    shared = [name for name in THEIR_NAMES if returns.sources(context["runs"], name)]
+    context["metrics"] = sorted({*shared, *totals(context["runs"])})
     context["live"] = any(run.active for run in context["runs"])
     context["kept"] = [item for item in request.GET.items() if item[0] not in StatisticsRequest.model_fields]
     try:

@@ -41,7 +41,7 @@ def experiment_page(request: HttpRequest, experiment_id: str) -> HttpResponse:
         "table": table.flat(selection.queryset(user_of(request)), request.GET.get("page")),
         "any_active": any(run.active for run in managed),
         "any_stopped": any(run.state in STOPPED for run in managed),
-        "caveats": groups.caveats(runs, runs),
+        "caveats": groups.caveats(runs, groups.distinct_seeds(runs)),
         "not_reproducible": record.refusal(experiment, runs),
         "tasks": metrics_by_task(runs),
         "spec": spec_yaml(experiment.spec),

@@ -61,6 +61,7 @@ OTHER = (
     "observe_task",
     "start_from",
 )
+UNCHANGED_SCRIPT = ("env_vars", "secrets", "checkpoint_files", "resume_args")
 SEARCH = ("space", "method", "trials", "concurrency", "seed", "metric", "last", "goal", "batch")
 NOT_FROM_LINKS = (
     "code",
@@ -70,12 +71,15 @@ NOT_FROM_LINKS = (
     "env_args",
     "params.encoder_args",
     "command",
+    *UNCHANGED_SCRIPT,
     "sweep.space",
     "evaluation.env",
     "evaluation.env_args",
 )
 MAY_NAME_CODE = ("algorithm", "env", "params.encoder", "params.optimizer", "extensions")
-KEY_ORDER = tuple(dict.fromkeys(["name", "project", "command", *ExperimentSpec.model_fields, "sweep"]))
+KEY_ORDER = tuple(
+    dict.fromkeys(["name", "project", "command", *ExperimentSpec.model_fields, *UNCHANGED_SCRIPT, "sweep"])
+)
 
 
 class SeedRange(StrictModel):
@@ -99,8 +103,8 @@ class LaunchForm:
         model = ScriptSpec if self.script else ExperimentSpec
         top = model_fields(model, only=("name", "code", "algorithm", "env"))
         if self.script:
-            top += model_fields(model, only=("command", "steps", "params"))
-            top[-1].lines = 3
+            top += model_fields(model, only=("command", "steps", "params", *UNCHANGED_SCRIPT))
+            next(field for field in top if field.name == "params").lines = 3
         else:
             self.offer = offer = AlgorithmChoices(user, typed)
             ruled_out = refit and offer.changed and not self.own and typed["algorithm"] not in offer.names

@@ -26,7 +26,7 @@ from webapp.pages.fields import split_tags
 from webapp.pages.queries import parse_query
 from webapp.pages.trash import offer_undo
 from webapp.projects import access
-from webapp.runs import filters, labels, lifecycle, listing, trash
+from webapp.runs import corrections, filters, labels, lifecycle, listing, trash
 from webapp.runs.models import Run
 from webapp.runs.selection import Selection
 
@@ -39,6 +39,7 @@ _DONE = {
     "tag": "Tagged",
     "untag": "Untagged",
     "delete": "Deleted",
+    "correct": "Corrected",
 }
 
 
@@ -93,7 +94,10 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
         if not (selection.runs or selection.experiments or request.POST.get("all")):
             raise spec_error("", "Choose some runs first.")
         tags = _tags(request) if action in ("tag", "untag") else ()
+        chosen = list(selection.queryset(user).defer("plan"))
+        positions = {run.id: position for position, run in enumerate(chosen)}
         change = {
+            "correct": lambda run_id: _correct(request, run_id, positions[run_id]),
             "pause": lambda run_id: lifecycle.pause(run_id, request.user),
             "resume": lambda run_id: lifecycle.resume(run_id, request.user),
             "cancel": lambda run_id: lifecycle.cancel(run_id, request.user),
@@ -102,9 +106,7 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
             "delete": lambda run_id: trash.delete(run_id, request.user, moment),
         }[action]
         # Queued runs first, so that none takes the slot of one that stops.
-        done, reasons = _apply_to_each(
-            user, list(selection.queryset(user).order_by("state").defer("plan")), change
-        )
+        done, reasons = _apply_to_each(user, sorted(chosen, key=lambda run: run.state), change)
     except SpecError as error:
         refuse(request, error)
         return back(request, "runs")
@@ -124,6 +126,13 @@ def _tags(request: HttpRequest) -> tuple[str, ...]:
     if not (tags := validate(labels.RunLabels, {"tags": split_tags(request.POST.get("tags", ""))}).tags):
         raise spec_error("", "Type a tag first.")
     return tags
+
+
+def _correct(request: HttpRequest, run_id: str, position: int) -> None:
+    typed = parse_query(corrections.Correction, request.POST)
+    numbered = typed if typed.seed is None else typed.model_copy(update={"seed": typed.seed + position})
+    if not corrections.correct(user_of(request), run_id, numbered):
+        raise Conflict("Nothing that was typed differs.")
 
 
 def _apply_to_each(user: User, runs: list[Run], change: Callable[[str], None]) -> tuple[int, Counter[str]]:

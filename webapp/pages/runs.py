@@ -14,16 +14,20 @@ from rlcore.spec.text import to_yaml
 from webapp.analysis.anomalies import detect_anomalies
 from webapp.api.schemas import RunChange
 from webapp.http.authentication import user_of
+from webapp.metrics import series
+from webapp.metrics.names import EPISODE_RETURN, EVAL_RETURN
 from webapp.pages.actions import back, perform
 from webapp.pages.charts import chart_layout
 from webapp.pages.fields import plain_number, split_tags
+from webapp.pages.files import files_context
 from webapp.pages.launch_form import KEY_ORDER
 from webapp.pages.playbacks import played
+from webapp.pages.queries import parse_query
 from webapp.pages.tasks import metrics_by_task
 from webapp.pages.trash import offer_undo
 from webapp.projects import access
-from webapp.runs import labels, lifecycle, listing, retention, trash
-from webapp.runs.models import Run, Snapshot
+from webapp.runs import corrections, labels, lifecycle, listing, retention, returns, trash
+from webapp.runs.models import Kind, Run, Snapshot
 from webapp.runs.selection import Selection
 from webapp.scheduler import queue
 
@@ -70,7 +74,18 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
             [run], Selection(runs=run.id), reverse("api:stream_run", args=[run.id]), "seeds"
         ),
     }
+    if run.kind != Kind.TRAIN:
+        context |= files_context(run, request.GET.get("files")) | _return_context(run)
     return render(request, "run.html", context | played(run.playbacks.all()))
+
+
+def _return_context(run: Run) -> dict[str, Any]:
+    logged = [
+        name for name, count in series.counts(run.id).items() if count and not name.startswith("system/")
+    ]
+    picks = returns.picks_of({run.experiment.project_id})[run.experiment.project_id]
+    has_return = any(returns.source_among(ours, set(logged), picks) for ours in (EPISODE_RETURN, EVAL_RETURN))
+    return {"metric_names": logged, "lacks_return": logged and not has_return}
 
 
 @require_POST
@@ -88,6 +103,9 @@ def act(request: HttpRequest, run_id: str, action: str) -> HttpResponse:
             run_id, user, validate(RunChange, {"priority": typed["priority"]}).priority or 0
         ),
         "edit": lambda: labels.change_run(run_id, _typed_labels(request, Run.objects.get(pk=run_id))),
+        "correct": lambda: corrections.correct(
+            user_of(request), run_id, parse_query(corrections.Correction, request.POST)
+        ),
         "delete": lambda: trash.delete(run_id, user, moment),
     }
     if perform(request, actions, action) and action == "delete":

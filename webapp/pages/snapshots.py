@@ -35,7 +35,9 @@ def storage_page(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         try:
             sent, project = request.FILES.getlist("file")[0], parse_query(ProjectChoice, request.POST).project
-            return redirect("fork", snapshots.upload(user, sent, project).id)
+            env, spec = (request.POST.get(name, "").strip() for name in ("env", "spec"))
+            snapshot = snapshots.upload(user, sent, project, env=env, spec=spec)
+            return redirect("snapshot" if snapshot.imported_from else "fork", snapshot.id)
         except IndexError:
             error = "Choose a snapshot file first."
         except (SnapshotError, SpecError, Pending) as refusal:

@@ -11,10 +11,9 @@ from django.db.models import QuerySet, prefetch_related_objects
 
 from webapp.analysis.estimates import interquartile_mean
 from webapp.jobs.models import State
-from webapp.metrics import names
-from webapp.metrics.models import Series
+from webapp.metrics import names, series
 from webapp.metrics.sketch import Sketch
-from webapp.runs import configs, listing
+from webapp.runs import configs, listing, returns
 from webapp.runs.models import Experiment, Run
 from webapp.scheduler import queue
 
@@ -211,11 +210,17 @@ def _varied(flats: Iterable[configs.Flat]) -> list[str]:
 
 
 def _sparklines(runs: Sequence[Run]) -> dict[str, Sparkline]:
-    stored = Series.objects.filter(run__in=runs, name__in=names.RETURNS).values_list("run", "name", "sketch")
+    sources = returns.sources(runs, names.EVAL_RETURN) | returns.sources(runs, names.EPISODE_RETURN)
     by_run = {}
-    for run_id, name, sketch in sorted(stored, key=lambda row: names.RETURNS.index(row[1])):
-        steps, means = Sketch.decode(sketch).means()
-        if len(steps) and run_id not in by_run:
+    for run_id, name, count, stored in returns.series_of(sources, "count", "sketch"):
+        # Only the returns of known names have a sketch.
+        sketch = (
+            Sketch.decode(stored)
+            if stored
+            else Sketch.empty().plus(series.chart(run_id, name, 500, count)[0])
+        )
+        steps, means = sketch.means()
+        if len(steps):
             # Halved, or the range of values near the largest float would overflow.
             x, y = steps - steps[0], means / 2 - means.min() / 2
             x, y = 100 * x / max(x[-1], 1), 100 - 100 * (y / y.max()) if y.max() else np.full(len(y), 50)

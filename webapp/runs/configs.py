@@ -90,6 +90,7 @@ def affects_learning(key: str) -> bool:
             "start_from",
             "code",
             "command",
+            "env_vars",
         )
         or key == "evaluation.deterministic"
         or changes_env(key)

@@ -63,6 +63,10 @@ def fork(owner: User, snapshot: Snapshot, data: dict[str, Any], idempotency_key:
 
 
 def fork_request(snapshot: Snapshot, data: dict[str, Any]) -> ValidationRequest:
+    if snapshot.imported_from:
+        raise Conflict(
+            f"{snapshot.imported_from} trained it, so it cannot be resumed. Give it as start_from."
+        )
     changes = validate(Fork, data)
     given = changes.resources.model_dump(exclude_unset=True) if changes.resources else {}
     whole = validate(

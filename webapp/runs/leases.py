@@ -10,7 +10,7 @@ from webapp.core.storage.deletion import delete_later
 from webapp.jobs.leases import Lease
 from webapp.metrics import series
 from webapp.metrics.points import Points
-from webapp.runs import lifecycle, playbacks, retention, snapshots
+from webapp.runs import corrections, files, lifecycle, playbacks, retention, snapshots
 from webapp.runs.models import Attempt, LogChunk, Run, Snapshot
 from webapp.worker_interface.payloads import AttemptResult, Outcome, StoredSnapshot, WriteBatch
 
@@ -69,6 +69,10 @@ class RunLease(Lease[Run]):
             LogChunk.objects.create(run=run, text=batch.log)
         for note in batch.notes:
             lifecycle.event(run, note).save()
+        if batch.files:
+            files.record(run, batch.files, self.folder)
+        if batch.labels and run.script:
+            corrections.fill_in(run, batch.labels)
         for info in batch.snapshots:
             snapshot = snapshots.new_row(info, key=self.folder + info.file_name, run=run)
             if thin := info.thin_file:

@@ -171,11 +171,27 @@ def finish_external(run_id: str, state: State, message: str) -> None:
     run = locked(run_id)
     if not run.external:
         raise Conflict("Only an external run is finished by hand. Pause or cancel this one.")
+    if run.lost:
+        revive(run)
     if run.state == state:
         return
     if run.state != State.RUNNING:
         raise Conflict(f"The run has already ended as {run.state}.")
     _transition(run, state, message, error=message if state == State.FAILED else "")
+
+
+def mark_lost(run: Run, seconds: float) -> None:
+    """Fails an external run, which the caller has locked, until it reports again."""
+    silence = f"{seconds / 3600:g} h" if seconds >= 3600 else f"{seconds:g} s"
+    message = f"It has sent nothing for {silence}, so it counts as lost. It revives if it reports again."
+    _transition(run, State.FAILED, message, error=message, lost=True)
+
+
+def revive(run: Run) -> None:
+    Run.objects.filter(pk=run.pk).update(state=State.RUNNING, error="", lost=False, heartbeat=Now())
+    run.state, run.lost = State.RUNNING, False
+    run.events.update(needs_notification=False)
+    event(run, "It has reported again.", State.RUNNING).save()
 
 
 def follow_folder(run: Run, state: State, message: str, reason: str) -> None:

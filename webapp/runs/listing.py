@@ -18,7 +18,7 @@ from django.db.models import (
     When,
 )
 from django.db.models.expressions import Combinable
-from django.db.models.functions import Cast, Lower
+from django.db.models.functions import Cast, Coalesce, Lower
 
 from rlcore.core.errors import spec_error
 from webapp.accounts.models import User
@@ -26,13 +26,15 @@ from webapp.metrics import names
 from webapp.metrics.models import Series
 from webapp.projects import access
 from webapp.runs import filters
-from webapp.runs.models import ConfigValue, LogChunk, Run
+from webapp.runs.models import ConfigValue, LogChunk, ReturnMetric, Run
 
 LOG_PIECES_PER_REPLY = 200
 NEWEST = "-created"
 
 
-def runs(user: User, order: str = NEWEST, q: str = "", **columns: str | None) -> QuerySet[Run]:
+def runs(
+    user: User, order: str = NEWEST, q: str = "", *, with_trash: bool = False, **columns: str | None
+) -> QuerySet[Run]:
     """The runs that the user may see, each with `eval_return`, `sort_number` and `sort_text`.
 
     `order` is a key of the filter language, with a minus sign for the highest first.
@@ -40,7 +42,8 @@ def runs(user: User, order: str = NEWEST, q: str = "", **columns: str | None) ->
     lookups = {"state": "state", "experiment": "experiment", "project": "experiment__project__name"}
     chosen = Q(**{lookups[name]: value for name, value in columns.items() if value})
     visible = (
-        Run.objects.select_related("experiment__project", "experiment__owner", "worker")
+        (Run.with_trash if with_trash else Run.objects)
+        .select_related("experiment__project", "experiment__owner", "worker")
         .defer("worker__inventory", "worker__usage", "experiment__spec")
         .alias(evaluations=_joined(names.EVAL_RETURN))
         .annotate(eval_return=_final(names.EVAL_RETURN))
@@ -92,7 +95,13 @@ def _final(metric: str) -> Case:
     """
     watched = [metric, names.EPISODE_RETURN, names.EVAL_RETURN]
     non_finite = Series.objects.filter(name__in=watched, non_finite__gt=0).values("run")
-    last = F("evaluations__last_value" if metric == names.EVAL_RETURN else "sorted_series__last_value")
+    last: Combinable = F(
+        "evaluations__last_value" if metric == names.EVAL_RETURN else "sorted_series__last_value"
+    )
+    if metric == names.EVAL_RETURN and (picked := ReturnMetric.objects.filter(kind="evaluation")).exists():
+        in_project = picked.filter(project=OuterRef(OuterRef("experiment__project"))).values("name")
+        stand_in = Series.objects.filter(run=OuterRef("pk"), name__in=in_project, non_finite=0)
+        last = Coalesce(last, Subquery(stand_in.values("last_value")[:1]))
     return Case(When(pk__in=non_finite, then=None), default=last, output_field=FloatField())
 
 

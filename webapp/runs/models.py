@@ -7,11 +7,13 @@ from django.urls import reverse
 from django.utils import timezone
 
 from rlcore.core.references import is_reference
+from rlcore.snapshots.manifest import ADD_STATISTICS, IMPORTED_FROM
 from webapp.code.models import Code
 from webapp.core import ids
 from webapp.datasets.models import Dataset
 from webapp.jobs.models import ACTIVE, Job, ShortJob, State
 from webapp.projects.models import Project
+from webapp.worker_interface.payloads import MAX_PATH_BYTES
 
 COLOURS = 8
 KEPT_IN_TRASH = timedelta(days=7)
@@ -112,6 +114,14 @@ class Run(Job):
         help_text="Digest by which an external run is recognised when it is sent again.",
     )
     began = models.FloatField(null=True, help_text="Start time of an external run, in seconds since 1970.")
+    sends_heartbeats = models.BooleanField(
+        default=False,
+        db_default=False,
+        help_text="Whether an external run also reports when it has no points.",
+    )
+    lost = models.BooleanField(
+        default=False, db_default=False, help_text="Whether an external run has failed by falling silent."
+    )
 
     requested_action = models.CharField(db_column="wish", max_length=16, choices=RequestedAction, blank=True)
     reason = models.TextField(blank=True, help_text="Reason for waiting, or for being asked to stop.")
@@ -163,6 +173,11 @@ class Run(Job):
     def imported(self) -> bool:
         """Whether it came from a folder of `rldeck train`."""
         return self.kind == Kind.TRAIN and bool(self.source)
+
+    @property
+    def from_logs(self) -> bool:
+        """Whether it was imported from another library's logs."""
+        return self.external and bool(self.source) and "request" not in self.plan
 
     @property
     def follows_folder(self) -> bool:
@@ -295,6 +310,50 @@ class LogChunk(models.Model):
         return self.text
 
 
+class RunFile(models.Model):
+    """A file that a script wrote or sent, or the reason why one was not kept."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="files", db_index=False)
+    path = models.CharField(max_length=MAX_PATH_BYTES, help_text="Relative to the script's working folder.")
+    size = models.BigIntegerField()
+    sha256 = models.CharField(max_length=64, blank=True)
+    key = models.CharField(max_length=200, blank=True, db_index=True)
+    left_out = models.TextField(blank=True, help_text="Reason why it was not kept.")
+    stored = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        ordering = ["path"]
+        constraints = [models.UniqueConstraint(fields=["run", "path"], name="one_file_per_path")]
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class LogFingerprint(models.Model):
+    """By these, a log is recognised when it is imported again."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="fingerprints")
+    kind = models.CharField(max_length=16)
+    digest = models.CharField(max_length=64, db_index=True)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.digest}"
+
+
+class ReturnMetric(models.Model):
+    """A metric of unknown name that a user has picked as the return of a project's runs."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="return_metrics", db_index=False)
+    name = models.CharField(max_length=200)
+    kind = models.CharField(max_length=16)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_kind_per_return_metric")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class SnapshotQuerySet(models.QuerySet["Snapshot"]):
     def visible(self) -> "SnapshotQuerySet":
         return self.filter(run__deleted=None)
@@ -346,6 +405,31 @@ class Snapshot(models.Model):
 
     def __str__(self) -> str:
         return f"{self.plan['spec']['name']}, seed {self.plan['spec']['seeds'][0]}, step {self.step:,}"
+
+    @property
+    def imported_from(self) -> str:
+        """The library that trained it, if another did. It then has only networks, and cannot be resumed."""
+        return str(self.runtime.get(IMPORTED_FROM, ""))
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.imported_from:
+            return []
+        spec = self.plan["spec"]
+        notes = [
+            f"{self.imported_from} trained it. It has only networks, so it starts a run but resumes none."
+        ]
+        if self.runtime.get("vecnormalize"):
+            notes.append(
+                f"Its file cannot show whether it was trained under VecNormalize. If so, it acts wrongly. {ADD_STATISTICS}"
+            )
+        if spec.get("frame_stack"):
+            notes.append(
+                "An episode's first stack repeats its first frame here, where VecFrameStack has zeros."
+            )
+        if spec.get("atari_preprocessing"):
+            notes.append("A game's return is of all its lives, and nothing presses FIRE for the policy.")
+        return notes
 
     @property
     def of_script(self) -> bool:

@@ -1,14 +1,17 @@
 """Brings snapshot files into the database: from a trainer, or from a user's upload."""
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
 from django.core.files.uploadedfile import TemporaryUploadedFile, UploadedFile
 from django.db.models import Count, F, Sum
 
-from rlcore.core.errors import SnapshotError, SpecError
+from rlcore.core.errors import SnapshotError, SpecError, spec_error
 from rlcore.planning.validation import ValidationRequest
+from rlcore.snapshots.manifest import ADD_STATISTICS, IMPORTED_FROM
 from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec import text
 from webapp.accounts.models import User
 from webapp.audit import audit_log
 from webapp.core.errors import Conflict, Forbidden
@@ -16,8 +19,8 @@ from webapp.core.ids import file_stem, new_id
 from webapp.core.storage import store
 from webapp.people.members import get_or_create_project
 from webapp.projects import access
-from webapp.runs import validation
-from webapp.runs.models import Snapshot
+from webapp.runs import sb3_models, validation
+from webapp.runs.models import RunFile, Snapshot
 from webapp.worker_interface.payloads import SnapshotInfo
 
 
@@ -35,24 +38,57 @@ def check_has_policy(snapshot: Snapshot) -> None:
 
 def received(sent: "UploadedFile[Any]") -> tuple[Path, SnapshotFile]:
     """An uploaded file, once it has proved to be a whole snapshot."""
+    return _path_of(sent), _verified(_path_of(sent), str(sent.name))
+
+
+def _path_of(sent: "UploadedFile[Any]") -> Path:
     assert isinstance(sent, TemporaryUploadedFile)
-    path, name = Path(sent.temporary_file_path()), str(sent.name)
+    return Path(sent.temporary_file_path())
+
+
+def _verified(path: Path, name: str) -> SnapshotFile:
     file = SnapshotFile(path, name)
     file.verify()
-    if file.policy_only:
+    if file.policy_only and IMPORTED_FROM not in file.manifest.runtime:
         raise SnapshotError(f"{name} holds only a policy, so it cannot be resumed. Upload a whole snapshot.")
-    return path, file
+    return file
 
 
 def upload(
-    user: User, sent: "UploadedFile[Any]", project_name: str | None = None, code: str | None = None
+    user: User,
+    sent: "UploadedFile[Any]",
+    project_name: str | None = None,
+    code: str | None = None,
+    env: str | None = None,
+    spec: str = "",
 ) -> Snapshot:
-    """Stores a user's snapshot, by default in the project that it names.
+    """Stores a user's snapshot, by default in the project that it names, or a Stable-Baselines3 model of `env`.
 
     It refuses a file that is damaged, or that this install could not resume.
     `code` is the stored code for a file that needs some: what `rldeck train` writes names none.
     """
-    path, file = received(sent)
+    path, name = _path_of(sent), str(sent.name)
+    if name.lower().endswith((".pkl", ".pickle")):
+        raise SnapshotError(
+            f"{name} is a pickle, which is never loaded. Is it a VecNormalize? {ADD_STATISTICS}"
+        )
+    if not sb3_models.is_model(path):
+        file = _verified(path, name)
+        if env or spec:
+            raise spec_error("env", f"Leave it out: {name} is a snapshot, which names its own environment.")
+        return _store(user, path, name, file, project_name, code)
+    more = text.parse_value(spec.strip() or "{}", "spec")
+    if not isinstance(more, dict):
+        raise spec_error("spec", "Must be a mapping, such as frame_stack: 4.")
+    with tempfile.TemporaryDirectory() as folder:
+        given, converted = {"env": env, "project": project_name, "code": code}, Path(folder, "snapshot.zip")
+        sb3_models.convert(user, path, name, converted, given, more)
+        return _store(user, converted, name, _verified(converted, name), project_name, code)
+
+
+def _store(
+    user: User, path: Path, name: str, file: SnapshotFile, project_name: str | None, code: str | None
+) -> Snapshot:
     with_code = {"code": code} if code and file.manifest.plan.spec.runs_own_code else {}
     try:
         request = ValidationRequest(experiment=file.manifest.plan.spec.model_dump(mode="json") | with_code)
@@ -60,7 +96,7 @@ def upload(
     except Forbidden:
         raise
     except SpecError as error:
-        raise SnapshotError(f"{sent.name} cannot be resumed here. {error}") from None
+        raise SnapshotError(f"{name} cannot be resumed here. {error}") from None
     project = get_or_create_project(user, project_name or file.manifest.plan.spec.project)
     snapshot = new_row(
         SnapshotInfo.of_file(path), key=f"uploads/{new_id()}.zip", uploader=user, project=project
@@ -79,7 +115,8 @@ def usage(user: User) -> dict[str, Any]:
     totals = Snapshot.objects.filter(access.within(user)).aggregate(
         snapshots=Count("pk"), used_bytes=Sum(F("size") + F("thin_size"), default=0)
     )
-    return totals | {"free_bytes": store().free_bytes()}
+    kept = RunFile.objects.filter(access.within(user, "run__experiment__project")).exclude(key="")
+    return totals | kept.aggregate(file_bytes=Sum("size", default=0)) | {"free_bytes": store().free_bytes()}
 
 
 def file_name(snapshot: Snapshot, suffix: str) -> str:

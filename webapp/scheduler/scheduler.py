@@ -21,7 +21,7 @@ from webapp.core.database import DATABASE_DOWN
 from webapp.core.retry import first_line
 from webapp.core.storage import store
 from webapp.jobs.models import State
-from webapp.runs import lifecycle, playbacks
+from webapp.runs import external, lifecycle, playbacks
 from webapp.runs.models import Kind, Playback, Run
 from webapp.scheduler import placement, queue
 from webapp.worker_interface.payloads import Outcome
@@ -62,6 +62,8 @@ class Scheduler:
             playbacks.requeue_expired()
             probes.requeue_expired()
             Worker.objects.exclude(has_heartbeat(FORGET_WORKERS_SECONDS)).delete()
+        if time.monotonic() - self._watching_since >= settings.SILENCE_SECONDS:
+            external.mark_silent_runs_lost()
         _drain()
         _place()
         playbacks.place()

@@ -19,9 +19,15 @@ from webapp.jobs.models import ACTIVE
 from webapp.runs.models import Run
 from webapp.sweeps import control, pbt, ranking, space, trials
 from webapp.sweeps.models import OPEN, Sweep, SweepState, Trial, TrialState
+from webapp.sweeps.preflight import CANNOT_RESUME
 from webapp.sweeps.space import Values
 
 log = logging.getLogger(__name__)
+
+_NO_CHECKPOINT = (
+    f"Its script saved nothing at the first rung, so the trials that go on would start over. {CANNOT_RESUME} "
+    "To go on all the same, resume the sweep."
+)
 
 
 class _ConcurrentChange(Exception):
@@ -77,8 +83,12 @@ def _score_trials(sweep: Sweep) -> Iterator[str]:
         if trials.has_paused_run(trial, runs):
             yield f"It waits for trial {trial.number}, which has a paused run. Resume or cancel that."
         elif not any(run.active for run in runs.values()):
+            is_first = not sweep.trials.exclude(history=[]).exists()
             with _locked_if_unchanged(sweep, trial):
                 trials.score(sweep, trial, runs)
+                if is_first and trial.history and trials.would_start_over(runs):
+                    trial.save()
+                    control.pause(sweep.id, "the scheduler", _NO_CHECKPOINT)
 
 
 def _prune(sweep: Sweep) -> None:

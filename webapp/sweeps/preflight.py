@@ -1,8 +1,12 @@
 """Checks a sweep as it was typed, fills in its defaults and works out its size, before any launch."""
 
 import math
+import re
+import tempfile
+import zipfile
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from django.conf import settings
@@ -14,6 +18,8 @@ from rlcore.planning.validation import ValidationRequest, ValidationResult
 from rlcore.spec import own_code
 from webapp.accounts.models import User
 from webapp.analysis.scores import EPISODES_IN_A_SCORE
+from webapp.code.models import Code
+from webapp.core.storage import store
 from webapp.runs import inputs, validation
 from webapp.runs.footprint import storage_warnings
 from webapp.sweeps import space
@@ -23,6 +29,12 @@ from webapp.sweeps.spec import MAX_RUNGS, MAX_TRIALS, SearchSpec, SweepSize, siz
 
 BATCH_WITHOUT_HALVING = 8
 MAX_CHECKS = 3000
+CANNOT_RESUME = (
+    "If it resumes from files of its own, name them in checkpoint_files. Or use a grid, random search or TPE "
+    "with no halving."
+)
+# The ways in which a script that knows rldeck saves.
+_SAVES = re.compile(rb"should_save|\.saved\(|\.first_step|RLDECK_FILES")
 
 
 class CheckedSweep(NamedTuple):
@@ -70,6 +82,8 @@ def check(user: User, data: dict[str, Any], timeout: float = validation.TIMEOUT_
     if (score := spec.get("evaluation", {}).get("score")) and "metric" not in given_search:
         search = search.model_copy(update={"metric": f"eval/{score}"})
     _check_scorable(search, spec, rungs)
+    if rungs and own_code.is_script(spec):
+        valid.warnings += _check_resumable(search, spec)
     if search.method == "pbt" and "stopping" in spec:
         raise spec_error("stopping", "A population's members must all reach each generation. Leave it out.")
     if incompatible and search.method != "grid":
@@ -250,6 +264,26 @@ def _check_scorable(search: SearchSpec, spec: dict[str, Any], rungs: list[int]) 
             raise spec_error(
                 "evaluation.every", f"Must divide {rungs[0]:,}, the step at which trials are scored."
             )
+
+
+def _check_resumable(search: SearchSpec, spec: dict[str, Any]) -> list[str]:
+    """Gives a warning where only the first trial can tell."""
+    if spec.get("checkpoint_files") or _SAVES.search(spec["command"].encode()):
+        return []
+    if not spec.get("code"):
+        return [f"If the script saves nothing at its first rung, the sweep pauses. {CANNOT_RESUME}"]
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        store().local_copy(Code.objects.get(pk=spec["code"]).key, Path(scratch)) as path,
+        zipfile.ZipFile(path) as code,
+    ):
+        if any(_SAVES.search(code.read(name)) for name in code.namelist() if not name.endswith(".md")):
+            return []
+    field = "sweep.halving" if search.halving else "sweep.method"
+    raise spec_error(
+        field,
+        f"This stops trials and resumes the best, and nothing shows that the script can. {CANNOT_RESUME}",
+    )
 
 
 def _groups(search: SearchSpec, axes: list[Axis], incompatible: list[Values]) -> list[int]:

@@ -6,8 +6,10 @@ from itertools import groupby
 
 import numpy as np
 
+from rlcore.logs.returns import Source
 from webapp.jobs.models import State
 from webapp.metrics import names, series
+from webapp.runs import returns
 from webapp.runs.models import Run
 from webapp.sweeps.models import Sweep, Trial, TrialState
 from webapp.sweeps.spec import SearchSpec
@@ -29,10 +31,11 @@ def seed_score(run: Run | None, search: SearchSpec, step: int | None) -> float:
     for name in (search.metric, names.EPISODE_RETURN, names.EVAL_RETURN):
         if len(first := series.first_non_finite(run.id, name)) and (not step or first.steps[0] <= step):
             raise NoScore(f"had a {name} that is not finite.")
-    points = series.read(run.id, search.metric)
+    source = returns.sources([run], search.metric).get(run.id, Source(search.metric))
+    points, last = returns.read(run.id, source), 1 if source.averaging else search.last or 1
     # An iteration ends a little past the step, and is evaluated there.
     past = np.flatnonzero(points.steps >= (step or np.inf))
-    values = points.values[: past[0] + 1 if len(past) else None][-(search.last or 1) :]
+    values = points.values[: past[0] + 1 if len(past) else None][-last:]
     if not len(values):
         raise NoScore(f"has no {search.metric}.")
     if not np.isfinite(values).all():

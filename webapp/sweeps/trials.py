@@ -74,6 +74,16 @@ def has_paused_run(trial: Trial, runs: dict[int | None, Run]) -> bool:
     )
 
 
+def would_start_over(runs: dict[int | None, Run]) -> bool:
+    """Whether a script has stopped at a rung with nothing to resume from, and names no checkpoint to come."""
+    return any(
+        run.script
+        and run.state == State.PAUSED
+        and not (run.spec.get("checkpoint_files") or run.snapshots.exists())
+        for run in runs.values()
+    )
+
+
 def score(sweep: Sweep, trial: Trial, runs: dict[int | None, Run]) -> None:
     """Scores a trial whose runs have all stopped. The caller saves it."""
     scores: list[float | None] = []

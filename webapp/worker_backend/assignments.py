@@ -9,9 +9,10 @@ from django.conf import settings
 from rlcore.planning.validation import ValidationRequest
 from webapp.code.models import Code, Probe
 from webapp.datasets.models import DatasetPart
-from webapp.runs import inputs
+from webapp.runs import files, inputs
 from webapp.runs.models import Playback, Run, Snapshot
 from webapp.worker_interface.payloads import (
+    KeptFile,
     PlaybackAssignment,
     PlayedSnapshot,
     ProbeAssignment,
@@ -39,6 +40,8 @@ def of_run(run: Run) -> RunAssignment:
         code=_code(run.spec),
         dataset=list(map(_file, inputs.parts(run.spec))) if run.spec.get("dataset") else [],
         start_from=_file(start) if start else None,
+        files={file.path: KeptFile(size=file.size, sha256=file.sha256) for file in files.kept(run)},
+        max_file_bytes=settings.MAX_FILES_BYTES,
     )
 
 
@@ -65,16 +68,16 @@ def of_probe(probe: Probe) -> ProbeAssignment:
 
 def readable_keys(job: Run | Playback | Probe) -> set[str]:
     """The stored files that the job's assignment names."""
-    files: list[StoredFile | PlayedSnapshot | None]
+    named: list[StoredFile | PlayedSnapshot | None]
     if isinstance(job, Run):
         run = of_run(job)
-        files = [run.code, run.start_from, *run.snapshots, *run.dataset]
+        named = [run.code, run.start_from, *run.snapshots, *run.dataset]
     elif isinstance(job, Playback):
         playback = of_playback(job)
-        files = [playback.code, playback.snapshot]
+        named = [playback.code, playback.snapshot]
     else:
-        files = [of_probe(job).code]
-    return {file.key for file in files if file}
+        named = [of_probe(job).code]
+    return {file.key for file in named if file}
 
 
 def _code(spec: Mapping[str, Any]) -> StoredFile | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-PROTOCOL_VERSION = "1"
+PROTOCOL_VERSION = "2"
 PATH = "/worker/"
 PIECE_BYTES = 4 * 2**20
 

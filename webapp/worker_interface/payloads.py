@@ -4,16 +4,22 @@ Points and returns may be NaN or infinite. `json.dumps` keeps those, where pydan
 """
 
 import math
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from rlcore.core.fields import MAX_COUNT
 from rlcore.core.files import file_sha256
 from rlcore.snapshots.reader import SnapshotFile
+from rlcore.spec.experiment import Label
 from webapp.datasets.reader import DatasetSummary
 from webapp.workers.inventory import Inventory
+
+MAX_PATH_BYTES = 1000
+MAX_RUN_FILES = 10_000
 
 JobKind = Literal["run", "playback", "probe"]
 # It becomes the last part of a storage key.
@@ -86,6 +92,11 @@ class StoredSnapshot(StoredFile):
     """How many points of each series the snapshot covers."""
 
 
+class KeptFile(BaseModel):
+    size: int
+    sha256: str
+
+
 class RunAssignment(BaseModel):
     """All that a worker needs to carry out one attempt of a run."""
 
@@ -104,6 +115,10 @@ class RunAssignment(BaseModel):
     code: StoredFile | None
     dataset: list[StoredFile]
     start_from: StoredFile | None
+    files: dict[str, KeptFile]
+    """What a script's earlier attempts have left, by path."""
+    max_file_bytes: int
+    """For all of its files together."""
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -231,6 +246,37 @@ class RunStartup(BaseModel):
     approximate: list[str]
 
 
+class ScriptLabels(BaseModel):
+    """What a script's logs say. It fills only what its spec leaves open."""
+
+    algorithm: Label | None = None
+    env: Label | None = None
+    steps: int | None = Field(None, ge=1, le=MAX_COUNT)
+
+
+def is_file_path(path: str) -> bool:
+    """Whether it stays inside the folder that it is downloaded into, on any system."""
+    parts = path.split("/")
+    is_plain = path.isprintable() and "\\" not in path and not re.match(r"[A-Za-z]:", path)
+    return is_plain and len(path.encode()) <= MAX_PATH_BYTES and not {"", ".", ".."} & set(parts)
+
+
+class FileChange(BaseModel):
+    """With neither an uploaded file nor a reason for leaving it out, the script has deleted it."""
+
+    path: str = Field(max_length=MAX_PATH_BYTES)
+    size: int = Field(0, ge=0)
+    sha256: str = Field("", max_length=64)
+    file_name: FileName | None = None
+    left_out: str = ""
+
+    @model_validator(mode="after")
+    def _check_path(self) -> Self:
+        if self.file_name and not is_file_path(self.path):
+            raise ValueError("A file's path must be relative, and stay inside its folder")
+        return self
+
+
 class WriteBatch(BaseModel):
     """What an attempt has produced since its last write. It is stored whole, and once."""
 
@@ -240,6 +286,8 @@ class WriteBatch(BaseModel):
     """Each becomes an event of the run."""
     snapshots: list[SnapshotInfo] = []
     """Their files are uploaded already."""
+    files: list[FileChange] = []
+    labels: ScriptLabels | None = None
     startup: RunStartup | None = None
     progress: RunProgress | None = None
 

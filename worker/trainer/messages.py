@@ -5,6 +5,7 @@ Each is one line of JSON, and never a pickle. Its `type` is the name of its clas
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 Columns = tuple[list[int], list[float], list[float]]
@@ -54,6 +55,11 @@ class ScriptCommand(RunCommand):
     socket_folder: str
     step: int
     resumed: bool
+    secrets: dict[str, str]
+
+    @property
+    def working_folder(self) -> Path:
+        return Path(self.code) if self.code else Path(self.folder, "files")
 
 
 @dataclass(kw_only=True)
@@ -117,6 +123,20 @@ class SnapshotSaved(Message):
     """The spec's `evaluation.score`."""
     files_sha256: str = ""
     """The hash of a script's files."""
+
+
+@dataclass(kw_only=True)
+class Note(Message):
+    """It becomes an event of the run."""
+
+    text: str
+
+
+@dataclass(kw_only=True)
+class Labelled(Message):
+    """What a script's logs say of its algorithm, its environment and its total of steps."""
+
+    labels: dict[str, Any]
 
 
 @dataclass(kw_only=True)

@@ -42,6 +42,11 @@ class Reporter:
                 values.append(value)
                 times.append(now)
 
+    def add_columns(self, name: str, columns: Columns) -> None:
+        with self._lock:
+            for held, more in zip(self._points.setdefault(name, ([], [], [])), columns, strict=True):
+                held += more
+
     def send(self, *messages: Message) -> None:
         """Sends every point so far, and then `messages`."""
         with self._lock:

@@ -4,7 +4,6 @@
 """
 
 import contextlib
-import hashlib
 import json
 import logging
 import math
@@ -17,7 +16,6 @@ import subprocess
 import sys
 import threading
 import time
-import zipfile
 from itertools import chain
 from pathlib import Path
 
@@ -26,11 +24,12 @@ import psutil
 from rlcore.core import heartbeat
 from rlcore.core.errors import RLCoreError
 from rlcore.core.fields import MAX_SERIES
-from rlcore.core.files import file_sha256
 from rlcore.spec.script import ScriptSpec
 from rlcore.training.loop import Point
 from worker.trainer import messages, requirements, script_messages
 from worker.trainer.reporter import Reporter, check_metric_name
+from worker.trainer.script_checkpoints import Checkpoint, CheckpointSchedule
+from worker.trainer.script_logs import ScriptLogs
 from worker.trainer.script_messages import RunInfo, SaveReply, ScriptMessage, ScriptProgress
 from worker.trainer.signals import signal_name
 
@@ -47,24 +46,29 @@ class ScriptProxy:
     def __init__(self, command: messages.ScriptCommand, reporter: Reporter, stop: threading.Event) -> None:
         self._command, self._reporter, self._stop = command, reporter, stop
         self._spec = ScriptSpec.model_validate(command.spec)
-        self._files, self._socket_folder = Path(command.folder, "files"), Path(command.socket_folder)
+        self._socket_folder = Path(command.socket_folder)
+        declared = self._spec.checkpoint_files
+        self._checkpoint = Checkpoint(
+            command.working_folder if declared else Path(command.folder, "files"), declared
+        )
+        self._logs: ScriptLogs | None = None
+        """None once the script has called `rldeck.track`, and so reports for itself."""
         self._step: int = command.step
         self._pause_at: float = command.pause_at or math.inf
         self._partial_lines: dict[socket.socket, bytes] = {}
         self._names: set[str] = set()
         self._last_evaluation: Point | None = None
         self._saves = self._stop_granted = self._terminated = False
-        self._snapshots: list[tuple[int, str]] = []
+        self._schedule = CheckpointSchedule(self._spec.snapshots, command.step, self._pause_at)
         self._error = ""
         self._last_cpu_sample = time.monotonic(), 0.0
 
     def run(self) -> messages.Message:
         if self._step >= self._pause_at:
             return messages.Stopped()
-        self._files.mkdir()
-        if self._command.snapshot:
-            with heartbeat.long_operation(), zipfile.ZipFile(self._command.snapshot) as archive:
-                archive.extractall(self._files)
+        with heartbeat.long_operation():
+            self._checkpoint.restore(self._command.snapshot)
+            self._logs = ScriptLogs(self._command.working_folder, self._step, self._reporter)
         with socket.create_server(str(self._socket_folder / "socket"), family=socket.AF_UNIX) as listener:
             process = self._start()
             self._serve(listener, process)
@@ -84,31 +88,38 @@ class ScriptProxy:
             steps=spec.steps,
             params=spec.params,
             snapshots=spec.snapshots.model_dump(mode="json"),
-            folder=str(self._files),
+            folder=str(self._checkpoint.folder),
+            working_folder=str(command.working_folder),
             resumed=bool(command.snapshot),
             step=command.step,
             pause_at=command.pause_at,
         )
         (self._socket_folder / "run.json").write_text(json.dumps(info))
         programs = [*([environment.python] if environment else []), Path(sys.executable)]
-        variables = {
-            "PATH": _prepended("PATH", [program.parent for program in programs]),
-            "PYTHONPATH": _prepended("PYTHONPATH", [code, code / "src"] if code else []),
+        variables = os.environ | {
             "PYTHONUNBUFFERED": "1",
             **dict.fromkeys(
                 ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), spec.resources.cpus
             ),
             "RLDECK_RUN": self._socket_folder,
             "RLDECK_SEED": spec.seeds[0],
-            "RLDECK_FILES": self._files,
+            "RLDECK_FILES": self._checkpoint.folder,
+            **spec.variables(),
+            **command.secrets,
         }
-        words = spec.words()
+        searched = {
+            "PATH": [program.parent for program in programs],
+            "PYTHONPATH": [code, code / "src"] if code else [],
+        }
+        for name, folders in searched.items():
+            variables[name] = os.pathsep.join(map(str, filter(None, [*folders, variables.get(name)])))
+        words = spec.words(resumed=bool(command.snapshot))
         log.info("Running from step %s: %s", f"{self._step:,}", shlex.join(words))
         try:
             process = subprocess.Popen(
                 words,
-                cwd=code or self._files,
-                env=os.environ | {name: str(value) for name, value in variables.items()},
+                cwd=command.working_folder,
+                env={name: str(value) for name, value in variables.items()},
             )
         except OSError as error:
             raise RLCoreError(f"The command cannot be started: {words[0]}: {error.strerror}.") from None
@@ -130,11 +141,14 @@ class ScriptProxy:
                     return
                 for source in ready:
                     if source is listener:
-                        source = listener.accept()[0]
+                        source, self._logs = listener.accept()[0], None
                         selector.register(source, selectors.EVENT_READ, source)
                     elif not self._read(source):
                         selector.unregister(source)
                 self._heartbeat_if_busy()
+                self._follow_logs(only_if_due=True)
+                if self._spec.checkpoint_files and not (self._saves or self._terminated or ended):
+                    self._watch_checkpoint()
                 if self._stopping:
                     self._ask_to_stop()
 
@@ -158,7 +172,8 @@ class ScriptProxy:
             case "progress":
                 self._handle_progress(message)
             case "saved":
-                self._save_snapshot()
+                self._mark_checkpoint()
+                self._send_snapshot()
                 self._stop_granted = self._stopping
                 reply = SaveReply(type="save_reply", stop=self._stop_granted)
                 with contextlib.suppress(ConnectionError):
@@ -182,14 +197,41 @@ class ScriptProxy:
             self._last_evaluation = point
         self._reporter.add_points([point], at)
 
+    def _follow_logs(self, only_if_due: bool = False, ended: bool = False) -> None:
+        if self._logs and (self._logs.is_due or not only_if_due):
+            self._logs.report(ended)
+            self._step = self._reporter.step = max(self._step, self._logs.step)
+            self._last_evaluation = self._logs.last_evaluation
+
+    def _watch_checkpoint(self) -> None:
+        """Notes the moment of each checkpoint that the script writes, and copies it if one is due."""
+        if self._checkpoint.is_new_and_whole():
+            self._follow_logs()
+            self._mark_checkpoint()
+            if self._schedule.is_due(self._step) or self._stopping:
+                self._send_snapshot()
+
+    def _mark_checkpoint(self) -> None:
+        self._checkpoint.mark(self._step)
+        self._reporter.send(messages.SnapshotBegun())
+
     def _ask_to_stop(self) -> None:
         (self._socket_folder / "save").touch()
+        if self._saves or self._terminated or self._stop_granted:
+            return
+        # For a sweep there is no hurry, so a script that writes checkpoints gets to its next one.
+        if (
+            not self._stop.is_set()
+            and self._checkpoint.has_been_marked
+            and not self._schedule.has_passed_pause
+        ):
+            return
+        self._send_snapshot()
         # A script that never looks at `should_save` gets what a batch system would send it.
-        if not (self._saves or self._terminated or self._stop_granted):
-            self._terminated = True
-            for process in psutil.Process().children(recursive=True):
-                with contextlib.suppress(psutil.Error):
-                    process.terminate()
+        self._terminated = True
+        for process in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                process.terminate()
 
     def _heartbeat_if_busy(self) -> None:
         """Counts use of the CPU as a heartbeat. Only a script that neither reports nor computes has hung."""
@@ -204,38 +246,35 @@ class ScriptProxy:
             self._last_cpu_sample = now, used
 
     def _result_of_exit(self, code: int) -> messages.Message:
+        self._follow_logs(ended=True)
+        has_succeeded = code == 0 and not self._error
+        is_whole = has_succeeded
+        if self._terminated and self._spec.checkpoint_files:
+            # It may have saved on the signal, and then exited with any code.
+            is_whole = code >= 0 and self._checkpoint.is_new_and_whole()
+        # Otherwise its files may be half written, so the last checkpoint that was marked stands.
+        if is_whole:
+            self._mark_checkpoint()
+        self._send_snapshot()
         if code == -signal.SIGKILL:
             # The supervisor tells a kill from a lack of memory, and tries again.
             self._reporter.send()
             os.kill(os.getpid(), signal.SIGKILL)
-        if code == 0 and not self._error:
-            self._save_snapshot()
-            return messages.Stopped() if self._terminated else messages.Succeeded()
         if self._terminated:
-            # Its files may be half written, so the last snapshot stands.
             return messages.Stopped()
+        if has_succeeded:
+            return messages.Succeeded()
         how = f"crashed with {signal_name(-code)}" if code < 0 else f"exited with code {code}"
         raise RLCoreError(self._error or f"The script {how}.")
 
-    def _save_snapshot(self) -> None:
+    def _send_snapshot(self) -> None:
+        """Of the checkpoint that was marked last, unless that has been sent or has changed since."""
         with heartbeat.long_operation():
-            files = sorted(path for path in self._files.rglob("*") if path.is_file())
-            hashes = {path.relative_to(self._files).as_posix(): file_sha256(path) for path in files}
-            digest = hashlib.sha256(json.dumps(hashes).encode()).hexdigest()
-            if not files or (self._step, digest) in self._snapshots[-1:]:
+            if not (packed := self._checkpoint.pack(Path(self._command.folder))):
                 return
-            self._snapshots.append((self._step, digest))
-            path = Path(self._command.folder, f"step-{self._step}-{len(self._snapshots)}.zip")
-            with zipfile.ZipFile(path, "w", strict_timestamps=False) as archive:
-                for name in hashes:
-                    archive.write(self._files / name, name)
-        score = (
-            self._last_evaluation.value
-            if self._last_evaluation and self._last_evaluation.step == self._step
-            else None
+        self._schedule.record(packed.step)
+        evaluation = self._last_evaluation
+        score = evaluation.value if evaluation and evaluation.step == packed.step else None
+        self._reporter.send(
+            messages.SnapshotSaved(path=str(packed.path), eval_return=score, files_sha256=packed.sha256)
         )
-        self._reporter.send(messages.SnapshotSaved(path=str(path), eval_return=score, files_sha256=digest))
-
-
-def _prepended(variable: str, folders: list[Path]) -> str:
-    return os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(variable)]))

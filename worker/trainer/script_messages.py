@@ -17,6 +17,7 @@ class RunInfo(TypedDict):
     params: dict[str, Any]
     snapshots: dict[str, Any]
     folder: str
+    working_folder: str
     resumed: bool
     step: int
     pause_at: int | None

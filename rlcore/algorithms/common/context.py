@@ -125,7 +125,7 @@ class Context:
     def _new_encoder(self, config: NetworkConfig, kind: str) -> Encoder | OwnEncoder:
         space, normalized = self.observation_space, config.normalize_observations
         if not is_reference(kind):
-            return Encoder(space, kind, normalized)
+            return Encoder(space, kind, normalized, **getattr(config, "encoder_args", {}))
         encoder = OwnEncoder(space, kind, getattr(config, "encoder_args", {}), normalized)
         if not config.has_training_mode and (layer := needs_training_mode(encoder)):
             algorithm = self._plan.spec.algorithm

@@ -131,12 +131,12 @@ OrthoInit = Annotated[
     ),
 ]
 EncoderName = Annotated[
-    Literal["auto", "mlp", "nature_cnn", "impala_cnn", "small_cnn"] | OwnClass,
+    Literal["auto", "mlp", "nature_cnn", "impala_cnn", "small_cnn", "sb3_cnn"] | OwnClass,
     BUILT_IN_IN_ANY_CASE,
     hyperparameter(
         ...,
         "Encoder (features extractor), or your own as module:Class. auto: nature_cnn for uint8 images of "
-        "36 by 36 or more, and small_cnn on MiniGrid and MinAtar.",
+        "36 by 36 or more, and small_cnn on MiniGrid and MinAtar. sb3_cnn: nature_cnn and a linear layer.",
         shapes_state=True,
     ),
 ]
@@ -144,7 +144,7 @@ EncoderArgs = Annotated[
     PlainValues,
     hyperparameter(
         ...,
-        "Keyword arguments of your own encoder, after the observation space.",
+        "Keyword arguments of your own encoder, after the observation space. sb3_cnn takes features_dim.",
         shapes_state=True,
         omit_default=True,
     ),

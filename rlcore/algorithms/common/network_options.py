@@ -42,7 +42,11 @@ def optimizer_of(config: Any, epsilon: float = 1e-8) -> "OptimizerSpec":
 def network_problems(config: Any, env: "EnvProperties") -> Iterator[Problem]:
     if reason := convolution_problem(config.encoder, env.observation_space):
         yield Problem("encoder", reason)
-    if config.encoder_args and not references.is_reference(config.encoder):
+    if config.encoder == "sb3_cnn":
+        width = config.encoder_args.get("features_dim", 1)
+        if config.encoder_args.keys() - {"features_dim"} or type(width) is not int or not 0 < width <= 2**14:
+            yield Problem("encoder_args", "sb3_cnn takes only features_dim, a whole number up to 16,384.")
+    elif config.encoder_args and not references.is_reference(config.encoder):
         yield Problem("encoder_args", f"Are for an encoder of your own, and {config.encoder} takes none.")
     by_role = config.net_arch if isinstance(config.net_arch, dict) else {"": config.net_arch}
     if isinstance(config.net_arch, dict) and not config.critic_key:

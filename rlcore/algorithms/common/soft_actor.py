@@ -1,6 +1,6 @@
 """The networks of SAC and its successors: a squashed Gaussian actor with a temperature, and twin critics."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -32,13 +32,14 @@ class SoftActor(nn.Module):
         use_sde: bool = False,
         more_inputs: int = 0,
         tasks: int = 0,
+        clip_mean: float = 0.0,
     ) -> None:
         """With `tasks`, it has a temperature for each, chosen by the one-hot id that ends an observation."""
         super().__init__()
         self.actions = actions = context.actions.continuous
         self.layers = context.network(config, actions if use_sde else 2 * actions, more_inputs, "actor")
         self.log_temperature = nn.Parameter(torch.zeros((tasks,) if tasks else ()))
-        self.sde_log_std = None
+        self.sde_log_std, self._clip_mean = None, clip_mean * use_sde
         if use_sde:
             self.sde_log_std = nn.Parameter(
                 torch.full((output_features(self.layers), actions), GSDE_LOG_STD_INIT)
@@ -56,7 +57,7 @@ class SoftActor(nn.Module):
             mean, log_std = self.layers(observation).chunk(2, dim=1)
         else:
             features = self.layers[:-1](observation)
-            mean, log_std = self.layers[-1](features), gsde_log_std(features, self.sde_log_std)
+            mean, log_std = self._clipped(self.layers[-1](features)), gsde_log_std(features, self.sde_log_std)
         return squashed_gaussian(mean, log_std.clamp(*LOG_STD_RANGE), noise)
 
     def temperature(self, observation: Tensor, ent_coef: Tensor) -> Tensor:
@@ -76,7 +77,10 @@ class SoftActor(nn.Module):
 
     def mode(self, output: Tensor) -> Tensor:
         """The deterministic action, from the output of its `layers`."""
-        return output[:, : self.actions].tanh()
+        return self._clipped(output[:, : self.actions]).tanh()
+
+    def _clipped(self, mean: Any) -> Any:
+        return mean.clip(-self._clip_mean, self._clip_mean) if self._clip_mean else mean
 
     def predict_sample(self, observation: Array, rng: np.random.Generator) -> Array:
         """Sampled actions, for an array."""
@@ -94,7 +98,7 @@ class SoftActor(nn.Module):
         def act_with_gsde(observation: Array, memory: Array | None) -> tuple[Array, Array]:
             features = self._predict_features(observation)
             noise, memory = gsde_noise(features, std, memory, sde_sample_freq, rng)
-            return np.tanh(self._predict_head(features) + noise), memory
+            return np.tanh(self._clipped(self._predict_head(features)) + noise), memory
 
         return StatefulPolicy(act_with_gsde)
 

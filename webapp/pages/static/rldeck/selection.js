@@ -17,7 +17,9 @@ function show() {
   const count = chosen.reduce((sum, box) => sum + Number(box.dataset.runs ?? 1), 0);
   const ids = (name) => chosen.filter((box) => box.name === name).map((box) => box.value).join();
   const selection = { runs: ids("runs"), experiments: ids("experiments"), q: chosen.some((box) => box.name !== "runs") ? all.dataset.scope : "" };
-  for (const [name, value] of Object.entries({ ...selection, all: everything ? "1" : "" })) bar.elements[name].value = value;
+  for (const [name, value] of Object.entries({ ...selection, all: everything ? "1" : "" })) {
+    for (const form of [bar, document.getElementById("correct")]) form.elements[name].value = value;
+  }
   for (const link of document.querySelectorAll("[data-chosen], #export a")) {
     const query = { format: new URLSearchParams(link.search).get("format"), ...selection };
     link.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
