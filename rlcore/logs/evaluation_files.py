@@ -21,7 +21,8 @@ def read(file: LogFile) -> Log:
     log = Log([file.name])
     try:
         with file.open() as content, np.lib.npyio.NpzFile(content, allow_pickle=False) as arrays:
-            if sum(member.file_size for member in arrays.zip.infolist()) > MAX_BYTES:  # type: ignore[union-attr]
+            assert arrays.zip
+            if sum(member.file_size for member in arrays.zip.infolist()) > MAX_BYTES:
                 raise UnreadableLog(f"{file.name} unpacks to over the limit of {MAX_BYTES // 2**20} MiB.")
             steps = arrays["timesteps"].astype(np.float64).ravel()
             for key in _METRICS.keys() & {"results", *arrays}:

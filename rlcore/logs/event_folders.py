@@ -48,8 +48,8 @@ def _restarts(whole: Log, leading: Curve, purge_steps: list[int | None]) -> dict
         falls &= steps[1:] < steps[:-1] / 2
     for index in (np.flatnonzero(falls) + 1)[: restarts.MAX_RESTARTS + 1]:
         found[_first_to_go_back(whole, positions[index - 1], positions[index])] = steps[index]
-    for index, step in enumerate(purge_steps):
-        earlier = steps[positions < (start := index * _POSITIONS_PER_FILE)]
+    for number, step in enumerate(purge_steps):
+        earlier = steps[positions < (start := number * _POSITIONS_PER_FILE)]
         if step is not None and len(earlier) and step <= earlier[-1]:
             found[start] = min(step, found.get(start, step))
     return found

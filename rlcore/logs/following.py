@@ -120,7 +120,7 @@ class LogFollower:
         return _READERS[str(file.kind)](LogFile(file.path, len(lines), lambda: BytesIO(lines)))
 
     def _accepted(self, path: PurePosixPath, name: str, curve: Curve) -> Curve:
-        """A metric comes from one kind of file, and only from a further file once that has passed its step."""
+        """A metric comes from one kind of file, and from a further file only beyond its last step."""
         if name not in self._owners and len(self._owners) >= MAX_SERIES - 10:
             self._note("metrics", f"{name} and further metrics are left out: a run may have {MAX_SERIES:,}.")
             return curve.at(slice(0))

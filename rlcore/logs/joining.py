@@ -16,6 +16,7 @@ CLOCK_SLACK_SECONDS = 5
 _WINDOW = 100
 _ROLLING_MEANS = ("rollout/ep_rew_mean", "eprewmean")
 _ORDER = ("events", "progress", "monitor", "evaluations", "wandb")
+_Link = tuple[int, tuple[float, ...]]
 
 
 def grouped(parts: list[Part]) -> list[list[Part]]:
@@ -50,9 +51,10 @@ def _join(candidates: list[tuple[Part, list[list[Part]]]]) -> list[Part]:
     return [part for part, _ in candidates if part.log not in joined]
 
 
-def _links(part: Part, groups: list[list[Part]]) -> list[tuple[int, tuple[float, ...]]]:
+def _links(part: Part, groups: list[list[Part]]) -> list[_Link]:
     """The groups that the part may belong to, each with a key by which the likelier sorts higher."""
-    links, nested = [], []
+    links: list[_Link] = []
+    nested: list[_Link] = []
     for number, group in enumerate(groups):
         if not all(_clocks_allow(part, other) for other in group):
             continue

@@ -65,7 +65,7 @@ def _read(file: LogFile) -> tuple[Log, Curve]:
     sheet = spreadsheets.read(file, lambda cells: bool(wanted & cells), expected, _TEXT.match)
     log = Log([file.name], notes=sheet.notes)
     if not len(sheet.lines):
-        return log, Curve(*[np.empty(0)] * 3, sheet.lines)
+        return log, Curve(np.empty(0), np.empty(0), np.empty(0), sheet.lines)
     if not (step_column := sheet.named(STEP_COLUMNS)):
         raise UnreadableLog(f"{file.name}, line {sheet.lines[0]}: the column of steps has no number.")
     log.step_unit = next(unit for name, unit in STEP_COLUMNS.items() if name.lower() == step_column.lower())

@@ -129,7 +129,9 @@ def _home(group: list[Part]) -> PurePosixPath:
 def _labels(paths: list[PurePosixPath], config: dict[str, Any]) -> Labels:
     first, *others = (labels.labels_of(path, config) for path in paths)
     for other in others:
-        first = Labels(*(theirs if ours is None else ours for ours, theirs in zip(first, other, strict=True)))
+        first = first._replace(
+            **{key: getattr(other, key) for key, own in first._asdict().items() if own is None}
+        )
     return first
 
 

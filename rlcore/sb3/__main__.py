@@ -1,4 +1,4 @@
-"""Converts a model, so that a server need not open one: MODEL TARGET, with its environment as JSON on stdin."""
+"""Converts a model outside the server's process: MODEL TARGET, with its environment as JSON on stdin."""
 
 import json
 import logging

@@ -10,8 +10,8 @@ from rlcore.nn.networks import ACTIVATIONS
 from rlcore.sb3.archive import Model
 
 OWN_POLICY = (
-    "Only the standard MlpPolicy and CnnPolicy of PPO, A2C, DQN, SAC and TD3 can be taken. To keep using this "
-    "one, queue its script. Or record its episodes as a Minari dataset, and clone it with bc."
+    "Only the standard MlpPolicy and CnnPolicy of PPO, A2C, DQN, SAC and TD3 can be taken. To keep using "
+    "this one, queue its script. Or record its episodes as a Minari dataset, and clone it with bc."
 )
 _ALGORITHMS = {f"stable_baselines3.{name}.policies": name for name in ("dqn", "sac", "td3")}
 _ON_POLICY = "stable_baselines3.common.policies"

@@ -172,8 +172,8 @@ def _copy(module: nn.Module, members: list[list[Layer]]) -> None:
     ours = [
         Layer(layer.weight, layer.bias)
         for layer in module.modules()
-        if isinstance(layer, nn.Linear | nn.Conv2d)
-    ]  # type: ignore[arg-type]
+        if isinstance(layer, nn.Linear | nn.Conv2d) and layer.bias is not None
+    ]
     layers += [layer for member in members for layer in member[shared:]]
     if isinstance(module, Ensemble):
         stacked = list(zip(module.weights, module.biases, strict=True))

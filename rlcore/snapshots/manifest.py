@@ -18,7 +18,10 @@ REPLAY = "replay"
 COMPRESSED_SECTIONS = ("algorithm", REPLAY)
 IMPORTED_FROM = "imported_from"
 """The key of `runtime` that names the library whose model the file was made of."""
-ADD_STATISTICS = 'Add its statistics to the model\'s zip as vecnormalize.json: the guide "Bring your existing work" has the lines.'
+ADD_STATISTICS = (
+    "Add its statistics to the model's zip as vecnormalize.json: "
+    'the guide "Bring your existing work" has the lines.'
+)
 
 Reason = Annotated[str, StringConstraints(max_length=1000), NO_NUL]
 

@@ -41,7 +41,8 @@ def write_video(frames: Iterable[Any], path: Path, fps: float) -> None:
         for count, frame in enumerate(frames, 1):
             pixels = _as_bytes(frame)[..., :3].copy()
             if count == 1:
-                stream.height, stream.width, stream.pix_fmt = *pixels.shape[:2], "yuv420p"
+                stream.height, stream.width = pixels.shape[:2]
+                stream.pix_fmt = "yuv420p"
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         if not count:
             raise ValueError("the video has no frame")

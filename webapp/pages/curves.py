@@ -16,6 +16,7 @@ from webapp.http.authentication import user_of
 from webapp.http.problems import problem
 from webapp.pages import charts
 from webapp.pages.queries import parse_query, shows_spec_errors
+from webapp.runs import returns
 from webapp.runs.selection import Selection
 
 
@@ -24,7 +25,7 @@ def _chart_data(request: HttpRequest) -> dict[str, Any]:
     env = request.GET.get("env", "")
     # Counted first, so that points which come meanwhile leave the chart out of date.
     stamp = {
-        "points": charts.totals(methods.on(env, chosen), name=name).get(name, 0),
+        "points": sum(returns.counts(returns.sources(methods.on(env, chosen), name)).values()),
         "version": charts.version(chosen),
     }
     return stamp | curves.chart(chosen, name, parse_query(curves.View, request.GET), env)

@@ -421,7 +421,8 @@ class Snapshot(models.Model):
         ]
         if self.runtime.get("vecnormalize"):
             notes.append(
-                f"Its file cannot show whether it was trained under VecNormalize. If so, it acts wrongly. {ADD_STATISTICS}"
+                "Its file cannot show whether it was trained under VecNormalize. If so, it acts wrongly. "
+                + ADD_STATISTICS
             )
         if spec.get("frame_stack"):
             notes.append(

@@ -62,7 +62,7 @@ def upload(
     env: str | None = None,
     spec: str = "",
 ) -> Snapshot:
-    """Stores a user's snapshot, by default in the project that it names, or a Stable-Baselines3 model of `env`.
+    """Stores a user's snapshot, by default in the project that it names, or another library's model.
 
     It refuses a file that is damaged, or that this install could not resume.
     `code` is the stored code for a file that needs some: what `rldeck train` writes names none.

@@ -44,8 +44,10 @@ class Reporter:
 
     def add_columns(self, name: str, columns: Columns) -> None:
         with self._lock:
-            for held, more in zip(self._points.setdefault(name, ([], [], [])), columns, strict=True):
-                held += more
+            steps, values, times = self._points.setdefault(name, ([], [], []))
+            steps += columns[0]
+            values += columns[1]
+            times += columns[2]
 
     def send(self, *messages: Message) -> None:
         """Sends every point so far, and then `messages`."""

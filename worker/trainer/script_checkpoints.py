@@ -83,7 +83,7 @@ class Checkpoint:
             for file in paths:
                 archive.write(file, name := file.relative_to(self.folder).as_posix())
                 with archive.open(name) as copy:
-                    hashes[name] = hashlib.file_digest(copy, "sha256").hexdigest()  # type: ignore[arg-type]
+                    hashes[name] = hashlib.file_digest(copy, "sha256").hexdigest()  # type: ignore[call-overload]
         sent = step, hashlib.sha256(json.dumps(hashes).encode()).hexdigest()
         if len(hashes) < len(paths) or self._versions() != self._marked or sent == self._last_sent:
             path.unlink()

@@ -3,7 +3,7 @@
 import time
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -37,12 +37,12 @@ class ScriptLogs:
     def is_due(self) -> bool:
         return time.monotonic() >= self._due_at
 
+    def _open(self, path: str) -> IO[bytes]:
+        return (self._folder / path).open("rb")
+
     def _files(self) -> list[tuple[files.LogFile, object]]:
         return [
-            (
-                files.LogFile(PurePosixPath(path), version.size, partial((self._folder / path).open, "rb")),
-                version,
-            )
+            (files.LogFile(PurePosixPath(path), version.size, partial(self._open, path)), version)
             for path, version in sorted(working_folder.scan(self._folder).files.items())
             if files.kind(path.rpartition("/")[2])
         ]

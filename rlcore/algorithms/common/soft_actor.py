@@ -77,7 +77,7 @@ class SoftActor(nn.Module):
 
     def mode(self, output: Tensor) -> Tensor:
         """The deterministic action, from the output of its `layers`."""
-        return self._clipped(output[:, : self.actions]).tanh()
+        return torch.tanh(self._clipped(output[:, : self.actions]))
 
     def _clipped(self, mean: Any) -> Any:
         return mean.clip(-self._clip_mean, self._clip_mean) if self._clip_mean else mean

@@ -4,9 +4,14 @@ import socket
 import subprocess
 import sys
 import uuid
+from argparse import Namespace
+from dataclasses import dataclass
+from pathlib import Path
 
+import av
 import numpy as np
 import pytest
+from PIL import Image
 
 import rldeck
 from rldeck.connection import Connection
@@ -120,3 +125,61 @@ def test_points_of_a_run_that_was_cancelled_stay_on_disk(api, environment, tmp_p
     assert not run.finish()
     (kept,) = spooled(tmp_path)
     assert (kept.suffix, "12345" in kept.read_text()) == (".refused", True)
+
+
+def test_a_thousand_metrics_go_in_one_request(api, environment, monkeypatch):
+    post, paths = Connection.post, []
+    monkeypatch.setattr(Connection, "post", lambda *call: paths.append(call[1]) or post(*call))
+    with rldeck.track("wide") as run:
+        for step in range(3):
+            run.log({f"layer/{number}": number for number in range(1000)}, step)
+    listed = api.get(f"/runs/{run.id}/series", limit=1000)["items"]
+    assert ([series["count"] for series in listed], len(paths) < 10) == ([3] * 1000, True)
+
+
+@dataclass
+class Optimizer:
+    rate: float = 0.1
+
+
+@dataclass
+class Config:
+    optimizer: Optimizer
+    folder: Path
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        Config(Optimizer(), Path("runs")),
+        Namespace(optimizer=Namespace(rate=0.1), folder=Path("runs")),
+        {"optimizer": Optimizer(), "folder": "runs"},
+    ],
+    ids=["dataclass", "namespace", "dict"],
+)
+def test_params_may_be_nested_objects(api, environment, params):
+    with rldeck.track("nested", params=params) as run:
+        pass
+    assert api.run(run.id)["spec"]["params"] == {"optimizer": {"rate": 0.1}, "folder": "runs"}
+
+
+def test_files_images_and_videos_arrive_as_they_were(deck, cli, environment, tmp_path, caplog):
+    (model := tmp_path / "model.pt").write_text("first")
+    frames = [np.full((32, 48, 3), 40 * shade, np.uint8) for shade in range(5)]
+    with rldeck.track("media") as run:
+        run.log_file(model)
+        model.write_text("changed afterwards")
+        run.log_image("value", np.array([[0.0, 1.0]]), 10)
+        run.log_video("play", iter(frames), 20)
+        run.log_image("wrong", np.array([[7.5]]), 10)
+        run.log_file(model, "../outside")
+    paths = [file.path for file in deck.files(run.id)]
+    assert (paths, spooled(tmp_path)) == (["model.pt", "play/step-20.webm", "value/step-10.png"], [])
+    assert all(words in caplog.text for words in ("floats from 0 to 1", "a name is a relative path"))
+    assert all(path in cli("files", run.id) for path in paths)
+    model, video, image = (deck.download_file(run.id, path, tmp_path / "back") for path in paths)
+    assert model.read_text() == "first"
+    assert np.asarray(Image.open(image)).tolist() == [[[0, 0, 0], [255, 255, 255]]]
+    with av.open(video) as container:
+        shades = [frame.to_ndarray(format="rgb24").mean() for frame in container.decode(video=0)]
+    assert shades == pytest.approx([0, 40, 80, 120, 160], abs=3)

@@ -215,3 +215,12 @@ def test_a_webhook_must_be_under_an_allowed_address(project, url):
     assert webhooks.add(project, " https://HOOKS.example.org:443/team/a ")
     with pytest.raises(SpecError):
         webhooks.add(project, url)
+
+
+def test_seeds_that_are_tracked_one_after_another_end_once(hook, reported, project):
+    for seed in range(3):
+        reported({}, experiment="walk", seed=seed, project=project.name)
+        assert written() == []
+    Event.objects.update(time=timezone.now() - timedelta(minutes=6))
+    ((title, _, _),) = written()
+    assert "3 succeeded" in title

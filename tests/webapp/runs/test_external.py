@@ -1,5 +1,12 @@
-import pytest
+from datetime import timedelta
 
+import pytest
+from django.db import transaction
+from django.utils import timezone
+
+from rlcore.core.fields import MAX_SERIES
+from webapp.runs import external
+from webapp.runs.models import Run
 from webapp.scheduler import queue
 
 
@@ -74,3 +81,38 @@ def test_seeds_find_their_experiment_and_a_repeated_request_makes_one_run(post):
 
     first, again, second = create(0), create(0), create(1)
     assert (first["id"] == again["id"] != second["id"], first["experiment"]) == (True, second["experiment"])
+
+
+def batch_of(names, **fields):
+    return {"series": [{"name": name, "steps": [1], "values": [2]} | fields for name in names]}
+
+
+def test_a_batch_takes_as_many_queries_for_many_metrics_as_for_two(post, path, django_assert_max_num_queries):
+    for _ in range(2):
+        with django_assert_max_num_queries(25):
+            reply = post(f"{path}/metrics/batch", batch_of(map(str, range(100)))).json()
+    assert reply["counts"] == dict.fromkeys(map(str, range(100)), 2)
+
+
+def test_one_bad_metric_or_too_many_cost_a_batch_none_of_the_others(post, path):
+    batch = batch_of(["", *map(str, range(MAX_SERIES + 1))], start=0)
+    first, repeated = (post(f"{path}/metrics/batch", batch).json() for _ in range(2))
+    assert (first["refused"].keys(), len(first["counts"])) == ({"", str(MAX_SERIES)}, MAX_SERIES)
+    assert repeated == first
+
+
+@pytest.mark.parametrize(("heartbeats", "seconds"), [(True, 300), (False, 86_400)])
+def test_a_silent_run_is_lost_until_it_reports_again(client, post, path, heartbeats, seconds):
+    def state_after(silence):
+        Run.objects.update(heartbeat=timezone.now() - timedelta(seconds=silence))
+        with transaction.atomic():
+            external.mark_silent_runs_lost()
+        return client.get(f"/api/v1{path}").json()["state"]
+
+    post(f"{path}/metrics/batch", {"heartbeats": heartbeats})
+    assert (state_after(seconds - 30), state_after(seconds + 30)) == ("running", "failed")
+    assert "counts as lost" in Run.objects.get().error
+    assert post(f"{path}/metrics/batch", batch_of("a")).json()["counts"] == {"a": 1}
+    assert (state_after(0), Run.objects.get().error) == ("running", "")
+    state_after(seconds + 30)
+    assert post(f"{path}/finish", {}).json()["state"] == "succeeded"
