@@ -85,7 +85,9 @@ def test_the_catalogue_has_every_algorithm_and_counts_the_variants_apart():
 
 
 def test_every_hyperparameter_that_is_mentioned_exists():
-    mentioned = {name for page in PAGES for name in re.findall(r"\bparams\.([a-z_]+)", page.read_text())}
+    mentioned = {
+        name for page in PAGES for name in re.findall(r"\bparams\.(?!json)([a-z_]+)", page.read_text())
+    }
     assert len(mentioned) > 15
     assert mentioned <= {name for kind in BUILT_IN for name in kind.Config.model_fields}
 

@@ -231,9 +231,13 @@ def test_import_a_folder_of_seeds_one_of_them_broken(page, stack, api, project, 
     page.get_by_role("link", name="Import", exact=True).click()
     page.get_by_label("A folder").set_input_files(tmp_path / "logs")
     page.get_by_label("Project").fill(project)
+    expect(page.locator("#import-status")).to_have_text("2 runs in 1 experiment. Nothing is stored yet.")
+    assert not api.get("/runs", project=project)["items"]
     page.get_by_role("button", name="Import").click()
-    expect(page.locator("#import-status")).to_have_text("Imported 2 of 3.")
-    expect(page.get_by_role("row", name="seed_3")).to_contain_text("monitor.csv, line 2: r is '3.Mai'")
+    expect(page.locator("#import-status")).to_have_text("Imported 2 runs in 1 experiment.")
+    expect(page.get_by_role("row", name="seed_3/monitor.csv")).to_contain_text(
+        "monitor.csv, line 2: r is '3.Mai'"
+    )
     assert not serious_violations(page)
     assert len({run["experiment"] for run in api.get("/runs", project=project)["items"]}) == 1
     page.get_by_role("link", name="seed_2").click()

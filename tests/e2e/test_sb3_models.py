@@ -20,9 +20,8 @@ def test_a_model_is_evaluated_filmed_exported_published_and_trained_on(deck, api
             deck.upload(file, env=env)
     snapshot = deck.upload(file, env="CartPole-v1")
 
-    played = deck.evaluate(snapshot, 3)
-    assert len(played.returns) == 3
-    assert deck.record_video(snapshot, tmp_path / "video.webm", 1).returns == played.returns[:1]
+    played = deck.evaluate(snapshot, 1, seed=5)
+    assert deck.record_video(snapshot, tmp_path / "video.webm", 1, seed=5).returns == played.returns
 
     space = gymnasium.spaces.Box(-1, 1, (4,), seed=0)
     observations = np.array([space.sample() for _ in range(1000)])

@@ -4,7 +4,7 @@ import pytest
 
 from rlcore.spec import text
 from rldeck import Refused
-from tests.rig.processes import ROOT, wait_for
+from tests.rig.processes import ROOT
 
 EXAMPLES = ROOT / "examples/unchanged_scripts"
 WRITER = """
@@ -94,18 +94,18 @@ def test_the_cleanrl_style_example_is_swept_on_a_grid_and_refused_for_halving(de
         returns = deck.metric(run, "episode/return")
         assert (run.spec["algorithm"], run.spec["env"]) == ("reinforce", "CartPole-v1")
         assert returns.steps.tolist() == returns.values.cumsum().tolist()
-        assert (trial.score, run.step) == (returns.values[-1], returns.steps[-1])
+        assert (trial.score, run.step) == (pytest.approx(returns.values.mean()), returns.steps[-1])
         assert any(file.path.endswith("/policy.pt") for file in deck.files(run))
 
 
 @pytest.mark.slow
 def test_the_stable_baselines3_example_is_halved_and_goes_on_from_its_own_checkpoint(deck, api):
-    spec = example("sb3_ppo.yaml", steps=8192)
-    spec["sweep"]["halving"] = {"first": 512, "factor": 16}
+    spec = example("sb3_ppo.yaml", steps=5120)
+    spec["sweep"]["halving"] = {"first": 512, "factor": 10}
     spec["command"] += " --save-every 512"
     sweep = deck.wait_for_sweep(deck.submit_sweep(spec, code=EXAMPLES))
     assert sorted(trial.state for trial in sweep.trials) == ["complete", "stopped", "stopped", "stopped"]
     (best,) = deck.experiment(sweep.best[0].experiment).runs
-    wait_for(lambda: "--load model.zip" in api.log(best.id), "the log of the resumed script")
-    assert deck.metric(best, "rollout/ep_rew_mean").steps.tolist() == list(range(512, 8193, 512))
+    assert "--load model.zip" in api.log(best.id)
+    assert deck.metric(best, "rollout/ep_rew_mean").steps.tolist() == list(range(512, 5121, 512))
     assert "model.zip" in [file.path for file in deck.files(best)]

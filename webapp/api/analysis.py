@@ -77,7 +77,7 @@ def import_logs(
     if not report.runs:
         raise spec_error("", " ".join(reasons[:20]))
     reply, first = _with_runs(request, report), report.runs[0]
-    is_new = not options.dry_run and any(run.outcome == "created" for run in report.runs)
+    is_new = any(run.outcome == "created" for run in report.runs)
     summary = {"run": reply["runs"][0]["run"], "outcome": first.outcome, "points": first.points}
     return Status(201 if is_new else 200, reply | summary | {"notes": first.notes + reasons})
 

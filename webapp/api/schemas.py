@@ -180,7 +180,7 @@ class ImportReportOut(BaseModel):
 
 
 class ImportOut(ImportReportOut):
-    run: RunOut | None = Field(description="Null only in a dry run.")
+    run: RunOut
     outcome: Literal["created", "extended", "unchanged"]
     points: int = Field(description="Number of points added.")
     notes: list[str]

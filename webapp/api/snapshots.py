@@ -1,12 +1,10 @@
-from typing import Annotated, Any
+from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Query, Router, Status, UploadedFile
-from pydantic import Field
 
 from rlcore.core.fields import validate
 from rlcore.planning.forks import Fork
-from rlcore.spec import text
 from rlcore.spec.experiment import Label
 from webapp.api import openapi
 from webapp.api.bodies import read_body, small_attachment
@@ -36,7 +34,7 @@ def upload_snapshot(
     project: Form[Label | None] = None,
     code: Form[Label | None] = None,
     env: Form[Label | None] = None,
-    spec: Form[Annotated[str, Field(max_length=text.MAX_BYTES)]] = "",
+    spec: Form[str] = "",
 ) -> Any:
     """Uploads a snapshot from any install, into the project that it names or `project`. Fork it to resume.
 

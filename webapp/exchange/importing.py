@@ -44,6 +44,7 @@ class ImportOptions(returns.ReturnChoice):
 
 
 class FolderImportOptions(ImportOptions):
+    dry_run: Literal[False] = Field(False, description="Only `/imports/archive` has a dry run.")
     folder: str = Field("imported", max_length=2000, description="Folder path, which names the run.")
     seed: Count | None = Field(
         None, ge=0, description="Seed. Default: the one that the logs or the path name."
@@ -157,7 +158,9 @@ class _Importer:
                 for other in matches[1:]
                 if not other.deleted
             ]
-        elif twin := next(filter(None, map(self._previewed.get, training.log.fingerprints)), None):
+        elif twin := next(
+            filter(None, map(self._previewed.get, log_identity.marks_of_copies(training.log))), None
+        ):
             reply.outcome, reply.points = "unchanged", 0
             reply.experiment, reply.experiment_number = twin.experiment, twin.experiment_number
             reply.notes.append(f"It is the same log as {twin.path}, and the same run.")
@@ -199,7 +202,7 @@ class _Importer:
             None if given.experiment else self._sorter.destination(training, given),
         )
         if self._options.dry_run:
-            self._previewed |= dict.fromkeys(log.fingerprints, reply)
+            self._previewed |= dict.fromkeys(log_identity.marks_of_copies(log), reply)
             name = destination.name if destination else str(given.experiment)
             return self._place(reply, name, (destination.experiment or destination) if destination else name)
         external.lock_owner(self._owner)

@@ -41,6 +41,13 @@ def fingerprints(log: Log) -> dict[str, str]:
     return _of_first_points(firsts) | of_files
 
 
+def marks_of_copies(log: Log) -> set[str]:
+    """Two logs with one of these in common are the same. For a dry run, which stores no run to compare."""
+    if log.fingerprints or not _has_evidence(log):
+        return log.fingerprints
+    return {digest([[name, log.curves[name].values[:1000].tolist()] for name in _looked_up(log.curves)])}
+
+
 def _looked_up(names: Collection[str]) -> list[str]:
     return sorted(DECISIVE_NAMES.intersection(names)) or sorted(names)[:_CURVES_LOOKED_UP]
 

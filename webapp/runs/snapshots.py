@@ -77,9 +77,7 @@ def upload(
         if env or spec:
             raise spec_error("env", f"Leave it out: {name} is a snapshot, which names its own environment.")
         return _store(user, path, name, file, project_name, code)
-    more = text.parse_value(spec.strip() or "{}", "spec")
-    if not isinstance(more, dict):
-        raise spec_error("spec", "Must be a mapping, such as frame_stack: 4.")
+    more = text.parse(spec.encode(), "yaml") if spec.strip() not in ("", "{}") else {}
     with tempfile.TemporaryDirectory() as folder:
         given, converted = {"env": env, "project": project_name, "code": code}, Path(folder, "snapshot.zip")
         sb3_models.convert(user, path, name, converted, given, more)

@@ -54,7 +54,7 @@ def test_steps_that_go_back_to_the_middle_supersede(kind):
         }
     (training,) = trainings(tree)
     assert points(training, MEAN) == ([100, 200, 300, 400, 500], [1, 2, 30, 40, 50])
-    assert "step 300" in " ".join(training.log.notes)
+    assert "go back to 300" in " ".join(training.log.notes)
 
 
 def test_parallel_environments_that_report_a_little_out_of_order_are_no_restart():

@@ -122,7 +122,11 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
         ("yaml", CLEAN + "STEPS: 5", "given twice"),
         ("json", '{"steps": 1, "steps": 2}', "given twice"),
         ("toml", "steps = 1\nsteps = 2", "line 2|end of document"),
-        ("yaml", CLEAN + "name: x\nseeds: !!python/object/apply:os.getpid []", "Not valid YAML. Line 7"),
+        (
+            "yaml",
+            CLEAN + "name: x\nseeds: !!python/object/apply:os.getpid []",
+            "Line 7: a tag names a Python object",
+        ),
         ("yaml", "steps: [1\n", "Not valid YAML"),
         ("yaml", CLEAN.replace("env: ", "env:\xa0"), "Line 2 has a no-break space"),
         ("yaml", CLEAN + "env_args: {[1]: 2}", "A key must be text"),

@@ -28,7 +28,7 @@ def test_the_logger_reports_the_same_metrics_as_an_import_of_its_csv_file(cli, a
     (logs / "bad").mkdir()
     (logs / "bad" / "monitor.csv").write_text("nothing")
     first, again = (cli("import", logs, code=1) for _ in range(2))
-    assert "bad: monitor.csv has no header row" in first
+    assert "bad: passed over monitor.csv. monitor.csv has no header row" in first
     (run_id,) = set(re.findall(r"/runs/(\w+)", first + again))
     imported = api.curves(run_id)
     assert imported.keys() >= tracked.keys() >= {"train/value_loss", "train/approx_kl"}

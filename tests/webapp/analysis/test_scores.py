@@ -42,15 +42,15 @@ def test_a_score_is_the_mean_of_the_last_values_up_to_the_step(seed):
     assert only_cell(runs) == Cell([20])
     assert only_cell(runs, last=3, step=30) == Cell([3])
     assert only_cell(runs, last=2, step=40) == Cell([13])
-    assert only_cell(runs, step=41) == only_cell(runs, step=9) == Cell(unfinished=1)
+    assert (only_cell(runs, step=41), only_cell(runs, step=9)) == (Cell(unfinished=1), Cell(lacking=1))
 
 
 def test_by_default_the_commonest_return_is_scored_and_episodes_by_their_last_hundred(seed):
     runs = [seed([5]), *(seed([1000] + [2] * 99 + [102], metric="episode/return") for _ in range(2))]
     assert grid(runs[:2], ScoreOptions())[:2] == ("eval/return", 1)
-    assert grid([seed([5], metric="eprewmean")], ScoreOptions()).metric == "eprewmean"
-    assert only_cell(runs) == Cell([3, 3], unfinished=1)
-    assert only_cell(runs, metric="eval/return") == Cell([5], unfinished=2)
+    assert only_cell([seed([1, 5], metric="eprewmean")]) == Cell([5])
+    assert only_cell(runs) == Cell([3, 3], lacking=1)
+    assert only_cell(runs, metric="eval/return") == Cell([5], lacking=2)
 
 
 @pytest.mark.parametrize(

@@ -92,8 +92,15 @@ def test_bad_bounds_are_refused(report, bounds, score, message):
     ],
 )
 def test_a_cell_has_its_iqm_and_says_what_its_spread_is(report, values, iqm, spread):
-    (cell,) = report({"ppo": {"a": Cell(values, failed=2, unfinished=3)}}).methods[0].cells
-    assert cell.model_dump() == {"scores": values, "failed": 2, "unfinished": 3, "iqm": iqm, "spread": spread}
+    (cell,) = report({"ppo": {"a": Cell(values, failed=2, unfinished=3, lacking=4)}}).methods[0].cells
+    assert cell.model_dump() == {
+        "scores": values,
+        "failed": 2,
+        "unfinished": 3,
+        "lacking": 4,
+        "iqm": iqm,
+        "spread": spread,
+    }
 
 
 def test_only_environments_on_which_every_scored_method_has_a_score_are_aggregated(report):

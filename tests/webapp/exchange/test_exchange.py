@@ -11,6 +11,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from tests.logs import START, monitor
 from webapp.metrics import series
 from webapp.runs.models import Run
 
@@ -74,7 +75,7 @@ def test_stable_baselines3s_three_files(send, sb3_logs):
     folder, returns = sb3_logs
     theirs = tensorboard_reads(folder)
     assert stored(send(files_in(folder, "events*"), folder="events")) == theirs
-    progress = stored(send(files_in(folder, "progress.csv"), folder="progress"))
+    progress = stored(send(files_in(folder, "progress.csv"), project="another"))
     for name, (steps, values) in theirs.items():
         assert progress[name] == (steps, pytest.approx(values, rel=1e-6))
     whole = send(files_in(folder))
@@ -110,8 +111,8 @@ def test_the_monitors_of_parallel_environments_merge_by_the_clock(send):
     ],
 )
 def test_a_csv_from_a_spreadsheet_gives_the_same_points(send, saved):
-    assert stored(send({"Monitor (1).CSV": saved}, folder="a")) == stored(
-        send({"monitor.csv": MONITOR}, folder="b")
+    assert stored(send({"Monitor (1).CSV": saved}, project="a")) == stored(
+        send({"monitor.csv": MONITOR}, project="b")
     )
 
 
@@ -126,7 +127,7 @@ def test_a_csv_from_a_spreadsheet_gives_the_same_points(send, saved):
         ("monitor.csv", "r,l,t\n", "There are no points"),
         ("progress.csv", "loss,fps\n1,2\n", "no header row with a column of steps"),
         ("events.out.tfevents.1", "some text, of more than a record's head", "is no TensorBoard event file"),
-        ("model.zip", "x", "is not named like"),
+        ("model.zip", "x", "no kind of log that rldeck reads"),
     ],
 )
 def test_what_is_ambiguous_or_broken_names_its_cause_and_stores_nothing(send, name, content, cause):
@@ -145,8 +146,8 @@ def test_an_event_file_that_is_still_growing_is_read_and_then_extended(send, sb3
 
 def test_folders_named_by_seed_become_one_experiment(send):
     runs = [
-        send({"monitor.csv": MONITOR}, folder=folder)["run"]
-        for folder in ("ppo/seed_1", "ppo/seed_2", "PPO_3")
+        send({"monitor.csv": monitor([number], START + number)}, folder=folder)["run"]
+        for number, folder in enumerate(("ppo/seed_1", "ppo/seed_2", "PPO_3"))
     ]
     assert [run["seed"] for run in runs] == [1, 2, None]
     assert runs[0]["experiment"] == runs[1]["experiment"] != runs[2]["experiment"]

@@ -25,7 +25,7 @@ from webapp.core.storage import store
 from webapp.metrics.points import Points
 from webapp.notifications import webhooks
 from webapp.people.members import get_or_create_project
-from webapp.runs import trash
+from webapp.runs import files, trash
 from webapp.runs.models import Experiment, Playback, Run
 from webapp.scheduler import overview
 
@@ -78,6 +78,7 @@ def world(user, client, signed_in, project, worker, submit, start, save, reporte
     snapshot = save(job, run, 16)
     trash.delete(deleted.id, user)
     external = reported({f"{MARK}/metric": [1]}, "running", params={f"{MARK}_key": 1}, **labels)
+    files.add(external.id, f"{MARK}.pt", snapshot_file)
     video = Playback.objects.create(
         run=run,
         snapshot=snapshot,
@@ -121,6 +122,7 @@ def world(user, client, signed_in, project, worker, submit, start, save, reporte
         "group": ["pole-1"],
         "label": ["latest"],
         "token_id": [token],
+        "path": [f"{MARK}.pt"],
         "suffix": ["csv"],
         "action": sorted(actions),
     }

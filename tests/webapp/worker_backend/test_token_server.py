@@ -200,7 +200,7 @@ def test_another_protocol_version_is_refused_in_words(holder):
     connection = holder().connection
     connection._http.headers[http.VERSION_HEADER] = "99"
     with pytest.raises(
-        WorkerRefused, match=r"version 99, and the server, .* speaks 1\. Install the server's"
+        WorkerRefused, match=r"version 99, and the server, .* speaks 2\. Install the server's"
     ):
         connection.send("get_settings", {})
 
