@@ -12,7 +12,14 @@ from benchmarks.dashboard.results import Benchmark, Measurement
 from benchmarks.measuring import describe_machine, memory_growth, print_misses, print_row
 from tests.rig.stack import Stack
 
-SCALABLE = (series.one_series, series.long_series, lists.first_page, lists.comparison, live.latency)
+SCALABLE = (
+    series.one_series,
+    series.many_metrics,
+    series.long_series,
+    lists.first_page,
+    lists.comparison,
+    live.latency,
+)
 FIXED_SIZE = (live.first_step, live.under_a_worker, live.under_an_http_worker, live.trainer_memory)
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (*FIXED_SIZE, *SCALABLE)}
 SIZES = {"full": 1.0, "tenth": 0.1}

@@ -1,16 +1,19 @@
 """Benchmarks of one long series: ingestion, downsampling for a chart, a full read, and size on disk."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import httpx
 import numpy as np
 import psycopg
 
+import rldeck
 from benchmarks.dashboard import clients
 from benchmarks.dashboard.results import Measurement, Measurements, at_least, at_most
 from benchmarks.measuring import ROUNDS, interleaved_medians, seconds
@@ -98,6 +101,21 @@ def one_series(stack: Stack, scale: float) -> Measurements:
             elapsed, peer = interleaved_medians(*(partial(seconds, request) for request in requests))
             times = f"({elapsed * 1000:,.0f} ms, MLflow {peer * 1000:,.0f} ms)"
             yield at_least(target, "x", title, peer / elapsed, times)
+
+
+def many_metrics(stack: Stack, scale: float) -> Measurements:
+    metrics = {f"layer/{number}": number / 7 for number in range(int(1000 * scale))}
+
+    def track() -> None:
+        run = rldeck.track("benchmark")
+        for step in range(100):
+            run.log(metrics, step)
+        assert run.finish()
+
+    variables = {"RLDECK_URL": stack.url, "RLDECK_TOKEN": stack.api.token, "RLDECK_DATA": str(stack.folder)}
+    with mock.patch.dict(os.environ, variables):
+        (elapsed,) = interleaved_medians(partial(seconds, track))
+    yield at_most(3, "s", "Tracking 100 steps of 1,000 metrics, until all are stored", elapsed, 2)
 
 
 def long_series(stack: Stack, scale: float) -> Measurements:

@@ -7,7 +7,7 @@ import numpy as np
 from rlcore.logs import restarts, spreadsheets
 from rlcore.logs.files import LogFile
 from rlcore.logs.parsed import Column, Curve, Log, UnreadableLog
-from rlcore.logs.spreadsheets import Sheet
+from rlcore.logs.spreadsheets import Sheet, letters_of
 
 # In order of preference, each with what it counts.
 STEP_COLUMNS = dict.fromkeys(
@@ -60,15 +60,17 @@ def _was_sorted(log: Log, steps: Column) -> bool:
 
 def _read(file: LogFile) -> tuple[Log, Curve]:
     """The log, and a curve with a point for each row."""
-    wanted = {name.lower() for name in STEP_COLUMNS}
+    units = {letters_of(name): unit for name, unit in STEP_COLUMNS.items()}
     expected = "a column of steps, such as time/total_timesteps, global_step or step"
-    sheet = spreadsheets.read(file, lambda cells: bool(wanted & cells), expected, _TEXT.match)
+    sheet = spreadsheets.read(
+        file, lambda cells: bool(units.keys() & map(letters_of, cells)), expected, _TEXT.match
+    )
     log = Log([file.name], notes=sheet.notes)
     if not len(sheet.lines):
         return log, Curve(np.empty(0), np.empty(0), np.empty(0), sheet.lines)
     if not (step_column := sheet.named(STEP_COLUMNS)):
         raise UnreadableLog(f"{file.name}, line {sheet.lines[0]}: the column of steps has no number.")
-    log.step_unit = next(unit for name, unit in STEP_COLUMNS.items() if name.lower() == step_column.lower())
+    log.step_unit = units[letters_of(step_column)]
     if log.step_unit != "steps":
         log.notes.append(f"{file.name} does not count environment steps, so its steps are {log.step_unit}.")
     steps, times = sheet.forward_filled(step_column), _times(sheet, log)

@@ -45,6 +45,11 @@ class Numbers(NamedTuple):
     values: Column
 
 
+def letters_of(name: str) -> str:
+    """A column's name without what retyping changes: its letter case, and the signs between its words."""
+    return re.sub(r"[ _/-]", "", name.lower())
+
+
 class Sheet(NamedTuple):
     above: list[str]
     """The lines over the header, as they were before any spreadsheet split them."""
@@ -54,9 +59,9 @@ class Sheet(NamedTuple):
     notes: list[str]
 
     def named(self, candidates: Iterable[str]) -> str:
-        """The first of the candidates that is a column of numbers, in any letter case."""
-        spelled = {name.lower(): name for name in self.columns}
-        return next((spelled[name.lower()] for name in candidates if name.lower() in spelled), "")
+        """The first of the candidates that is a column of numbers, however it is spelled."""
+        spelled = {letters_of(name): name for name in reversed(self.columns)}
+        return next(filter(None, (spelled.get(letters_of(name)) for name in candidates)), "")
 
     def forward_filled(self, name: str) -> Column:
         """A column in which a row that lacks the value has that of the row before, or 0."""

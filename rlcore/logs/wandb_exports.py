@@ -31,6 +31,8 @@ def read(file: LogFile) -> dict[str, Log]:
         sheet = spreadsheets.read(file, is_header, "a column such as 'run - metric__MIN'")
     except UnreadableLog as error:
         raise (error if found else NoExport(str(error))) from None
+    if not len(sheet.lines):
+        raise UnreadableLog(f"There are no points in {file.name}.")
     axis = next((name for name in sheet.header if name and " - " not in name), "")
     if _TIME_AXIS.search(axis) or axis not in sheet.columns:
         raise UnreadableLog(

@@ -135,13 +135,6 @@ def _import_logs(report: _Report, tree: _Tree, fields: dict[str, Any]) -> None:
     with tempfile.TemporaryFile() as archive:
         tree.pack(archive)
         reply = report.session.upload("/imports/archive", "archive", [("logs.tar", archive)], **fields)
-    by_experiment = defaultdict(list)
-    for row in reply["runs"]:
-        by_experiment[row["experiment_number"]].append(row)
-    for rows in by_experiment.values():
-        report.say(f"Experiment {rows[0]['experiment']}")
-        for row in rows:
-            report.add(row["path"], row, "  ")
     used = {str(PurePosixPath(file).parent) for row in reply["runs"] for file in row["files"]}
     report.imported |= {row["path"] for row in reply["runs"]}
     by_reason = defaultdict(list)
@@ -152,6 +145,13 @@ def _import_logs(report: _Report, tree: _Tree, fields: dict[str, Any]) -> None:
         report.say(f"{folder}: passed over {', '.join(names)}. {reason}", is_fault)
         if is_fault and folder not in used:
             report.failed.add(folder)
+    by_experiment = defaultdict(list)
+    for row in reply["runs"]:
+        by_experiment[row["experiment_number"]].append(row)
+    for rows in by_experiment.values():
+        report.say(f"Experiment {rows[0]['experiment']}")
+        for row in rows:
+            report.add(row["path"], row, "  ")
     if not (reply["runs"] or report.failed or tree.training_folders):
         raise CommandError(f"None of the files is {files.DESCRIPTION}, or a chart of Weights & Biases.")
     if fields.get("dry_run"):

@@ -10,7 +10,7 @@ from rlcore.core.errors import SpecError, spec_error, suggestion
 from rlcore.core.fields import Count, validate
 from rlcore.logs.files import LogFile
 from rlcore.logs.parsed import Curve
-from rlcore.logs.returns import EPISODE_RETURN, EVAL_RETURN
+from rlcore.logs.returns import THEIR_NAMES
 from rlcore.logs.trees import LogTree, Training
 from rlcore.spec.experiment import Label
 from webapp.accounts import idempotency
@@ -64,7 +64,7 @@ class ImportedRun(BaseModel):
     seed: int | None
     step: int
     hyperparameters: int = Field(description="Number of hyperparameters found.")
-    returns: dict[str, str] = Field(description="For episode/return and eval/return, the metric that is it.")
+    returns: dict[str, str] = Field(description="For each of our names of a return or a success, its metric.")
     metrics: list[str] = Field(description="Names to pick a return from, if it has none.")
     files: list[str]
     notes: list[str]
@@ -170,10 +170,7 @@ class _Importer:
 
     def _reply(self, training: Training, given: external.ExternalRun) -> ImportedRun:
         log = training.log
-        sources = {
-            ours: returns.source_among(ours, set(log.curves), self._picks)
-            for ours in (EPISODE_RETURN, EVAL_RETURN)
-        }
+        sources = {ours: returns.source_among(ours, set(log.curves), self._picks) for ours in THEIR_NAMES}
         found = {ours: ", ".join(filter(None, source)) for ours, source in sources.items() if source}
         return ImportedRun(
             path=str(training.folder),

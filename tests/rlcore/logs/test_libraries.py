@@ -155,3 +155,9 @@ def test_a_yaml_tag_calls_nothing(tmp_path):
     config = f"gamma: !!python/object/apply:os.mkdir ['{tmp_path}/made']\n"
     (training,) = LogTree(log_files({"a/monitor.csv": monitor([1]), "a/config.yml": config}))
     assert (training.labels.params, list(tmp_path.iterdir())) == ({"gamma": "os.mkdir"}, [])
+
+
+@pytest.mark.parametrize("steps", ["Total Env Interacts", "TIME TOTAL TIMESTEPS", "Global-Step"])
+def test_a_retyped_header_of_steps_is_still_preferred_to_epochs(steps):
+    (training,) = LogTree(log_files({"a/progress.csv": progress((1, 64, 5), header=f"Epoch,{steps},gain")}))
+    assert training.log.curves["gain"].steps.tolist() == [64]
