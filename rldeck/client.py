@@ -91,6 +91,9 @@ class Client:
             )
 
     def _spec_body(self, spec: Spec, code: File | None) -> dict[str, Any]:
+        if isinstance(spec, Mapping) and code is None:
+            # The light client has no YAML parser.
+            return dict(spec)
         from rlcore.spec import text
 
         data = dict(spec) if isinstance(spec, Mapping) else text.read_file(Path(spec))

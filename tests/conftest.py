@@ -19,6 +19,7 @@ EXTRAS |= {benchmark.extra: benchmark.modules for benchmark in BENCHMARKS}
 
 
 def pytest_addoption(parser):
+    parser.addoption("--client-python", metavar="PROGRAM", help="A Python that has only rldeck-client.")
     parser.addoption("--installed", metavar="PROGRAM", help="The rldeck command that the tests of `up` run.")
     parser.addoption("--full", action="store_true", help="Also run the tests that take too long for CI.")
     parser.addoption("--slow", action="store_true", help="Run the slow tests that --cluster does not.")

@@ -84,7 +84,7 @@ def example(name, **changes):
 
 @pytest.mark.slow
 def test_the_cleanrl_style_example_is_swept_on_a_grid_and_refused_for_halving(deck):
-    spec = example("reinforce.yaml", steps=300)
+    spec = example("vpg.yaml", steps=300)
     with pytest.raises(Refused, match=r"nothing shows that the script can.*checkpoint_files"):
         deck.submit_sweep(spec | {"sweep": spec["sweep"] | {"halving": {"first": 100}}}, code=EXAMPLES)
     sweep = deck.wait_for_sweep(deck.submit_sweep(spec, code=EXAMPLES))
@@ -92,7 +92,7 @@ def test_the_cleanrl_style_example_is_swept_on_a_grid_and_refused_for_halving(de
     for trial in sweep.trials:
         run = deck.run(deck.experiment(trial.experiment).runs[0])
         returns = deck.metric(run, "episode/return")
-        assert (run.spec["algorithm"], run.spec["env"]) == ("reinforce", "CartPole-v1")
+        assert (run.spec["algorithm"], run.spec["env"]) == ("vpg", "CartPole-v1")
         assert returns.steps.tolist() == returns.values.cumsum().tolist()
         assert (trial.score, run.step) == (pytest.approx(returns.values.mean()), returns.steps[-1])
         assert any(file.path.endswith("/policy.pt") for file in deck.files(run))

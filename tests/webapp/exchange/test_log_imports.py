@@ -189,3 +189,12 @@ def test_too_many_files_and_a_compressed_archive_are_refused_in_words(client):
     assert "500 files" in client.post("/api/v1/imports", {"files": files}).json()["detail"]
     archive = SimpleUploadedFile("logs.tgz", b"\x1f\x8b" + bytes(range(256)) * 4)
     assert "uncompressed tar" in client.post("/api/v1/imports/archive", {"archive": archive}).json()["detail"]
+
+
+def test_many_runs_are_corrected_at_once_from_the_list(send, signed_in):
+    runs = send({f"{number}/monitor.csv": monitor([number], START + 60 * number) for number in range(3)})
+    fields = {"runs": ",".join(run["id"] for run in runs), "env": "Walk-v0", "seed": 10, "experiment": "walk"}
+    signed_in.post("/chosen/correct", fields)
+    assert [(run.experiment.name, run.spec["env"], run.seed) for run in Run.objects.order_by("created")] == [
+        ("walk", "Walk-v0", seed) for seed in (10, 11, 12)
+    ]

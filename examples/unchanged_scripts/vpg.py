@@ -1,4 +1,4 @@
-"""REINFORCE in CleanRL's manner: one file, TensorBoard events under runs/, and no way to resume."""
+"""The vanilla policy gradient in CleanRL's manner: one file, TensorBoard events under runs/, and no way to resume."""
 
 import argparse
 import time
@@ -29,9 +29,8 @@ if args.capture_video:
     env = gymnasium.wrappers.RecordVideo(env, f"videos/{run_name}")
 torch.manual_seed(args.seed)
 env.reset(seed=args.seed)
-policy = nn.Sequential(
-    nn.Linear(*env.observation_space.shape, 64), nn.Tanh(), nn.Linear(64, env.action_space.n)
-)
+inputs, actions = map(gymnasium.spaces.flatdim, (env.observation_space, env.action_space))
+policy = nn.Sequential(nn.Linear(inputs, 64), nn.Tanh(), nn.Linear(64, actions))
 optimizer = torch.optim.Adam(policy.parameters(), args.learning_rate)
 
 global_step = 0

@@ -1,8 +1,8 @@
-# In this folder: rldeck submit reinforce.yaml --code .
+# In this folder: rldeck submit vpg.yaml --code .
 # The script cannot resume, so every trial runs to its end. Halving would be refused.
-name: reinforce-grid
+name: vpg-grid
 command: >-
-  python reinforce.py --seed {seed} --total-timesteps {steps}
+  python vpg.py --seed {seed} --total-timesteps {steps}
   --learning-rate {learning_rate} --gamma {gamma}
 steps: 30000
 sweep:
