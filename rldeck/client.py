@@ -481,10 +481,19 @@ class Client:
             **self._request("POST", item_path("sweeps", sweep, "extend"), {"trials": trials, "steps": steps})
         )
 
-    def edit_sweep(self, sweep: SweepId, *, name: str | None = None, concurrency: int | None = None) -> Sweep:
-        return Sweep(
-            **self._request("PATCH", item_path("sweeps", sweep), {"name": name, "concurrency": concurrency})
-        )
+    def edit_sweep(
+        self,
+        sweep: SweepId,
+        *,
+        name: str | None = None,
+        concurrency: int | None = None,
+        metric: str | None = None,
+        goal: Literal["max", "min"] | None = None,
+    ) -> Sweep:
+        """With another `metric` or `goal`, the trials that have ended are scored again."""
+        changes = {"name": name, "concurrency": concurrency, "metric": metric, "goal": goal}
+        given = {key: value for key, value in changes.items() if value is not None}
+        return Sweep(**self._request("PATCH", item_path("sweeps", sweep), given))
 
     def confirm_best(self, sweep: SweepId, seeds: int | None = None) -> Sweep:
         """Retrains the best trial on that many fresh seeds. The result goes into `Sweep.confirmations`."""

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ class DatasetClient:
         return Dataset(**self._session.get(dataset_path(name)))
 
     def episodes(self, name: str) -> list[dict[str, Any]]:
-        """Each episode's `length`, `total_reward`, `policy_sha256`, `evaluation`, `user` and `actor`."""
+        """For each: `length`, `total_reward`, `policy_sha256`, `evaluation`, `user`, `actor` and `part`."""
         return list(self._session.paginate(f"{dataset_path(name)}/episodes"))
 
     def upload(self, name: str, source: str | PathLike[str], project: str | None = None) -> Dataset:
@@ -40,6 +41,12 @@ class DatasetClient:
         """Downloads a dataset to a file or into a folder, as a zip in Minari's format."""
         file = Path(target, f"{quote_name(name)}-v0.zip") if Path(target).is_dir() else Path(target)
         return self._session.download(f"{dataset_path(name)}/download", file)
+
+    def withdraw(self, name: str, parts: Iterable[str]) -> Dataset:
+        """Keeps the episodes of these parts from later runs. The runs that have used them are unchanged."""
+        return Dataset(
+            **self._session.request("POST", f"{dataset_path(name)}/withdraw", {"parts": list(parts)})
+        )
 
     def delete(self, name: str) -> None:
         self._session.request("DELETE", dataset_path(name))

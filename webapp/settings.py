@@ -79,7 +79,6 @@ INSTALLED_APPS = [
     "allauth",
     "allauth.account",
     "allauth.socialaccount",
-    "django_htmx",
     "ninja",
     "webapp.core",
     "webapp.accounts",
@@ -110,12 +109,13 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "webapp.http.repeated_forms.RepeatedFormsMiddleware",
     "webapp.http.authentication.UserRequiredMiddleware",
     "webapp.http.rate_limit.RateLimitMiddleware",
     "webapp.http.auditing.AuditMiddleware",
     "webapp.http.authorization.AuthorizationMiddleware",
-    "webapp.http.problems.WrongMethodMiddleware",
-    "django.contrib.messages.middleware.MessageMiddleware",
+    "webapp.http.error_pages.WrongMethodMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
@@ -140,8 +140,13 @@ TEMPLATES = [
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
                 "webapp.http.full_disk.warning",
+                "webapp.pages.context.permissions",
             ],
-            "builtins": ["django.templatetags.static", "webapp.pages.templatetags.formatting"],
+            "builtins": [
+                "django.templatetags.static",
+                "webapp.pages.templatetags.formatting",
+                "webapp.pages.templatetags.permissions",
+            ],
         },
     }
 ]
@@ -155,6 +160,7 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "runs"
+CSRF_FAILURE_VIEW = "webapp.http.error_pages.csrf_failure"
 SECRET_MESSAGE = 26
 MESSAGE_TAGS = {SECRET_MESSAGE: "secret"}
 

@@ -1,5 +1,6 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
+from django.views.generic import RedirectView
 
 from webapp.api import health
 from webapp.api.health import metrics
@@ -13,6 +14,7 @@ from webapp.pages import (
     curves,
     datasets,
     experiments,
+    forks,
     imports,
     lab,
     launch,
@@ -45,7 +47,8 @@ urlpatterns = [
     path("trash/<slug:run_id>/<slug:action>", trash.act, name="trash-action"),
     path("launch", launch.launch, name="launch"),
     path("launch/preview", launch.preview, name="launch-preview"),
-    path("launch/code", launch.take_code, name="launch-code"),
+    # An address that release 0.2.0 left in browsers' histories.
+    path("launch/code", RedirectView.as_view(pattern_name="launch")),
     path("code/<slug:sha256>", code.code_page, name="code"),
     path("sweeps", sweeps.sweep_list, name="sweeps"),
     path("sweeps/<slug:sweep_id>", sweeps.sweep_page, name="sweep"),
@@ -58,11 +61,11 @@ urlpatterns = [
     path("runs/<slug:run_id>/<slug:action>", runs.act, name="run-action"),
     path("snapshots", snapshots.storage_page, name="snapshots"),
     path("snapshots/<slug:snapshot_id>", snapshots.snapshot_page, name="snapshot"),
-    path("snapshots/<slug:snapshot_id>/fork", snapshots.fork, name="fork"),
+    path("snapshots/<slug:snapshot_id>/fork", forks.fork, name="fork"),
     path("snapshots/<slug:snapshot_id>/<slug:action>", snapshots.act, name="snapshot-action"),
     path("datasets", datasets.dataset_list, name="datasets"),
     path("datasets/<slug:name>", datasets.dataset_page, name="dataset"),
-    path("datasets/<slug:name>/delete", datasets.delete, name="delete-dataset"),
+    path("datasets/<slug:name>/<slug:action>", datasets.act, name="dataset-action"),
     path("policies", policies.policy_list, name="policies"),
     path("policies/publish", policies.publish, name="publish"),
     path("policies/<slug:group>/<slug:label>", policies.policy_page, name="policy"),
@@ -95,5 +98,6 @@ urlpatterns = [
 ]
 
 handler400 = error_pages.bad_request
+handler403 = error_pages.permission_denied
 handler404 = error_pages.not_found
 handler500 = error_pages.server_error

@@ -1,4 +1,4 @@
-"""The vanilla policy gradient in CleanRL's manner: one file, TensorBoard events under runs/, and no way to resume."""
+"""The vanilla policy gradient in CleanRL's manner: TensorBoard events in runs/, and no way to resume."""
 
 import argparse
 import time

@@ -43,6 +43,27 @@ def summarize_space(space: dict[str, Any]) -> str:
     return f"{space['kind']}({', '.join(map(str, space['shape']))}){bytes_}"
 
 
+def space_in_words(space: dict[str, Any]) -> str:
+    match space:
+        case {"kind": "Dict", "parts": parts}:
+            return "; ".join(f"{key}: {space_in_words(part)}" for key, part in parts)
+        case {"kind": "Tuple", "parts": parts}:
+            return "; ".join(map(space_in_words, parts))
+        case {"kind": "Discrete", "sizes": size}:
+            return f"one of {size:,}"
+        case {"kind": "MultiDiscrete", "sizes": sizes}:
+            return f"{np.size(sizes):,} choices, each among up to {np.max(sizes):,}"
+        case {"kind": "Box" | "MultiBinary" as kind, "shape": shape}:
+            noun = "flag" if kind == "MultiBinary" else "byte" if space["dtype"] == "uint8" else "number"
+            size = f"{' by '.join(map(str, shape)) or 1} {noun}{'s' * (math.prod(shape) != 1)}"
+            ends = [*space.get("low", ()), *space.get("high", ())]
+            has_one_range = (
+                noun == "number" and len(ends) == 2 and not any(isinstance(end, str) for end in ends)
+            )
+            return f"{size} from {ends[0]:.3g} to {ends[1]:.3g}" if has_one_range else size
+    return str(space["kind"])
+
+
 def to_json(space: Space[Any]) -> dict[str, Any]:
     match space:
         case Dict():

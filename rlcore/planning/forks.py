@@ -13,13 +13,17 @@ from rlcore.core.fields import Count, StrictModel
 from rlcore.core.hyperparameters import traits
 from rlcore.planning.resolve import resolve
 from rlcore.spec import extensions, text
-from rlcore.spec.experiment import ExperimentSpec, Extensions, Label, Resources
+from rlcore.spec.experiment import ExperimentSpec, Extensions, Label, Resources, Stopping
 from rlcore.spec.plan import Plan
 from rlcore.spec.script import ScriptSpec, resolve_script
 
 
 class Extension(StrictModel):
     steps: Count | None = Field(None, ge=1, description="Total timesteps, no fewer than the present budget.")
+
+
+class Cadence(StrictModel):
+    every: Count = Field(ge=0, description="Steps from one to the next.")
 
 
 class Fork(StrictModel):
@@ -30,6 +34,12 @@ class Fork(StrictModel):
     steps: Count | None = Field(None, ge=1, description="Total timesteps, the parent's included.")
     name: Label | None = Field(None, description="Name. Default: the parent's name and the snapshot's step.")
     resources: Resources | None = Field(None, description="Resources. Default: the parent's.")
+    stopping: Stopping | None = Field(
+        None,
+        description="Early stopping, or {} for none. Default: the parent's, unless it stopped here by that.",
+    )
+    evaluation: Cadence | None = Field(None, description="How often it evaluates. Default: as its parent.")
+    snapshots: Cadence | None = Field(None, description="How often it saves. Default: as its parent.")
 
 
 def extended(plan: Plan, steps: int) -> Plan:
@@ -48,11 +58,14 @@ def forked(parent: Plan, step: int, fork: Fork) -> Plan:
     params = registry.config_of(parent.spec).model_dump(mode="json")
     before = resolve(parent.spec.model_dump() | {"params": params}, use_preset=False)
     changes = {
-        "name": _name(fork, before.name, step),
+        "name": fork.name or default_name(before.name, step),
         "steps": steps,
         "params": before.params
         | {key.lower(): value for key, value in fork.params.items() if value is not None},
         "resources": fork.resources or before.resources,
+        "stopping": fork.stopping or before.stopping,
+        "evaluation": before.evaluation.model_dump() | dict(fork.evaluation or {}),
+        "snapshots": before.snapshots.model_dump() | dict(fork.snapshots or {}),
     }
     spec = resolve(_with_extension_changes(before.model_dump() | changes, fork), use_preset=False)
 
@@ -102,21 +115,23 @@ def _hyperparameters(spec: ExperimentSpec) -> dict[str, _Hyperparameter]:
 
 
 def forked_script(parent: dict[str, Any], step: int, fork: Fork) -> ScriptSpec:
-    if fork.extensions:
-        raise spec_error("extensions", "A script has none.")
+    for name in ("extensions", "stopping", "evaluation"):
+        if getattr(fork, name):
+            raise spec_error(name, "A script has none.")
     if steps := fork.steps or parent["steps"]:
         _check_above(steps, step)
     changes = {
-        "name": _name(fork, parent["name"], step),
+        "name": fork.name or default_name(parent["name"], step),
         "steps": steps,
         "params": parent["params"] | fork.params,
         "resources": fork.resources or parent["resources"],
+        "snapshots": parent["snapshots"] | dict(fork.snapshots or {}),
     }
     return resolve_script(parent | changes)
 
 
-def _name(fork: Fork, parent_name: str | None, step: int) -> str:
-    return fork.name or f"{parent_name} from {step:,}"[-200:]
+def default_name(parent_name: str | None, step: int) -> str:
+    return f"{parent_name} from {step:,}"[-200:]
 
 
 def _check_above(steps: int, step: int) -> None:

@@ -26,7 +26,7 @@ from rlcore.planning.warnings import launch_warnings
 from rlcore.spec import extensions, own_code
 from rlcore.spec.experiment import MAX_EXTENSIONS
 from rlcore.spec.plan import Plan
-from rlcore.spec.script import resolve_script
+from rlcore.spec.script import resolve_script, unknown_placeholders
 
 
 class ForkRequest(BaseModel):
@@ -107,7 +107,7 @@ def _validate_script(request: ValidationRequest, result: ValidationResult) -> No
     if fork:
         changed = [name for name, value in spec.params.items() if value != request.spec["params"].get(name)]
         result.plan["spans"] = fork.plan.get("spans", {}) | dict.fromkeys(changed, (fork.step, spec.steps))
-    result.needs = script_needs(spec)
+    result.needs, result.warnings = script_needs(spec), unknown_placeholders(result.spec)
 
 
 def _validate_training(request: ValidationRequest, result: ValidationResult, dry_run: bool) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, field_validator
 
-from rlcore.core.errors import spec_error
+from rlcore.core.errors import spec_error, suggestion
 from rlcore.core.fields import NO_NUL, Count, StrictModel, validate
 from rlcore.spec.experiment import (
     ONE_OR_MORE,
@@ -151,6 +151,23 @@ class ScriptSpec(StrictModel):
             return value if isinstance(value := values[match[1]], str) else json.dumps(value)
 
         return _PLACEHOLDER.sub(filled, text)
+
+
+def unknown_placeholders(spec: dict[str, Any]) -> list[str]:
+    """A sentence for each whole value in braces that nothing fills in. Other braces are the program's own."""
+    known = {"seed", "steps", *spec["params"], *(f"params.{name}" for name in spec["params"])}
+    words = [
+        *_split(spec["command"]),
+        *_split(spec.get("resume_args", "")),
+        *spec.get("env_vars", {}).values(),
+    ]
+    found = (_PLACEHOLDER.fullmatch(word.rpartition("=")[2]) for word in words)
+    offered = {"seed", "steps", *spec["params"]}
+    return [
+        f"No param is named {name}, so the script would get {{{name}}} itself. {suggestion(name, offered)}"
+        for name in dict.fromkeys(match[1] for match in found if match)
+        if name not in known
+    ]
 
 
 def resolve_script(data: dict[str, Any]) -> ScriptSpec:

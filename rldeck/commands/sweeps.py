@@ -46,13 +46,16 @@ def edit(
     id: SweepId,
     name: Annotated[str | None, typer.Option(help="Sweep name.")] = None,
     concurrency: Annotated[int | None, typer.Option(help="Concurrency: how many trials run at once.")] = None,
+    metric: Annotated[str | None, typer.Option(help="Metric to rank by. Trials are scored again.")] = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Edit a sweep's name or concurrency."""
+    """Edit a sweep's name, concurrency or metric."""
     from rldeck.commands import watch
 
-    watch.print_status(connect(data).edit_sweep(id, name=name, concurrency=concurrency), as_json)
+    watch.print_status(
+        connect(data).edit_sweep(id, name=name, concurrency=concurrency, metric=metric), as_json
+    )
 
 
 @command(app)

@@ -14,8 +14,8 @@ from tests.rig.stack import Stack
 
 # The headless shell comes first, as it needs far less CPU than a whole browser with its windows hidden.
 PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
-# The status with which a form's errors come back, and htmx dropping a request that later typing has replaced.
-HARMLESS_ERRORS = ("status of 422", "htmx:sendAbort", "htmx:afterRequest")
+# The status with which a form's errors come back.
+HARMLESS_ERRORS = ("status of 422",)
 
 
 class Chromium:

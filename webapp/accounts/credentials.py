@@ -46,22 +46,25 @@ def user_of_token(secret: str) -> User | None:
     return token.user
 
 
-def issue_link(user: User) -> str:
+def issue_link(user: User, needs_click: bool = False) -> str:
     """Makes a one-time sign-in link, and gives its path."""
     secret, now = secrets.token_urlsafe(24), timezone.now()
     SignInLink.objects.filter(expires__lt=now).delete()
-    SignInLink.objects.create(user=user, digest=digest_of(secret), expires=now + LINK_LIFETIME)
+    SignInLink.objects.create(
+        user=user, digest=digest_of(secret), expires=now + LINK_LIFETIME, needs_click=needs_click
+    )
     # Not reverse(): loading the URLs would load torch.
     return f"/sign-in/{secret}"
 
 
-def redeem_link(secret: str) -> User | None:
-    links = SignInLink.objects.filter(
-        digest=digest_of(secret), expires__gt=timezone.now(), user__is_active=True
-    )
-    link = links.select_related("user").first()
-    # Of two requests at once, only the one that deletes the row gets in.
-    return link.user if link and links.delete()[0] else None
+def find_link(secret: str) -> SignInLink | None:
+    links = SignInLink.objects.filter(expires__gt=timezone.now(), user__is_active=True)
+    return links.select_related("user").filter(digest=digest_of(secret)).first()
+
+
+def redeem_link(link: SignInLink) -> bool:
+    """Of two requests at once, only the one that deletes the row gets in."""
+    return bool(SignInLink.objects.filter(pk=link.pk).delete()[0])
 
 
 def first_admin(data: DataFolder) -> User:

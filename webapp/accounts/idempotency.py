@@ -46,5 +46,10 @@ def once(user: User, key: str, content: object, action: Callable[[], object]) ->
     return record.made
 
 
+def claim(key: str) -> tuple[IdempotencyRecord, bool]:
+    """A form's record, and whether it is new. Its view may wait for a worker, so no transaction spans it."""
+    return IdempotencyRecord.objects.get_or_create(user=None, key=key)
+
+
 def delete_expired() -> None:
     IdempotencyRecord.objects.filter(created__lt=timezone.now() - KEPT).delete()

@@ -18,7 +18,7 @@ def register_try(name: str) -> float:
     """Counts a sign-in before it is checked, so many at once gain nothing. Gives the seconds to wait."""
     now = timezone.now()
     row, _ = SignInFailures.objects.select_for_update().get_or_create(
-        pk=digest_of(name), defaults={"not_before": now}
+        pk=digest_of(name.casefold()), defaults={"not_before": now}
     )
     left = (row.not_before - now).total_seconds()
     # A longer wait means that the clock has been set back.
@@ -32,7 +32,7 @@ def register_try(name: str) -> float:
 
 
 def reset(name: str) -> None:
-    SignInFailures.objects.filter(pk=digest_of(name)).delete()
+    SignInFailures.objects.filter(pk=digest_of(name.casefold())).delete()
 
 
 def delete_expired() -> None:

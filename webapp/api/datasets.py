@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Query, Router, Status, UploadedFile
 from pydantic import AliasPath, Field
 
-from rlcore.core.fields import validate
+from rlcore.core.fields import StrictModel, validate
 from rlcore.spec.experiment import Label
 from webapp.api import openapi
 from webapp.api.bodies import attachment, read_body
@@ -32,7 +32,14 @@ class DatasetOut(FromAttributes):
     created: datetime
 
 
+class Withdrawal(StrictModel):
+    parts: list[Label] = Field(min_length=1, max_length=10_000, description="Each is an episode's `part`.")
+
+
 class EpisodeOut(FromAttributes):
+    part: str = Field(
+        validation_alias="part_id", description="Id of the upload or recording that brought it."
+    )
     length: int
     total_reward: float
     policy_sha256: Text = Field(description="SHA-256 of the snapshot or the published file that played it.")
@@ -71,6 +78,17 @@ def delete_dataset(request: HttpRequest, name: str, key: IdempotencyKey = "") ->
 def list_episodes(request: HttpRequest, name: str, pagination: Query[Pagination]) -> Any:
     """The dataset's episodes, in the order in which they came."""
     return pagination.of(summaries.episodes_of(Dataset.objects.get(name=name)).select_related("part__user"))
+
+
+@router.post(
+    "/datasets/{name}/withdraw",
+    response=DatasetOut,
+    openapi_extra=openapi.body(Withdrawal, {"parts": ["k3x9c2m7q1zt"]}),
+)
+def withdraw_episodes(request: HttpRequest, name: str) -> Any:
+    """Keeps episodes from later runs and downloads. The runs that have used them still get them."""
+    storing.withdraw(name, validate(Withdrawal, read_body(request)).parts)
+    return Dataset.objects.get(name=name)
 
 
 @router.get("/datasets/{name}/download", openapi_extra=openapi.replies_with("application/zip"))

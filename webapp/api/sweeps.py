@@ -93,3 +93,10 @@ def confirm_best(request: HttpRequest, sweep_id: str, key: IdempotencyKey = "") 
     body = validate(Confirmation, read_body(request))
     once(request, key, lambda: control.confirm(sweep_id, user_of(request), body))
     return get_sweep(request, sweep_id)
+
+
+@router.delete("/sweeps/{sweep_id}/confirmations/{int:number}", response=SweepOut)
+def dismiss_confirmation(request: HttpRequest, sweep_id: str, number: int) -> Any:
+    """Takes a confirmation that has ended off the sweep. Its runs stay, and its seeds are not used again."""
+    control.dismiss_confirmation(sweep_id, number)
+    return get_sweep(request, sweep_id)

@@ -11,7 +11,7 @@ from webapp.audit.models import AuditEntry
 from webapp.projects.models import Project
 
 OPERATOR = "a command on the server"
-MAX_SUBJECTS_LISTED = 5
+SEPARATOR = "; "
 
 
 @dataclass
@@ -69,14 +69,9 @@ def save(user: User, entry: DraftEntry) -> None:
         AuditEntry(
             who=who,
             action=entry.action,
-            subject=_join_subjects(list(subjects)),
+            subject=SEPARATOR.join(subjects),
             project=project if project in kept else None,
             refused=entry.refused,
         )
         for project, subjects in (entry.subjects or {None: {}}).items()
     )
-
-
-def _join_subjects(subjects: list[str]) -> str:
-    more = len(subjects) - MAX_SUBJECTS_LISTED
-    return "; ".join(subjects[:MAX_SUBJECTS_LISTED]) + (f" and {more:,} more" if more > 0 else "")

@@ -14,7 +14,7 @@ from webapp.datasets.models import Dataset
 
 def joined(dataset: Dataset) -> Iterator[bytes]:
     """Streams one zipped Minari dataset, whose episodes say who sent them. It is made before this returns."""
-    if not (parts := list(dataset.parts.select_related("user"))):
+    if not (parts := list(dataset.parts.filter(withdrawal=None).select_related("user"))):
         raise Conflict(f"{dataset} holds no episode yet.")
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))

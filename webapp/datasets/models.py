@@ -14,7 +14,8 @@ class Dataset(models.Model):
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     env = models.CharField(max_length=200, blank=True, help_text="Environment that its first episodes name.")
     spaces = models.JSONField(help_text="`EnvSpaces`: the observation and action spaces.")
-    episode_count = models.BigIntegerField(default=0)
+    episode_count = models.BigIntegerField(default=0, help_text="Without those that were withdrawn.")
+    withdrawals = models.PositiveIntegerField(default=0, db_default=0)
     steps = models.BigIntegerField(default=0)
     size = models.BigIntegerField(default=0)
     created = models.DateTimeField(auto_now_add=True)
@@ -27,6 +28,15 @@ class Dataset(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("dataset", args=[self.name])
+
+    @property
+    def episodes_added(self) -> int:
+        return int(self.parts.aggregate(total=models.Max("episodes_so_far", default=0))["total"])
+
+    @property
+    def version(self) -> str:
+        """What follows the @ in a spec: the episodes that had been added, and the withdrawals, if any."""
+        return f"{self.episodes_added}" + f".{self.withdrawals}" * bool(self.withdrawals)
 
     @property
     def layout(self) -> EnvSpaces:
@@ -54,6 +64,9 @@ class DatasetPart(models.Model):
     episodes_so_far = models.BigIntegerField(
         help_text="Episodes in the dataset up to and including this part."
     )
+    withdrawal = models.PositiveIntegerField(
+        null=True, help_text="Number of the withdrawal that took it from later runs, from 1."
+    )
     made_by = models.CharField(max_length=500, blank=True, help_text="Behaviour policy, in words.")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     actor = models.CharField(max_length=200, blank=True, help_text="Name of the actor's token.")
@@ -62,7 +75,11 @@ class DatasetPart(models.Model):
     class Meta:
         db_table = "datasets_part"
         ordering = ["episodes_so_far"]
-        constraints = [models.UniqueConstraint(fields=["dataset", "sha256"], name="one_part_per_file")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["dataset", "sha256"], condition=models.Q(withdrawal=None), name="one_part_per_file"
+            )
+        ]
 
     def __str__(self) -> str:
         return self.key
@@ -74,6 +91,13 @@ class Episode(models.Model):
     total_reward = models.FloatField()
     policy_sha256 = models.CharField(max_length=64, blank=True)
     evaluation = models.BooleanField(help_text="Evaluation episode: played with no noise.")
+    digest = models.CharField(
+        max_length=32,
+        blank=True,
+        db_default="",
+        db_index=True,
+        help_text="Equal for a copy. Empty from 0.2.0.",
+    )
 
     class Meta:
         ordering = ["id"]

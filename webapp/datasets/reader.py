@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ class EpisodeSummary(BaseModel):
     total_reward: float
     policy_sha256: str
     evaluation: bool
+    digest: str = ""
 
 
 class DatasetSummary(BaseModel):
@@ -45,9 +47,15 @@ def summarize(path: Path, name: str, max_bytes: int) -> DatasetSummary:
     return DatasetSummary.model_validate(_run_reader(path=str(path), name=name, max_bytes=max_bytes))
 
 
-def join(parts: list[tuple[str, dict[str, str]]], target: Path, name: str, spaces: EnvSpaces) -> None:
+def join(
+    parts: list[tuple[str, dict[str, str]]],
+    target: Path,
+    name: str,
+    spaces: EnvSpaces,
+    skipped: Sequence[int] = (),
+) -> None:
     """Writes one dataset of several files, each given with the tags to put on its episodes."""
-    _run_reader(parts=parts, target=str(target), name=name, layout=spaces)
+    _run_reader(parts=parts, target=str(target), name=name, layout=spaces, skipped=skipped)
 
 
 def _run_reader(**request: Any) -> Any:

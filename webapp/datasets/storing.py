@@ -1,17 +1,21 @@
-"""Adds episodes to datasets, and deletes datasets."""
+"""Adds episodes to datasets, withdraws them, and deletes datasets."""
 
 import re
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from django.conf import settings
 from django.core.files.uploadedfile import TemporaryUploadedFile, UploadedFile
 from django.db import transaction
+from pydantic import AfterValidator
 
 from rlcore.core.errors import DatasetError, spec_error
 from rlcore.core.files import file_sha256
 from rlcore.envs.space_json import EnvSpaces
+from rlcore.spec.experiment import Label
 from webapp.accounts.models import User
 from webapp.audit import audit_log
 from webapp.core.errors import Conflict
@@ -26,14 +30,25 @@ from webapp.projects import access
 from webapp.projects.models import Project
 
 NAME = r"[a-z0-9][a-z0-9_-]{0,49}"
+DIGESTS_PER_QUERY = 5000
+
+
+def _valid_name(typed: str) -> str:
+    if not re.fullmatch(NAME, name := typed.strip().lower()):
+        raise ValueError(
+            "Give a name of up to 50 letters, digits, hyphens and underscores, such as lander-1."
+        )
+    return name
+
+
+DatasetName = Annotated[Label, AfterValidator(_valid_name)]
 
 
 def checked_name(typed: str, field: str) -> str:
-    if not re.fullmatch(NAME, name := typed.strip().lower()):
-        raise spec_error(
-            field, "Give a name of up to 50 letters, digits, hyphens and underscores, such as lander-1."
-        )
-    return name
+    try:
+        return _valid_name(typed)
+    except ValueError as error:
+        raise spec_error(field, str(error)) from None
 
 
 def check_in_project(name: str, project: Project) -> None:
@@ -65,17 +80,51 @@ def upload(
     audit_log.add_subject(project, name)
     key = f"datasets/{new_id()}.zip"
     part = DatasetPart(key=key, size=path.stat().st_size, sha256=file_sha256(path), user=user, actor=actor)
-    if known := DatasetPart.objects.filter(dataset__name=name, sha256=part.sha256).first():
+    if known := DatasetPart.objects.filter(dataset__name=name, sha256=part.sha256, withdrawal=None).first():
         # It repairs any damage to the stored copy.
         store().put(known.key, path)
         return known
     check(summary := reader.summarize(path, str(sent.name), settings.MAX_UPLOAD_BYTES))
     store().put(part.key, path)
     try:
-        return attach(project, name, part, summary)
+        with without_copies(name, part, summary) as new:
+            return attach(project, name, part, new)
     finally:
         # The file is deleted only if no row refers to it.
-        delete_later(part.key)
+        delete_later(key)
+
+
+def _copies(name: str, summary: DatasetSummary) -> dict[int, str]:
+    """By its place in the file, the part that already has each episode which the dataset does."""
+    held, digests = (
+        Episode.objects.filter(part__dataset__name=name, part__withdrawal=None),
+        [one.digest for one in summary.episodes],
+    )
+    parts: dict[str, str] = {}
+    for start in range(0, len(digests), DIGESTS_PER_QUERY):
+        some = filter(None, digests[start : start + DIGESTS_PER_QUERY])
+        parts.update(held.filter(digest__in=list(some)).values_list("digest", "part"))
+    return {place: parts[digest] for place, digest in enumerate(digests) if digest in parts}
+
+
+@contextmanager
+def without_copies(name: str, part: DatasetPart, summary: DatasetSummary) -> Iterator[DatasetSummary]:
+    """If the dataset has some of a stored file's episodes, the part gets a file of only the others."""
+    if len(copies := _copies(name, summary)) in (0, len(summary.episodes)):
+        yield summary
+        return
+    key = f"datasets/{new_id()}.zip"
+    try:
+        with tempfile.TemporaryDirectory() as folder, store().local_copy(part.key, Path(folder)) as whole:
+            reader.join(
+                [(str(whole), {})], rest := Path(folder, "rest.zip"), name, summary.layout, list(copies)
+            )
+            store().put(key, rest)
+            part.key, part.size, part.sha256 = key, rest.stat().st_size, file_sha256(rest)
+        new = [episode for place, episode in enumerate(summary.episodes) if place not in copies]
+        yield summary.model_copy(update={"episodes": new})
+    finally:
+        delete_later(key)
 
 
 def locked_with_spaces(
@@ -96,8 +145,10 @@ def locked_with_spaces(
 @transaction.atomic
 def attach(project: Project, name: str, part: DatasetPart, summary: DatasetSummary) -> DatasetPart:
     dataset = locked_with_spaces(project, name, part.user, summary.layout, summary.env, "The file")
-    if known := dataset.parts.filter(sha256=part.sha256).first():
+    if known := dataset.parts.filter(sha256=part.sha256, withdrawal=None).first():
         return known
+    if len(copies := _copies(name, summary)) == len(summary.episodes):
+        return dataset.parts.get(pk=copies[0])
     part.episode_count, part.steps = (
         len(summary.episodes),
         sum(episode.length for episode in summary.episodes),
@@ -108,7 +159,7 @@ def attach(project: Project, name: str, part: DatasetPart, summary: DatasetSumma
     dataset.save()
     part.dataset, part.episodes_so_far, part.made_by = (
         dataset,
-        dataset.episode_count,
+        dataset.episodes_added + part.episode_count,
         summary.made_by,
     )
     part.save(force_insert=True)
@@ -116,6 +167,24 @@ def attach(project: Project, name: str, part: DatasetPart, summary: DatasetSumma
         (Episode(part=part, **dict(episode)) for episode in summary.episodes), batch_size=1000
     )
     return part
+
+
+@transaction.atomic
+def withdraw(name: str, part_ids: Collection[str]) -> int:
+    """Keeps the parts from later runs, and gives their number of episodes. Earlier runs still get them."""
+    dataset = Dataset.objects.select_for_update().get(name=name)
+    parts = list(dataset.parts.filter(pk__in=part_ids))
+    if unknown := set(part_ids) - {part.pk for part in parts}:
+        raise spec_error("parts", f"The dataset has no part {min(unknown)}.")
+    if not (parts := [part for part in parts if not part.withdrawal]):
+        return 0
+    dataset.withdrawals += 1
+    dataset.episode_count -= (episodes := sum(part.episode_count for part in parts))
+    dataset.steps -= sum(part.steps for part in parts)
+    dataset.save()
+    dataset.parts.filter(pk__in=[part.pk for part in parts]).update(withdrawal=dataset.withdrawals)
+    audit_log.add_subject(dataset.project, f"{episodes:,} episodes of {dataset}")
+    return episodes
 
 
 @transaction.atomic

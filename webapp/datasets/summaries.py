@@ -23,7 +23,7 @@ class Returns(NamedTuple):
 
 
 def episodes_of(dataset: Dataset) -> QuerySet[Episode]:
-    return Episode.objects.filter(part__dataset=dataset)
+    return Episode.objects.filter(part__dataset=dataset, part__withdrawal=None)
 
 
 def returns_by(episodes: QuerySet[Episode], *fields: str) -> dict[tuple[Any, ...], Returns]:

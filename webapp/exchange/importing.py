@@ -83,6 +83,7 @@ class ImportReport(BaseModel):
 
 def import_logs(owner: User, options: ImportOptions, files: Sequence[LogFile]) -> ImportReport:
     access.check_may_add_to(owner, options.project)
+    options = options.model_copy(update={"project": access.present_name(options.project)})
     tree, importer = LogTree(files), _Importer(owner, options)
     importer.prepare(list(tree.samples()))
     passed_over = [PassedOverFile(**file._asdict()) for file in tree.passed_over]

@@ -58,7 +58,9 @@ def import_folder(user: User, folder: TrainingFolder) -> ImportedFolder:
     spec, source = folder.spec.model_dump(mode="json"), idempotency.digest(["folder", folder.id])
     permissions.check(user, spec)
     access.check_may_add_to(user, spec["project"])
-    known = Experiment.objects.filter(project__name=spec["project"], kind=Kind.TRAIN, request_digest=source)
+    known = Experiment.objects.filter(
+        project=access.find_project(spec["project"]), kind=Kind.TRAIN, request_digest=source
+    )
     validated = None
     if not known.exists():
         if not folder.inputs:

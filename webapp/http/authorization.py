@@ -42,7 +42,7 @@ URL_OBJECTS: dict[tuple[str, ...], tuple[QuerySet[Any], str]] = {
     ("sha256",): (Code.objects.only("pk"), "pk"),
 }
 # These name nothing that belongs to a project, or only something within what another part names.
-UNOWNED = ("action", "suffix", "secret", "provider_id", "token_id", "worker_id", "path")
+UNOWNED = ("action", "suffix", "secret", "provider_id", "token_id", "worker_id", "path", "number")
 
 
 class AuthorizationMiddleware(MiddlewareMixin):
@@ -99,6 +99,7 @@ def _check(request: HttpRequest, user: User, target: Any, needed: Role) -> None:
     if not (role := access.role_in(user, project)):
         raise target.DoesNotExist
     # So that pages offer only what the reader may do.
-    vars(request)["role"] = role.label
-    if role < needed:
+    is_frozen = project.archived and target is not project
+    vars(request)["role"] = (Role.VIEWER if is_frozen else role).label
+    if role < needed or is_frozen:
         access.require(user, project, needed)

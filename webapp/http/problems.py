@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from http import HTTPStatus
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.utils.deprecation import MiddlewareMixin
+from django.http import JsonResponse
 
 from rlcore.core.errors import Problem
 
@@ -33,14 +32,3 @@ def missing(error: Exception) -> JsonResponse:
         "Publication": "No policy is published under that name.",
     }
     return problem(404, by_name.get(model, "Nothing has that id."))
-
-
-class WrongMethodMiddleware(MiddlewareMixin):
-    """Turns a 405 into problem details. django-ninja answers in plain text, with no hook to change that."""
-
-    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
-        if response.status_code != 405 or not request.path_info.startswith("/api/"):
-            return response
-        reply = problem(405, f"This route takes {response['Allow']}.")
-        reply["Allow"] = response["Allow"]
-        return reply

@@ -35,7 +35,6 @@ UPLOAD_PATHS = (
     "/api/v1/datasets",
 )
 RUN_UPLOADS = re.compile(r"/api/v1/runs/\w+/(import|import/snapshots|files/.+)")
-CODE_PATHS = ("/launch/code", "/api/v1/code")
 
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[Mapping[str, Any]], Awaitable[None]]
@@ -105,7 +104,7 @@ def _limit(path: str) -> int:
         return MAX_EPISODES_BYTES
     if path.startswith(WORKER_PATH):
         return MAX_WORKER_CALL_BYTES
-    if path in CODE_PATHS:
+    if path == "/api/v1/code":
         # With room for a diff, and for what a zipped folder holds that is left out.
         return int(2 * settings.MAX_CODE_BYTES + settings.DATA_UPLOAD_MAX_MEMORY_SIZE)
     return (

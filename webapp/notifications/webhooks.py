@@ -34,7 +34,7 @@ def _parsed(typed: str) -> httpx.URL:
     plain = not url.userinfo and ".." not in unquote(url.path).replace("\\", "/").split("/")
     if not (url.scheme in ("http", "https") and url.host and plain and len(str(url)) <= MAX_URL_LENGTH):
         raise spec_error(
-            "", "Give an address such as https://hooks.slack.com/, with no user name or password in it."
+            "url", "Give an address such as https://hooks.slack.com/, with no user name or password in it."
         )
     return url
 
@@ -55,7 +55,7 @@ def is_allowed(url: httpx.URL) -> bool:
 def add(project: Project, typed: str) -> Webhook:
     if not is_allowed(url := _parsed(typed)):
         raise spec_error(
-            "", "Webhooks may not go there. An admin of the lab says where they may, on the Lab page."
+            "url", "Webhooks may not go there. An admin of the lab says where they may, on the Lab page."
         )
     if project.webhooks.count() >= MAX_PER_PROJECT:
         raise spec_error("", f"A project may have {MAX_PER_PROJECT} webhooks at most.")
@@ -64,7 +64,13 @@ def add(project: Project, typed: str) -> Webhook:
     return webhook
 
 
+def remove(webhook: Webhook) -> None:
+    audit_log.add_subject(webhook.project, webhook)
+    webhook.delete()
+
+
 def send_test(webhook: Webhook, by: object) -> None:
+    audit_log.add_subject(webhook.project, webhook)
     title, url = f"{by} is testing this webhook", link(f"/projects/{webhook.project_id}")
     content = NotificationContent(type="test", title=title, url=url, project=webhook.project.name)
     Notification.objects.create(webhook=webhook, content=content.model_dump())

@@ -35,7 +35,10 @@ class AlgorithmChoices:
         ]
         self.recommended = self.names[0] if result.compatible_algorithms and self.names else ""
         self.preset_names = result.preset_names
-        self.changed = self.names != shown
+
+    def include(self, name: str) -> None:
+        """One that was chosen stays on the list, with its error, if it no longer fits."""
+        self.names += [name] * (name in self._summaries and name not in self.names)
 
     def leading(self) -> list[AlgorithmChoice]:
         return [AlgorithmChoice(name, self._summaries[name]) for name in self.names if self._leads(name)]
@@ -58,7 +61,7 @@ def _validate_env(user: User, typed: dict[str, str]) -> ValidationResult:
     fields = model_fields(EnvConfig)
     for field in fields:
         field.value = typed.get(field.name, "")
-    env_spec, _ = collect(field for field in fields if field.changed)
+    env_spec, _ = collect(field for field in fields if field.value)
     if own_code.field_with_code(env_spec) and typed.get("code"):
         env_spec["code"] = typed["code"]
     # Checking the whole spec reports any fault, and has the page ask again while a worker is at it.

@@ -31,34 +31,27 @@ class AlgorithmFields:
     def __init__(
         self, user: User, description: AlgorithmDescription | None, names: list[str], typed: dict[str, str]
     ) -> None:
-        """The preset is the first of `names` that it has. Values of an earlier preset leave `typed`."""
+        """The preset is the first of `names` that it has."""
         self.name = description.name if description else ""
         self.preset_env = next((env for env in names if description and env in description.presets), None)
-        self.shown = f"{self.name} {self.preset_env or ''}".strip() if description else typed.get("shown", "")
-        """Names the preset that the fields hold. It comes back with the form."""
-        self.changed = typed.get("shown", self.shown) != self.shown
-        if description and self.changed:
-            _drop_old_preset(typed, description)
         self.steps, *self.params = _preset_fields(description, self.preset_env or "")
         self.step_unit = description.step_unit if description else "steps"
-        if description.needs_dataset if description else "dataset" in typed:
-            self.params.insert(0, _dataset_field(user, typed.get("dataset", "")))
+        if description.needs_dataset if description else typed.get("dataset"):
+            self.params.insert(0, _dataset_field(user))
         if not description:
-            # So that nothing typed is lost while the code is being checked.
-            names = [name for name in typed if name.startswith("params.")]
+            # So that they are launched with it, though its code has yet to be checked.
+            names = [name for name in typed if name.startswith("params.") and typed[name]]
             self.params += [Field(name, "", "", name.removeprefix("params."), basic=True) for name in names]
 
     @property
-    def advanced_errors(self) -> bool:
-        return any(field.error for field in self.params if not field.basic)
+    def shows_advanced(self) -> bool:
+        return any(field.value or field.error for field in self.params if not field.basic)
 
 
-def _dataset_field(user: User, typed: str) -> Field:
-    names = list(
-        Dataset.objects.filter(access.within(user), episode_count__gt=0).values_list("name", flat=True)
-    )
+def _dataset_field(user: User) -> Field:
+    names = Dataset.objects.filter(access.within(user), episode_count__gt=0).values_list("name", flat=True)
     help = "Offline dataset to learn from." if names else "Record or upload one on the Datasets page first."
-    return Field("dataset", help, "", "dataset", tuple(dict.fromkeys(["", *names, typed])), basic=True)
+    return Field("dataset", help, "", "dataset", ("", *names), basic=True)
 
 
 def _preset_fields(description: AlgorithmDescription | None, env: str) -> list[Field]:
@@ -73,17 +66,3 @@ def _preset_fields(description: AlgorithmDescription | None, env: str) -> list[F
         if preset and field.label in preset.params:
             field.default = as_text(preset.params[field.label])
     return [steps, *params]
-
-
-def _drop_old_preset(typed: dict[str, str], description: AlgorithmDescription) -> None:
-    """Keeps what the user typed over the old preset, except another algorithm's hyperparameters."""
-    name, _, env = typed["shown"].partition(" ")
-    old = description if name == description.name else None
-    with suppress(SpecError):
-        old = old or describe_algorithm(name)
-    defaults = {field.name: field.default for field in _preset_fields(old, env)}
-    for key in list(typed):
-        if typed[key] == defaults.get(key) or (
-            name not in ("", description.name) and key.startswith("params.")
-        ):
-            del typed[key]

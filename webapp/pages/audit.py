@@ -7,12 +7,14 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from webapp.accounts.models import Role
+from webapp.audit.audit_log import SEPARATOR
 from webapp.audit.models import AuditEntry
 from webapp.http.authentication import user_of
 from webapp.projects import access
 
 ENTRIES_PER_PAGE = 100
 WORDS_SEARCHED = 10
+SUBJECTS_SHOWN = 5
 
 
 @require_safe
@@ -25,8 +27,17 @@ def audit_log_page(request: HttpRequest) -> HttpResponse:
         entries = entries.filter(
             Q(who__icontains=word) | Q(action__icontains=word) | Q(subject__icontains=word)
         )
+    page = Paginator(entries, ENTRIES_PER_PAGE).get_page(request.GET.get("page"))
     context = {
-        "page": Paginator(entries, ENTRIES_PER_PAGE).get_page(request.GET.get("page")),
+        "page": page,
+        "rows": [(entry, *_subjects(entry, words)) for entry in page],
         "projects": access.projects(user, Role.ADMIN),
     }
     return render(request, "audit_log.html", context)
+
+
+def _subjects(entry: AuditEntry, words: list[str]) -> tuple[str, int]:
+    """The first few, with those that were searched for in front, and how many more it has."""
+    subjects = entry.subject.split(SEPARATOR)
+    subjects.sort(key=lambda subject: -sum(word.lower() in subject.lower() for word in words))
+    return SEPARATOR.join(subjects[:SUBJECTS_SHOWN]), max(len(subjects) - SUBJECTS_SHOWN, 0)

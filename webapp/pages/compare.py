@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 
 from django.http import HttpRequest, HttpResponseBase, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
+from pydantic import TypeAdapter, ValidationError
 
 from rlcore.core.errors import SpecError
 from rlcore.logs.returns import THEIR_NAMES
@@ -18,11 +20,13 @@ from webapp.pages import table
 from webapp.pages.charts import chart_layout, grouping, totals
 from webapp.pages.fields import plain_number
 from webapp.pages.queries import parse_query, shows_spec_errors
+from webapp.projects import access
 from webapp.runs import configs, returns
 from webapp.runs.models import Run
 from webapp.runs.selection import Selection
 
 GROUPS_IN_A_DIFF = 12
+_TYPED_BOUNDS = TypeAdapter(dict[str, tuple[str | float, str | float]])
 
 
 def _chosen(request: HttpRequest) -> dict[str, Any]:
@@ -32,6 +36,7 @@ def _chosen(request: HttpRequest) -> dict[str, Any]:
         "selection": selection,
         "chosen": urlencode(selection.model_dump(exclude_defaults=True)),
         "runs": runs,
+        "may_share": {run.project for run in runs} <= set(access.changeable(user_of(request))),
         "experiment_count": len({run.experiment_id for run in runs}),
     }
 
@@ -102,10 +107,20 @@ def statistics_page(request: HttpRequest) -> HttpResponseBase:
     try:
         options = parse_query(StatisticsRequest, request.GET)
         context |= statistics_context(context["runs"], options)
-        given = json.loads(options.bounds or "{}")
-        context["bounds"] = [(env, *given.get(env.name, ("", ""))) for env in context["result"].environments]
     except SpecError as error:
-        context["error"] = str(error)
+        context["errors"] = {problem.field: problem.message for problem in error.problems}
+        context["other_errors"] = [
+            one for one in error.problems if one.field not in ("last", "step", "bounds")
+        ]
+    # From the query and not from the result, so that what was typed stays after an error.
+    given: dict[str, tuple[str | float, str | float]] = {}
+    with suppress(ValidationError):
+        given = _TYPED_BOUNDS.validate_json(request.GET.get("bounds") or "{}")
+    scaled = {env.name: env for env in context["result"].environments} if "result" in context else {}
+    context["bounds"] = [
+        (env, scaled.get(env), *given.get(env, ("", "")))
+        for env in sorted({methods.environment(run) for run in context["runs"]})
+    ]
     return render(request, "statistics.html", context)
 
 

@@ -1,29 +1,31 @@
 """An experiment's page: all its seeds together."""
 
-import contextlib
+from collections import Counter
+from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
+from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.core.fields import validate
 from webapp.analysis import groups
-from webapp.core.errors import Conflict, Forbidden
 from webapp.exchange.reproduction import record
 from webapp.http.authentication import user_of
-from webapp.jobs.models import State
+from webapp.jobs.models import ACTIVE, State
 from webapp.pages import table
-from webapp.pages.actions import back, perform, refuse
+from webapp.pages.actions import back, perform
+from webapp.pages.bulk_actions import apply_to_each, report
 from webapp.pages.charts import chart_layout
 from webapp.pages.queries import shows_spec_errors
 from webapp.pages.runs import spec_yaml
 from webapp.pages.tasks import metrics_by_task
 from webapp.runs import labels, lifecycle
-from webapp.runs.models import Experiment
+from webapp.runs.models import Experiment, Run
 from webapp.runs.selection import Selection
 
-STOPPED = (State.PAUSED, State.FAILED, State.CANCELLED)
+RESUMABLE = (State.PAUSED, State.FAILED)
 SEEDS_DRAWN_SINGLY = 10
 
 
@@ -40,16 +42,23 @@ def experiment_page(request: HttpRequest, experiment_id: str) -> HttpResponse:
         "chosen": f"experiments={experiment.id}",
         "table": table.flat(selection.queryset(user_of(request)), request.GET.get("page")),
         "any_active": any(run.active for run in managed),
-        "any_stopped": any(run.state in STOPPED for run in managed),
+        "any_stopped": any(run.state in RESUMABLE for run in managed),
         "caveats": groups.caveats(runs, groups.distinct_seeds(runs)),
         "not_reproducible": record.refusal(experiment, runs),
         "tasks": metrics_by_task(runs),
-        "spec": spec_yaml(experiment.spec),
+        "spec": spec_yaml(_present_spec(experiment, managed)),
         "chart_layout": chart_layout(
             runs, selection, stream, "both" if len(runs) <= SEEDS_DRAWN_SINGLY else "groups"
         ),
     }
     return render(request, "experiment.html", context)
+
+
+def _present_spec(experiment: Experiment, runs: list[Run]) -> dict[str, Any]:
+    """With what has been changed since its launch, where all its runs agree."""
+    now = {key: {getattr(run, key) for run in runs} for key in ("steps", "priority")}
+    agreed = {key: values.pop() for key, values in now.items() if len(values) == 1}
+    return dict(experiment.spec) | {"name": experiment.name, "project": experiment.project.name} | agreed
 
 
 @require_POST
@@ -69,12 +78,15 @@ def act(request: HttpRequest, experiment_id: str, action: str) -> HttpResponse:
     change = {"pause": lifecycle.pause, "cancel": lifecycle.cancel, "resume": lifecycle.resume}.get(action)
     if change is None:
         raise Http404
-    # Queued runs first, so that none takes the slot of one that stops.
-    for run_id in experiment.runs.order_by("state").values_list("id", flat=True):
-        try:
-            with contextlib.suppress(Conflict):
-                change(run_id, request.user)
-        except Forbidden as error:
-            refuse(request, error)
-            break
+    runs = experiment.runs.select_related("experiment__project").defer("plan")
+    # A seed that someone cancelled stays so, unless it is resumed by itself.
+    cancelled = runs.filter(state=State.CANCELLED).count() if action == "resume" else 0
+    chosen = runs.filter(
+        state__in=RESUMABLE if action == "resume" else (*ACTIVE, *[State.PAUSED] * (action == "cancel"))
+    )
+    done, reasons = apply_to_each(user := user_of(request), chosen, lambda run_id: change(run_id, user))
+    reasons += Counter({"A cancelled run is resumed from its own page.": cancelled})
+    if not (done or reasons):
+        reasons[f"None of its runs is in a state to {action}."] = runs.count()
+    report(request, action, done, reasons, timezone.now())
     return back(request, experiment.get_absolute_url())

@@ -53,14 +53,6 @@ class ExtensionFields:
         self.groups = [
             group_of(known[name], args[name]) if name in known else _as_typed(name, typed) for name in args
         ]
-        self.shown = as_text({name: args[name] for name in args if name in known})
-        """Names the fields that the page has. It comes back with the form."""
-        self.changed = typed.get("shown_extensions", self.shown) != self.shown
-        if self.changed:
-            # A value that was typed with the name is newer than its field.
-            for name, given in args.items():
-                for key in given if isinstance(given, dict) else ():
-                    typed.pop(f"extensions.{name}.{key}", None)
 
     @property
     def fields(self) -> list[Field]:
@@ -70,5 +62,7 @@ class ExtensionFields:
 def _as_typed(name: str, typed: dict[str, str]) -> ExtensionGroup:
     """So that nothing typed is lost while the code is being checked."""
     prefix = f"extensions.{name}."
-    fields = [Field(key, "", "", key.removeprefix(prefix)) for key in typed if key.startswith(prefix)]
+    fields = [
+        Field(key, "", "", key.removeprefix(prefix)) for key in typed if key.startswith(prefix) and typed[key]
+    ]
     return ExtensionGroup(name, "", fields)

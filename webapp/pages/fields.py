@@ -29,6 +29,7 @@ class Field:
     whole_number: bool = False
     lines: int = 1
     value: str = ""
+    """What was typed. If it is empty, `default` holds."""
     error: str = ""
     suggestions: tuple[str, ...] = ()
 
@@ -37,13 +38,17 @@ class Field:
         return self.name.replace(".", "-")
 
     @property
-    def changed(self) -> bool:
-        return self.value not in ("", self.default)
+    def options(self) -> list[str]:
+        """With its value, or a browser would drop one that is not among them."""
+        return list(dict.fromkeys(["", *self.choices, self.value]))
 
     def parsed(self) -> Any:
+        typed = self.value or self.default
         if self.name == "tags":
-            return split_tags(self.value)
-        return text.parse_value(plain_number(self.value) if self.whole_number else self.value, self.name)
+            return split_tags(typed)
+        return text.parse_value(
+            plain_number(typed) if self.whole_number else typed, self.name.removeprefix("script_")
+        )
 
 
 def split_tags(typed: str) -> list[str]:
@@ -56,7 +61,7 @@ def plain_number(typed: str) -> str:
 
 
 def as_text(value: Any, name: str = "") -> str:
-    if name == "tags":
+    if name == "tags" and isinstance(value, list):
         return ", ".join(value)
     # A hyperparameter has no `name` here. For it, an empty list is a value like any other.
     if value in (None, {}) or (value == [] and name):

@@ -41,15 +41,19 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
     def chosen(field: str) -> int:
         return whole_number(typed.get(field), field)
 
-    def set_lab_role() -> None:
+    def set_lab_role() -> str:
         lab_role = typed.get("lab_role") or typed.get("standing", "").replace("shut out", "deactivated")
         if lab_role not in members.LAB_ROLES:
             raise spec_error("lab_role", f"Choose one of {', '.join(members.LAB_ROLES)}.")
-        members.set_lab_role(User.objects.get(pk=chosen("user")), lab_role, "code" in typed, "drain" in typed)
+        person = User.objects.get(pk=chosen("user"))
+        members.set_lab_role(person, lab_role, "code" in typed, "drain" in typed)
+        if person.is_active:
+            return f"{person}'s role in the lab is {lab_role}."
+        return f"{person} is deactivated. Their sessions, tokens, invitations and links have ended for good."
 
     def make_link() -> None:
         audit_log.add_subject(None, person := User.objects.get(pk=chosen("user")))
-        link = address(request) + credentials.issue_link(person)
+        link = address(request) + credentials.issue_link(person, needs_click=True)
         show_once(request, f"The link that signs {person} in, once, within a day", link)
 
     def forbid_webhooks() -> None:
@@ -62,7 +66,9 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
         "set-standing": set_lab_role,
         "make-sign-in-link": make_link,
         "invite": lambda: invite(request, None),
-        "withdraw-invitation": lambda: invitations.pending().get(pk=chosen("invitation")).delete(),
+        "withdraw-invitation": lambda: invitations.withdraw(
+            invitations.pending().get(pk=chosen("invitation"))
+        ),
         "allow-webhooks": lambda: webhooks.allow(typed.get("url", "")),
         "forbid-webhooks": forbid_webhooks,
     }

@@ -32,6 +32,8 @@ def played(all_playbacks: QuerySet[Playback]) -> dict[str, Any]:
     videos = [
         {
             "id": playback.id,
+            "created": playback.created.timestamp(),
+            "periodic": playback.periodic,
             "url": reverse("api:download_video", args=[playback.id]),
             "remove": reverse("delete-playback", args=[playback.id]),
             "label": f"Step {playback.step:,}, return {score(_row(playback).mean)}"

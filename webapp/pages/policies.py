@@ -2,16 +2,21 @@
 
 from typing import Any
 
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from rlcore.core.errors import DatasetError, spec_error
 from rlcore.core.fields import validate, whole_number
 from rlcore.envs.recorded import DATASET_ONLY_ENV
 from webapp.datasets import summaries
+from webapp.datasets.models import Dataset
 from webapp.http.authentication import user_of
-from webapp.pages.actions import address, back, perform, show_once
+from webapp.pages.actions import address, go_on, perform, show_once
+from webapp.pages.queries import read_form
 from webapp.projects import access
+from webapp.projects.models import Project
 from webapp.publishing import actor_episodes, tokens, versions
 from webapp.publishing.models import Publication, Release
 
@@ -26,17 +31,23 @@ def policy_list(request: HttpRequest) -> HttpResponse:
     return render(request, "policies.html", {"publications": published})
 
 
+def dataset_names(project: Project) -> QuerySet[Dataset, str]:
+    return Dataset.objects.filter(project=project).values_list("name", flat=True)
+
+
 @require_POST
 def publish(request: HttpRequest) -> HttpResponse:
-    typed = {name: request.POST.get(name) or None for name in ("name", "snapshot", "run")}
-    made: list[Publication] = []
+    def published() -> str:
+        asked = read_form(versions.PublishRequest, request.POST)
+        # Or actors would fill a dataset only because it is named like the policy.
+        if not (asked.dataset or Publication.objects.filter(name=asked.name).exists()):
+            raise spec_error("dataset", "Say which dataset its actors fill. A new name makes one.")
+        try:
+            return versions.publish(user_of(request), asked).get_absolute_url()
+        except DatasetError as error:
+            raise spec_error("dataset", str(error)) from None
 
-    def action() -> None:
-        made.append(versions.publish(user_of(request), validate(versions.PublishRequest, typed)))
-
-    return (
-        redirect(made[0]) if perform(request, {"publish": action}, "publish") else back(request, "policies")
-    )
+    return go_on(request, published, "policies")
 
 
 @require_safe

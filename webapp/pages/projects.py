@@ -13,16 +13,15 @@ from rlcore.core.fields import whole_number
 from rlcore.spec.experiment import Label
 from webapp.accounts.models import Role, User
 from webapp.audit import audit_log
-from webapp.core.errors import Conflict
 from webapp.http.authentication import user_of
 from webapp.notifications import webhooks
 from webapp.notifications.models import AllowedWebhookPrefix
-from webapp.pages.actions import address, perform, show_once
+from webapp.pages.actions import address, go_on, perform, show_once
 from webapp.pages.queries import parse_query
-from webapp.people import invitations, members
+from webapp.people import invitations, members, project_changes
 from webapp.people.members import get_or_create_project
 from webapp.projects import access
-from webapp.projects.models import Project
+from webapp.projects.models import Membership, Project
 from webapp.runs.labels import OptionalLabel
 from webapp.sharing import shares
 
@@ -41,7 +40,9 @@ def project_list(request: HttpRequest) -> HttpResponse:
     user, kept = user_of(request), Q(experiments__runs__deleted=None)
     visible = access.projects(user).annotate(run_count=Count("experiments__runs", filter=kept))
     context = {
-        "projects": [(project, access.role_in(user, project)) for project in visible],
+        "projects": [
+            (project, access.role_in(user, project)) for project in visible.order_by("archived", "name")
+        ],
         "may_make": access.may_make_projects(user),
     }
     return render(request, "projects.html", context)
@@ -49,14 +50,18 @@ def project_list(request: HttpRequest) -> HttpResponse:
 
 @require_POST
 def make(request: HttpRequest) -> HttpResponse:
-    made: list[Project] = []
+    def made() -> str:
+        project_changes.check_name_is_free(name := parse_query(NewProject, request.POST).name)
+        audit_log.add_subject(project := get_or_create_project(user_of(request), name), project)
+        return project.get_absolute_url()
 
-    def action() -> None:
-        if Project.objects.filter(name=(name := parse_query(NewProject, request.POST).name)).exists():
-            raise Conflict(f"There is already a project named {name}.")
-        made.append(get_or_create_project(user_of(request), name))
+    return go_on(request, made, "projects")
 
-    return redirect(made[0] if perform(request, {"make": action}, "make") else "projects")
+
+def _people(project: Project) -> list[tuple[Membership, Role | None]]:
+    """Each with the role that they really have."""
+    named = project.memberships.select_related("user").order_by("-role", "user__username")
+    return [(membership, access.role_in(membership.user, project)) for membership in named]
 
 
 @require_safe
@@ -65,7 +70,7 @@ def project_page(request: HttpRequest, project_id: str) -> HttpResponse:
     context = {
         "project": project,
         "roles": Role.choices,
-        "memberships": project.memberships.select_related("user").order_by("-role", "user__username"),
+        "memberships": _people(project),
         "is_admin": (is_admin := access.role_in(user, project) == Role.ADMIN),
     }
     if is_admin:
@@ -92,9 +97,26 @@ def act(request: HttpRequest, project_id: str, action: str) -> HttpResponse:
 
     def set_role() -> None:
         choice = parse_query(RoleChoice, typed)
-        if not (person := User.objects.filter(username=choice.name).first()):
-            raise spec_error("", f"Nobody here is named {choice.name}. Send them an invitation instead.")
+        if not (person := User.objects.named(choice.name)):
+            raise spec_error("name", f"Nobody here is named {choice.name}. Send them an invitation instead.")
         members.set_role(user, project, person, choice.role)
+        if (role := access.role_in(person, project)) == choice.role or not role:
+            messages.success(request, f"{person}'s role here is {role.label if role else 'none'}.")
+        elif person.is_superuser:
+            messages.warning(request, f"{person} is still an admin here, as an admin of the lab.")
+        else:
+            fix = "Lower the role of everyone, or make them a guest on the Lab page."
+            messages.warning(
+                request, f"{person} is still a {role.label} here, as everyone in the lab is. {fix}"
+            )
+
+    def open_to_everyone() -> str:
+        members.open_to_everyone(project, role := parse_query(RoleChoice, typed).role)
+        return f"Everyone in the lab has {f'the role {role.label}' if role else 'no access'} here."
+
+    def rename_project() -> str:
+        project_changes.rename(project, name := parse_query(NewProject, typed).name)
+        return f"It is named {name}. Its former names still lead to it."
 
     def add_webhook() -> None:
         webhook = webhooks.add(project, typed.get("url", ""))
@@ -106,16 +128,20 @@ def act(request: HttpRequest, project_id: str, action: str) -> HttpResponse:
 
     actions = {
         "set-role": set_role,
-        "open": lambda: members.open_to_everyone(project, parse_query(RoleChoice, typed).role),
+        "open": open_to_everyone,
+        "rename": rename_project,
+        "archive": lambda: project_changes.set_archived(project, True),
+        "reopen": lambda: project_changes.set_archived(project, False),
         "invite": lambda: invite(request, project),
-        "withdraw-invitation": lambda: project.invitations.get(pk=chosen("invitation")).delete(),
+        "withdraw-invitation": lambda: invitations.withdraw(project.invitations.get(pk=chosen("invitation"))),
         "revoke-link": lambda: shares.revoke(shares.of_project(project), chosen("share")),
         "add-webhook": add_webhook,
         "test-webhook": test_webhook,
-        "remove-webhook": lambda: project.webhooks.get(pk=chosen("webhook")).delete(),
+        "remove-webhook": lambda: webhooks.remove(project.webhooks.get(pk=chosen("webhook"))),
     }
     audit_log.set_action(action)
     perform(request, actions, action)
+    project.refresh_from_db()
     return redirect(project if access.role_in(user, project) else "projects")
 
 

@@ -14,6 +14,7 @@ from rlcore.spec.text import to_yaml
 from webapp.analysis.anomalies import detect_anomalies
 from webapp.api.schemas import RunChange
 from webapp.http.authentication import user_of
+from webapp.jobs.models import State
 from webapp.metrics import series
 from webapp.metrics.names import EPISODE_RETURN, EVAL_RETURN
 from webapp.pages.actions import back, perform
@@ -22,6 +23,7 @@ from webapp.pages.fields import plain_number, split_tags
 from webapp.pages.files import files_context
 from webapp.pages.launch_form import KEY_ORDER
 from webapp.pages.playbacks import played
+from webapp.pages.policies import dataset_names
 from webapp.pages.queries import parse_query
 from webapp.pages.tasks import metrics_by_task
 from webapp.pages.trash import offer_undo
@@ -60,7 +62,7 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
         ).first(),
         "tags": [tag.name for tag in run.tags.all()],
         "place": queue.places_of([run]).get(run.id),
-        "spec": spec_yaml(run.spec),
+        "spec": spec_yaml(run.present_spec),
         "events": run.events.reverse()[:ROWS_SHOWN],
         "warnings": warnings,
         "snapshots": snapshots[:ROWS_SHOWN],
@@ -69,6 +71,8 @@ def run_page(request: HttpRequest, run_id: str) -> HttpResponse:
         "success": listing.success_rates([run.id]).get(run.id),
         "best": retention.best(snapshots),
         "tasks": metrics_by_task([run]),
+        "datasets": dataset_names(run.project),
+        "can_extend": bool(snapshots and snapshots[0].step == run.step) or run.state != State.SUCCEEDED,
         "doubled": 2 * (run.steps or 0),
         "chart_layout": chart_layout(
             [run], Selection(runs=run.id), reverse("api:stream_run", args=[run.id]), "seeds"
@@ -103,8 +107,8 @@ def act(request: HttpRequest, run_id: str, action: str) -> HttpResponse:
             run_id, user, validate(RunChange, {"priority": typed["priority"]}).priority or 0
         ),
         "edit": lambda: labels.change_run(run_id, _typed_labels(request, Run.objects.get(pk=run_id))),
-        "correct": lambda: corrections.correct(
-            user_of(request), run_id, parse_query(corrections.Correction, request.POST)
+        "correct": lambda: " ".join(
+            corrections.correct(user_of(request), run_id, parse_query(corrections.Correction, request.POST))
         ),
         "delete": lambda: trash.delete(run_id, user, moment),
     }

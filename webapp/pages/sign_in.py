@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from typing import Any
 
 from allauth.socialaccount.providers.openid_connect import views as openid
@@ -29,6 +30,9 @@ from webapp.people import invitations, sso
 
 log = logging.getLogger(__name__)
 
+SIGNED_IN_BY_LINK = "signed_in_by_link"
+"""The session's key for the time at which it was."""
+
 
 @receiver(user_logged_in)
 def _note_sign_in(user: User, request: HttpRequest, **_: Any) -> None:
@@ -51,7 +55,7 @@ class PasswordForm(AuthenticationForm):
             cleaned = super().clean()
         except ValidationError:
             # Only real names, since people type passwords into that field too.
-            if self.request and User.objects.filter(username=name).exists():
+            if self.request and User.objects.filter(username__iexact=name).exists():
                 audit_log.write(name, "sign in", f"from {self.request.META.get('REMOTE_ADDR')}", refused=True)
             raise
         throttle.reset(name)
@@ -62,14 +66,18 @@ by_password = LoginView.as_view(template_name="sign_in.html", form_class=Passwor
 
 
 @login_not_required
-@require_GET
+@require_http_methods(["GET", "HEAD", "POST"])
 def by_link(request: HttpRequest, secret: str) -> HttpResponse:
-    if user := credentials.redeem_link(secret):
-        login(request, user)
+    link = credentials.find_link(secret)
+    if link and request.method != "POST" and (link.needs_click or request.method == "HEAD"):
+        return render(request, "sign_in_link.html", {"link": link})
+    if link and credentials.redeem_link(link):
+        login(request, link.user)
+        request.session[SIGNED_IN_BY_LINK] = time.time()
     elif not request.user.is_authenticated:
         messages.error(request, "That link has been used, or is over a day old.")
         return redirect("sign-in")
-    return redirect("runs")
+    return redirect("account" if link and link.needs_click else "runs")
 
 
 @login_not_required

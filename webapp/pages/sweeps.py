@@ -8,18 +8,19 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from rlcore.core.fields import validate
+from rlcore.core.fields import whole_number
 from webapp.analysis.estimates import SEEDS_FOR_A_RELIABLE_INTERVAL, SEEDS_FOR_AN_INTERVAL
 from webapp.http.authentication import user_of
-from webapp.pages.actions import back, perform
-from webapp.pages.fields import plain_number
+from webapp.pages.actions import back, counted, perform
+from webapp.pages.queries import read_form
 from webapp.pages.runs import spec_yaml
 from webapp.projects import access
 from webapp.runs import configs
+from webapp.runs.models import Run
 from webapp.runs.selection import MAX_COMPARED
-from webapp.sweeps import control
-from webapp.sweeps.models import Sweep
-from webapp.sweeps.report import TRIALS_FOR_IMPORTANCE, SweepOut, briefs, report
+from webapp.sweeps import control, objective
+from webapp.sweeps.models import Sweep, TrialState
+from webapp.sweeps.report import TRIALS_FOR_IMPORTANCE, SweepOut, TrialOut, briefs, report
 
 ROWS_SHOWN = 50
 TRIALS_COMPARED = 8
@@ -45,7 +46,9 @@ def sweep_page(request: HttpRequest, sweep_id: str) -> HttpResponse:
         "sweep": sweep,
         "summary": summary,
         "keys": [axis.key for axis in sweep.axes],
-        "page": Paginator(summary.trials, ROWS_SHOWN).get_page(request.GET.get("page")),
+        "page": (page := Paginator(summary.trials, ROWS_SHOWN).get_page(request.GET.get("page"))),
+        "rows": _with_later_runs(list(page)),
+        "metrics": objective.logged(sweep),
         "compared": ",".join(compared),
         "across_envs": across_envs,
         "spec": spec_yaml(summary.spec),
@@ -54,6 +57,13 @@ def sweep_page(request: HttpRequest, sweep_id: str) -> HttpResponse:
         "fresh_seeds": SEEDS_FOR_A_RELIABLE_INTERVAL,
     }
     return render(request, "sweep.html", context)
+
+
+def _with_later_runs(shown: list[TrialOut]) -> list[tuple[TrialOut, list[Run]]]:
+    """Each trial with those of its runs that a user has resumed outside the sweep."""
+    stopped = [trial.experiment for trial in shown if trial.state == TrialState.STOPPED and trial.experiment]
+    resumed = list(Run.objects.filter(experiment__in=stopped, pause_at=None).defer("plan").order_by("seed"))
+    return [(trial, [run for run in resumed if run.experiment_id == trial.experiment]) for trial in shown]
 
 
 def _chart_data(sweep: Sweep, summary: SweepOut) -> dict[str, Any]:
@@ -88,17 +98,29 @@ def _chart_data(sweep: Sweep, summary: SweepOut) -> dict[str, Any]:
 def act(request: HttpRequest, sweep_id: str, action: str) -> HttpResponse:
     user = user_of(request)
 
-    def typed(*names: str) -> dict[str, str | None]:
-        return {name: plain_number(request.POST.get(name, "")) or None for name in names}
+    def edit_sweep() -> None:
+        control.change(sweep_id, read_form(control.SweepChange, request.POST))
+
+    def extend_sweep() -> str:
+        control.extend(sweep_id, user, asked := read_form(control.SweepExtension, request.POST))
+        totals = [
+            counted(total, noun) for noun, total in (("trial", asked.trials), ("step", asked.steps)) if total
+        ]
+        return f"Extended to {' and '.join(totals)}."
+
+    def confirm_best() -> str:
+        control.confirm(sweep_id, user, asked := read_form(control.Confirmation, request.POST))
+        return f"The best will train on {counted(asked.seeds, 'fresh seed')}."
 
     actions = {
         "pause": lambda: control.pause(sweep_id, user),
         "resume": lambda: control.resume(sweep_id, user),
-        "edit": lambda: control.change(sweep_id, validate(control.SweepChange, typed("name", "concurrency"))),
-        "extend": lambda: control.extend(
-            sweep_id, user, validate(control.SweepExtension, typed("trials", "steps"))
+        "edit": edit_sweep,
+        "extend": extend_sweep,
+        "confirm": confirm_best,
+        "dismiss": lambda: control.dismiss_confirmation(
+            sweep_id, whole_number(request.POST.get("number"), "number")
         ),
-        "confirm": lambda: control.confirm(sweep_id, user, validate(control.Confirmation, typed("seeds"))),
         "delete": lambda: control.delete(sweep_id),
     }
     if perform(request, actions, action) and action == "delete":

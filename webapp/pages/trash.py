@@ -1,6 +1,5 @@
 """The trash's page, and undoing a deletion."""
 
-import contextlib
 from datetime import datetime
 
 from django.contrib import messages
@@ -10,10 +9,11 @@ from django.shortcuts import render
 from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_POST, require_safe
 
-from webapp.accounts.models import Role
 from webapp.audit import audit_log
 from webapp.http.authentication import user_of
-from webapp.pages.actions import back, perform
+from webapp.jobs.models import State
+from webapp.pages.actions import back, counted, perform
+from webapp.projects import access
 from webapp.runs import trash
 from webapp.runs.models import Run
 
@@ -38,19 +38,35 @@ def undo(request: HttpRequest) -> HttpResponse:
         moment = datetime.fromisoformat(request.POST.get("deleted", ""))
     except ValueError:
         raise Http404 from None
-    runs = list(trash.contents(user_of(request), Role.MEMBER).filter(deleted=moment))
+    user = user_of(request)
+    runs = list(trash.contents(user).filter(deleted=moment, experiment__project__in=access.changeable(user)))
     audit_log.set_action("restore runs")
-    for run in runs:
-        with contextlib.suppress(Run.DoesNotExist):
-            trash.restore(run.id, request.user)
+    for run in list(runs):
+        try:
+            trash.restore(run.id, user)
             audit_log.add_subject(run.project, run)
-    messages.success(request, f"Restored {len(runs):,} run{pluralize(len(runs))}.")
+        except Run.DoesNotExist:
+            runs.remove(run)
+    messages.success(request, _restored(runs))
     return back(request, "runs")
+
+
+def _restored(runs: list[Run]) -> str:
+    text = f"Restored {counted(len(runs), 'run')}."
+    if paused := sum(run.state == State.PAUSED for run in runs):
+        text += (
+            f" {paused:,} {pluralize(paused, 'is,are')} paused, as a run that was queued comes back paused."
+        )
+    return text
 
 
 @require_POST
 def act(request: HttpRequest, run_id: str, action: str) -> HttpResponse:
-    actions = {"restore": lambda: trash.restore(run_id, request.user), "purge": lambda: trash.purge(run_id)}
+    def restore_run() -> str:
+        trash.restore(run_id, request.user)
+        return _restored([Run.objects.get(pk=run_id)])
+
+    actions = {"restore": restore_run, "purge": lambda: trash.purge(run_id)}
     audit_log.set_action(f"{action} run")
     perform(request, actions, action)
     return back(request, "trash")

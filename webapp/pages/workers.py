@@ -7,7 +7,6 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.core.fields import whole_number
-from webapp.accounts.models import Role
 from webapp.http.authentication import user_of
 from webapp.pages.actions import address, perform, show_once
 from webapp.projects import access
@@ -32,7 +31,6 @@ def workers_page(request: HttpRequest) -> HttpResponse:
         "projects": access.projects(user),
         "url": address(request),
         "may_drain": access.may_drain(user),
-        "changeable": set(access.projects(user, Role.MEMBER)),
     }
     return render(request, "workers.html", context)
 

@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
@@ -11,8 +10,8 @@ from webapp.accounts.models import Role, User
 from webapp.audit import audit_log
 from webapp.audit.models import AuditEntry
 from webapp.core.errors import Conflict
+from webapp.people.lapses import ending_lapsed_access
 from webapp.people.models import Invitation
-from webapp.projects import access
 from webapp.projects.models import Membership, Project
 
 LIFETIME = timedelta(days=7)
@@ -36,14 +35,16 @@ def pending() -> QuerySet[Invitation]:
 
 def find(digest: str) -> Invitation | None:
     """The invitation with this digest, for as long as its inviter could still make it."""
-    if not (invitation := pending().filter(digest=digest).first()):
-        return None
-    if invitation.project:
-        return invitation if access.role_in(invitation.inviter, invitation.project) == Role.ADMIN else None
-    return invitation if access.in_all_projects(invitation.inviter) else None
+    invitation = pending().filter(digest=digest).first()
+    return None if not invitation or invitation.has_lapsed else invitation
 
 
-@transaction.atomic
+def withdraw(invitation: Invitation) -> None:
+    audit_log.add_subject(invitation.project, f"{invitation} from {invitation.inviter}")
+    invitation.delete()
+
+
+@ending_lapsed_access()
 def accept(invitation: Invitation, user: User) -> None:
     """Uses up an invitation. A new user becomes a guest, unless it is to the lab. It lowers no role."""
     # Of two requests at once, only the one that deletes the row gets in.

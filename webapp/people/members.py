@@ -6,13 +6,14 @@ from webapp.accounts.models import Role, User
 from webapp.audit import audit_log
 from webapp.code import permissions
 from webapp.core.errors import Conflict
+from webapp.people.lapses import ending_lapsed_access
 from webapp.projects import access
 from webapp.projects.models import Membership, Project
 
 LAB_ROLES = ("guest", "member", "admin", "deactivated")
 
 
-@transaction.atomic
+@ending_lapsed_access()
 def set_role(by: User, project: Project, user: User, role: Role | None) -> None:
     Project.objects.select_for_update().get(pk=project.pk)
     if role:
@@ -24,6 +25,7 @@ def set_role(by: User, project: Project, user: User, role: Role | None) -> None:
     audit_log.add_subject(project, f"{user} as {role.label if role else 'nothing'}")
 
 
+@ending_lapsed_access()
 def open_to_everyone(project: Project, role: Role | None) -> None:
     if role == Role.ADMIN:
         raise Conflict("Admins are made one by one.")
@@ -37,11 +39,11 @@ def lab_role(user: User) -> str:
     return "admin" if user.is_superuser else "guest" if user.is_guest else "member"
 
 
-@transaction.atomic
+@ending_lapsed_access()
 def set_lab_role(user: User, new: str, may_run_code: bool, may_drain: bool) -> None:
     """Sets a user's role in the lab.
 
-    A deactivated user keeps their runs, but cannot sign in or use a token.
+    A deactivated user keeps their runs, and loses their sessions, tokens and links for good.
     """
     # Locked, or two admins could each step down while counting on the other.
     admins = list(User.objects.filter(is_superuser=True, is_active=True).order_by("pk").select_for_update())
@@ -60,9 +62,11 @@ def set_lab_role(user: User, new: str, may_run_code: bool, may_drain: bool) -> N
 def get_or_create_project(user: User, name: str) -> Project:
     """Gives the project to add to. A new one is its creator's alone, but `default` is the whole lab's."""
     access.check_may_add_to(user, name)
-    shared = name == access.DEFAULT_PROJECT
+    name = access.present_name(name)
+    shared = name.casefold() == access.DEFAULT_PROJECT and not Project.objects.filter(name=name).exists()
     project, new = Project.objects.get_or_create(
-        name=name, defaults={"everyone": Role.MEMBER if shared else None}
+        name=access.DEFAULT_PROJECT if shared else name,
+        defaults={"everyone": Role.MEMBER if shared else None},
     )
     if new and not shared:
         Membership.objects.create(project=project, user=user, role=Role.ADMIN)

@@ -2,6 +2,7 @@ from django.conf import settings
 from django.db import models
 
 from webapp.accounts.models import Role
+from webapp.projects import access
 from webapp.projects.models import Project
 
 
@@ -20,3 +21,10 @@ class Invitation(models.Model):
 
     def __str__(self) -> str:
         return f"invitation for {self.note or 'someone'}"
+
+    @property
+    def has_lapsed(self) -> bool:
+        """Whether its inviter could no longer make it."""
+        if self.project:
+            return access.role_in(self.inviter, self.project) != Role.ADMIN
+        return not access.in_all_projects(self.inviter)

@@ -3,6 +3,7 @@
 from django.db.models import Q, QuerySet
 
 from webapp.accounts.models import Role, User
+from webapp.core import names
 from webapp.core.errors import Forbidden
 from webapp.projects.models import Membership, Project
 
@@ -32,6 +33,24 @@ def projects(user: User, role: Role = Role.VIEWER) -> QuerySet[Project]:
     return visible.filter(by_name if user.is_guest else by_name | Q(everyone__gte=role))
 
 
+def changeable(user: User) -> QuerySet[Project]:
+    return projects(user, Role.MEMBER).filter(archived=False)
+
+
+def find_project(name: str) -> Project | None:
+    """By its name or a former one, in any letter case."""
+    if project := Project.objects.filter(name=name).first():
+        return project
+    rows = Project.objects.values_list("id", "name", "former_names")
+    ids = {one: project_id for project_id, present, former in rows for one in (*former, present)}
+    found = names.matching(name, ids, "project")
+    return Project.objects.get(pk=ids[found]) if found else None
+
+
+def present_name(name: str) -> str:
+    return project.name if (project := find_project(name)) else name
+
+
 def within(user: User, path: str = "project", role: Role = Role.VIEWER) -> Q:
     """A filter for the rows whose project, at the end of `path`, is one of the user's."""
     return Q() if in_all_projects(user, role) else Q(**{f"{path}__in": projects(user, role)})
@@ -51,6 +70,8 @@ def role_in(user: User, project: Project) -> Role | None:
 
 def require(user: User, project: Project, role: Role) -> None:
     if (role_in(user, project) or 0) >= role:
+        if role == Role.MEMBER and project.archived:
+            raise Forbidden("project", f"{project} is archived. Its admins can reopen it on its page.")
         return
     if user.token and (user.token.role < role or user.token.project_id not in (None, project.pk)):
         raise Forbidden("project", f"{_scope(user)} This needs the role {role.label} in {project}.")
@@ -86,7 +107,7 @@ def may_make_projects(user: User) -> bool:
 
 def check_may_add_to(user: User, name: str) -> None:
     """Refuses a user who may neither add to the named project nor create it."""
-    if project := Project.objects.filter(name=name).first():
+    if project := find_project(name):
         require(user, project, Role.MEMBER)
     elif not may_make_projects(user):
         cause = _scope(user) if not user.is_guest else "A guest cannot make one."
@@ -95,6 +116,8 @@ def check_may_add_to(user: User, name: str) -> None:
 
 def default_project(user: User) -> str:
     """The name of the project that forms begin with."""
-    names = list(projects(user, Role.MEMBER).values_list("name", flat=True))
+    open_to_them = list(changeable(user).values_list("name", flat=True))
     unmade = may_make_projects(user) and not Project.objects.filter(name=DEFAULT_PROJECT).exists()
-    return DEFAULT_PROJECT if unmade or DEFAULT_PROJECT in names or not names else names[0]
+    return (
+        DEFAULT_PROJECT if unmade or DEFAULT_PROJECT in open_to_them or not open_to_them else open_to_them[0]
+    )

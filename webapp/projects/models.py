@@ -12,6 +12,12 @@ class Project(models.Model):
     everyone = models.PositiveSmallIntegerField(
         choices=Role, null=True, help_text="Default role of all who are not guests. Null for none."
     )
+    former_names = models.JSONField(
+        default=list, help_text="They still lead here, as scripts and stored specs have them."
+    )
+    archived = models.BooleanField(
+        default=False, db_default=False, help_text="Whether it is only to be read."
+    )
     created = models.DateTimeField(auto_now_add=True)
 
     class Meta:

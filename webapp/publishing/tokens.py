@@ -6,7 +6,8 @@ from pydantic import Field
 from rlcore.core.fields import StrictModel
 from rlcore.spec.experiment import Label
 from webapp.accounts import credentials
-from webapp.accounts.models import User
+from webapp.accounts.models import Role, User
+from webapp.projects import access
 from webapp.publishing.models import ActorToken, Publication
 
 # Each has a path to itself, as one view answers all the methods of a path.
@@ -33,3 +34,9 @@ def allows(token: ActorToken, route: ResolverMatch | None) -> bool:
     return bool(
         route and route.view_name in ROUTES and list(route.kwargs.values()) == token.publication.words
     )
+
+
+def end_lapsed() -> None:
+    for user in User.objects.filter(pk__in=ActorToken.objects.values("user")):
+        allowed = access.projects(user, Role.MEMBER)
+        ActorToken.objects.filter(user=user).exclude(publication__project__in=allowed).delete()

@@ -4,12 +4,12 @@ import re
 import tempfile
 from contextlib import closing, nullcontext
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 from django.db import transaction
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
-from rlcore.core.errors import RLCoreError, spec_error
+from rlcore.core.errors import RLCoreError
 from rlcore.core.fields import Count, StrictModel
 from rlcore.core.files import file_sha256
 from rlcore.envs.space_json import EnvSpaces, to_json
@@ -29,13 +29,21 @@ from webapp.runs import snapshots
 from webapp.runs.models import Kind, Run, Snapshot
 
 
+def _valid_name(typed: str) -> str:
+    if not re.fullmatch(f"{storing.NAME}(/{storing.NAME})?", name := typed.strip().lower()):
+        raise ValueError("Give two words of letters, digits, hyphens and underscores, such as lander/latest.")
+    return name if "/" in name else f"{name}/latest"
+
+
 class PublishRequest(StrictModel):
-    name: Label = Field(description="Policy name, such as lander/latest. One word stands for WORD/latest.")
+    name: Annotated[Label, AfterValidator(_valid_name)] = Field(
+        description="Policy name, such as lander/latest. One word stands for WORD/latest."
+    )
     snapshot: Label | None = None
     run: Label | None = Field(
         None, description="Run whose best snapshot is published, now and whenever it has a better one."
     )
-    dataset: Label | None = Field(
+    dataset: storing.DatasetName | None = Field(
         None, description="Dataset for its actors' episodes. Default: its own, or the name's first word."
     )
 
@@ -52,20 +60,12 @@ class Rollback(StrictModel):
     )
 
 
-def checked_name(typed: str) -> str:
-    if not re.fullmatch(f"{storing.NAME}(/{storing.NAME})?", name := typed.strip().lower()):
-        raise spec_error(
-            "name", "Give two words of letters, digits, hyphens and underscores, such as lander/latest."
-        )
-    return name if "/" in name else f"{name}/latest"
-
-
 def publish(user: User, request: PublishRequest) -> Publication:
-    name, source = checked_name(request.name), _source(user, request)
+    name, source = request.name, _source(user, request)
     run, project = source if isinstance(source, Run) else None, source.project
     audit_log.add_subject(project, f"{source} as {name}")
     access.require(user, project, Role.MEMBER)
-    dataset_name = storing.checked_name(request.dataset or name.partition("/")[0], "dataset")
+    dataset_name = request.dataset or name.partition("/")[0]
     if run and not (run.kind == Kind.TRAIN and run.spec["evaluation"]["episodes"]):
         raise Conflict(
             "That run has no evaluated snapshots, so it has no best. Publish one of its snapshots."
@@ -78,7 +78,9 @@ def publish(user: User, request: PublishRequest) -> Publication:
             raise Conflict(f"The name {name} belongs to another project than {project}. Give another.")
         storing.check_in_project(publication.dataset_name, project)
         if request.dataset and dataset_name != publication.dataset_name:
-            raise Conflict(f"The actors of {name} upload to {publication.dataset_name}. Give another name.")
+            raise Conflict(
+                f"The actors of {name} upload to {publication.dataset_name}. Give that, or another name."
+            )
         publication.follows, publication.error = run, ""
         publication.save()
         if candidate:

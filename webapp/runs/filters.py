@@ -12,9 +12,11 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from rlcore.core.errors import SpecError, nearest, spec_error, suggestion
 from rlcore.core.fields import MAX_COUNT
 from webapp.accounts.models import Role, User
+from webapp.core import names
 from webapp.jobs.models import State
 from webapp.metrics.models import Series
 from webapp.projects import access
+from webapp.projects.models import Project
 from webapp.runs import configs
 from webapp.runs.models import ConfigValue, Kind, Run, Tag
 
@@ -29,6 +31,7 @@ _TERM = re.compile(
 _ORDERINGS = {"<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
 _PLAIN_QUOTES = str.maketrans("\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}", '""')
 
+ARCHIVED = {"yes": True, "true": True, "no": False, "false": False}
 TEXT_COLUMNS = {
     "state": "state",
     "kind": "kind",
@@ -88,8 +91,8 @@ def find_key(user: User, typed: str, field: str) -> Key:
 def known_keys(user: User) -> list[str]:
     config_values, metrics = _names(user)
     keys = config_values.order_by("key").values_list("key", flat=True).distinct()
-    names = metrics.order_by("name").values_list("name", flat=True).distinct()
-    return [*TEXT_COLUMNS, *NUMBER_COLUMNS, "tag", *keys[:1000], *names[:1000]]
+    logged = metrics.order_by("name").values_list("name", flat=True).distinct()
+    return [*TEXT_COLUMNS, *NUMBER_COLUMNS, "tag", *keys[:1000], *logged[:1000]]
 
 
 def parse(user: User, text: str) -> Q:
@@ -121,11 +124,40 @@ def _mentions(word: str) -> Q:
 
 
 def _condition(user: User, typed: str, sign: str, values: list[str]) -> Q:
+    if typed.lower() == "archived":
+        if sign not in (":", "=") or len(values) > 1 or values[0].lower() not in ARCHIVED:
+            raise _bad("Write archived:yes or archived:no, for the runs of such projects.")
+        return Q(experiment__project__archived=ARCHIVED[values[0].lower()])
     key = find_key(user, typed, "q")
     if sign in _ORDERINGS and (key.kind in ("text", "tag") or len(values) > 1):
         raise _bad(f"{sign} compares a number with one other, as in params.gamma{sign}0.98.")
+    if key.name in ("project", "user") and key.kind == "text":
+        values = [_as_spelled(user, key.name, value) for value in values]
     matches = reduce(or_, (_matches(key, _ORDERINGS.get(sign, "exact"), value) for value in values))
     return ~matches if sign == "!=" else matches
+
+
+def _as_spelled(user: User, key: str, value: str) -> str:
+    """The name as it is stored. A project may also be given by a former name, or by its id."""
+    if key == "user":
+        return person.username if (person := User.objects.named(value)) else value
+    visible = access.projects(user)
+    known = {
+        one: project.name for project in visible for one in (*project.former_names, project.name, project.id)
+    }
+    return known[found] if (found := names.matching(value, known, "q")) else value
+
+
+def of_project(project: Project) -> str:
+    """The filter for its runs. No value can hold a quote."""
+    return f"project:{project.id}" if '"' in project.name.translate(_PLAIN_QUOTES) else f'project:"{project}"'
+
+
+def chooses_projects(text: str) -> bool:
+    return any(
+        key.lower() in ("project", "archived") and sign
+        for key, sign, _ in _terms(text.translate(_PLAIN_QUOTES).strip())
+    )
 
 
 def _matches(key: Key, lookup: str, value: str) -> Q:
@@ -135,13 +167,21 @@ def _matches(key: Key, lookup: str, value: str) -> Q:
                 raise _bad(f"{value!r} is no {key.name}. {suggestion(value, _CHOICES[key.name])}")
             # Not `iexact`, for which PostgreSQL has no statistics and so picks a slow plan.
             return Q(**{key.name: value.lower()})
+        case "text" if key.name in ("project", "user"):
+            return Q(**{TEXT_COLUMNS[key.name]: value})
         case "text":
             by_id = Q(experiment=value) if key.name == "experiment" else Q()
             return Q(**{f"{TEXT_COLUMNS[key.name]}__iexact": value}) | by_id
         case "tag":
             return Q(Exists(Tag.objects.filter(run=OuterRef("pk"), name__iexact=value)))
         case "number":
-            return Q(**{f"{NUMBER_COLUMNS[key.name]}__{lookup}": _required_number(key, value)})
+            bound = _required_number(key, value)
+            # Django would cut a fraction off, and find seed 1 for 1.5.
+            if key.name != "return" and not bound.is_integer():
+                if lookup == "exact":
+                    return Q(pk__in=[])
+                bound = math.floor(bound) if lookup in ("gt", "lte") else math.ceil(bound)
+            return Q(**{f"{NUMBER_COLUMNS[key.name]}__{lookup}": bound})
         case "metric":
             last = {f"last_value__{lookup}": _required_number(key, value)}
             return Q(Exists(Series.objects.filter(run=OuterRef("pk"), name=key.name, **last)))

@@ -1,11 +1,13 @@
 """Resolves a spec's inputs. On a server, `dataset` is a stored one's name, and `start_from` a snapshot's id.
 
 A dataset grows, so a stored spec says how many episodes it had, as in `lander@120`.
+After two withdrawals of episodes, that is `lander@120.2`.
 """
 
+import re
 from typing import Any
 
-from django.db.models import QuerySet, Sum
+from django.db.models import Q, QuerySet, Sum
 
 from rlcore.core.errors import SpecError, nearest, spec_error
 from rlcore.envs.space_json import from_json
@@ -48,7 +50,7 @@ def pinned(user: User, experiment: dict[str, Any]) -> dict[str, Any]:
     if not (dataset := _dataset(user, experiment)):
         return experiment
     _, at, count = _text(experiment, "dataset").partition("@")
-    return replaced(experiment, dataset=f"{dataset.name}@{count if at else dataset.episode_count}")
+    return replaced(experiment, dataset=f"{dataset.name}@{count if at else dataset.version}")
 
 
 def unpinned(spec: dict[str, Any]) -> dict[str, Any]:
@@ -83,8 +85,10 @@ def check(user: User, request: ValidationRequest, result: ValidationResult) -> N
 
 
 def parts(spec: dict[str, Any]) -> QuerySet[DatasetPart]:
-    name, _, count = _text(spec, "dataset").partition("@")
-    return DatasetPart.objects.filter(dataset__name=name, episodes_so_far__lte=int(count or 0))
+    name, _, version = _text(spec, "dataset").partition("@")
+    count, _, withdrawals = version.partition(".")
+    added = DatasetPart.objects.filter(dataset__name=name, episodes_so_far__lte=int(count or 0))
+    return added.filter(Q(withdrawal=None) | Q(withdrawal__gt=int(withdrawals or 0)))
 
 
 def _check_dataset(user: User, result: ValidationResult) -> None:
@@ -95,16 +99,24 @@ def _check_dataset(user: User, result: ValidationResult) -> None:
         match = nearest(name, Dataset.objects.filter(access.within(user)).values_list("name", flat=True))
         hint = f"Did you mean {match}?" if match else "Record or upload one on the Datasets page."
         raise spec_error("dataset", f"No dataset is named {name}. {hint}")
-    if not dataset.episode_count:
-        raise spec_error("dataset", f"{name} holds no episode yet.")
+    if not dataset.episode_count and count == dataset.version:
+        raise spec_error("dataset", f"{name} holds no episode{' yet' * (not dataset.withdrawals)}.")
+    version = re.fullmatch(r"(\d{1,17})(?:\.(\d{1,9}))?", count, re.ASCII)
     if not (
-        count.isdecimal() and len(count) < 18 and dataset.parts.filter(episodes_so_far=int(count)).exists()
+        version
+        and int(version[2] or 0) <= dataset.withdrawals
+        and dataset.parts.filter(episodes_so_far=int(version[1])).exists()
+        and parts(result.spec).exists()
     ):
         raise spec_error(
             "dataset", f"{name} never had just {count} episodes. For all that it has, give {name}."
         )
     if reason := dataset.layout.mismatch(result.spaces, name, result.spec["env"]):
         raise spec_error("dataset", reason)
+    if parts(result.spec).exclude(withdrawal=None).exists():
+        result.warnings.append(
+            f"{name}@{count} has episodes that were withdrawn since. To leave them out, give {name}."
+        )
     steps = parts(result.spec).aggregate(steps=Sum("steps"))["steps"]
     each = stored_bytes(from_json(dataset.layout.observation_space)) + BYTES_BESIDE_AN_OBSERVATION
     result.needs = result.needs._replace(memory=result.needs.memory + steps * each)

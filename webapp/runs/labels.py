@@ -9,6 +9,7 @@ from pydantic import Field, StringConstraints
 from rlcore.core.errors import spec_error
 from rlcore.core.fields import NO_NUL, StrictModel
 from rlcore.spec.experiment import MAX_TAGS, Label
+from webapp.core.errors import Conflict
 from webapp.runs import lifecycle
 from webapp.runs.models import Experiment, Run, Tag
 
@@ -47,11 +48,18 @@ def change_run(run_id: str, labels: RunLabels) -> None:
 
 @transaction.atomic
 def add_tags(run_id: str, names: Sequence[str]) -> None:
+    """A filter takes tags in any letter case, and so does this."""
     run = lifecycle.locked(run_id)
-    Tag.objects.bulk_create((Tag(run=run, name=name) for name in names), ignore_conflicts=True)
+    held = {tag.name.casefold() for tag in run.tags.all()}
+    if not (new := {name.casefold(): name for name in names if name.casefold() not in held}):
+        raise Conflict("It has that tag already.")
+    Tag.objects.bulk_create(Tag(run=run, name=name) for name in new.values())
     if run.tags.count() > MAX_TAGS:
         raise spec_error("tags", f"A run may have {MAX_TAGS} tags at most.")
 
 
 def remove_tags(run_id: str, names: Sequence[str]) -> None:
-    Tag.objects.filter(run=run_id, name__in=names).delete()
+    unwanted = {name.casefold() for name in names}
+    if not (held := [tag.pk for tag in Tag.objects.filter(run=run_id) if tag.name.casefold() in unwanted]):
+        raise Conflict("It has no such tag.")
+    Tag.objects.filter(pk__in=held).delete()

@@ -1,5 +1,6 @@
 """Creates experiments and their runs. The form, the API and forks all come through here."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ from django.db import IntegrityError, transaction
 
 from rlcore.core.errors import spec_error
 from rlcore.core.fields import validate
-from rlcore.planning.forks import Fork
+from rlcore.planning.forks import Fork, default_name
 from rlcore.planning.validation import ForkRequest, ValidationRequest, ValidationResult
 from rlcore.spec import own_code
 from rlcore.spec.experiment import Resources
@@ -49,11 +50,19 @@ def next_colour() -> int:
     return 0 if last is None else (last + 1) % COLOURS
 
 
-def submit(owner: User, data: dict[str, Any], idempotency_key: str = "") -> Experiment:
+def submit(
+    owner: User, data: dict[str, Any], idempotency_key: str = "", given: dict[str, Any] | None = None
+) -> Experiment:
+    """`given` is the part of `data` that the user chose, if a form has filled in the rest."""
     if "sweep" in own_code.lowercase_keys(data):
         raise spec_error("sweep", "This is a sweep. Send it to /api/v1/sweeps.")
     validated = validation.validate_one(owner, ValidationRequest(experiment=data)).raise_for_problems()
-    return _once(_request(owner, idempotency_key, inputs.unpinned(validated.spec)), validated, {})
+    return _once(
+        _request(owner, idempotency_key, inputs.unpinned(validated.spec)),
+        validated,
+        {},
+        given=json.dumps(given or data, default=str),
+    )
 
 
 def fork(owner: User, snapshot: Snapshot, data: dict[str, Any], idempotency_key: str = "") -> Experiment:
@@ -69,10 +78,20 @@ def fork_request(snapshot: Snapshot, data: dict[str, Any]) -> ValidationRequest:
         )
     changes = validate(Fork, data)
     given = changes.resources.model_dump(exclude_unset=True) if changes.resources else {}
-    whole = validate(
-        Fork, changes.model_dump() | {"resources": inherited_resources(snapshot).model_dump() | given}
-    )
+    defaults = {"name": fork_name(snapshot)} | ({"stopping": {}} if has_met_stopping_rule(snapshot) else {})
+    resources = {"resources": inherited_resources(snapshot).model_dump() | given}
+    whole = validate(Fork, defaults | changes.model_dump(exclude_none=True) | resources)
     return ValidationRequest(fork=ForkRequest(plan=snapshot.plan, step=snapshot.step, changes=whole))
+
+
+def fork_name(snapshot: Snapshot) -> str:
+    return default_name(
+        snapshot.run.experiment.name if snapshot.run else snapshot.plan["spec"]["name"], snapshot.step
+    )
+
+
+def has_met_stopping_rule(snapshot: Snapshot) -> bool:
+    return bool(snapshot.run and snapshot.run.stopped_early and snapshot.run.step == snapshot.step)
 
 
 def inherited_resources(snapshot: Snapshot) -> Resources:
@@ -82,11 +101,11 @@ def inherited_resources(snapshot: Snapshot) -> Resources:
 
 
 def _once(
-    request: _IdempotentRequest, validated: ValidationResult, origins: Mapping[int, Snapshot]
+    request: _IdempotentRequest, validated: ValidationResult, origins: Mapping[int, Snapshot], **fields: Any
 ) -> Experiment:
-    key_fields: dict[str, Any] = {"idempotency_key": request.key, "request_digest": request.digest}
+    fields |= {"idempotency_key": request.key, "request_digest": request.digest}
     try:
-        return request.earlier() or create(request.owner, validated, origins, **key_fields)
+        return request.earlier() or create(request.owner, validated, origins, **fields)
     except IntegrityError:
         # The same key came twice at once, and the other request won.
         if earlier := request.earlier():

@@ -40,6 +40,7 @@ def runs(
     `order` is a key of the filter language, with a minus sign for the highest first.
     """
     lookups = {"state": "state", "experiment": "experiment", "project": "experiment__project__name"}
+    columns["project"] = (project := columns.get("project")) and access.present_name(project)
     chosen = Q(**{lookups[name]: value for name, value in columns.items() if value})
     visible = (
         (Run.with_trash if with_trash else Run.objects)

@@ -48,6 +48,9 @@ class Experiment(models.Model):
     colour = models.PositiveSmallIntegerField(default=0)
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.TRAIN)
     spec = models.JSONField()
+    given = models.TextField(
+        blank=True, db_default="", help_text="The spec as it was typed, as JSON. Empty where that is unknown."
+    )
     needs = models.JSONField(help_text="`Needs`: the resources that each of its runs takes.")
     code = models.ForeignKey(Code, models.PROTECT, null=True, related_name="experiments")
     dataset = models.ForeignKey(Dataset, models.PROTECT, null=True, related_name="experiments")
@@ -195,6 +198,14 @@ class Run(Job):
     @property
     def spec(self) -> dict[str, Any]:
         return dict(self.plan["spec"])
+
+    @property
+    def present_spec(self) -> dict[str, Any]:
+        """With what has been changed since its launch."""
+        labels: dict[str, Any] = {"project": self.project.name, "tags": [tag.name for tag in self.tags.all()]}
+        if not self.external:
+            labels |= {"name": self.experiment.name, "steps": self.steps, "priority": self.priority}
+        return self.spec | labels
 
     @property
     def has_wrapped_returns(self) -> bool:

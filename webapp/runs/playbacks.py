@@ -1,6 +1,7 @@
 """The queue of playbacks. Each worker plays one at a time, beside its runs."""
 
 import secrets
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from django.db import transaction
@@ -12,19 +13,20 @@ from rlcore.core.fields import Count, StrictModel
 from rlcore.data.datasets.record_options import RecordOptions
 from rlcore.envs import catalog
 from rlcore.envs.recorded import CANNOT_STEP, DATASET_ONLY_ENV
+from rlcore.planning.validation import ValidationRequest
 from rlcore.spec import own_code
-from rlcore.spec.experiment import EnvArgs, Label, Seed
+from rlcore.spec.experiment import EnvArgs, Seed
 from webapp.accounts.models import User
 from webapp.code import permissions
 from webapp.core import broker
-from webapp.core.errors import Conflict
+from webapp.core.errors import Conflict, Pending
 from webapp.core.storage.deletion import delete_later
 from webapp.datasets import storing
-from webapp.datasets.models import DatasetPart
+from webapp.datasets.models import Dataset, DatasetPart
 from webapp.jobs import leases
 from webapp.jobs.models import State
 from webapp.metrics.points import json_numbers
-from webapp.runs import retention, snapshots
+from webapp.runs import retention, snapshots, validation
 from webapp.runs.models import Playback, Run, Snapshot
 from webapp.worker_interface.payloads import PlaybackResult
 from webapp.workers.models import SlurmSubmitter, Worker
@@ -46,7 +48,7 @@ class PlaybackRequest(StrictModel):
 
 
 class DatasetRequest(RecordOptions):
-    dataset: Label = Field(description="Dataset name. One that exists is added to.")
+    dataset: storing.DatasetName = Field(description="Dataset name. One that exists is added to.")
     seed: Seed | None = Field(None, description="Seed of the episodes and the noise. Default: a fresh one.")
 
 
@@ -83,14 +85,31 @@ def queue(
 
 
 def record(snapshot_id: str, request: DatasetRequest, by: User) -> Playback:
-    name = storing.checked_name(request.dataset, "dataset")
-    storing.check_in_project(name, Snapshot.objects.visible().get(pk=snapshot_id).project)
+    _check_fits(name := request.dataset, Snapshot.objects.visible().get(pk=snapshot_id), by)
     # So that recording again adds other episodes, and not the same.
     fresh = secrets.randbelow(2**31)
     playback_request = PlaybackRequest(
         episodes=request.episodes, seed=fresh if request.seed is None else request.seed
     )
     return queue(snapshot_id, playback_request, False, by, dataset=name, noise=request.noise)
+
+
+def _check_fits(name: str, snapshot: Snapshot, by: User) -> None:
+    try:
+        storing.check_in_project(name, snapshot.project)
+    except DatasetError as error:
+        raise spec_error("dataset", str(error)) from None
+    if snapshot.of_script or not (dataset := Dataset.objects.filter(name=name).first()):
+        return
+    # A user's own code may need a worker's answer. Its episodes are checked in any case.
+    with suppress(Pending):
+        (result,) = validation.without_inputs(
+            by, [ValidationRequest(experiment=snapshot.plan["spec"])], timeout=0
+        )
+        if result.spaces and (
+            reason := result.spaces.mismatch(dataset.layout, "The policy", f"the dataset {name}")
+        ):
+            raise spec_error("dataset", reason)
 
 
 def queue_video_if_due(run: Run, snapshot: Snapshot, at_end: bool = False) -> None:
@@ -150,6 +169,12 @@ def place() -> None:
             reason = awaited[0].waiting_reason
         elif any(_can_play(worker.inventory, spec) for worker in workers):
             reason = "Every worker that could play it has a token for other projects."
+        elif any(
+            _can_play(worker.inventory, spec) for worker in Worker.objects.online().filter(draining=True)
+        ):
+            reason = "Every worker that could play it is drained."
+        elif not workers:
+            reason = "No worker is taking jobs."
         else:
             reason = f"No worker that takes jobs has {spec['algorithm']} and {_env(spec)}."
         if reason != old_reason:
@@ -189,7 +214,14 @@ class PlaybackLease(leases.ShortJobLease[Playback]):
         playback, file = self._job.first(), result.dataset
         video_key = self.video_key if playback and playback.records_video else ""
         try:
-            with transaction.atomic():
+            with ExitStack() as stack:
+                if playback and file:
+                    part = DatasetPart(
+                        key=self.dataset_key, size=file.size, sha256=file.sha256, user=playback.user
+                    )
+                    # It may rewrite the file, which takes too long for a transaction.
+                    new = stack.enter_context(storing.without_copies(playback.dataset, part, file.summary))
+                stack.enter_context(transaction.atomic())
                 ended = self._end(
                     state=State.SUCCEEDED,
                     returns=json_numbers(result.returns),
@@ -199,10 +231,10 @@ class PlaybackLease(leases.ShortJobLease[Playback]):
                     video_key=video_key,
                 )
                 if ended and playback and file:
-                    part = DatasetPart(
-                        key=self.dataset_key, size=file.size, sha256=file.sha256, user=playback.user
-                    )
-                    storing.attach(playback.project, playback.dataset, part, file.summary)
+                    is_added = storing.attach(playback.project, playback.dataset, part, new) is part
+                    if copies := len(file.summary.episodes) - is_added * len(new.episodes):
+                        said = f"The dataset had {copies:,} of these episodes already."
+                        Playback.objects.filter(pk=playback.pk).update(reason=said)
         except DatasetError as error:
             self.fail(str(error))
         if file:

@@ -25,11 +25,20 @@ class Selection(BaseModel):
     q: Annotated[str, NO_NUL] = Field(
         "", description="Filter. With no ids, every run that passes it is chosen."
     )
+    all: bool = Field(False, description="Whether every run that passes `q` is chosen, even with ids.")
+    without: Ids = Field("", description="Ids of runs or experiments to leave out, unless `runs` has them.")
 
     def queryset(self, user: User) -> QuerySet[Run]:
         """The selected runs, oldest first, so that a chart's legend only ever grows at its end."""
-        named = Q(pk__in=self.runs.split(",")) | Q(experiment__in=self.experiments.split(","))
-        return listing.runs(user, "created", self.q).filter(named if self.runs or self.experiments else Q())
+        passing, runs, without = (
+            listing.runs(user, "created", self.q),
+            self.runs.split(","),
+            self.without.split(","),
+        )
+        if not self.all and (self.runs or self.experiments):
+            passing = passing.filter(Q(pk__in=runs) | Q(experiment__in=self.experiments.split(",")))
+        left_out = (Q(pk__in=without) | Q(experiment__in=without)) & ~Q(pk__in=runs)
+        return passing.exclude(left_out) if self.without else passing
 
     def compared(self, user: User) -> list[Run]:
         runs = list(self.queryset(user)[: MAX_COMPARED + 1])

@@ -36,7 +36,7 @@ def delete(run_id: str, by: object, moment: datetime | None = None) -> None:
         raise Conflict("The run has a pinned snapshot. Unpin it first.")
     if run.state == State.QUEUED:
         # Or restoring it would start it unasked.
-        lifecycle.cancel(run_id, by)
+        lifecycle.pause(run_id, by)
     retention.delete_playbacks(run.playbacks.filter(state__in=ACTIVE))
     lifecycle.event(run, f"Deleted by {by}.").save()
     Run.objects.filter(pk=run_id).update(deleted=moment or timezone.now())

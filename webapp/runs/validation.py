@@ -60,7 +60,7 @@ def without_inputs(
 
 def _project_id(user: User, spec: dict[str, Any]) -> str | None:
     """The spec's project, if the user may add to it. Only then may its own workers run the user's code."""
-    name = str(spec.get("project") or access.DEFAULT_PROJECT).strip()
+    name = access.present_name(str(spec.get("project") or access.DEFAULT_PROJECT).strip())
     return dict(access.projects(user, Role.MEMBER).values_list("name", "id")).get(name)
 
 

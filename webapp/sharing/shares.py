@@ -53,3 +53,12 @@ def revoke(shares: QuerySet[Share], share_id: int) -> None:
     for project in Project.objects.filter(experiments__runs__in=share.runs.all()).distinct():
         audit_log.add_subject(project, share)
     share.delete()
+
+
+def end_lapsed() -> None:
+    """Takes from each link the runs that its owner could no longer share, and deletes one with none left."""
+    shared = Share.runs.through.objects
+    for owner in User.objects.filter(pk__in=Share.objects.values("owner")):
+        allowed = access.projects(owner, Role.MEMBER)
+        shared.filter(share__owner=owner).exclude(run__experiment__project__in=allowed).delete()
+    Share.objects.exclude(pk__in=shared.values("share")).delete()

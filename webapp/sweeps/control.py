@@ -2,13 +2,13 @@
 
 import contextlib
 import itertools
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from django.db import transaction
 from pydantic import Field
 
-from rlcore.core.errors import spec_error
-from rlcore.core.fields import Count, StrictModel
+from rlcore.core.errors import Problem, SpecError, spec_error
+from rlcore.core.fields import ANY_CASE, Count, StrictModel
 from rlcore.spec.experiment import MAX_SEEDS, Label
 from webapp.accounts import idempotency
 from webapp.accounts.models import User
@@ -20,14 +20,18 @@ from webapp.jobs.models import ACTIVE
 from webapp.people.members import get_or_create_project
 from webapp.runs import inputs, lifecycle
 from webapp.runs.models import Event, Run
-from webapp.sweeps import preflight, ranking, space, trials
-from webapp.sweeps.models import Sweep, SweepState, Trial, TrialState
-from webapp.sweeps.spec import MAX_TRIALS, Concurrency, replaced
+from webapp.sweeps import extension, objective, preflight, ranking, space, trials
+from webapp.sweeps.models import OPEN, Sweep, SweepState, Trial, TrialState
+from webapp.sweeps.spec import MAX_TRIALS, Concurrency
 
 
 class SweepChange(StrictModel):
     name: Label | None = None
     concurrency: Concurrency | None = None
+    metric: Label | None = Field(
+        None, description="Objective metric. Trials that have ended are scored again."
+    )
+    goal: Annotated[Literal["max", "min"], ANY_CASE] | None = None
 
 
 class SweepExtension(StrictModel):
@@ -92,10 +96,16 @@ def resume(sweep_id: str, by: User) -> None:
 
 @transaction.atomic
 def change(sweep_id: str, request: SweepChange) -> None:
-    """Changes a sweep's name or concurrency. Trials beyond a lower concurrency go on to their next rung."""
+    """Trials beyond a lower concurrency go on to their next rung."""
     sweep = _locked(sweep_id)
     sweep.name = request.name or sweep.name
-    sweep.search_json |= {"concurrency": request.concurrency or sweep.search.concurrency}
+    search = sweep.search
+    objective.change(sweep, request.metric or search.metric, request.goal or search.goal)
+    sweep.search_json |= {"concurrency": request.concurrency or search.concurrency}
+    if sweep.trials.filter(state__in=OPEN).exists():
+        _reopen(sweep)
+    if sweep.state == SweepState.PAUSED and request.metric not in (None, search.metric):
+        sweep.reason = f"Its metric is now {request.metric}. Resume it to have its trials scored."
     sweep.save()
 
 
@@ -104,43 +114,16 @@ def extend(sweep_id: str, by: User, request: SweepExtension) -> None:
     sweep = _locked(sweep_id, by)
     if not (request.trials or request.steps):
         raise spec_error("", "Give a new total of trials or of steps.")
-    if request.trials:
-        _add_trials(sweep, request.trials)
-    if request.steps:
-        _add_steps(sweep, request.steps)
+    problems: list[Problem] = []
+    for add, total in ((extension.add_trials, request.trials), (extension.add_steps, request.steps)):
+        try:
+            if total:
+                add(sweep, total)
+        except SpecError as error:
+            problems += error.problems
+    if problems:
+        raise SpecError(*problems)
     _reopen(sweep)
-
-
-def _add_trials(sweep: Sweep, total: int) -> None:
-    if sweep.search.method not in ("random", "tpe"):
-        raise spec_error("trials", "Only a random or a TPE sweep can take more. Give it more steps instead.")
-    if total <= (sweep.search.trials or 0):
-        raise spec_error("trials", f"Is the total, so it must be above {sweep.search.trials:,}.")
-    preflight.check_limit(total * len(sweep.seeds))
-    sweep.search_json |= {"trials": total}
-
-
-def _add_steps(sweep: Sweep, steps: int) -> None:
-    search = sweep.search
-    if not sweep.steps or steps <= sweep.steps:
-        raise spec_error(
-            "steps", f"Is the total, so it must be above {sweep.steps:,}." if sweep.steps else "It has none."
-        )
-    complete = list(sweep.trials.filter(state=TrialState.COMPLETE, confirms=None))
-    for run in Run.objects.filter(experiment__trial__in=complete):
-        # It refuses a learning rate that has fallen to zero.
-        lifecycle.extended_plan(run, steps)
-    sweep.steps = steps
-    if search.method == "pbt":
-        preflight.check_generations(search, steps)
-        sweep.rungs, size = search.rungs(steps), search.trials or 0
-        preflight.check_limit((size + replaced(search, size) * len(sweep.rungs)) * len(sweep.seeds))
-    for trial in complete:
-        if search.method == "pbt":
-            trial.state = TrialState.JUDGED
-        else:
-            trials.promote(sweep, trial)
-        trial.save()
 
 
 @transaction.atomic
@@ -163,6 +146,15 @@ def confirm(sweep_id: str, by: User, request: Confirmation) -> None:
     preflight.check_limit(sum(len(trial.seeds) for trial in [*every, *links]))
     trials.add(sweep, links)
     _reopen(sweep)
+
+
+@transaction.atomic
+def dismiss_confirmation(sweep_id: str, number: int) -> None:
+    """Takes it off the sweep's page. Its runs stay."""
+    trial = _locked(sweep_id).trials.exclude(confirms=None).get(number=number)
+    if trial.state in OPEN:
+        raise Conflict("That confirmation has not ended. Cancel its runs first.")
+    Trial.objects.filter(pk=trial.pk).update(dismissed=True)
 
 
 def _reopen(sweep: Sweep) -> None:

@@ -11,13 +11,13 @@ from contextlib import contextmanager, suppress
 from django.db import transaction
 from django.db.models import Exists, Max, OuterRef
 
-from rlcore.core.errors import SpecError
+from rlcore.core.errors import SpecError, suggestion
 from webapp.core.database import DATABASE_DOWN
 from webapp.core.errors import Conflict, Forbidden, Pending
 from webapp.core.retry import first_line
 from webapp.jobs.models import ACTIVE
 from webapp.runs.models import Run
-from webapp.sweeps import control, pbt, ranking, space, trials
+from webapp.sweeps import control, objective, pbt, ranking, space, trials
 from webapp.sweeps.models import OPEN, Sweep, SweepState, Trial, TrialState
 from webapp.sweeps.preflight import CANNOT_RESUME
 from webapp.sweeps.space import Values
@@ -86,9 +86,24 @@ def _score_trials(sweep: Sweep) -> Iterator[str]:
             is_first = not sweep.trials.exclude(history=[]).exists()
             with _locked_if_unchanged(sweep, trial):
                 trials.score(sweep, trial, runs)
-                if is_first and trial.history and trials.would_start_over(runs):
+                if is_first and (reason := _reason_to_pause(sweep, trial, runs)):
                     trial.save()
-                    control.pause(sweep.id, "the scheduler", _NO_CHECKPOINT)
+                    control.pause(sweep.id, "the scheduler", reason)
+
+
+def _reason_to_pause(sweep: Sweep, first: Trial, runs: dict[int | None, Run]) -> str:
+    """What the first trial to be scored shows would go wrong in all. It is said once."""
+    if first.history:
+        return _NO_CHECKPOINT if trials.would_start_over(runs) else ""
+    earlier = sweep.trials.filter(state=TrialState.FAILED)
+    if not trials.lacks_metric(sweep, first) or any(trials.lacks_metric(sweep, other) for other in earlier):
+        return ""
+    logged = objective.logged(sweep)
+    hint = suggestion(sweep.search.metric, logged[:50]) if logged else "It logged no metric."
+    return (
+        f"Trial {first.number} ended with no {sweep.search.metric}. {hint} "
+        "Edit the sweep's metric, and resume it. Nothing that has trained is lost."
+    )
 
 
 def _prune(sweep: Sweep) -> None:
@@ -186,5 +201,6 @@ def _start_one(sweep: Sweep, trial: Trial) -> None:
         raise
     except (SpecError, Conflict) as error:
         with _locked_if_unchanged(sweep, trial):
-            incompatible = validated and validated.incompatible
-            trial.state, trial.error = TrialState.SKIPPED if incompatible else TrialState.FAILED, str(error)
+            trials.fail(sweep, trial, str(error))
+            if validated and validated.incompatible:
+                trial.state = TrialState.SKIPPED

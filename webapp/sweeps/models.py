@@ -90,6 +90,9 @@ class Trial(models.Model):
         default=list, help_text="Latest score of each seed. Null for a seed that failed."
     )
     error = models.TextField(blank=True)
+    dismissed = models.BooleanField(
+        default=False, db_default=False, help_text="A confirmation that is not shown. Its seeds stay used."
+    )
 
     class Meta:
         ordering = ["number"]
@@ -105,6 +108,11 @@ class Trial(models.Model):
     @property
     def score(self) -> float | None:
         return float(self.history[-1][1]) if self.history and self.state != TrialState.FAILED else None
+
+    def has_used_its_budget(self, sweep: Sweep) -> bool:
+        """The sweep's first one. Anything beyond it is an extension."""
+        first = sweep.experiment.get("steps")
+        return bool(first and self.step >= first and not self.confirms_id)
 
     @property
     def env(self) -> str:

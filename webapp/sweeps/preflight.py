@@ -81,7 +81,7 @@ def check(user: User, data: dict[str, Any], timeout: float = validation.TIMEOUT_
     spec = valid.spec
     if (score := spec.get("evaluation", {}).get("score")) and "metric" not in given_search:
         search = search.model_copy(update={"metric": f"eval/{score}"})
-    _check_scorable(search, spec, rungs)
+    check_scorable(search, spec, rungs, "sweep.metric")
     if rungs and own_code.is_script(spec):
         valid.warnings += _check_resumable(search, spec)
     if search.method == "pbt" and "stopping" in spec:
@@ -135,6 +135,10 @@ def check_generations(search: SearchSpec, steps: int) -> None:
         )
 
 
+def default_window(metric: str) -> int:
+    return EPISODES_IN_A_SCORE if metric.startswith("episode/") else 1
+
+
 def _with_stages(search: SearchSpec, axes: list[Axis], steps: int | None) -> SearchSpec:
     ranges = [axis.key for axis in axes if axis.range and not axis.range.count]
     method = search.method if search.method != "auto" else "tpe" if ranges else "grid"
@@ -150,7 +154,7 @@ def _with_stages(search: SearchSpec, axes: list[Axis], steps: int | None) -> Sea
         raise spec_error("steps", "Is required, so that trials can be scored on the way.")
     filled: dict[str, Any] = {
         "method": method,
-        "last": search.last or (EPISODES_IN_A_SCORE if search.metric.startswith("episode/") else 1),
+        "last": search.last or default_window(search.metric),
     }
     if method == "pbt" and steps:
         if search.halving:
@@ -248,13 +252,11 @@ def _check_forkable(axes: list[Axis], state_shaping: set[str]) -> None:
             )
 
 
-def _check_scorable(search: SearchSpec, spec: dict[str, Any], rungs: list[int]) -> None:
+def check_scorable(search: SearchSpec, spec: dict[str, Any], rungs: list[int], field: str) -> None:
     if not (evaluation := spec.get("evaluation")):
         return
     if not search.metric.startswith(("episode/", "eval/", "train/", "time/")):
-        raise spec_error(
-            "sweep.metric", "No run has that metric. Give eval/return, episode/return or train/NAME."
-        )
+        raise spec_error(field, "No run has that metric. Give eval/return, episode/return or train/NAME.")
     if search.metric.startswith("eval/"):
         if not evaluation["episodes"]:
             raise spec_error(
@@ -266,19 +268,28 @@ def _check_scorable(search: SearchSpec, spec: dict[str, Any], rungs: list[int]) 
             )
 
 
-def _check_resumable(search: SearchSpec, spec: dict[str, Any]) -> list[str]:
-    """Gives a warning where only the first trial can tell."""
+def may_resume(spec: dict[str, Any]) -> bool | None:
+    """Whether a script shows a way to resume. None if its code is not here to look at."""
     if spec.get("checkpoint_files") or _SAVES.search(spec["command"].encode()):
-        return []
+        return True
     if not spec.get("code"):
-        return [f"If the script saves nothing at its first rung, the sweep pauses. {CANNOT_RESUME}"]
+        return None
     with (
         tempfile.TemporaryDirectory() as scratch,
         store().local_copy(Code.objects.get(pk=spec["code"]).key, Path(scratch)) as path,
         zipfile.ZipFile(path) as code,
     ):
-        if any(_SAVES.search(code.read(name)) for name in code.namelist() if not name.endswith(".md")):
-            return []
+        return any(_SAVES.search(code.read(name)) for name in code.namelist() if not name.endswith(".md"))
+
+
+def _check_resumable(search: SearchSpec, spec: dict[str, Any]) -> list[str]:
+    """Gives a warning where only the first trial can tell."""
+    if (resumes := may_resume(spec)) is not False:
+        return (
+            []
+            if resumes
+            else [f"If the script saves nothing at its first rung, the sweep pauses. {CANNOT_RESUME}"]
+        )
     field = "sweep.halving" if search.halving else "sweep.method"
     raise spec_error(
         field,

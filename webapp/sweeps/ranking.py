@@ -19,6 +19,10 @@ class NoScore(Exception):
     """Says why a seed has no score, in words that follow its name."""
 
 
+def no_metric(search: SearchSpec) -> str:
+    return f"has no {search.metric}."
+
+
 def seed_score(run: Run | None, search: SearchSpec, step: int | None) -> float:
     """A run's score at `step`.
 
@@ -37,7 +41,7 @@ def seed_score(run: Run | None, search: SearchSpec, step: int | None) -> float:
     past = np.flatnonzero(points.steps >= (step or np.inf))
     values = points.values[: past[0] + 1 if len(past) else None][-last:]
     if not len(values):
-        raise NoScore(f"has no {search.metric}.")
+        raise NoScore(no_metric(search))
     if not np.isfinite(values).all():
         raise NoScore(f"had a {search.metric} that is not finite.")
     return float((values / len(values)).sum())

@@ -128,7 +128,9 @@ def report(sweep: Sweep) -> SweepOut:
             ScheduleEntry(start=trial.start, trial=trial.number, values=trial.values) for trial in ancestry
         ],
         confirmations=[
-            _confirmed(trial, numbers) for trial in every if trial.confirms_id and not trial.until
+            _confirmed(trial, numbers)
+            for trial in every
+            if trial.confirms_id and not (trial.until or trial.dismissed)
         ],
         importance=_importance(sweep, searched),
         trials=[

@@ -94,9 +94,10 @@ def score(sweep: Sweep, trial: Trial, runs: dict[int | None, Run]) -> None:
         except ranking.NoScore as cause:
             scores.append(None)
             faults.append(f"Seed {seed} {cause}")
-    trial.seed_scores = scores
+    if not (faults and trial.has_used_its_budget(sweep)):
+        trial.seed_scores = scores
     if faults:
-        trial.state, trial.error = TrialState.FAILED, " ".join(faults[:3])
+        fail(sweep, trial, " ".join(faults[:3]))
         return
     step = trial.target or 0
     trial.history = [
@@ -109,6 +110,19 @@ def score(sweep: Sweep, trial: Trial, runs: dict[int | None, Run]) -> None:
         trial.state = TrialState.JUDGED
     else:
         promote(sweep, trial)
+
+
+def fail(sweep: Sweep, trial: Trial, cause: str) -> None:
+    """A trial that had finished keeps its score, whatever happens to its extension."""
+    if trial.has_used_its_budget(sweep):
+        trial.error = f"It keeps its score at step {trial.step:,}, as its extension failed. {cause}"
+        trial.state, trial.target = TrialState.COMPLETE, trial.step
+    else:
+        trial.state, trial.error = TrialState.FAILED, cause
+
+
+def lacks_metric(sweep: Sweep, trial: Trial) -> bool:
+    return trial.state == TrialState.FAILED and ranking.no_metric(sweep.search) in trial.error
 
 
 def promote(sweep: Sweep, trial: Trial) -> None:

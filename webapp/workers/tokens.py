@@ -7,7 +7,7 @@ from rlcore.core.fields import StrictModel
 from rlcore.spec.experiment import Label
 from webapp.accounts import credentials
 from webapp.accounts.models import User
-from webapp.projects.models import Project
+from webapp.projects import access
 from webapp.workers.models import WorkerToken
 
 PREFIX = "rlw"
@@ -21,12 +21,12 @@ class WorkerTokenRequest(StrictModel):
 
 
 def issue(admin: User, request: WorkerTokenRequest) -> tuple[WorkerToken, str]:
-    ids = dict(Project.objects.filter(name__in=request.projects or []).values_list("name", "id"))
+    ids = {name: project.id for name in request.projects or [] if (project := access.find_project(name))}
     if unknown := set(request.projects or []) - ids.keys():
         raise spec_error("projects", f"No project is named {min(unknown)}.")
     secret, digest = credentials.new_secret(PREFIX)
     token = WorkerToken.objects.create(
-        user=admin, name=request.name, digest=digest, project_ids=sorted(ids.values()) or None
+        user=admin, name=request.name, digest=digest, project_ids=sorted(set(ids.values())) or None
     )
     return token, secret
 

@@ -3,18 +3,22 @@
 It reads a request as JSON from standard input, and writes its reply as JSON.
 """
 
+import hashlib
 import json
 import re
 import resource
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rlcore.core.errors import DatasetError
 from rlcore.data.datasets import minari_files
-from rlcore.data.datasets.episodes import EpisodeData
+from rlcore.data.datasets.episodes import EpisodeData, columns
 from rlcore.data.datasets.minari_files import DatasetFile
 from rlcore.envs.space_json import EnvSpaces, from_json
 
@@ -30,12 +34,45 @@ DESCRIPTIONS: dict[str, Any] = {
 
 def summarize(path: Path, name: str, max_bytes: int) -> dict[str, Any]:
     with DatasetFile(path, name, max_bytes) as file:
+        episodes = [
+            _summary(episode) | {"digest": _content(episode, file), "seed": episode.seed}
+            for episode in file.episodes()
+        ]
         return {
             "layout": EnvSpaces.of(file),
             "made_by": _storable(str(file.metadata.get("algorithm_name") or "")[:200]),
             "env": _env_id(file.metadata),
-            "episodes": [_summary(episode) for episode in file.episodes()],
+            "episodes": _identified(episodes),
         }
+
+
+def _content(episode: EpisodeData, file: DatasetFile) -> str:
+    content = hashlib.sha256(str(episode.tags.get("policy_sha256", "")).encode())
+    for space, batch in (
+        (file.observation_space, episode.observations),
+        (file.action_space, episode.actions),
+    ):
+        for _, _, array in columns(space, batch):
+            content.update(np.ascontiguousarray(array).tobytes())
+    content.update(np.asarray(episode.rewards, np.float64).tobytes())
+    return content.hexdigest()
+
+
+def _identified(episodes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Gives each a digest that only a copy of it has.
+
+    A deterministic task repeats its episodes, and how often is data. So equal ones are copies only if their
+    seeds are equal too, or with no seeds, if their whole files are. Within a file, all count.
+    """
+    whole, seen = (
+        hashlib.sha256("".join(one["digest"] for one in episodes).encode()).hexdigest(),
+        Counter[str](),
+    )
+    for episode in episodes:
+        seed = episode.pop("seed")
+        seen[key := f"{episode['digest']} {whole if seed is None else seed}"] += 1
+        episode["digest"] = hashlib.sha256(f"{key} {seen[key]}".encode()).hexdigest()[:32]
+    return episodes
 
 
 def _storable(text: str) -> str:
@@ -59,8 +96,10 @@ def _summary(episode: EpisodeData) -> dict[str, Any]:
     }
 
 
-def join(parts: list[tuple[str, dict[str, str]]], target: Path, name: str, layout: EnvSpaces) -> None:
-    """Each part comes with tags that all its episodes get."""
+def join(
+    parts: list[tuple[str, dict[str, str]]], target: Path, name: str, layout: EnvSpaces, skipped: set[int]
+) -> None:
+    """Each part comes with tags that all its episodes get. `skipped` has the places of those to leave out."""
 
     metadata: dict[str, Any] = {}
 
@@ -70,8 +109,9 @@ def join(parts: list[tuple[str, dict[str, str]]], target: Path, name: str, layou
                 _merge(metadata, file.metadata, first=not number)
                 yield from (episode._replace(tags=episode.tags | tags) for episode in file.episodes())
 
+    kept = (episode for place, episode in enumerate(episodes()) if place not in skipped)
     observation_space, action_space = map(from_json, layout)
-    minari_files.write(target, name, observation_space, action_space, episodes(), metadata)
+    minari_files.write(target, name, observation_space, action_space, kept, metadata)
 
 
 def _merge(metadata: dict[str, Any], more: dict[str, Any], first: bool) -> None:
@@ -91,7 +131,8 @@ def _handle(request: dict[str, Any]) -> dict[str, Any] | None:
     tempfile.tempdir = request["scratch"]
     if "parts" not in request:
         return summarize(Path(request["path"]), request["name"], request["max_bytes"])
-    join(request["parts"], Path(request["target"]), request["name"], EnvSpaces(*request["layout"]))
+    layout, skipped = EnvSpaces(*request["layout"]), set(request["skipped"])
+    join(request["parts"], Path(request["target"]), request["name"], layout, skipped)
     return None
 
 

@@ -123,6 +123,7 @@ def world(user, client, signed_in, project, worker, submit, start, save, reporte
         "label": ["latest"],
         "token_id": [token],
         "path": [f"{MARK}.pt"],
+        "number": ["0"],
         "suffix": ["csv"],
         "action": sorted(actions),
     }

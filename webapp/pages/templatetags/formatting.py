@@ -7,10 +7,10 @@ from django import template
 from django.conf import settings
 from django.utils import timezone
 
+from rlcore.envs.space_json import space_in_words
 from rlcore.spec import departures
 from webapp.analysis import tables
-from webapp.core.ids import new_id
-from webapp.runs import configs
+from webapp.runs import configs, filters
 
 register = template.Library()
 
@@ -63,10 +63,11 @@ def sso_name() -> str:
     return str(settings.OIDC_NAME) if settings.OIDC_URL else ""
 
 
+register.filter(space_in_words)
+register.filter("as_filter", filters.of_project)
 register.filter(configs.short)
 register.filter(tables.number)
 register.filter(tables.seeds)
-register.simple_tag(new_id, name="form_key")
 
 
 @register.filter(name="departures")

@@ -17,7 +17,7 @@ class Command(BaseCommand):
         parser.add_argument("--revoke", action="store_true", help="Take the permission away.")
 
     def handle(self, *args: Any, name: str, revoke: bool, **options: Any) -> None:
-        if not (user := User.objects.filter(username=name).first()):
+        if not (user := User.objects.named(name)):
             raise CommandError(f"There is no user named {name}. `rldeck manage signin {name}` creates one.")
         if revoke and user.is_superuser:
             raise CommandError(f"{name} is an admin, and an admin can always run code.")

@@ -1,5 +1,8 @@
 // What every page has: confirming and copying buttons, and regions that keep themselves up to date.
 
+import "./forms.js";
+import { morph } from "./morph.js";
+
 const REFRESH_MS = 1000;
 const LEAVING_MS = 10_000;
 
@@ -19,40 +22,25 @@ document.addEventListener("change", ({ target }) => {
   if ("submits" in target.dataset) target.form.requestSubmit(document.getElementById(target.dataset.submits));
 });
 
-document.addEventListener("submit", ({ target: form }) => {
-  if ("borrowsToken" in form.dataset) form.append(document.querySelector("#act input").cloneNode());
-  if ("sendsView" in form.dataset) form.action += `&${location.search.slice(1)}`;
-});
-
 const shown = new Map([...document.querySelectorAll("[data-live]")].map((region) => [region, region.innerHTML]));
-// A button that is replaced between press and release gets no click.
+// A button must not become another between press and release.
 let pressed = false;
 addEventListener("pointerdown", () => (pressed = true));
 for (const type of ["pointerup", "pointercancel", "contextmenu", "blur"]) addEventListener(type, () => (pressed = false));
 
 function inUse(region) {
   const selection = getSelection();
-  const typing = document.activeElement.closest("form") && region.contains(document.activeElement);
-  return pressed || typing || (!selection.isCollapsed && region.contains(selection.anchorNode));
-}
-
-function replace(region, html) {
-  const focused = region.contains(document.activeElement) && document.activeElement.id;
-  const scrollers = () => [region, ...region.querySelectorAll(".scroll")];
-  const offsets = scrollers().map((element) => [element.scrollLeft, element.scrollTop]);
-  region.innerHTML = html;
-  shown.set(region, html);
-  scrollers().forEach((element, index) => offsets[index] && element.scrollTo(...offsets[index]));
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  return pressed || (!selection.isCollapsed && region.contains(selection.anchorNode));
 }
 
 // A refresh that found this page's run deleted would reload it, and so cancel the way to the next page.
 let refreshing = new AbortController();
-addEventListener("submit", ({ target: form, defaultPrevented }) => {
-  if (defaultPrevented || form.method !== "post") return;
+const stay = () => refreshing.signal.aborted && (refreshing = new AbortController());
+addEventListener("leaving", () => {
   refreshing.abort();
-  setTimeout(() => (refreshing = new AbortController()), LEAVING_MS);
+  setTimeout(stay, LEAVING_MS);
 });
+addEventListener("staying", stay);
 
 async function refresh() {
   const reply = await fetch(location.href, { cache: "no-store", headers: { "X-Refresh": "1" }, signal: refreshing.signal });
@@ -61,9 +49,11 @@ async function refresh() {
   if (!reply.ok) throw new Error(reply.statusText);
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   for (const [region, before] of shown) {
-    const html = page.getElementById(region.id)?.innerHTML;
-    if (html === undefined) return location.reload();
-    if (html !== before && !inUse(region)) replace(region, html);
+    const fresh = page.getElementById(region.id);
+    if (!fresh) return location.reload();
+    if (fresh.innerHTML === before || inUse(region)) continue;
+    shown.set(region, fresh.innerHTML);
+    morph(region, fresh);
   }
   document.dispatchEvent(new Event("refreshed"));
 }

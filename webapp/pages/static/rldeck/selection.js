@@ -1,42 +1,63 @@
-// The selection in the table of runs. It outlasts the table's refreshes, and fills the bar of actions.
+// The selection in the table of runs. It outlasts refreshes, sorting and paging, and fills the bar of actions.
 
 const bar = document.getElementById("chosen");
-const ticked = new Set();
+const query = new URLSearchParams(location.search);
+const filter = `${query.get("q") ?? ""} ${query.get("state") ?? ""}`;
+const stored = JSON.parse(sessionStorage.getItem("selection"));
+// Only the boxes that differ from the one above them: a run from its experiment, and that from all.
+let picks = stored?.filter === filter ? stored.picks : {};
 
-const boxes = (within = document) => [...within.querySelectorAll(".pick input")];
-const groupOf = (box) => box.closest("tbody")?.querySelector('[name="experiments"]');
-const tick = (box, on) => (on ? ticked.add(box.id) : ticked.delete(box.id));
+const boxes = () => [...document.querySelectorAll(".pick input")];
+const isOn = (id, parents) => picks[[id, ...parents].find((one) => one in picks)]?.on ?? false;
+const parentsOf = (box) => (box.id === "pick-all" ? [] : [box.dataset.within, "pick-all"].filter(Boolean));
+
+function save() {
+  sessionStorage.setItem("selection", JSON.stringify({ filter, picks }));
+}
 
 function show() {
   const all = document.getElementById("pick-all");
-  // A ticked experiment stands for its hidden runs too, and the box at the top for those on other pages.
-  const everything = Boolean(all) && ticked.has(all.id);
-  for (const box of boxes()) if (everything || ticked.has(groupOf(box)?.id)) ticked.add(box.id);
-  for (const box of boxes()) box.checked = ticked.has(box.id);
-  const chosen = everything ? [all] : boxes().filter((box) => box.checked && (box === groupOf(box) || !groupOf(box)?.checked));
-  const count = chosen.reduce((sum, box) => sum + Number(box.dataset.runs ?? 1), 0);
-  const ids = (name) => chosen.filter((box) => box.name === name).map((box) => box.value).join();
-  const selection = { runs: ids("runs"), experiments: ids("experiments"), q: chosen.some((box) => box.name !== "runs") ? all.dataset.scope : "" };
-  for (const [name, value] of Object.entries({ ...selection, all: everything ? "1" : "" })) {
+  for (const box of boxes()) {
+    if (picks[box.id]) picks[box.id].runs = Number(box.dataset.runs ?? 1);
+    const isMixed = Object.values(picks).some(({ parents }) => parents.includes(box.id));
+    Object.assign(box, { checked: isOn(box.id, parentsOf(box)) && !isMixed, indeterminate: isMixed });
+  }
+  const chosen = Object.values(picks);
+  const count = chosen.reduce((sum, { on, runs }) => sum + (on ? runs : -runs), 0);
+  const ids = (wanted) => chosen.filter(wanted).map(({ value }) => value).join();
+  const selection = {
+    runs: ids(({ on, name }) => on && name === "runs"),
+    experiments: ids(({ on, name }) => on && name === "experiments"),
+    without: ids(({ on }) => !on),
+    all: picks["pick-all"] ? "1" : "",
+    q: chosen.some(({ name }) => name !== "runs") ? all?.dataset.scope ?? "" : "",
+  };
+  for (const [name, value] of Object.entries(selection)) {
     for (const form of [bar, document.getElementById("correct")]) form.elements[name].value = value;
   }
   for (const link of document.querySelectorAll("[data-chosen], #export a")) {
-    const query = { format: new URLSearchParams(link.search).get("format"), ...selection };
-    link.search = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
+    const wanted = { format: new URLSearchParams(link.search).get("format"), ...selection };
+    link.search = new URLSearchParams(Object.entries(wanted).filter(([, value]) => value));
   }
   const runs = `${count.toLocaleString("en")} run${count === 1 ? "" : "s"}`;
   if (document.getElementById("chosen-count").textContent !== runs) document.getElementById("chosen-count").textContent = runs;
   document.getElementById("delete-chosen").dataset.confirm = `Delete ${runs}? You can undo it for a week.`;
-  bar.hidden = !count;
+  bar.classList.toggle("read-only", !chosen.some(({ on, mayChange }) => on && mayChange));
+  bar.hidden = count <= 0 || !all;
 }
 
 document.addEventListener("change", ({ target: box }) => {
   if (!box.closest(".pick")) return;
-  const covered = box.id === "pick-all" ? boxes() : box === groupOf(box) ? boxes(box.closest("tbody")) : [box];
-  if (box.id === "pick-all") ticked.clear();
-  for (const other of covered) tick(other, box.checked);
-  if (!box.checked) for (const id of ["pick-all", groupOf(box)?.id]) ticked.delete(id);
+  const parents = parentsOf(box);
+  picks = Object.fromEntries(Object.entries(picks).filter(([id, pick]) => id !== box.id && !pick.parents.includes(box.id)));
+  if (box.checked !== isOn(box.id, parents)) picks[box.id] = { on: box.checked, name: box.name, value: box.value, parents, mayChange: "mayChange" in box.dataset };
   show();
+  save();
+});
+document.addEventListener("done", () => {
+  picks = {};
+  save();
 });
 document.addEventListener("refreshed", show);
 addEventListener("pageshow", show);
+show();

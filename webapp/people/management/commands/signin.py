@@ -17,7 +17,7 @@ class Command(BaseCommand):
         parser.add_argument("name", nargs="?", default="admin")
 
     def handle(self, *args: Any, name: str, **options: Any) -> None:
-        user = User.objects.filter(username=name).first() or User.objects.create_user(name)
+        user = User.objects.named(name) or User.objects.create_user(name)
         if not user.is_active:
             raise CommandError(f"{name} is deactivated. An admin reactivates them on the Lab page.")
         audit_log.write(audit_log.OPERATOR, "make sign in link", user)

@@ -1,0 +1,17 @@
+from django.apps import AppConfig
+
+
+class PublishingConfig(AppConfig):
+    name = "webapp.publishing"
+
+    def ready(self) -> None:
+        from webapp.people.lapses import roles_changed
+
+        roles_changed.connect(_end_lapsed)
+
+
+def _end_lapsed(**signal: object) -> None:
+    # Only now, so that a command starts without it.
+    from webapp.publishing import tokens
+
+    tokens.end_lapsed()
