@@ -180,6 +180,7 @@ def test_record_train_and_publish_in_the_browser(page, stack, deck):
     expect(page.locator('[data-metric="episode/return"]')).to_have_count(0)
     page.get_by_role("button", name="Publish its best").click()
     page.fill("#published-name", dataset)
+    page.fill("#published-dataset", dataset)
     page.get_by_role("button", name="Publish", exact=True).click()
     expect(page.locator("h1")).to_contain_text(f"{dataset}/latest version")
     page.get_by_label("Whose machine").fill("robot")

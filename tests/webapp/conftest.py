@@ -3,6 +3,7 @@ import pytest
 from django.test import Client
 
 from tests.training import tiny_spec
+from tests.webapp.world import snapshot_file, world  # noqa: F401
 from webapp.accounts.credentials import issue_token
 from webapp.accounts.models import User
 from webapp.core.ids import new_id

@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponseBase
 from ninja import File, Form, Query, Router, Status, UploadedFile
 from pydantic import AliasPath, Field
 
-from rlcore.core.fields import StrictModel, validate
+from rlcore.core.fields import validate
 from rlcore.spec.experiment import Label
 from webapp.api import openapi
 from webapp.api.bodies import attachment, read_body
@@ -30,10 +30,6 @@ class DatasetOut(FromAttributes):
     steps: int
     size: int
     created: datetime
-
-
-class Withdrawal(StrictModel):
-    parts: list[Label] = Field(min_length=1, max_length=10_000, description="Each is an episode's `part`.")
 
 
 class EpisodeOut(FromAttributes):
@@ -83,11 +79,11 @@ def list_episodes(request: HttpRequest, name: str, pagination: Query[Pagination]
 @router.post(
     "/datasets/{name}/withdraw",
     response=DatasetOut,
-    openapi_extra=openapi.body(Withdrawal, {"parts": ["k3x9c2m7q1zt"]}),
+    openapi_extra=openapi.body(storing.Withdrawal, {"parts": ["k3x9c2m7q1zt"]}),
 )
 def withdraw_episodes(request: HttpRequest, name: str) -> Any:
     """Keeps episodes from later runs and downloads. The runs that have used them still get them."""
-    storing.withdraw(name, validate(Withdrawal, read_body(request)).parts)
+    storing.withdraw(name, validate(storing.Withdrawal, read_body(request)).parts)
     return Dataset.objects.get(name=name)
 
 

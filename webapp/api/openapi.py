@@ -10,6 +10,7 @@ from rlcore.planning.forks import Extension, Fork
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.script import ScriptSpec
 from webapp.api.schemas import ProblemOut, RunChange, SnapshotChange
+from webapp.datasets.storing import Withdrawal
 from webapp.http.problems import CONTENT_TYPE
 from webapp.publishing import tokens, versions
 from webapp.runs import external, playbacks
@@ -21,6 +22,7 @@ from webapp.workers.tokens import WorkerTokenRequest
 _MODELS: tuple[type[BaseModel], ...] = (
     ExperimentSpec,
     Fork,
+    Withdrawal,
     Extension,
     RunChange,
     SnapshotChange,

@@ -10,9 +10,10 @@ from typing import Annotated, Any
 from django.conf import settings
 from django.core.files.uploadedfile import TemporaryUploadedFile, UploadedFile
 from django.db import transaction
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from rlcore.core.errors import DatasetError, spec_error
+from rlcore.core.fields import StrictModel
 from rlcore.core.files import file_sha256
 from rlcore.envs.space_json import EnvSpaces
 from rlcore.spec.experiment import Label
@@ -42,6 +43,10 @@ def _valid_name(typed: str) -> str:
 
 
 DatasetName = Annotated[Label, AfterValidator(_valid_name)]
+
+
+class Withdrawal(StrictModel):
+    parts: list[Label] = Field(min_length=1, max_length=10_000, description="Each is an episode's `part`.")
 
 
 def checked_name(typed: str, field: str) -> str:

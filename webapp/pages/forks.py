@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, render
 from rlcore.core.errors import SpecError
 from rlcore.planning.forks import Fork
 from rlcore.spec import extensions
-from rlcore.spec.experiment import Evaluation, Resources, Snapshots
+from rlcore.spec.experiment import Resources
 from webapp.accounts.models import User
 from webapp.http.authentication import user_of
 from webapp.pages.actions import go_on
@@ -17,7 +17,7 @@ from webapp.pages.algorithm_fields import known_algorithm
 from webapp.pages.extension_fields import ExtensionGroup, group_of, known_extensions
 from webapp.pages.fields import Field, as_text, collect, field_of, model_fields
 from webapp.pages.launch import page_of
-from webapp.pages.launch_form import as_typed
+from webapp.pages.launch_form import GROUPS, as_typed
 from webapp.runs import launch, validation
 from webapp.runs.models import Snapshot
 
@@ -107,8 +107,8 @@ def _cadences(snapshot: Snapshot) -> list[Field]:
     spec, fields = snapshot.plan["spec"], []
     given = as_typed(json.loads((snapshot.run and snapshot.run.experiment.given) or "{}"))
     tenths = {max(budget // 10, 1) for budget in (spec["steps"], snapshot.plan["horizon"])}
-    for group, model in {"evaluation": Evaluation, "snapshots": Snapshots}.items():
-        (field,) = model_fields(model, group, ["every"])
+    for group in ("evaluation", "snapshots"):
+        (field,) = model_fields(GROUPS[group], group, ["every"])
         is_derived = field.name not in given and spec[group]["every"] in tenths
         field.label, field.default = field.name, A_TENTH if is_derived else str(spec[group]["every"])
         fields.append(field)

@@ -287,7 +287,7 @@ def _sweep_fields() -> list[Field]:
 
 def as_typed(spec: Mapping[str, Any]) -> dict[str, str]:
     """A spec, whole or as it was given, as the form's text. Its seeds are left out."""
-    typed, given = {}, lowercase_keys(spec)
+    typed, given = dict[str, str](), lowercase_keys(spec)
     for name, value in given.items():
         if isinstance(value, dict) and (name in GROUPS or (name == "params" and "command" not in given)):
             typed |= {f"{name}.{key}": as_text(item) for key, item in lowercase_keys(value).items()}

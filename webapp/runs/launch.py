@@ -11,7 +11,7 @@ from rlcore.core.fields import validate
 from rlcore.planning.forks import Fork, default_name
 from rlcore.planning.validation import ForkRequest, ValidationRequest, ValidationResult
 from rlcore.spec import own_code
-from rlcore.spec.experiment import Resources
+from rlcore.spec.experiment import Resources, Stopping
 from webapp.accounts.idempotency import checked_key, digest, key_reuse_error
 from webapp.accounts.models import User
 from webapp.audit import audit_log
@@ -78,7 +78,10 @@ def fork_request(snapshot: Snapshot, data: dict[str, Any]) -> ValidationRequest:
         )
     changes = validate(Fork, data)
     given = changes.resources.model_dump(exclude_unset=True) if changes.resources else {}
-    defaults = {"name": fork_name(snapshot)} | ({"stopping": {}} if has_met_stopping_rule(snapshot) else {})
+    defaults = {
+        "name": fork_name(snapshot),
+        "stopping": Stopping() if has_met_stopping_rule(snapshot) else None,
+    }
     resources = {"resources": inherited_resources(snapshot).model_dump() | given}
     whole = validate(Fork, defaults | changes.model_dump(exclude_none=True) | resources)
     return ValidationRequest(fork=ForkRequest(plan=snapshot.plan, step=snapshot.step, changes=whole))

@@ -10,7 +10,7 @@ import resource
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +97,11 @@ def _summary(episode: EpisodeData) -> dict[str, Any]:
 
 
 def join(
-    parts: list[tuple[str, dict[str, str]]], target: Path, name: str, layout: EnvSpaces, skipped: set[int]
+    parts: list[tuple[str, dict[str, str]]],
+    target: Path,
+    name: str,
+    layout: EnvSpaces,
+    skipped: Container[int] = (),
 ) -> None:
     """Each part comes with tags that all its episodes get. `skipped` has the places of those to leave out."""
 

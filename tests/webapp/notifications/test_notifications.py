@@ -12,6 +12,8 @@ from rlcore.core.errors import SpecError
 from tests.rig.processes import wait_for
 from tests.rig.receivers import Hooks, Mailbox
 from tests.training import tiny_spec
+from tests.webapp.series import batch_of
+from webapp.metrics.points import Points
 from webapp.notifications import outbox, webhooks
 from webapp.notifications.delivery import RETRY_DELAYS, NotificationSender
 from webapp.notifications.models import AllowedWebhookPrefix, Notification, Webhook
@@ -98,7 +100,8 @@ def test_a_sweep_notifies_of_a_failure_and_of_its_end_but_not_of_each_trial(
     control.create(user, tiny_spec(project=project.name, name="gammas", **search))
     engine.advance_all()
     first, second = Run.objects.order_by("experiment__name")
-    start(first).finish_attempt(AttemptResult(outcome=Outcome.SUCCEEDED))
+    (job := start(first)).write(batch_of({"eval/return": Points.of([1], [1], [1])}))
+    job.finish_attempt(AttemptResult(outcome=Outcome.SUCCEEDED))
     assert written() == []
     start(second).finish_attempt(AttemptResult(outcome=Outcome.FAILED, message="It raised."))
     assert written() == [(f"{second} has failed", ["seed 0: It raised."], "run")]

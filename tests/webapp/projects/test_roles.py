@@ -33,7 +33,7 @@ def test_a_member_steers_runs_and_only_an_admin_people(
 def test_acting_on_many_leaves_those_of_which_one_is_a_viewer(project, person, submit):
     theirs, shared = submit(project=project.name), submit()
     words = messages_after(person("viewer", project, Role.VIEWER), "/chosen/pause", {"all": 1})
-    assert words == ["Paused 1 run.", "1 left as it was. You are only a viewer in walking."]
+    assert words == ["Paused 1 run.", "1 left as it was. You may only look at walking."]
     assert dict(Run.objects.values_list("id", "state")) == {theirs.id: "queued", shared.id: "paused"}
 
 

@@ -56,7 +56,7 @@ def test_a_fork_keeps_its_start_when_its_parent_goes_even_from_the_trash(client,
     trash.purge(run.id)
     trash.restore(fork_id, "someone")
     fork = Run.objects.get()
-    assert (fork.state, fork.origin.key, series.counts(fork_id)) == ("cancelled", snapshot.key, {"a": 1})
+    assert (fork.state, fork.origin.key, series.counts(fork_id)) == ("paused", snapshot.key, {"a": 1})
     assert not PendingDeletion.objects.filter(path=snapshot.key).exists()
     assert client.get(f"/runs/{fork_id}").status_code == 200
 

@@ -2,8 +2,10 @@
 
 import math
 import random
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 
 from rlcore.core.errors import SpecError
 from rlcore.spec import text
@@ -12,7 +14,7 @@ from tests.webapp.series import batch_of
 from webapp.core.errors import Conflict
 from webapp.metrics.points import Points
 from webapp.runs import lifecycle, trash
-from webapp.runs.models import Run
+from webapp.runs.models import Run, Snapshot
 from webapp.sweeps import control, engine, preflight
 from webapp.sweeps.models import Sweep
 from webapp.sweeps.report import report
@@ -288,3 +290,91 @@ def test_a_sweep_that_cannot_work_is_refused_before_it_starts(user, spec, messag
         control.create(user, spec)
     assert message in str(refusal.value)
     assert not Sweep.objects.exists()
+
+
+TWO = {"gamma": [0.1, 0.2]}
+
+
+def extend(sweep, user, steps=1800):
+    control.extend(sweep.id, user, control.SweepExtension(steps=steps))
+
+
+def outcomes(summary):
+    return [(trial.state, trial.score, trial.step, trial.seed_scores) for trial in summary.trials]
+
+
+def test_a_finished_trial_keeps_its_score_when_its_extension_fails(user, launch, finish):
+    finish(sweep := launch(TWO), by_gamma)
+    extend(sweep, user)
+    summary = finish(sweep, lambda run: None if by_gamma(run) == 0.2 else 5)
+    assert outcomes(summary) == [("complete", 5, 1800, [5, 5]), ("complete", 0.2, 900, [0.2, 0.2])]
+    assert "keeps its score at step 900" in summary.trials[1].error
+
+
+@pytest.mark.parametrize("obstacle", ["in the trash", "no snapshot", "falls to zero"])
+def test_an_extension_that_cannot_be_carried_out_is_refused_beforehand(user, launch, finish, obstacle):
+    rate = "lin_0.001" if obstacle == "falls to zero" else 0.001
+    sweep = launch(TWO, rest={"params": {"learning_rate": rate}})
+    if obstacle != "falls to zero":
+        finish(sweep, by_gamma)
+        trash.delete(Run.objects.first().id, user) if "trash" in obstacle else Snapshot.objects.all().delete()
+    before = report(Sweep.objects.get())
+    with pytest.raises(SpecError, match=obstacle):
+        extend(sweep, user)
+    assert report(Sweep.objects.get()) == before
+
+
+def test_the_migration_gives_back_the_scores_that_an_extension_took(launch, finish):
+    finish(sweep := launch({"gamma": [0.1, 0.2, 0.3]}, halving={"first": 300}), by_gamma)
+    sweep.trials.exclude(number=0).update(state="failed", seed_scores=[None, None], error="It broke.")
+    import_module("webapp.sweeps.migrations.0007_finished_trials_keep_their_scores").restore_scores(
+        apps, None
+    )
+    assert [(trial.state, trial.score) for trial in sweep.trials.all()] == [
+        *(("stopped", 0.1), ("failed", None), ("complete", 0.3))
+    ]
+
+
+def test_a_metric_that_never_appears_pauses_the_sweep_and_can_be_changed(user, launch, work, finish):
+    sweep = launch(TWO, metric="eval/retrun", concurrency=1)
+    engine.advance_all()
+    for run in Run.objects.all():
+        work(run, by_gamma(run))
+    engine.advance_all()
+    sweep.refresh_from_db()
+    assert (sweep.state, "Did you mean eval/return?" in sweep.reason, Run.objects.count()) == (
+        "paused",
+        True,
+        2,
+    )
+    with pytest.raises(SpecError, match="None of its runs has that"):
+        control.change(sweep.id, control.SweepChange(metric="eval/other"))
+    control.change(sweep.id, control.SweepChange(metric="eval/return"))
+    control.resume(sweep.id, user)
+    assert [trial.score for trial in finish(sweep, by_gamma).trials] == [0.2, 0.1]
+    control.change(sweep.id, control.SweepChange(goal="min"))
+    assert [trial.score for trial in finish(sweep, by_gamma).trials] == [0.1, 0.2]
+    assert set(Run.objects.values_list("attempt", flat=True)) == {1}
+
+
+def test_the_metric_stays_once_trials_were_pruned_by_it(launch, finish):
+    finish(sweep := launch(TWO, halving={"first": 450, "factor": 2}), by_gamma)
+    with pytest.raises(SpecError, match="pruned or proposed"):
+        control.change(sweep.id, control.SweepChange(goal="min"))
+
+
+def test_the_page_has_each_figures_step_a_resumed_trial_and_a_confirmation_to_remove(
+    user, signed_in, launch, finish
+):
+    summary = finish(sweep := launch(TWO, halving={"first": 450, "factor": 2}), by_gamma)
+    control.confirm(sweep.id, user, control.Confirmation(seeds=1))
+    (confirmation,) = finish(sweep, by_gamma).confirmations
+    extend(sweep, user)
+    finish(sweep, by_gamma)
+    signed_in.post(f"/experiments/{summary.trials[1].experiment}/resume")
+    page = signed_in.get(path := sweep.get_absolute_url()).text
+    for words in ("trial 1, at step 1,800", ", at step 900:", "does not confirm", "is queued at step 450"):
+        assert words in page
+    signed_in.post(f"{path}/dismiss", {"number": confirmation.number})
+    control.confirm(sweep.id, user, control.Confirmation(seeds=1))
+    assert [one.seeds for one in report(Sweep.objects.get()).confirmations] == [[3]]
