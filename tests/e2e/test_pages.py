@@ -135,7 +135,10 @@ def test_extend_fork_clone_and_delete_from_a_runs_page(page, stack, api):
     page.get_by_role("link", name="Clone").click()
     page.get_by_role("button", name="Launch").click()
     page.wait_for_url("**/runs/*")
-    assert api.run(page.url.rpartition("/")[2])["spec"] == api.run(run_id)["spec"]
+    spec = api.run(run_id)["spec"]
+    # It was never typed, so it follows from the larger budget.
+    spec["evaluation"]["every"] = 160
+    assert api.run(page.url.rpartition("/")[2])["spec"] == spec
 
     page.goto(address)
     page.once("dialog", lambda dialog: dialog.accept())

@@ -25,7 +25,7 @@ function controlOf(form, field) {
 function errorBeside(control) {
   const own = control.closest(".field")?.querySelector(":scope > .error");
   if (own) return own;
-  const made = Object.assign(document.createElement("p"), { className: "error", id: `${control.id || `field-${document.querySelectorAll(".error").length}`}-error` });
+  const made = Object.assign(document.createElement("p"), { className: "error", role: "alert", id: `${control.id || `field-${document.querySelectorAll(".error").length}`}-error` });
   made.dataset.kept = "";
   control.setAttribute("aria-errormessage", made.id);
   (control.closest("label") ?? control).after(made);
