@@ -104,7 +104,7 @@ def test_the_form_shows_an_extensions_hyperparameters_and_a_fork_changes_them(pa
     assert run["spec"]["extensions"][1]["args"] == {"scale": 0.7, "cell": 0.1}
 
     page.goto(f"{api.url}/snapshots/{api.snapshots(run['id'])[-1]['id']}/fork")
-    expect(page.locator("#extensions-countbonus-scale")).to_have_value("0.7")
+    expect(page.locator("#extensions-countbonus-scale")).to_have_attribute("placeholder", "0.7")
     expect(page.locator("#extensions-countbonus-cell")).to_have_count(0)
     page.fill("#extensions-countbonus-scale", "0.2")
     page.get_by_role("button", name="Fork").click()

@@ -126,6 +126,7 @@ def test_a_lab_invites_a_viewer_shares_a_link_and_hears_of_a_failure(page, stack
         page.get_by_role("link", name="Lab").click()
         page.get_by_label("An address that webhooks may begin with").fill(hooks.url)
         page.get_by_role("button", name="Allow").click()
+        expect(page.get_by_role("row", name=hooks.url)).to_be_visible()
         assert not serious_violations(page)
         page.get_by_role("link", name="Projects").click()
         page.get_by_label("Name of a new project").fill("hopping")

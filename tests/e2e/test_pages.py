@@ -35,6 +35,7 @@ def test_the_form_follows_the_algorithm_and_shows_the_same_spec_three_ways(page,
     expect(page.locator("#params-gamma-error")).to_contain_text("less than or equal to 1")
     expect(page.get_by_label("gamma")).to_be_focused()
     page.get_by_role("button", name="Launch").click()
+    expect(page.get_by_label("gamma")).to_be_focused()
     expect(page.get_by_label("gamma")).to_have_value("1.5")
 
     for label, value in {"gamma": ".9", "learning_rate": "1e-4", "Seeds": "2", "Name": "it's 1e-4"}.items():

@@ -37,7 +37,9 @@ def launch(request: HttpRequest) -> HttpResponse:
 
 
 def _launched(request: HttpRequest) -> str:
-    form = LaunchForm(user := user_of(request), request.POST, validation.TIMEOUT_SECONDS)
+    # The algorithm that the page has ticked is launched, whatever would be recommended by now.
+    sent = request.POST.dict() | {"derived_algorithm": ""}
+    form = LaunchForm(user := user_of(request), sent, validation.TIMEOUT_SECONDS)
     if not form.check():
         raise SpecError(*form.problems) if form.problems else Pending(form.pending)
     if request.POST.get("previewed", form.previewed) != form.previewed:

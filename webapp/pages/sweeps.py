@@ -98,8 +98,9 @@ def _chart_data(sweep: Sweep, summary: SweepOut) -> dict[str, Any]:
 def act(request: HttpRequest, sweep_id: str, action: str) -> HttpResponse:
     user = user_of(request)
 
-    def edit_sweep() -> None:
+    def edit_sweep() -> str:
         control.change(sweep_id, read_form(control.SweepChange, request.POST))
+        return "Saved."
 
     def extend_sweep() -> str:
         control.extend(sweep_id, user, asked := read_form(control.SweepExtension, request.POST))

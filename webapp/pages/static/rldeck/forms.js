@@ -60,7 +60,6 @@ export function showErrors(form, { detail, errors }, button) {
     else form.append(notice);
     notice.scrollIntoView({ block: "nearest" });
   }
-  form.querySelector("[aria-invalid]")?.focus();
 }
 
 export async function send(form, button) {
@@ -69,12 +68,16 @@ export async function send(form, button) {
   const url = new URL(button?.getAttribute("formaction") ?? form.getAttribute("action") ?? location.href, location.href);
   if (form.hasAttribute("data-sends-view")) url.search += `&${location.search.slice(1)}`;
   dispatchEvent(new Event("leaving"));
+  const focused = document.activeElement;
   const reply = await post(url, new FormData(form, button));
   clearErrors(form);
   if (!reply.location) {
     form.ariaBusy = null;
     dispatchEvent(new Event("staying"));
-    return showErrors(form, reply, button);
+    showErrors(form, reply, button);
+    // Unless they have gone on typing meanwhile.
+    if (document.activeElement === focused) form.querySelector("[aria-invalid]")?.focus();
+    return;
   }
   form.dispatchEvent(new Event("done", { bubbles: true }));
   // To the same address with a fragment, a browser would only scroll.

@@ -6,6 +6,8 @@ import { morph } from "./morph.js";
 
 const DELAY_MS = 250;
 const RETRY_MS = 1000;
+// For each, the server waits some seconds for a worker to check own code.
+const TRIES = 30;
 const form = document.getElementById("launch");
 const body = document.getElementById("launch-body");
 // Each entry of the tab's history has a draft of its own.
@@ -18,6 +20,7 @@ let timer;
 let upload = Promise.resolve();
 
 const typed = () => new URLSearchParams([...new FormData(form)].filter(([name]) => name !== "csrfmiddlewaretoken"));
+const isPending = () => Boolean(document.getElementById("pending"));
 const focusedField = () => (form.contains(document.activeElement) && document.activeElement.matches("input:not([type=radio]), select, textarea") ? document.activeElement.name : "");
 
 /** Whether it is now shown. A reply is dropped if anything was typed after its request. */
@@ -41,7 +44,7 @@ async function preview(values = typed(), isDraft = false) {
     form.inert = false;
     form.removeAttribute("data-stale");
   }
-  if (!html || document.getElementById("pending")) timer = setTimeout(() => (html || !isDraft ? preview() : preview(values, true)), RETRY_MS);
+  if (!html || isPending()) timer = setTimeout(() => (html || !isDraft ? preview() : preview(values, true)), RETRY_MS);
   return Boolean(html);
 }
 
@@ -88,7 +91,7 @@ form.addEventListener("submit", async (event) => {
   const seen = warning();
   await upload;
   // A second click asks anew, and launches in this one's place.
-  if (previewed !== edits && !(await preview())) return;
+  for (let tries = 0; tries < TRIES && (previewed !== edits || isPending()); tries += 1) if (!(await preview())) return;
   if (warning() && warning() !== seen) return document.getElementById("large-budget").focus();
   await send(form, document.getElementById("launch-button"));
   // It was refused, perhaps because the preview had become out of date.
@@ -102,4 +105,4 @@ if (saved) {
   form.inert = true;
   form.setAttribute("data-stale", "");
   preview(values, true);
-} else if (document.getElementById("pending")) timer = setTimeout(preview, RETRY_MS);
+} else if (isPending()) timer = setTimeout(preview, RETRY_MS);
