@@ -237,14 +237,17 @@ class Client:
         )
 
     def dataframe(
-        self, *runs: RunId | Experiment, q: str = "", name: str | None = None
+        self, *runs: RunId | Experiment, q: str = "", name: str | None = None, hyperparameters: bool = False
     ) -> "pandas.DataFrame":
-        """The metrics of the given runs, or of those that match `q`, with a row per point. Needs pandas."""
-        from pyarrow import parquet
+        """The metrics of the given runs, or of those that match `q`, with a row per point. Needs pandas.
+
+        `hyperparameters` adds a column for each, such as `params.gamma`.
+        """
+        from rldeck import dataframes
 
         with tempfile.TemporaryDirectory() as folder:
             file = self.export(Path(folder, "runs.parquet"), *runs, q=q, name=name, format="parquet")
-            return parquet.read_table(file).to_pandas()
+            return dataframes.read(file, hyperparameters)
 
     def export(
         self,

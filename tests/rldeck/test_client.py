@@ -74,6 +74,22 @@ def test_a_download_with_another_hash_is_not_kept(stack, deck, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_dataframe_can_hold_hyperparameters(deck, api):
+    runs = [
+        api.post("/runs", {"name": name, "env": "Maze", "params": params})["id"]
+        for name, params in {"one": {"gamma": 0.5, "net": [8, 8]}, "two": {"gamma": 0.9}}.items()
+    ]
+    for run in runs:
+        api.post(f"/runs/{run}/metrics", {"name": "loss", "steps": [1, 2], "values": [1, 2]})
+    frame = deck.dataframe(*runs, hyperparameters=True)
+    assert frame.groupby("experiment")["params.gamma"].agg(list).to_dict() == {
+        "one": [0.5] * 2,
+        "two": [0.9] * 2,
+    }
+    assert frame.groupby("params.net").size().to_dict() == {"[8, 8]": 2}
+    assert frame[deck.dataframe(*runs).columns].equals(deck.dataframe(*runs))
+
+
 def test_metrics_come_as_arrays_and_as_a_dataframe(deck, api):
     run_id = api.post("/runs", {"name": "external", "seed": 4})["id"]
     api.post(
