@@ -8,7 +8,7 @@ from rlcore.spec import departures
 from webapp.jobs.models import State
 from webapp.runs import configs
 from webapp.runs.configs import Flat
-from webapp.runs.models import Run
+from webapp.runs.models import Experiment, Run
 
 KEYS_IN_A_LABEL = 4
 MAX_DEPARTURE_NOTES = 8
@@ -64,6 +64,26 @@ def by_experiment(runs: Sequence[Run]) -> list[Group]:
     return _with_unique_labels(groups, shared_configs(runs))
 
 
+def later_seeds(runs: Sequence[Run]) -> dict[Run, Experiment]:
+    """For external runs that add seeds to an earlier experiment under another name, that experiment.
+
+    They must state the same algorithm and hyperparameters, and repeat none of its seeds. Experiments that
+    share a seed were meant to be compared, and differ in something that they do not state.
+    """
+    alike: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        if run.external and run.spec.get("algorithm") and run.spec.get("params"):
+            config = {key: value for key, value in learning_config(run).items() if key != "params.seed"}
+            alike[configs.as_text(config)].append(run)
+    joined = {}
+    for members in alike.values():
+        seeds = [run.seed for run in members]
+        if None not in seeds and len(set(seeds)) == len(seeds):
+            first = min((run.experiment for run in members), key=lambda experiment: experiment.created)
+            joined |= {run: first for run in members if run.experiment != first}
+    return joined
+
+
 def distinct_seeds(runs: Sequence[Run]) -> list[Run]:
     """The runs without duplicates. Of several with one config and seed, the one that came furthest stays."""
     kept: dict[object, Run] = {}
@@ -87,10 +107,10 @@ def caveats(runs: Sequence[Run], kept: Iterable[Run]) -> list[str]:
     if wrapped := sum(run.has_wrapped_returns for run in runs):
         notes.append(f"{wrapped} of the runs log returns as their wrappers give them, as release 0.2.0 did.")
     notes += _departure_notes(runs)
-    external: dict[str, list[Run]] = defaultdict(list)
+    external: dict[tuple[str, object], list[Run]] = defaultdict(list)
     for run in kept:
         if run.external:
-            external[run.experiment_id].append(run)
+            external[run.experiment_id, run.spec.get("env")].append(run)
     for members in external.values():
         name = members[0].experiment.name
         keys = [

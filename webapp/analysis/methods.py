@@ -71,8 +71,11 @@ def _places(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[Run, tuple
             return run.experiment.name
         return " + ".join([run.spec["algorithm"], *extensions.args_by_short_name(run.spec.get("extensions"))])
 
-    # Imported runs say little of their hyperparameters, so two such experiments are never taken for one.
-    external = {run: {"experiment": run.experiment.name} if run.external else {} for run in runs}
+    # An external run may not say all that sets it apart, so its experiment does.
+    joined = groups.later_seeds(runs)
+    external = {
+        run: {"experiment": joined.get(run, run.experiment).name} if run.external else {} for run in runs
+    }
     method_configs = {
         run: _part(run_configs[run], lambda key: key != "env" and not configs.changes_env(key))
         | external[run]

@@ -97,6 +97,14 @@ def grid(runs: Sequence[Run], options: ScoreOptions) -> Grid:
             else:
                 cell.unfinished += 1
     notes = groups.caveats(runs, counted)
+    if options.rows == "algorithm":
+        pairs = dict.fromkeys(
+            (run.experiment.name, first.name) for run, first in groups.later_seeds(runs).items()
+        )
+        notes += [
+            f"{later} has the hyperparameters of {first} and other seeds, so they count as one."
+            for later, first in pairs
+        ]
     used = [sources[run.id] for run in counted if run.id in sources]
     notes += returns.notes(used, metric, "and only its last point is the score")
     if lacking := sum(cell.lacking for row in cells.values() for cell in row.values()):

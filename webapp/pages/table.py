@@ -14,7 +14,7 @@ from webapp.jobs.models import State
 from webapp.metrics import names, series
 from webapp.metrics.sketch import Sketch
 from webapp.runs import configs, listing, returns
-from webapp.runs.models import Experiment, Run
+from webapp.runs.models import ConfigValue, Experiment, Run
 from webapp.scheduler import queue
 
 RUNS_PER_PAGE = 50
@@ -48,6 +48,8 @@ class ExperimentRows:
     eval_return: float | None
     scored: int
     success: float | None
+    is_mixed: bool
+    """Whether its runs are on several environments."""
     sort_number: float | None
     rows: list[RunRow]
     config: list[str]
@@ -83,6 +85,7 @@ class _Brief(NamedTuple):
     state: str
     eval_return: float | None
     sort_number: float | None
+    config_hash: str
 
 
 def flat(runs: QuerySet[Run], page_number: str | None) -> RunTable:
@@ -102,7 +105,11 @@ def grouped(runs: QuerySet[Run], page_number: str | None, order: str, by_result:
     for brief in map(_Brief._make, runs.values_list(*_Brief._fields)):
         members[brief.experiment].append(brief)
     counted = _not_failed if by_result else list
-    levels = {name: _iqm(brief.sort_number for brief in counted(briefs)) for name, briefs in members.items()}
+    mixed = _on_several_environments(members)
+    levels = {
+        name: None if by_result and name in mixed else _iqm(brief.sort_number for brief in counted(briefs))
+        for name, briefs in members.items()
+    }
     sign = -1 if order.startswith("-") else 1
     ranked = sorted(members, key=lambda name: (levels[name] is None, sign * (levels[name] or 0)))
     page = Paginator(_paginate_groups({name: len(members[name]) for name in ranked}), 1).get_page(page_number)
@@ -110,12 +117,21 @@ def grouped(runs: QuerySet[Run], page_number: str | None, order: str, by_result:
     keys, shared, rows = _laid_out(list(runs.filter(pk__in=shown)))
     rates = listing.success_rates([brief.id for name in page[0] for brief in members[name]])
     groups = [
-        _group(members[name], levels[name], group_rows, rates)
+        _group(members[name], levels[name], group_rows, rates, name in mixed)
         for name in page[0]
         if (group_rows := [row for row in rows if row.run.experiment_id == name])
     ]
     states = Counter(brief.state for briefs in members.values() for brief in briefs)
     return RunTable(page, states, keys, shared, [], groups)
+
+
+def _on_several_environments(members: dict[str, list[_Brief]]) -> set[str]:
+    """Their returns have no scale in common, and so no IQM."""
+    hashes = {name: {brief.config_hash for brief in briefs} for name, briefs in members.items()}
+    varied = {name: own for name, own in hashes.items() if len(own) > 1}
+    stated = ConfigValue.objects.filter(key="env", config_hash__in=set().union(*varied.values()))
+    envs = dict(stated.values_list("config_hash", "text"))
+    return {name for name, own in varied.items() if len(set(map(envs.get, own))) > 1}
 
 
 def _paginate_groups(sizes: dict[str, int]) -> list[list[str]]:
@@ -141,7 +157,11 @@ def _iqm(values: Iterable[float | None]) -> float | None:
 
 
 def _group(
-    members: list[_Brief], level: float | None, rows: list[RunRow], success_rates: dict[str, float]
+    members: list[_Brief],
+    level: float | None,
+    rows: list[RunRow],
+    success_rates: dict[str, float],
+    is_mixed: bool,
 ) -> ExperimentRows:
     columns = zip(*(row.config for row in rows), strict=True)
     common = [cells[0] if len(set(cells)) == 1 else "" for cells in columns]
@@ -155,14 +175,16 @@ def _group(
             for row in rows
         ]
     states = Counter(brief.state for brief in members)
-    returns = [brief.eval_return for brief in _not_failed(members) if brief.eval_return is not None]
+    pooled = [] if is_mixed else _not_failed(members)
+    returns = [brief.eval_return for brief in pooled if brief.eval_return is not None]
     return ExperimentRows(
         experiment=rows[0].run.experiment,
         size=len(members),
         states=[(state, states[state]) for state in State.values if state in states],
         eval_return=interquartile_mean(returns),
         scored=len(returns),
-        success=_iqm(success_rates.get(brief.id) for brief in _not_failed(members)),
+        success=_iqm(success_rates.get(brief.id) for brief in pooled),
+        is_mixed=is_mixed,
         sort_number=level,
         rows=rows,
         config=common,

@@ -135,3 +135,41 @@ def test_faulty_bounds_are_named_on_the_page_and_by_the_api(client, scored, boun
     scored("ppo", "a", [1])
     assert cause in client.get("/api/v1/statistics", {"bounds": bounds}).json()["detail"]
     assert cause in client.get("/compare/statistics", {"bounds": bounds}).text
+
+
+@pytest.mark.parametrize(
+    ("later", "seeds", "methods"),
+    [({"gamma": 0.9}, (3, 4), 1), ({"gamma": 0.9}, (2, 3), 2), ({"gamma": 0.5}, (3, 4), 2)],
+    ids=["more seeds", "a seed again", "another gamma"],
+)
+def test_seeds_under_a_second_name_join_their_method_and_only_those(ask, reported, later, seeds, methods):
+    for name, env, params, own in [
+        ("first", "a", {"gamma": 0.9}, (0, 1, 2)),
+        ("elsewhere", "b", {"gamma": 0.9}, (0, 1, 2)),
+        ("later", "a", later, seeds),
+    ]:
+        for seed in own:
+            reported(
+                {"eval/return": [0, seed + 1]},
+                experiment=name,
+                algorithm="ppo",
+                env=env,
+                params=params,
+                seed=seed,
+            )
+    result = ask()
+    on_a = [method["cells"][0]["scores"] for method in result["methods"] if method["cells"][0]]
+    assert (len(on_a), sum(map(len, on_a))) == (methods, 5)
+    joined = "later has the hyperparameters of first and other seeds, so they count as one."
+    assert (joined in result["notes"], bool(result["thresholds"])) == (methods == 1, methods == 1)
+
+
+def test_one_tracked_experiment_on_two_environments_repeats_no_seed_and_has_no_one_iqm(
+    ask, reported, signed_in
+):
+    for env, level in (("a", 1), ("b", 1000)):
+        for seed in (0, 1):
+            reported({"eval/return": [0, level]}, experiment="both", env=env, seed=seed)
+    assert not [note for note in ask()["notes"] if "more than once" in note or "differ in" in note]
+    (group,) = signed_in.get("/", {"order": "-return"}).context["table"].groups
+    assert (group.eval_return, group.sort_number) == (None, None)
