@@ -31,7 +31,7 @@ test-slow: .venv/installed-envs
 	$(PYTEST) --numprocesses 2 --slow $(ARGS)
 
 test-full: .venv/installed-envs
-	@$(INSTALL) redis-server browser g++
+	@$(INSTALL) redis-server browser g++ pdflatex
 	$(PYTEST) --numprocesses $(PROCESSES) --full $(ARGS)
 
 test-cluster: cluster-tools .venv/installed-envs

@@ -2,6 +2,7 @@
 
 import fnmatch
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -26,6 +27,12 @@ app = typer.Typer()
 Ids = Annotated[
     list[str] | None, id_argument("Run, experiment or sweep ids. Default: all runs that match the filter.")
 ]
+
+
+class TableFormat(StrEnum):
+    MARKDOWN = "md"
+    LATEX = "tex"
+    CSV = "csv"
 
 
 @command(app)
@@ -134,19 +141,29 @@ def statistics(
     ids: Ids = None,
     q: Filter = "",
     metric: Annotated[str | None, typer.Option(help="Metric to score by. Default: eval/return.")] = None,
+    last: Annotated[
+        int | None, typer.Option(help="Number of last points whose mean is a run's score.")
+    ] = None,
+    step: Annotated[int | None, typer.Option(help="Step at which to score. Default: each run's end.")] = None,
+    rows: Annotated[str | None, typer.Option(help="What makes a row: algorithm or experiment.")] = None,
+    failed: Annotated[str | None, typer.Option(help="Failed seeds: omit, or lowest for that score.")] = None,
+    bounds: Annotated[
+        str | None, typer.Option(help='Scores for 0 and 1, as in {"CartPole-v1": [20, 500]}.')
+    ] = None,
+    format: Annotated[TableFormat, typer.Option(help="Markdown, LaTeX or CSV.")] = TableFormat.MARKDOWN,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Print final scores, IQM and confidence intervals as Markdown."""
+    """Print final scores, IQM and confidence intervals as tables."""
     from rldeck.commands import output
 
     client = connect(data)
+    scoring = {"metric": metric, "last": last, "step": step, "rows": rows, "failed": failed, "bounds": bounds}
     if as_json:
-        output.print_json(client.statistics(*_resolve_ids(client, ids), q=q, metric=metric))
+        output.print_json(client.statistics(*_resolve_ids(client, ids), q=q, **scoring))
     else:
-        print(
-            output.sanitize(client.statistics_table(*_resolve_ids(client, ids), q=q, metric=metric)), end=""
-        )
+        table = client.statistics_table(*_resolve_ids(client, ids), q=q, format=format.value, **scoring)
+        print(output.sanitize(table), end="")
 
 
 @command(app)

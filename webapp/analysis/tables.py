@@ -1,4 +1,4 @@
-"""The statistics as tables to paste: CSV, Markdown and LaTeX."""
+"""The statistics as tables to paste: CSV and Markdown."""
 
 import math
 import re
@@ -9,16 +9,6 @@ from webapp.analysis.statistics import CellResult, EstimateOut, Statistics
 from webapp.exchange.export import csv_text
 
 AGGREGATES = {"iqm": "IQM", "median": "Median", "mean": "Mean", "optimality_gap": "Optimality gap"}
-
-_LATEX_WORDS = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "\N{MINUS SIGN}": "$-$",
-}
 
 
 class TextTable(NamedTuple):
@@ -57,10 +47,14 @@ def seeds(cell: CellResult) -> str:
     return ", ".join(filter(None, parts))
 
 
-def tables(result: Statistics) -> Iterator[TextTable]:
+def score_caption(result: Statistics) -> str:
     points = "last point" if result.last == 1 else f"last {result.last:,} points"
-    yield TextTable(
-        " ".join([f"{result.metric}, {points} of each run: the IQM over seeds.", *result.notes]),
+    return f"{result.metric}, {points} of each run: the IQM over seeds."
+
+
+def _scores(result: Statistics) -> TextTable:
+    return TextTable(
+        " ".join([score_caption(result), *result.notes]),
         [["Method", *(env.name for env in result.environments)]]
         + [
             [
@@ -73,6 +67,9 @@ def tables(result: Statistics) -> Iterator[TextTable]:
             for method in result.methods
         ],
     )
+
+
+def aggregate_tables(result: Statistics) -> Iterator[TextTable]:
     if not result.thresholds:
         return
     scales = "; ".join(
@@ -105,32 +102,8 @@ def markdown(result: Statistics) -> str:
 
     return "\n".join(
         "\n".join([escaped(caption), "", line(header), "|---" * len(header) + "|", *map(line, rows), ""])
-        for caption, (header, *rows) in tables(result)
+        for caption, (header, *rows) in (_scores(result), *aggregate_tables(result))
     )
-
-
-def latex(result: Statistics) -> str:
-    def escaped(text: str) -> str:
-        return "".join(
-            _LATEX_WORDS.get(sign, f"\\{sign}" if sign in "&%$#_{}" else sign)
-            for sign in " ".join(text.split())
-        )
-
-    def line(cells: list[str]) -> str:
-        # The braces keep a name that begins with [ or * from being read as an option of the line before.
-        return "    {}" + " & ".join(map(escaped, cells)) + r" \\"
-
-    lines = [r"% Needs \usepackage{booktabs}."]
-    for caption, (header, *rows) in tables(result):
-        lines += [r"\begin{table}", r"  \centering", rf"  \caption{{{escaped(caption)}}}"]
-        lines += [
-            rf"  \begin{{tabular}}{{{'l' * len(header)}}}",
-            r"    \toprule",
-            line(header),
-            r"    \midrule",
-        ]
-        lines += [*map(line, rows), r"    \bottomrule", r"  \end{tabular}", r"\end{table}", ""]
-    return "\n".join(lines)
 
 
 def csv(result: Statistics) -> str:

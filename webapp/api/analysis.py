@@ -5,7 +5,7 @@ from ninja import File, Form, Query, Router, Status, UploadedFile
 
 from rlcore.core.errors import spec_error
 from rlcore.training.folder_layout import SnapshotNumber
-from webapp.analysis import tables
+from webapp.analysis import latex, tables
 from webapp.analysis.statistics import Statistics, StatisticsRequest, statistics
 from webapp.api import openapi
 from webapp.api.bodies import attachment, small_attachment
@@ -20,7 +20,7 @@ router = Router(tags=["statistics, exports and imports"])
 _TABLES = {
     "csv": (tables.csv, "text/csv"),
     "md": (tables.markdown, "text/markdown"),
-    "tex": (tables.latex, "text/x-tex"),
+    "tex": (latex.document, "text/x-tex"),
 }
 
 

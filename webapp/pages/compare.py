@@ -143,5 +143,5 @@ def statistics_context(runs: Sequence[Run], options: StatisticsRequest) -> dict[
         "result": result,
         "chart_data": result.model_dump(),
         "options": options,
-        "aggregates": list(tables.tables(result))[1:],
+        "aggregates": list(tables.aggregate_tables(result)),
     }

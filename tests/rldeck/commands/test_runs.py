@@ -30,6 +30,9 @@ def test_the_commands_take_a_run_from_submit_to_the_trash(cli, environment, stac
     assert "Did you mean eval/return?" in cli("metrics", run_id, "eval/retrun", code=1)
     assert cli("statistics", experiment_id, "--json")["metric"] == "eval/return"
     assert "| ppo |" in cli("statistics", experiment_id)
+    assert "{}ppo & " in cli("statistics", experiment_id, "--format", "tex")
+    scaled = cli("statistics", experiment_id, "--last", "2", "--bounds", '{"CartPole-v1": [1, 9]}', "--json")
+    assert (scaled["last"], scaled["environments"][0]["high"]) == (2, 9)
     assert (tmp_path / cli("export", experiment_id, "-o", "all.csv", "--json")["path"]).read_text().count(
         "eval/return"
     ) == 2
