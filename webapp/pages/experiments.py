@@ -23,7 +23,7 @@ from webapp.pages.runs import spec_yaml
 from webapp.pages.tasks import metrics_by_task
 from webapp.runs import labels, lifecycle
 from webapp.runs.models import Experiment, Run
-from webapp.runs.selection import Selection
+from webapp.runs.selection import MAX_COMPARED, Selection
 
 RESUMABLE = (State.PAUSED, State.FAILED)
 SEEDS_DRAWN_SINGLY = 10
@@ -34,13 +34,15 @@ SEEDS_DRAWN_SINGLY = 10
 def experiment_page(request: HttpRequest, experiment_id: str) -> HttpResponse:
     experiment = get_object_or_404(Experiment.objects.visible(), pk=experiment_id)
     selection = Selection(experiments=experiment.id)
-    runs = selection.compared(user_of(request))
+    all_runs = selection.queryset(user_of(request))
+    runs = list(all_runs[:MAX_COMPARED])
     managed = [run for run in runs if not run.external]
     stream = reverse("api:stream_experiment", args=[experiment.id])
     context = {
         "experiment": experiment,
         "chosen": f"experiments={experiment.id}",
-        "table": table.flat(selection.queryset(user_of(request)), request.GET.get("page")),
+        "table": table.flat(all_runs, request.GET.get("page")),
+        "most_compared": MAX_COMPARED,
         "any_active": any(run.active for run in managed),
         "any_stopped": any(run.state in RESUMABLE for run in managed),
         "caveats": groups.caveats(runs, groups.distinct_seeds(runs)),
