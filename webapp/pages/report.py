@@ -35,6 +35,8 @@ from webapp.sharing.models import Share
 CHARTS_IN_A_REPORT = 24
 _MODULES = ("report", "panel", "plotting", "curve_figure", "score_figures")
 _VIEW = (*curves.View.model_fields, *StatisticsRequest.model_fields, "log", "find")
+# A link without this was made when links kept the experiments' notes private.
+_NOTES = "experiment_notes"
 
 
 class ShareRequest(BaseModel):
@@ -44,11 +46,11 @@ class ShareRequest(BaseModel):
 
 def _content(runs: list[Run], query: QueryDict) -> dict[str, Any]:
     view, wanted = view_of(query, runs), query.get("find", "").lower()
+    drawn = [chart for chart in chart_layout(runs, Selection())["charts"] if chart["points"]]
+    # Runs that have no return under a name that we know show all their metrics.
     shown = [
-        chart
-        for chart in chart_layout(runs, Selection())["charts"]
-        if chart["points"] and ("section" not in chart or (wanted and wanted in chart["name"].lower()))
-    ]
+        chart for chart in drawn if "section" not in chart or (wanted and wanted in chart["name"].lower())
+    ] or drawn
     charts = [
         chart | {"curves": curves.chart(runs, chart["name"], view, chart["env"])}
         for chart in shown[:CHARTS_IN_A_REPORT]
@@ -61,6 +63,8 @@ def _content(runs: list[Run], query: QueryDict) -> dict[str, Any]:
         "groups": grouped,
         "diff": spec_diff(grouped),
         "now": timezone.now(),
+        "more_charts": len(shown) - len(charts),
+        "noted": list(dict.fromkeys(run.experiment for run in runs if run.experiment.notes)),
     }
 
 
@@ -86,7 +90,7 @@ def share(request: HttpRequest) -> HttpResponseBase:
         runs = parse_query(Selection, request.GET).compared(user)
         # Now, so that the link does not show its readers an error.
         view_of(request.GET, runs), parse_query(StatisticsRequest, request.GET)
-        view = urlencode({name: value for name, value in request.GET.items() if name in _VIEW})
+        view = urlencode({name: value for name, value in request.GET.items() if name in _VIEW} | {_NOTES: 1})
         secret = shares.issue(user, runs, sharing.title, view, sharing.days)
         link = address(request, reverse("shared", args=[secret]))
         show_once(request, "The link, which you can revoke on your account page", link)
@@ -104,7 +108,11 @@ def shared(request: HttpRequest, secret: str) -> HttpResponseBase:
         link, runs = shares.opened(secret)
     except Share.DoesNotExist:
         return failure(request, 404, "Nothing is shared here", "The link has expired or been revoked.")
-    reply = render(request, "report.html", _content(runs, QueryDict(link.view)) | {"share": link})
+    view = QueryDict(link.view)
+    context = _content(runs, view) | {"share": link}
+    if _NOTES not in view:
+        del context["noted"]
+    reply = render(request, "report.html", context)
     reply["X-Robots-Tag"] = "noindex"
     return reply
 

@@ -6,6 +6,7 @@ from django.test import Client
 
 from tests.webapp.browsers import messages_after
 from webapp.accounts.models import Role
+from webapp.runs.models import Experiment
 from webapp.sharing.models import Share
 
 
@@ -36,3 +37,14 @@ def test_a_link_shows_just_the_runs_that_were_shared_until_it_ends(
     else:
         member.post(f"/runs/{shared.id}/delete")
     assert Client().get(link).status_code == 404
+
+
+def test_a_link_has_own_metrics_and_the_notes_that_its_maker_agreed_to(signed_in, reported):
+    reported({"my_score": [1, 2]})
+    Experiment.objects.update(notes="Tried <b>twice")
+    (link,) = messages_after(signed_in, "/compare/share", {"title": "Walk"})
+    shown = Client().get(link).text
+    assert ('"name": "my_score"' in shown, "Tried &lt;b&gt;twice" in shown) == (True, True)
+    # As release 0.2.0 stored it.
+    Share.objects.update(view="")
+    assert "twice" not in Client().get(link).text

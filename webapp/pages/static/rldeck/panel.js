@@ -4,6 +4,8 @@ import { element, plotlyLoaded, tokens } from "./plotting.js";
 
 const OPTIONS = { displayModeBar: false, showTips: false, doubleClick: false };
 const PICTURE = { width: 760, height: 440 };
+// In pixels, to fit A4 and Letter.
+const PRINTED_WIDTH = 660;
 
 export class Panel {
   // Takes the theme's colours, and gives Plotly's data and layout, and notes for the reader.
@@ -22,6 +24,8 @@ export class Panel {
     this.figure.dataset.metric = name;
     new ResizeObserver(() => this.plot.data && this.plot.offsetWidth && Plotly.Plots.resize(this.plot)).observe(this.plot);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.#make && this.show(this.#make));
+    addEventListener("beforeprint", () => this.plot.data && this.#drawForPaper());
+    addEventListener("afterprint", () => this.#make && this.show(this.#make));
   }
 
   async show(make) {
@@ -36,11 +40,21 @@ export class Panel {
     if (data.length || this.plot.data) await Plotly.react(this.plot, data, rest, OPTIONS);
   }
 
-  #save(format) {
+  // In the light theme, and without what the reader has switched off.
+  #onPaper() {
     const { data, layout } = this.#make(tokens(true));
     const hidden = new Set(this.plot.data.filter((trace) => trace.visible === "legendonly").map((trace) => trace.uid));
-    const figure = { data: data.filter((trace) => !hidden.has(trace.uid)), layout };
+    return { data: data.filter((trace) => !hidden.has(trace.uid)), layout };
+  }
+
+  #drawForPaper() {
+    const { data, layout } = this.#onPaper();
+    Plotly.react(this.plot, data, { ...layout, width: PRINTED_WIDTH, height: this.plot.offsetHeight }, OPTIONS);
+  }
+
+  #save(format) {
+    const figure = this.#onPaper();
     const filename = this.title.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-");
-    Plotly.downloadImage(figure, { format, filename, ...PICTURE, height: layout.height ?? PICTURE.height, scale: format === "png" ? 3 : 1 });
+    Plotly.downloadImage(figure, { format, filename, ...PICTURE, height: figure.layout.height ?? PICTURE.height, scale: format === "png" ? 3 : 1 });
   }
 }
