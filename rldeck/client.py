@@ -274,14 +274,34 @@ class Client:
         *runs: RunId | Experiment,
         q: str = "",
         format: Literal["md", "tex", "csv"] = "md",
+        appendix: bool = False,
         **scoring: Any,
     ) -> str:
-        """The result of `statistics` as a Markdown, LaTeX or CSV table."""
+        """The result of `statistics` as a Markdown, LaTeX or CSV table.
+
+        `appendix` gives its methods' hyperparameters and compute instead, as Markdown or LaTeX.
+        """
+        route = f"/{'appendix' if appendix else 'statistics'}.{format}"
         with tempfile.TemporaryDirectory() as folder:
             query = _selection(runs, q) | scoring
-            return self._session.download(f"/statistics.{format}", Path(folder, "table"), **query).read_text(
-                "utf-8-sig"
-            )
+            return self._session.download(route, Path(folder, "table"), **query).read_text("utf-8-sig")
+
+    def figure(
+        self,
+        target: File,
+        *runs: RunId | Experiment,
+        q: str = "",
+        labels: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> Path:
+        """Saves a figure for a paper as .pdf, .svg or .png, or as a .zip with its data and a script.
+
+        `options` takes `kind`, `width`, `x`, `smoothing`, `centre` and the scoring of `statistics`.
+        """
+        if (suffix := Path(target).suffix.lower()) not in (".pdf", ".svg", ".png", ".zip"):
+            raise ClientError("A figure's name must end in .pdf, .svg, .png or .zip.")
+        query: dict[str, Any] = _selection(runs, q) | options | {"labels": json.dumps(dict(labels or {}))}
+        return self._session.download(f"/figure{suffix}", Path(target), **query)
 
     def reproduce(self, what: RunId | Experiment, target: File | None = None) -> Path:
         """Writes a new folder from which `rldeck train` repeats a run, or an experiment's runs.

@@ -27,6 +27,12 @@ app = typer.Typer()
 Ids = Annotated[
     list[str] | None, id_argument("Run, experiment or sweep ids. Default: all runs that match the filter.")
 ]
+Metric = Annotated[str | None, typer.Option(help="Metric to score by. Default: eval/return.")]
+Last = Annotated[int | None, typer.Option(help="Number of last points whose mean is a run's score.")]
+Step = Annotated[int | None, typer.Option(help="Step at which to score. Default: each run's end.")]
+Rows = Annotated[str | None, typer.Option(help="What makes a method: algorithm or experiment.")]
+Failed = Annotated[str | None, typer.Option(help="Failed seeds: omit, or lowest for that score.")]
+Bounds = Annotated[str | None, typer.Option(help='Scores for 0 and 1, as in {"CartPole-v1": [20, 500]}.')]
 
 
 class TableFormat(StrEnum):
@@ -140,17 +146,16 @@ def export(
 def statistics(
     ids: Ids = None,
     q: Filter = "",
-    metric: Annotated[str | None, typer.Option(help="Metric to score by. Default: eval/return.")] = None,
-    last: Annotated[
-        int | None, typer.Option(help="Number of last points whose mean is a run's score.")
-    ] = None,
-    step: Annotated[int | None, typer.Option(help="Step at which to score. Default: each run's end.")] = None,
-    rows: Annotated[str | None, typer.Option(help="What makes a row: algorithm or experiment.")] = None,
-    failed: Annotated[str | None, typer.Option(help="Failed seeds: omit, or lowest for that score.")] = None,
-    bounds: Annotated[
-        str | None, typer.Option(help='Scores for 0 and 1, as in {"CartPole-v1": [20, 500]}.')
-    ] = None,
+    metric: Metric = None,
+    last: Last = None,
+    step: Step = None,
+    rows: Rows = None,
+    failed: Failed = None,
+    bounds: Bounds = None,
     format: Annotated[TableFormat, typer.Option(help="Markdown, LaTeX or CSV.")] = TableFormat.MARKDOWN,
+    appendix: Annotated[
+        bool, typer.Option("--appendix", help="Print hyperparameters and compute instead.")
+    ] = False,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
@@ -159,11 +164,55 @@ def statistics(
 
     client = connect(data)
     scoring = {"metric": metric, "last": last, "step": step, "rows": rows, "failed": failed, "bounds": bounds}
+    if as_json and (appendix or format != TableFormat.MARKDOWN):
+        raise CommandError("--json goes with neither --appendix nor --format.")
     if as_json:
         output.print_json(client.statistics(*_resolve_ids(client, ids), q=q, **scoring))
     else:
-        table = client.statistics_table(*_resolve_ids(client, ids), q=q, format=format.value, **scoring)
+        table = client.statistics_table(
+            *_resolve_ids(client, ids), q=q, format=format.value, appendix=appendix, **scoring
+        )
         print(output.sanitize(table), end="")
+
+
+@command(app)
+def figure(
+    out: Annotated[
+        Path,
+        typer.Option("--out", "-o", help="Output file: .pdf, .svg, .png, or .zip with data and a script."),
+    ],
+    ids: Ids = None,
+    q: Filter = "",
+    kind: Annotated[str, typer.Option(help="curves, aggregates, profile or improvement.")] = "curves",
+    width: Annotated[float, typer.Option(help="Width in inches.")] = 5.5,
+    label: Annotated[
+        list[str] | None, typer.Option(help="Label to replace, as in 'ppo -> PPO (ours)'. Repeatable.")
+    ] = None,
+    x: Annotated[str, typer.Option(help="Axis of curves: steps, episodes or time.")] = "steps",
+    smoothing: Annotated[float, typer.Option(help="Weight of the moving average of curves.")] = 0,
+    centre: Annotated[str, typer.Option(help="Line of curves: iqm, mean or median.")] = "iqm",
+    metric: Metric = None,
+    last: Last = None,
+    step: Step = None,
+    rows: Rows = None,
+    failed: Failed = None,
+    bounds: Bounds = None,
+    as_json: AsJson = False,
+    data: Data = None,
+) -> None:
+    """Draw learning curves or aggregate scores for a paper."""
+    from rldeck.commands import output
+
+    # An arrow, as a method's name may hold an equals sign.
+    pairs = [text.partition("->") for text in label or []]
+    if not all(arrow for _, arrow, _ in pairs):
+        raise CommandError("Give each --label as 'old -> new'.")
+    labels = {old.strip(): new for old, _, new in pairs}
+    client = connect(data)
+    drawing = {"kind": kind, "width": width, "x": x, "smoothing": smoothing, "centre": centre}
+    scoring = {"metric": metric, "last": last, "step": step, "rows": rows, "failed": failed, "bounds": bounds}
+    client.figure(out, *_resolve_ids(client, ids), q=q, labels=labels, **drawing, **scoring)
+    output.print_saved(out, as_json)
 
 
 @command(app)

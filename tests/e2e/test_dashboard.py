@@ -217,6 +217,21 @@ def test_statistics_their_tables_and_a_report_that_needs_no_server(
     expect(page.locator("#curves")).to_contain_text("ppo (IQM and 95% CI of 5 seeds)")
     expect(page.locator("main")).to_contain_text("0.022 [")
     assert (page.evaluate("window.hit"), serious_violations(page)) == (None, [])
+    page.emulate_media(media="print")
+    expect(page.get_by_role("button")).to_have_count(0)
+    widths = "[...new Set([...document.querySelectorAll('.main-svg')].map((one) => one.clientWidth))]"
+    assert page.evaluate(f"dispatchEvent(new Event('beforeprint')), {widths}") == [660]
+
+
+def test_a_figure_is_relabelled_and_saved_as_it_is_shown(page, stack, project, two_methods):
+    page.goto(f"{stack.url}/compare?q=project:{project}&smoothing=0.6")
+    page.get_by_role("link", name="Figure").click()
+    expect(page.locator("figcaption")).to_contain_text("EMA 0.6")
+    page.get_by_label("ppo", exact=True).fill("PPO & co")
+    page.get_by_role("button", name="Relabel").click()
+    expect(page.get_by_role("link", name="SVG")).to_have_attribute("href", re.compile("PPO"))
+    saved = downloaded(page, page.get_by_role("link", name="SVG"))
+    assert (b"<!-- PPO &amp; co -->" in saved, b"EMA 0.6" in saved) == (True, True)
 
 
 def test_import_a_folder_of_seeds_one_of_them_broken(page, stack, api, project, tmp_path):
@@ -273,6 +288,7 @@ def test_every_page_is_accessible_and_fits_its_screen(page, stack, api, project,
         "trash",
         snapshot,
         f"{snapshot}/fork",
+        f"compare/figure{chosen}+env:Maze",
         *charted,
     ):
         use_screen(page, "dark", 360)

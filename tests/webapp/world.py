@@ -111,7 +111,7 @@ def world(user, client, signed_in, project, worker, submit, start, save, reporte
         "token_id": [token],
         "path": [f"{MARK}.pt"],
         "number": ["0"],
-        "suffix": ["csv"],
+        "suffix": ["md", "svg"],
         "action": sorted(actions),
     }
     fields = {

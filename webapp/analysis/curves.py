@@ -20,6 +20,7 @@ from webapp.runs.models import Run
 POINTS_IN_A_LINE = 2000
 POINTS_IN_A_CHART = 60_000
 MAX_MARKS = 200
+_AS_LOGGED = "and is drawn as it was logged"
 
 
 class View(TraceOptions):
@@ -35,38 +36,63 @@ def chart(runs: Sequence[Run], name: str, view: View, only_env: str = "") -> dic
     drawn = list(runs) if view.show == "seeds" else [run for group in grouped for run in group.runs]
     sources = returns.sources(drawn, name)
     by_run, notes = _traces(drawn, banded, sources, view)
-    notes += returns.notes(list(sources.values()), name, "and is drawn as it was logged")
-    grouped = [group._replace(label=group.label + _averaging(group.runs, sources)) for group in grouped]
-    bands = [
+    notes += returns.notes(list(sources.values()), name, _AS_LOGGED)
+    grouped = _labelled(grouped, sources)
+    found = [
         band for group in grouped if group.runs[0] in banded and (band := _band(group, by_run, view.centre))
     ]
-    if any(
-        SEEDS_FOR_AN_INTERVAL <= count < SEEDS_FOR_A_RELIABLE_INTERVAL
-        for band in bands
-        for count in band["counts"]
-    ):
-        notes.append(estimates.TOO_NARROW)
-    if early := sum(run.stopped_early for run in banded):
-        notes.append(
-            f"{early} of the runs stopped early. Past their ends, a band shows only the other seeds."
-        )
+    notes += _band_notes(found, banded)
     group_of = {run: group for group in grouped for run in group.runs}
     lines = [
         _line(run, trace, group_of.get(run), run in banded, len(grouped) == 1, view, sources)
         for run, trace in by_run.items()
         if run not in banded or view.show == "both" or len(trace.non_finite.x)
     ]
-    units = sorted({run.step_unit for run in runs})
     return {
         "name": name,
-        "axis": {"steps": " or ".join(units), "episodes": "episodes", "time": "seconds of training"}[view.x],
+        "axis": axis_name(runs, view.x),
         "centre": estimates.CENTRE_NAMES[view.centre],
         "intervalFrom": SEEDS_FOR_AN_INTERVAL,
-        "bands": bands,
+        "bands": found,
         "lines": lines,
         "marks": _marks([run for run, trace in by_run.items() if trace.length], view),
         "notes": notes,
     }
+
+
+def bands(grouped: list[Group], name: str, view: View) -> tuple[list[dict[str, Any] | None], list[str]]:
+    """A band for each group that has the metric, even of one seed, and the notes on them."""
+    runs = [run for group in grouped for run in group.runs]
+    sources = returns.sources(runs, name)
+    by_run, notes = _traces(runs, set(runs), sources, view)
+    found = [_band(group, by_run, view.centre) for group in _labelled(grouped, sources)]
+    notes += returns.notes(list(sources.values()), name, _AS_LOGGED)
+    if failed := sum(group.failed for group in grouped):
+        notes.append(f"{failed} of the runs failed. Past their ends, a band shows only the other seeds.")
+    if diverged := sum(len(trace.non_finite.x) > 0 for trace in by_run.values()):
+        notes.append(f"{diverged} of the runs have points that are not finite, which are left out.")
+    return found, notes + _band_notes([band for band in found if band], set(runs))
+
+
+def axis_name(runs: Sequence[Run], axis: axes.Axis) -> str:
+    units = " or ".join(sorted({run.step_unit for run in runs}))
+    return {"steps": units, "episodes": "episodes", "time": "seconds of training"}[axis]
+
+
+def _band_notes(found: list[dict[str, Any]], runs: set[Run]) -> list[str]:
+    counts = {count for band in found for count in band["counts"]}
+    notes = [estimates.TOO_NARROW] * any(
+        SEEDS_FOR_AN_INTERVAL <= count < SEEDS_FOR_A_RELIABLE_INTERVAL for count in counts
+    )
+    if early := sum(run.stopped_early for run in runs):
+        notes.append(
+            f"{early} of the runs stopped early. Past their ends, a band shows only the other seeds."
+        )
+    return notes
+
+
+def _labelled(grouped: list[Group], sources: dict[str, Source]) -> list[Group]:
+    return [group._replace(label=group.label + _averaging(group.runs, sources)) for group in grouped]
 
 
 def _averaging(runs: list[Run], sources: dict[str, Source]) -> str:
@@ -129,12 +155,13 @@ def _line(
     averaging = _averaging([run], sources)
     of_group = group.label.removesuffix(averaging) if group else run.experiment.name
     names = [run.label] if only_group else [of_group, run.label]
+    # Among other groups, and as a method's only seed, a run has its group's colour.
+    stands_for_group = not only_group or (view.group == "method" and not banded)
     return {
         "run": run.id,
         "label": ", ".join(dict.fromkeys(names)) + averaging + " (failed)" * (run.state == State.FAILED),
         "band": group.runs[0].id if group and banded else None,
-        # Among other groups, a seed has its group's colour.
-        "colour": group.colour if group and view.show != "seeds" and not only_group else run.colour,
+        "colour": group.colour if group and view.show != "seeds" and stands_for_group else run.colour,
         "count": trace.length,
         "x": [] if hidden else trace.outline.x.tolist(),
         "y": [] if hidden else _with_gaps(trace.outline.y),

@@ -75,7 +75,7 @@ def later_seeds(runs: Sequence[Run]) -> dict[Run, Experiment]:
         if run.external and run.spec.get("algorithm") and run.spec.get("params"):
             config = {key: value for key, value in learning_config(run).items() if key != "params.seed"}
             alike[configs.as_text(config)].append(run)
-    joined = {}
+    joined: dict[Run, Experiment] = {}
     for members in alike.values():
         seeds = [run.seed for run in members]
         if None not in seeds and len(set(seeds)) == len(seeds):

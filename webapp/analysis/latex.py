@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Iterator
 
 from webapp.analysis.statistics import CellResult, Statistics
-from webapp.analysis.tables import TextTable, aggregate_tables, score_caption, with_interval
+from webapp.analysis.tables import TextTable, aggregate_tables, score_of_a_run, with_interval
 
 # In points: NeurIPS's 5.5 in, LaTeX's space around a column, and the em of \small in a 10 pt document.
 BLOCK_WIDTH, COLUMN_GAP, EM = 397, 12, 9.3
-WIDEST_NAME = 130
+# So that any three columns fit.
+WIDEST_NAME = BLOCK_WIDTH // 3 - COLUMN_GAP
 ROWS_PER_TABLE = 30
 
+_NEEDS = r"% Needs \usepackage{booktabs}."
 _WORDS = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -53,7 +55,7 @@ def _escaped_sign(sign: str) -> str | None:
         if greek[1] == "CAPITAL":
             return rf"$\{name.title()}$" if name in _GREEK_CAPITALS else None
         return rf"$\{name}$" if "\u03b1" <= sign <= "\u03c9" and name != "omicron" else None
-    letter, *marks = unicodedata.normalize("NFD", sign)
+    letter, *marks = list(unicodedata.normalize("NFD", sign))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return rf"\{_ACCENTS[marks[0]]}{{{letter}}}"
     return None
@@ -139,7 +141,7 @@ def _scores(result: Statistics) -> TextTable:
             return "\N{EN DASH}"
         return with_interval(cell.iqm) + f" ({len(cell.scores)})" * (len(cell.scores) != usual)
 
-    caption = f"{score_caption(result).removesuffix('seeds.')}{usual} seed{'s' * (usual != 1)}"
+    caption = f"{score_of_a_run(result)}: the IQM over {usual} seed{'s' * (usual != 1)}"
     if any(len(cell.scores) != usual for cell in cells):
         caption += ", or as many as stand in parentheses"
     spreads = {"95% CI": "a 95% bootstrap confidence interval", "range": "the range of the seeds"}
@@ -158,8 +160,17 @@ def _warnings(result: Statistics) -> Iterator[str]:
                 yield f"{method.name} on {env.name}: {', '.join(left)}."
 
 
+def appendix(tables: dict[str, TextTable]) -> str:
+    """Each table's first two columns say what a row is about."""
+    lines = [_NEEDS]
+    for label, table in tables.items():
+        if table.rows[1:]:
+            lines += _set(table, label, _pieces(table.rows, 2), 2)
+    return "\n".join(lines)
+
+
 def document(result: Statistics) -> str:
-    lines = [r"% Needs \usepackage{booktabs}.", *(f"% {''.join(_signs(one))}" for one in _warnings(result))]
+    lines = [_NEEDS, *(f"% {''.join(_signs(one))}" for one in _warnings(result))]
     scores = _scores(result)
     turned = [list(column) for column in zip(*scores.rows, strict=True)]
     turned[0][0] = "Environment"

@@ -63,7 +63,7 @@ class Grid(NamedTuple):
 
 
 def grid(runs: Sequence[Run], options: ScoreOptions) -> Grid:
-    metric = options.metric or _chosen_score(runs) or _commonest_return(runs)
+    metric = options.metric or default_metric(runs)
     last = options.last or (EPISODES_IN_A_SCORE if metric.startswith("episode/") else 1)
     cells: dict[str, dict[str, Cell]] = defaultdict(dict)
     colours: dict[str, int] = {}
@@ -115,6 +115,10 @@ def grid(runs: Sequence[Run], options: ScoreOptions) -> Grid:
             "The rule chose that moment by the score, so a fresh evaluation may differ."
         )
     return Grid(metric, last, dict(cells), colours, lowest, notes)
+
+
+def default_metric(runs: Sequence[Run]) -> str:
+    return _chosen_score(runs) or _commonest_return(runs)
 
 
 def _chosen_score(runs: Sequence[Run]) -> str | None:

@@ -76,6 +76,7 @@ class Improvement(BaseModel):
 class Statistics(BaseModel):
     metric: str
     last: int
+    step: int | None = Field(None, description="Step at which runs were scored. Null for their ends.")
     environments: list[Environment]
     methods: list[Method]
     thresholds: list[float]
@@ -107,6 +108,7 @@ def statistics(runs: Sequence[Run], request: StatisticsRequest) -> Statistics:
     result = Statistics(
         metric=grid.metric,
         last=grid.last,
+        step=request.step,
         environments=[
             Environment(name=env, low=low, high=high, aggregated=env in common)
             for env in envs

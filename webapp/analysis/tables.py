@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from webapp.analysis.statistics import CellResult, EstimateOut, Statistics
@@ -47,14 +47,23 @@ def seeds(cell: CellResult) -> str:
     return ", ".join(filter(None, parts))
 
 
-def score_caption(result: Statistics) -> str:
-    points = "last point" if result.last == 1 else f"last {result.last:,} points"
-    return f"{result.metric}, {points} of each run: the IQM over seeds."
+def score_of_a_run(result: Statistics) -> str:
+    points = "last point" if result.last == 1 else f"mean of the last {result.last:,} points"
+    return f"{result.metric}, {points} of each run" + (f" up to step {result.step:,}" if result.step else "")
+
+
+def normalisation(result: Statistics) -> str:
+    scales = "; ".join(
+        f"{env.name} from {number(env.low or 0)} to {number(env.high or 0)}"
+        for env in result.environments
+        if env.aggregated
+    )
+    return f"0 to 1 stands for: {scales}."
 
 
 def _scores(result: Statistics) -> TextTable:
     return TextTable(
-        " ".join([score_caption(result), *result.notes]),
+        " ".join([f"{score_of_a_run(result)}: the IQM over seeds.", *result.notes]),
         [["Method", *(env.name for env in result.environments)]]
         + [
             [
@@ -72,13 +81,8 @@ def _scores(result: Statistics) -> TextTable:
 def aggregate_tables(result: Statistics) -> Iterator[TextTable]:
     if not result.thresholds:
         return
-    scales = "; ".join(
-        f"{env.name} from {number(env.low or 0)} to {number(env.high or 0)}"
-        for env in result.environments
-        if env.aggregated
-    )
     yield TextTable(
-        f"Normalised scores, with 95% stratified bootstrap intervals. 0 to 1 stands for: {scales}.",
+        f"Normalised scores, with 95% stratified bootstrap intervals. {normalisation(result)}",
         [["Method", *AGGREGATES.values()]]
         + [
             [method.name, *(with_interval(getattr(method, key)) for key in AGGREGATES)]
@@ -94,6 +98,10 @@ def aggregate_tables(result: Statistics) -> Iterator[TextTable]:
 
 
 def markdown(result: Statistics) -> str:
+    return as_markdown([_scores(result), *aggregate_tables(result)])
+
+
+def as_markdown(tables: Iterable[TextTable]) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"[\\`*_<>|&$~]|\](?=[(\[:])", r"\\\g<0>", " ".join(text.split()))
 
@@ -102,7 +110,7 @@ def markdown(result: Statistics) -> str:
 
     return "\n".join(
         "\n".join([escaped(caption), "", line(header), "|---" * len(header) + "|", *map(line, rows), ""])
-        for caption, (header, *rows) in (_scores(result), *aggregate_tables(result))
+        for caption, (header, *rows) in tables
     )
 
 

@@ -5,12 +5,16 @@ from ninja import File, Form, Query, Router, Status, UploadedFile
 
 from rlcore.core.errors import spec_error
 from rlcore.training.folder_layout import SnapshotNumber
-from webapp.analysis import latex, tables
+from webapp.analysis import appendix, latex, tables
+from webapp.analysis.scores import ScoreOptions
 from webapp.analysis.statistics import Statistics, StatisticsRequest, statistics
 from webapp.api import openapi
 from webapp.api.bodies import attachment, small_attachment
 from webapp.api.schemas import ImportOut, ImportReportOut, RunOut
 from webapp.exchange import export, folder_runs, importing, log_uploads, training_folders
+from webapp.figures import files as figure_files
+from webapp.figures.contents import FigureRequest, contents
+from webapp.figures.labels import Labels
 from webapp.http.authentication import user_of
 from webapp.runs import listing
 from webapp.runs.selection import Selection
@@ -45,6 +49,34 @@ def export_statistics(
         "utf-8-sig" if suffix == "csv" else "utf-8"
     )
     return small_attachment(content, f"{content_type}; charset=utf-8", f"statistics.{suffix}")
+
+
+@router.get("/appendix.{suffix}", openapi_extra=openapi.replies_with("text/*"))
+def export_appendix(
+    request: HttpRequest,
+    suffix: Literal["md", "tex"],
+    selection: Query[Selection],
+    options: Query[ScoreOptions],
+) -> HttpResponseBase:
+    """Tables of the hyperparameters and the compute of the statistics' methods: Markdown or LaTeX."""
+    found = appendix.tables(selection.compared(user_of(request)), options)
+    content = latex.appendix(found) if suffix == "tex" else tables.as_markdown(found.values())
+    return small_attachment(content.encode(), f"{_TABLES[suffix][1]}; charset=utf-8", f"appendix.{suffix}")
+
+
+@router.get("/figure.{suffix}", openapi_extra=openapi.replies_with(*figure_files.CONTENT_TYPES.values()))
+def export_figure(
+    request: HttpRequest,
+    suffix: figure_files.Suffix,
+    selection: Query[Selection],
+    options: Query[FigureRequest],
+) -> HttpResponseBase:
+    """A figure for a paper. The zip has the PDF, its caption, its data and a script that redraws it."""
+    labels = Labels(options.labels)
+    figure = contents(selection.compared(user_of(request)), options, labels)
+    labels.check_all_used()
+    content = figure_files.file(figure, options.width, suffix)
+    return small_attachment(content, figure_files.CONTENT_TYPES[suffix], f"{options.kind}.{suffix}")
 
 
 @router.get(

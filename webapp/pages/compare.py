@@ -29,7 +29,7 @@ GROUPS_IN_A_DIFF = 12
 _TYPED_BOUNDS = TypeAdapter(dict[str, tuple[str | float, str | float]])
 
 
-def _chosen(request: HttpRequest) -> dict[str, Any]:
+def chosen(request: HttpRequest) -> dict[str, Any]:
     selection = parse_query(Selection, request.GET)
     runs = selection.compared(user_of(request))
     return {
@@ -41,6 +41,10 @@ def _chosen(request: HttpRequest) -> dict[str, Any]:
     }
 
 
+def metric_names(runs: Sequence[Run]) -> list[str]:
+    return sorted({*(name for name in THEIR_NAMES if returns.sources(runs, name)), *totals(runs)})
+
+
 def view_of(query: QueryDict, runs: Sequence[Run]) -> curves.View:
     return parse_query(curves.View, query, group=query.get("group") or grouping(runs))
 
@@ -48,7 +52,7 @@ def view_of(query: QueryDict, runs: Sequence[Run]) -> curves.View:
 @require_safe
 @shows_spec_errors
 def curves_page(request: HttpRequest) -> HttpResponseBase:
-    context = _chosen(request)
+    context = chosen(request)
     runs, selection = context["runs"], context["selection"]
     grouped = methods.grouped(runs, view_of(request.GET, runs).group)
     context |= {
@@ -99,9 +103,8 @@ def _group_config(group: groups.Group) -> configs.Flat:
 def statistics_page(request: HttpRequest) -> HttpResponseBase:
     if "env" in request.GET:
         return redirect(f"{request.path}?{_with_bounds_joined(request)}")
-    context = _chosen(request)
-    shared = [name for name in THEIR_NAMES if returns.sources(context["runs"], name)]
-    context["metrics"] = sorted({*shared, *totals(context["runs"])})
+    context = chosen(request)
+    context["metrics"] = metric_names(context["runs"])
     context["live"] = any(run.active for run in context["runs"])
     context["kept"] = [item for item in request.GET.items() if item[0] not in StatisticsRequest.model_fields]
     try:

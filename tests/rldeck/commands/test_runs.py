@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pytest
@@ -31,6 +32,12 @@ def test_the_commands_take_a_run_from_submit_to_the_trash(cli, environment, stac
     assert cli("statistics", experiment_id, "--json")["metric"] == "eval/return"
     assert "| ppo |" in cli("statistics", experiment_id)
     assert "{}ppo & " in cli("statistics", experiment_id, "--format", "tex")
+    appendix = cli("statistics", experiment_id, "--appendix")
+    assert "| ppo | gamma | " in appendix
+    assert re.search(r"\| ppo \| CartPole-v1 \| 2 \| 320 \| \d\S* \| CPU \|", appendix)
+    cli("figure", experiment_id, "-o", "curves.svg", "--label", "ppo -> PPO, k=1")
+    assert "<!-- PPO, k=1 -->" in (tmp_path / "curves.svg").read_text()
+    assert "must end in .pdf" in cli("figure", experiment_id, "-o", "curves.eps", code=1)
     scaled = cli("statistics", experiment_id, "--last", "2", "--bounds", '{"CartPole-v1": [1, 9]}', "--json")
     assert (scaled["last"], scaled["environments"][0]["high"]) == (2, 9)
     assert (tmp_path / cli("export", experiment_id, "-o", "all.csv", "--json")["path"]).read_text().count(

@@ -8,6 +8,7 @@ import pytest
 import scipy
 
 from tests.webapp.series import batch_of
+from webapp.analysis import curves as curve_data
 from webapp.analysis import estimates
 from webapp.analysis.smoothing import smooth
 from webapp.metrics.points import Points
@@ -173,3 +174,12 @@ def test_a_method_has_one_colour_of_its_own_on_every_environment(chart, reported
 def test_a_faulty_view_is_refused_by_name(client, query):
     reply = client.get(f"/curves?name=a&{query}")
     assert (reply.status_code, reply.json()["detail"].partition(":")[0]) == (422, query.partition("=")[0])
+
+
+def test_a_method_with_one_seed_has_its_colour_on_every_environment(reported):
+    runs = [reported({"eval/return": [1]}, experiment=env, algorithm="ppo", env=env) for env in ("a", "b")]
+    view = curve_data.View(group="method")
+    assert runs[0].colour != runs[1].colour
+    assert [curve_data.chart(runs, "eval/return", view, env)["lines"][0]["colour"] for env in "ab"] == [
+        runs[0].colour
+    ] * 2

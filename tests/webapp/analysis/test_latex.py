@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from webapp.metrics import names
+
 PAPER = r"""\documentclass{article}
 \usepackage{booktabs}
 \setlength{\textwidth}{5.5in}
@@ -27,6 +29,7 @@ def latex(client, reported):
             for env in envs:
                 for seed in range(seeds):
                     described = {"experiment": method, "env": env, "seed": seed}
+                    described["params"] = {method[:50]: env, "gamma": 0.99}
                     reported({"eval/return": [-20_000, -12_345.6 + 100 * seed + len(method)]}, **described)
         return client.get("/api/v1/statistics.tex").getvalue().decode()
 
@@ -51,6 +54,20 @@ def test_a_table_of_many_environments_is_turned(latex):
     assert (r"{}Environment & ppo \\" in scores, scores.count("{}env-")) == (True, 8)
 
 
+def test_the_appendix_says_where_each_value_holds_and_sums_the_hours(client, reported):
+    for env, gamma, seed in [("a", 0.9, 0), ("a", 0.9, 1), ("b", 0.5, 0)]:
+        metrics = {"eval/return": [1] * (seed + 1)} | ({names.SECONDS: [900, 2700]} if env == "a" else {})
+        described = {"experiment": f"ppo on {env}", "algorithm": "ppo", "env": env, "seed": seed}
+        reported(metrics, params={"gamma": gamma, "epochs": 4}, **described)
+    assert {
+        r"    {}ppo & epochs & 4 & all \\",
+        r"    {}ppo & gamma & 0.9 & a \\",
+        r"    {}ppo & gamma & 0.5 & b \\",
+        r"    {}ppo & a & 2 & 20 & 1.50 & unknown \\",
+        r"    {}ppo & b & 1 & 10 & unknown & unknown \\",
+    } <= set(client.get("/api/v1/appendix.tex").text.splitlines())
+
+
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("methods", "envs"),
@@ -61,8 +78,8 @@ def test_a_table_of_many_environments_is_turned(latex):
     ],
     ids=["two by two", "odd names", "nine by six"],
 )
-def test_pdflatex_sets_them_within_the_block(latex, tmp_path, methods, envs):
-    (tmp_path / "tables.tex").write_text(latex(methods, envs))
+def test_pdflatex_sets_them_within_the_block(client, latex, tmp_path, methods, envs):
+    (tmp_path / "tables.tex").write_text(latex(methods, envs) + client.get("/api/v1/appendix.tex").text)
     (tmp_path / "paper.tex").write_text(PAPER)
     for _ in range(2):
         command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"]

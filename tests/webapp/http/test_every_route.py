@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:StreamingHttpResponse")
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 # Their parts name nothing of a project's.
-SHARED = re.compile(r"(/api/v1)?/(workers|lab|account|chosen|statistics)\b")
+SHARED = re.compile(r"(/api/v1)?/(workers|lab|account|chosen|statistics|figure|appendix)\b")
 
 
 def is_offered(path):
