@@ -4,7 +4,7 @@ import pytest
 
 from rlcore.spec import text
 from rldeck import Refused
-from tests.rig.processes import ROOT
+from tests.rig.processes import ROOT, wait_for
 
 EXAMPLES = ROOT / "examples/unchanged_scripts"
 WRITER = """
@@ -76,6 +76,43 @@ def test_a_secret_reaches_the_script_and_never_the_server(stack, deck, api, scri
     assert not any(SECRET.encode() in file.read_bytes() for file in stored if file.exists())
     with pytest.raises(Refused, match="looks like a secret"):
         script(source, env_vars={"HUB_TOKEN": SECRET})
+
+
+LATE_SAVER = """
+import os, pathlib, signal, sys, time
+
+hold, saves = sys.argv[1:3]
+state, log = pathlib.Path("state"), open("progress.csv", "w", buffering=1)
+log.write("global_step,gain\\n")
+if state.exists():
+    print("Going on from", state.read_text())
+    log.write("1000,9\\n")
+    sys.exit()
+if saves == "on-sigterm":
+    signal.signal(signal.SIGTERM, lambda *_: (state.write_text("200"), sys.exit()))
+log.write("100,1\\n")
+while os.path.exists(hold):
+    time.sleep(0.05)
+log.write("200,2\\n") if saves == "on-sigterm" else state.write_text("100")
+signal.pause()
+"""
+
+
+@pytest.mark.local
+@pytest.mark.parametrize(("saves", "step"), [("by-itself", 100), ("on-sigterm", 200)])
+def test_a_sweep_waits_for_a_first_checkpoint_that_follows_the_rung(deck, api, hold, tmp_path, saves, step):
+    (code := tmp_path / "code").mkdir()
+    (code / "train.py").write_text(LATE_SAVER)
+    spec = {"command": f"python train.py {hold.file} {saves} {{rate}}", "checkpoint_files": "state"}
+    search = {"space": {"rate": [1, 2]}, "metric": "gain", "halving": {"first": 100, "factor": 10}}
+    sweep = deck.submit_sweep(spec | {"steps": 1000, "sweep": search}, code=code)
+    trial = wait_for(
+        lambda: next((one for one in deck.sweep(sweep).trials if one.experiment), None), "a trial"
+    )
+    api.wait(deck.experiment(trial.experiment).runs[0].id, "running", step=100)
+    hold.release()
+    assert deck.wait_for_sweep(sweep).best[0].experiment == trial.experiment
+    assert f"Going on from {step}" in api.log(deck.experiment(trial.experiment).runs[0].id)
 
 
 def example(name, **changes):

@@ -39,6 +39,8 @@ TICK_SECONDS = 0.1
 EXIT_SECONDS = 5
 # Of one core. The tracker's own thread takes far less.
 BUSY_SHARE = 0.03
+# As a multiple of the step at which a sweep pauses the run.
+FIRST_CHECKPOINT_BY = 2
 OWN_STATE = "A script restores its own state, so rldeck cannot vouch for it."
 
 
@@ -215,16 +217,19 @@ class ScriptProxy:
         self._checkpoint.mark(self._step)
         self._reporter.send(messages.SnapshotBegun())
 
+    @property
+    def _awaits_checkpoint(self) -> bool:
+        """For a sweep there is no hurry, so a script that writes checkpoints gets to its next one."""
+        if self._stop.is_set() or self._schedule.has_passed_pause or not self._spec.checkpoint_files:
+            return False
+        # One that has written none yet may save only on SIGTERM.
+        return self._checkpoint.has_been_marked or self._step < FIRST_CHECKPOINT_BY * self._pause_at
+
     def _ask_to_stop(self) -> None:
         (self._socket_folder / "save").touch()
         if self._saves or self._terminated or self._stop_granted:
             return
-        # For a sweep there is no hurry, so a script that writes checkpoints gets to its next one.
-        if (
-            not self._stop.is_set()
-            and self._checkpoint.has_been_marked
-            and not self._schedule.has_passed_pause
-        ):
+        if self._awaits_checkpoint:
             return
         self._send_snapshot()
         # A script that never looks at `should_save` gets what a batch system would send it.
