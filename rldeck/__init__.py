@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from rldeck.client import Client
     from rldeck.errors import ClientError, Refused, Unreachable
     from rldeck.replies import (
+        Benchmark,
         Dataset,
         Experiment,
         Metric,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from rldeck.tracking.tracker import Tracker, track
 
 __all__ = [
+    "Benchmark",
     "Client",
     "ClientError",
     "Dataset",

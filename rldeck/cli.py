@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from rldeck.commands import (
+    benchmarks,
     datasets,
     experiments,
     maintenance,
@@ -25,6 +26,7 @@ app.add_typer(policies.actor_app)
 app.add_typer(datasets.app, name="dataset")
 app.add_typer(policies.app, name="policy")
 app.add_typer(sweeps.app, name="sweep")
+app.add_typer(benchmarks.app, name="benchmark")
 
 
 def _print_version(requested: bool) -> None:

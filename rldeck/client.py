@@ -4,18 +4,20 @@ import json
 import logging
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from os import PathLike
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import quote
 
 from rldeck import replies, unpacking
+from rldeck.benchmarks import BenchmarkClient, File, Spec
 from rldeck.connection import Connection
 from rldeck.datasets import DatasetClient
-from rldeck.errors import ClientError, Refused, Unreachable
+from rldeck.errors import ClientError, Refused
 from rldeck.policies import PolicyClient
+from rldeck.polling import POLL_SECONDS, retry_until_reachable
 from rldeck.replies import (
+    Benchmark,
     Experiment,
     Metric,
     Playback,
@@ -28,7 +30,7 @@ from rldeck.replies import (
     Worker,
 )
 from rldeck.routes import file_path, id_of, item_path
-from rldeck.session import ProgressCallback, Result, Session
+from rldeck.session import ProgressCallback, Session
 from webapp.core.datafolder import DataFolder
 
 if TYPE_CHECKING:
@@ -36,12 +38,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("rldeck")
 
-POLL_SECONDS = 0.5
 ACTIVE_STATES = ("queued", "running")
 
-File = str | PathLike[str]
-Spec = Mapping[str, Any] | File
 RunId = str | RunSummary
+Chosen = RunId | Experiment | Benchmark
 SweepId = str | SweepSummary
 SnapshotId = str | Snapshot
 
@@ -57,6 +57,7 @@ class Client:
         self._get, self._paginate = self._session.get, self._session.paginate
         self._request = self._session.request
         self.datasets, self.policies = DatasetClient(self._session), PolicyClient(self._session)
+        self.benchmarks = BenchmarkClient(self._session, self._spec_body)
         self.url = self._session.connection.url
 
     def __enter__(self) -> Self:
@@ -140,7 +141,7 @@ class Client:
         """Polls a run, or an experiment's runs, until none is queued or running, across server restarts."""
         target = self.find(what) if isinstance(what, str) else what
         while True:
-            runs = _retry_until_reachable(
+            runs = retry_until_reachable(
                 lambda: (
                     self.runs(experiment=target, order="seed")
                     if isinstance(target, Experiment)
@@ -237,7 +238,7 @@ class Client:
         )
 
     def dataframe(
-        self, *runs: RunId | Experiment, q: str = "", name: str | None = None, hyperparameters: bool = False
+        self, *runs: Chosen, q: str = "", name: str | None = None, hyperparameters: bool = False
     ) -> "pandas.DataFrame":
         """The metrics of the given runs, or of those that match `q`, with a row per point. Needs pandas.
 
@@ -252,7 +253,7 @@ class Client:
     def export(
         self,
         target: File,
-        *runs: RunId | Experiment,
+        *runs: Chosen,
         q: str = "",
         name: str | None = None,
         format: Literal["csv", "parquet", "tensorboard"] = "csv",
@@ -262,16 +263,17 @@ class Client:
             "/export", Path(target), name=name, format=format, **_selection(runs, q)
         )
 
-    def statistics(self, *runs: RunId | Experiment, q: str = "", **scoring: Any) -> dict[str, Any]:
+    def statistics(self, *runs: Chosen, q: str = "", **scoring: Any) -> dict[str, Any]:
         """Final scores and their aggregates, such as the IQM, with bootstrap confidence intervals.
 
-        `scoring` takes the statistics page's `metric`, `last`, `step`, `rows`, `failed` and `bounds`.
+        `scoring` takes the statistics page's `metric`, `last`, `step`, `rows`, `failed` and `bounds`,
+        and the workspace's `by` and `groups`. A benchmark is scored as on its page.
         """
-        return dict(self._get("/statistics", **_selection(runs, q), **scoring))
+        return dict(self._get("/statistics", **_scored(runs, q, scoring)))
 
     def statistics_table(
         self,
-        *runs: RunId | Experiment,
+        *runs: Chosen,
         q: str = "",
         format: Literal["md", "tex", "csv"] = "md",
         appendix: bool = False,
@@ -283,24 +285,25 @@ class Client:
         """
         route = f"/{'appendix' if appendix else 'statistics'}.{format}"
         with tempfile.TemporaryDirectory() as folder:
-            query = _selection(runs, q) | scoring
+            query = _scored(runs, q, scoring)
             return self._session.download(route, Path(folder, "table"), **query).read_text("utf-8-sig")
 
     def figure(
         self,
         target: File,
-        *runs: RunId | Experiment,
+        *runs: Chosen,
         q: str = "",
         labels: Mapping[str, str] | None = None,
         **options: Any,
     ) -> Path:
         """Saves a figure for a paper as .pdf, .svg or .png, or as a .zip with its data and a script.
 
-        `options` takes `kind`, `width`, `x`, `smoothing`, `centre` and the scoring of `statistics`.
+        `options` takes `kind`, `width`, `x`, `smoothing`, `centre`, `left`, `right`,
+        and the scoring of `statistics`.
         """
         if (suffix := Path(target).suffix.lower()) not in (".pdf", ".svg", ".png", ".zip"):
             raise ClientError("A figure's name must end in .pdf, .svg, .png or .zip.")
-        query: dict[str, Any] = _selection(runs, q) | options | {"labels": json.dumps(dict(labels or {}))}
+        query: dict[str, Any] = _scored(runs, q, options) | {"labels": json.dumps(dict(labels or {}))}
         return self._session.download(f"/figure{suffix}", Path(target), **query)
 
     def reproduce(self, what: RunId | Experiment, target: File | None = None) -> Path:
@@ -460,7 +463,7 @@ class Client:
         path = item_path("playbacks", row["id"])
         while row["state"] in ACTIVE_STATES:
             time.sleep(POLL_SECONDS)
-            row = _retry_until_reachable(lambda: self._get(path))
+            row = retry_until_reachable(lambda: self._get(path))
         if row["error"]:
             raise ClientError(row["error"])
         return Playback(**row)
@@ -482,7 +485,7 @@ class Client:
 
     def watch_sweep(self, sweep: SweepId) -> Iterator[Sweep]:
         """Polls a sweep until it has finished or is paused."""
-        while (current := _retry_until_reachable(lambda: self.sweep(sweep))).state == "running":
+        while (current := retry_until_reachable(lambda: self.sweep(sweep))).state == "running":
             yield current
             time.sleep(POLL_SECONDS)
         yield current
@@ -543,19 +546,18 @@ class Client:
     frame = dataframe
 
 
-def _selection(runs: Sequence[RunId | Experiment], q: str) -> dict[str, Any]:
+def _selection(runs: Sequence[Chosen], q: str) -> dict[str, Any]:
     """The query that selects runs. An id may be a run's or an experiment's, so it is sent as both."""
-    ids = ",".join(map(id_of, runs))
+    cells = [cell for one in runs if isinstance(one, Benchmark) for cell in one.cells]
+    ids = ",".join([*map(id_of, runs), *(cell["experiment"] for cell in cells if cell["experiment"])])
     return {"runs": ids, "experiments": ids, "q": q}
 
 
-def _retry_until_reachable(request: Callable[[], Result]) -> Result:
-    warned = False
-    while True:
-        try:
-            return request()
-        except Unreachable as error:
-            if not warned:
-                log.warning("%s Still waiting.", error)
-            warned = True
-            time.sleep(POLL_SECONDS)
+def _scored(runs: Sequence[Chosen], q: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    own = next((one.scoring for one in runs if isinstance(one, Benchmark)), {})
+    given = {
+        key: json.dumps(value) if isinstance(value, Mapping) else value
+        for key, value in options.items()
+        if value is not None
+    }
+    return _selection(runs, q) | own | given

@@ -172,6 +172,24 @@ class SweepSize(Reply):
     skipped: list[str]
 
 
+class BenchmarkSummary(Reply):
+    id: str
+    name: str
+    state: Literal["running", "stopped"]
+    counts: dict[str, int]
+    seeds: list[int]
+
+
+class Benchmark(BenchmarkSummary):
+    variants: list[str]
+    envs: list[str]
+    cells: list[dict[str, Any]]
+    statistics: dict[str, Any]
+    differences: list[dict[str, Any]]
+    """For each pair: `method`, `over`, `probability`, `p_value`, `supported` and `more_seeds`."""
+    scoring: dict[str, str]
+
+
 class Metric(NamedTuple):
     """One metric of one run. Times are seconds since 1970."""
 

@@ -91,6 +91,8 @@ INSTALLED_APPS = [
     "webapp.metrics",
     "webapp.runs",
     "webapp.sweeps",
+    "webapp.benchmarks",
+    "webapp.workspace",
     "webapp.publishing",
     "webapp.sharing",
     "webapp.notifications",
@@ -159,7 +161,7 @@ AUTH_PASSWORD_VALIDATORS = [
     for name in ("MinimumLength", "CommonPassword")
 ]
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
-LOGIN_REDIRECT_URL = "runs"
+LOGIN_REDIRECT_URL = "workspace"
 CSRF_FAILURE_VIEW = "webapp.http.error_pages.csrf_failure"
 SECRET_MESSAGE = 26
 MESSAGE_TAGS = {SECRET_MESSAGE: "secret"}

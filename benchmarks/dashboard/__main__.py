@@ -7,7 +7,7 @@ from contextlib import closing
 
 import psutil
 
-from benchmarks.dashboard import lists, live, series
+from benchmarks.dashboard import lab, lists, live, series
 from benchmarks.dashboard.results import Benchmark, Measurement
 from benchmarks.measuring import describe_machine, memory_growth, print_misses, print_row
 from tests.rig.stack import Stack
@@ -20,7 +20,14 @@ SCALABLE = (
     lists.comparison,
     live.latency,
 )
-FIXED_SIZE = (live.first_step, live.under_a_worker, live.under_an_http_worker, live.trainer_memory)
+FIXED_SIZE = (
+    live.first_step,
+    live.under_a_worker,
+    live.under_an_http_worker,
+    live.trainer_memory,
+    lab.lab,
+    lab.large_lab,
+)
 BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (*FIXED_SIZE, *SCALABLE)}
 SIZES = {"full": 1.0, "tenth": 0.1}
 

@@ -39,6 +39,13 @@ def database_url(stack: Stack) -> str | None:
     )
 
 
+def vacuum_analyze(url: str | None) -> None:
+    """Updates PostgreSQL's planner statistics, as autovacuum would within a minute."""
+    if url:
+        with psycopg.connect(url, autocommit=True) as database:
+            database.execute("VACUUM ANALYZE")
+
+
 @contextmanager
 def mlflow(stack: Stack) -> Iterator[MLflow]:
     """Starts an MLflow server on the stack's kind of database, with one web process as rldeck has."""

@@ -5,8 +5,6 @@ import sys
 from functools import partial
 from urllib.parse import urlencode
 
-import psycopg
-
 from benchmarks.dashboard import clients
 from benchmarks.dashboard.results import Measurement, Measurements, at_most
 from benchmarks.dashboard.series import METRIC, fill, new_run
@@ -40,7 +38,9 @@ def first_page(stack: Stack, scale: float) -> Measurements:
             fill_command, cwd=ROOT, env=stack.environment("web") | clients.MLFLOW_VARIABLES, check=True
         )
 
-        _vacuum_analyze(stack, their_database)
+        if url := clients.database_url(stack):
+            clients.vacuum_analyze(url)
+            clients.vacuum_analyze(their_database.replace("+psycopg2", ""))
 
         # Four in five pass the filter.
         query = {"q": "state:succeeded eval/return>100", "order": "-eval/return"}
@@ -52,9 +52,11 @@ def first_page(stack: Stack, scale: float) -> Measurements:
         }
         requests = {
             "The first page of 10,000 runs, filtered and sorted by a metric": partial(
-                ours.get, "/", params=query
+                ours.get, "/runs", params=query
             ),
-            "The same, not grouped by experiment": partial(ours.get, "/", params=query | {"group": "none"}),
+            "The same, not grouped by experiment": partial(
+                ours.get, "/runs", params=query | {"group": "none"}
+            ),
             "The same from the API": partial(ours.get, "/api/v1/runs", params=query | {"limit": "50"}),
             "The same from MLflow's API": partial(theirs.post, "/runs/search", json=search),
         }
@@ -64,14 +66,6 @@ def first_page(stack: Stack, scale: float) -> Measurements:
     *our_rows, (their_title, their_time) = zip(requests, times, strict=True)
     yield from (at_most(200, "ms", title, elapsed * 1000) for title, elapsed in our_rows)
     yield Measurement(their_title, f"{their_time * 1000:.0f} ms")
-
-
-def _vacuum_analyze(stack: Stack, their_database: str) -> None:
-    """Updates PostgreSQL's planner statistics, as autovacuum would within a minute."""
-    if ours := clients.database_url(stack):
-        for url in (ours, their_database.replace("+psycopg2", "")):
-            with psycopg.connect(url, autocommit=True) as database:
-                database.execute("VACUUM ANALYZE")
 
 
 def comparison(stack: Stack, scale: float) -> Measurements:
@@ -97,5 +91,7 @@ def comparison(stack: Stack, scale: float) -> Measurements:
             partial(uncached, "groups", "data.filter((trace) => trace.fill).length === 10"),
             partial(uncached, "seeds", "data.length === 100"),
         )
-    yield at_most(2, "s", "100 runs of 100,000 points drawn as 10 bands, from a new web process", times[0], 1)
+    yield at_most(
+        1.5, "s", "100 runs of 100,000 points drawn as 10 bands, from a new web process", times[0], 1
+    )
     yield at_most(2, "s", "The same as 100 lines", times[1], 1)

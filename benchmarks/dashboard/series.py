@@ -11,12 +11,13 @@ from unittest import mock
 
 import httpx
 import numpy as np
+import psutil
 import psycopg
 
 import rldeck
 from benchmarks.dashboard import clients
 from benchmarks.dashboard.results import Measurement, Measurements, at_least, at_most
-from benchmarks.measuring import ROUNDS, interleaved_medians, seconds
+from benchmarks.measuring import ROUNDS, interleaved_medians, memory_growth, seconds
 from rldeck.tracking.uploader import POINTS_PER_REQUEST
 from tests.rig.stack import Stack
 
@@ -128,10 +129,33 @@ def long_series(stack: Stack, scale: float) -> Measurements:
             partial(seconds, partial(http.get, path, params={"name": METRIC, "points": CHART_POINTS}))
         )
         yield at_most(150, "ms", "A 2,000-point chart of 10 million points", elapsed * 1000)
+        yield from _long_charts(stack, http, run_id, count)
         yield Measurement(
             "All 10 million", f"{seconds(partial(http.get, path, params={'name': METRIC})):.1f} s"
         )
     yield at_most(16, "bytes", "Disk per point", (_bytes_on_disk(stack) - before) / count, 1)
+
+
+def _long_charts(stack: Stack, http: httpx.Client, run_id: str, count: int) -> Measurements:
+    """The run has not ended, so no chart of it is cached."""
+    last, web = columns(count - 1, 1)["steps"][0], psutil.Process(stack.web.popen.pid)
+    views = {
+        "zoomed to a hundredth": ({"left": 0.7 * last, "right": 0.71 * last}, 300),
+        "zoomed to half": ({"left": 0.3 * last, "right": 0.8 * last}, 300),
+        "smoothed": ({"smoothing": 0.99}, 1500),
+    }
+    # So that loading SciPy does not count as growth.
+    http.get("/curves", params={"runs": run_id, "name": METRIC, "smoothing": 0.9, "right": 1000})
+    before = web.memory_info().rss
+    with memory_growth({"web": web}) as growth:
+        for title, (view, target) in views.items():
+            request = partial(http.get, "/curves", params={"runs": run_id, "name": METRIC} | view)
+            assert len(request().json()["lines"][0]["x"]) > CHART_POINTS / 2
+            yield at_most(
+                target, "ms", f"The same {title}", 1000 * interleaved_medians(partial(seconds, request))[0]
+            )
+    kept = f"({(web.memory_info().rss - before) / 1e6:.0f} MB kept)"
+    yield at_most(60, "MB", "The web process's peak growth under those three", growth["web"], note=kept)
 
 
 def _bytes_on_disk(stack: Stack) -> int:

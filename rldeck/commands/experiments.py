@@ -27,7 +27,7 @@ app = typer.Typer()
 def submit(
     file: Annotated[
         Path,
-        typer.Argument(help="Spec file of an experiment, script or sweep, or an RL Baselines3 Zoo file."),
+        typer.Argument(help="Spec file of an experiment, sweep or benchmark, or an RL Baselines3 Zoo file."),
     ],
     overrides: Overrides = None,
     code: Annotated[
@@ -50,7 +50,7 @@ def submit(
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Submit an experiment or a sweep to the queue.
+    """Submit an experiment, a sweep or a benchmark to the queue.
 
     It goes to the server at RLDECK_URL, or else to the local one.
     """

@@ -20,19 +20,25 @@ from rldeck.commands.options import (
 from rldeck.errors import CommandError
 
 if TYPE_CHECKING:
-    from rldeck.client import Client
+    from rldeck.client import Chosen, Client
 
 app = typer.Typer()
 
 Ids = Annotated[
-    list[str] | None, id_argument("Run, experiment or sweep ids. Default: all runs that match the filter.")
+    list[str] | None,
+    id_argument("Run, experiment, sweep or benchmark ids. Default: all runs that match the filter."),
 ]
 Metric = Annotated[str | None, typer.Option(help="Metric to score by. Default: eval/return.")]
 Last = Annotated[int | None, typer.Option(help="Number of last points whose mean is a run's score.")]
 Step = Annotated[int | None, typer.Option(help="Step at which to score. Default: each run's end.")]
 Rows = Annotated[str | None, typer.Option(help="What makes a method: algorithm or experiment.")]
 Failed = Annotated[str | None, typer.Option(help="Failed seeds: omit, or lowest for that score.")]
-Bounds = Annotated[str | None, typer.Option(help='Scores for 0 and 1, as in {"CartPole-v1": [20, 500]}.')]
+Bounds = Annotated[
+    str | None,
+    typer.Option(help='Scores for 0 and 1, as in {"CartPole-v1": [20, 500]}, or published for Atari.'),
+]
+By = Annotated[str | None, typer.Option(help="Keys to group by, as in gamma,tag.")]
+Groups = Annotated[str | None, typer.Option(help='Names, colours and order, as in {"ppo": {"name": "PPO"}}.')]
 
 
 class TableFormat(StrEnum):
@@ -152,6 +158,8 @@ def statistics(
     rows: Rows = None,
     failed: Failed = None,
     bounds: Bounds = None,
+    by: By = None,
+    groups: Groups = None,
     format: Annotated[TableFormat, typer.Option(help="Markdown, LaTeX or CSV.")] = TableFormat.MARKDOWN,
     appendix: Annotated[
         bool, typer.Option("--appendix", help="Print hyperparameters and compute instead.")
@@ -164,6 +172,7 @@ def statistics(
 
     client = connect(data)
     scoring = {"metric": metric, "last": last, "step": step, "rows": rows, "failed": failed, "bounds": bounds}
+    scoring |= {"by": by, "groups": groups}
     if as_json and (appendix or format != TableFormat.MARKDOWN):
         raise CommandError("--json goes with neither --appendix nor --format.")
     if as_json:
@@ -191,12 +200,16 @@ def figure(
     x: Annotated[str, typer.Option(help="Axis of curves: steps, episodes or time.")] = "steps",
     smoothing: Annotated[float, typer.Option(help="Weight of the moving average of curves.")] = 0,
     centre: Annotated[str, typer.Option(help="Line of curves: iqm, mean or median.")] = "iqm",
+    left: Annotated[float | None, typer.Option(help="Zoom: where the axis of curves begins.")] = None,
+    right: Annotated[float | None, typer.Option(help="Zoom: where it ends.")] = None,
     metric: Metric = None,
     last: Last = None,
     step: Step = None,
     rows: Rows = None,
     failed: Failed = None,
     bounds: Bounds = None,
+    by: By = None,
+    groups: Groups = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
@@ -210,7 +223,9 @@ def figure(
     labels = {old.strip(): new for old, _, new in pairs}
     client = connect(data)
     drawing = {"kind": kind, "width": width, "x": x, "smoothing": smoothing, "centre": centre}
+    drawing |= {"left": left, "right": right}
     scoring = {"metric": metric, "last": last, "step": step, "rows": rows, "failed": failed, "bounds": bounds}
+    scoring |= {"by": by, "groups": groups}
     client.figure(out, *_resolve_ids(client, ids), q=q, labels=labels, **drawing, **scoring)
     output.print_saved(out, as_json)
 
@@ -240,13 +255,17 @@ def reproduce(
     run(id, out, check, trust_code, as_json, data)
 
 
-def _resolve_ids(client: "Client", ids: list[str] | None) -> list[str]:
+def _resolve_ids(client: "Client", ids: list[str] | None) -> list["Chosen"]:
     """Expands a sweep to its trials, and rejects a mistyped id, which would look like an empty run."""
     from rldeck.replies import Sweep
 
-    resolved = []
-    for item in map(client.find, ids or ()):
-        resolved.append(item.id)
-        if isinstance(item, Sweep):
-            resolved += [trial.experiment for trial in item.trials if trial.experiment]
+    benchmarks = {benchmark.id for benchmark in client.benchmarks.all()} if ids else set()
+    resolved: list[Chosen] = []
+    for one in ids or ():
+        item = client.benchmarks.get(one) if one in benchmarks else client.find(one)
+        trials = item.trials if isinstance(item, Sweep) else []
+        resolved += [
+            item.id if isinstance(item, Sweep) else item,
+            *filter(None, (trial.experiment for trial in trials)),
+        ]
     return resolved

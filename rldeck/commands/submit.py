@@ -8,7 +8,7 @@ from rlcore.core.errors import spec_error, suggestion
 from rlcore.spec import own_code, text
 from rldeck import zoo
 from rldeck.client import Client
-from rldeck.commands import output, watch
+from rldeck.commands import benchmark_status, output, watch
 from rldeck.replies import Experiment, Sweep, SweepSize
 
 
@@ -47,7 +47,13 @@ def _from_zoo(client: Client, data: dict[str, Any], algorithm: str, env: str | N
 
 
 def dry_run(client: Client, spec: dict[str, Any], as_json: bool) -> None:
-    if "sweep" in own_code.lowercase_keys(spec):
+    if "benchmark" in own_code.lowercase_keys(spec):
+        checked = client.benchmarks.check(spec)
+        if as_json:
+            output.print_json(checked)
+        else:
+            print(_describe_benchmark(checked))
+    elif "sweep" in own_code.lowercase_keys(spec):
         size = client.sweep_size(spec)
         if as_json:
             output.print_json(size)
@@ -67,7 +73,14 @@ def _warn(warnings: list[str]) -> None:
 
 
 def launch(client: Client, spec: dict[str, Any], wait: bool, as_json: bool) -> None:
-    if "sweep" in own_code.lowercase_keys(spec):
+    if "benchmark" in own_code.lowercase_keys(spec):
+        print(_describe_benchmark(client.benchmarks.check(spec)), file=sys.stderr)
+        benchmark = client.benchmarks.submit(spec)
+        if not as_json:
+            print(f"Started the benchmark: {client.url}/benchmarks/{benchmark.id}", flush=True)
+        if wait or as_json:
+            benchmark_status.report(client, benchmark, wait, as_json)
+    elif "sweep" in own_code.lowercase_keys(spec):
         print(_describe_size(client.sweep_size(spec)), file=sys.stderr)
         report_launch(client, client.submit_sweep(spec), wait, as_json)
     else:
@@ -89,6 +102,11 @@ def report_launch(client: Client, launched: Experiment | Sweep, wait: bool, as_j
         if isinstance(final, Sweep) and not as_json:
             output.print_sweep(final)
         watch.raise_on_failure(final)
+
+
+def _describe_benchmark(size: dict[str, Any]) -> str:
+    _warn(size["warnings"])
+    return f"{size['cells']:,} cells, {size['runs']:,} runs, {size['steps']:,} steps."
 
 
 def _describe_size(size: SweepSize) -> str:

@@ -3,10 +3,11 @@
 import time
 from collections.abc import Iterator
 
-from rldeck.client import POLL_SECONDS, Client
+from rldeck.client import Client
 from rldeck.commands import output
 from rldeck.commands.progress import ProgressBars
 from rldeck.errors import CommandError
+from rldeck.polling import POLL_SECONDS
 from rldeck.replies import Experiment, Run, Sweep
 
 

@@ -20,6 +20,7 @@ from webapp.metrics.points import Points
 from webapp.notifications import webhooks
 from webapp.runs import files, trash
 from webapp.runs.models import Experiment, Playback, Run
+from webapp.workspace.models import SavedView
 
 MARK = "hush"
 # Using the server changes these.
@@ -81,6 +82,10 @@ def world(user, client, signed_in, project, worker, submit, start, save, reporte
     sweep = made(
         "/sweeps", tiny_spec(evaluation={"episodes": 1}, sweep={"space": {"gamma": [0.9]}}, **labels)
     )["id"]
+    matrix = {"algorithms": ["ppo"], "envs": ["CartPole-v1"]}
+    benchmark = made("/benchmarks", {"steps": 16, "benchmark": matrix} | labels)["id"]
+    signed_in.post("/views/new", {"name": f"{MARK}-view", "project": project.name})
+    view = SavedView.objects.get().id
     upload = made("/snapshots", file=file(snapshot_file), project=project.name)["id"]
     made("/datasets", file=file(recorded()), name="episodes-1", project=project.name)
     made("/policies", {"name": "pole-1/latest", "snapshot": upload, "dataset": "episodes-1"})
@@ -102,6 +107,8 @@ def world(user, client, signed_in, project, worker, submit, start, save, reporte
         "snapshot_id": [snapshot.id],
         "playback_id": [video.id],
         "sweep_id": [sweep],
+        "benchmark_id": [benchmark],
+        "view_id": [view],
         "project_id": [project.id],
         "worker_id": [worker.id],
         "sha256": [code],
@@ -125,6 +132,8 @@ def world(user, client, signed_in, project, worker, submit, start, save, reporte
         "project": project.name,
         "name": "episode/return",
         "title": "mine",
+        "benchmark": benchmark,
+        "text": MARK[:3],
         "tags": "mine",
         "all": "1",
         "algorithm": "bc",
@@ -143,7 +152,20 @@ def world(user, client, signed_in, project, worker, submit, start, save, reporte
     return World(
         parts,
         fields,
-        [MARK, project.name, project.id, "episodes-1", "episodes-2", "pole-1", sweep, upload, code, *ids],
+        [
+            MARK,
+            project.name,
+            project.id,
+            "episodes-1",
+            "episodes-2",
+            "pole-1",
+            sweep,
+            benchmark,
+            view,
+            upload,
+            code,
+            *ids,
+        ],
     )
 
 

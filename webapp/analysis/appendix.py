@@ -5,19 +5,18 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from webapp.analysis import axes, groups, methods
-from webapp.analysis.groups import Group
+from webapp.analysis import axes, groups
+from webapp.analysis.methods import Cells
 from webapp.analysis.scores import ScoreOptions
 from webapp.analysis.tables import TextTable, number
 from webapp.runs import configs
 from webapp.runs.models import Run
 
 UNKNOWN = "unknown"
-Cells = dict[tuple[str, str], Group]
 
 
 def tables(runs: Sequence[Run], options: ScoreOptions) -> dict[str, TextTable]:
-    cells = methods.cells(runs, options.rows, by_budget=not options.step)
+    cells = options.cells(runs)
     return {"hyperparameters": _hyperparameters(cells), "compute": _compute(cells)}
 
 

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import model_validator
 
 from rlcore.logs.returns import ROLLING_MEAN, Source
-from webapp.analysis import axes, estimates, methods, traces
+from webapp.analysis import axes, custom_groups, estimates, lines, methods, smoothing, traces
+from webapp.analysis.custom_groups import CustomGroups, Grouping
 from webapp.analysis.estimates import SEEDS_FOR_A_RELIABLE_INTERVAL, SEEDS_FOR_AN_INTERVAL, Centre, Floats
 from webapp.analysis.groups import Group
 from webapp.analysis.markers import marks
-from webapp.analysis.traces import Line, Trace, TraceOptions
+from webapp.analysis.traces import Trace, TraceOptions, Wanted
 from webapp.jobs.models import State
 from webapp.metrics.points import json_numbers
 from webapp.runs import returns
@@ -23,27 +25,37 @@ MAX_MARKS = 200
 _AS_LOGGED = "and is drawn as it was logged"
 
 
-class View(TraceOptions):
+class View(TraceOptions, CustomGroups):
     show: Literal["groups", "both", "seeds"] = "groups"
     centre: Centre = "iqm"
-    group: methods.Grouping = "experiment"
+    group: Grouping = "experiment"
+    smooths_if_noisy: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_auto(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return (
+            given | {"smoothing": 0, "smooths_if_noisy": True} if given.get("smoothing") == "auto" else given
+        )
 
 
 def chart(runs: Sequence[Run], name: str, view: View, only_env: str = "") -> dict[str, Any]:
-    grouped, runs = methods.grouped(runs, view.group, only_env), methods.on(only_env, runs)
+    grouped, runs = custom_groups.for_chart(runs, view.group, view, only_env), methods.on(only_env, runs)
     # A band is drawn only for several seeds.
     banded = {run for group in grouped if len(group.runs) > 1 and view.show != "seeds" for run in group.runs}
     drawn = list(runs) if view.show == "seeds" else [run for group in grouped for run in group.runs]
     sources = returns.sources(drawn, name)
+    if view.smooths_if_noisy:
+        view = view.model_copy(update={"smoothing": _weight_for(name, sources)})
     by_run, notes = _traces(drawn, banded, sources, view)
-    notes += returns.notes(list(sources.values()), name, _AS_LOGGED)
+    notes += returns.notes(list(sources.values()), name, _AS_LOGGED) + custom_groups.notes(grouped)
     grouped = _labelled(grouped, sources)
     found = [
         band for group in grouped if group.runs[0] in banded and (band := _band(group, by_run, view.centre))
     ]
     notes += _band_notes(found, banded)
     group_of = {run: group for group in grouped for run in group.runs}
-    lines = [
+    singles = [
         _line(run, trace, group_of.get(run), run in banded, len(grouped) == 1, view, sources)
         for run, trace in by_run.items()
         if run not in banded or view.show == "both" or len(trace.non_finite.x)
@@ -52,11 +64,31 @@ def chart(runs: Sequence[Run], name: str, view: View, only_env: str = "") -> dic
         "name": name,
         "axis": axis_name(runs, view.x),
         "centre": estimates.CENTRE_NAMES[view.centre],
+        "smoothing": view.smoothing,
+        "smoothed": f"EMA {view.smoothing:g}" * bool(view.smoothing),
         "intervalFrom": SEEDS_FOR_AN_INTERVAL,
         "bands": found,
-        "lines": lines,
+        "lines": singles,
         "marks": _marks([run for run, trace in by_run.items() if trace.length], view),
         "notes": notes,
+    }
+
+
+def overlaid(runs: Sequence[Run], metrics: Sequence[str], view: View, only_env: str = "") -> dict[str, Any]:
+    """As `chart`, with several metrics on the same axes."""
+    first, *others = charts = [chart(runs, name, view, only_env) for name in metrics]
+    if not others:
+        return first
+    for number, one in enumerate(charts):
+        for curve in (*one["bands"], *one["lines"]):
+            curve["label"] += f", {one['name']}"
+            curve |= {key: f"{curve[key]}-{number}" for key in ("id", "run", "band") if curve.get(key)}
+    return first | {
+        "name": ", ".join(metrics),
+        "smoothed": ", ".join(f"{one['smoothed']} on {one['name']}" for one in charts if one["smoothed"]),
+        "bands": [band for one in charts for band in one["bands"]],
+        "lines": [line for one in charts for line in one["lines"]],
+        "notes": list(dict.fromkeys(note for one in charts for note in one["notes"])),
     }
 
 
@@ -67,6 +99,7 @@ def bands(grouped: list[Group], name: str, view: View) -> tuple[list[dict[str, A
     by_run, notes = _traces(runs, set(runs), sources, view)
     found = [_band(group, by_run, view.centre) for group in _labelled(grouped, sources)]
     notes += returns.notes(list(sources.values()), name, _AS_LOGGED)
+    notes += custom_groups.notes(grouped)
     if failed := sum(group.failed for group in grouped):
         notes.append(f"{failed} of the runs failed. Past their ends, a band shows only the other seeds.")
     if diverged := sum(len(trace.non_finite.x) > 0 for trace in by_run.values()):
@@ -77,6 +110,13 @@ def bands(grouped: list[Group], name: str, view: View) -> tuple[list[dict[str, A
 def axis_name(runs: Sequence[Run], axis: axes.Axis) -> str:
     units = " or ".join(sorted({run.step_unit for run in runs}))
     return {"steps": units, "episodes": "episodes", "time": "seconds of training"}[axis]
+
+
+def _weight_for(name: str, sources: dict[str, Source]) -> float:
+    """Single episodes and updates are noisy. An evaluation or a rolling mean is a mean already."""
+    if name.startswith("eval/") or not sources or any(source.averaging for source in sources.values()):
+        return 0
+    return smoothing.weight_for(float(np.median(list(returns.counts(sources).values()) or 0)))
 
 
 def _band_notes(found: list[dict[str, Any]], runs: set[Run]) -> list[str]:
@@ -107,15 +147,14 @@ def _traces(
     options = TraceOptions(**view.model_dump(include=set(TraceOptions.model_fields)))
     limit = min(POINTS_IN_A_LINE, POINTS_IN_A_CHART // max(len(runs), 1))
     counts = returns.counts(sources)
-    by_run, unplaced, nothing = {}, 0, Line(np.empty(0), np.empty(0))
+    by_run, unplaced = {}, 0
     for run in runs:
+        wanted = Wanted(0 if run in banded and view.show == "groups" else limit, means=run in banded)
         try:
-            if run.id not in counts:
-                by_run[run] = Trace(0, nothing, nothing, nothing)
-            elif options == TraceOptions() and run not in banded:
-                by_run[run] = traces.outline_only(run, sources[run.id].name, limit, counts[run.id])
+            if run.id in counts:
+                by_run[run] = traces.trace(run, sources[run.id].name, counts[run.id], options, wanted)
             else:
-                by_run[run] = traces.trace(run, sources[run.id].name, options, limit)
+                by_run[run] = Trace()
         except axes.NoSuchAxis:
             unplaced += 1
     lacking = "episodes" if view.x == "episodes" else "times"
@@ -123,13 +162,17 @@ def _traces(
 
 
 def _band(group: Group, by_run: dict[Run, Trace], centre: Centre) -> dict[str, Any] | None:
-    if not (lines := [by_run[run].means for run in group.runs if run in by_run and len(by_run[run].means.x)]):
+    if not (held := [by_run[run] for run in group.runs if run in by_run and len(by_run[run].drawn.means.x)]):
         return None
-    x, values = traces.without_ragged_ends(*traces.aligned(lines))
-    band = estimates.band(values, centre)
+    x, values = lines.without_ragged_ends(*lines.aligned([trace.drawn.means for trace in held]))
+    band, behind = estimates.band(values, centre), lines.NOTHING
+    if len(held[0].unsmoothed.means.x):
+        raw_x, raw = lines.without_ragged_ends(*lines.aligned([trace.unsmoothed.means for trace in held]))
+        behind = lines.Line(raw_x, estimates.centres(raw, centre))
     return {
         "id": group.runs[0].id,
         "label": group.label,
+        "group": group.name,
         "colour": group.colour,
         "runs": len(group.runs),
         "seeds": int(band.seeds.max()),
@@ -139,6 +182,7 @@ def _band(group: Group, by_run: dict[Run, Trace], centre: Centre) -> dict[str, A
         "low": _with_gaps(band.low),
         "high": _with_gaps(band.high),
         "counts": band.seeds.tolist(),
+        "unsmoothed": _as_json(behind),
     }
 
 
@@ -151,20 +195,20 @@ def _line(
     view: View,
     sources: dict[str, Source],
 ) -> dict[str, Any]:
-    hidden = banded and view.show == "groups"
     averaging = _averaging([run], sources)
     of_group = group.label.removesuffix(averaging) if group else run.experiment.name
     names = [run.label] if only_group else [of_group, run.label]
     # Among other groups, and as a method's only seed, a run has its group's colour.
-    stands_for_group = not only_group or (view.group == "method" and not banded)
+    stands_for_group = not only_group or ((view.group == "method" or view.is_custom) and not banded)
     return {
         "run": run.id,
         "label": ", ".join(dict.fromkeys(names)) + averaging + " (failed)" * (run.state == State.FAILED),
+        "group": group.name if group else "",
         "band": group.runs[0].id if group and banded else None,
         "colour": group.colour if group and view.show != "seeds" and stands_for_group else run.colour,
         "count": trace.length,
-        "x": [] if hidden else trace.outline.x.tolist(),
-        "y": [] if hidden else _with_gaps(trace.outline.y),
+        **_as_json(trace.drawn.outline),
+        "unsmoothed": _as_json(lines.NOTHING if banded else trace.unsmoothed.outline),
         "nonFinite": {"x": trace.non_finite.x.tolist(), "text": json_numbers(trace.non_finite.y)},
     }
 
@@ -180,6 +224,10 @@ def _marks(runs: list[Run], view: View) -> list[dict[str, Any]]:
                     for mark, x in zip(run_markers, places, strict=True)
                 ]
     return sorted(listed, key=lambda mark: mark["kind"] != "forked")[:MAX_MARKS]
+
+
+def _as_json(line: lines.Line) -> dict[str, Any]:
+    return {"x": line.x.tolist(), "y": _with_gaps(line.y)}
 
 
 def _with_gaps(values: Floats) -> list[float | None]:

@@ -37,17 +37,25 @@ class Band(NamedTuple):
 def band(values: Floats, centre: Centre) -> Band:
     """The band of `values`: a row for each step and a column for each seed, NaN where a seed has none."""
     ranked, seeds = np.sort(values, axis=1), np.isfinite(values).sum(axis=1)
-    middle, low, high = np.full((3, len(values)), np.nan)
+    low, high = np.full((2, len(values)), np.nan)
     for count in np.unique(seeds[seeds > 0]).tolist():
         rows = seeds == count
         present = ranked[rows, :count]
-        middle[rows] = np.clip(present @ _weights(count, centre), present[:, 0], present[:, -1])
         if count < SEEDS_FOR_AN_INTERVAL:
             low[rows], high[rows] = present[:, 0], present[:, -1]
         else:
             ends = _interval(present @ _resampled_weights(count, centre).T)
             low[rows], high[rows] = np.clip(ends, present[:, 0], present[:, -1])
-    return Band(middle, low, high, seeds)
+    return Band(centres(values, centre), low, high, seeds)
+
+
+def centres(values: Floats, centre: Centre) -> Floats:
+    ranked, seeds = np.sort(values, axis=1), np.isfinite(values).sum(axis=1)
+    middle = np.full(len(values), np.nan)
+    for count in np.unique(seeds[seeds > 0]).tolist():
+        present = ranked[seeds == count, :count]
+        middle[seeds == count] = np.clip(present @ _weights(count, centre), present[:, 0], present[:, -1])
+    return middle
 
 
 def _interval(resampled: Floats) -> Floats:

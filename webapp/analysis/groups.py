@@ -8,7 +8,7 @@ from rlcore.spec import departures
 from webapp.jobs.models import State
 from webapp.runs import configs
 from webapp.runs.configs import Flat
-from webapp.runs.models import Experiment, Run
+from webapp.runs.models import COLOURS, Experiment, Run
 
 KEYS_IN_A_LABEL = 4
 MAX_DEPARTURE_NOTES = 8
@@ -18,6 +18,12 @@ class Group(NamedTuple):
     label: str
     colour: int
     runs: list[Run]
+    name: str = ""
+    """A custom group's label, before a chart adds to it."""
+    default_labels: tuple[str, ...] = ()
+    """Of the groups that a user has renamed or merged into this one."""
+    pooled_over: tuple[str, ...] = ()
+    """The keys in which its runs differ, if a user has put several methods together."""
 
     @property
     def id(self) -> str:
@@ -57,11 +63,25 @@ def by_experiment(runs: Sequence[Run]) -> list[Group]:
     by_id: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
         by_id[run.experiment_id].append(run)
+    colours = distinct_colours({key: members[0].experiment.colour for key, members in by_id.items()})
     groups = [
-        Group(members[0].experiment.name, members[0].experiment.colour, distinct_seeds(members))
-        for members in by_id.values()
+        Group(members[0].experiment.name, colours[key], distinct_seeds(members))
+        for key, members in by_id.items()
     ]
     return _with_unique_labels(groups, shared_configs(runs))
+
+
+def distinct_colours(preferred: dict[str, int], fixed: dict[str, int] | None = None) -> dict[str, int]:
+    """Each has the colour that it prefers, unless that is taken and another is less used."""
+    colours = dict(fixed or {})
+    uses = Counter(colours.values())
+    for name, colour in preferred.items():
+        if name not in colours:
+            colours[name] = min(
+                ((colour + shift) % COLOURS for shift in range(COLOURS)), key=uses.__getitem__
+            )
+            uses[colours[name]] += 1
+    return colours
 
 
 def later_seeds(runs: Sequence[Run]) -> dict[Run, Experiment]:

@@ -12,39 +12,22 @@ from webapp.analysis import groups
 from webapp.analysis.groups import Group
 from webapp.runs import configs
 from webapp.runs.configs import Flat
-from webapp.runs.models import COLOURS, Run
+from webapp.runs.models import Run
 
-Grouping = Literal["experiment", "method"]
 Rows = Literal["algorithm", "experiment"]
+Cells = dict[tuple[str, str], Group]
+"""By method and environment."""
 
 UNNAMED_ENV = "unnamed environment"
 
 
-def grouped(runs: Sequence[Run], by: Grouping, only_env: str = "") -> list[Group]:
-    """Groups runs for a chart.
-
-    Names and colours are settled among all the runs, so that several charts agree.
-    """
-    if by == "experiment":
-        return groups.by_experiment(on(only_env, runs))
-    all_cells = cells(runs, "algorithm", by_budget=True)
-    kept = {place: group for place, group in all_cells.items() if on(only_env, group.runs[:1])}
-    one_env = len({env for _, env in kept}) == 1
-    return [group if one_env else group._replace(label=" on ".join(place)) for place, group in kept.items()]
-
-
-def cells(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[tuple[str, str], Group]:
-    """The runs by method and environment.
-
-    A method has its first experiment's colour, unless that is taken.
-    """
+def cells(runs: Sequence[Run], rows: Rows, by_budget: bool) -> Cells:
     members: dict[tuple[str, str], list[Run]] = defaultdict(list)
-    colours: dict[str, int] = {}
-    for run, place in _places(runs, rows, by_budget).items():
+    preferred: dict[str, int] = {}
+    for run, place in places(runs, rows, by_budget).items():
         members[place].append(run)
-        if place[0] not in colours:
-            choices = [(run.experiment.colour + shift) % COLOURS for shift in range(COLOURS)]
-            colours[place[0]] = min(choices, key=list(colours.values()).count)
+        preferred.setdefault(place[0], run.experiment.colour)
+    colours = groups.distinct_colours(preferred)
     return {
         (method, env): Group(method, colours[method], groups.distinct_seeds(cell_runs))
         for (method, env), cell_runs in members.items()
@@ -59,11 +42,19 @@ def on(env: str, runs: Sequence[Run]) -> list[Run]:
     return [run for run in runs if env in ("", environment(run))]
 
 
-def _places(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[Run, tuple[str, str]]:
+def places(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[Run, tuple[str, str]]:
     """Each run's method and environment. Runs share both only if they differ in nothing but their seed."""
-    shared = groups.shared_configs(runs)
-    run_configs = {run: shared[run.experiment_id] | (_budget(run) if by_budget else {}) for run in runs}
-    env_configs = {run: _part(run_configs[run], configs.changes_env) for run in runs}
+    shared, joined = groups.shared_configs(runs), groups.later_seeds(runs)
+    # The seeds of an experiment have one place, so it is worked out for the first.
+    firsts: dict[object, Run] = {}
+    alike = {
+        run: firsts.setdefault((run.experiment_id, run.config_hash, run.steps, joined.get(run)), run)
+        for run in runs
+    }
+    run_configs = {
+        run: shared[run.experiment_id] | (_budget(run) if by_budget else {}) for run in firsts.values()
+    }
+    env_configs = {run: _part(config, configs.changes_env) for run, config in run_configs.items()}
     envs = _labels(env_configs, environment, lambda run: "")
 
     def base(run: Run) -> str:
@@ -72,17 +63,13 @@ def _places(runs: Sequence[Run], rows: Rows, by_budget: bool) -> dict[Run, tuple
         return " + ".join([run.spec["algorithm"], *extensions.args_by_short_name(run.spec.get("extensions"))])
 
     # An external run may not say all that sets it apart, so its experiment does.
-    joined = groups.later_seeds(runs)
-    external = {
-        run: {"experiment": joined.get(run, run.experiment).name} if run.external else {} for run in runs
-    }
     method_configs = {
-        run: _part(run_configs[run], lambda key: key != "env" and not configs.changes_env(key))
-        | external[run]
-        for run in runs
+        run: _part(config, lambda key: key != "env" and not configs.changes_env(key))
+        | ({"experiment": joined.get(run, run.experiment).name} if run.external else {})
+        for run, config in run_configs.items()
     }
     methods = _labels(method_configs, base, envs.__getitem__)
-    return {run: (methods[run], envs[run]) for run in runs}
+    return {run: (methods[first], envs[first]) for run, first in alike.items()}
 
 
 def _budget(run: Run) -> Flat:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from rlcore.core.fields import Count
 from rlcore.logs.returns import Source
-from webapp.analysis import groups, methods
+from webapp.analysis import custom_groups, groups, methods
+from webapp.analysis.custom_groups import CustomGroups
 from webapp.jobs.models import State
 from webapp.metrics import names
 from webapp.runs import returns
@@ -19,7 +20,7 @@ from webapp.runs.models import Run
 EPISODES_IN_A_SCORE = 100
 
 
-class ScoreOptions(BaseModel):
+class ScoreOptions(CustomGroups):
     metric: str = Field(
         "",
         max_length=200,
@@ -39,10 +40,15 @@ class ScoreOptions(BaseModel):
     )
     rows: methods.Rows = Field("algorithm", description="Grouping: what makes a row of the grid.")
 
+    def cells(self, runs: Sequence[Run]) -> methods.Cells:
+        return custom_groups.cells(runs, self.rows, not self.step, self)
+
 
 @dataclass
 class Cell:
     scores: list[float] = field(default_factory=list)
+    scored: list[Run] = field(default_factory=list)
+    """The run of each score."""
     failed: int = 0
     """Runs that failed, or whose metric was ever not finite."""
     unfinished: int = 0
@@ -70,7 +76,7 @@ def grid(runs: Sequence[Run], options: ScoreOptions) -> Grid:
     lowest: dict[str, float] = {}
     counted: list[Run] = []
     sources = returns.sources(runs, metric)
-    for (method, env), group in methods.cells(runs, options.rows, by_budget=not options.step).items():
+    for (method, env), group in (grouped := options.cells(runs)).items():
         cell = cells[method][env] = Cell()
         colours[method] = group.colour
         for run in group.runs:
@@ -92,12 +98,14 @@ def grid(runs: Sequence[Run], options: ScoreOptions) -> Grid:
                 cell.failed += 1
             elif arrived and len(values):
                 cell.scores.append(score)
+                cell.scored.append(run)
             elif arrived or (run.state == State.SUCCEEDED and not len(points)):
                 cell.lacking += 1
             else:
                 cell.unfinished += 1
-    notes = groups.caveats(runs, counted)
-    if options.rows == "algorithm":
+    notes = groups.caveats(runs, counted) + custom_groups.notes(grouped.values())
+    notes += custom_groups.unused_edits(grouped.values(), options)
+    if options.rows == "algorithm" and not options.by:
         pairs = dict.fromkeys(
             (run.experiment.name, first.name) for run, first in groups.later_seeds(runs).items()
         )
@@ -129,4 +137,8 @@ def _chosen_score(runs: Sequence[Run]) -> str | None:
 
 def _commonest_return(runs: Sequence[Run]) -> str:
     ours = names.EVAL_RETURN, names.EPISODE_RETURN, names.EVAL_SUCCESS
-    return max(ours, key=lambda name: len(returns.sources(runs, name)))
+    held = {name: set(returns.sources(runs, name)) for name in ours}
+    anything = set[str]().union(*held.values())
+    # A run that has only begun has episodes and no evaluation yet, which must not change the metric.
+    voting = anything & {run.id for run in runs if not run.active} or anything
+    return max(ours, key=lambda name: len(held[name] & voting))

@@ -4,15 +4,37 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+WEIGHTS = (0.6, 0.8, 0.9, 0.95, 0.99, 0.999, 0.9999)
+WINDOWS_IN_A_CURVE = 50
+
+
+class MovingAverage:
+    """Smooths causally, so a series may come in pieces. Non-finite values stay, and are skipped."""
+
+    def __init__(self, weight: float) -> None:
+        self._weight, self._state = weight, np.zeros((2, 1))
+        self._lowest, self._highest = np.inf, -np.inf
+
+    def __call__(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        if not (self._weight and (finite := np.isfinite(values)).any()):
+            return values
+        seen = values[finite]
+        (total, share), self._state = scipy.signal.lfilter(
+            [1 - self._weight], [1, -self._weight], np.stack([seen, np.ones_like(seen)]), zi=self._state
+        )
+        lowest = np.minimum(np.minimum.accumulate(seen), self._lowest)
+        highest = np.maximum(np.maximum.accumulate(seen), self._highest)
+        self._lowest, self._highest = lowest[-1], highest[-1]
+        smoothed = values.copy()
+        # Or rounding would make a constant wobble, and a chart would scale up the wobble.
+        smoothed[finite] = np.clip(total / share, lowest, highest)
+        return smoothed
+
 
 def smooth(values: NDArray[np.float64], weight: float) -> NDArray[np.float64]:
-    """Smooths causally, so no result depends on a later value. Non-finite values stay, and are skipped."""
-    finite = np.isfinite(values)
-    if not (weight and finite.any()):
-        return values
-    seen = values[finite]
-    total, share = scipy.signal.lfilter([1 - weight], [1, -weight], np.stack([seen, np.ones_like(seen)]))
-    smoothed = values.copy()
-    # Or rounding would make a constant wobble, and a chart would scale up the wobble.
-    smoothed[finite] = np.clip(total / share, np.minimum.accumulate(seen), np.maximum.accumulate(seen))
-    return smoothed
+    return MovingAverage(weight)(values)
+
+
+def weight_for(points: float) -> float:
+    """The highest round weight whose window is a small share of a curve, so that the curve hardly lags."""
+    return max((weight for weight in WEIGHTS if WINDOWS_IN_A_CURVE / (1 - weight) <= points + 0.5), default=0)

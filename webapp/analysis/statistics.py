@@ -9,14 +9,16 @@ import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from rlcore.core.errors import spec_error
-from webapp.analysis import aggregates, estimates, scores
+from webapp.analysis import aggregates, estimates, reference_scores, scores
 from webapp.analysis.estimates import SEEDS_FOR_A_RELIABLE_INTERVAL, SEEDS_FOR_AN_INTERVAL
 from webapp.analysis.scores import Cell, Grid
+from webapp.metrics import names
 from webapp.runs.models import Run
 
 PROFILE_POINTS = 101
 MAX_METHODS = 100
 METHODS_IN_PAIRS = 6
+PUBLISHED = "published"
 
 Bounds = dict[str, tuple[float, float]]
 
@@ -26,6 +28,7 @@ class StatisticsRequest(scores.ScoreOptions):
         "",
         max_length=20_000,
         description='Normalisation bounds: the scores for 0 and 1, as JSON: {"CartPole-v1": [20, 500]}. '
+        "`published` is random and human play on Atari. "
         "Default: the lowest value at any step, and the best score.",
     )
 
@@ -91,7 +94,9 @@ def statistics(runs: Sequence[Run], request: StatisticsRequest) -> Statistics:
             "q", f"These runs make {len(grid.cells)} rows, and {MAX_METHODS} is the most. Choose fewer."
         )
     envs = sorted({env for row in grid.cells.values() for env in row})
-    bounds = _default_bounds(grid, envs) | _given_bounds(request.bounds, envs)
+    is_published = request.bounds.strip().lower() == PUBLISHED
+    given = _published_bounds(grid.metric, envs) if is_published else _given_bounds(request.bounds, envs)
+    bounds = _default_bounds(grid, envs) | given
     failed = sum(cell.failed for row in grid.cells.values() for cell in row.values())
     if request.failed == "lowest":
         for row in grid.cells.values():
@@ -117,7 +122,9 @@ def statistics(runs: Sequence[Run], request: StatisticsRequest) -> Statistics:
         methods=list(methods.values()),
         thresholds=[],
         improvements=[],
-        notes=grid.notes + _caveats(scored, envs, common, failed, request),
+        notes=grid.notes
+        + _caveats(scored, envs, common, failed, request)
+        + [reference_scores.SOURCE] * is_published,
     )
     if common:
         normalised = {
@@ -133,6 +140,15 @@ def _default_bounds(grid: Grid, envs: list[str]) -> Bounds:
         env: [score for row in grid.cells.values() if env in row for score in row[env].scores] for env in envs
     }
     return {env: (low, max(best[env], default=low)) for env, low in grid.lowest.items()}
+
+
+def _published_bounds(metric: str, envs: list[str]) -> Bounds:
+    if metric not in (names.EPISODE_RETURN, names.EVAL_RETURN):
+        raise spec_error("bounds", f"Published scores are returns, and {metric} is not one.")
+    found = {env: pair for env in envs if (pair := reference_scores.bounds(env))}
+    if lacking := [env for env in envs if env not in found]:
+        raise spec_error("bounds", f"Published scores are built in for Atari-57, and not for {lacking[0]}.")
+    return found
 
 
 def _given_bounds(text: str, envs: list[str]) -> Bounds:

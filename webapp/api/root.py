@@ -15,6 +15,7 @@ from ninja.security import HttpBearer, django_auth
 from rlcore.core.errors import CodeError, DatasetError, Problem, SnapshotError, SpecError
 from webapp.api import (
     analysis,
+    benchmarks,
     catalog,
     code,
     datasets,
@@ -81,6 +82,7 @@ def _audited(view: Callable[..., Any]) -> Callable[..., Any]:
 api.add_decorator(_audited)
 for module in (
     experiments,
+    benchmarks,
     sweeps,
     code,
     runs,

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, FiniteFloat
 
 from rlcore.core.errors import spec_error
-from webapp.analysis import axes, curves, estimates, groups, methods, scores, tables
+from webapp.analysis import axes, curves, custom_groups, estimates, groups, scores, tables
 from webapp.analysis.estimates import SEEDS_FOR_AN_INTERVAL, Centre
 from webapp.analysis.statistics import EstimateOut, Statistics, StatisticsRequest, statistics
 from webapp.figures import styles
@@ -34,6 +34,8 @@ class FigureRequest(StatisticsRequest):
     x: axes.Axis = Field("steps", description="Horizontal axis of curves.")
     smoothing: float = Field(0, ge=0, le=0.9999, description="Weight of the moving average of curves.")
     centre: Centre = Field("iqm", description="Line of curves.")
+    left: FiniteFloat | None = Field(None, description="Zoom: where the horizontal axis of curves begins.")
+    right: FiniteFloat | None = Field(None, description="Zoom: where it ends.")
 
 
 class Point(NamedTuple):
@@ -83,12 +85,12 @@ def contents(runs: Sequence[Run], request: FigureRequest, relabel: Relabel) -> C
 
 
 def _curves(runs: Sequence[Run], request: FigureRequest, relabel: Relabel) -> Contents:
-    cells = methods.cells(runs, request.rows, by_budget=not request.step)
+    cells = request.cells(runs)
     by_name = styles.of_methods({method: group.colour for (method, _), group in cells.items()})
     if len({env for _, env in cells}) > MAX_PANELS:
         raise spec_error("q", f"A figure has at most {MAX_PANELS} environments. Choose fewer.")
     metric = request.metric or scores.default_metric(runs)
-    view = curves.View(x=request.x, smoothing=request.smoothing, centre=request.centre)
+    view = curves.View(**request.model_dump(include={"x", "smoothing", "centre", "left", "right"}))
     found, notes = curves.bands(list(cells.values()), metric, view)
     bands = {place: band for place, band in zip(cells, found, strict=True) if band and band["seeds"]}
     if not bands:
@@ -103,7 +105,10 @@ def _curves(runs: Sequence[Run], request: FigureRequest, relabel: Relabel) -> Co
         Point(envs.index(env), shown.index((method, band["label"])), *point)
         for (method, env), band in bands.items()
         for point in zip(band["x"], band["centre"], band["low"], band["high"], strict=True)
+        if (view.left is None or view.left <= point[0]) and (view.right is None or point[0] <= view.right)
     ]
+    if not points:
+        raise spec_error("left", f"No point of {metric} is within the zoom.")
     measure = _METRICS.get(metric, metric) + f" (EMA {view.smoothing:g})" * bool(view.smoothing)
     axis = curves.axis_name(runs, view.x).replace("steps", "environment steps").capitalize()
     seeds = [count for band in bands.values() for count in band["counts"] if count]
@@ -115,7 +120,9 @@ def _curves(runs: Sequence[Run], request: FigureRequest, relabel: Relabel) -> Co
         relabel(axis),
         relabel(measure),
         f"{measure}. {_lines_and_bands(seeds, view.centre)}" + _SMOOTHED * bool(view.smoothing),
-        notes + groups.caveats(runs, (run for group in cells.values() for run in group.runs)),
+        notes
+        + groups.caveats(runs, (run for group in cells.values() for run in group.runs))
+        + custom_groups.unused_edits(cells.values(), request),
     )
 
 

@@ -19,6 +19,7 @@ _NOT_AUDITED = (
     "upload file",
     "check experiment",
     "check sweep",
+    "check benchmark",
     "launch preview",
     "upload episodes",
 )

@@ -13,6 +13,7 @@ from django.utils.deprecation import MiddlewareMixin
 
 from webapp.accounts.models import Role, User
 from webapp.audit import audit_log
+from webapp.benchmarks.models import Benchmark
 from webapp.code import permissions
 from webapp.code.models import Code
 from webapp.core.errors import Forbidden
@@ -25,6 +26,7 @@ from webapp.projects.models import Project
 from webapp.publishing.models import Publication
 from webapp.runs.models import Experiment, Playback, Run, Snapshot
 from webapp.sweeps.models import Sweep
+from webapp.workspace.models import SavedView
 
 _RUNS = Run.with_trash.select_related("experiment__project").only(
     "name", "seed", "experiment__name", "experiment__project"
@@ -36,6 +38,8 @@ URL_OBJECTS: dict[tuple[str, ...], tuple[QuerySet[Any], str]] = {
     ("snapshot_id",): (Snapshot.objects.select_related("project"), "pk"),
     ("playback_id",): (Playback.objects.all(), "pk"),
     ("sweep_id",): (Sweep.objects.select_related("project"), "pk"),
+    ("benchmark_id",): (Benchmark.objects.select_related("project"), "pk"),
+    ("view_id",): (SavedView.objects.select_related("project"), "pk"),
     ("project_id",): (Project.objects.all(), "pk"),
     ("name",): (Dataset.objects.select_related("project"), "name"),
     ("group", "label"): (Publication.objects.select_related("project"), "name"),
@@ -61,7 +65,7 @@ class AuthorizationMiddleware(MiddlewareMixin):
         try:
             if target := _url_object(parts):
                 _check(request, user, target, needed)
-            if route not in ("check_experiment", "check_sweep"):
+            if route not in ("check_experiment", "check_sweep", "check_benchmark"):
                 access.require_scope(user, needed)
         except Forbidden as error:
             return forbidden(request, error)
@@ -100,6 +104,6 @@ def _check(request: HttpRequest, user: User, target: Any, needed: Role) -> None:
         raise target.DoesNotExist
     # So that pages offer only what the reader may do.
     is_frozen = project.archived and target is not project
-    vars(request)["role"] = (Role.VIEWER if is_frozen else role).label
+    vars(request).update(role=(Role.VIEWER if is_frozen else role).label, project=project)
     if role < needed or is_frozen:
         access.require(user, project, needed)

@@ -58,7 +58,7 @@ def permission_denied(request: HttpRequest, exception: Exception) -> HttpRespons
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
     # Signing in changes the token, so that form is out of date in every other tab.
     if request.path_info == "/sign-in" and request.user.is_authenticated:
-        return redirect("runs")
+        return redirect("workspace")
     detail = "Nothing was done, as you have signed in or out since this page was loaded. Reload it."
     return failure(request, 403, "That page is out of date", f"{detail} The check said: {reason}")
 

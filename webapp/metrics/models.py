@@ -9,6 +9,9 @@ class Series(models.Model):
     count = models.BigIntegerField(default=0)
     non_finite = models.BigIntegerField(default=0)
     last_value = models.FloatField(null=True, help_text="Last value. Null where it is not finite.")
+    ordered_to = models.BigIntegerField(
+        null=True, help_text="Last step, if it is known that no step is below an earlier one."
+    )
     sketch = models.BinaryField(null=True, help_text="`Sketch`, for the metrics that have one.")
     unmerged_chunks = models.PositiveIntegerField(
         db_column="loose", default=0, help_text="Small chunks at the end that await merging."
@@ -17,7 +20,7 @@ class Series(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "name"], name="one_series_per_name")]
         indexes = [
-            models.Index(fields=["name"], name="series_by_name"),
+            models.Index(fields=["name", "last_value", "id"], name="series_by_result"),
             models.Index(fields=["name", "run"], condition=models.Q(non_finite__gt=0), name="tainted_series"),
         ]
 

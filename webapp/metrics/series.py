@@ -48,6 +48,7 @@ def append(
     chunks: list[Chunk] = []
     for series in [*known.values(), *new]:
         points, start = additions[series.name], series.count
+        series.ordered_to = _ordered_to(series.ordered_to if start else int(points.steps[0]), points)
         series.count += len(points)
         series.non_finite += points.non_finite
         series.last_value = _last_value(points)
@@ -64,7 +65,7 @@ def append(
         chunks += _chunked(series, start, points)
         series.unmerged_chunks += series.count % FULL_CHUNK > 0
     Chunk.objects.bulk_create(chunks, batch_size=100)
-    changed = ["count", "non_finite", "last_value", "sketch", "unmerged_chunks"]
+    changed = ["count", "non_finite", "last_value", "ordered_to", "sketch", "unmerged_chunks"]
     # An upsert, since `bulk_update` spends a millisecond on each series to build its CASE.
     Series.objects.bulk_create(
         [*known.values(), *new], update_conflicts=True, update_fields=changed, unique_fields=["id"]
@@ -88,6 +89,11 @@ def _chunked(series: Series, start: int, points: Points) -> Iterator[Chunk]:
 
 def _last_value(points: Points) -> float | None:
     return float(points.values[-1]) if len(points) and math.isfinite(points.values[-1]) else None
+
+
+def _ordered_to(before: int | None, points: Points) -> int | None:
+    is_ordered = before is not None and (np.diff(points.steps, prepend=before) >= 0).all()
+    return int(points.steps[-1]) if is_ordered else None
 
 
 def _decoded(chunks: QuerySet[Chunk]) -> Points:
@@ -120,11 +126,17 @@ def read(run_id: str, name: str, start: int = 0, stop: int | None = None) -> Poi
     return points[start - first : None if stop is None else stop - first]
 
 
-def pieces(run_id: str, name: str, count: int) -> Iterator[Points]:
-    """The first `count` points, a few chunks at a time."""
-    size = CHUNKS_PER_PIECE * FULL_CHUNK
-    for start in range(0, count, size):
-        yield read(run_id, name, start, min(start + size, count))
+def pieces(
+    run_id: str, name: str, count: int, chunks: int = CHUNKS_PER_PIECE, first: int = 0
+) -> Iterator[Points]:
+    """The points from index `first` up to `count`, a few chunks at a time."""
+    size = chunks * FULL_CHUNK
+    for start in range(first - first % size, count, size):
+        yield read(run_id, name, max(start, first), min(start + size, count))
+
+
+def is_ordered(run_id: str, name: str) -> bool:
+    return Series.objects.filter(run=run_id, name=name, ordered_to__isnull=False).exists()
 
 
 def stored_chunks(run_id: str, name: str) -> Iterator[tuple[int, bytes | memoryview]]:
@@ -139,12 +151,18 @@ def first_non_finite(run_id: str, name: str) -> Points:
     return points[~np.isfinite(points.values)][:1]
 
 
-def chart(run_id: str, name: str, limit: int, about: int) -> tuple[Points, int]:
-    """At most `limit` points that show the shape of a series of `about` so many, and how many it has."""
+def chart(run_id: str, name: str, limit: int, about: int, within: range | None = None) -> tuple[Points, int]:
+    """At most `limit` points that show the shape of a series of `about` so many, and how many it has.
+
+    `within` keeps to the chunks that lie wholly among these indices.
+    """
     # Twice the points that are wanted, so that there are extremes to choose from.
     needed = -(-2 * limit * FULL_CHUNK // max(about, 1))
     field, size = next((level for level in OUTLINES.items() if level[1] >= needed), ("data", FULL_CHUNK))
-    rows = _chunks(run_id, name).annotate(brief=Coalesce(field, "data")).values_list("start", "stop", "brief")
+    chunks = _chunks(run_id, name)
+    if within:
+        chunks = chunks.filter(start__gte=within.start, stop__lte=within.stop)
+    rows = _in_binary(chunks.annotate(brief=Coalesce(field, "data")).values_list("start", "stop", "brief"))
     parts: list[Points] = []
     tail: list[Points] = []
     count = 0
@@ -167,7 +185,8 @@ def cut(run_id: str, lengths: Mapping[str, int]) -> dict[str, int]:
             Chunk.objects.bulk_create(_chunked(series, start, kept))
             series.count, series.unmerged_chunks = length, int(len(kept) > 0)
             series.non_finite = series.chunks.aggregate(total=Sum("non_finite", default=0))["total"]
-            series.last_value = _last_value(read(run_id, series.name, max(length - 1, 0)))
+            series.last_value = _last_value(last := read(run_id, series.name, max(length - 1, 0)))
+            series.ordered_to = int(last.steps[-1]) if length and series.ordered_to is not None else None
             if series.name in names.SKETCHED:
                 series.sketch = functools.reduce(
                     Sketch.plus, pieces(run_id, series.name, length), Sketch.empty()

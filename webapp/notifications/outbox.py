@@ -37,6 +37,8 @@ def link(path: str) -> str:
 def write_due() -> None:
     """Queues what is due. Only a failure is reported before its whole experiment or sweep has ended."""
     pending, of_sweep = Event.objects.filter(needs_notification=True), "run__experiment__trial__sweep"
+    if not pending.exists():
+        return
     # Seeds tend to fail together, so the first waits a little for the others.
     now, wait = timezone.now(), timedelta(seconds=settings.NOTIFICATION_SECONDS)
     due_failures = pending.filter(kind=State.FAILED).exclude(time__range=(now - wait, now + wait))

@@ -1,22 +1,21 @@
-"""One action on many runs: each whose state allows it is changed, and the reply counts both kinds."""
+"""What a page says of an action on many runs: how many were changed, and why the others were left."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
 from datetime import datetime
+from typing import NamedTuple
 
 from django.contrib import messages
-from django.core.exceptions import ObjectDoesNotExist
-from django.http import HttpRequest
+from django.db.models import F
+from django.http import HttpRequest, HttpResponse
 from django.template.defaultfilters import pluralize
+from django.views.decorators.http import require_POST
 
-from rlcore.core.errors import SpecError
 from webapp.accounts.models import User
 from webapp.audit import audit_log
 from webapp.core.errors import Conflict
-from webapp.pages.actions import counted, refuse
-from webapp.pages.trash import offer_undo
-from webapp.projects import access
-from webapp.runs.models import Run
+from webapp.http.authentication import user_of
+from webapp.pages.actions import back, counted, refuse
+from webapp.runs.models import BulkAction
 
 REASONS_SHOWN = 3
 DONE = {
@@ -26,42 +25,56 @@ DONE = {
     "tag": "Tagged",
     "untag": "Untagged",
     "delete": "Deleted",
+    "restore": "Restored",
     "correct": "Corrected",
 }
 
 
-def apply_to_each(user: User, runs: Iterable[Run], change: Callable[[str], None]) -> tuple[int, Counter[str]]:
-    """Gives how many it changed, and how many it left for each reason."""
-    done, reasons, allowed = 0, Counter[str](), set(access.changeable(user))
-    # Queued runs first, so that none takes the slot of one that stops.
-    for run in sorted(runs, key=lambda run: run.state):
-        try:
-            if run.project not in allowed:
-                raise Conflict(f"You may only look at {run.project}.")
-            change(run.id)
-            audit_log.add_subject(run.project, run)
-            done += 1
-        except (Conflict, SpecError) as error:
-            reasons[str(error)] += 1
-        except ObjectDoesNotExist:
-            reasons["The run has just been deleted."] += 1
-    return done, reasons
+class Progress(NamedTuple):
+    bulk: BulkAction
+    verb: str
+    left: list[str]
 
 
-def report(request: HttpRequest, action: str, done: int, reasons: Counter[str], moment: datetime) -> None:
-    audit_log.set_action(f"{action} runs")
-    left = [
-        f"{count:,} left as {pluralize(count, 'it was,they were')}. {reason}"
-        for reason, count in reasons.most_common(REASONS_SHOWN)
-    ]
-    if others := sum(count for _, count in reasons.most_common()[REASONS_SHOWN:]):
-        left.append(f"{others:,} more left for other reasons.")
-    if not done:
+def progress(user: User) -> list[Progress]:
+    """Of the user's actions that the scheduler does, until they are dismissed."""
+    stored = user.bulk_actions.defer("runs").order_by("pk")
+    return [Progress(bulk, DONE[bulk.action], _left(Counter(bulk.reasons))) for bulk in stored]
+
+
+@require_POST
+def dismiss(request: HttpRequest) -> HttpResponse:
+    user_of(request).bulk_actions.filter(tried=F("total")).delete()
+    return back(request, "runs")
+
+
+def offer_undo(request: HttpRequest, count: int, moment: datetime) -> None:
+    """Shows the Undo button. A deletion is identified by its moment, which all its runs share."""
+    text = f"{count:,} run{pluralize(count, ' is,s are')} in the trash, for a week."
+    messages.success(request, text, extra_tags=moment.isoformat())
+
+
+def report(request: HttpRequest, bulk: BulkAction, remark: str = "") -> None:
+    audit_log.set_action(f"{bulk.action} runs")
+    if not bulk.has_ended:
+        return None
+    left = _left(Counter(bulk.reasons))
+    if not bulk.done:
         return refuse(request, Conflict(" ".join(left) or "None of the chosen runs is there any more."))
-    if action == "delete":
-        offer_undo(request, done, moment)
+    if bulk.action == "delete":
+        offer_undo(request, bulk.done, bulk.created)
     else:
-        messages.success(request, f"{DONE[action]} {counted(done, 'run')}.")
+        messages.success(request, f"{DONE[bulk.action]} {counted(bulk.done, 'run')}.{remark}")
     for sentence in left:
         messages.warning(request, sentence)
     return None
+
+
+def _left(reasons: Counter[str]) -> list[str]:
+    left = [
+        f"{count:,} left as {pluralize(count, 'it was,they were')}. {reason}"
+        for reason, count in (+reasons).most_common(REASONS_SHOWN)
+    ]
+    if others := sum(count for _, count in reasons.most_common()[REASONS_SHOWN:]):
+        left.append(f"{others:,} more left for other reasons.")
+    return left

@@ -10,7 +10,8 @@ from django.urls import reverse
 from rlcore.core.fields import MAX_SERIES
 from webapp.accounts import idempotency
 from webapp.analysis import metric_help
-from webapp.analysis.methods import Grouping, environment, on
+from webapp.analysis.custom_groups import Grouping
+from webapp.analysis.methods import environment, on
 from webapp.metrics import names
 from webapp.metrics.models import Series
 from webapp.runs import returns

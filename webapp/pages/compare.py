@@ -13,8 +13,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from rlcore.core.errors import SpecError
 from rlcore.logs.returns import THEIR_NAMES
-from webapp.analysis import curves, groups, methods, tables
-from webapp.analysis.statistics import StatisticsRequest, statistics
+from webapp.analysis import curves, custom_groups, groups, methods, reference_scores, tables
+from webapp.analysis.statistics import PUBLISHED, StatisticsRequest, statistics
 from webapp.http.authentication import user_of
 from webapp.pages import table
 from webapp.pages.charts import chart_layout, grouping, totals
@@ -26,6 +26,7 @@ from webapp.runs.models import Run
 from webapp.runs.selection import Selection
 
 GROUPS_IN_A_DIFF = 12
+_IN_THE_FORM = StatisticsRequest.model_fields.keys() - custom_groups.CustomGroups.model_fields
 _TYPED_BOUNDS = TypeAdapter(dict[str, tuple[str | float, str | float]])
 
 
@@ -54,12 +55,14 @@ def view_of(query: QueryDict, runs: Sequence[Run]) -> curves.View:
 def curves_page(request: HttpRequest) -> HttpResponseBase:
     context = chosen(request)
     runs, selection = context["runs"], context["selection"]
-    grouped = methods.grouped(runs, view_of(request.GET, runs).group)
+    view = view_of(request.GET, runs)
+    grouped = custom_groups.for_chart(runs, view.group, view)
+    user, colours = user_of(request), {run.id: group.colour for group in grouped for run in group.runs}
     context |= {
         "chart_layout": chart_layout(runs, selection),
         "caveats": groups.caveats(runs, (run for group in grouped for run in group.runs)),
         "diff": spec_diff(grouped),
-        "table": table.grouped(selection.queryset(user_of(request)), request.GET.get("page"), "created"),
+        "table": table.grouped(user, selection.queryset(user), request.GET.get("page"), "created", colours),
     }
     return render(request, "compare.html", context)
 
@@ -106,7 +109,7 @@ def statistics_page(request: HttpRequest) -> HttpResponseBase:
     context = chosen(request)
     context["metrics"] = metric_names(context["runs"])
     context["live"] = any(run.active for run in context["runs"])
-    context["kept"] = [item for item in request.GET.items() if item[0] not in StatisticsRequest.model_fields]
+    context["kept"] = [item for item in request.GET.items() if item[0] not in _IN_THE_FORM]
     try:
         options = parse_query(StatisticsRequest, request.GET)
         context |= statistics_context(context["runs"], options)
@@ -124,6 +127,7 @@ def statistics_page(request: HttpRequest) -> HttpResponseBase:
         (env, scaled.get(env), *given.get(env, ("", "")))
         for env in sorted({methods.environment(run) for run in context["runs"]})
     ]
+    context["has_published"] = all(reference_scores.bounds(env) for env, *_ in context["bounds"])
     return render(request, "statistics.html", context)
 
 
@@ -136,6 +140,8 @@ def _with_bounds_joined(request: HttpRequest) -> str:
     rows = zip(*(query.pop(name, []) for name in ("env", "low", "high")), strict=False)
     bounds = {env: [plain_number(low), plain_number(high)] for env, low, high in rows if low or high}
     query["bounds"] = json.dumps(bounds, separators=(",", ":")) if bounds else ""
+    if query.pop("published", None):
+        query["bounds"] = PUBLISHED
     query["step"] = plain_number(query.get("step", ""))
     return urlencode({name: value for name, value in query.items() if value})
 

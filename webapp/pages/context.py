@@ -6,6 +6,7 @@ from typing import Any
 from django.http import HttpRequest
 
 from webapp.http.authentication import user_of
+from webapp.pages import bulk_actions, navigation
 from webapp.projects import access
 
 
@@ -17,7 +18,12 @@ def permissions(request: HttpRequest) -> dict[str, Any]:
     def changeable() -> set[str]:
         return set(access.changeable(user_of(request)).values_list("id", flat=True))
 
+    def may_add() -> bool:
+        return access.may_make_projects(user_of(request)) or bool(changeable())
+
     return {
         "changeable": changeable,
-        "may_add": lambda: access.may_make_projects(user_of(request)) or bool(changeable()),
+        "may_add": may_add,
+        "bar": cache(lambda: navigation.Bar(request, may_add())),
+        "bulk_actions": lambda: bulk_actions.progress(user_of(request)),
     }

@@ -7,7 +7,7 @@ import orjson
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.http import require_safe
 
-from rlcore.core.errors import SpecError
+from rlcore.core.errors import SpecError, spec_error
 from webapp.analysis import curves, methods
 from webapp.api.bodies import small_attachment
 from webapp.core.ids import file_stem
@@ -18,17 +18,17 @@ from webapp.pages import charts
 from webapp.pages.queries import parse_query, shows_spec_errors
 from webapp.runs import returns
 from webapp.runs.selection import Selection
+from webapp.workspace.state import METRICS_IN_A_CHART
 
 
 def _chart_data(request: HttpRequest) -> dict[str, Any]:
-    chosen, name = parse_query(Selection, request.GET).compared(user_of(request)), request.GET.get("name", "")
-    env = request.GET.get("env", "")
+    chosen, env = parse_query(Selection, request.GET).compared(user_of(request)), request.GET.get("env", "")
+    if len(metrics := request.GET.getlist("name", [""])) > METRICS_IN_A_CHART:
+        raise spec_error("name", f"A chart shows {METRICS_IN_A_CHART} metrics at most.")
     # Counted first, so that points which come meanwhile leave the chart out of date.
-    stamp = {
-        "points": sum(returns.counts(returns.sources(methods.on(env, chosen), name)).values()),
-        "version": charts.version(chosen),
-    }
-    return stamp | curves.chart(chosen, name, parse_query(curves.View, request.GET), env)
+    counts = (returns.counts(returns.sources(methods.on(env, chosen), name)) for name in metrics)
+    stamp = {"points": sum(sum(of_runs.values()) for of_runs in counts), "version": charts.version(chosen)}
+    return stamp | curves.overlaid(chosen, metrics, parse_query(curves.View, request.GET), env)
 
 
 @require_safe

@@ -13,6 +13,7 @@ from webapp.datasets.models import Dataset
 from webapp.http.authentication import user_of
 from webapp.jobs.models import State
 from webapp.pages.actions import back, counted, go_on, perform
+from webapp.pages.navigation import in_chosen_project
 from webapp.pages.queries import ProjectChoice, read_form, sent_file
 from webapp.projects import access
 from webapp.publishing.models import Version
@@ -45,12 +46,11 @@ def _upload(request: HttpRequest) -> str:
 
 
 def dataset_list(request: HttpRequest) -> HttpResponse:
-    user = user_of(request)
     if request.method == "POST":
         return go_on(request, lambda: _upload(request), "datasets")
-    playing = playbacks.visible().filter(access.within(user, "snapshot__project"))
+    playing = playbacks.visible().filter(in_chosen_project(request, "snapshot__project"))
     context = {
-        "datasets": Dataset.objects.filter(access.within(user)).select_related("project"),
+        "datasets": Dataset.objects.filter(in_chosen_project(request)).select_related("project"),
         "playbacks": playing.exclude(dataset="").exclude(state=State.SUCCEEDED)[:ROWS_SHOWN],
     }
     return render(request, "datasets.html", context)

@@ -6,7 +6,6 @@ from typing import Any
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
-from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from rlcore.core.fields import validate
@@ -16,13 +15,13 @@ from webapp.http.authentication import user_of
 from webapp.jobs.models import ACTIVE, State
 from webapp.pages import table
 from webapp.pages.actions import back, perform
-from webapp.pages.bulk_actions import apply_to_each, report
+from webapp.pages.bulk_actions import report
 from webapp.pages.charts import chart_layout
 from webapp.pages.queries import shows_spec_errors
 from webapp.pages.runs import spec_yaml
 from webapp.pages.tasks import metrics_by_task
-from webapp.runs import labels, lifecycle
-from webapp.runs.models import Experiment, Run
+from webapp.runs import bulk, labels
+from webapp.runs.models import Experiment, Kind, Run
 from webapp.runs.selection import MAX_COMPARED, Selection
 
 RESUMABLE = (State.PAUSED, State.FAILED)
@@ -37,22 +36,26 @@ def experiment_page(request: HttpRequest, experiment_id: str) -> HttpResponse:
     all_runs = selection.queryset(user_of(request))
     runs = list(all_runs[:MAX_COMPARED])
     managed = [run for run in runs if not run.external]
+    states = set(experiment.runs.exclude(kind=Kind.EXTERNAL).values_list("state", flat=True).distinct())
     stream = reverse("api:stream_experiment", args=[experiment.id])
-    context = {
+    shown = table.flat(all_runs, request.GET.get("page"))
+    context: dict[str, Any] = {
         "experiment": experiment,
         "chosen": f"experiments={experiment.id}",
-        "table": table.flat(all_runs, request.GET.get("page")),
+        "table": shown,
         "most_compared": MAX_COMPARED,
-        "any_active": any(run.active for run in managed),
-        "any_stopped": any(run.state in RESUMABLE for run in managed),
-        "caveats": groups.caveats(runs, groups.distinct_seeds(runs)),
+        "any_active": not states.isdisjoint(ACTIVE),
+        "any_stopped": not states.isdisjoint(RESUMABLE),
         "not_reproducible": record.refusal(experiment, runs),
-        "tasks": metrics_by_task(runs),
         "spec": spec_yaml(_present_spec(experiment, managed)),
-        "chart_layout": chart_layout(
-            runs, selection, stream, "both" if len(runs) <= SEEDS_DRAWN_SINGLY else "groups"
-        ),
     }
+    if shown.total <= MAX_COMPARED:
+        show = "both" if len(runs) <= SEEDS_DRAWN_SINGLY else "groups"
+        context |= {
+            "caveats": groups.caveats(runs, groups.distinct_seeds(runs)),
+            "tasks": metrics_by_task(runs),
+            "chart_layout": chart_layout(runs, selection, stream, show),
+        }
     return render(request, "experiment.html", context)
 
 
@@ -77,18 +80,17 @@ def edit(request: HttpRequest, experiment_id: str) -> HttpResponse:
 def act(request: HttpRequest, experiment_id: str, action: str) -> HttpResponse:
     """Applies an action to each run whose state allows it."""
     experiment = get_object_or_404(Experiment.objects.visible(), pk=experiment_id)
-    change = {"pause": lifecycle.pause, "cancel": lifecycle.cancel, "resume": lifecycle.resume}.get(action)
-    if change is None:
+    if action not in ("pause", "cancel", "resume"):
         raise Http404
-    runs = experiment.runs.select_related("experiment__project").defer("plan")
+    runs = experiment.runs.all()
     # A seed that someone cancelled stays so, unless it is resumed by itself.
     cancelled = runs.filter(state=State.CANCELLED).count() if action == "resume" else 0
     chosen = runs.filter(
         state__in=RESUMABLE if action == "resume" else (*ACTIVE, *[State.PAUSED] * (action == "cancel"))
     )
-    done, reasons = apply_to_each(user := user_of(request), chosen, lambda run_id: change(run_id, user))
-    reasons += Counter({"A cancelled run is resumed from its own page.": cancelled})
-    if not (done or reasons):
-        reasons[f"None of its runs is in a state to {action}."] = runs.count()
-    report(request, action, done, reasons, timezone.now())
+    started = bulk.start(user_of(request), action, chosen)
+    started.reasons += Counter({"A cancelled run is resumed from its own page.": cancelled})
+    if not (started.total or started.reasons):
+        started.reasons[f"None of its runs is in a state to {action}."] = runs.count()
+    report(request, started)
     return back(request, experiment.get_absolute_url())

@@ -17,7 +17,7 @@ from webapp.figures.labels import Labels
 from webapp.pages import compare
 from webapp.pages.queries import parse_query, shows_spec_errors
 
-_IN_THE_FORM = ("kind", "metric", "width", "smoothing", "x", "centre")
+_IN_THE_FORM = ("kind", "metric", "width", "smoothing", "x", "centre", "left", "right")
 _LABEL = "label:"
 
 

@@ -75,4 +75,4 @@ def act(request: HttpRequest, action: str) -> HttpResponse:
     audit_log.set_action(action)
     perform(request, actions, action)
     user.refresh_from_db()
-    return redirect("lab" if user.is_superuser else "runs")
+    return redirect("lab" if user.is_superuser else "workspace")

@@ -59,7 +59,9 @@ def preview(request: HttpRequest) -> HttpResponse:
 def example(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     return go_on(
-        request, lambda: page_of(submit(user, EXAMPLE | {"project": access.default_project(user)})), "runs"
+        request,
+        lambda: page_of(submit(user, EXAMPLE | {"project": access.default_project(user)})),
+        "workspace",
     )
 
 

@@ -14,8 +14,8 @@ from webapp.datasets import summaries
 from webapp.datasets.models import Dataset
 from webapp.http.authentication import user_of
 from webapp.pages.actions import address, go_on, perform, show_once
+from webapp.pages.navigation import in_chosen_project
 from webapp.pages.queries import read_form
-from webapp.projects import access
 from webapp.projects.models import Project
 from webapp.publishing import actor_episodes, tokens, versions
 from webapp.publishing.models import Publication, Release
@@ -25,7 +25,7 @@ ROWS_SHOWN = 200
 
 @require_safe
 def policy_list(request: HttpRequest) -> HttpResponse:
-    published = Publication.objects.filter(access.within(user_of(request))).select_related(
+    published = Publication.objects.filter(in_chosen_project(request)).select_related(
         "current", "dataset", "follows__experiment"
     )
     return render(request, "policies.html", {"publications": published})

@@ -18,6 +18,7 @@ from webapp.jobs.models import State
 from webapp.metrics import series
 from webapp.metrics.names import EPISODE_RETURN, EVAL_RETURN
 from webapp.pages.actions import back, perform
+from webapp.pages.bulk_actions import offer_undo
 from webapp.pages.charts import chart_layout
 from webapp.pages.fields import plain_number, split_tags
 from webapp.pages.files import files_context
@@ -26,7 +27,6 @@ from webapp.pages.playbacks import played
 from webapp.pages.policies import dataset_names
 from webapp.pages.queries import parse_query
 from webapp.pages.tasks import metrics_by_task
-from webapp.pages.trash import offer_undo
 from webapp.projects import access
 from webapp.runs import corrections, labels, lifecycle, listing, retention, returns, trash
 from webapp.runs.models import Kind, Run, Snapshot

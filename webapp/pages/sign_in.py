@@ -77,7 +77,7 @@ def by_link(request: HttpRequest, secret: str) -> HttpResponse:
     elif not request.user.is_authenticated:
         messages.error(request, "That link has been used, or is over a day old.")
         return redirect("sign-in")
-    return redirect("account" if link and link.needs_click else "runs")
+    return redirect("account" if link and link.needs_click else "workspace")
 
 
 @login_not_required
@@ -118,7 +118,7 @@ def by_invitation(request: HttpRequest, secret: str) -> HttpResponse:
     if not (invitation := invitations.find(credentials.digest_of(secret))):
         # Single sign-on comes back here, and has used the invitation if it made an account.
         if request.session.pop(sso.INVITATION, None) and request.user.is_authenticated:
-            return redirect("runs")
+            return redirect("workspace")
         return failure(request, 404, "No such invitation", invitations.SPENT)
     known = request.user if isinstance(request.user, User) else None
     form = JoinForm(request.POST if request.method == "POST" else None)
@@ -131,7 +131,7 @@ def by_invitation(request: HttpRequest, secret: str) -> HttpResponse:
             form.add_error("username", "Someone has just taken that name.")
         else:
             login(request, user)
-            return redirect("runs")
+            return redirect("workspace")
     if settings.OIDC_URL:
         request.session[sso.INVITATION] = invitation.digest
     context = {"invitation": invitation, "form": form}

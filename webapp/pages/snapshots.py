@@ -9,10 +9,10 @@ from django.views.decorators.http import require_POST, require_safe
 from rlcore.core.errors import SnapshotError, spec_error
 from webapp.http.authentication import user_of
 from webapp.pages.actions import back, counted, go_on, perform
+from webapp.pages.navigation import in_chosen_project
 from webapp.pages.playbacks import played
 from webapp.pages.policies import dataset_names
 from webapp.pages.queries import ProjectChoice, read_form, sent_file
-from webapp.projects import access
 from webapp.runs import playbacks, retention, snapshots
 from webapp.runs.models import Experiment, Snapshot
 
@@ -25,15 +25,15 @@ def storage_page(request: HttpRequest) -> HttpResponse:
         return go_on(request, lambda: _uploaded(request), "snapshots")
     sized = (
         Experiment.objects.visible()
-        .filter(access.within(user))
+        .filter(in_chosen_project(request))
         .annotate(size=Sum("runs__snapshots__size"), files=Count("runs__snapshots"))
     )
     context = {
         "usage": snapshots.usage(user),
         "largest": sized.filter(files__gt=0).select_related("owner").order_by("-size")[:ROWS_SHOWN],
-        "uploads": Snapshot.objects.filter(access.within(user), uploader__isnull=False).order_by("-created")[
-            :ROWS_SHOWN
-        ],
+        "uploads": Snapshot.objects.filter(in_chosen_project(request), uploader__isnull=False).order_by(
+            "-created"
+        )[:ROWS_SHOWN],
     }
     return render(request, "snapshots.html", context)
 

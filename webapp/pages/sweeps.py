@@ -12,9 +12,9 @@ from rlcore.core.fields import whole_number
 from webapp.analysis.estimates import SEEDS_FOR_A_RELIABLE_INTERVAL, SEEDS_FOR_AN_INTERVAL
 from webapp.http.authentication import user_of
 from webapp.pages.actions import back, counted, perform
+from webapp.pages.navigation import in_chosen_project
 from webapp.pages.queries import read_form
 from webapp.pages.runs import spec_yaml
-from webapp.projects import access
 from webapp.runs import configs
 from webapp.runs.models import Run
 from webapp.runs.selection import MAX_COMPARED
@@ -29,7 +29,7 @@ TRIALS_COMPARED = 8
 @require_safe
 def sweep_list(request: HttpRequest) -> HttpResponse:
     newest_first = (
-        Sweep.objects.filter(access.within(user_of(request))).select_related("owner").order_by("-created")
+        Sweep.objects.filter(in_chosen_project(request)).select_related("owner").order_by("-created")
     )
     page = Paginator(newest_first, ROWS_SHOWN).get_page(request.GET.get("page"))
     return render(request, "sweeps.html", {"page": page, "sweeps": briefs(list(page))})

@@ -1,7 +1,7 @@
 """The rows and columns of a table of runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,18 +9,20 @@ import numpy as np
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet, prefetch_related_objects
 
-from webapp.analysis.estimates import interquartile_mean
-from webapp.jobs.models import State
+from webapp.accounts.models import User
+from webapp.analysis import ranking
+from webapp.analysis.ranking import Ranked
 from webapp.metrics import names, series
 from webapp.metrics.sketch import Sketch
 from webapp.runs import configs, listing, returns
-from webapp.runs.models import ConfigValue, Experiment, Run
+from webapp.runs.models import Experiment, Run
 from webapp.scheduler import queue
 
 RUNS_PER_PAGE = 50
 GROUPED_ROWS_PER_PAGE = 100
 RUNS_PER_GROUP = 10
 CONFIG_COLUMNS = 12
+MAX_PAGES = 100_000
 
 
 class Sparkline(NamedTuple):
@@ -32,6 +34,7 @@ class Sparkline(NamedTuple):
 
 class RunRow(NamedTuple):
     run: Run
+    colour: int
     place: int | None
     config: list[str]
     sparkline: Sparkline | None
@@ -43,6 +46,7 @@ class ExperimentRows:
     """An experiment's rows. Its statistics are of all its runs that passed the filter, shown or not."""
 
     experiment: Experiment
+    colour: int
     size: int
     states: list[tuple[str, int]]
     eval_return: float | None
@@ -68,6 +72,8 @@ class RunTable(NamedTuple):
     """The algorithm and environment, where all have the same."""
     rows: list[RunRow]
     groups: list[ExperimentRows]
+    is_open_ended: bool = False
+    """Whether there may be more pages than `page` knows of."""
 
     @property
     def total(self) -> int:
@@ -79,15 +85,6 @@ class RunTable(NamedTuple):
         return any(row.success is not None for row in rows)
 
 
-class _Brief(NamedTuple):
-    id: str
-    experiment: str
-    state: str
-    eval_return: float | None
-    sort_number: float | None
-    config_hash: str
-
-
 def flat(runs: QuerySet[Run], page_number: str | None) -> RunTable:
     """A table with a row for each run. Like `grouped`, it takes runs from `listing.runs`."""
     states = listing.count_states(runs)
@@ -96,42 +93,29 @@ def flat(runs: QuerySet[Run], page_number: str | None) -> RunTable:
     return RunTable(page, states, *_laid_out(list(runs[start : start + RUNS_PER_PAGE])), groups=[])
 
 
-def grouped(runs: QuerySet[Run], page_number: str | None, order: str, by_result: bool = False) -> RunTable:
-    """A table by experiment.
-
-    They rank by the IQM of what their runs are sorted by, so one lucky seed lifts none.
-    """
-    members: dict[str, list[_Brief]] = defaultdict(list)
-    for brief in map(_Brief._make, runs.values_list(*_Brief._fields)):
-        members[brief.experiment].append(brief)
-    counted = _not_failed if by_result else list
-    mixed = _on_several_environments(members)
-    levels = {
-        name: None if by_result and name in mixed else _iqm(brief.sort_number for brief in counted(briefs))
-        for name, briefs in members.items()
-    }
-    sign = -1 if order.startswith("-") else 1
-    ranked = sorted(members, key=lambda name: (levels[name] is None, sign * (levels[name] or 0)))
-    page = Paginator(_paginate_groups({name: len(members[name]) for name in ranked}), 1).get_page(page_number)
-    shown = [brief.id for name in page[0] for brief in members[name][:RUNS_PER_GROUP]]
+def grouped(
+    user: User,
+    runs: QuerySet[Run],
+    page_number: str | None,
+    order: str,
+    colours: Mapping[str, int] | None = None,
+) -> RunTable:
+    """A table by experiment. `colours` has, by run, those of a chart on the same page."""
+    number = Paginator(range(MAX_PAGES), 1).get_page(page_number).number
+    # An experiment takes two rows at least. One more shows whether there is a next page.
+    wanted = number * (GROUPED_ROWS_PER_PAGE + 1) // 2 + 1
+    ranked = {one.id: one for one in ranking.leading(user, runs, order, wanted)}
+    pages = _paginate_groups({name: len(one.members) for name, one in ranked.items()})
+    page = Paginator(pages, 1).get_page(number)
+    shown = [member.id for name in page[0] for member in ranked[name].members[:RUNS_PER_GROUP]]
     keys, shared, rows = _laid_out(list(runs.filter(pk__in=shown)))
-    rates = listing.success_rates([brief.id for name in page[0] for brief in members[name]])
+    rates = listing.success_rates([member.id for name in page[0] for member in ranked[name].members])
     groups = [
-        _group(members[name], levels[name], group_rows, rates, name in mixed)
+        _group(ranked[name], group_rows, rates, colours or {})
         for name in page[0]
         if (group_rows := [row for row in rows if row.run.experiment_id == name])
     ]
-    states = Counter(brief.state for briefs in members.values() for brief in briefs)
-    return RunTable(page, states, keys, shared, [], groups)
-
-
-def _on_several_environments(members: dict[str, list[_Brief]]) -> set[str]:
-    """Their returns have no scale in common, and so no IQM."""
-    hashes = {name: {brief.config_hash for brief in briefs} for name, briefs in members.items()}
-    varied = {name: own for name, own in hashes.items() if len(own) > 1}
-    stated = ConfigValue.objects.filter(key="env", config_hash__in=set().union(*varied.values()))
-    envs = dict(stated.values_list("config_hash", "text"))
-    return {name for name, own in varied.items() if len(set(map(envs.get, own))) > 1}
+    return RunTable(page, listing.count_states(runs), keys, shared, [], groups, len(ranked) == wanted)
 
 
 def _paginate_groups(sizes: dict[str, int]) -> list[list[str]]:
@@ -147,25 +131,13 @@ def _paginate_groups(sizes: dict[str, int]) -> list[list[str]]:
     return pages
 
 
-def _not_failed(members: list[_Brief]) -> list[_Brief]:
-    """Leaves out failed seeds, as the statistics do, since their last value is from wherever they stopped."""
-    return [brief for brief in members if brief.state != State.FAILED]
-
-
-def _iqm(values: Iterable[float | None]) -> float | None:
-    return interquartile_mean([value for value in values if value is not None])
-
-
 def _group(
-    members: list[_Brief],
-    level: float | None,
-    rows: list[RunRow],
-    success_rates: dict[str, float],
-    is_mixed: bool,
+    ranked: Ranked, rows: list[RunRow], success_rates: dict[str, float], colours: Mapping[str, int]
 ) -> ExperimentRows:
+    experiment, charted = rows[0].run.experiment, colours.get(rows[0].run.id)
     columns = zip(*(row.config for row in rows), strict=True)
     common = [cells[0] if len(set(cells)) == 1 else "" for cells in columns]
-    if len(members) > 1:
+    if len(ranked.members) > 1:
         rows = [
             row._replace(
                 config=[
@@ -174,18 +146,18 @@ def _group(
             )
             for row in rows
         ]
-    states = Counter(brief.state for brief in members)
-    pooled = [] if is_mixed else _not_failed(members)
-    returns = [brief.eval_return for brief in pooled if brief.eval_return is not None]
+    elif charted is not None:
+        rows = [rows[0]._replace(colour=charted)]
     return ExperimentRows(
-        experiment=rows[0].run.experiment,
-        size=len(members),
-        states=[(state, states[state]) for state in State.values if state in states],
-        eval_return=interquartile_mean(returns),
-        scored=len(returns),
-        success=_iqm(success_rates.get(brief.id) for brief in pooled),
-        is_mixed=is_mixed,
-        sort_number=level,
+        experiment=experiment,
+        colour=experiment.colour if charted is None else charted,
+        size=len(ranked.members),
+        states=ranked.states,
+        eval_return=ranking.iqm(ranked.eval_returns),
+        scored=len(ranked.eval_returns),
+        success=ranking.iqm(success_rates.get(member.id) for member in ranked.pooled),
+        is_mixed=ranked.is_mixed,
+        sort_number=ranked.level,
         rows=rows,
         config=common,
     )
@@ -208,6 +180,7 @@ def _laid_out(runs: list[Run]) -> tuple[list[str], list[str], list[RunRow]]:
     rows = [
         RunRow(
             run,
+            run.colour,
             places.get(run.id),
             [configs.as_text(flats[run.config_hash].get(key, "")) for key in keys],
             sparklines.get(run.id),

@@ -118,7 +118,8 @@ def withdraw(name: str) -> None:
 
 def follow_runs() -> None:
     """Publishes the new best snapshot of each followed run. The scheduler calls it."""
-    for known in Publication.objects.exclude(follows=None).select_related("current", "follows__experiment"):
+    following = Publication.objects.exclude(follows=None)
+    for known in following.select_related("current", "follows__experiment") if following.exists() else ():
         best = _best(known.follows_id or "")
         if best and not (known.current and known.current.snapshot_sha256 == best.sha256):
             unchanged = Publication.objects.filter(

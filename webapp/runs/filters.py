@@ -22,6 +22,7 @@ from webapp.runs.models import ConfigValue, Kind, Run, Tag
 
 MAX_LENGTH = 2000
 MAX_VALUES = 100
+RUNS_FOR_SUGGESTIONS = 500
 
 _WORD = r'"[^"]*"|[^\s"<>=!:]+'
 _VALUE = r'"[^"]*"|\[[^\]]*\]|[^\s",<>=]+'
@@ -89,7 +90,11 @@ def find_key(user: User, typed: str, field: str) -> Key:
 
 
 def known_keys(user: User) -> list[str]:
-    config_values, metrics = _names(user)
+    """Those of the newest runs. Looking through all of a large lab's would take seconds."""
+    visible = Run.objects.filter(access.within(user, "experiment__project"))
+    newest = dict(visible.order_by("-created").values_list("id", "config_hash")[:RUNS_FOR_SUGGESTIONS])
+    config_values = ConfigValue.objects.filter(config_hash__in=set(newest.values()))
+    metrics = Series.objects.filter(run__in=newest)
     keys = config_values.order_by("key").values_list("key", flat=True).distinct()
     logged = metrics.order_by("name").values_list("name", flat=True).distinct()
     return [*TEXT_COLUMNS, *NUMBER_COLUMNS, "tag", *keys[:1000], *logged[:1000]]
@@ -153,7 +158,16 @@ def of_project(project: Project) -> str:
     return f"project:{project.id}" if '"' in project.name.translate(_PLAIN_QUOTES) else f'project:"{project}"'
 
 
-def chooses_projects(text: str) -> bool:
+def in_scope(user: User, text: str, project: Project | None) -> str:
+    """The filter, kept to the chosen project. With none, it leaves out the archived unless it names some."""
+    if project:
+        # First, or a term that lacks its value would take this one for it.
+        return f"{of_project(project)} {text}".strip()
+    hides_archived = access.projects(user).filter(archived=True).exists() and not _chooses_projects(text)
+    return f"archived:no {text}".strip() if hides_archived else text
+
+
+def _chooses_projects(text: str) -> bool:
     return any(
         key.lower() in ("project", "archived") and sign
         for key, sign, _ in _terms(text.translate(_PLAIN_QUOTES).strip())
@@ -165,6 +179,9 @@ def _matches(key: Key, lookup: str, value: str) -> Q:
         case "text" if key.name in _CHOICES:
             if value.lower() not in _CHOICES[key.name]:
                 raise _bad(f"{value!r} is no {key.name}. {suggestion(value, _CHOICES[key.name])}")
+            if value.lower() == State.SUCCEEDED:
+                # Nearly all runs have, and SQLite would still begin with the index of states.
+                return ~Q(state__in=[state for state in State.values if state != State.SUCCEEDED])
             # Not `iexact`, for which PostgreSQL has no statistics and so picks a slow plan.
             return Q(**{key.name: value.lower()})
         case "text" if key.name in ("project", "user"):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from django.db import IntegrityError, transaction
+from django.utils import timezone
 
 from rlcore.core.errors import spec_error
 from rlcore.core.fields import validate
@@ -56,6 +57,8 @@ def submit(
     """`given` is the part of `data` that the user chose, if a form has filled in the rest."""
     if "sweep" in own_code.lowercase_keys(data):
         raise spec_error("sweep", "This is a sweep. Send it to /api/v1/sweeps.")
+    if "benchmark" in own_code.lowercase_keys(data):
+        raise spec_error("benchmark", "This is a benchmark. Send it to /api/v1/benchmarks.")
     validated = validation.validate_one(owner, ValidationRequest(experiment=data)).raise_for_problems()
     return _once(
         _request(owner, idempotency_key, inputs.unpinned(validated.spec)),
@@ -147,6 +150,17 @@ def create(
     return experiment
 
 
+def add_runs(by: User, experiment: Experiment, plan: dict[str, Any]) -> None:
+    """Queues further seeds of an experiment: those of the plan's spec. Call it in a transaction."""
+    seeds = dict.fromkeys([*experiment.spec["seeds"], *plan["spec"]["seeds"]])
+    experiment.spec = experiment.spec | {"seeds": list(seeds)}
+    experiment.save(update_fields=["spec"])
+    step_unit = Run.with_trash.filter(experiment=experiment).values_list("step_unit", flat=True)[0]
+    runs = create_runs(experiment, plan, {}, step_unit=step_unit, created=timezone.now())
+    Event.objects.bulk_create(lifecycle.event(run, f"Submitted by {by}.", State.QUEUED) for run in runs)
+    broker.wake_scheduler()
+
+
 def create_experiment(
     owner: User, validated: ValidationResult, spec: dict[str, Any], is_fork: bool = False, **fields: Any
 ) -> Experiment:
@@ -156,7 +170,6 @@ def create_experiment(
         project=get_or_create_project(owner, spec["project"]),
         owner=owner,
         name=spec["name"],
-        colour=next_colour(),
         kind=Kind.TRAIN if validated.algorithm else Kind.SCRIPT,
         spec=spec,
         needs=validated.needs._asdict(),
@@ -164,7 +177,7 @@ def create_experiment(
         warnings=validated.warnings,
         continuous_actions=validated.continuous_actions,
         **inputs.locked_references(spec, is_fork),
-        **fields,
+        **{"colour": next_colour()} | fields,
     )
     audit_log.add_subject(experiment.project, experiment)
     return experiment

@@ -154,6 +154,13 @@ class Run(Job):
     objects = NotDeletedManager()
     with_trash = models.Manager["Run"]()
 
+    class Meta:
+        indexes = [
+            models.Index(fields=["deleted"], condition=models.Q(deleted__isnull=False), name="runs_in_trash"),
+            models.Index(fields=["config_hash"], name="runs_by_config"),
+            models.Index(fields=["name"], condition=models.Q(name__gt=""), name="named_runs"),
+        ]
+
     def __str__(self) -> str:
         return ", ".join(dict.fromkeys([self.experiment.name, self.label]))
 
@@ -365,6 +372,29 @@ class ReturnMetric(models.Model):
         return self.name
 
 
+class BulkAction(models.Model):
+    """One action on many runs, and how far it has come. It is stored only if the scheduler is to do it."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="bulk_actions")
+    action = models.CharField(max_length=16)
+    arguments = models.JSONField(default=dict)
+    runs = models.JSONField(
+        help_text="Each run's id and its position in the selection, in the order of work."
+    )
+    total = models.PositiveIntegerField()
+    tried = models.PositiveIntegerField(default=0)
+    done = models.PositiveIntegerField(default=0)
+    reasons = models.JSONField(default=dict, help_text="Number of runs that were left, by the reason.")
+    created = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.total:,} runs"
+
+    @property
+    def has_ended(self) -> bool:
+        return self.tried == self.total
+
+
 class SnapshotQuerySet(models.QuerySet["Snapshot"]):
     def visible(self) -> "SnapshotQuerySet":
         return self.filter(run__deleted=None)
@@ -416,6 +446,9 @@ class Snapshot(models.Model):
 
     def __str__(self) -> str:
         return f"{self.plan['spec']['name']}, seed {self.plan['spec']['seeds'][0]}, step {self.step:,}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("snapshot", args=[self.id])
 
     @property
     def imported_from(self) -> str:

@@ -20,7 +20,7 @@ from webapp.core.clock import has_heartbeat
 from webapp.core.database import DATABASE_DOWN
 from webapp.core.retry import first_line
 from webapp.core.storage import store
-from webapp.jobs.models import State
+from webapp.jobs.models import ACTIVE, State
 from webapp.runs import external, lifecycle, playbacks
 from webapp.runs.models import Kind, Playback, Run
 from webapp.scheduler import placement, queue
@@ -30,6 +30,7 @@ from webapp.workers.models import SlurmSubmitter, Worker
 log = logging.getLogger(__name__)
 
 RESEND_SECONDS = 3
+TIDYING_SECONDS = 30
 # Those at the front of the queue first. Rewriting all of a long queue would hold up the next placement.
 REASONS_PER_PASS = 1000
 FORGET_WORKERS_SECONDS = 86_400
@@ -41,9 +42,11 @@ class Scheduler:
         self._celery = broker.celery_app()
         self._sent: dict[tuple[str, str, int], float] = {}
         # The first pass, however late it comes, then counts as one after an outage.
-        self._last_pass = self._watching_since = 0.0
+        self._last_pass = self._watching_since = self._next_tidying = 0.0
 
     def run_pass(self) -> None:
+        if self._is_idle():
+            return
         try:
             self._requeue_and_place()
         except DATABASE_DOWN:
@@ -51,6 +54,16 @@ class Scheduler:
             self._watching_since = time.monotonic()
             raise
         self._send_unclaimed()
+
+    def _is_idle(self) -> bool:
+        """With no job queued or running, a whole pass is needed only now and then, to tidy up."""
+        if time.monotonic() >= self._next_tidying or any(
+            model.objects.filter(state__in=ACTIVE).exists() for model in (Run, Playback, Probe)
+        ):
+            self._next_tidying = time.monotonic() + TIDYING_SECONDS
+            return False
+        self._can_trust_heartbeats()
+        return True
 
     @transaction.atomic
     def _requeue_and_place(self) -> None:

@@ -2,6 +2,7 @@ from django.conf import settings
 from django.db import models
 
 from webapp.runs.models import Run
+from webapp.workspace.models import SavedView
 
 
 class Share(models.Model):
@@ -11,6 +12,13 @@ class Share(models.Model):
     title = models.CharField(max_length=200)
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="shares")
     runs = models.ManyToManyField(Run, related_name="+")
+    saved_view = models.ForeignKey(
+        SavedView,
+        models.CASCADE,
+        null=True,
+        related_name="shares",
+        help_text="Shown live, in place of `runs`.",
+    )
     view = models.TextField(blank=True, help_text="Query string that says how they are drawn and scored.")
     expires = models.DateTimeField(null=True)
     created = models.DateTimeField(auto_now_add=True)

@@ -35,7 +35,9 @@ class _ConcurrentChange(Exception):
 
 
 def advance_all() -> None:
-    for sweep in list(Sweep.objects.filter(state=SweepState.RUNNING).select_related("owner")):
+    running = Sweep.objects.filter(state=SweepState.RUNNING)
+    # The first query is much the cheaper, and all that an idle scheduler needs.
+    for sweep in list(running.select_related("owner")) if running.exists() else ():
         try:
             with suppress(_ConcurrentChange):
                 _advance(sweep)

@@ -171,5 +171,5 @@ def test_one_tracked_experiment_on_two_environments_repeats_no_seed_and_has_no_o
         for seed in (0, 1):
             reported({"eval/return": [0, level]}, experiment="both", env=env, seed=seed)
     assert not [note for note in ask()["notes"] if "more than once" in note or "differ in" in note]
-    (group,) = signed_in.get("/", {"order": "-return"}).context["table"].groups
+    (group,) = signed_in.get("/runs", {"order": "-return"}).context["table"].groups
     assert (group.eval_return, group.sort_number) == (None, None)

@@ -122,7 +122,7 @@ def test_lists_take_the_same_queries_however_long_they_are(client):
             assert client.get(path).status_code == 200
         return len(made)
 
-    paths = ("/", "/?group=none", "/compare", "/api/v1/runs", "/api/v1/experiments", "/workers")
+    paths = ("/", "/runs", "/runs?group=none", "/compare", "/api/v1/runs", "/api/v1/experiments", "/workers")
     post(client)
     few = {path: queries(path) for path in paths}
     for _ in range(5):
@@ -134,6 +134,6 @@ def test_pages_of_experiments_hold_each_once(client, monkeypatch):
     monkeypatch.setattr(table, "GROUPED_ROWS_PER_PAGE", 5)
     made = [post(client, SPEC | {"seeds": list(range(seeds))}).json()["id"] for seeds in (1, 1, 1, 12, 2)]
     pages = [
-        client.get("/", {"order": "created", "page": page}).context["table"].groups for page in (1, 2, 3)
+        client.get("/runs", {"order": "created", "page": page}).context["table"].groups for page in (1, 2, 3)
     ]
     assert [[group.experiment.id for group in page] for page in pages] == [made[:3], made[3:4], made[4:]]

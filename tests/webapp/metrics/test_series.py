@@ -107,7 +107,7 @@ def test_non_finite_values_stay_strict_json_and_never_rank_first(client, submit)
         (plain.id, -5),
         (odd.id, None),
     ]
-    listed = client.get("/?order=-return").text
+    listed = client.get("/runs?order=-return").text
     assert listed.index(plain.id) < listed.index(odd.id)
     assert client.get(f"/runs/{odd.id}").status_code == 200
     rows = b"".join(export.csv_pieces([odd], about_runs=False)).decode().splitlines()[1:]

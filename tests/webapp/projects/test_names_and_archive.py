@@ -65,7 +65,9 @@ def test_an_archived_project_can_only_be_read_until_it_is_reopened(
     assert [(reply.status_code, "archived" in reply.text) for reply in changes] == [(403, True)] * 2
     assert "only look" in messages_after(signed_in, "/chosen/delete", {"runs": run.id})[0]
     assert client.get(f"/api/v1/runs/{run.id}").status_code == 200
-    listed = [run.id in signed_in.get("/", {"q": q}).text for q in ("", "project:walking", "archived:yes")]
+    listed = [
+        run.id in signed_in.get("/runs", {"q": q}).text for q in ("", "project:walking", "archived:yes")
+    ]
     assert listed == [False, True, True]
     signed_in.post(f"{project_page}/reopen")
     assert post(client, f"/runs/{run.id}/resume").status_code == 200

@@ -57,7 +57,7 @@ def test_a_faulty_filter_names_its_cause(search, client):
     }
     for q, cause in causes.items():
         assert cause in search(q)
-    assert "Did you mean params.gamma?" in client.get("/", {"q": "gama>0.9"}).text
+    assert "Did you mean params.gamma?" in client.get("/runs", {"q": "gama>0.9"}).text
 
 
 def test_any_hyperparameter_or_metric_sorts_and_runs_without_it_come_last(search):
@@ -80,7 +80,7 @@ def test_experiments_rank_by_their_iqm_and_no_failed_seed_counts(reported, user)
         for score in scores:
             reported({"eval/return": [score]}, experiment=name)
     reported({"eval/return": [5000]}, "failed", experiment="lucky")
-    groups = table.grouped(listing.runs(user, "-return"), None, "-return", by_result=True).groups
+    groups = table.grouped(user, listing.runs(user, "-return"), None, "-return").groups
     assert [(group.experiment.name, group.eval_return, group.scored, group.hidden) for group in groups] == [
         ("steady", pytest.approx(10), 12, 2),
         ("lucky", 3, 4, 0),

@@ -39,12 +39,12 @@ def test_sweeps_and_statistics_default_to_it(user, submit):
 
 def test_lists_show_and_sort_by_success_only_where_a_run_has_it(submit, client, signed_in):
     runs = [submit(name=name) for name in ("low", "none", "high")]
-    assert ">Success<" not in signed_in.get("/").text
+    assert ">Success<" not in signed_in.get("/runs").text
     for run, rate in ((runs[0], 0.25), (runs[2], 0.75)):
         series.append(run.id, {"eval/success": Points.of([16], [rate], [1])})
     listed = client.get("/api/v1/runs", {"order": "-eval/success"}).json()["items"]
     assert [run["eval_success"] for run in listed] == [0.75, 0.25, None]
-    assert signed_in.get("/", {"order": "-eval/success"}).text.count('id="by-evalsuccess"') == 1
+    assert signed_in.get("/runs", {"order": "-eval/success"}).text.count('id="by-evalsuccess"') == 1
 
 
 def test_a_warning_is_in_the_preview_the_reply_and_on_the_runs_page(user, client, signed_in):

@@ -1,5 +1,7 @@
 """How numbers and times read on the pages."""
 
+import json
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -10,6 +12,7 @@ from django.utils import timezone
 from rlcore.envs.space_json import space_in_words
 from rlcore.spec import departures
 from webapp.analysis import tables
+from webapp.analysis.groups import Group
 from webapp.runs import configs, filters
 
 register = template.Library()
@@ -56,6 +59,12 @@ def reversed_order(key: str, order: str) -> str:
 @register.filter
 def value_of(values: dict[str, object], key: str) -> str:
     return configs.as_text(values[key])
+
+
+@register.filter
+def labels(groups: Group | Iterable[Group]) -> str:
+    """As JSON, for a script to know which curves belong to an element."""
+    return json.dumps([group.label for group in ([groups] if isinstance(groups, Group) else groups)])
 
 
 @register.simple_tag

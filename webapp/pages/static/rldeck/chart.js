@@ -27,7 +27,7 @@ export class Chart extends Panel {
 
   constructor(description, url, view) {
     super(description);
-    Object.assign(this, { url, view, awaited: this.waiting.textContent, env: description.env, key: description.name + (description.env && `:${description.env}`), small: "section" in description });
+    Object.assign(this, { url, view, awaited: this.waiting.textContent, env: description.env, metrics: description.metrics ?? [description.name], small: "section" in description, compact: "heading" in description });
     this.#csv.ariaLabel = `Save ${description.title} as CSV`;
     this.saves.append(this.#csv);
     this.plot.before(this.#cursor);
@@ -44,11 +44,17 @@ export class Chart extends Panel {
   }
 
   // What the database holds, by the page's last refresh.
-  expect(points, version) {
-    if (this.#latest?.points === points && this.#latest.version === version) return;
+  expect(points, version, url = this.url) {
+    if (this.#latest?.points === points && this.#latest.version === version && this.url === url) return;
+    if (this.url !== url) this.#hurry();
+    this.url = url;
     this.#latest = { points, version };
     if (!this.#fetched) this.waiting.textContent = points ? "Loading…" : this.awaited;
     this.#changed();
+  }
+
+  get smoothing() {
+    return this.#fetched?.smoothing ?? 0;
   }
 
   add(slice) {
@@ -86,7 +92,7 @@ export class Chart extends Panel {
   }
 
   get #query() {
-    return `${new URLSearchParams({ name: this.name, env: this.env })}&${this.view.query}`;
+    return `${this.url}&${new URLSearchParams([...this.metrics.map((name) => ["name", name]), ["env", this.env]])}&${this.view.query}`;
   }
 
   async #changed() {
@@ -124,19 +130,19 @@ export class Chart extends Panel {
     this.#wanted = false;
     const [query, request, after] = [this.#query, `${this.#query} ${this.#cuts}`, this.#latest];
     if (this.#outOfDate(request)) {
-      const [reply] = await Promise.all([fetch(`${this.url}&${query}`), plotlyLoaded()]).catch(() => []);
+      const [reply] = await Promise.all([fetch(query), plotlyLoaded()]).catch(() => []);
       const body = await reply?.json().catch(() => null);
       if (request !== `${this.#query} ${this.#cuts}`) return this.#update();
       if (body) this.waiting.textContent = this.awaited;
       if (reply?.status === 422) return this.show(() => ({ data: [], layout: {}, notes: [body.detail] }));
       if (!reply?.ok || !body) return pause(RETRY_MS).then(() => (this.#wanted = true));
       [this.#fetched, this.#fetchedFor] = [{ ...body, after }, request];
-      this.#csv.href = `${this.url.replace("?", ".csv?")}&${query}`;
+      this.#csv.href = query.replace("?", ".csv?");
     }
     if (this.#dragging) return void (this.#wanted = true);
     const [chart, first] = [this.#current(), !this.plot.data];
-    const options = { log: this.view.get("log"), xRange: this.view.xRange, yRange: this.view.yRange(this.key), small: this.small };
-    await this.show((theme) => curveFigure(chart, { ...options, revision: JSON.stringify(options) }, theme));
+    const options = { log: this.view.get("log"), ...this.view.zoomOf(this), small: this.small, compact: this.compact };
+    await this.show((theme) => curveFigure(chart, { ...options, highlighted: theme.paper ? null : this.highlighted, revision: JSON.stringify(options) }, theme));
     if (first && this.plot.data) this.#listen();
   }
 
@@ -145,7 +151,7 @@ export class Chart extends Panel {
     this.plot.addEventListener("dblclick", () => this.view.unzoom());
     this.plot.on("plotly_relayout", (change) => {
       const moved = (axis) => Object.keys(change).some((key) => key.startsWith(`${axis}.range`)) && this.plot.layout[axis].range;
-      if (moved("xaxis") || moved("yaxis")) this.view.zoom(this.key, moved("xaxis"), moved("yaxis"));
+      if (moved("xaxis") || moved("yaxis")) this.view.zoom(this, moved("xaxis"), moved("yaxis"));
     });
   }
 }

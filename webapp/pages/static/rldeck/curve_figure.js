@@ -1,6 +1,6 @@
 // One metric's bands, single runs and marks, as a Plotly figure.
 
-import { axis, clipped, dashes, faded, layout, plain } from "./plotting.js";
+import { axis, clipped, dashes, faded, inGroup, labelled, layout, plain } from "./plotting.js";
 
 const FEW_POINTS = 60;
 const NAMED_IN_A_LEGEND = 16;
@@ -8,10 +8,18 @@ const MAX_COUNT_LABELS = 8;
 
 const seeds = (count) => `${count} seed${count === 1 ? "" : "s"}`;
 
-function bandTraces(band, chart, color, dash, log) {
-  const spread = (count) => (count >= chart.intervalFrom ? "95% CI" : "range");
-  const kind = band.seeds > 1 ? `${chart.centre} and ${spread(band.seeds)} of ${seeds(band.seeds)}` : `1 of ${seeds(band.runs)}`;
-  const name = `${clipped(band.label, 60)} (${kind}${band.failed ? `, ${band.failed} failed` : ""})`;
+const spreadOf = (chart, count) => (count >= chart.intervalFrom ? "95% CI" : "range");
+const kindOf = (band, chart) => (band.seeds > 1 ? `${chart.centre} and ${spreadOf(chart, band.seeds)} of ${seeds(band.seeds)}` : `1 of ${seeds(band.runs)}`);
+
+function unsmoothedTraces({ id, run, unsmoothed }, color, legendgroup) {
+  const trace = { uid: `${id ?? run}-unsmoothed`, ...unsmoothed, legendgroup, showlegend: false, hoverinfo: "skip", mode: "lines", line: { color, width: 1 }, opacity: 0.25 };
+  return unsmoothed.x.length ? [trace] : [];
+}
+
+function bandTraces(band, chart, color, dash, { log, statesKind }, theme) {
+  const spread = (count) => spreadOf(chart, count);
+  const remarks = [statesKind && kindOf(band, chart), band.failed && `${band.failed} failed`].filter(Boolean).join(", ");
+  const name = labelled(band.label, 60, theme) + (remarks && ` (${remarks})`);
   const shared = { x: band.x, legendgroup: band.id, showlegend: false, hoverinfo: "skip", mode: "lines" };
   const part = (role, options) => ({ ...shared, uid: `${band.id}-${role}`, ...options });
   const floor = Math.min(...[...band.low, ...band.centre].filter((value) => value > 0));
@@ -30,6 +38,7 @@ function bandTraces(band, chart, color, dash, log) {
     outline.y.push(...low.slice(start, stop), ...high.slice(start, stop).reverse(), null);
   }
   return [
+    ...unsmoothedTraces(band, color, band.id),
     part("spread", { ...outline, fill: "toself", fillcolor: faded(color, 0.18), line: { width: 0 } }),
     part("thinner", { y: only((index) => [-1, 0, 1].some((offset) => full[index + offset] === false)), line: { color, width: 2, dash: "dot" } }),
     part("centre", { name, showlegend: true, y: only((index) => full[index]), line: { color, width: 2, dash }, mode: few ? "lines+markers" : "lines", marker: { size: 4 } }),
@@ -59,10 +68,10 @@ function countLabels(band, color, log) {
     .map((index) => ({ x: band.x[index], y: log ? Math.log10(band.high[index]) : band.high[index], text: `n=${band.counts[index]}`, showarrow: false, yanchor: "bottom", xanchor: "right", font: { color } }));
 }
 
-function lineTrace(line, color, dash, { few, legend }) {
+function lineTrace(line, color, dash, { few, legend }, theme) {
   return {
     uid: line.run,
-    name: clipped(line.label, 60),
+    name: labelled(line.label, 60, theme),
     legendgroup: legend ? line.run : line.band,
     showlegend: legend,
     x: line.x,
@@ -119,7 +128,7 @@ function aroundAConstant(columns, log) {
   return constant ? [first - Math.abs(first) / 2, first + Math.abs(first) / 2] : null;
 }
 
-export function curveFigure(chart, { log, xRange, yRange, small, revision }, theme) {
+export function curveFigure(chart, { log, xRange, yRange, small, compact, highlighted, revision }, theme) {
   const [bandDash, lineDash] = [dashes(), dashes()];
   const lines = chart.lines.filter((line) => line.x.length);
   const few = lines.every((line) => line.x.length <= FEW_POINTS);
@@ -127,10 +136,14 @@ export function curveFigure(chart, { log, xRange, yRange, small, revision }, the
   const apart = (line) => !line.band || chart.bands.length === 1;
   // Among its own seeds, which have their runs' colours, a band is neutral.
   const bandColour = (band) => (chart.bands.length === 1 && lines.some((line) => line.band) ? theme.text : theme.series[band.colour]);
-  const bands = chart.bands.flatMap((band) => bandTraces(band, chart, bandColour(band), bandDash(band.colour), log));
-  const singles = lines.map((line) => {
+  // Where all bands are of one kind, a compact chart says so once.
+  const kinds = new Set(chart.bands.map((band) => kindOf(band, chart)));
+  const statesKind = !compact || theme.paper || kinds.size > 1;
+  const bands = chart.bands.flatMap((band) => bandTraces(band, chart, bandColour(band), bandDash(band.colour), { log, statesKind }, theme).map((trace) => inGroup(trace, band.group, highlighted)));
+  const singles = lines.flatMap((line) => {
     const dash = !apart(line) ? "solid" : (line.band ? lineDash : bandDash)(line.colour);
-    return lineTrace(line, theme.series[line.colour], dash, { few, legend: named(line) || (!line.band && lines.filter((one) => !one.band).length <= NAMED_IN_A_LEGEND) });
+    const drawn = lineTrace(line, theme.series[line.colour], dash, { few, legend: named(line) || (!line.band && lines.filter((one) => !one.band).length <= NAMED_IN_A_LEGEND) }, theme);
+    return [...unsmoothedTraces(line, theme.series[line.colour], drawn.legendgroup), drawn].map((trace) => inGroup(trace, line.group, highlighted));
   });
   const nonFinite = chart.lines.filter((line) => line.nonFinite.x.length).map((line) => nonFiniteTrace(line, theme));
   const curves = [...singles, ...nonFinite, ...bands];
@@ -140,14 +153,15 @@ export function curveFigure(chart, { log, xRange, yRange, small, revision }, the
   const titled = theme.paper || !small;
   return {
     data: curves.length ? [...curves, ...markTraces(chart.marks.filter(inView), theme)] : [],
+    method: [...(statesKind ? [] : kinds), chart.smoothed && `${chart.smoothed}, over the raw line`].filter(Boolean).join(" · "),
     notes: [...(small ? [] : chart.notes), ...(unloggable ? ["A log scale cannot show the values of zero and below."] : [])],
     layout: layout(theme, {
       uirevision: chart.name,
-      showlegend: titled && (chart.bands.length > 0 || lines.length > 1 || chart.marks.length > 0),
+      showlegend: titled && (chart.bands.length > 0 || lines.length > (compact ? 0 : 1) || chart.marks.length > 0),
       hovermode: lines.length + chart.bands.length <= 8 ? "x unified" : "closest",
       annotations: (titled ? chart.bands : []).flatMap((band) => countLabels(band, bandColour(band), log)),
       xaxis: axis(theme, { ...range(xRange), uirevision: revision, showgrid: false, showline: true, showspikes: false, hoverformat: chart.axis.startsWith("seconds") ? ",.1f" : ",.0f", title: { text: titled ? plain(chart.axis) : "", standoff: 6 } }),
-      yaxis: axis(theme, { ...range(yRange ?? aroundAConstant([...lines.map((line) => line.y), ...chart.bands.flatMap((band) => [band.low, band.high])], log)), uirevision: revision, type: log ? "log" : "linear", title: { text: theme.paper ? plain(chart.name) : "" } }),
+      yaxis: axis(theme, { ...range(yRange ?? aroundAConstant([...lines.map((line) => line.y), ...chart.bands.flatMap((band) => [band.low, band.high])], log)), uirevision: revision, type: log ? "log" : "linear", title: { text: theme.paper ? plain(chart.name + (chart.smoothed && ` (${chart.smoothed})`)) : "" } }),
       yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
     }),
   };

@@ -1,5 +1,6 @@
 // What every page has: confirming and copying buttons, and regions that keep themselves up to date.
 
+import "./bar.js";
 import "./forms.js";
 import { morph } from "./morph.js";
 
@@ -42,12 +43,17 @@ addEventListener("leaving", () => {
 });
 addEventListener("staying", stay);
 
+let refreshes = 0;
+
 async function refresh() {
+  const number = ++refreshes;
   const reply = await fetch(location.href, { cache: "no-store", headers: { "X-Refresh": "1" }, signal: refreshing.signal });
   // Signed out, or the thing is deleted: the server's own page says which.
   if (reply.redirected || reply.status === 404) return location.reload();
   if (!reply.ok) throw new Error(reply.statusText);
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  // The reader has changed the view meanwhile, and a later refresh has it.
+  if (number !== refreshes) return;
   for (const [region, before] of shown) {
     const fresh = page.getElementById(region.id);
     if (!fresh) return location.reload();
@@ -67,4 +73,6 @@ async function keepFresh() {
   setTimeout(keepFresh, Math.min(Math.max(REFRESH_MS, 4 * (performance.now() - started)), 30 * REFRESH_MS));
 }
 
+// A failure shows at the next regular refresh.
+addEventListener("outdated", () => refresh().catch(() => {}));
 if (shown.size) setTimeout(keepFresh, REFRESH_MS / 2);

@@ -32,6 +32,12 @@ export function tokens(paper = false) {
 export const plain = (text) => text.replace(/\s+/g, " ").replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 export const clipped = (text, length) => plain(text.length > length ? `${text.slice(0, length - 1)}…` : text);
 
+// A saved or printed picture has no hover to show the rest, so there a label is whole.
+export const labelled = (text, length, theme) => (theme.paper ? (text.match(/.{1,80}(\s|$)|.{1,80}/gsu) ?? []).map(plain).join("<br>") : clipped(text, length));
+
+// Names a trace's group, and fades it while others stand out.
+export const inGroup = (trace, group, highlighted) => ({ ...trace, meta: { group }, opacity: (trace.opacity ?? 1) * (highlighted && !highlighted.includes(group) ? 0.12 : 1) });
+
 export const faded = (hex, opacity) => `rgba(${[1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16))},${opacity})`;
 
 const DASHES = ["solid", "dash", "dashdot", "longdash"];

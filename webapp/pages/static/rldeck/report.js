@@ -2,12 +2,16 @@
 
 import { curveFigure } from "./curve_figure.js";
 import { Panel } from "./panel.js";
+import { scatterFigure } from "./scatter_figure.js";
 import { scoreFigures } from "./score_figures.js";
+import { zoomOf } from "./zoom.js";
 
 const stored = (id) => JSON.parse(document.getElementById(id).textContent);
-const { charts, log } = stored("curve-data");
+const { charts, query: text } = stored("curve-data");
+const query = new URLSearchParams(text);
+const figureOf = (chart, theme) => (chart.scatter ? scatterFigure(chart.scatter, {}, theme) : curveFigure(chart.curves, { log: query.has("log"), ...zoomOf(query, chart) }, theme));
 const sections = {
-  curves: charts.map((chart) => ({ ...chart, make: (theme) => curveFigure(chart.curves, { log }, theme) })),
+  curves: charts.map((chart) => ({ ...chart, heading: chart.title, make: (theme) => figureOf(chart, theme) })),
   figures: scoreFigures(stored("score-data")),
 };
 

@@ -1,6 +1,6 @@
 // The figures of Agarwal et al. 2021: aggregates with their intervals, performance profiles, and the probability of improvement.
 
-import { axis, clipped, dashes, faded, layout } from "./plotting.js";
+import { axis, clipped, dashes, faded, labelled, layout } from "./plotting.js";
 
 const AGGREGATES = { iqm: "IQM", median: "Median", mean: "Mean", optimality_gap: "Optimality gap (lower is better)" };
 const ROW_HEIGHT = 30;
@@ -17,7 +17,7 @@ const interval = (estimate, row, color, name) => ({
 
 const rows = (theme, labels) => axis(theme, { tickvals: [...labels.keys()], ticktext: labels, range: [labels.length - 0.4, -0.6], showgrid: false, fixedrange: true });
 const across = (theme, title, options) => axis(theme, { showline: true, fixedrange: true, title: { text: title, standoff: 6 }, ...options });
-const labelLength = (theme) => (theme.paper || innerWidth > 620 ? 36 : 14);
+const tick = (name, theme) => labelled(name, innerWidth > 620 ? 36 : 14, theme);
 
 function aggregate(methods, key, theme) {
   return {
@@ -26,7 +26,7 @@ function aggregate(methods, key, theme) {
       height: 70 + ROW_HEIGHT * methods.length,
       showlegend: false,
       xaxis: across(theme, theme.paper ? `${AGGREGATES[key]}, normalised` : "normalised score"),
-      yaxis: rows(theme, methods.map((method) => clipped(method.name, labelLength(theme)))),
+      yaxis: rows(theme, methods.map((method) => tick(method.name, theme))),
     }),
   };
 }
@@ -40,7 +40,7 @@ function profiles(methods, x, theme) {
       { ...shared, uid: `low-${index}`, y: column("low") },
       { ...shared, uid: `high-${index}`, y: column("high"), fill: "tonexty", fillcolor: faded(color, 0.18) },
     ];
-    const line = { x, uid: `share-${index}`, y: column("value"), name: clipped(name, 60), mode: "lines", legendgroup: index, line: { color, width: 2, dash: dash(colour) }, hovertemplate: "%{y:.0%}" };
+    const line = { x, uid: `share-${index}`, y: column("value"), name: labelled(name, 60, theme), mode: "lines", legendgroup: index, line: { color, width: 2, dash: dash(colour) }, hovertemplate: "%{y:.0%}" };
     return [...(profile[0].low === null ? [] : band), line];
   };
   return {
@@ -56,7 +56,7 @@ function profiles(methods, x, theme) {
 
 function improvements(pairs, methods, theme) {
   const colour = (name) => theme.series[methods.find((method) => method.name === name).colour];
-  const label = ({ method, over }) => `${clipped(method, labelLength(theme))}<br>over ${clipped(over, labelLength(theme))}`;
+  const label = ({ method, over }) => `${tick(method, theme)}<br>over ${tick(over, theme)}`;
   return {
     data: pairs.map((pair, row) => interval(pair.probability, row, colour(pair.method), "")),
     layout: layout(theme, {

@@ -1,7 +1,8 @@
 // How the charts are drawn. It lives in the URL, and the form above the charts shows it.
 
-const SENT = ["x", "smoothing", "left", "right", "show", "centre", "group"];
-const HEIGHTS = "y:";
+import { HEIGHTS, heightsKey, zoomOf } from "./zoom.js";
+
+const SENT = ["x", "smoothing", "left", "right", "show", "centre", "group", "by", "groups"];
 
 export class View extends EventTarget {
   #form = document.getElementById("view");
@@ -30,21 +31,17 @@ export class View extends EventTarget {
 
   // Raw points by step can be drawn as they arrive.
   get raw() {
-    return this.get("x") === "steps" && !Number(this.get("smoothing")) && !this.get("left") && !this.get("right");
+    return this.get("x") === "steps" && Number(this.get("smoothing")) === 0 && !this.get("left") && !this.get("right");
   }
 
-  get xRange() {
-    return this.get("left") && this.get("right") ? ["left", "right"].map((name) => Number(this.get(name))) : null;
+  // Of one chart.
+  zoomOf(description) {
+    return zoomOf(new URLSearchParams(location.search), description);
   }
 
-  yRange(metric) {
-    const ends = this.get(HEIGHTS + metric).split(",").map(Number);
-    return ends.length === 2 ? ends : null;
-  }
-
-  zoom(metric, x, y) {
+  zoom(description, x, y) {
     const rounded = (end) => Number(end.toPrecision(9));
-    this.set({ ...(x && { left: rounded(x[0]), right: rounded(x[1]) }), ...(y && { [HEIGHTS + metric]: y.map(rounded).join() }) });
+    this.set({ ...(x && { left: rounded(x[0]), right: rounded(x[1]) }), ...(y && { [heightsKey(description)]: y.map(rounded).join() }) });
   }
 
   unzoom(changes = {}) {
@@ -77,9 +74,9 @@ export class View extends EventTarget {
   #fill() {
     for (const field of this.#form.elements) {
       if (field.type === "checkbox") field.checked = Boolean(this.get(field.name));
-      else if (field.name && field.value !== this.get(field.name)) field.value = this.get(field.name);
+      else if (field.name && field.value !== this.get(field.name)) field.value = this.get(field.name).replace(/^auto$/, "");
     }
-    if (document.activeElement !== this.#slider) this.#slider.value = -Math.log10(1 - this.get("smoothing"));
+    if (document.activeElement !== this.#slider) this.#slider.value = -Math.log10(1 - this.get("smoothing")) || 0;
     document.getElementById("unzoom").hidden = !(this.get("left") || this.get("right") || Object.keys(this.#withoutHeights()).length);
   }
 }

@@ -17,7 +17,7 @@ from webapp.core.database import retry_database
 from webapp.notifications import outbox
 from webapp.notifications.delivery import NotificationSender
 from webapp.publishing import versions
-from webapp.runs import trash
+from webapp.runs import bulk, trash
 from webapp.scheduler.scheduler import Scheduler
 from webapp.sweeps import engine
 
@@ -40,9 +40,16 @@ class Command(BaseCommand):
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
         retry_database(schema.check_database)
         # Apart, so that neither slow storage, a search nor a message delays a placement.
-        _repeat(PASS_SECONDS, trash.purge_expired, delete_unused, delete_pending)
-        _repeat(CLEANUP_SECONDS, idempotency.delete_expired, throttle.delete_expired, _clear_sessions)
+        _repeat(PASS_SECONDS, trash.purge_expired, delete_pending)
+        _repeat(
+            CLEANUP_SECONDS,
+            idempotency.delete_expired,
+            throttle.delete_expired,
+            delete_unused,
+            _clear_sessions,
+        )
         _repeat(PASS_SECONDS, disk_reserve.maintain)
+        _repeat(PASS_SECONDS, bulk.advance_all)
         _repeat(SWEEP_SECONDS, engine.advance_all)
         _repeat(PASS_SECONDS, versions.follow_runs)
         _repeat(PASS_SECONDS, outbox.write_due, NotificationSender().send_due)

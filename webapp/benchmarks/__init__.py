@@ -1,0 +1,1 @@
+"""Benchmarks: several methods on several environments, launched and judged as one thing."""
