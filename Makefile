@@ -16,7 +16,7 @@ PROCESSES := 4
 PYTEST := $(TOOLS) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 TEST_ENVS := $(TOOLS) REQUIRE_EXTRAS=1 MUJOCO_GL=$(if $(filter Linux,$(shell uname)),osmesa,cgl)
 
-.PHONY: run test test-slow test-full test-cluster test-slurm test-slurm-short test-deploy test-lowest test-containers gpu-check gpu-wheels test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-replay bench-sweep cluster-tools install-all programs no-python
+.PHONY: run test test-slow test-full test-cluster test-slurm test-slurm-short test-deploy test-lowest test-containers gpu-check gpu-wheels test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-replay bench-seeds bench-sweep cluster-tools install-all programs no-python
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -122,6 +122,9 @@ bench-fleet: cluster-tools
 bench-replay: .venv/installed-envs
 	@$(INSTALL) redis-server g++
 	$(TOOLS) $(BIN)/python -m benchmarks.atari_replay
+
+bench-seeds: .venv/installed-dev
+	$(BIN)/python -m benchmarks.seeds_needed
 
 bench-sweep: .venv/installed-dev
 	@$(INSTALL) redis-server

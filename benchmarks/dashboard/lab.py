@@ -52,7 +52,8 @@ def _lists(http: httpx.Client, target_ms: float) -> Measurements:
         "the same in one project of 20": by_result | {"project": "project 3"},
     }
     for title, query in queries.items():
-        assert (request := partial(http.get, "/", params=query))().text.count('role="switch"') == 30
+        request = partial(http.get, "/", params=query)
+        assert request().text.count('role="switch"') == 30
         yield at_most(target_ms, "ms", title, 1000 * interleaved_medians(partial(seconds, request))[0])
     for title, path in {
         "the table of runs": "/runs",

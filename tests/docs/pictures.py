@@ -13,12 +13,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from PIL import Image
-from playwright.sync_api import Page
+from playwright.sync_api import Page, expect
 
 from rldeck import Client
 from tests.docs.manual import examples, read
 from tests.docs.reader import Reader
-from tests.rig.browsing import card, drawn
+from tests.rig.browsing import drawn
 from tests.rig.chromium import Chromium
 from tests.rig.processes import ROOT, TIMEOUT_SECONDS, Process, base_environment, wait_for
 
@@ -43,7 +43,7 @@ def main() -> None:
             _while_training(page, client)
             for example in rest:
                 reader.follow(example)
-            _comparison(page, url)
+            _benchmark(page, client, folder)
 
 
 @contextmanager
@@ -68,23 +68,16 @@ def _while_training(page: Page, client: Client) -> None:
     page.goto("about:blank")
 
 
-def _comparison(page: Page, url: str) -> None:
-    page.goto(url)
-    for box in page.get_by_label("Choose all of").all():
-        box.check()
-    _photograph(page, "runs", 690)
+def _benchmark(page: Page, client: Client, folder: Path) -> None:
+    benchmark = client.benchmarks.get(client.benchmarks.all()[0])
+    page.goto(f"{client.url}/benchmarks/{benchmark.id}")
+    drawn(page, "optimality_gap", "data.length")
+    _photograph(page, "benchmark", 940)
 
-    page.get_by_role("link", name="Compare").click()
-    for metric in ("episode/return", "eval/return"):
-        drawn(page, metric, "data.length > 2")
-    _photograph(page, "compare", 680)
-    with page.expect_download() as download:
-        card(page, "eval/return").get_by_role("button", name="PNG").click()
-    _save(download.value.path().read_bytes(), "figure")
-
-    page.get_by_role("link", name="Statistics").click()
-    page.locator("#figures .main-svg").first.wait_for()
-    _photograph(page, "statistics", 1050)
+    page.get_by_role("link", name="Curves").click()
+    expect(page.locator(".js-plotly-plot")).to_have_count(4)
+    _photograph(page, "workspace", 900)
+    _save(client.figure(folder / "figure.png", benchmark).read_bytes(), "figure")
 
 
 def _photograph(page: Page, name: str, height: int) -> None:

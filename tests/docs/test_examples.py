@@ -86,13 +86,14 @@ def test_every_spec_that_no_example_submits_is_accepted(deck):
         for example in examples(page.read_text())
         if example.language == "yaml" and not example.file
     ]
-    specs = [spec for spec in specs if spec.keys() & {"algorithm", "command"}]
+    specs = [spec for spec in specs if spec.keys() & {"algorithm", "command", "benchmark"}]
     assert len(specs) > 5
     for spec in [*specs, *map(text.read_file, ROOT.glob("examples/*.*ml"))]:
         if "start_from" in spec:
             (run,) = deck.wait(deck.submit(FINISHED_RUN))
             spec["start_from"] = deck.snapshots(run)[-1].id
-        (deck.sweep_size if "sweep" in spec else deck.check)(spec)
+        checks = {"sweep": deck.sweep_size, "benchmark": deck.benchmarks.check}
+        next((check for key, check in checks.items() if key in spec), deck.check)(spec)
 
 
 def test_every_command_that_is_mentioned_exists_with_its_options():

@@ -15,6 +15,7 @@ from rlcore.algorithms import registry
 from rldeck.cli import app
 from tests.docs.manual import PAGES, examples, name_of, prose, read
 from tests.rig.processes import ROOT
+from webapp.benchmarks.spec import MatrixSpec
 from webapp.sweeps.spec import SearchSpec, SweepSpec
 
 BUILT_IN = [registry.find_algorithm(name) for family in registry.FAMILIES.values() for name in family]
@@ -99,7 +100,8 @@ def test_the_reference_has_every_key_of_a_spec():
             yield from (f"{name}.{key}" for key in keys(type(nested))) if nested else [name]
 
     page = read("reference/spec.md")
-    assert [key for key in [*keys(SweepSpec), *keys(SearchSpec)] if not re.search(f"`{key}[`.]", page)] == []
+    every_key = [*keys(SweepSpec), *keys(SearchSpec), *keys(MatrixSpec)]
+    assert [key for key in every_key if not re.search(f"`{key}[`.]", page)] == []
 
 
 def test_the_reference_has_every_environment_variable():

@@ -1,13 +1,16 @@
 """Finding, comparing, exporting and importing runs, in the browser."""
 
+import json
 import re
 import uuid
+from urllib.parse import urlencode
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from tests.rig.browsing import card, drag_across, drawn, serious_violations, until
+from tests.rig.processes import wait_for
 from tests.training import tiny_spec
 
 pytestmark = pytest.mark.local
@@ -60,7 +63,7 @@ def downloaded(page, control):
 
 
 def test_filter_sort_tag_delete_and_undo(page, stack, api, project, two_methods):
-    page.goto(stack.url)
+    page.goto(f"{stack.url}/runs")
     search, names = page.get_by_role("searchbox", name="Filter"), page.locator(".group .name")
     search.fill(f"project:{project} gama>0.98")
     search.press("Enter")
@@ -161,7 +164,9 @@ def test_compare_curves_and_save_them(page, stack, project, two_methods):
     page.get_by_label("Log scale").check()
     page.get_by_label("Smoothing weight").fill("0.5")
     page.keyboard.press("Tab")
-    view = "data.length === 8 && layout.yaxis.type === 'log' && data[0].x[1] === 0.5 && data[0].y[1] === 7"
+    # Each seed as it was logged, and then smoothed.
+    view = "data.length === 16 && layout.yaxis.type === 'log' && data[1].x[1] === 0.5"
+    view += " && data[0].y[1] === 10 && data[1].y[1] === 7"
     drawn(page, RETURN, view)
     page.reload()
     drawn(page, RETURN, view)
@@ -243,6 +248,7 @@ def test_import_a_folder_of_seeds_one_of_them_broken(page, stack, api, project, 
             f"{(';' if ';' in row else ',').join('rlt')}\n{row}\n"
         )
     page.goto(stack.url)
+    page.get_by_text("Experiments", exact=True).click()
     page.get_by_role("link", name="Import", exact=True).click()
     page.get_by_label("A folder").set_input_files(tmp_path / "logs")
     page.get_by_label("Project").fill(project)
@@ -259,6 +265,92 @@ def test_import_a_folder_of_seeds_one_of_them_broken(page, stack, api, project, 
     assert drawn(page, "episode/return", "data[0].y") == [12]
 
 
+def test_the_workspace_draws_what_is_switched_on_and_keeps_how_it_was_arranged(
+    page, stack, project, two_methods, report
+):
+    def legend_is(*labels):
+        names = "data.filter((trace) => trace.showlegend).map((trace) => trace.meta.group).join() === arg"
+        drawn(page, RETURN, names, ",".join(labels))
+
+    page.goto(f"{stack.url}/?project={project}")
+    legend_is("good", HOSTILE)
+    expect(page.locator(".panel .grid")).to_contain_text("range, n=2, 1 failed")
+    page.get_by_role("link", name="good").hover()
+    drawn(page, RETURN, "data.every((trace) => (trace.opacity < 1) === (trace.meta.group !== 'good'))")
+    card(page, RETURN).locator(".nsewdrag").first.hover(position={"x": 300, "y": 10}, force=True)
+    expect(page.locator("li.highlighted .name")).to_have_text("good")
+    page.get_by_role("switch", name="Draw good").click()
+    legend_is(HOSTILE)
+    page.get_by_role("switch", name="Draw good").click()
+    report("late", 0, [1, 2, 3], algorithm="a2c", params={"gamma": 0.9})
+    legend_is("good", HOSTILE, "late")
+
+    page.get_by_label("Group", exact=True).fill("gamma")
+    page.keyboard.press("Enter")
+    legend_is("gamma=0.99", "gamma=0.9")
+    expect(page.locator("#experiments h2")).to_have_text(["gamma=0.99 5 runs", "gamma=0.9 4 runs"])
+    page.get_by_role("button", name="Edit groups").click()
+    page.get_by_label("Name of gamma=0.9", exact=True).fill("myopic")
+    page.get_by_label("Colour of gamma=0.9", exact=True).select_option("pink")
+    page.get_by_label("Move gamma=0.9 up").click()
+    assert not serious_violations(page)
+    page.locator("#groups").get_by_role("button", name="Apply").click()
+    legend_is("myopic", "gamma=0.99")
+    drawn(page, RETURN, "data.find((trace) => trace.showlegend).line.color === '#cc79a7'")
+
+    page.get_by_role("button", name="Add panel").click()
+    page.locator("#panel-kind").select_option("scatter")
+    page.get_by_label("Hyperparameter", exact=True).select_option("gamma")
+    assert not serious_violations(page)
+    page.get_by_role("button", name="Add", exact=True).click()
+    drawn(page, "gamma", "data[0].y.join() === '5,7,3'")
+    page.get_by_label("Remove Final scores").click()
+    page.get_by_label("Move Final score against gamma earlier").click()
+    titles = ["Final score against gamma", "Evaluation return"]
+    expect(page.locator(".panel h2")).to_have_text(titles)
+
+    page.get_by_role("button", name="Save view").click()
+    page.get_by_label("Name", exact=True).fill(f"view of {project}")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text(f"view of {project}")
+    page.goto(f"{stack.url}/workers")
+    page.keyboard.press("/")
+    page.keyboard.type(f"{project} view")
+    page.keyboard.press("Enter")
+    expect(page.locator(".panel h2")).to_have_text(titles)
+    legend_is("myopic", "gamma=0.99")
+    page.get_by_role("button", name="Share").click()
+    page.get_by_role("button", name="Make a link").click()
+    link = page.locator("#secret").inner_text()
+    page.get_by_role("link", name="Evaluation return for a paper").click()
+    expect(page.get_by_label("myopic", exact=True)).to_be_visible()
+    page.goto(link)
+    legend_is("myopic", "gamma=0.99")
+    drawn(page, "gamma", "data[0].y.join() === '5,7,3'")
+    assert page.evaluate("window.hit") is None
+
+
+def test_a_benchmark_is_launched_by_its_form_and_fills_in(page, stack, project):
+    page.goto(f"{stack.url}/benchmarks/new")
+    typed = {"Name": "small", "Project": project, "Steps": "16", "Seeds": "1", "Environments": "CartPol-v1"}
+    for label, text in (typed | {"Named variants": "myopic: {algorithm: a2c, params: {gamma: 0.5}}"}).items():
+        page.get_by_label(label, exact=True).fill(text)
+    page.get_by_label("a2c", exact=True).check()
+    page.get_by_role("button", name="Launch").click()
+    expect(page.get_by_role("alert")).to_contain_text("Did you mean CartPole-v1?")
+    page.get_by_label("Environments").fill("CartPole-v1")
+    page.get_by_role("button", name="Launch").click()
+    expect(page.locator("#matrix .state")).to_have_text(["1 succeeded"] * 2)
+    drawn(page, "iqm", "data.length === 2")
+    page.get_by_role("button", name="Add seeds").click()
+    page.get_by_label("Further seeds").fill("1")
+    page.keyboard.press("Enter")
+    expect(page.locator("#matrix .state")).to_have_text(["2 succeeded"] * 2)
+    expect(page.locator("#differences tbody tr")).to_have_count(1)
+    page.get_by_role("link", name="Curves").click()
+    expect(page.locator("#experiments .name")).to_have_text(["myopic", "a2c"])
+
+
 def use_screen(page, scheme, width):
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 1200})
@@ -271,7 +363,25 @@ def test_every_page_is_accessible_and_fits_its_screen(page, stack, api, project,
     run_id = api.wait(experiment["runs"][0]["id"])["id"]
     snapshot = f"snapshots/{api.snapshots(run_id)[0]['id']}"
     chosen = f"?q=project:{project}"
+    matrix = {
+        "algorithms": ["ppo", "dqn"],
+        "variants": {"z" * 200: {"algorithm": "a2c"}},
+        "envs": ["CartPole-v1", "Pendulum-v1"],
+    }
+    benchmark = api.post(
+        "/benchmarks", {"name": "x" * 200, "project": project, "steps": 16, "benchmark": matrix}
+    )
+    wait_for(lambda: api.get(f"/benchmarks/{benchmark['id']}")["state"] == "stopped", "the benchmark")
+    panels = [
+        {"kind": "curves", "metrics": [RETURN]},
+        {"kind": "scatter", "against": "gamma"},
+        {"kind": "table"},
+        {"kind": "videos"},
+    ]
     charted = [
+        f"?project={project}",
+        f"?{urlencode({'project': project, 'by': 'tag', 'first': 6, 'panels': json.dumps(panels)})}",
+        f"benchmarks/{benchmark['id']}",
         f"runs/{run_id}",
         f"experiments/{experiment['id']}",
         f"compare{chosen}",
@@ -281,6 +391,8 @@ def test_every_page_is_accessible_and_fits_its_screen(page, stack, api, project,
         chosen,
         "launch?sweep",
         "sweeps",
+        "benchmarks",
+        "benchmarks/new",
         "workers",
         "snapshots",
         "account",

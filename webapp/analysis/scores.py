@@ -47,14 +47,14 @@ class ScoreOptions(CustomGroups):
 @dataclass
 class Cell:
     scores: list[float] = field(default_factory=list)
-    scored: list[Run] = field(default_factory=list)
-    """The run of each score."""
     failed: int = 0
     """Runs that failed, or whose metric was ever not finite."""
     unfinished: int = 0
     """Runs that have not come far enough."""
     lacking: int = 0
     """Runs that have come far enough, and have no point of the metric."""
+    scored: list[Run] = field(default_factory=list, compare=False)
+    """The run of each score."""
 
 
 class Grid(NamedTuple):

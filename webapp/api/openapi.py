@@ -10,6 +10,8 @@ from rlcore.planning.forks import Extension, Fork
 from rlcore.spec.experiment import ExperimentSpec
 from rlcore.spec.script import ScriptSpec
 from webapp.api.schemas import ProblemOut, RunChange, SnapshotChange
+from webapp.benchmarks.control import MoreSeeds
+from webapp.benchmarks.spec import BenchmarkSpec
 from webapp.datasets.storing import Withdrawal
 from webapp.http.problems import CONTENT_TYPE
 from webapp.publishing import tokens, versions
@@ -43,6 +45,8 @@ _MODELS: tuple[type[BaseModel], ...] = (
     control.SweepChange,
     control.SweepExtension,
     control.Confirmation,
+    BenchmarkSpec,
+    MoreSeeds,
 )
 
 

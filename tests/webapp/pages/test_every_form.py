@@ -109,7 +109,7 @@ def forms(world, user, signed_in, project):
             continue
         seen.add(urlsplit(path).path)
         browser = Client() if path in open_pages else signed_in
-        page = Page(path, browser.get(path).text)
+        page = Page(path, browser.get(path, follow=path.startswith("/views/")).text)
         pending += sorted(link for link in page.links if link.startswith("/") and "sign-in?" not in link)
         for form in page.forms():
             chosen = {"runs": world.fields["runs"]} if form.action.startswith("/chosen") else {}
