@@ -57,6 +57,10 @@ class BenchmarkClient:
         """Resumes the runs that failed or were cancelled, and launches anew those that were deleted."""
         return Benchmark(**self._session.request("POST", item_path("benchmarks", benchmark, "rerun")))
 
+    def cancel(self, benchmark: BenchmarkId) -> Benchmark:
+        """Requests that its queued and running runs stop, which `wait` waits for."""
+        return Benchmark(**self._session.request("POST", item_path("benchmarks", benchmark, "cancel")))
+
     def delete(self, benchmark: BenchmarkId) -> None:
         """Deletes a benchmark, and keeps its runs."""
         self._session.request("DELETE", item_path("benchmarks", benchmark))

@@ -34,8 +34,8 @@ def resolve(data: dict[str, Any], *, use_preset: bool = True) -> ExperimentSpec:
     given = _normalize_keys(data, "")
     if "command" in given:
         raise spec_error("command", "Only a worker runs a script. Submit it, or run the script yourself.")
-    if "sweep" in given:
-        raise spec_error("sweep", "Only a server runs a sweep. Send this file with rldeck submit.")
+    for key in given.keys() & {"sweep", "benchmark"}:
+        raise spec_error(key, f"Only a server runs a {key}. Send this file with rldeck submit.")
     with _collect(problems):
         spec = validate(ExperimentSpec, given)
     valid = given.keys() - {problem.field for problem in problems}

@@ -6,7 +6,7 @@ import typer
 
 from rldeck.commands.options import AsJson, Data, Wait, command, connect, id_argument
 
-app = typer.Typer(help="List, show, rerun and add seeds to benchmarks.", no_args_is_help=True)
+app = typer.Typer(help="List, show, extend, rerun and cancel benchmarks.", no_args_is_help=True)
 
 BenchmarkId = Annotated[str, id_argument("Benchmark id.")]
 
@@ -54,6 +54,15 @@ def rerun(id: BenchmarkId, wait: Wait = False, as_json: AsJson = False, data: Da
 
     client = connect(data)
     benchmark_status.report(client, client.benchmarks.rerun(id), wait, as_json)
+
+
+@command(app)
+def cancel(id: BenchmarkId, as_json: AsJson = False, data: Data = None) -> None:
+    """Cancel a benchmark's queued and running runs. `rerun` resumes them."""
+    from rldeck.commands import benchmark_status
+
+    client = connect(data)
+    benchmark_status.report(client, client.benchmarks.cancel(id), False, as_json)
 
 
 @command(app)

@@ -2,6 +2,7 @@
 
 import fnmatch
 import sys
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -257,15 +258,17 @@ def reproduce(
 
 def _resolve_ids(client: "Client", ids: list[str] | None) -> list["Chosen"]:
     """Expands a sweep to its trials, and rejects a mistyped id, which would look like an empty run."""
+    from rldeck.errors import Refused
     from rldeck.replies import Sweep
 
-    benchmarks = {benchmark.id for benchmark in client.benchmarks.all()} if ids else set()
     resolved: list[Chosen] = []
     for one in ids or ():
-        item = client.benchmarks.get(one) if one in benchmarks else client.find(one)
-        trials = item.trials if isinstance(item, Sweep) else []
-        resolved += [
-            item.id if isinstance(item, Sweep) else item,
-            *filter(None, (trial.experiment for trial in trials)),
-        ]
+        # If it is no benchmark's, `find` says what is wrong.
+        with suppress(Refused):
+            resolved.append(client.benchmarks.get(one))
+            continue
+        item = client.find(one)
+        resolved.append(item.id)
+        if isinstance(item, Sweep):
+            resolved += [trial.experiment for trial in item.trials if trial.experiment]
     return resolved

@@ -269,8 +269,8 @@ def test_the_workspace_draws_what_is_switched_on_and_keeps_how_it_was_arranged(
     page, stack, project, two_methods, report
 ):
     def legend_is(*labels):
-        names = "data.filter((trace) => trace.showlegend).map((trace) => trace.meta.group).join() === arg"
-        drawn(page, RETURN, names, ",".join(labels))
+        starts = [re.compile(f"^{re.escape(label[:12])}( |,|$|=1)") for label in labels]
+        expect(card(page, RETURN).locator(".legendtext")).to_have_text(starts)
 
     page.goto(f"{stack.url}/?project={project}")
     legend_is("good", HOSTILE)

@@ -67,6 +67,7 @@ def chart(runs: Sequence[Run], name: str, view: View, only_env: str = "") -> dic
         "smoothing": view.smoothing,
         "smoothed": f"EMA {view.smoothing:g}" * bool(view.smoothing),
         "intervalFrom": SEEDS_FOR_AN_INTERVAL,
+        "groups": list(dict.fromkeys(group.name for group in grouped)),
         "bands": found,
         "lines": singles,
         "marks": _marks([run for run, trace in by_run.items() if trace.length], view),

@@ -69,3 +69,10 @@ def rerun_benchmark(request: HttpRequest, benchmark_id: str, key: IdempotencyKey
     """Resumes the runs that failed or were cancelled, and launches anew those that were deleted."""
     control.rerun(benchmark_id, user_of(request), key)
     return get_benchmark(request, benchmark_id)
+
+
+@router.post("/benchmarks/{benchmark_id}/cancel", response=BenchmarkOut)
+def cancel_benchmark(request: HttpRequest, benchmark_id: str, key: IdempotencyKey = "") -> Any:
+    """Cancels its queued and running runs. Over 100 are cancelled in the background."""
+    once(request, key, lambda: control.cancel(benchmark_id, user_of(request)))
+    return get_benchmark(request, benchmark_id)

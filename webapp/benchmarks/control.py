@@ -19,12 +19,12 @@ from webapp.benchmarks import spec
 from webapp.benchmarks.models import Benchmark, Cell
 from webapp.benchmarks.spec import CellSpec, MatrixSpec, Scoring
 from webapp.core.errors import Conflict
-from webapp.jobs.models import State
+from webapp.jobs.models import ACTIVE, State
 from webapp.metrics import names
 from webapp.people.members import get_or_create_project
-from webapp.runs import inputs, launch, lifecycle, validation
+from webapp.runs import bulk, inputs, launch, lifecycle, validation
 from webapp.runs.footprint import storage_warnings
-from webapp.runs.models import COLOURS, Run
+from webapp.runs.models import COLOURS, BulkAction, Run
 from webapp.runs.selection import MAX_COMPARED
 
 RERUN = (State.FAILED, State.CANCELLED)
@@ -218,6 +218,12 @@ def _launch(by: User, cell: Cell, validated: ValidationResult, seeds: list[int])
     else:
         cell.experiment = launch.create(by, validated.model_copy(update={"plan": plan}), {})
         cell.save(update_fields=["experiment"])
+
+
+def cancel(benchmark_id: str, by: User) -> BulkAction:
+    return bulk.start(
+        by, "cancel", Run.objects.filter(experiment__cell__benchmark=benchmark_id, state__in=ACTIVE)
+    )
 
 
 @transaction.atomic

@@ -11,6 +11,7 @@ from django.utils import timezone
 from pydantic import BaseModel
 
 from webapp.accounts.models import User
+from webapp.benchmarks.models import Benchmark
 from webapp.jobs.models import ENDED, State
 from webapp.notifications.models import Notification
 from webapp.projects import access
@@ -20,9 +21,11 @@ from webapp.sweeps.models import Sweep, SweepState
 CAUSES_GIVEN = 3
 CAUSE_CHARACTERS = 500
 
+Source = Experiment | Sweep | Benchmark
+
 
 class NotificationContent(BaseModel):
-    type: Literal["experiment.ended", "sweep.ended", "run.failed", "test"]
+    type: Literal["experiment.ended", "sweep.ended", "benchmark.ended", "run.failed", "test"]
     title: str
     causes: list[str] = []
     url: str
@@ -35,7 +38,7 @@ def link(path: str) -> str:
 
 
 def write_due() -> None:
-    """Queues what is due. Only a failure is reported before its whole experiment or sweep has ended."""
+    """Queues what is due. Only a failure is reported before its experiment, sweep or benchmark has ended."""
     pending, of_sweep = Event.objects.filter(needs_notification=True), "run__experiment__trial__sweep"
     if not pending.exists():
         return
@@ -47,21 +50,30 @@ def write_due() -> None:
         _notify(
             sweep, Run.with_trash.filter(experiment__trial__sweep=sweep), sweep.state == SweepState.FINISHED
         )
+    of_benchmark = "run__experiment__cell__benchmark"
+    unended = Run.objects.filter(experiment__cell__benchmark=OuterRef("pk")).exclude(state__in=ENDED)
+    benchmarks = Benchmark.objects.filter(pk__in=pending.values(of_benchmark)).annotate(
+        ended=~Exists(unended)
+    )
+    for benchmark in benchmarks.filter(Q(ended=True) | Q(pk__in=due_failures.values(of_benchmark))):
+        _notify(
+            benchmark, Run.with_trash.filter(experiment__cell__benchmark=benchmark), vars(benchmark)["ended"]
+        )
     going = Run.objects.filter(experiment=OuterRef("pk")).exclude(state__in=ENDED)
     # Nothing says how many seeds a tracked experiment will have, so it has ended once no next one begins.
     silence = timedelta(seconds=settings.SILENCE_SECONDS)
     recent = pending.filter(
         run__experiment=OuterRef("pk"), run__kind=Kind.EXTERNAL, time__range=(now - silence, now + silence)
     )
-    alone = Experiment.objects.filter(pk__in=pending.values("run__experiment"), trial=None).annotate(
-        ended=~Exists(going) & ~Exists(recent)
-    )
+    alone = Experiment.objects.filter(
+        pk__in=pending.values("run__experiment"), trial=None, cell=None
+    ).annotate(ended=~Exists(going) & ~Exists(recent))
     for experiment in alone.filter(Q(ended=True) | Q(pk__in=due_failures.values("run__experiment"))):
         _notify(experiment, Run.with_trash.filter(experiment=experiment), vars(experiment)["ended"])
 
 
 @transaction.atomic
-def _notify(source: Experiment | Sweep, runs: QuerySet[Run], ended: bool) -> None:
+def _notify(source: Source, runs: QuerySet[Run], ended: bool) -> None:
     events, kept = Event.objects.filter(needs_notification=True, run__in=runs), runs.filter(deleted=None)
     failed = kept.filter(state=State.FAILED).order_by("created", "seed")
     if not ended:
@@ -78,13 +90,13 @@ def _notify(source: Experiment | Sweep, runs: QuerySet[Run], ended: bool) -> Non
         )
 
 
-def _ended_content(source: Experiment | Sweep, runs: QuerySet[Run], failed: list[Run]) -> NotificationContent:
+def _ended_content(source: Source, runs: QuerySet[Run], failed: list[Run]) -> NotificationContent:
     states = Counter(runs.values_list("state", flat=True))
     # A sweep leaves the runs that it stopped paused.
     words = {State.PAUSED: "stopped early"}
     counts = ", ".join(f"{states[state]:,} {words.get(state, state)}" for state in State if states[state])
     return NotificationContent(
-        type="sweep.ended" if isinstance(source, Sweep) else "experiment.ended",
+        type=f"{source._meta.model_name}.ended",
         title=f"{source} has ended: {counts}",
         causes=_causes(failed),
         url=_page(source),
@@ -92,7 +104,7 @@ def _ended_content(source: Experiment | Sweep, runs: QuerySet[Run], failed: list
     )
 
 
-def _failed_content(source: Experiment | Sweep, failed: list[Run]) -> NotificationContent:
+def _failed_content(source: Source, failed: list[Run]) -> NotificationContent:
     alone = failed[0] if len(failed) == 1 else None
     return NotificationContent(
         type="run.failed",
@@ -103,8 +115,8 @@ def _failed_content(source: Experiment | Sweep, failed: list[Run]) -> Notificati
     )
 
 
-def _page(source: Experiment | Sweep) -> str:
-    return link(f"/{'sweeps' if isinstance(source, Sweep) else 'experiments'}/{source.id}")
+def _page(source: Source) -> str:
+    return link(f"/{source._meta.model_name}s/{source.id}")
 
 
 def _causes(failed: list[Run]) -> list[str]:
@@ -115,7 +127,7 @@ def _causes(failed: list[Run]) -> list[str]:
     ]
 
 
-def _queue_for_receivers(source: Experiment | Sweep, content: NotificationContent) -> None:
+def _queue_for_receivers(source: Source, content: NotificationContent) -> None:
     receivers = [Notification(webhook=webhook) for webhook in source.project.webhooks.all()]
     owner: User = source.owner
     if (

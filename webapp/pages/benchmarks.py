@@ -22,14 +22,11 @@ from webapp.benchmarks.models import Benchmark
 from webapp.benchmarks.report import briefs, report
 from webapp.benchmarks.spec import lowercased
 from webapp.http.authentication import user_of
-from webapp.jobs.models import ACTIVE
 from webapp.pages import bulk_actions
 from webapp.pages.actions import back, counted, go_on, perform
 from webapp.pages.navigation import in_chosen_project
 from webapp.pages.queries import read_form, shows_spec_errors
 from webapp.projects import access
-from webapp.runs import bulk
-from webapp.runs.models import Run
 
 ROWS_SHOWN = 50
 _AS_YAML = ("variants", "more")
@@ -118,16 +115,13 @@ def benchmark_page(request: HttpRequest, benchmark_id: str) -> HttpResponse:
 
 @require_POST
 def act(request: HttpRequest, benchmark_id: str, action: str) -> HttpResponse:
-    user, active = (
-        user_of(request),
-        Run.objects.filter(experiment__cell__benchmark=benchmark_id, state__in=ACTIVE),
-    )
+    user = user_of(request)
     actions: dict[str, Callable[[], object]] = {
         "add-seeds": lambda: control.add_seeds(
             benchmark_id, user, read_form(control.MoreSeeds, request.POST)
         ),
         "rerun": lambda: f"Queued {counted(control.rerun(benchmark_id, user), 'run')}.",
-        "cancel": lambda: bulk_actions.report(request, bulk.start(user, "cancel", active)),
+        "cancel": lambda: bulk_actions.report(request, control.cancel(benchmark_id, user)),
         "delete": lambda: control.delete(benchmark_id),
     }
     if perform(request, actions, action) and action == "delete":

@@ -1,9 +1,13 @@
+from importlib import import_module
+
 import numpy as np
 import pytest
+from django.apps import apps
 
 from webapp.analysis import traces
 from webapp.analysis.traces import TraceOptions, Wanted
 from webapp.metrics import series
+from webapp.metrics.models import Series
 from webapp.metrics.points import Points
 
 COUNT = 5 * series.FULL_CHUNK + 77
@@ -64,3 +68,16 @@ def test_a_series_is_known_to_be_in_order_until_a_step_goes_back(run):
     assert [ordered_after(steps) for steps in ([6], [5], [100])] == [True, False, False]
     series.cut(run.id, {})
     assert [ordered_after(steps) for steps in ([1], [3, 2])] == [True, False]
+
+
+def test_the_upgrade_marks_the_long_series_that_are_in_order(run, monkeypatch):
+    steps = np.arange(series.FULL_CHUNK + 2)
+    backwards = np.where(steps == series.FULL_CHUNK, 0, steps)
+    series.append(
+        run.id, {"ordered": Points.of(steps, steps, steps), "not": Points.of(backwards, steps, steps)}
+    )
+    Series.objects.update(ordered_to=None)
+    migration = import_module("webapp.metrics.migrations.0005_mark_long_ordered_series")
+    monkeypatch.setattr(migration, "LONG", 1)
+    migration.mark(apps, None)
+    assert dict(Series.objects.values_list("name", "ordered_to")) == {"ordered": steps[-1], "not": None}

@@ -13,6 +13,7 @@ from tests.rig.processes import wait_for
 from tests.rig.receivers import Hooks, Mailbox
 from tests.training import tiny_spec
 from tests.webapp.series import batch_of
+from webapp.benchmarks import control as benchmarks
 from webapp.metrics.points import Points
 from webapp.notifications import outbox, webhooks
 from webapp.notifications.delivery import RETRY_DELAYS, NotificationSender
@@ -108,6 +109,16 @@ def test_a_sweep_notifies_of_a_failure_and_of_its_end_but_not_of_each_trial(
     engine.advance_all()
     assert Sweep.objects.get().state == "finished"
     assert written() == [("gammas has ended: 1 succeeded, 1 failed", ["seed 0: It raised."], "sweep")]
+
+
+def test_a_benchmark_notifies_once_and_not_of_each_cell(hook, user, project, start):
+    matrix = {"algorithms": ["ppo", "a2c"], "envs": "CartPole-v1"}
+    benchmarks.create(user, {"project": project.name, "name": "both", "steps": 16, "benchmark": matrix})
+    for run, expected in zip(
+        Run.objects.all(), ([], [("both has ended: 2 succeeded", [], "benchmark")]), strict=True
+    ):
+        start(run).finish_attempt(AttemptResult(outcome=Outcome.SUCCEEDED))
+        assert written() == expected
 
 
 def test_imported_logs_make_no_notification(hook, client, project):

@@ -146,7 +146,8 @@ export function curveFigure(chart, { log, xRange, yRange, small, compact, highli
     return [...unsmoothedTraces(line, theme.series[line.colour], drawn.legendgroup), drawn].map((trace) => inGroup(trace, line.group, highlighted));
   });
   const nonFinite = chart.lines.filter((line) => line.nonFinite.x.length).map((line) => nonFiniteTrace(line, theme));
-  const curves = [...singles, ...nonFinite, ...bands];
+  // Single runs are drawn under the bands, and still have their group's place in the legend.
+  const curves = [...singles, ...nonFinite, ...bands].map((trace) => ({ ...trace, legendrank: chart.groups.indexOf(trace.meta?.group) + 1 || 1 }));
   const inView = (mark) => !xRange || (mark.x >= xRange[0] && mark.x <= xRange[1]);
   const unloggable = log && [...lines.map((line) => line.y), ...chart.bands.map((band) => band.low)].some((values) => values.some((value) => value !== null && value <= 0));
   const range = (ends) => (ends ? { range: [...ends], autorange: false } : { autorange: true });
