@@ -43,7 +43,9 @@ def _cell(cell: dict[str, Any]) -> tuple[object, ...]:
 
 
 def _pair(pair: dict[str, Any]) -> tuple[object, ...]:
-    unsettled = f"open: about {pair['more_seeds']} more seeds" if pair["more_seeds"] else "too close to tell"
+    unsettled = (
+        f"open: about {pair['more_seeds']} more seeds" if pair["more_seeds"] else "open: too close so far"
+    )
     return (
         pair["method"],
         pair["over"],

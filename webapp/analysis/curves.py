@@ -201,12 +201,13 @@ def _line(
     names = [run.label] if only_group else [of_group, run.label]
     # Among other groups, and as a method's only seed, a run has its group's colour.
     stands_for_group = not only_group or ((view.group == "method" or view.is_custom) and not banded)
+    stands_for_group &= view.show != "seeds" or view.is_custom
     return {
         "run": run.id,
         "label": ", ".join(dict.fromkeys(names)) + averaging + " (failed)" * (run.state == State.FAILED),
         "group": group.name if group else "",
         "band": group.runs[0].id if group and banded else None,
-        "colour": group.colour if group and view.show != "seeds" and stands_for_group else run.colour,
+        "colour": group.colour if group and stands_for_group else run.colour,
         "count": trace.length,
         **_as_json(trace.drawn.outline),
         "unsmoothed": _as_json(lines.NOTHING if banded else trace.unsmoothed.outline),

@@ -16,7 +16,7 @@ from rlcore.algorithms import registry
 from rlcore.core.errors import SpecError, spec_error
 from rlcore.core.fields import Count
 from rlcore.spec.experiment import MAX_SEEDS, Label, PlainValues
-from webapp.analysis import differences, tables
+from webapp.analysis import tables
 from webapp.benchmarks import control
 from webapp.benchmarks.models import Benchmark
 from webapp.benchmarks.report import briefs, report
@@ -95,7 +95,6 @@ def benchmark_page(request: HttpRequest, benchmark_id: str) -> HttpResponse:
         "to_rerun": sum(result.counts.get(state, 0) for state in control.RERUN)
         + sum(len(cell.missing) for cell in result.cells),
         "suggested_seeds": min(open_pairs, default=len(result.seeds)),
-        "most_seeds": differences.MAX_SEEDS,
         "experiments": experiments,
         "chosen": urlencode({"experiments": experiments} | result.scoring),
         "in_workspace": urlencode(

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_safe
 
 from rlcore.core.errors import SpecError
 from webapp.accounts import idempotency
-from webapp.analysis import custom_groups, groups, tables
+from webapp.analysis import custom_groups, groups, methods, tables
 from webapp.analysis.groups import Group
 from webapp.analysis.statistics import StatisticsRequest, statistics
 from webapp.benchmarks.models import Benchmark
@@ -138,6 +138,7 @@ def _described(
         described["videos"] = list(islice(panels.videos(grouped), panels.MAX_VIDEOS))
     else:
         described["url"] = f"{reverse('panel')}?{urlencode(scored | {'against': panel.against or ''})}"
+        described["is_wide"] |= panel.kind == "scatter" and len(set(map(methods.environment, runs))) > 1
         described["statistics"] = f"{reverse('statistics')}?{urlencode(scored)}"
     return described
 

@@ -151,12 +151,15 @@ export function curveFigure(chart, { log, xRange, yRange, small, compact, highli
   const inView = (mark) => !xRange || (mark.x >= xRange[0] && mark.x <= xRange[1]);
   const unloggable = log && [...lines.map((line) => line.y), ...chart.bands.map((band) => band.low)].some((values) => values.some((value) => value !== null && value <= 0));
   const range = (ends) => (ends ? { range: [...ends], autorange: false } : { autorange: true });
+  const legendRows = curves.filter((trace) => trace.showlegend).reduce((rows, { name }) => rows + (name.length + 8) / (theme.paper ? 80 : 45), 0);
   const titled = theme.paper || !small;
   return {
     data: curves.length ? [...curves, ...markTraces(chart.marks.filter(inView), theme)] : [],
     method: [...(statesKind ? [] : kinds), chart.smoothed && `${chart.smoothed}, over the raw line`].filter(Boolean).join(" · "),
     notes: [...(small ? [] : chart.notes), ...(unloggable ? ["A log scale cannot show the values of zero and below."] : [])],
     layout: layout(theme, {
+      // A long legend would take the curves' room.
+      ...((compact || theme.paper) && { height: (theme.paper ? 440 : 250) + 19 * Math.max(Math.min(legendRows, theme.paper ? 99 : 8) - 3, 0) }),
       uirevision: chart.name,
       showlegend: titled && (chart.bands.length > 0 || lines.length > (compact ? 0 : 1) || chart.marks.length > 0),
       hovermode: lines.length + chart.bands.length <= 8 ? "x unified" : "closest",
