@@ -88,9 +88,11 @@ def _bulk_actions(http: httpx.Client) -> Measurements:
     spec = {"algorithm": "ppo", "env": "CartPole-v1", "steps": 1000, "seeds": list(range(SEEDS))}
     made = [http.post("/api/v1/experiments", json=spec).json()["id"] for _ in range(CHOSEN_EXPERIMENTS)]
     total = f"{CHOSEN_EXPERIMENTS * SEEDS:,}"
+    token = re.findall(r'csrfmiddlewaretoken" value="(\w+)', http.get("/account").text)[0]
+    as_a_form = {"X-Form": "1", "X-CSRFToken": token}
     for action, doing, done in (("cancel", "cancelling", "Cancelled"), ("delete", "deleting", "Deleted")):
         started = time.perf_counter()
-        http.post(f"/chosen/{action}", data={"experiments": ",".join(made)}, headers={"X-Form": "1"})
+        http.post(f"/chosen/{action}", data={"experiments": ",".join(made)}, headers=as_a_form)
         # The page that the form leads to, which shows the progress.
         page = partial(http.get, "/runs", params={"q": f"experiment:{','.join(made)}"})
         assert re.search(rf"{done} [\d,]+ of {total} runs so far", page().text)
@@ -103,4 +105,4 @@ def _bulk_actions(http: httpx.Client) -> Measurements:
 def _shows(http: httpx.Client, text: str) -> bool:
     # As often as a page would ask.
     time.sleep(1)
-    return text in http.get("/runs", params={"state": "failed", "q": "state:failed"}).text
+    return text in http.get("/runs", params={"q": "state:failed"}).text

@@ -144,8 +144,6 @@ def _long_charts(stack: Stack, http: httpx.Client, run_id: str, count: int) -> M
         "zoomed to half": ({"left": 0.3 * last, "right": 0.8 * last}, 300),
         "smoothed": ({"smoothing": 0.99}, 1500),
     }
-    # So that loading SciPy does not count as growth.
-    http.get("/curves", params={"runs": run_id, "name": METRIC, "smoothing": 0.9, "right": 1000})
     before = web.memory_info().rss
     with memory_growth({"web": web}) as growth:
         for title, (view, target) in views.items():

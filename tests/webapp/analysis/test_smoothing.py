@@ -2,6 +2,7 @@ from math import inf, nan
 
 import numpy as np
 import pytest
+import scipy
 
 from webapp.analysis.smoothing import smooth
 
@@ -25,3 +26,10 @@ def test_with_nothing_to_smooth_the_input_is_returned(values, weight):
 
 def test_a_constant_stays_exactly_constant():
     assert smooth(np.full(500, 0.1), 0.99).tolist() == [0.1] * 500
+
+
+@pytest.mark.parametrize("weight", [0.6, 0.9999])
+def test_a_long_series_equals_scipys_filter(weight):
+    values = np.random.default_rng(0).normal(5, 1, 70_001)
+    total, share = scipy.signal.lfilter([1 - weight], [1, -weight], [values, np.ones_like(values)])
+    np.testing.assert_allclose(smooth(values, weight), total / share, rtol=1e-10)
