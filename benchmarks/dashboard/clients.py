@@ -33,6 +33,14 @@ def rldeck(stack: Stack) -> httpx.Client:
     return connect(stack.url, Authorization=f"Bearer {stack.api.token}")
 
 
+@contextmanager
+def signed_in(stack: Stack) -> Iterator[httpx.Client]:
+    """As a browser without its drawing: forms take a session, and no token."""
+    with httpx.Client(base_url=stack.url, timeout=600, trust_env=False) as http:
+        http.get(stack.manage("signin"), follow_redirects=True).raise_for_status()
+        yield http
+
+
 def database_url(stack: Stack) -> str | None:
     return (
         (stack.backend.secrets / "database-url").read_text() if isinstance(stack.backend, Cluster) else None

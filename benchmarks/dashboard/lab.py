@@ -39,7 +39,12 @@ def _at_size(stack: Stack, count: int, target_ms: float) -> Measurements:
     clients.vacuum_analyze(clients.database_url(stack))
     stack.scheduler.start()
     with clients.rldeck(stack) as http:
-        measurements = [*_lists(http, target_ms), _first_chart(stack), _idle(stack), *_bulk_actions(http)]
+        measurements = [
+            *_lists(http, target_ms),
+            _first_chart(stack),
+            _idle(stack),
+            *_bulk_actions(stack, http),
+        ]
     yield from (one._replace(title=f"{count:,} runs: {one.title}") for one in measurements)
 
 
@@ -84,9 +89,14 @@ def _idle(stack: Stack) -> Measurement:
     )
 
 
-def _bulk_actions(http: httpx.Client) -> Measurements:
+def _bulk_actions(stack: Stack, http: httpx.Client) -> Measurements:
     spec = {"algorithm": "ppo", "env": "CartPole-v1", "steps": 1000, "seeds": list(range(SEEDS))}
     made = [http.post("/api/v1/experiments", json=spec).json()["id"] for _ in range(CHOSEN_EXPERIMENTS)]
+    with clients.signed_in(stack) as session:
+        yield from _cancel_and_delete(session, made)
+
+
+def _cancel_and_delete(http: httpx.Client, made: list[str]) -> Measurements:
     total = f"{CHOSEN_EXPERIMENTS * SEEDS:,}"
     token = re.findall(r'csrfmiddlewaretoken" value="(\w+)', http.get("/account").text)[0]
     as_a_form = {"X-Form": "1", "X-CSRFToken": token}
