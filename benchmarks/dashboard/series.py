@@ -138,6 +138,10 @@ def long_series(stack: Stack, scale: float) -> Measurements:
 
 def _long_charts(stack: Stack, http: httpx.Client, run_id: str, count: int) -> Measurements:
     """The run has not ended, so no chart of it is cached."""
+    # A new process, as this one may hold free memory from taking the points in.
+    stack.web.end()
+    stack.web.start()
+    http.get("/workers")
     last, web = columns(count - 1, 1)["steps"][0], psutil.Process(stack.web.popen.pid)
     views = {
         "zoomed to a hundredth": ({"left": 0.7 * last, "right": 0.71 * last}, 300),

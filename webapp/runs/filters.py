@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import reduce
 from operator import or_
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
@@ -18,7 +18,7 @@ from webapp.metrics.models import Series
 from webapp.projects import access
 from webapp.projects.models import Project
 from webapp.runs import configs
-from webapp.runs.models import ConfigValue, Kind, Run, Tag
+from webapp.runs.models import ConfigValue, Experiment, Kind, Run, Tag
 
 MAX_LENGTH = 2000
 MAX_VALUES = 100
@@ -33,6 +33,7 @@ _ORDERINGS = {"<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
 _PLAIN_QUOTES = str.maketrans("\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}", '""')
 
 ARCHIVED = {"yes": True, "true": True, "no": False, "false": False}
+MAX_LISTED = 100
 TEXT_COLUMNS = {
     "state": "state",
     "kind": "kind",
@@ -186,9 +187,10 @@ def _matches(key: Key, lookup: str, value: str) -> Q:
             return Q(**{key.name: value.lower()})
         case "text" if key.name in ("project", "user"):
             return Q(**{TEXT_COLUMNS[key.name]: value})
+        case "text" if key.name == "experiment":
+            return _in_experiment(value)
         case "text":
-            by_id = Q(experiment=value) if key.name == "experiment" else Q()
-            return Q(**{f"{TEXT_COLUMNS[key.name]}__iexact": value}) | by_id
+            return Q(**{f"{TEXT_COLUMNS[key.name]}__iexact": value})
         case "tag":
             return Q(Exists(Tag.objects.filter(run=OuterRef("pk"), name__iexact=value)))
         case "number":
@@ -202,14 +204,31 @@ def _matches(key: Key, lookup: str, value: str) -> Q:
         case "metric":
             last = {f"last_value__{lookup}": _required_number(key, value)}
             return Q(Exists(Series.objects.filter(run=OuterRef("pk"), name=key.name, **last)))
-    config_value = ConfigValue.objects.filter(config_hash=OuterRef("config_hash"), key=key.name)
     if lookup != "exact":
-        return Q(Exists(config_value.filter(**{f"number__{lookup}": _required_number(key, value)})))
+        return _configured(key.name, Q(**{f"number__{lookup}": _required_number(key, value)}))
     spelled = re.sub(r",\s*", ", ", value) if value.startswith("[") else value
     number = _number(value)
-    return Q(
-        Exists(config_value.filter(Q(text__iexact=spelled) | (Q() if number is None else Q(number=number))))
-    )
+    return _configured(key.name, Q(text__iexact=spelled) | (Q() if number is None else Q(number=number)))
+
+
+def _configured(key: str, condition: Q) -> Q:
+    matching = ConfigValue.objects.filter(condition, key=key)
+    hashes = _if_few(matching, "config_hash")
+    if hashes is None:
+        return Q(Exists(matching.filter(config_hash=OuterRef("config_hash"))))
+    return Q(config_hash__in=hashes)
+
+
+def _in_experiment(name_or_id: str) -> Q:
+    named = Experiment.objects.filter(Q(pk=name_or_id) | Q(name__iexact=name_or_id))
+    ids = _if_few(named, "pk")
+    return Q(experiment__in=named if ids is None else ids)
+
+
+def _if_few(rows: QuerySet[Any], column: str) -> list[str] | None:
+    """A rare match is looked up first, or the database would go through every run to find none."""
+    found = list(rows.order_by().values_list(column, flat=True)[: MAX_LISTED + 1])
+    return found if len(found) <= MAX_LISTED else None
 
 
 def _number(text: str) -> float | None:

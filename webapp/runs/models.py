@@ -3,6 +3,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import models
+from django.db.models.functions import Upper
 from django.urls import reverse
 from django.utils import timezone
 
@@ -75,6 +76,8 @@ class Experiment(models.Model):
                 name="one_experiment_per_key",
             )
         ]
+        # For the filter `experiment:NAME`, in any letter case.
+        indexes = [models.Index(Upper("name"), name="experiment_by_name")]
 
     def __str__(self) -> str:
         return self.name
@@ -101,7 +104,11 @@ class Run(Job):
     seed = models.BigIntegerField(null=True, help_text="Seed. Null where an external run gave none.")
     plan = models.JSONField()
     config_hash = models.CharField(
-        db_column="setup", max_length=32, default="", help_text="Key of its `ConfigValue` rows."
+        db_column="setup",
+        max_length=32,
+        default="",
+        db_index=True,
+        help_text="Key of its `ConfigValue` rows.",
     )
     origin = models.ForeignKey("Snapshot", models.PROTECT, null=True, related_name="forks")
     created = models.DateTimeField(default=timezone.now, db_index=True)

@@ -34,10 +34,13 @@ class _ConcurrentChange(Exception):
     """A user, or another scheduler, has changed what this step was worked out from."""
 
 
-def advance_all() -> None:
+def advance_all() -> bool:
+    """Returns whether any sweep is running."""
     running = Sweep.objects.filter(state=SweepState.RUNNING)
     # The first query is much the cheaper, and all that an idle scheduler needs.
-    for sweep in list(running.select_related("owner")) if running.exists() else ():
+    if not running.exists():
+        return False
+    for sweep in list(running.select_related("owner")):
         try:
             with suppress(_ConcurrentChange):
                 _advance(sweep)
@@ -49,6 +52,7 @@ def advance_all() -> None:
                 log.exception("Sweep %s", sweep.id)
             with suppress(Conflict, Sweep.DoesNotExist):
                 control.pause(sweep.id, "the scheduler", f"It cannot go on: {first_line(error)}")
+    return True
 
 
 def _advance(sweep: Sweep) -> None:

@@ -3,7 +3,7 @@ import pytest
 from tests.training import tiny_spec
 from webapp.accounts.models import User
 from webapp.pages import table
-from webapp.runs import launch, lifecycle, listing
+from webapp.runs import filters, launch, lifecycle, listing
 from webapp.runs.models import Run
 
 
@@ -21,8 +21,14 @@ def search(client, submit, reported):
     return search
 
 
-def test_filters(search):
+@pytest.mark.parametrize("listed", [0, filters.MAX_LISTED], ids=["many matches", "few"])
+def test_filters(search, listed, monkeypatch):
+    monkeypatch.setattr(filters, "MAX_LISTED", listed)
     expected = {
+        "experiment:FAR,near": "far near",
+        "experiment!=far algorithm:ppo": "near",
+        "algorithm:sac": "",
+        "algorithm!=sac tag:baseline": "far",
         "state:paused": "near",
         "State: Paused, queued  algorithm = PPO": "far near",
         "env:acrobot-v1": "near",

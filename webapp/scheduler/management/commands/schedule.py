@@ -50,7 +50,7 @@ class Command(BaseCommand):
         )
         _repeat(PASS_SECONDS, disk_reserve.maintain)
         _repeat(PASS_SECONDS, bulk.advance_all)
-        _repeat(SWEEP_SECONDS, engine.advance_all)
+        _repeat(SWEEP_SECONDS, _advance_sweeps)
         _repeat(PASS_SECONDS, versions.follow_runs)
         _repeat(PASS_SECONDS, outbox.write_due, NotificationSender().send_due)
         scheduler = Scheduler()
@@ -75,6 +75,11 @@ def _repeat(seconds: float, *tasks: Callable[[], None]) -> None:
             time.sleep(seconds)
 
     threading.Thread(target=forever, daemon=True).start()
+
+
+def _advance_sweeps() -> None:
+    if not engine.advance_all():
+        time.sleep(PASS_SECONDS - SWEEP_SECONDS)
 
 
 def _clear_sessions() -> None:
