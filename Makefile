@@ -16,7 +16,7 @@ PROCESSES := 4
 PYTEST := $(TOOLS) PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 TEST_ENVS := $(TOOLS) REQUIRE_EXTRAS=1 MUJOCO_GL=$(if $(filter Linux,$(shell uname)),osmesa,cgl)
 
-.PHONY: run test test-slow test-full test-cluster test-slurm test-slurm-short test-deploy test-lowest test-containers gpu-check gpu-wheels test-envs test-cuda test-wheel lint golden mutate scores chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-replay bench-seeds bench-sweep cluster-tools install-all programs no-python
+.PHONY: run test test-slow test-full test-cluster test-slurm test-slurm-short test-deploy test-lowest test-containers gpu-check gpu-wheels test-envs test-cuda test-wheel lint golden mutate scores baselines chaos bench bench-training bench-dashboard bench-cuda bench-fleet bench-replay bench-seeds bench-sweep cluster-tools install-all programs no-python
 
 run: .venv/installed
 	@$(INSTALL) redis-server
@@ -99,6 +99,9 @@ mutate: .venv/installed-dev
 scores: .tools/envs/installed
 	@$(INSTALL) g++
 	$(TOOLS) .tools/envs/bin/python -m benchmarks.scores $(ARGS)
+
+baselines: .venv/installed-envs
+	$(TOOLS) $(BIN)/python -m benchmarks.baselines $(ARGS)
 
 chaos: cluster-tools
 	$(TOOLS) $(BIN)/python -m benchmarks.chaos $(ARGS)

@@ -45,6 +45,7 @@ from rlcore.data.replay.segments import SegmentReplayBuffer
 from rlcore.data.returns import discounted_cumsum, explained_variance, generalized_advantages
 from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.images import chosen_encoder
+from rlcore.envs.multi_agent.team import Team
 from rlcore.envs.spaces import ActionCodec
 from rlcore.nn.distributions import ActionDistribution, select
 from rlcore.nn.inference import Predictor
@@ -69,6 +70,7 @@ __all__ = [  # noqa: RUF022
     "Coefficient",
     "Problem",
     "EnvProperties",
+    "Team",
     # Networks
     "mlp",
     "hidden_layers",

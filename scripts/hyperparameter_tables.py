@@ -42,7 +42,8 @@ def values() -> Iterator[str]:
             defaults, _defaults(parent) if parent else {}
         )
         for env, preset in description.presets.items():
-            yield f"- **{env}**, {preset.steps:,} steps: {_changes(preset.params, defaults)}"
+            source = f", from {preset.source}" * bool(preset.source)
+            yield f"- **{env}**{source}, {preset.steps:,} steps: {_changes(preset.params, defaults)}"
 
 
 def _defaults(name: str) -> dict[str, Any]:

@@ -367,8 +367,30 @@ def _with_tasks(inner, **arguments):
     return WithTasks(gym.make(inner, disable_env_checker=True, **arguments))
 
 
-for _inner in ("Match", "Delayed", "StayOrQuit", "Counting", "Drifting", "Poisoned", "ShortOrLong", "Masked"):
+PROBES = ("Match", "Delayed", "StayOrQuit", "Counting", "Drifting", "Poisoned", "ShortOrLong", "Masked")
+for _inner in PROBES:
     gym.register(f"Tasks/{_inner}-v0", f"{__name__}:_with_tasks", kwargs={"inner": f"{_inner}-v0"})
+
+
+class Costly(gym.Wrapper):
+    """Every other step of an episode has a small cost."""
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = 0
+        return super().reset(seed=seed, options=options)
+
+    def step(self, action):
+        *outcome, info = super().step(action)
+        self.steps += 1
+        return *outcome, info | {"cost": 0.01 * (self.steps % 2)}
+
+
+def _with_costs(inner, **arguments):
+    return Costly(gym.make(inner, disable_env_checker=True, **arguments))
+
+
+for _inner in PROBES:
+    gym.register(f"Costs/{_inner}-v0", f"{__name__}:_with_costs", kwargs={"inner": f"{_inner}-v0"})
 
 
 class Labelled(Probe):

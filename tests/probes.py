@@ -56,6 +56,8 @@ PROBING = {
     "target_kl": 0.05,
     "critic_target_kl": 0.1,
     "noise_std": 0.5,
+    "cost_limit": 1,
+    "feature_dim": 16,
 }
 SEARCHING = {"net_arch": [], "pop_size": 16, "n_eval_episodes": 4}
 # One large step for each rollout, or none by gradients, needs other sizes.

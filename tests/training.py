@@ -11,6 +11,7 @@ from rlcore.planning.validation import ValidationRequest, validate_experiment
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.plan import plans
 from rlcore.training.loop import Training
+from tests import team_envs  # noqa: F401
 from tests.datasets import recorded
 
 # By the names that algorithms share, so that a new one is shrunk without a line here.
@@ -40,6 +41,8 @@ TINY = {
     "meta_batch_size": 2,
     "context_size": 4,
     "recent_trials": 2,
+    "feature_dim": 4,
+    "cost_limit": 0.05,
 }
 TINY_BY_NAME = {"pearl": {"buffer_size": 80}}
 
@@ -72,6 +75,10 @@ def tiny_spec(algorithm="ppo", env="CartPole-v1", steps=160, params=None, **rest
         rest["dataset"] = recorded(env, rest.get("env_args"))
     if (requirements.needs_tasks(found) or requirements.observes_task(found)) and "/" not in env:
         env = f"Tasks/{env}"
+    if "cost_key" in found.Config.model_fields and "/" not in env:
+        env = f"Costs/{env}"
+    if requirements.is_multi_agent(found) and "/" not in env and ":" not in env:
+        env = f"pair/{env}"
     return {"algorithm": algorithm, "env": env, "steps": steps, "params": params} | quiet | rest
 
 

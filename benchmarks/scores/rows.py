@@ -110,7 +110,9 @@ _PENDULUM = [
     ),
     Row("ddpg", PENDULUM, -200, "-152 (20k)"),
     Row("redq", PENDULUM, -200),
+    Row("droq", PENDULUM, -200),
     Row("tqc", PENDULUM, -200),
+    Row("crossq", PENDULUM, -200),
     Row("ppo", PENDULUM, -200, "-172 (100k)", "with gSDE"),
 ]
 _HARDER = [

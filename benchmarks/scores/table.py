@@ -12,12 +12,16 @@ START, END = "<!-- Written by make scores: {} -->", "<!-- End of the table. -->"
 _TEXT_COLUMNS = ("Algorithm", "Environment", "Departures")
 
 
-def markdown(results: Sequence[Result]) -> str:
-    """A column that is empty in every row is left out. Misses follow the table, in words."""
-    rows = list(map(_cells, results))
+def table_of(rows: Sequence[dict[str, str]], text_columns: Sequence[str]) -> str:
+    """A column that is empty in every row is left out."""
     heads = [head for head in rows[0] if any(row[head] for row in rows)]
-    rule = "|" + "|".join("---" if head in _TEXT_COLUMNS else "--:" for head in heads) + "|"
-    table = "\n".join([_line(heads), rule, *(_line([row[head] for head in heads]) for row in rows)])
+    rule = "|" + "|".join("---" if head in text_columns else "--:" for head in heads) + "|"
+    return "\n".join([_line(heads), rule, *(_line([row[head] for head in heads]) for row in rows)])
+
+
+def markdown(results: Sequence[Result]) -> str:
+    """Misses follow the table, in words."""
+    table = table_of(list(map(_cells, results)), _TEXT_COLUMNS)
     misses = [
         f"{result.row.label} on {result.row.env} falls short. {miss}"
         for result in results
@@ -28,11 +32,14 @@ def markdown(results: Sequence[Result]) -> str:
 
 def write(page: Path, name: str, results: Sequence[Result], caption: str) -> None:
     """Replaces the whole table, so that it never mixes rows from two machines or two runs."""
-    start = START.format(name)
+    replace_table(page, START.format(name), [markdown(results), caption])
+
+
+def replace_table(page: Path, start: str, paragraphs: Sequence[str]) -> None:
     before, after = re.split(
         f"{re.escape(start)}.*?{re.escape(END)}", page.read_text(encoding="utf-8"), flags=re.DOTALL
     )
-    page.write_text(before + "\n\n".join([start, markdown(results), caption, END]) + after, encoding="utf-8")
+    page.write_text(before + "\n\n".join([start, *paragraphs, END]) + after, encoding="utf-8")
 
 
 def _cells(result: Result) -> dict[str, str]:

@@ -49,6 +49,9 @@ class Agent:
         self.observation_space, self.action_space = observation_space, action_space
         self.mask_size = mask_size(action_space) if plan.spec.action_masks else 0
         self.normalizer = make_normalizer(self.config, gym.spaces.flatdim(observation_space), self.mask_size)
+        if getattr(algorithm, "multi_agent", False):
+            # Agents that share weights must share statistics too, which only their algorithm can see to.
+            self.normalizer.observation_moments = None
         self.observation_dtype = observation_dtype(algorithm, self.config, observation_space)
         self.wrapper_statistics: State = {}
         """Those of the first training environment, for wrappers such as NormalizeObservation."""

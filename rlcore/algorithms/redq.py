@@ -2,10 +2,12 @@
 
 SAC with an ensemble of critics and a high update-to-data ratio. Every target takes the minimum over a
 random subset of the critics, which keeps the bias low enough to update that often. The actor maximizes
-the mean of them all.
+the mean of them all. DroQ (Hiraoka et al. 2022, arXiv:2110.02034) gets the same from two critics with dropout
+and layer normalization. Its dropout is on wherever a critic is read: in targets, and for the actor too.
+With a dataset and `layer_norm`, REDQ is RLPD (Ball et al. 2023, arXiv:2302.02948).
 
 Departures: the target entropy and the warm-up are SAC's, where the authors have MBPO's entropy for each task
-and 5,000 steps. The critics' losses are averaged, not summed.
+and 5,000 steps. The critics' losses are averaged, not summed. DroQ's actor has layer normalization too.
 """
 
 from collections.abc import Iterator
@@ -23,7 +25,7 @@ from rlcore.algorithms.common.experience_replay import ExperienceReplay
 from rlcore.algorithms.common.losses import ensemble_td_loss, soft_actor_loss
 from rlcore.algorithms.common.soft_actor import SoftActor
 from rlcore.algorithms.presets import load_presets
-from rlcore.algorithms.registry import register_algorithm
+from rlcore.algorithms.registry import register_algorithm, register_variant
 from rlcore.core.errors import Problem
 from rlcore.core.fields import Count
 from rlcore.core.hyperparameters import hyperparameter
@@ -32,6 +34,7 @@ from rlcore.core.state import TrainingState
 from rlcore.data.sampler import Sampler
 from rlcore.envs.catalog import EnvProperties
 from rlcore.envs.spaces import Spaces
+from rlcore.nn.modes import with_dropout_of
 from rlcore.nn.networks import PolyakUpdate, frozen_copy
 from rlcore.nn.policies import uniform_random_policy
 from rlcore.optim.gradient_step import LossAndMetrics
@@ -53,6 +56,7 @@ class REDQConfig(OffPolicyConfig):
     use_sde: hp.UseSDE = False
     sde_sample_freq: hp.SDESampleFreq = 4
     share_features_extractor: hp.ShareFeaturesExtractor = False
+    offline_ratio: hp.OfflineRatio = 0.5
 
     def problems_with(self, env: EnvProperties) -> Iterator[Problem]:
         yield from super().problems_with(env)
@@ -67,6 +71,7 @@ class REDQ:
     Config = REDQConfig
     spaces = Spaces(actions=(Box,), bounded_actions_only=True)
     step_unit = "steps"
+    accepts_dataset = True
     supports_reset_steps = True
     supports_byte_observations = True
     presets = load_presets(name)
@@ -79,8 +84,12 @@ class REDQ:
         self.networks = nn.ModuleDict(
             {"actor": self._actor, "critics": self._critics, "targets": self._target_critics}
         ).to(context.device)
-        self._critic_step = context.gradient_step(self.networks, self._critics, self._critic_loss)
-        self._actor_step = context.gradient_step(self.networks, self._actor, self._actor_loss)
+        self._critic_step = context.gradient_step(
+            self.networks, with_dropout_of(self._critics, self._target_critics), self._critic_loss
+        )
+        self._actor_step = context.gradient_step(
+            self.networks, with_dropout_of(self._actor, self._critics), self._actor_loss
+        )
         self._polyak_update = PolyakUpdate(self._target_critics, self._critics)
         self._replay = ExperienceReplay(config, context)
         self._rng = context.generator("noise")
@@ -156,3 +165,11 @@ class REDQ:
 
     def stochastic_policy(self, rng: np.random.Generator) -> Policy:
         return self._actor.stochastic_policy(rng, self._config.sde_sample_freq)
+
+
+register_variant(
+    REDQ,
+    "droq",
+    "REDQ's sample efficiency from two critics with dropout, at a fraction of its cost.",
+    defaults={"n_critics": 2, "dropout": 0.01, "layer_norm": True},
+)

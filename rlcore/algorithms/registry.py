@@ -32,12 +32,24 @@ FAMILIES = {
         "erwr",
         "recurrent-ppo",
     ),
-    "Value-based": ("dqn", "dueling-dqn", "prioritized-dqn", "nfq", "c51", "rainbow", "qr-dqn", "iqn"),
-    "Off-policy actor-critic": ("sac", "td3", "ddpg", "discrete-sac", "redq", "tqc"),
+    "Value-based": ("dqn", "dueling-dqn", "prioritized-dqn", "nfq", "c51", "rainbow", "qr-dqn", "iqn", "pqn"),
+    "Off-policy actor-critic": (
+        "sac",
+        "td3",
+        "ddpg",
+        "discrete-sac",
+        "redq",
+        "droq",
+        "tqc",
+        "crossq",
+        "drq-v2",
+    ),
     "Evolution": ("cem", "cma-es"),
     "Multi-task": ("mt-ppo", "mt-trpo", "mtsac", "te-ppo"),
     "Meta-RL": ("maml-trpo", "maml-ppo", "maml-vpg", "rl2", "pearl"),
-    "Imitation and offline RL": ("bc", "gail", "td3+bc", "cql"),
+    "Imitation and offline RL": ("bc", "gail", "td3+bc", "cql", "iql"),
+    "Safe RL": ("ppo-lagrangian",),
+    "Multi-agent": ("ippo", "mappo"),
 }
 _BUILT_IN = [name for family in FAMILIES.values() for name in family]
 # A plugin keeps any other name, since it may have had it first, and its stored runs go by it.
@@ -55,6 +67,7 @@ _ALIASES = {
     "rl^2": "rl2",
     "rl2ppo": "rl2",
     "td3bc": "td3+bc",
+    "ppolag": "ppo-lagrangian",
 }
 _REPLAY_BUFFERS = {"her": "hindsight", "per": "prioritized"}
 _MEMBERS = ("name", "summary", "Config", "spaces", "step_unit", "presets", "iterate", "policy")
@@ -115,6 +128,8 @@ def find_algorithm(name: str) -> type[Algorithm]:
         raise spec_error(
             "algorithm", f"{name} is a replay buffer. Use dqn, ddpg, td3 or sac with params.replay: {kind}."
         )
+    if _canonical(name) == "rlpd":
+        raise spec_error("algorithm", "For RLPD, use redq or sac with a dataset and params.layer_norm: true.")
     raise spec_error("algorithm", f"Unknown algorithm {name!r}. {suggestion(name, known)}")
 
 

@@ -3,6 +3,7 @@
 Off-policy. Twin critics learn the return plus an entropy bonus. The actor maximizes the smaller of the two
 plus its entropy, and the temperature adapts to hold that entropy at a target. MTSAC (Yu et al. 2019,
 arXiv:1910.10897) has a temperature for each task, so that solving an easy one ends no exploration in another.
+Given a dataset, half of each minibatch comes from it, as in RLPD (Ball et al. 2023, arXiv:2302.02948).
 
 Departures: the temperature's loss is on its logarithm, and it shares the actor's gradient step. Entropy is
 measured with actions scaled from -1 to 1. MTSAC samples each episode's task at random, into one replay
@@ -59,6 +60,7 @@ class SACConfig(OffPolicyConfig):
         omit_default=True,
     )
     share_features_extractor: hp.ShareFeaturesExtractor = False
+    offline_ratio: hp.OfflineRatio = 0.5
     temperature_per_task: bool = hyperparameter(
         False, "Temperature per task of a task family. Needs observe_task.", shapes_state=True
     )
@@ -76,6 +78,7 @@ class SAC:
     Config = SACConfig
     spaces = Spaces(actions=(Box,), bounded_actions_only=True)
     step_unit = "steps"
+    accepts_dataset = True
     supports_reset_steps = True
     supports_byte_observations = True
     presets = load_presets(name)

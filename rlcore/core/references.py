@@ -18,8 +18,11 @@ _REFERENCE = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[\w/.-]+")
 _INTERNAL_FRAMES = (str(Path(__file__).parents[1]), str(Path(importlib.__file__).parent), "<frozen ")
 MAX_TRACEBACK_CHARACTERS = 10_000
 
-# The benchmarks' presets add these wrappers, so they are no user's code.
-PRESET_WRAPPERS = frozenset(["minigrid.wrappers:ImgObsWrapper", "rlcore.envs.meta_world:SeededReset"])
+FROM_PIXELS = "rlcore.envs.pixels:FromPixels"
+# rldeck adds these wrappers itself, so they are no user's code.
+PRESET_WRAPPERS = frozenset(
+    ["minigrid.wrappers:ImgObsWrapper", "rlcore.envs.meta_world:SeededReset", FROM_PIXELS]
+)
 
 # Before the id of one of EnvPool's environments.
 ENVPOOL = "envpool:"

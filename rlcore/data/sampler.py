@@ -177,6 +177,11 @@ class Sampler:
         return self._n_envs
 
     @property
+    def has_dataset(self) -> bool:
+        """Whether the spec gives one, for an algorithm that sets `accepts_dataset`."""
+        return self._dataset is not None
+
+    @property
     def dataset(self) -> "OfflineDataset":
         """The transitions of the spec's `dataset`."""
         assert self._dataset, "Only an algorithm with needs_dataset has one."

@@ -28,6 +28,8 @@ class Benchmark:
     observation_wrapper: str = ""
     """The outermost wrapper, unless the others already give observations that a network can read."""
     env_args: dict[str, Any] = field(default_factory=dict)
+    pixel_env_args: dict[str, Any] = field(default_factory=dict)
+    """For an algorithm that learns from its rendered pictures."""
     encoder: str = ""
     install_note: str = ""
     failure_hint: str = ""
@@ -78,6 +80,7 @@ BENCHMARKS = (
         "dm-control",
         ("dm_control", "shimmy"),
         tuple(f"dm_control/{task}-v0" for task in ("cartpole-swingup", "cheetah-run", "walker-walk")),
+        pixel_env_args={"render_kwargs": {"height": 84, "width": 84, "camera_id": 0}},
     ),
     Benchmark(
         "Fetch",
@@ -107,6 +110,16 @@ BENCHMARKS = (
         env_args={"seed": "{seed}"},
         install_note=_OWN_REQUIREMENTS,
         failure_hint="Meta-World/MT1 needs its task, as in env_args: {env_name: reach-v3}.",
+    ),
+    Benchmark(
+        "MPE",
+        r"mpe/",
+        "pettingzoo",
+        ("pettingzoo", "mpe2"),
+        ("mpe/simple_spread-v4", "mpe/simple_speaker_listener-v4", "mpe/simple_tag-v4"),
+    ),
+    Benchmark(
+        "PettingZoo", r"(sisl|butterfly|classic|atari)/", "pettingzoo", ("pettingzoo",), ("sisl/pursuit-v6",)
     ),
 )
 

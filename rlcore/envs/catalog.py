@@ -27,6 +27,9 @@ from rlcore.envs.env_state import keeping_shared_state
 from rlcore.envs.frame_stack import FrameStack
 from rlcore.envs.goals import has_goals
 from rlcore.envs.layers import Env, layers, may_shape_rewards
+from rlcore.envs.multi_agent import ids as pettingzoo_ids
+from rlcore.envs.multi_agent.joint_env import JointEnv, adapted
+from rlcore.envs.multi_agent.team import Team
 from rlcore.envs.task_switch import HOW_TO_MAKE_ONE, TaskCounts, TaskSwitch, is_task_family
 from rlcore.spec.experiment import EnvConfig, ExperimentSpec
 
@@ -44,6 +47,10 @@ _EXTRAS = {
     "gymnasium.envs.tabular": _Extra("jax", "gymnasium[jax]"),
 }
 INSTALL_ATARI = 'pip install "gymnasium[atari]" opencv-python-headless'
+NO_TEAM_WRAPPERS = (
+    "A multi-agent environment takes no wrappers or frame_stack here. Apply PettingZoo's or SuperSuit's in a "
+    "function of your own, and name that as env."
+)
 ATARI_FRAME_SKIP = 4
 OWN = "Own-v0"
 WELL_KNOWN = ("builtins", "typing", "abc", "gymnasium.", "ale_py", "rlcore")
@@ -70,6 +77,14 @@ class EnvProperties:
     """Whether it is batched, and spends a step on each reset."""
     stacked_frames: int = 1
     renders: bool = True
+    team: Team | None = None
+    """Its agents, if it is a multi-agent environment."""
+    has_state: bool = False
+
+    @property
+    def encoded_space(self) -> gym.Space[Any]:
+        """What an encoder reads: with several agents, the observation of one."""
+        return self.team.groups[0].observation_space if self.team else self.observation_space
 
     @property
     def is_well_known(self) -> bool:
@@ -93,7 +108,7 @@ def env_specs() -> dict[str, EnvSpec]:
     _register()
     load_plugins()
     # Gymnasium keeps retired ids registered, with entry points that only raise.
-    return {
+    return pettingzoo_ids.specs() | {
         name: spec
         for name, spec in gym.registry.items()
         if (spec.entry_point or spec.vector_entry_point)
@@ -150,6 +165,8 @@ def find_env(name: str) -> str:
         return envpool_env.find_task(name)
     if name in (specs := env_specs()) or references.is_reference(name):
         return name
+    if benchmarks.benchmark_of(name) or pettingzoo_ids.canonical(name) in specs:
+        name = pettingzoo_ids.canonical(name)
     if known := next((known for known in specs if known.lower() == name.lower()), None):
         return known
     unversioned = _without_version(name)
@@ -247,7 +264,16 @@ def env_factory(config: EnvConfig | ExperimentSpec) -> Callable[[], Env]:
         wrappers.append((MaskInInfo, {}))
     if (config.frame_stack or 1) > 1:
         wrappers.append((FrameStack, {"stack_size": config.frame_stack}))
+    if not isinstance(spec.entry_point, str) and (spec.id == OWN or spec.id not in gym.registry):
+        spec = _adapting_pettingzoo(spec, config)
     return partial(_make, spec, env_args, wrappers, bool(config.observe_task))
+
+
+def _adapting_pettingzoo(spec: EnvSpec, config: EnvConfig) -> EnvSpec:
+    if isinstance(spec.entry_point, type) and issubclass(spec.entry_point, gym.Env):
+        return spec
+    options = bool(config.observe_state), config.action_masks is not False
+    return replace(spec, entry_point=partial(adapted, spec.entry_point, *options))
 
 
 def _make(
@@ -258,6 +284,8 @@ def _make(
 ) -> Env:
     # A copy of the arguments each time, since an environment may keep and change what it is given.
     env = gym.make(replace(spec, order_enforce=False), **{"disable_env_checker": True} | deepcopy(env_args))
+    if isinstance(env.unwrapped, JointEnv) and any(wrapper is not MaskInInfo for wrapper, _ in wrappers):
+        raise spec_error("wrappers", NO_TEAM_WRAPPERS)
     for wrapper, args in wrappers:
         env = wrapper(env, **deepcopy(args))
     if is_task_family(env):
@@ -281,6 +309,7 @@ def _inspect(config_json: str) -> EnvProperties:
         if batched := env.batch_of_one if isinstance(env, OneOfBatch) else None:
             limits += filter(None, [traits.time_limit(batched)])
             stacks += [env.observation_space.shape[0]] if is_batched_atari(config) else []
+        joint = env.unwrapped if isinstance(env.unwrapped, JointEnv) else None
         return EnvProperties(
             id=config.env,
             observation_space=env.observation_space,
@@ -300,6 +329,8 @@ def _inspect(config_json: str) -> EnvProperties:
             has_reset_steps=bool(batched and traits.autoreset_mode(batched) == AutoresetMode.NEXT_STEP),
             stacked_frames=max(stacks, default=1),
             renders="rgb_array" in env.metadata.get("render_modes", ()),
+            team=joint.team if joint else None,
+            has_state=bool(joint and joint.has_state),
         )
 
 

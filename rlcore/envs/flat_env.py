@@ -14,6 +14,7 @@ from rlcore.core.protocols import Array, State
 from rlcore.envs import action_masks, wrapper_statistics
 from rlcore.envs.episode_info import EpisodeInfo, lookup
 from rlcore.envs.layers import Env, may_shape_rewards
+from rlcore.envs.multi_agent.joint_env import JointEnv
 from rlcore.envs.observations import observation_writer
 from rlcore.envs.rewards import LARGEST_FLOAT32, OwnReward, checked_reward
 from rlcore.envs.spaces import ActionCodec
@@ -72,7 +73,10 @@ class FlatEnv:
         self._codec, self._write = ActionCodec(env.action_space), observation_writer(env.observation_space)
         self._masks = action_masks.MaskReader(env.action_space) if options.masked else None
         self._own_reward = OwnReward(env) if options.own_returns and may_shape_rewards(env) else None
-        self._episode_info = EpisodeInfo(options.log_info or {})
+        groups = env.unwrapped.team.groups if isinstance(env.unwrapped, JointEnv) else []
+        self._episode_info = EpisodeInfo(
+            {**(options.log_info or {}), **{group.return_metric: "sum" for group in groups}}
+        )
         self._task_switch = env if isinstance(env, TaskSwitch) else None
         # A replay can begin only at a seed, so most environments get one for every episode.
         is_atari = type(env.unwrapped).__module__.startswith("ale_py")

@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, flatdim
 from rlcore.envs.spaces import format_space, leaves
 
 # The Nature network's three layers leave nothing of a smaller side. IMPALA's halve it three times.
-SMALLEST_SIDE = {"nature_cnn": 36, "sb3_cnn": 36, "impala_cnn": 8, "small_cnn": 3}
+SMALLEST_SIDE = {"nature_cnn": 36, "sb3_cnn": 36, "impala_cnn": 8, "small_cnn": 3, "drq_cnn": 15}
 # Stable-Baselines3's NatureCNN ends in a linear layer, by default of this width.
 SB3_FEATURES = 512
 
@@ -36,6 +36,11 @@ def image_in(leaf: Space[Any], encoder: str) -> Image | None:
     return Image(math.prod(before), height, width, after) if large else None
 
 
+def pictures_in(space: Space[Any]) -> list[Image | None]:
+    """For each leaf of the space, its image, if it is one of bytes."""
+    return [image_in(leaf, "drq_cnn") if leaf.dtype == np.uint8 else None for leaf in leaves(space)]
+
+
 def chosen_encoder(encoder: str, space: Space[Any]) -> str:
     """The name that `params.encoder` comes to on this space: never `auto`, and `mlp` for none."""
     if encoder != "auto":
@@ -59,6 +64,8 @@ def feature_count(encoder: str, space: Space[Any]) -> int:
             count += nature_features(image)
         elif encoder == "small_cnn":
             count += 16 * (image.height - 2) * (image.width - 2)
+        elif encoder == "drq_cnn":
+            count += 32 * math.prod((side - 1) // 2 - 6 for side in (image.height, image.width))
         else:
             count += 32 * math.prod(math.ceil(side / 8) for side in (image.height, image.width))
     return count

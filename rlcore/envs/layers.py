@@ -28,10 +28,15 @@ _KEEP_REWARDS: tuple[Any, ...] = (
 
 
 def layers(env: AnyEnv) -> Iterator[Any]:
-    """The wrappers, outermost first, and then the environment. A batch of one counts as that batch."""
+    """The wrappers, outermost first, and then the environment. A batch of one counts as that batch.
+
+    Beneath a joint environment comes PettingZoo's, without its wrappers.
+    """
     yield (env := getattr(env, "batch_of_one", env))
     if isinstance(env, WRAPPERS):
         yield from layers(env.env)
+    elif hasattr(type(env), "parallel_env"):
+        yield env.parallel_env.unwrapped  # type: ignore[union-attr]
 
 
 def named_layers(env: AnyEnv) -> dict[str, Any]:
@@ -44,8 +49,8 @@ def named_layers(env: AnyEnv) -> dict[str, Any]:
 
 
 def is_adapter(layer: object) -> bool:
-    """One of our own vector wrappers, which change neither rewards nor resets."""
-    return type(layer).__module__.startswith("rlcore.envs.batched")
+    """One of our own, for a batch or for several agents. They change neither rewards nor resets."""
+    return type(layer).__module__.startswith(("rlcore.envs.batched", "rlcore.envs.multi_agent"))
 
 
 def may_shape_rewards(env: AnyEnv) -> bool:

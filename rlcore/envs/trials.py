@@ -47,11 +47,13 @@ def mask_offer(config: EnvConfig) -> MaskOffer:
 @lru_cache(maxsize=256)
 def _mask_offer(config_json: str) -> MaskOffer:
     config = EnvConfig.model_validate_json(config_json)
-    space = catalog.inspect(config.model_copy(update={"action_masks": None})).action_space
-    if unsupported_reason(Spaces(), space, space) or not ActionCodec(space).choices:
+    env = catalog.inspect(config.model_copy(update={"action_masks": None}))
+    space = env.action_space
+    # Each of several agents has its mask in the joint observation.
+    if env.team or unsupported_reason(Spaces(), space, space) or not ActionCodec(space).choices:
         return MaskOffer(False)
-    with catalog.trial_env(config, "cannot be reset") as env:
-        if (given := lookup(env.reset(seed=0)[1], action_masks.KEY)) is None:
+    with catalog.trial_env(config, "cannot be reset") as made:
+        if (given := lookup(made.reset(seed=0)[1], action_masks.KEY)) is None:
             return MaskOffer(False)
     if not action_masks.mask_size(space):
         return MaskOffer(True, f"masks need a Discrete or MultiDiscrete space, not {format_space(space)}")

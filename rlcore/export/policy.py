@@ -1,7 +1,7 @@
 """A snapshot's policy, to act with in Python."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,10 @@ from rlcore.core.protocols import Array, Decision
 from rlcore.core.references import trust_snapshot
 from rlcore.envs import catalog, wrapper_statistics
 from rlcore.envs.action_masks import KEY, MaskReader
+from rlcore.envs.multi_agent.team import Team, action_mask_in
 from rlcore.envs.spaces import ActionCodec, flatten_observation
 from rlcore.export import preprocessing
+from rlcore.planning.requirements import is_multi_agent
 from rlcore.snapshots.reader import SnapshotFile
 from rlcore.spec.experiment import ExperimentSpec
 
@@ -104,6 +106,41 @@ class TrainedPolicy:
         export(self._agent, self.act, self.wrappers, Path(path))
 
 
+class TrainedTeam(TrainedPolicy):
+    """Of several agents. It takes and gives dictionaries by agent, as PettingZoo's parallel API has them."""
+
+    def __init__(self, agent: Agent, spec: ExperimentSpec) -> None:
+        super().__init__(agent, spec)
+        self._team = Team.of(agent.observation_space, agent.action_space)
+
+    def __call__(self, observation: Mapping[Any, Any], action_mask: Mapping[Any, Any] | None = None) -> Any:
+        """An action for each agent that has an observation. `action_mask` has masks by agent, or `infos`."""
+        if unknown := [agent for agent in observation if str(agent) not in self._team.agents]:
+            raise ValueError(f"{unknown[0]} is none of this policy's agents: {', '.join(self._team.agents)}.")
+        masks = {
+            str(agent): self._mask_of(own, (action_mask or {}).get(agent))
+            for agent, own in observation.items()
+        }
+        try:
+            joint = self._team.joint_observation(
+                {str(agent): own for agent, own in observation.items()}, masks
+            )
+        except StepError as error:
+            raise ValueError(str(error)) from None
+        actions = super().__call__(joint)
+        return {agent: actions[str(agent)] for agent in observation}
+
+    def _mask_of(self, observation: Any, given: Any) -> Any:
+        if not (given is None or isinstance(given, Mapping)):
+            return given
+        return None if self._spec.action_masks is False else action_mask_in(observation, given)
+
+    def make_env(self, *, trust_code: bool = False, **env_args: Any) -> Any:
+        """The run's PettingZoo environment."""
+        joint: Any = super().make_env(trust_code=trust_code, **env_args).unwrapped
+        return joint.parallel_env
+
+
 def load_policy(path: str | PathLike[str], *, trust_code: bool = False) -> TrainedPolicy:
     """A snapshot's policy, on the CPU. It needs neither a server nor the environment.
 
@@ -111,7 +148,9 @@ def load_policy(path: str | PathLike[str], *, trust_code: bool = False) -> Train
     """
     snapshot = SnapshotFile(Path(path))
     with trust_snapshot(trust_code, *snapshot.manifest.plan.spec.policy_names):
-        policy = TrainedPolicy(agent := load_agent(snapshot), snapshot.manifest.plan.spec)
+        agent = load_agent(snapshot)
+        kind = TrainedTeam if is_multi_agent(type(agent.algorithm)) else TrainedPolicy
+        policy = kind(agent, snapshot.manifest.plan.spec)
     if policy.wrappers:
         has_statistics = bool(wrapper_statistics.moments(agent.wrapper_statistics))
         log.warning("%s policy.make_env() does that.", preprocessing.advice(policy.wrappers, has_statistics))

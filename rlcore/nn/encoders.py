@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from rlcore.envs.images import SB3_FEATURES, Image, image_in, nature_features
 from rlcore.envs.spaces import leaves
+from rlcore.nn.networks import orthogonal_init
 
 FEW_FRAMES = 4
 
@@ -52,11 +53,24 @@ def small_cnn(channels: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(channels, 16, 3), nn.ReLU())
 
 
+class Centre(nn.Module):
+    def forward(self, pixels: Tensor) -> Tensor:
+        return pixels - 0.5
+
+
+def drq_cnn(channels: int) -> nn.Sequential:
+    """Yarats et al. 2022, with their orthogonal initialization."""
+    convolutions = [nn.Conv2d(channels, 32, 3, stride=2), *(nn.Conv2d(32, 32, 3) for _ in range(3))]
+    layers = nn.Sequential(Centre(), *(layer for one in convolutions for layer in (one, nn.ReLU())))
+    return orthogonal_init(layers, output_gain=2**0.5)
+
+
 _CONVOLUTIONS = {
     "nature_cnn": nature_cnn,
     "sb3_cnn": nature_cnn,
     "impala_cnn": impala_cnn,
     "small_cnn": small_cnn,
+    "drq_cnn": drq_cnn,
 }
 
 

@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from rlcore.nn.batch_renorm import BatchRenorm
 from rlcore.nn.networks import ACTIVATIONS
 
 _SAME_IN_BOTH = {
@@ -18,7 +19,8 @@ _SAME_IN_BOTH = {
 def may_depend_on_mode(network: nn.Module) -> bool:
     """False where all its layers are known not to, which saves the switching."""
     return any(
-        type(layer) not in _SAME_IN_BOTH and not type(layer).__module__.startswith("rlcore.")
+        isinstance(layer, BatchRenorm)
+        or (type(layer) not in _SAME_IN_BOTH and not type(layer).__module__.startswith("rlcore."))
         for layer in network.modules()
     )
 
@@ -30,6 +32,12 @@ def needs_training_mode(network: nn.Module) -> str | None:
         if drops or getattr(layer, "track_running_stats", False):
             return type(layer).__name__
     return None
+
+
+def with_dropout_of(trained: nn.Module, read: nn.Module) -> nn.Module:
+    """What to give a gradient step, so that a network which its loss only reads has its dropout on too."""
+    layers = [layer for layer in read.modules() if isinstance(layer, nn.Dropout)]
+    return nn.ModuleList([trained, *layers]) if layers else trained
 
 
 @contextmanager

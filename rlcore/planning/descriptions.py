@@ -31,6 +31,7 @@ class FieldDescription(BaseModel):
 class PresetDescription(BaseModel):
     steps: int
     params: dict[str, Any]
+    source: str = ""
 
 
 class AlgorithmDescription(BaseModel):
@@ -38,6 +39,7 @@ class AlgorithmDescription(BaseModel):
     summary: str
     step_unit: str
     needs_dataset: bool = False
+    accepts_dataset: bool = False
     hyperparameters: list[FieldDescription]
     json_schema: dict[str, Any]
     presets: dict[str, PresetDescription]
@@ -45,7 +47,11 @@ class AlgorithmDescription(BaseModel):
     @classmethod
     def of(cls, algorithm: type[Algorithm], name: str) -> Self:
         presets = {
-            env: PresetDescription(steps=preset.steps, params=_canonical(algorithm.Config, preset.params))
+            env: PresetDescription(
+                steps=preset.steps,
+                params=_canonical(algorithm.Config, preset.params),
+                source=getattr(preset, "source", ""),
+            )
             for env, preset in algorithm.presets.items()
         }
         return cls(
@@ -53,6 +59,7 @@ class AlgorithmDescription(BaseModel):
             summary=algorithm.summary,
             step_unit=algorithm.step_unit,
             needs_dataset=requirements.needs_dataset(algorithm),
+            accepts_dataset=requirements.accepts_dataset(algorithm),
             hyperparameters=describe_fields(algorithm.Config),
             json_schema=algorithm.Config.model_json_schema(),
             presets=presets,

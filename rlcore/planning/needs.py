@@ -31,7 +31,13 @@ TRAINER_BYTES = 200 * 2**20
 ENV_PROCESS_BYTES = 100 * 2**20
 # The kernels and buffers of convolutions, and of compiling them.
 CONVOLUTION_BYTES = 200 * 2**20
-ACTIVATION_BYTES_PER_PIXEL = {"nature_cnn": 32, "sb3_cnn": 32, "impala_cnn": 400, "small_cnn": 64}
+ACTIVATION_BYTES_PER_PIXEL = {
+    "nature_cnn": 32,
+    "sb3_cnn": 32,
+    "impala_cnn": 400,
+    "small_cnn": 64,
+    "drq_cnn": 128,
+}
 # Frames in a replay buffer for each transition. Each episode adds a few.
 FRAME_OVERHEAD = 1.05
 
@@ -57,7 +63,7 @@ class Needs(NamedTuple):
 
 def _weights(spec: ExperimentSpec) -> tuple[int, str]:
     """About how many one network has, and its encoder, or the built-in one that is most like it."""
-    config, space = registry.config_of(spec), catalog.inspect(spec).observation_space
+    config, space = registry.config_of(spec), catalog.inspect(spec).encoded_space
     encoder = chosen_encoder(config.encoder, space) if isinstance(config, NetworkConfig) else "mlp"
     own_weights, features = 0, feature_count(encoder, space)
     if is_reference(encoder):
@@ -79,7 +85,7 @@ def _own_encoder_size(spec_json: str) -> tuple[int, int]:
     from rlcore.nn.own_encoder import OwnEncoder
 
     spec = ExperimentSpec.model_validate_json(spec_json)
-    space, params = catalog.inspect(spec).observation_space, spec.params
+    space, params = catalog.inspect(spec).encoded_space, spec.params
     with global_rng.isolated(0):
         encoder = OwnEncoder(space, params["encoder"], params.get("encoder_args", {}), normalized=False)
     return sum(weight.numel() for weight in encoder.parameters()), encoder.features

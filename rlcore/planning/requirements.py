@@ -30,6 +30,23 @@ def needs_dataset(algorithm: type[Algorithm]) -> bool:
     return bool(getattr(algorithm, "needs_dataset", False))
 
 
+def accepts_dataset(algorithm: type[Algorithm]) -> bool:
+    return needs_dataset(algorithm) or bool(getattr(algorithm, "accepts_dataset", False))
+
+
+def is_multi_agent(algorithm: type[Algorithm]) -> bool:
+    return bool(getattr(algorithm, "multi_agent", False))
+
+
+def observes_state(algorithm: type[Algorithm]) -> bool:
+    return bool(getattr(algorithm, "observes_state", False))
+
+
+def image_encoder(algorithm: type[Algorithm]) -> str:
+    """Of one that is made for pixels."""
+    return str(getattr(algorithm, "image_encoder", ""))
+
+
 def supports_action_masks(algorithm: type[Algorithm]) -> bool:
     return bool(getattr(algorithm, "supports_action_masks", False))
 
@@ -39,6 +56,10 @@ def is_offline(algorithm: type[Algorithm]) -> bool:
 
 
 def unmet_requirement(algorithm: type[Algorithm], env: EnvProperties) -> str | None:
+    if env.team and not is_multi_agent(algorithm):
+        return "that environment has several agents, and the algorithm trains one"
+    if is_multi_agent(algorithm) and not env.team:
+        return "it needs a multi-agent environment, such as PettingZoo's mpe/simple_spread-v4"
     if (observes_task(algorithm) or needs_tasks(algorithm)) and not env.tasks.training:
         return f"it needs a task family, such as rldeck/PointNavigation-v0 or {HOW_TO_MAKE_ONE}"
     if env.id == DATASET_ONLY_ENV and not is_offline(algorithm):
@@ -74,10 +95,13 @@ def evaluation_defaults(
 
 def problems(spec: ExperimentSpec, algorithm: type[Algorithm], env: EnvProperties) -> Iterator[Problem]:
     """Of a spec whose defaults are filled in."""
-    if needs_dataset(algorithm) and not spec.dataset:
-        yield Problem("dataset", f"Is required: {algorithm.name} learns from an offline dataset.")
-    if spec.dataset and not needs_dataset(algorithm):
-        yield Problem("dataset", f"{algorithm.name} reads no dataset. Use bc, gail, td3+bc or cql.")
+    yield from _dataset_problems(spec, algorithm)
+    if spec.observe_state and not observes_state(algorithm):
+        yield Problem("observe_state", f"Leave it out: {algorithm.name} reads no global state. mappo does.")
+    if (key := spec.params.get("cost_key")) and not _gives_info(spec, key):
+        yield Problem(
+            "params.cost_key", f"{env.id} has no {key} in its info. Name the key that holds its cost."
+        )
     if env.id == DATASET_ONLY_ENV:
         asked = {"evaluation.episodes": spec.evaluation.episodes, "videos.every": spec.videos.every}
         yield from (Problem(field, f"Must be 0. {CANNOT_STEP}") for field, value in asked.items() if value)
@@ -96,12 +120,35 @@ def problems(spec: ExperimentSpec, algorithm: type[Algorithm], env: EnvPropertie
     yield from _evaluation_problems(spec, algorithm, env)
 
 
+def _dataset_problems(spec: ExperimentSpec, algorithm: type[Algorithm]) -> Iterator[Problem]:
+    if needs_dataset(algorithm) and not spec.dataset:
+        yield Problem("dataset", f"Is required: {algorithm.name} learns from an offline dataset.")
+    elif spec.dataset and not accepts_dataset(algorithm):
+        yield Problem("dataset", f"{algorithm.name} reads no dataset. Use bc, gail, td3+bc, cql, iql or sac.")
+    elif (
+        spec.dataset
+        and (replay := spec.params.get("replay", "uniform")) != "uniform"
+        and not needs_dataset(algorithm)
+    ):
+        yield Problem(
+            "params.replay", f"Must be uniform with a dataset, which cannot be part of {replay} replay."
+        )
+    elif "offline_ratio" in spec.params and accepts_dataset(algorithm) and not spec.dataset:
+        yield Problem("params.offline_ratio", "Needs a dataset.")
+    if (spec.params.get("online_after") or 0) >= spec.steps:
+        yield Problem(
+            "params.online_after", f"Must be under steps, {spec.steps:,}, or no fine-tuning would happen."
+        )
+
+
 def _has_lives(spec: ExperimentSpec, env: EnvProperties) -> bool:
-    if any(module.startswith("ale_py") for module in env.modules):
-        return True
+    return any(module.startswith("ale_py") for module in env.modules) or _gives_info(spec, LIVES)
+
+
+def _gives_info(spec: ExperimentSpec, key: str) -> bool:
     rollout, _ = trials.random_rollouts(spec.training_env)
     # Where no step could be tried, the run's first will tell.
-    return LIVES in rollout.info_keys or len(rollout.steps) == 1
+    return key in rollout.info_keys or len(rollout.steps) == 1
 
 
 def _evaluation_problems(

@@ -107,6 +107,10 @@ def _fitted_to(algorithm: type[Algorithm], config: EnvConfig, with_defaults: boo
     env = catalog.inspect(config.model_copy(update={"action_masks": None}))
     if requirements.observes_task(algorithm) and env.tasks.training and config.observe_task is None:
         config = config.model_copy(update={"observe_task": True})
+    if requirements.observes_state(algorithm) and env.has_state and config.observe_state is None:
+        config = config.model_copy(update={"observe_state": True})
+    if requirements.image_encoder(algorithm) and with_defaults:
+        config = env_defaults.from_pixels(config, env)
     return env_defaults.with_masks(config, algorithm, with_defaults)
 
 
@@ -116,7 +120,7 @@ def _with_preset(params: dict[str, Any], algorithm: type[Algorithm], env_config:
     tuned = preset.params if preset else {}
     params = tuned | params | _optimizer_args(params, tuned, algorithm)
     if params.get("encoder", "auto") == "auto" and "encoder" in algorithm.Config.model_fields:
-        params |= env_defaults.benchmark_encoder(env_config)
+        params |= env_defaults.default_encoder(env_config, algorithm)
     relabels = (
         str(params.get("replay")).strip().lower() == "hindsight" and catalog.inspect(env_config).has_goals
     )
@@ -164,6 +168,9 @@ def _filled(
             "algorithm": spec.algorithm if is_reference(spec.algorithm) else algorithm.name,
             "env": env.id,
             "params": config.model_dump(mode="json"),
+            # A cost is always logged.
+            "log_info": dict.fromkeys(filter(None, [getattr(config, "cost_key", None)]), "sum")
+            | spec.log_info,
             "evaluation": defaults
             | spec.evaluation.model_dump(exclude_none=True)
             | requirements.evaluation_defaults(spec, algorithm, evaluation_env)
@@ -181,7 +188,14 @@ def compatible_algorithms(env: catalog.EnvProperties) -> list[type[Algorithm]]:
         if not (_incompatibility(algorithm, env) or _defaults_fail(algorithm, env))
     ]
     # SAC wherever it fits, but on a task family. With goals, one that supports HER.
-    preferences = [_RECOMMENDED.get(env.id), "mt-ppo", "sac", "dqn" if env.has_goals else None, "ppo"]
+    preferences = [
+        _RECOMMENDED.get(env.id),
+        "mappo",
+        "mt-ppo",
+        "sac",
+        "dqn" if env.has_goals else None,
+        "ppo",
+    ]
     best = next(
         (algorithm for name in preferences for algorithm in compatible if algorithm.name == name), None
     )

@@ -14,9 +14,10 @@ from rlcore.spec.own_code import lowercase_keys
 COMPATIBLE_GROUPS = (
     (
         *("ppo", "a2c", "vpg", "trpo", "tnpg", "acktr", "reps", "erwr", "bc", "gail"),
+        "ppo-lagrangian",
         *("mt-ppo", "mt-trpo", "maml-trpo", "maml-ppo", "maml-vpg"),
     ),
-    ("sac", "redq", "tqc", "cql"),
+    ("sac", "redq", "droq", "tqc", "cql"),
     ("td3", "ddpg", "td3+bc"),
     ("dqn", "prioritized-dqn"),
 )

@@ -10,6 +10,7 @@ from rlcore.envs import action_masks, catalog, trials
 from rlcore.envs.batched_trial import batched_trial
 from rlcore.envs.env_state import name_attributes
 from rlcore.envs.episode_info import SUCCESS_KEYS
+from rlcore.envs.images import pictures_in
 from rlcore.envs.recorded import DATASET_ONLY_ENV
 from rlcore.envs.wrapper_statistics import SWITCH
 from rlcore.planning import requirements
@@ -35,6 +36,7 @@ def launch_warnings(spec: ExperimentSpec, asked_for_masks: bool = False) -> list
         *about_batch,
         *_about_processes(spec),
         *_about_extensions(spec),
+        *_about_algorithm(spec),
         *mask_warnings(spec, asked_for_masks),
         *_about_info(spec, rollout),
         *map(learning_wrapper_warning, rollout.learning_wrappers),
@@ -70,6 +72,16 @@ def _about_processes(spec: ExperimentSpec) -> Iterator[str]:
         yield "params.subprocess_envs: all environments share one process. For more, raise resources.cpus."
 
 
+def _about_algorithm(spec: ExperimentSpec) -> Iterator[str]:
+    algorithm, env = registry.find_algorithm(spec.algorithm), catalog.inspect(spec)
+    if requirements.image_encoder(algorithm) and not any(pictures_in(env.observation_space)):
+        yield f"{algorithm.name} is made for pixels, and {spec.env} has no image of bytes for it to augment."
+    if requirements.observes_state(algorithm) and not env.has_state:
+        yield f"{spec.env} has no state_space, so the critic sees the observations of all agents instead."
+    if spec.dataset and env.may_shape_rewards and not requirements.needs_dataset(algorithm):
+        yield "The dataset's rewards are used as recorded, so they lack any change that the wrappers make."
+
+
 def _about_extensions(spec: ExperimentSpec) -> Iterator[str]:
     for extension in spec.extensions:
         for method, hook in misspelt_hooks(find_extension(extension.name)):
@@ -86,7 +98,7 @@ def _about_seeds(
 
 
 def mask_warnings(spec: ExperimentSpec, asked: bool) -> list[str]:
-    if spec.action_masks or spec.env == DATASET_ONLY_ENV:
+    if spec.action_masks or spec.env == DATASET_ONLY_ENV or catalog.inspect(spec).team:
         return []
     algorithm, offer = registry.find_algorithm(spec.algorithm), trials.mask_offer(spec.training_env)
     ignored = f"The action masks of {spec.env} are ignored, so illegal actions will be played"

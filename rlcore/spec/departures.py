@@ -13,12 +13,16 @@ _AS_PUBLISHED: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("nfq", "sac", "mtsac"), _REPLAY),
     "discrete-sac": _REPLAY | {"target_entropy_share": 0.98},
     "redq": _REPLAY | {"n_critics": 10, "n_target_critics": 2},
+    "droq": _REPLAY | {"n_critics": 2, "layer_norm": True},
+    "crossq": _REPLAY,
+    "pqn": {"layer_norm": True},
     "tqc": _REPLAY | {"n_critics": 5},
     "dueling-dqn": _Q | {"double_q": True, "dueling": True},
     "prioritized-dqn": _Q | {"double_q": True, "replay": "prioritized"},
     "rainbow": {"double_q": True, "dueling": True, "noisy": True, "n_steps": 3, "replay": "prioritized"},
     "td3": _REPLAY | {"n_critics": 2, "policy_delay": 2},
     "ddpg": _REPLAY | {"n_critics": 1, "policy_delay": 1, "target_policy_noise": 0},
+    "drq-v2": {"max_shift": 4, "replay": "uniform"},
     "cql": {"td_coef": 1},
     "pearl": {"kl_reduction": "sum", "sample_latent": True},
 }
@@ -46,6 +50,8 @@ def departures(spec: Mapping[str, Any]) -> list[str]:
         phrases.append("linear dueling streams")
     if spec["algorithm"] == "rainbow" and "optimizer" not in params and not params.get("optimizer_args"):
         phrases.append("an Adam epsilon of 1e-8")
+    if spec.get("dataset") and spec["algorithm"] in ("sac", "redq", "droq", "mtsac"):
+        phrases.append("offline data in each minibatch")
     if names := list(extensions.args_by_short_name(spec.get("extensions"))):
         phrases.append(f"the extension{'s' * (len(names) > 1)} {' + '.join(names)}")
     return phrases

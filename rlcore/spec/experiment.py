@@ -166,6 +166,13 @@ TaskFlag = Annotated[
         exclude_if=_unset,
     ),
 ]
+StateFlag = Annotated[
+    bool | None,
+    Field(
+        description="Global state of a multi-agent environment, for the critic. Default: on for mappo.",
+        exclude_if=_unset,
+    ),
+]
 MaskFlag = Annotated[
     bool | None,
     Field(
@@ -213,6 +220,7 @@ class EnvConfig(StrictModel):
     train_wrappers: TrainWrappers = ()
     frame_stack: FrameCount = None
     observe_task: TaskFlag = None
+    observe_state: StateFlag = None
     action_masks: MaskFlag = None
 
     def with_seed(self, seed: int) -> "EnvConfig":
@@ -361,6 +369,7 @@ class ExperimentSpec(StrictModel):
     train_wrappers: TrainWrappers = ()
     frame_stack: FrameCount = None
     observe_task: TaskFlag = None
+    observe_state: StateFlag = None
     action_masks: MaskFlag = None
     log_info: LogInfo = {}
     returns: Annotated[Literal["own", "wrapped"] | None, ANY_CASE] = Field(
@@ -372,7 +381,7 @@ class ExperimentSpec(StrictModel):
     code: CodeHash = None
     dataset: PathOrName | None = Field(
         None,
-        description="Offline dataset to learn from, for bc, gail, td3+bc and cql.",
+        description="Offline dataset to learn from, for imitation and offline RL. sac and redq may take one.",
         exclude_if=_unset,
     )
     start_from: PathOrName | None = Field(

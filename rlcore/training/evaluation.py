@@ -160,6 +160,7 @@ def eval_metrics(results: Sequence[TaskResult], spec: ExperimentSpec, seen: Coll
     known = {*found, *seen, spec.evaluation.score}
     zeros = {name: 0.0 for name in zero_when_absent(spec.log_info) if name in known}
     names = ["return", "shaped_return", "success", *spec.log_info]
+    names += sorted(name for name in found.difference(names) if name.startswith("groups/"))
     metrics = _means(results, names, zeros) | {"episodes": len(returns_of(results))}
     for result in results[:MAX_TASKS_LOGGED]:
         if result.task is not None:

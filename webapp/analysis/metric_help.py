@@ -77,7 +77,7 @@ _BY_ALGORITHMS = {
     ("dqn", "dueling-dqn", "prioritized-dqn", "nfq"): {
         "train/loss": "TD loss. It jumps at each target update; growth without end is divergence."
     },
-    ("sac", "redq", "tqc"): {
+    ("sac", "redq", "droq", "tqc", "crossq"): {
         "train/entropy": "Policy entropy. It should settle at its target, by default minus the action count."
     },
     ("bc",): {"train/policy_loss": "Negative log-likelihood of the dataset's actions. It should fall."},

@@ -34,10 +34,15 @@ class AlgorithmFields:
         """The preset is the first of `names` that it has."""
         self.name = description.name if description else ""
         self.preset_env = next((env for env in names if description and env in description.presets), None)
+        self.preset_source = (
+            description.presets[self.preset_env].source if description and self.preset_env else ""
+        )
         self.steps, *self.params = _preset_fields(description, self.preset_env or "")
         self.step_unit = description.step_unit if description else "steps"
         if description.needs_dataset if description else typed.get("dataset"):
             self.params.insert(0, _dataset_field(user))
+        elif description and description.accepts_dataset:
+            self.params.append(_dataset_field(user, basic=False))
         if not description:
             # So that they are launched with it, though its code has yet to be checked.
             names = [name for name in typed if name.startswith("params.") and typed[name]]
@@ -48,10 +53,10 @@ class AlgorithmFields:
         return any(field.value or field.error for field in self.params if not field.basic)
 
 
-def _dataset_field(user: User) -> Field:
+def _dataset_field(user: User, basic: bool = True) -> Field:
     names = Dataset.objects.filter(access.within(user), episode_count__gt=0).values_list("name", flat=True)
     help = "Offline dataset to learn from." if names else "Record or upload one on the Datasets page first."
-    return Field("dataset", help, "", "dataset", ("", *names), basic=True)
+    return Field("dataset", help, "", "dataset", ("", *names), basic=basic)
 
 
 def _preset_fields(description: AlgorithmDescription | None, env: str) -> list[Field]:

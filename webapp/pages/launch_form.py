@@ -54,7 +54,8 @@ GROUPS: dict[str, type[StrictModel]] = {
 }
 OTHER = (
     *("project", "tags", "priority", "execution", "env_args", "vector_env", "wrappers", "train_wrappers"),
-    *("log_info", "action_masks", "frame_stack", "atari_preprocessing", "observe_task", "start_from"),
+    *("log_info", "action_masks", "frame_stack", "atari_preprocessing", "observe_task", "observe_state"),
+    "start_from",
 )
 UNCHANGED_SCRIPT = ("env_vars", "secrets", "checkpoint_files", "resume_args")
 SEARCH = ("space", "method", "trials", "concurrency", "seed", "metric", "last", "goal", "batch")

@@ -84,6 +84,7 @@ def affects_learning(key: str) -> bool:
             "extensions",
             "frame_stack",
             "observe_task",
+            "observe_state",
             "action_masks",
             "train_wrappers",
             "dataset",

@@ -1,7 +1,7 @@
 """What an algorithm's constructor receives: the spaces, the device, and factories for its parts."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from rlcore.envs import catalog
 from rlcore.envs.action_masks import mask_size
 from rlcore.envs.images import chosen_encoder
 from rlcore.envs.layers import Env
+from rlcore.envs.multi_agent.team import Team
 from rlcore.envs.spaces import ActionCodec, stored_bytes
 from rlcore.nn.encoders import Encoder
 from rlcore.nn.masks import ActionMask, DropMask
@@ -95,6 +96,17 @@ class Context:
         """The length of the one-hot task id that ends a flat observation: 0 without `observe_task`."""
         space = self.observation_space
         return flatdim(space["task"]) if self._plan.spec.observe_task and isinstance(space, Dict) else 0
+
+    @property
+    def team(self) -> Team:
+        """The agents of a multi-agent environment, for an algorithm that sets `multi_agent`."""
+        return Team.of(self.observation_space, self.actions.space)
+
+    def with_spaces(self, observation_space: Space[Any], action_space: Space[Any]) -> "Context":
+        """One that makes networks for other spaces, such as those of one agent."""
+        return replace(
+            self, observation_space=observation_space, actions=ActionCodec(action_space), built=Built()
+        )
 
     @property
     def warm_started(self) -> bool:

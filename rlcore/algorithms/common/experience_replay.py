@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
 from rlcore.algorithms.common.config import OffPolicyConfig
 from rlcore.algorithms.common.context import Context
@@ -15,6 +16,7 @@ from rlcore.data.replay.prioritized import PrioritizedReplayBuffer
 from rlcore.data.replay.uniform import Batch, ReplayBuffer
 from rlcore.data.sampler import Sampler
 from rlcore.envs.goals import Goals
+from rlcore.optim.cuda import upload
 from rlcore.optim.gradient_step import GradientStep
 
 # Pauses, snapshots and evaluations fall between iterations, so none may take long.
@@ -56,8 +58,11 @@ class ExperienceReplay:
         """A minibatch of `observation`, `action`, `reward`, `next_observation` and `discount`.
 
         Its target is `reward + discount * value(next_observation)`. Prioritized replay adds a `weight`.
+        With a dataset, the config's `offline_ratio` of the rows are from there, each with a single step.
         """
         config = self._config
+        if sampler.has_dataset and (ratio := getattr(config, "offline_ratio", 0)):
+            return self._sample_both(sampler, min(round(ratio * config.batch_size), config.batch_size - 1))
         request = (config.batch_size, sampler.normalizer, config.gamma, config.n_steps)
         if not isinstance(self._buffer, PrioritizedReplayBuffer):
             batch, more = self._buffer.sample(*request), {}
@@ -71,14 +76,24 @@ class ExperienceReplay:
             more["reward"] = batch.reward + self._bonus(batch, sampler, sampler.hooks)
         return sampler.transform(batch._asdict() | more)
 
+    def _sample_both(self, sampler: Sampler, offline_rows: int) -> dict[str, Any]:
+        config, normalizer = self._config, sampler.normalizer
+        online = self._buffer.sample(
+            config.batch_size - offline_rows, normalizer, config.gamma, config.n_steps
+        )
+        offline = sampler.dataset.sample(offline_rows, normalizer, self._buffer.rng, config.gamma)
+        offline = offline._replace(reward=normalizer.rewards(offline.reward))
+        if sampler.hooks and sampler.hooks.adds_reward:
+            online = online._replace(reward=online.reward + self._bonus(online, sampler, sampler.hooks))
+            offline = offline._replace(reward=offline.reward + _bonus_of_steps(offline, sampler.hooks))
+        return sampler.transform(with_dataset_rows(online, offline)._asdict())
+
     def _bonus(self, batch: Batch, sampler: Sampler, hooks: Hooks) -> Array:
         """It is computed afresh for each minibatch, and for each step of an n-step return."""
         weights = np.ones((1, len(batch.reward)), np.float32)
         if self._config.n_steps > 1:
             batch, weights = self._buffer.summed_steps(sampler.normalizer, self._config.gamma)
-        columns = batch._asdict()
-        columns["terminated"] = columns.pop("discount") == 0
-        return np.asarray((weights * hooks.reward(columns).reshape(weights.shape)).sum(axis=0))
+        return np.asarray((weights * _bonus_of_steps(batch, hooks).reshape(weights.shape)).sum(axis=0))
 
     def update_priorities(self, step: GradientStep) -> None:
         """With prioritized replay: from the errors that `step` found on the last minibatch."""
@@ -97,6 +112,24 @@ class ExperienceReplay:
         else:
             # In format 1 the state is the buffer's alone.
             self._buffer.load_state_dict(state.get(BUFFER, state))
+
+
+def with_dataset_rows(online: Batch, offline: Batch) -> Batch:
+    """One after the other, with the types of the replay buffer's, which may be bytes or on a device."""
+    return Batch(
+        *(
+            torch.cat([own, upload(other, own.device).to(own.dtype)])
+            if isinstance(own, torch.Tensor)
+            else np.concatenate([own, other.astype(own.dtype)])
+            for own, other in zip(online, offline, strict=True)
+        )
+    )
+
+
+def _bonus_of_steps(batch: Batch, hooks: Hooks) -> Array:
+    columns = batch._asdict()
+    columns["terminated"] = columns.pop("discount") == 0
+    return hooks.reward(columns)
 
 
 def _make_buffer(config: OffPolicyConfig, context: Context) -> ReplayBuffer:

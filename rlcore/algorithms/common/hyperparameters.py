@@ -131,12 +131,13 @@ OrthoInit = Annotated[
     ),
 ]
 EncoderName = Annotated[
-    Literal["auto", "mlp", "nature_cnn", "impala_cnn", "small_cnn", "sb3_cnn"] | OwnClass,
+    Literal["auto", "mlp", "nature_cnn", "impala_cnn", "small_cnn", "sb3_cnn", "drq_cnn"] | OwnClass,
     BUILT_IN_IN_ANY_CASE,
     hyperparameter(
         ...,
         "Encoder (features extractor), or your own as module:Class. auto: nature_cnn for uint8 images of "
-        "36 by 36 or more, and small_cnn on MiniGrid and MinAtar. sb3_cnn: nature_cnn and a linear layer.",
+        "36 by 36 or more, small_cnn on MiniGrid and MinAtar, and drq_cnn in drq-v2. sb3_cnn: nature_cnn and "
+        "a linear layer.",
         shapes_state=True,
     ),
 ]
@@ -302,6 +303,17 @@ GradientSteps = Annotated[
 Tau = Annotated[
     Real,
     hyperparameter(..., "Polyak update coefficient of the target networks. 1 is a hard update.", gt=0, le=1),
+]
+
+OfflineRatio = Annotated[
+    Real,
+    hyperparameter(
+        ...,
+        "Share of each minibatch that comes from the spec's dataset, if it has one, as in RLPD.",
+        gt=0,
+        lt=1,
+        omit_default=True,
+    ),
 ]
 
 # Q-learning

@@ -40,7 +40,7 @@ def optimizer_of(config: Any, epsilon: float = 1e-8) -> "OptimizerSpec":
 
 
 def network_problems(config: Any, env: "EnvProperties") -> Iterator[Problem]:
-    if reason := convolution_problem(config.encoder, env.observation_space):
+    if reason := convolution_problem(config.encoder, env.encoded_space):
         yield Problem("encoder", reason)
     if config.encoder == "sb3_cnn":
         width = config.encoder_args.get("features_dim", 1)

@@ -22,8 +22,9 @@ class Algorithm(Protocol):
 
     That lists all that changes in training, and is what a snapshot saves. An algorithm may instead have
     `state_dict` and `load_state_dict` methods. It may set `needs_tasks`, `observes_task`, `needs_dataset`,
-    `supports_action_masks`, `supports_reset_steps`, `supports_byte_observations` or `info_keys`. With
-    `stochastic_policy(rng)`, it can be evaluated by sampling.
+    `accepts_dataset`, `multi_agent`, `observes_state`, `image_encoder`, `supports_action_masks`,
+    `supports_reset_steps`, `supports_byte_observations` or `info_keys`. With `stochastic_policy(rng)`, it can
+    be evaluated by sampling.
     """
 
     name: ClassVar[str]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlcore.algorithms.common.config import OffPolicyConfig
+from rlcore.algorithms.common.config import AlgorithmConfig
 from rlcore.algorithms.common.context import Context
 from rlcore.algorithms.common.experience_replay import ExperienceReplay
 from rlcore.core.protocols import Array, Policy
@@ -65,10 +65,14 @@ def greedy_action(q_values: Tensor) -> Tensor:
 
 
 class EpsilonGreedy:
-    """Epsilon is 1 during warm-up, and then follows the config's `exploration_*` linearly."""
+    """Epsilon is 1 during a replay's warm-up, and then follows the config's `exploration_*` linearly."""
 
     def __init__(
-        self, config: OffPolicyConfig, context: Context, replay: ExperienceReplay, rng: np.random.Generator
+        self,
+        config: AlgorithmConfig,
+        context: Context,
+        replay: ExperienceReplay | None,
+        rng: np.random.Generator,
     ) -> None:
         self._context, self._replay, self._rng = context, replay, rng
         self._mask, self._n_actions = context.action_mask, context.actions.choices[0]
@@ -78,7 +82,7 @@ class EpsilonGreedy:
 
     def epsilon(self, sampler: Sampler) -> float:
         """At the present step."""
-        if self._replay.warming_up(sampler):
+        if self._replay and self._replay.warming_up(sampler):
             return 1.0
         decayed = min(self._context.progress(sampler.steps_taken, *EPSILON_SCHEDULE) / self._fraction, 1.0)
         return self._initial * (1 - decayed) + self._final * decayed

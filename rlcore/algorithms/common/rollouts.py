@@ -27,10 +27,15 @@ def rollout_with_gae(
     critic: Callable[[Array], Array],
     gamma: float,
     gae_lambda: float,
+    *,
+    signal: Array | None = None,
     **columns: Array,
 ) -> tuple[dict[str, Array], dict[str, float]]:
-    """`columns` with `observation`, `action`, `advantage` and `value_target`, and the critic's metrics."""
-    normalizer, reward = sampler.normalizer, sampler.rewards(transitions)
+    """`columns` with `observation`, `action`, `advantage` and `value_target`, and the critic's metrics.
+
+    `signal` takes the place of the rewards, for a critic of something else, such as a cost.
+    """
+    normalizer, reward = sampler.normalizer, sampler.rewards(transitions) if signal is None else signal
     observation = normalizer.observations(transitions.observation).reshape(reward.size, -1)
     value = critic(observation).reshape(reward.shape)
     next_value = _next_values(transitions, normalizer, critic, value)

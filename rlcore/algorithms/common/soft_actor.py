@@ -1,5 +1,6 @@
 """The networks of SAC and its successors: a squashed Gaussian actor with a temperature, and twin critics."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +20,12 @@ LOG_STD_RANGE = (-20.0, 2.0)
 # As in Raffin et al. 2021.
 GSDE_LOG_STD_INIT = -3.0
 
+Modifier = Callable[[nn.Sequential], nn.Sequential]
+
+
+def _unchanged(network: nn.Sequential) -> nn.Sequential:
+    return network
+
 
 class SoftActor(nn.Module):
     """A squashed Gaussian policy, with its temperature. It has `actions`, `ent_coef` and `target_entropy`."""
@@ -33,11 +40,17 @@ class SoftActor(nn.Module):
         more_inputs: int = 0,
         tasks: int = 0,
         clip_mean: float = 0.0,
+        modify: Modifier = _unchanged,
     ) -> None:
-        """With `tasks`, it has a temperature for each, chosen by the one-hot id that ends an observation."""
+        """With `tasks`, it has a temperature for each, chosen by the one-hot id that ends an observation.
+
+        `modify` may add layers to its network.
+        """
         super().__init__()
         self.actions = actions = context.actions.continuous
-        self.layers = context.network(config, actions if use_sde else 2 * actions, more_inputs, "actor")
+        self.layers = modify(
+            context.network(config, actions if use_sde else 2 * actions, more_inputs, "actor")
+        )
         self.log_temperature = nn.Parameter(torch.zeros((tasks,) if tasks else ()))
         self.sde_log_std, self._clip_mean = None, clip_mean * use_sde
         if use_sde:
@@ -110,10 +123,12 @@ class SoftActor(nn.Module):
 class TwinCritics(nn.Module):
     """Two Q-networks. Call it with observations and actions, for the values of each."""
 
-    def __init__(self, config: NetworkConfig, context: Context, more_inputs: int = 0) -> None:
+    def __init__(
+        self, config: NetworkConfig, context: Context, more_inputs: int = 0, modify: Modifier = _unchanged
+    ) -> None:
         super().__init__()
         inputs = more_inputs + context.actions.continuous
-        self.first, self.second = (context.network(config, 1, inputs) for _ in range(2))
+        self.first, self.second = (modify(context.network(config, 1, inputs)) for _ in range(2))
         self._shared = shared_depth(self.first, self.second)
 
     def forward(self, observation: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:

@@ -48,7 +48,7 @@ class HindsightReplayBuffer(ReplayBuffer):
             np.asarray(self._next_observations(slots)),
         )
         scalars = self._scalars.rows[slots]
-        if len(relabelled := np.flatnonzero(self._rng.random(size) < self._relabel_probability)):
+        if len(relabelled := np.flatnonzero(self.rng.random(size) < self._relabel_probability)):
             goal = self._next_observations(self._goal_indices(indices[relabelled]) % self._slots)[
                 :, goals.achieved
             ]
@@ -74,7 +74,7 @@ class HindsightReplayBuffer(ReplayBuffer):
         last = np.where(last == IN_PROGRESS, self._added - self._n_envs + env, last)
         oldest = np.maximum(first, self._added - len(self) + env)
         earliest = {"future": indices, "final": last, "episode": oldest}[self._strategy]
-        return np.asarray(earliest + self._n_envs * self._rng.integers((last - earliest) // self._n_envs + 1))
+        return np.asarray(earliest + self._n_envs * self.rng.integers((last - earliest) // self._n_envs + 1))
 
     def state_dict(self) -> State:
         return super().state_dict() | {"began": self._episode_start}

@@ -90,7 +90,7 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         self, size: int, normalizer: Normalizer, gamma: float, n_steps: int, beta: float
     ) -> tuple[Batch, Array, Array]:
         """A batch by stratified sampling of the priorities, its importance weights, and its slots."""
-        slots = self._tree.find((np.arange(size) + self._rng.random(size)) / size)
+        slots = self._tree.find((np.arange(size) + self.rng.random(size)) / size)
         priority, oldest = self._tree.leaves[slots], self._added - len(self)
         batch = self._batch(oldest + (slots - oldest) % self._slots, normalizer, gamma, n_steps)
         return batch, (priority.min() / priority) ** beta, slots

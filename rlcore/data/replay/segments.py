@@ -33,7 +33,7 @@ class SegmentReplayBuffer(ReplayBuffer):
 
     def sample_segments(self, length: int, count: int) -> Transitions:
         """Each from a random environment and step. The buffer must hold `length` steps of every one."""
-        starts = self._rng.integers(self._added - len(self), self._added - (length - 1) * self._n_envs, count)
+        starts = self.rng.integers(self._added - len(self), self._added - (length - 1) * self._n_envs, count)
         slots = (starts + self._n_envs * np.arange(length)[:, None]) % self._slots
         scalars = self._scalars.rows[slots]
         terminated, ended = scalars[..., NOT_TERMINATED] == 0, self._final.rows[slots] >= 0

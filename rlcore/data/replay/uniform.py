@@ -45,7 +45,7 @@ class ReplayBuffer:
     ) -> None:
         self._n_envs, self.capacity = n_envs, max(capacity // n_envs, 1) * n_envs
         self._slots = self.capacity + n_envs
-        self._rng = rng
+        self.rng = rng
         self._added = 0
         self._observations = make_storage(self._slots)
         self._tables: dict[str, Table] = {}
@@ -139,7 +139,7 @@ class ReplayBuffer:
     def _sample_indices(self, size: int) -> Array:
         """Indices of transitions, which count from the first ever added."""
         # Several times faster than `integers`, and uneven by at most `len(self)` in 2**53.
-        indices = (self._rng.random(size) * len(self)).astype(np.intp) + (self._added - len(self))
+        indices = (self.rng.random(size) * len(self)).astype(np.intp) + (self._added - len(self))
         if self._is_reset_step and (again := self._is_reset_step.rows[indices % self._slots]).any():
             indices[again] = self._sample_indices(int(again.sum()))
         return indices
@@ -186,14 +186,14 @@ class ReplayBuffer:
     def state_dict(self) -> State:
         return {
             "added": self._added,
-            "rng": self._rng.bit_generator.state,
+            "rng": self.rng.bit_generator.state,
             "observations": self._observations.saved(self._added + self._n_envs),
             "finals": self._final_observations.state_dict(),
             **{name: table.saved(self._added) for name, table in self._tables.items()},
         }
 
     def load_state_dict(self, state: State) -> None:
-        self._added, self._rng.bit_generator.state = state["added"], state["rng"]
+        self._added, self.rng.bit_generator.state = state["added"], state["rng"]
         self._observations.load(state["observations"])
         self._final_observations.load_state_dict(state["finals"])
         for name in [name for name in state if name.startswith(INFO)]:

@@ -26,7 +26,15 @@ Result = TypeVar("Result")
 # They display, log or cache. Each is the start of a class's full name.
 _HARMLESS = (
     *("logging.", "_thread.", "threading.", "weakref.", "functools._lru_cache_wrapper", "tempfile."),
-    *("pygame.surface.", "pygame.time.", "pygame.font.", "matplotlib.", "tqdm.", "builtins.module"),
+    *(
+        "pygame.surface.",
+        "pygame.time.",
+        "pygame.font.",
+        "pygame.freetype.",
+        "matplotlib.",
+        "tqdm.",
+        "builtins.module",
+    ),
     *("gymnasium.envs.registration.", "gymnasium.envs.mujoco.mujoco_rendering.", "mujoco.renderer."),
     "gymnasium.wrappers.common.RecordEpisodeStatistics",
     "gymnasium.wrappers.vector.common.RecordEpisodeStatistics",

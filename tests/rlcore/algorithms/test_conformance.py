@@ -15,7 +15,7 @@ import rlcore
 from rlcore.core.errors import StepError
 from rlcore.core.hyperparameters import traits
 from rlcore.planning import requirements
-from rlcore.planning.env_defaults import ATARI
+from rlcore.planning.env_defaults import ATARI, MUJOCO
 from rlcore.planning.resolve import resolve
 from rlcore.snapshots.reader import SnapshotFile
 from tests.datasets import recorded
@@ -36,7 +36,8 @@ from tests.probes import (
 )
 from tests.training import known_params, resume_elsewhere, tiny_spec, train
 
-EXTRAS = {ATARI: "atari", "LunarLander-v3": "box2d", "HalfCheetah-v5": "mujoco"}
+EXAMPLES = {ATARI: "ALE/Pong-v5", MUJOCO: "Hopper-v5"}
+EXTRAS = {ATARI: "atari", MUJOCO: "mujoco", "LunarLander-v3": "box2d", "HalfCheetah-v5": "mujoco"}
 EAGER = [(name, "eager") for name in ALGORITHMS]
 COMPILABLE = [name for name, algorithm in ALGORITHMS.items() if not algorithm.Config.eager_only]
 
@@ -334,13 +335,13 @@ def test_a_hyperparameter_changes_the_run_unless_it_says_that_it_does_not(name, 
         for name, algorithm in ALGORITHMS.items()
         for env in algorithm.presets
         # `make test-envs` tries these.
-        if not env.startswith(("MiniGrid", "Fetch"))
+        if not env.startswith(("MiniGrid", "MinAtar", "Fetch"))
     ],
 )
 def test_presets_are_valid_and_are_used(name, env):
     algorithm = ALGORITHMS[name]
     steps, params = algorithm.presets[env]
-    given = {"algorithm": name, "env": "ALE/Pong-v5" if env == ATARI else env, "steps": steps}
+    given = {"algorithm": name, "env": EXAMPLES.get(env, env), "steps": steps}
     spec = resolve(given | {"dataset": "any" if requirements.needs_dataset(algorithm) else None})
     assert spec.params == algorithm.Config(**params).model_dump(mode="json")
 

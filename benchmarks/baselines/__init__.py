@@ -1,0 +1,1 @@
+"""Runs the benchmarks in specs/ on a server, and writes their scores and curves to docs/reference/baselines.md."""

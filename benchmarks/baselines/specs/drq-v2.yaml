@@ -1,0 +1,10 @@
+steps: 6000
+seeds: [0, 1, 2]
+evaluation: {episodes: 100, envs: 20}
+benchmark:
+  algorithms: [drq-v2]
+  variants:
+    no augmentation: {algorithm: drq-v2, params: {max_shift: 0}}
+  envs: [rldeck/Chase-v0]
+  metric: eval/return
+  last: 1

@@ -1,0 +1,1 @@
+"""PettingZoo's parallel environments, stepped as one environment with joint spaces."""
