@@ -1,1 +1,1 @@
-"""Runs the benchmarks in specs/ on a server, and writes their scores and curves to docs/reference/baselines.md."""
+"""Runs the benchmarks in specs/ on a server, and reports them in docs/reference/baselines.md."""

@@ -27,9 +27,8 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", choices=list(MARKS), default=list(MARKS))
     with Client() as client:
         launched = {name: _launch(client, name) for name in parser.parse_args().only}
-        return int(
-            not all([_report(client, name, client.benchmarks.wait(one)) for name, one in launched.items()])
-        )
+        met = [_report(client, name, client.benchmarks.wait(one)) for name, one in launched.items()]
+    return int(not all(met))
 
 
 def _launch(client: Client, name: str) -> BenchmarkSummary:
@@ -50,7 +49,7 @@ def _report(client: Client, name: str, benchmark: Benchmark) -> bool:
     """Whether all its marks were met."""
     if unfinished := set(benchmark.counts) - {"succeeded"}:
         sys.exit(
-            f"Some runs of {name} are {min(unfinished)}. See them, and then rerun: rldeck benchmark rerun {benchmark.id}"
+            f"Some runs of {name} are {min(unfinished)}. Go on with: rldeck benchmark rerun {benchmark.id}"
         )
     marks, default = MARKS[name], benchmark.statistics["metric"]
     by_metric = {

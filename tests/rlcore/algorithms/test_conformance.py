@@ -36,7 +36,7 @@ from tests.probes import (
 )
 from tests.training import known_params, resume_elsewhere, tiny_spec, train
 
-EXAMPLES = {ATARI: "ALE/Pong-v5", MUJOCO: "Hopper-v5"}
+EXAMPLES = {ATARI: "ALE/Pong-v5", MUJOCO: "Hopper-v5", "MPE": "mpe/simple_tag-v4"}
 EXTRAS = {ATARI: "atari", MUJOCO: "mujoco", "LunarLander-v3": "box2d", "HalfCheetah-v5": "mujoco"}
 EAGER = [(name, "eager") for name in ALGORITHMS]
 COMPILABLE = [name for name, algorithm in ALGORITHMS.items() if not algorithm.Config.eager_only]
@@ -94,6 +94,10 @@ FEATURES = [
     ("td3", {"noise_type": "parameter"}, BOX),
     ("dqn", {"train_freq": 7, "learning_starts": 42}, ARROWS | {"frame_stack": 2}),
     ("ppo", {"encoder": "impala_cnn", "n_epochs": 1, "batch_size": 16}, ARROWS),
+    ("iql", {"online_after": 20, "online_buffer_size": 30}, BOX),
+    ("drq-v2", {"train_freq": 7, "learning_starts": 42}, {"env": "rldeck/Chase-v0"}),
+    ("mappo", {}, {"env": "team/Shifts-v0"}),
+    ("mappo", {}, {"env": "mpe/simple_speaker_listener-v4"}),
     ("ppo", {}, {"env": "SavesItself-v0", "env_args": {"length": 7}, "frame_stack": 3}),
 ]
 
@@ -251,6 +255,11 @@ OTHER_VALUES = {
     "optimizer": "sgd",
     "optimizer_args": {"eps": 0.1},
     "clip_range_vf": 0.001,
+    "renorm_warmup_steps": 5,
+    "online_after": 40,
+    "online_buffer_size": 4,
+    "cost_limit": 100,
+    "max_shift": 1,
 }
 TRPO_OVERSHOOTS = {"target_kl": 2.0, "cg_damping": 1e-3, "line_search_max_iter": 10}
 # What else a hyperparameter needs before it can make a difference.
@@ -263,6 +272,7 @@ ONLY_SHOWS_WITH = {
     "dueling_layers": {"net_arch": [8, 8]},
     "target_noise_clip": {"target_policy_noise": 0.2},
     "n_policy_quantiles": {"n_policy_quantiles": 1},
+    "online_buffer_size": {"online_after": 40},
 }
 
 
@@ -278,6 +288,10 @@ def env_config_for(name, hyperparameter, params):
         return REACH if actions == "box" else BITS
     if hyperparameter == "temperature_per_task":
         return {"env": "Tasks/Drifting-v0", "env_args": {"actions": actions}, "observe_task": True}
+    if hyperparameter == "max_shift":
+        return {"env": "rldeck/Chase-v0"}
+    if hyperparameter == "offline_ratio":
+        return BOX | {"dataset": recorded(BOX["env"], BOX["env_args"])}
     if hyperparameter == "encoder":
         return {"env": "Match-v0", "env_args": {"actions": actions, "observations": "picture"}}
     return {"env": "Drifting-v0", "env_args": {"actions": actions}}
@@ -298,9 +312,10 @@ def declared_first_by(name, hyperparameter):
         for name, algorithm in ALGORITHMS.items()
         for hyperparameter, field in algorithm.Config.model_fields.items()
         # These have tests of their own. Hindsight is refused where the observation holds a task.
-        if hyperparameter not in ("info_keys", "terminal_on_life_loss")
+        if hyperparameter not in ("info_keys", "terminal_on_life_loss", "cost_key")
         and not (
-            requirements.observes_task(algorithm) and traits(field).only_with.get("replay") == "hindsight"
+            requirements.observes_task(algorithm)
+            and (traits(field).only_with.get("replay") == "hindsight" or hyperparameter == "offline_ratio")
         )
     ],
 )
@@ -312,7 +327,7 @@ def test_a_hyperparameter_changes_the_run_unless_it_says_that_it_does_not(name, 
         params["n_steps"] = 1
     # Long enough for a buffer to wrap, and for a few updates of any algorithm.
     steps = 120 if name in (*WITH_REPLAY, *OFFLINE) else 240
-    if hyperparameter in ("encoder", "subprocess_envs"):
+    if hyperparameter in ("encoder", "subprocess_envs", "max_shift"):
         steps = 48
     if name == "maml-trpo" and hyperparameter.startswith("line_search"):
         # Its long steps fall short of their bound, and only some of its short ones overshoot.
@@ -335,7 +350,7 @@ def test_a_hyperparameter_changes_the_run_unless_it_says_that_it_does_not(name, 
         for name, algorithm in ALGORITHMS.items()
         for env in algorithm.presets
         # `make test-envs` tries these.
-        if not env.startswith(("MiniGrid", "MinAtar", "Fetch"))
+        if not env.startswith(("MiniGrid", "MinAtar", "Fetch", "dm_control"))
     ],
 )
 def test_presets_are_valid_and_are_used(name, env):
@@ -343,7 +358,8 @@ def test_presets_are_valid_and_are_used(name, env):
     steps, params = algorithm.presets[env]
     given = {"algorithm": name, "env": EXAMPLES.get(env, env), "steps": steps}
     spec = resolve(given | {"dataset": "any" if requirements.needs_dataset(algorithm) else None})
-    assert spec.params == algorithm.Config(**params).model_dump(mode="json")
+    encoder = {"encoder": encoder} if (encoder := requirements.image_encoder(algorithm)) else {}
+    assert spec.params == algorithm.Config(**params | encoder).model_dump(mode="json")
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
