@@ -41,7 +41,7 @@ def write(path, env, episodes):
 
 
 def recorded(env="CartPole-v1", env_args=None, episodes=4, expert=False):
-    """The path of so many episodes of random play, or of the best."""
+    """The path of so many episodes of random play, or of the best. `expert=4` gives both, 3 to 1."""
     return _recorded(env, json.dumps(env_args or {}), episodes, expert)
 
 
@@ -49,4 +49,6 @@ def recorded(env="CartPole-v1", env_args=None, episodes=4, expert=False):
 def _recorded(env_id, env_args, episodes, expert):
     env = gym.make(env_id, disable_env_checker=True, **json.loads(env_args))
     path = Path(_FOLDER.name, f"data{_recorded.cache_info().currsize}.zip")
-    return str(write(path, env, (episode_of(env, seed, expert) for seed in range(episodes))))
+    return str(
+        write(path, env, (episode_of(env, seed, expert and not seed % expert) for seed in range(episodes)))
+    )

@@ -25,6 +25,7 @@ EPISODIC = [
 ]
 OFFLINE = [name for name, algorithm in ALGORITHMS.items() if requirements.is_offline(algorithm)]
 ADAPTIVE = [name for name, algorithm in ALGORITHMS.items() if requirements.adapts(algorithm)]
+MULTI_AGENT = [name for name, algorithm in ALGORITHMS.items() if requirements.is_multi_agent(algorithm)]
 IMITATING = ("bc", "gail")
 # Between them they take every path through the shared code, so CI tries them in every case.
 THOROUGH = ("ppo", "dqn", "sac")
@@ -76,6 +77,8 @@ PROBING_BY_NAME = {
     "maml-vpg": {"n_envs": 2, "n_episodes": 16, "learning_rate": 0.05},
     "pearl": {"gradient_steps": 25, "batch_size": 32},
     "td3+bc": {"alpha": 20, "learning_rate": "lin_5e-3"},
+    "iql": {"expectile": 0.9, "beta": 30},
+    "drq-v2": {"learning_rate": "lin_3e-3"},
     "cql": {"conservative_weight": 0.001, "ent_coef": 0.001},
 }
 
@@ -106,7 +109,9 @@ def probe(name, env, steps=1600, execution="eager", **env_args):
     rest = {"env_args": env_args, "evaluation": {"episodes": 20, "every": 0}, "execution": execution}
     if requirements.needs_dataset(ALGORITHMS[name]):
         # The others must find the best action for themselves.
-        rest["dataset"] = recorded(env, env_args, *((20, True) if name in IMITATING else (200, False)))
+        # But IQL keeps to the actions of its data by design, and must find the best among them.
+        data = (20, True) if name in IMITATING else (200, 4 * (name == "iql"))
+        rest["dataset"] = recorded(env, env_args, *data)
     steps //= 4 if name in OFFLINE else 1
     return tiny_spec(name, env, steps, known_params(name, params), **rest)
 

@@ -69,10 +69,10 @@ class JointEnv(gym.Env[Any, Any]):
         is_over = all(terminations.get(agent) or truncations.get(agent) for agent in env.agents)
         observation = self._observe(observations, infos, [] if is_over else env.agents)
         try:
-            reward = self._by_agent({agent: checked_reward(given) for agent, given in rewards.items()})
+            rewards = {agent: checked_reward(given) for agent, given in rewards.items()}
         except StepError as error:
             raise StepError(f"An agent got {error}.") from None
-        terminated, truncated = self._by_agent(terminations), self._by_agent(truncations)
+        reward, terminated, truncated = map(self._by_agent, (rewards, terminations, truncations))
         info = {str(agent): value for agent, value in infos.items()}
         info |= {REWARDS: reward, TERMINATED: terminated, TRUNCATED: truncated}
         info |= {group.return_metric: float(reward[group.members].sum()) for group in self.team.groups}

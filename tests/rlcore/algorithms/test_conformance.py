@@ -24,6 +24,7 @@ from tests.probes import (
     ADAPTIVE,
     ALGORITHMS,
     EPISODIC,
+    MULTI_AGENT,
     OFFLINE,
     THOROUGH,
     WITH_REPLAY,
@@ -96,7 +97,7 @@ FEATURES = [
     ("ppo", {"encoder": "impala_cnn", "n_epochs": 1, "batch_size": 16}, ARROWS),
     ("iql", {"online_after": 20, "online_buffer_size": 30}, BOX),
     ("drq-v2", {"train_freq": 7, "learning_starts": 42}, {"env": "rldeck/Chase-v0"}),
-    ("mappo", {}, {"env": "team/Shifts-v0"}),
+    ("mappo", {"n_steps": 11}, {"env": "team/Shifts-v0"}),
     ("mappo", {}, {"env": "mpe/simple_speaker_listener-v4"}),
     ("ppo", {}, {"env": "SavesItself-v0", "env_args": {"length": 7}, "frame_stack": 3}),
 ]
@@ -166,7 +167,8 @@ def test_it_learns_from_each_kind_of_observation(name, observations, tmp_path):
 )
 def test_it_learns_each_kind_of_action_that_it_declares(name, actions, tmp_path):
     # Several numbers, each to be pushed to its bound, take these longer than one does.
-    steps = 6400 if actions != "tuple" and name in ("acktr", "td3", "ddpg", "td3+bc", "cql") else 1600
+    is_slower = name in ("acktr", "td3", "ddpg", "td3+bc", "cql", "crossq")
+    steps = 6400 if actions != "tuple" and is_slower else 1600
     assert train(probe(name, "Match-v0", steps, actions=actions), tmp_path).series("eval/return")[0] > 0.9
 
 
@@ -175,9 +177,8 @@ def test_it_learns_each_kind_of_action_that_it_declares(name, actions, tmp_path)
     [(name, kind) for name in ALGORITHMS for kind in SPACES if not fits(name, "box", kind)],
 )
 def test_any_other_action_space_is_refused_by_name(name, actions):
-    with pytest.raises(
-        rlcore.SpecError, match=rf"{re.escape(name)} cannot train .*{type(SPACES[actions]).__name__}\("
-    ):
+    subject = "agent_0 cannot be trained" if name in MULTI_AGENT else f"{re.escape(name)} cannot train "
+    with pytest.raises(rlcore.SpecError, match=rf"{subject}.*{type(SPACES[actions]).__name__}\("):
         resolve(tiny_spec(name, "Match-v0", env_args={"actions": actions}, dataset=None))
 
 
@@ -195,10 +196,11 @@ def test_actions_without_real_bounds_stay_modest(name, actions, tmp_path):
     result = train(tiny_spec(name, "Drifting-v0", env_args={"actions": actions}), tmp_path)
     assert all(abs(value) < 1000 for value in result.series("episode/return"))
     policy = rlcore.load_policy(result.snapshots.popitem()[1])
-    assert (
-        np.abs(policy([50.0] if policy.observation_space.shape else {"observation": [50.0], "task": 0})).max()
-        < 100
-    )
+    if name in MULTI_AGENT:
+        action = policy({"agent_0": [50.0]})["agent_0"]
+    else:
+        action = policy([50.0] if policy.observation_space.shape else {"observation": [50.0], "task": 0})
+    assert np.abs(action).max() < 100
 
 
 @pytest.mark.parametrize("truncates", [False, True])
@@ -234,6 +236,7 @@ LARGE_STEPS = {
     "exploration_fraction": 0.9,
     "exploration_initial_eps": 1.0,
     "exploration_final_eps": 0.5,
+    "noise_decay_fraction": 0.9,
     "train_freq": 1,
     "n_critics": 3,
     "correction_term": 1.0,
