@@ -79,6 +79,6 @@ MARKS = {
     ],
     "multi-agent": [
         Mark("ippo", _SPREAD, "worst seed at least -60", lambda own, _: min(own) >= -60),
-        Mark("mappo", _SPREAD, "worst seed at least -60", lambda own, _: min(own) >= -60, "-62"),
+        Mark("mappo", _SPREAD, "worst seed at least -60", lambda own, _: min(own) >= -60, "-66.6"),
     ],
 }

@@ -3,9 +3,12 @@
 A second critic learns the cost that the environment gives in its `info`. The policy maximizes the reward's
 advantage less a multiplier times the cost's. That Lagrange multiplier rises while episodes cost more than the
 limit, and falls while they cost less. So the limit holds on average in the end, and not during training.
+It tends to oscillate, which a proportional term damps (Stooke et al. 2020, arXiv:2007.03964).
 
 Departures: minibatches and one gradient step for the actor and both critics, as in `ppo`, where the authors
-take full batches until a KL limit. The multiplier has the same kind of optimizer as the networks.
+take full batches until a KL limit. The multiplier has the same kind of optimizer as the networks. The authors
+standardize only the reward's advantage, and so the multiplier must keep growing as that one's spread shrinks.
+Here the cost's is divided by the same number.
 """
 
 import math
@@ -48,6 +51,9 @@ class PPOLagrangianConfig(RolloutConfig):
     )
     multiplier_learning_rate: Rate = hyperparameter(
         0.05, "Learning rate of the Lagrange multiplier, which takes one step for each rollout."
+    )
+    multiplier_kp: Real = hyperparameter(
+        0.0, "Proportional gain: what each unit of cost over the limit adds to the multiplier.", ge=0, le=1000
     )
     learning_rate: hp.LearningRate = 3e-4
     batch_size: hp.BatchSize = 64
@@ -92,13 +98,14 @@ class PPOLagrangian:
         self._multiplier_step = context.gradient_step(
             networks, nn.ParameterList([networks.raw_multiplier]), self._multiplier_loss
         )
-        self._cost_so_far = np.zeros(config.n_envs)
+        self._cost_so_far, self._violation = np.zeros(config.n_envs), np.zeros(1)
         self._rng = context.generator("ppo")
         self.state = TrainingState(
             networks=networks,
             step=self._step,
             multiplier_step=self._multiplier_step,
             cost_so_far=self._cost_so_far,
+            violation=self._violation,
             rng=self._rng,
         )
 
@@ -113,7 +120,10 @@ class PPOLagrangian:
             cost, transitions.first, transitions.terminated | transitions.truncated
         ):
             learning_rate = self._context.scheduled("multiplier_learning_rate", sampler.steps_taken)
-            self._multiplier_step(learning_rate, violation=float(np.mean(costs)) - config.cost_limit)
+            self._violation[:] = np.mean(costs) - config.cost_limit
+            self._multiplier_step(learning_rate, violation=self._violation.item())
+        learned = functional.softplus(networks.raw_multiplier).item()
+        multiplier = max(learned + config.multiplier_kp * self._violation.item(), 0.0)
 
         rollout, metrics = rollout_with_gae(
             *(transitions, sampler, networks.predict_values, config.gamma, config.gae_lambda),
@@ -122,14 +132,15 @@ class PPOLagrangian:
         of_cost, _ = rollout_with_gae(
             transitions, sampler, networks.predict_costs, config.gamma, config.gae_lambda, signal=cost
         )
-        # The cost's advantage is centred and keeps its scale, so that it fades where nothing costs.
+        # One scale for both, so that the multiplier stays a price: so much reward for a unit of cost.
+        scale = rollout["advantage"].std() + 1e-8
         rollout |= {
-            "advantage": (rollout["advantage"] - rollout["advantage"].mean())
-            / (rollout["advantage"].std() + 1e-8),
-            "cost_advantage": of_cost["advantage"] - of_cost["advantage"].mean(),
+            "advantage": (rollout["advantage"] - rollout["advantage"].mean()) / scale,
+            "cost_advantage": (of_cost["advantage"] - of_cost["advantage"].mean()) / scale,
             "cost_target": of_cost["value_target"],
         }
         scheduled = self._context.schedules(sampler.steps_taken, "learning_rate", "clip_range", "ent_coef")
+        scheduled["multiplier"] = multiplier
         for minibatch in minibatches(rollout, config.n_epochs, config.batch_size, self._rng):
             self._step(max_grad_norm=config.max_grad_norm, vf_coef=config.vf_coef, **scheduled, **minibatch)
         metrics |= {"learning_rate": scheduled["learning_rate"]}
@@ -159,13 +170,11 @@ class PPOLagrangian:
         clip_range: Tensor,
         ent_coef: Tensor,
         vf_coef: Tensor,
+        multiplier: Tensor,
     ) -> LossAndMetrics:
         """The Lagrangian, over 1 plus the multiplier to keep its scale. The cost's term is not clipped."""
         log_prob, entropy, value = self.networks.evaluate_actions(observation, action)
-        log_ratio, multiplier = (
-            log_prob - old_log_prob,
-            functional.softplus(self.networks.raw_multiplier.detach()),
-        )
+        log_ratio = log_prob - old_log_prob
         ratio, entropy = log_ratio.exp(), entropy.mean()
         objective = clipped_surrogate(ratio, advantage, clip_range).mean() + ent_coef * entropy
         policy_loss = -(objective - multiplier * (ratio * cost_advantage).mean()) / (1 + multiplier)

@@ -22,7 +22,8 @@ _AS_PUBLISHED: dict[str, dict[str, Any]] = {
     "rainbow": {"double_q": True, "dueling": True, "noisy": True, "n_steps": 3, "replay": "prioritized"},
     "td3": _REPLAY | {"n_critics": 2, "policy_delay": 2},
     "ddpg": _REPLAY | {"n_critics": 1, "policy_delay": 1, "target_policy_noise": 0},
-    "drq-v2": {"max_shift": 4, "replay": "uniform"},
+    "drq-v2": {"max_shift": 4, "n_steps": 3, "replay": "uniform"},
+    "ppo-lagrangian": {"multiplier_kp": 0},
     "cql": {"td_coef": 1},
     "pearl": {"kl_reduction": "sum", "sample_latent": True},
 }

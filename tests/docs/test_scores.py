@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from benchmarks.baselines import table as baselines_table
+from benchmarks.baselines.marks import MARKS
 from benchmarks.scores import results, seeds, table
 from benchmarks.scores.datasets import ReferenceScores
 from benchmarks.scores.results import Result
@@ -24,7 +26,8 @@ def test_every_algorithm_has_a_row_with_a_threshold_and_every_row_a_valid_spec()
     judged = [row for row in ROWS if row.threshold or row.baseline or row.normalized_threshold]
     # `make test-envs` tries the presets of the benchmarks that are extras.
     judged = [row for row in judged if not benchmark_of(row.env)]
-    assert {row.spec().algorithm for row in judged} == set(ALGORITHMS)
+    marked = {mark.variant for marks in MARKS.values() for mark in marks if mark.is_met}
+    assert {row.spec().algorithm for row in judged} | marked == set(ALGORITHMS)
 
 
 def test_the_page_has_every_row_in_its_table():
@@ -34,6 +37,24 @@ def test_the_page_has_every_row_in_its_table():
         assert re.findall(r"^\| (`.*?) \| (.*?) \|", written, re.MULTILINE) == [
             (row.label, row.env) for row in rows
         ]
+
+
+def test_the_baselines_page_has_every_mark_with_its_verdict():
+    page = (ROOT / "docs/reference/baselines.md").read_text()
+    assert set(MARKS) == {spec.stem for spec in ROOT.glob("benchmarks/baselines/specs/*.yaml")}
+    for name, marks in MARKS.items():
+        written = page.split(f"make baselines: {name} -->")[1].partition(table.END)[0]
+        assert re.findall(r"\| ([^|]+): (?:met|\*\*missed\*\*) \|", written) == [
+            mark.words for mark in marks if mark.words
+        ]
+
+
+def test_a_baseline_has_its_t_interval_and_a_miss_is_printed():
+    scores = {("iql", "Pendulum-v1"): [1, 2, 6], ("bc", "Pendulum-v1"): [0, 0, 1]}
+    # 4.303 times a standard error of 1.528.
+    assert baselines_table.markdown(MARKS["iql"], {"": scores}, "").splitlines()[2] == (
+        "| iql | Pendulum-v1 | 3 | 3.0 (-3.6 to 9.6) | 1.0 to 6.0 | worst seed above bc's best: **missed** |"
+    )
 
 
 def test_a_threshold_goes_by_the_median_and_a_baseline_by_the_worst_seed():

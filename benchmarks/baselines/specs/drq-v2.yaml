@@ -1,5 +1,6 @@
-steps: 6000
+steps: 5000
 seeds: [0, 1, 2]
+execution: compiled
 evaluation: {episodes: 100, envs: 20}
 benchmark:
   algorithms: [drq-v2]

@@ -1,4 +1,4 @@
-steps: 400000
+steps: 200000
 seeds: [0, 1, 2, 3, 4]
 evaluation: {episodes: 0}
 benchmark:

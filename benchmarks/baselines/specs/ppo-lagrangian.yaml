@@ -1,4 +1,4 @@
-steps: 400000
+steps: 800000
 seeds: [0, 1, 2, 3, 4]
 log_info: {cost: sum}
 evaluation: {episodes: 0}

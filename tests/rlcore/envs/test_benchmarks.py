@@ -43,6 +43,13 @@ def case(extra, *values):
             case("dm-control", "sac", f"dm_control/{task}-v0", SHORT, ["mujoco", "dm-control", "shimmy"])
             for task in ("cartpole-swingup", "cheetah-run", "reacher-easy")
         ),
+        case(
+            "dm-control",
+            "drq-v2",
+            "dm_control/walker-walk-v0",
+            SHORT | {"params": {"train_freq": 20}},
+            ["dm-control"],
+        ),
         *(
             case("robotics", "sac", env, SHORT | {"params": HER}, ["mujoco", "gymnasium-robotics"])
             for env in ("FetchReach-v4", "FetchPickAndPlace-v4", "PointMaze_UMaze-v3")
@@ -95,6 +102,16 @@ def test_it_trains_resumes_exactly_and_has_a_video(extra, algorithm, env, rest, 
     [
         pytest.param("ppo", "minigrid-fourrooms", "MiniGrid", marks=pytest.mark.extra("minigrid")),
         pytest.param("sac", "FetchReach-v4", "FetchReach-v4", marks=pytest.mark.extra("robotics")),
+        *(
+            pytest.param(name, "MinAtar/Breakout-v1", "MinAtar", marks=pytest.mark.extra("minatar"))
+            for name in ("dqn", "pqn")
+        ),
+        *(
+            pytest.param(
+                name, "dm_control/walker-walk-v0", "dm_control", marks=pytest.mark.extra("dm-control")
+            )
+            for name in ("ppo", "sac", "drq-v2")
+        ),
         pytest.param("sac", "FetchPush", "Fetch", marks=pytest.mark.extra("robotics")),
     ],
 )
