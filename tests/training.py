@@ -75,7 +75,7 @@ def tiny_spec(algorithm="ppo", env="CartPole-v1", steps=160, params=None, **rest
         rest["dataset"] = recorded(env, rest.get("env_args"))
     if (requirements.needs_tasks(found) or requirements.observes_task(found)) and "/" not in env:
         env = f"Tasks/{env}"
-    if "cost_key" in found.Config.model_fields and "/" not in env:
+    if "cost_key" in found.Config.model_fields and "/" not in env and ":" not in env:
         env = f"Costs/{env}"
     if requirements.is_multi_agent(found) and "/" not in env and ":" not in env:
         env = f"pair/{env}"

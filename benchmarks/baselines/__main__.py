@@ -32,7 +32,7 @@ def main() -> int:
 
 
 def _launch(client: Client, name: str) -> BenchmarkSummary:
-    if found := [one for one in client.benchmarks.all() if (one.name, one.project) == (name, PROJECT)]:
+    if found := [one for one in client.benchmarks.all() if one.name == name]:
         return found[0]
     spec = text.read_file(Path(__file__).with_name("specs") / f"{name}.yaml") | {
         "name": name,

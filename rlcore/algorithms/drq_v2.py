@@ -8,8 +8,6 @@ Departures: the actor's update reads the encoder after the critics' update, not 
 end of random actions. Orthogonal initialization has the gains of our other algorithms.
 """
 
-from functools import partial
-
 import numpy as np
 import torch
 from gymnasium.spaces import Box
@@ -151,12 +149,13 @@ class DrQV2:
         if not (updates := self._replay.collect(sampler, behaviour)):
             return {}
         learning_rate = self._context.scheduled("learning_rate", sampler.steps_taken)
-        shifts = partial(rng.integers, -config.max_shift, config.max_shift + 1, (config.batch_size, 2))
         for _ in range(updates):
-            batch, shift = self._replay.sample(sampler), shifts()
+            batch, shift = self._replay.sample(sampler), self._random_shifts()
             noise = rng.normal(0, std, (2, config.batch_size, self._actions))
             noise = noise.clip(-config.target_noise_clip, config.target_noise_clip)
-            self._critic_step(learning_rate, shift=shift, next_shift=shifts(), noise=noise[0], **batch)
+            self._critic_step(
+                learning_rate, shift=shift, next_shift=self._random_shifts(), noise=noise[0], **batch
+            )
             self._replay.update_priorities(self._critic_step)
             self._actor_step(learning_rate, observation=batch["observation"], shift=shift, noise=noise[1])
             self._polyak_update(config.tau)
@@ -165,6 +164,10 @@ class DrQV2:
             | self._critic_step.pop_metrics()
             | {"learning_rate": learning_rate, "noise_std": std}
         )
+
+    def _random_shifts(self) -> Array:
+        most = self._config.max_shift
+        return self._rng.integers(-most, most + 1, (self._config.batch_size, 2))
 
     def _noisy_action(self, features: Tensor, noise: Tensor) -> Tensor:
         """Clipped to its bounds, with the gradient of one that is not."""

@@ -193,7 +193,7 @@ class IPPO:
         self.state = TrainingState(networks=self.networks, rng=self._rng, **steps)
 
     def iterate(self, sampler: Sampler) -> dict[str, float]:
-        config, metrics = self._config, {}
+        config, metrics = self._config, dict[str, float]()
         transitions = sampler.steps(self.stochastic_policy(self._rng), config.n_steps)
         scheduled = self._context.schedules(sampler.steps_taken, "learning_rate", "clip_range", "ent_coef")
         for networks, step in zip(self._groups, self._steps, strict=True):

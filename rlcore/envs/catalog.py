@@ -270,10 +270,11 @@ def env_factory(config: EnvConfig | ExperimentSpec) -> Callable[[], Env]:
 
 
 def _adapting_pettingzoo(spec: EnvSpec, config: EnvConfig) -> EnvSpec:
-    if isinstance(spec.entry_point, type) and issubclass(spec.entry_point, gym.Env):
+    factory: Any = spec.entry_point
+    if isinstance(factory, type) and issubclass(factory, gym.Env):
         return spec
     options = bool(config.observe_state), config.action_masks is not False
-    return replace(spec, entry_point=partial(adapted, spec.entry_point, *options))
+    return replace(spec, entry_point=partial(adapted, factory, *options))
 
 
 def _make(

@@ -28,7 +28,7 @@ class ImageShift:
 
 
 def _shifted(columns: Tensor, image: Image, shift: Tensor) -> Tensor:
-    frames = columns.unflatten(1, image)
+    frames: Tensor = columns.unflatten(1, image)
     rows, across = (
         (torch.arange(side, device=shift.device) - shift[:, axis, None]).clamp(0, side - 1)
         for axis, side in enumerate((image.height, image.width))

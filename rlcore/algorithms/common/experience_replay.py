@@ -116,14 +116,13 @@ class ExperienceReplay:
 
 def with_dataset_rows(online: Batch, offline: Batch) -> Batch:
     """One after the other, with the types of the replay buffer's, which may be bytes or on a device."""
-    return Batch(
-        *(
-            torch.cat([own, upload(other, own.device).to(own.dtype)])
-            if isinstance(own, torch.Tensor)
-            else np.concatenate([own, other.astype(own.dtype)])
-            for own, other in zip(online, offline, strict=True)
-        )
-    )
+    return Batch(*map(_joined, online, offline))
+
+
+def _joined(own: Any, other: Any) -> Any:
+    if isinstance(own, torch.Tensor):
+        return torch.cat([own, upload(other, own.device).to(own.dtype)])
+    return np.concatenate([own, other.astype(own.dtype)])
 
 
 def _bonus_of_steps(batch: Batch, hooks: Hooks) -> Array:

@@ -15,7 +15,7 @@ from rlcore.planning.forks import Fork, forked
 from rlcore.planning.resolve import resolve
 from rlcore.planning.warnings import launch_warnings
 from rlcore.spec.plan import plans
-from tests.probes import ALGORITHMS, WITH_REPLAY, fits, simplest_actions
+from tests.probes import ALGORITHMS, MULTI_AGENT, WITH_REPLAY, fits, simplest_actions
 from tests.training import known_params, plan_for, tiny_spec, train
 
 MASKING = [name for name, algorithm in ALGORITHMS.items() if requirements.supports_action_masks(algorithm)]
@@ -137,7 +137,12 @@ def test_a_mask_with_nothing_legal_names_the_step(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in ALGORITHMS if name not in MASKING and simplest_actions(name) == "discrete"]
+    "name",
+    [
+        name
+        for name in ALGORITHMS
+        if name not in (*MASKING, *MULTI_AGENT) and simplest_actions(name) == "discrete"
+    ],
 )
 def test_an_algorithm_that_cannot_honour_them_warns(name):
     spec = resolve(tiny_spec(name, "Masked-v0", env_args={"strict": False}, action_masks=True))
