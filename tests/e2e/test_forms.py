@@ -67,11 +67,15 @@ def test_a_selection_outlives_paging_and_can_be_all_but_some(page, stack, api):
             page.wait_for_url("**page=2*")
     page.get_by_label("Tag", exact=True).fill("most")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_have_text("Tagged 118 runs.")
+    expect(page.get_by_role("alert")).to_have_text("Tagged 118 of 118 runs.")
+    page.get_by_role("button", name="Dismiss").click()
+    expect(page.get_by_role("alert")).to_be_hidden()
     expect(page.locator("#chosen")).to_be_hidden()
     page.get_by_label("Choose all 120 runs").check()
     page.get_by_role("button", name="Cancel").click()
-    expect(page.get_by_role("alert")).to_have_text("Cancelled 120 runs.")
+    expect(page.get_by_role("alert")).to_have_text("Cancelled 120 of 120 runs.")
+    page.get_by_role("button", name="Dismiss").click()
+    expect(page.get_by_role("alert")).to_be_hidden()
 
 
 def test_attached_code_outlives_a_bad_file_another_tab_and_a_reload(page, stack, tmp_path):
@@ -114,6 +118,9 @@ def test_a_viewer_is_offered_nothing_that_they_may_not_do(page, stack, api, deck
     for label, value in {"Name": name, "Password": f"{name}!", "Password confirmation": f"{name}!"}.items():
         page.get_by_label(label, exact=True).fill(value)
     page.get_by_role("button", name="Make my account").dblclick()
+    page.get_by_role("link", name="Workspace").wait_for()
+    assert not page.get_by_role("link", name="New experiment").count()
+    page.goto(f"{stack.url}/runs")
     page.locator("#pick-all").check()
     paths = ["trash", "datasets", f"datasets/{dataset}", "snapshots", "sweeps", f"compare?runs={run.id}"]
     paths += [f"runs/{run.id}", f"experiments/{run.experiment}", f"snapshots/{snapshot.id}"]

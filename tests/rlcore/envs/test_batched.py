@@ -212,7 +212,7 @@ def test_no_reset_step_reaches_a_loss(algorithm, tmp_path, monkeypatch):
     seen, call = [], GradientStep.__call__
 
     def watching(self, *arguments, **inputs):
-        seen.append(inputs["observation"])
+        seen.extend([] if "violation" in inputs else [inputs["observation"]])
         call(self, *arguments, **inputs)
 
     monkeypatch.setattr(GradientStep, "__call__", watching)

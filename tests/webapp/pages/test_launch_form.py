@@ -33,7 +33,11 @@ def test_the_form_offers_what_fits_with_the_recommended_one_first_and_chosen(use
     for name in form.offer.names:
         chosen = LaunchForm(user, {"env": env, "algorithm": name}, 0)
         chosen.check()
-        assert {problem.field for problem in chosen.problems} == {"dataset"} & chosen.fields.keys(), name
+        # Only the user can say these.
+        asked = {
+            key for key in {"dataset", "params.cost_key"} & chosen.fields.keys() if chosen.fields[key].basic
+        }
+        assert {problem.field for problem in chosen.problems} == asked, name
 
 
 @pytest.mark.extra("box2d")
