@@ -84,7 +84,7 @@ class _VideoWriter:
     def add(self, image: Array) -> None:
         if (image := np.asarray(image)).dtype.kind == "f" and image.max() <= 1:
             image = 255 * image
-        if (scale := SMALLEST_SIDE // max(image.shape[:2])) > 1:
+        if (scale := -(-SMALLEST_SIDE // max(image.shape[:2]))) > 1:
             image = image.repeat(scale, axis=0).repeat(scale, axis=1)
         frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image, np.uint8), format="rgb24")
         if self._empty:

@@ -117,7 +117,9 @@ def test_it_trains_resumes_exactly_and_has_a_video(extra, algorithm, env, rest, 
 )
 def test_its_preset_is_used(algorithm, env, preset):
     params = resolve({"algorithm": algorithm, "env": env, "steps": 1}).params
-    assert params.items() >= registry.find_algorithm(algorithm).presets[preset].params.items()
+    found = registry.find_algorithm(algorithm)
+    tuned = found.presets[preset].params
+    assert params.items() >= found.Config(**tuned).model_dump(mode="json", include=set(tuned)).items()
 
 
 @pytest.mark.envs
