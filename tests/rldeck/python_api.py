@@ -5,13 +5,17 @@ import inspect
 import rlcore
 import rldeck
 from rlcore import blocks
+from scripts.blocks_page import INTERNAL, NOT_CONSTRUCTED
 
 
 def public_api():
     """A line for each public name, and for each parameter with its position and its default."""
     with rldeck.Client("http://127.0.0.1", "unused") as client:
         objects = {name: getattr(rldeck, name) for name in rldeck.__all__}
-        objects |= {"Client": client, "Client.datasets": client.datasets, "Client.policies": client.policies}
+        objects["Client"] = client
+        objects |= {
+            f"Client.{name}": getattr(client, name) for name in ("datasets", "policies", "benchmarks")
+        }
     yield from _parameters("Client", rldeck.Client)
     yield from _parameters("Tracker", rldeck.Tracker)
     for module in (rlcore, blocks):
@@ -54,5 +58,12 @@ def _parameters(name, function):
                 yield f"{name}({position}: {parameter.name}{default})"
 
 
+def _is_promised(line):
+    """Not the constructors and members that the manual leaves to rlcore itself."""
+    name, _, parameter = line.removeprefix("rlcore.").removeprefix("blocks.").partition("(")
+    owner, _, member = name.partition(".")
+    return not (parameter and name in NOT_CONSTRUCTED) and member not in INTERNAL.get(owner, ())
+
+
 if __name__ == "__main__":
-    print(*public_api(), sep="\n")
+    print(*filter(_is_promised, public_api()), sep="\n")

@@ -23,10 +23,6 @@ GSDE_LOG_STD_INIT = -3.0
 Modifier = Callable[[nn.Sequential], nn.Sequential]
 
 
-def _unchanged(network: nn.Sequential) -> nn.Sequential:
-    return network
-
-
 class SoftActor(nn.Module):
     """A squashed Gaussian policy, with its temperature. It has `actions`, `ent_coef` and `target_entropy`."""
 
@@ -40,7 +36,7 @@ class SoftActor(nn.Module):
         more_inputs: int = 0,
         tasks: int = 0,
         clip_mean: float = 0.0,
-        modify: Modifier = _unchanged,
+        modify: Modifier | None = None,
     ) -> None:
         """With `tasks`, it has a temperature for each, chosen by the one-hot id that ends an observation.
 
@@ -48,9 +44,8 @@ class SoftActor(nn.Module):
         """
         super().__init__()
         self.actions = actions = context.actions.continuous
-        self.layers = modify(
-            context.network(config, actions if use_sde else 2 * actions, more_inputs, "actor")
-        )
+        layers = context.network(config, actions if use_sde else 2 * actions, more_inputs, "actor")
+        self.layers = modify(layers) if modify else layers
         self.log_temperature = nn.Parameter(torch.zeros((tasks,) if tasks else ()))
         self.sde_log_std, self._clip_mean = None, clip_mean * use_sde
         if use_sde:
@@ -124,11 +119,12 @@ class TwinCritics(nn.Module):
     """Two Q-networks. Call it with observations and actions, for the values of each."""
 
     def __init__(
-        self, config: NetworkConfig, context: Context, more_inputs: int = 0, modify: Modifier = _unchanged
+        self, config: NetworkConfig, context: Context, more_inputs: int = 0, modify: Modifier | None = None
     ) -> None:
         super().__init__()
         inputs = more_inputs + context.actions.continuous
-        self.first, self.second = (modify(context.network(config, 1, inputs)) for _ in range(2))
+        networks = (context.network(config, 1, inputs) for _ in range(2))
+        self.first, self.second = map(modify, networks) if modify else networks
         self._shared = shared_depth(self.first, self.second)
 
     def forward(self, observation: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
