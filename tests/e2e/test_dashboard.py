@@ -356,6 +356,14 @@ def use_screen(page, scheme, width):
     page.set_viewport_size({"width": width, "height": 1200})
 
 
+def overflowing(page):
+    """The elements whose content spills out of them, outermost first."""
+    spills = "one.scrollWidth > one.clientWidth + 1 && getComputedStyle(one).overflowX === 'visible'"
+    return page.locator("main :not(svg *)").evaluate_all(
+        f"all => all.filter(one => {spills}).map(one => one.cloneNode().outerHTML.slice(0, 80))"
+    )
+
+
 @pytest.mark.slow
 def test_every_page_is_accessible_and_fits_its_screen(page, stack, api, project, two_methods):
     spec = tiny_spec(name="x" * 200, project=project, seeds=[0, 1], tags=["y" * 200], videos={"every": 160})
@@ -407,7 +415,7 @@ def test_every_page_is_accessible_and_fits_its_screen(page, stack, api, project,
         assert page.goto(f"{stack.url}/{path}").ok
         if path in charted:
             expect(page.locator(".js-plotly-plot").first).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, (path, overflowing(page))
         assert not serious_violations(page)
         use_screen(page, "light", 1280)
         until(page, "document.documentElement.scrollWidth === 1280")

@@ -47,8 +47,10 @@ def snapshot_file(tmp_path_factory):
 
 
 @pytest.fixture
-def world(user, client, signed_in, project, worker, submit, start, save, reported, snapshot_file):
+def world(user, client, signed_in, project, worker, submit, start, save, reported, snapshot_file, settings):
     """One of everything, in a private project."""
+    # The worker sends no heartbeats, and a walk outlasts the default.
+    settings.LOST_SECONDS = 3600
 
     def made(path, body=None, **form):
         reply = client.post(f"/api/v1{path}", form) if form else post(client, path, body)

@@ -54,13 +54,13 @@ class Page(HTMLParser):
 
     def __init__(self, path, html):
         super().__init__()
-        self.links, self._path, self._forms, self._buttons, self._open = set(), path, {}, [], None
+        self.links, self._path, self._forms, self._buttons, self._open = [], path, {}, [], None
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):
         given, form = dict(attributes), self._forms.get(self._open)
         if tag == "a":
-            self.links.add(given["href"])
+            self.links.append(given["href"])
         elif tag == "form" and given.get("method") == "post":
             self._open = given.get("id", len(self._forms))
             self._forms[self._open] = Form(given.get("action", ""), {}, [])
@@ -110,7 +110,8 @@ def forms(world, user, signed_in, project):
         seen.add(urlsplit(path).path)
         browser = Client() if path in open_pages else signed_in
         page = Page(path, browser.get(path, follow=path.startswith("/views/")).text)
-        pending += sorted(link for link in page.links if link.startswith("/") and "sign-in?" not in link)
+        # In the page's order, as ids are random.
+        pending += [link for link in page.links if link.startswith("/") and "sign-in?" not in link]
         for form in page.forms():
             chosen = {"runs": world.fields["runs"]} if form.action.startswith("/chosen") else {}
             found.setdefault(kind_of(form.action), (browser, form._replace(values=form.values | chosen)))
