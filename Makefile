@@ -100,8 +100,8 @@ scores: .tools/envs/installed
 	@$(INSTALL) g++
 	$(TOOLS) .tools/envs/bin/python -m benchmarks.scores $(ARGS)
 
-baselines: .venv/installed-envs
-	$(TOOLS) $(BIN)/python -m benchmarks.baselines $(ARGS)
+baselines: .tools/envs/installed
+	$(TOOLS) .tools/envs/bin/python -m benchmarks.baselines $(ARGS)
 
 chaos: cluster-tools
 	$(TOOLS) $(BIN)/python -m benchmarks.chaos $(ARGS)

@@ -20,20 +20,28 @@ def markdown(marks: Sequence[Mark], by_metric: Mapping[str, Scores], default_met
     for mark in marks:
         scores = by_metric[metric := mark.metric or default_metric]
         own = scores[mark.variant, mark.env]
-        low, high = stats.t.interval(0.95, len(own) - 1, fmean(own), stats.sem(own) or 1e-12)
         rows.append(
             {
                 "Algorithm": mark.variant,
                 "Environment": mark.env,
                 "Metric": f"`{metric}`" if len(by_metric) > 1 else "",
                 "Seeds": str(len(own)),
-                "Mean (95% CI)": f"{_rounded(fmean(own))} ({_rounded(low)} to {_rounded(high)})",
-                "Range": f"{_rounded(min(own))} to {_rounded(max(own))}",
+                **_summary(own),
                 "Published": mark.published,
                 "Mark": f"{mark.words}: {verdict(mark, scores)}" if mark.words else "",
             }
         )
     return table_of(rows, text_columns=("Algorithm", "Environment", "Metric", "Mark"))
+
+
+def _summary(scores: list[float]) -> dict[str, str]:
+    if len(scores) == 1:
+        return {"Score": _rounded(scores[0])}
+    low, high = stats.t.interval(0.95, len(scores) - 1, fmean(scores), stats.sem(scores) or 1e-12)
+    return {
+        "Mean (95% CI)": f"{_rounded(fmean(scores))} ({_rounded(low)} to {_rounded(high)})",
+        "Range": f"{_rounded(min(scores))} to {_rounded(max(scores))}",
+    }
 
 
 def _rounded(value: float) -> str:
