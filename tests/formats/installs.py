@@ -45,6 +45,8 @@ def fill(stack):
         "playbacks",
     )
     wait_for(lambda: api.get(f"/sweeps/{sweep['id']}")["state"] == "finished", "the sweep")
+    if has_benchmarks := "/api/v1/benchmarks" in routes:
+        _add_a_benchmark_and_a_file(api, outside)
     stack.workers["first"].end(signal.SIGTERM)
     api.post(f"/runs/{api.submit(tiny_spec())}/pause")
     # A user who is no admin, so that the replies also show who may see what.
@@ -56,6 +58,21 @@ def fill(stack):
             csrf = next(value for name, value in browser.cookies.items() if "csrf" in name)
             form = {"name": "colleague", "role": 2, "csrfmiddlewaretoken": csrf}
             browser.post(f"{stack.url}/projects/{project['id']}/set-role", data=form).raise_for_status()
+            if has_benchmarks:
+                form = {"name": "Poles", "notes": "行走", "project": "poles", "csrfmiddlewaretoken": csrf}
+                browser.post(f"{stack.url}/views/new?q=algorithm:dqn", data=form).raise_for_status()
+
+
+def _add_a_benchmark_and_a_file(api, outside):
+    spec = tiny_spec(steps=32, seeds=[0, 1], evaluation={"episodes": 1})
+    variants = {
+        "plain": {"algorithm": spec.pop("algorithm")},
+        "rnd": {"algorithm": "ppo", "extensions": ["rnd"]},
+    }
+    cells = {"variants": variants, "envs": [spec.pop("env")]}
+    benchmark = api.post("/benchmarks", spec | {"benchmark": cells})
+    api.http.put(f"/runs/{outside}/files/notes/行走.txt", content=b"kept").raise_for_status()
+    wait_for(lambda: api.get(f"/benchmarks/{benchmark['id']}")["counts"] == {"succeeded": 4}, "the benchmark")
 
 
 def replies():
@@ -63,6 +80,7 @@ def replies():
     from webapp.core import boot
 
     boot.setup()
+    from django.apps import apps
     from django.test import Client
 
     from webapp.accounts.models import User
@@ -88,10 +106,18 @@ def replies():
             ask(f"/api/v1/runs/{run['id']}/{part}")
         for series in ask(f"/api/v1/runs/{run['id']}/series"):
             ask(f"/api/v1/runs/{run['id']}/metrics?name={series['name']}")
+        for file in ask(f"/api/v1/runs/{run['id']}/files"):
+            ask(f"/api/v1/runs/{run['id']}/files/{file['path']}")
         for snapshot in ask(f"/api/v1/runs/{run['id']}/snapshots"):
             ask(f"/api/v1/snapshots/{snapshot['id']}/download")
     for sweep in ask("/api/v1/sweeps"):
         ask(f"/api/v1/sweeps/{sweep['id']}")
+    for benchmark in ask("/api/v1/benchmarks"):
+        ask(f"/benchmarks/{benchmark['id']}")
+    # A saved view has no route of the API.
+    if apps.is_installed("webapp.workspace"):
+        for view in apps.get_model("workspace.SavedView").objects.all():
+            by_path[view.get_absolute_url()] = browser.get(view.get_absolute_url())["Location"]
     for path in ("experiments", "trash", "datasets", "datasets/pole/episodes", "policies/pole/latest/file"):
         ask(f"/api/v1/{path}")
     return by_path
@@ -127,7 +153,7 @@ def make(folder, number):
         )
         kept = {
             "data": lambda to: shutil.copytree(
-                data, to, ignore=shutil.ignore_patterns("secret*", "token", "url", "scratch")
+                data, to, ignore=shutil.ignore_patterns("secret*", "token", "url", "scratch", "reserve")
             )
         }
         if b"backup" in subprocess.check_output(["rldeck", "--help"], env=environment):

@@ -17,6 +17,8 @@ from django.db import connection
 import rlcore
 from rlcore.core import references
 from rlcore.snapshots.reader import SnapshotFile
+from rlcore.training.reproduction import ReproductionFolder
+from tests.folders import SPEC, outcome, train_in
 from tests.rig.backends import Cluster
 from tests.rig.processes import base_environment
 from tests.training import train
@@ -35,17 +37,17 @@ def test_a_snapshot_of_format_1_acts_and_trains_on(name, tmp_path):
     assert not [reason for reason in result.approximate if " changed from " not in reason]
 
 
-@pytest.mark.parametrize("name", ["pixels", "pixels-thinned", "batched"])
+@pytest.mark.parametrize("name", ["pixels", "pixels-thinned", "batched", "multi-agent"])
 def test_a_snapshot_of_format_2_trains_on(name, tmp_path):
-    """A compressed replay buffer of frames, the same without the buffer, and PPO on the native CartPole."""
+    """A compressed replay buffer of frames, the same without it, PPO on native CartPoles, and MAPPO."""
     path = Path(__file__).with_name("snapshot-2") / f"{name}.zip"
     (file := SnapshotFile(path)).verify()
     with references.trusted():
         result = train(file.manifest.plan, tmp_path, path)
     assert result.weights != file.manifest.weights_sha256
     assert ("refilled" in "".join(result.approximate)) == file.manifest.thinned == (name == "pixels-thinned")
-    # A CPU that rounds otherwise may not replay the batch.
-    assert name == "batched" or all(
+    # A CPU that rounds otherwise may not replay their environments.
+    assert name in ("batched", "multi-agent") or all(
         " changed from " in one or "refilled" in one for one in result.approximate
     )
 
@@ -58,6 +60,25 @@ def test_one_with_wrappers_keeps_its_returns_and_says_what_it_lacks(tmp_path):
     assert "too old to hold NormalizeReward." in result.approximate[-1]
     assert result.series("episode/return") != result.series("episode/length")
     assert not result.series("episode/shaped_return")
+
+
+def test_a_training_folder_of_release_0_3_resumes_and_extends(tmp_path):
+    """Seed 0 has finished its 160 steps, and seed 1 was killed at step 112."""
+    shutil.unpack_archive(Path(__file__).with_name("folder-2") / "results.tar.xz", tmp_path, filter="data")
+    runs = train_in(tmp_path / "results", SPEC | {"steps": 240, "seeds": [0, 1]})
+    assert [outcome(run.path)[1]["eval/return"][0] for run in runs] == [[80, 160, 240]] * 2
+
+
+def test_a_reproduction_of_format_1_trains_to_its_first_snapshot(tmp_path):
+    shutil.unpack_archive(
+        Path(__file__).with_name("reproduction-1") / "paper.tar.xz", tmp_path, filter="data"
+    )
+    folder = ReproductionFolder(tmp_path / "paper/runs.json")
+    with folder.entered(trust_code=False):
+        comparison = folder.check(folder.record.runs[0])
+    assert comparison.step == 16
+    # Another CPU or release may round otherwise.
+    assert comparison.outcome in ("same", "different")
 
 
 @pytest.mark.slow
