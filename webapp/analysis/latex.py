@@ -72,7 +72,11 @@ def _width(text: str) -> float:
 
 
 def _escaped_word(word: str) -> str:
-    # A word wider than any column may break anywhere, and stretch so that a caption's lines can be filled.
+    """One that is wider than any column may break: after its punctuation, or if need be, anywhere."""
+    parts = re.findall(r".+?(?:[-_/:]+|$)", word)
+    if WIDEST_NAME < _width(word) <= 2 * WIDEST_NAME and max(map(_width, parts)) <= WIDEST_NAME:
+        return r"\allowbreak{}".join(map(_escaped_word, parts))
+    # It stretches too, so that a caption's lines can be filled.
     between = r"\hspace{0pt plus 0.5pt}" if _width(word) > WIDEST_NAME else ""
     return between.join(str(_escaped_sign(sign)) for sign in _signs(word))
 
@@ -124,6 +128,7 @@ def _set(table: TextTable, label: str, pieces: list[list[list[str]]], row_heads:
         caption = _escaped(table.caption) if number == 1 else rf"Table~\ref{{tab:{label}}}, continued."
         yield from (r"\begin{table}[htbp]", r"  \centering\small", rf"  \caption{{{caption}}}")
         yield rf"  \label{{tab:{label}{f'-{number}' * (number > 1)}}}"
+        yield r"  \smallskip"
         yield rf"  \begin{{tabular}}{{{'l' * row_heads}{'r' * (len(header) - row_heads)}}}"
         # The braces keep a name that begins with [ or * from being read as an option of the line before.
         head, *body = ("    {}" + " & ".join(map(_cell, row)) + r" \\" for row in (header, *rows))

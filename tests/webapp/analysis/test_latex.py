@@ -54,6 +54,11 @@ def test_a_table_of_many_environments_is_turned(latex):
     assert (r"{}Environment & ppo \\" in scores, scores.count("{}env-")) == (True, 8)
 
 
+def test_a_long_name_stays_legible_in_the_source(latex):
+    text = latex(["ppo"], ["MiniGrid-DoorKey-5x5-v0"], seeds=2)
+    assert r"MiniGrid-\allowbreak{}DoorKey-\allowbreak{}5x5-\allowbreak{}v0" in text
+
+
 def test_the_appendix_says_where_each_value_holds_and_sums_the_hours(client, reported):
     for env, gamma, seed in [("a", 0.9, 0), ("a", 0.9, 1), ("b", 0.5, 0)]:
         metrics = {"eval/return": [1] * (seed + 1)} | ({names.SECONDS: [900, 2700]} if env == "a" else {})
@@ -74,9 +79,10 @@ def test_the_appendix_says_where_each_value_holds_and_sums_the_hours(client, rep
     [
         (["ppo", "sac"], ["HalfCheetah-v5", "Hopper-v5"]),
         (ODD_NAMES, ODD_NAMES),
+        (["ppo", "sac"], ["MiniGrid-DoorKey-16x16-v0", "dm_control/ball_in_cup-catch-v0", "Hopper-v5"]),
         ([f"method {number}" for number in range(9)], [f"MiniGrid-DoorKey-{size}-v0" for size in range(6)]),
     ],
-    ids=["two by two", "odd names", "nine by six"],
+    ids=["two by two", "odd names", "long names", "nine by six"],
 )
 def test_pdflatex_sets_them_within_the_block(client, latex, tmp_path, methods, envs):
     (tmp_path / "tables.tex").write_text(latex(methods, envs) + client.get("/api/v1/appendix.tex").text)
