@@ -175,7 +175,7 @@ class SweepSize(Reply):
 class BenchmarkSummary(Reply):
     id: str
     name: str
-    state: Literal["running", "stopped"]
+    state: Literal["running", "ended"]
     counts: dict[str, int]
     seeds: list[int]
 

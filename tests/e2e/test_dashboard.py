@@ -379,7 +379,7 @@ def test_every_page_is_accessible_and_fits_its_screen(page, stack, api, project,
     benchmark = api.post(
         "/benchmarks", {"name": "x" * 200, "project": project, "steps": 16, "benchmark": matrix}
     )
-    wait_for(lambda: api.get(f"/benchmarks/{benchmark['id']}")["state"] == "stopped", "the benchmark")
+    wait_for(lambda: api.get(f"/benchmarks/{benchmark['id']}")["state"] == "ended", "the benchmark")
     panels = [
         {"kind": "curves", "metrics": [RETURN]},
         {"kind": "scatter", "against": "gamma"},

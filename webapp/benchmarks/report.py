@@ -24,7 +24,7 @@ class BenchmarkBrief(BaseModel):
     name: str
     project: str
     owner: str
-    state: Literal["running", "stopped"] = Field(description="`running` while a run is queued or running.")
+    state: Literal["running", "ended"] = Field(description="`running` while a run is queued or running.")
     counts: dict[str, int] = Field(description="Runs in each state.")
     seeds: list[int]
     created: datetime
@@ -65,7 +65,7 @@ def briefs(benchmarks: Sequence[Benchmark]) -> list[BenchmarkBrief]:
             name=one.name,
             project=one.project.name,
             owner=str(one.owner),
-            state="stopped" if counts[one.id].keys().isdisjoint(ACTIVE) else "running",
+            state="ended" if counts[one.id].keys().isdisjoint(ACTIVE) else "running",
             counts=_in_order(counts[one.id]),
             seeds=one.seeds,
             created=one.created,
