@@ -72,7 +72,12 @@ def train(
     file: SpecFile,
     out: Annotated[
         Path,
-        typer.Option(metavar="DIR", help="Output folder for metrics and snapshots. Give it again to resume."),
+        typer.Option(
+            "-o",
+            "--out",
+            metavar="DIR",
+            help="Output folder for metrics and snapshots. Give it again to resume.",
+        ),
     ],
     seed: Annotated[
         int | None,
