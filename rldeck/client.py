@@ -18,6 +18,7 @@ from rldeck.policies import PolicyClient
 from rldeck.polling import POLL_SECONDS, retry_until_reachable
 from rldeck.replies import (
     Benchmark,
+    BenchmarkSummary,
     Experiment,
     Metric,
     Playback,
@@ -41,7 +42,7 @@ log = logging.getLogger("rldeck")
 ACTIVE_STATES = ("queued", "running")
 
 RunId = str | RunSummary
-Chosen = RunId | Experiment | Benchmark
+Chosen = RunId | Experiment | BenchmarkSummary
 SweepId = str | SweepSummary
 SnapshotId = str | Snapshot
 
@@ -260,7 +261,7 @@ class Client:
     ) -> Path:
         """Saves every point of the given runs, or of those that match `q`. `name` selects one metric."""
         return self._session.download(
-            "/export", Path(target), name=name, format=format, **_selection(runs, q)
+            "/export", Path(target), name=name, format=format, **self._selection(runs, q)
         )
 
     def statistics(self, *runs: Chosen, q: str = "", **scoring: Any) -> dict[str, Any]:
@@ -269,7 +270,7 @@ class Client:
         `scoring` takes the statistics page's `metric`, `last`, `step`, `rows`, `failed` and `bounds`,
         and the workspace's `by` and `groups`. A benchmark is scored as on its page.
         """
-        return dict(self._get("/statistics", **_scored(runs, q, scoring)))
+        return dict(self._get("/statistics", **self._scored(runs, q, scoring)))
 
     def statistics_table(
         self,
@@ -285,7 +286,7 @@ class Client:
         """
         route = f"/{'appendix' if appendix else 'statistics'}.{format}"
         with tempfile.TemporaryDirectory() as folder:
-            query = _scored(runs, q, scoring)
+            query = self._scored(runs, q, scoring)
             return self._session.download(route, Path(folder, "table"), **query).read_text("utf-8-sig")
 
     def figure(
@@ -303,7 +304,7 @@ class Client:
         """
         if (suffix := Path(target).suffix.lower()) not in (".pdf", ".svg", ".png", ".zip"):
             raise ClientError("A figure's name must end in .pdf, .svg, .png or .zip.")
-        query: dict[str, Any] = _scored(runs, q, options) | {"labels": json.dumps(dict(labels or {}))}
+        query: dict[str, Any] = self._scored(runs, q, options) | {"labels": json.dumps(dict(labels or {}))}
         return self._session.download(f"/figure{suffix}", Path(target), **query)
 
     def reproduce(self, what: RunId | Experiment, target: File | None = None) -> Path:
@@ -540,24 +541,27 @@ class Client:
             **self._request("POST", item_path("workers", worker, "drain" if draining else "undrain"))
         )
 
+    def _benchmarks_in(self, runs: Sequence[Chosen]) -> list[Benchmark]:
+        """One from a list comes without its cells."""
+        found = (one for one in runs if isinstance(one, BenchmarkSummary))
+        return [one if isinstance(one, Benchmark) else self.benchmarks.get(one) for one in found]
+
+    def _selection(self, runs: Sequence[Chosen], q: str) -> dict[str, Any]:
+        """The query that selects runs. An id may be a run's or an experiment's, so it is sent as both."""
+        cells = [cell for one in self._benchmarks_in(runs) for cell in one.cells]
+        ids = ",".join([*map(id_of, runs), *(cell["experiment"] for cell in cells if cell["experiment"])])
+        return {"runs": ids, "experiments": ids, "q": q}
+
+    def _scored(self, runs: Sequence[Chosen], q: str, options: Mapping[str, Any]) -> dict[str, Any]:
+        own = next((one.scoring for one in self._benchmarks_in(runs)), {})
+        given = {
+            key: json.dumps(value) if isinstance(value, Mapping) else value
+            for key, value in options.items()
+            if value is not None
+        }
+        return self._selection(runs, q) | own | given
+
     # Older names, which keep working.
 
     film = record_video
     frame = dataframe
-
-
-def _selection(runs: Sequence[Chosen], q: str) -> dict[str, Any]:
-    """The query that selects runs. An id may be a run's or an experiment's, so it is sent as both."""
-    cells = [cell for one in runs if isinstance(one, Benchmark) for cell in one.cells]
-    ids = ",".join([*map(id_of, runs), *(cell["experiment"] for cell in cells if cell["experiment"])])
-    return {"runs": ids, "experiments": ids, "q": q}
-
-
-def _scored(runs: Sequence[Chosen], q: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    own = next((one.scoring for one in runs if isinstance(one, Benchmark)), {})
-    given = {
-        key: json.dumps(value) if isinstance(value, Mapping) else value
-        for key, value in options.items()
-        if value is not None
-    }
-    return _selection(runs, q) | own | given

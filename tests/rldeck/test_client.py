@@ -103,3 +103,13 @@ def test_metrics_come_as_arrays_and_as_a_dataframe(deck, api):
     with pytest.raises(Refused) as refusal:
         deck.submit(tiny_spec(steps=0))
     assert refusal.value.problem["errors"][0]["field"] == "steps"
+
+
+def test_a_benchmark_from_the_list_gives_the_statistics_of_the_whole_one(deck):
+    spec = tiny_spec(steps=16, evaluation={"episodes": 2})
+    cells = {"algorithms": [spec.pop("algorithm")], "envs": [spec.pop("env")], "metric": "eval/length"}
+    whole = deck.benchmarks.wait(deck.benchmarks.submit(spec | {"benchmark": cells}))
+    (listed,) = (one for one in deck.benchmarks.all() if one.id == whole.id)
+    result = deck.statistics(listed)
+    assert (result["metric"], [method["name"] for method in result["methods"]]) == ("eval/length", ["ppo"])
+    assert result == deck.statistics(whole)
