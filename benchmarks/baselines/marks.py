@@ -43,9 +43,19 @@ MARKS = {
         _within_a_deviation("ppo", "Walker2d-v4", 2288, 572),
         _within_a_deviation("ppo", "HalfCheetah-v4", 1443, 46),
     ],
+    "half-cheetah": [
+        _within_a_deviation("sac", "HalfCheetah-v5", 6515, 514),
+        _within_a_deviation("td3", "HalfCheetah-v5", 5336, 377),
+        _within_a_deviation("crossq", "HalfCheetah-v5", 6515, 514)._replace(published=""),
+    ],
+    "ppo-atari": [Mark("ppo", "BreakoutNoFrameskip-v4", "at least 17", lambda own, _: fmean(own) >= 17)],
     "pqn-classic": [
         _within_a_deviation("pqn", "CartPole-v1", 495, 7),
         _within_a_deviation("pqn", "Acrobot-v1", -96, 6),
+    ],
+    "pqn-minatar": [
+        _within_a_deviation("pqn", "MinAtar/Breakout-v1", 12.2, 2.0),
+        _within_a_deviation("pqn", "MinAtar/SpaceInvaders-v1", 52.5, 8.2),
     ],
     "iql": [
         Mark(

@@ -122,7 +122,6 @@ _HARDER = [
     _within_a_tenth("dqn", "MountainCar-v0", -101, "120k"),
     _within_a_tenth("ppo", "LunarLander-v3", 242, "1M"),
     _within_a_tenth("dqn", "LunarLander-v3", 154, "100k"),
-    Row("sac", "HalfCheetah-v5", published="6,515 ± 514 (100k)", seeds=(0,)),
 ]
 _ABLATIONS = [
     Row("dqn", BITS, variant="with HER", baseline=_UNIFORM),
