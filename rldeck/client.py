@@ -541,19 +541,19 @@ class Client:
             **self._request("POST", item_path("workers", worker, "drain" if draining else "undrain"))
         )
 
-    def _benchmarks_in(self, runs: Sequence[Chosen]) -> list[Benchmark]:
-        """One from a list comes without its cells."""
-        found = (one for one in runs if isinstance(one, BenchmarkSummary))
-        return [one if isinstance(one, Benchmark) else self.benchmarks.get(one) for one in found]
+    def _with_cells(self, runs: Sequence[Chosen]) -> list[Chosen]:
+        """A benchmark from a list comes without its cells."""
+        return [self.benchmarks.get(one) if type(one) is BenchmarkSummary else one for one in runs]
 
     def _selection(self, runs: Sequence[Chosen], q: str) -> dict[str, Any]:
         """The query that selects runs. An id may be a run's or an experiment's, so it is sent as both."""
-        cells = [cell for one in self._benchmarks_in(runs) for cell in one.cells]
+        cells = [cell for one in self._with_cells(runs) if isinstance(one, Benchmark) for cell in one.cells]
         ids = ",".join([*map(id_of, runs), *(cell["experiment"] for cell in cells if cell["experiment"])])
         return {"runs": ids, "experiments": ids, "q": q}
 
     def _scored(self, runs: Sequence[Chosen], q: str, options: Mapping[str, Any]) -> dict[str, Any]:
-        own = next((one.scoring for one in self._benchmarks_in(runs)), {})
+        runs = self._with_cells(runs)
+        own = next((one.scoring for one in runs if isinstance(one, Benchmark)), {})
         given = {
             key: json.dumps(value) if isinstance(value, Mapping) else value
             for key, value in options.items()
